@@ -1,0 +1,17 @@
+# The compiler flags of all of the project's own targets.
+function(polyc_set_warnings target)
+    # Designated initializers leave members out on purpose.
+    target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
+                           $<$<BOOL:${POLYC_WERROR}>:-Werror>)
+endfunction()
+
+# One folder of lib/ as the static library polyc_NAME, made of every source file in it.
+function(polyc_add_layer name)
+    cmake_parse_arguments(LAYER "" "" "USES" ${ARGN})
+    file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/lib/${name}/*.cpp)
+    add_library(polyc_${name} STATIC ${sources})
+    target_include_directories(polyc_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/lib)
+    list(TRANSFORM LAYER_USES PREPEND polyc_)
+    target_link_libraries(polyc_${name} PUBLIC ${LAYER_USES})
+    polyc_set_warnings(polyc_${name})
+endfunction()

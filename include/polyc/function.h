@@ -1,0 +1,101 @@
+#pragma once
+
+#include <polyc/kernel.h>
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace polyc {
+
+enum class Device {
+    Auto,  ///< The GPU if there is one, else the CPU.
+    Cuda,  ///< The GPU. Tensors in host memory are copied there and back, and then the call waits.
+    Emu,   ///< Runs the generated CUDA text on the CPU, and reports races and stray accesses.
+    Ref,   ///< Interprets the unscheduled kernel.
+};
+
+enum class Emit {
+    Cuda,
+    Ptx,
+    Cubin,
+    Kernel,  ///< The listing of the kernel after its schedule, as `Kernel::to_string` gives it.
+};
+
+struct CompileOptions {
+    TypeNames types;
+    /// They choose the schedule and the variant, as at a launch with dense, 16-byte aligned arrays.
+    std::map<std::string, Scalar> parameters;
+    Emit emit = Emit::Cuda;
+    std::string arch = "sm_90";
+};
+
+struct LaunchOptions {
+    Device device = Device::Auto;
+    void* stream = nullptr;  ///< A CUstream or cudaStream_t.
+    TypeNames types;         ///< For what the arguments leave open.
+};
+
+/// The type and shape that an argument must have, given the others.
+struct ResolvedArgument {
+    std::string name;
+    Type type = Type::F32;
+    std::vector<std::int64_t> shape;
+};
+
+/// A kernel with its schedules, ready to be called. It compiles a variant the first time that a call needs it, and
+/// keeps it. Copies share those variants. It is safe to call from several threads.
+class POLYC_API Function {
+  public:
+    /// A kernel that the C++ transforms have scheduled.
+    explicit Function(const Kernel& kernel);
+
+    /// The kernel before any of `schedules()`.
+    Kernel kernel() const;
+    /// Their names, in the order that a launch tries them.
+    std::vector<std::string> schedules() const;
+    /// The same kernel with only that schedule, or with none for "none".
+    Function with_schedule(const std::string& name) const;
+
+    /// CUDA text, PTX text or the bytes of a cubin. Needs no GPU.
+    std::string compile(const CompileOptions& options = {}) const;
+
+    /// Describes every array of the kernel, those missing from `arguments` too, so that the caller can allocate them.
+    /// The tensors' data is not looked at.
+    std::vector<ResolvedArgument> resolve(const Arguments& arguments, const TypeNames& types = {}) const;
+    /// The name of the schedule that a call would use, or "none". Refuses what that call would refuse for its sizes.
+    std::string schedule_for(const Arguments& arguments, const TypeNames& types = {}) const;
+
+    /// Needs every array, and each scalar that their shapes do not give. With tensors in device memory it returns
+    /// once the work is queued on the stream, and after the first call it can be captured in a CUDA graph.
+    void operator()(const Arguments& arguments, const LaunchOptions& options = {}) const;
+
+  private:
+    struct State;
+    friend struct FunctionAccess;
+    explicit Function(std::shared_ptr<State> state) : state_(std::move(state)) {}
+    std::shared_ptr<State> state_;
+};
+
+struct LoadOptions {
+    std::string kernel;    ///< By default the first of the file.
+    std::string schedule;  ///< By default the first that fits each call. "none" applies no schedule.
+};
+
+/// Reads a .knl file.
+POLYC_API Function load(const std::filesystem::path& path, const LoadOptions& options = {});
+/// Reads the text of a .knl file. Diagnostics call it `name`.
+POLYC_API Function load_text(const std::string& text, const std::string& name = "<text>",
+                             const LoadOptions& options = {});
+
+/// The CUDA text of a kernel whose input types are known, for any sizes that 32-bit indices can reach.
+POLYC_API std::string generate_cuda(const Kernel& kernel);
+
+/// Whether `Device::Cuda` can be used.
+POLYC_API bool has_gpu();
+/// Such as "0.1.0".
+POLYC_API std::string version();
+
+}  // namespace polyc

@@ -1,0 +1,9 @@
+#pragma once
+
+// The whole C++ API.
+
+#include <polyc/error.h>
+#include <polyc/function.h>
+#include <polyc/kernel.h>
+#include <polyc/transforms.h>
+#include <polyc/types.h>

@@ -1,0 +1,60 @@
+#pragma once
+
+// The GPU, through the driver API. libcuda is opened on first use.
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/launch.h"
+
+namespace polyc::runtime {
+
+/// Whether the driver loads and has a device. Never throws.
+bool gpu_available();
+
+/// Makes a context current for its lifetime, and then restores the caller's. It is the context that owns
+/// `device_pointer`; for a null pointer, the current one or else the primary context of device 0.
+/// Refuses a pointer that the GPU cannot reach. The rest of this header needs one of these alive.
+class ContextScope {
+  public:
+    explicit ContextScope(const void* device_pointer);
+    ~ContextScope();
+    ContextScope(const ContextScope&) = delete;
+    ContextScope& operator=(const ContextScope&) = delete;
+
+    /// Such as "sm_90".
+    const std::string& arch() const;
+    /// Refuses a pointer that this context's kernels cannot use. Messages call it `name`.
+    void check_reachable(const void* device_pointer, const std::string& name) const;
+};
+
+/// CUDA text, compiled for and loaded into each context that launches it. Safe to use from several threads.
+class CudaModule {
+  public:
+    CudaModule(std::string source, std::vector<EntryPoint> entries);
+    ~CudaModule();
+
+    /// Only queues the launch. After the first call in a context it neither allocates nor waits.
+    void launch(const ContextScope& scope, const Launch& launch, void* stream) const;
+};
+
+/// Device memory that is allocated and freed in the order of a stream, so both can be captured in a graph.
+class DeviceMemory {
+  public:
+    DeviceMemory(std::size_t bytes, void* stream);
+    ~DeviceMemory();
+    DeviceMemory(const DeviceMemory&) = delete;
+    DeviceMemory& operator=(const DeviceMemory&) = delete;
+
+    /// Null if it has no bytes.
+    void* data() const;
+    void upload(const void* host);
+    /// Waits for the stream.
+    void download(void* host) const;
+};
+
+/// Waits for the stream, and reports a fault of any kernel on it.
+void synchronize(void* stream);
+
+}  // namespace polyc::runtime

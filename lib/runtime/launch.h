@@ -1,0 +1,38 @@
+#pragma once
+
+// What the devices that run CUDA text have in common. The runtime knows source text and numbers, never a kernel.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace polyc::runtime {
+
+using Dim3 = std::array<std::uint32_t, 3>;
+
+/// An `extern "C" __global__` function of the source text.
+struct EntryPoint {
+    std::string name;
+    Dim3 block = {1, 1, 1};
+    std::size_t dynamic_shared_bytes = 0;
+};
+
+/// Memory that a launch may touch.
+struct Buffer {
+    std::string name;
+    void* data = nullptr;
+    std::size_t bytes = 0;
+    std::size_t element_bytes = 1;
+    bool writable = false;
+};
+
+struct Launch {
+    std::size_t entry = 0;  ///< An index into the module's entry points.
+    Dim3 grid = {1, 1, 1};
+    void** arguments = nullptr;  ///< One pointer to each argument's value, as cuLaunchKernel takes them.
+};
+
+}  // namespace polyc::runtime

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+
+namespace polyc::runtime {
+
+// Neither needs a GPU. NVRTC is opened on first use. `arch` is such as "sm_90".
+std::string compile_to_ptx(const std::string& source, const std::string& arch);
+std::string compile_to_cubin(const std::string& source, const std::string& arch);
+
+}  // namespace polyc::runtime
