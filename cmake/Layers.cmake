@@ -3,6 +3,10 @@ function(polyc_set_warnings target)
     # Designated initializers leave members out on purpose.
     target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
                            $<$<BOOL:${POLYC_WERROR}>:-Werror>)
+    # GCC 12 sees overlapping copies inside std::string that cannot happen (its bug 105329).
+    if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+        target_compile_options(${target} PRIVATE -Wno-restrict)
+    endif()
 endfunction()
 
 # One folder of lib/ as the static library polyc_NAME, made of every source file in it.
