@@ -67,6 +67,11 @@ class POLYC_API Function {
     std::vector<ResolvedArgument> resolve(const Arguments& arguments, const TypeNames& types = {}) const;
     /// The name of the schedule that a call would use, or "none". Refuses what that call would refuse for its sizes.
     std::string schedule_for(const Arguments& arguments, const TypeNames& types = {}) const;
+    /// False if these sizes fail an assumption of the kernel, or an assumption or a condition of every schedule.
+    /// Whether a schedule is legal is not looked at, nor is the tensors' data.
+    bool accepts(const Arguments& arguments, const TypeNames& types = {}) const;
+    /// The lengths that the schedules split loops by, and their products. Sizes near them make the best tests.
+    std::vector<std::int64_t> tile_sizes() const;
 
     /// Needs every array, and each scalar that their shapes do not give. With tensors in device memory it returns
     /// once the work is queued on the stream, and after the first call it can be captured in a CUDA graph.
