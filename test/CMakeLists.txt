@@ -1,0 +1,15 @@
+file(GLOB test_sources CONFIGURE_DEPENDS */*.cpp)
+list(FILTER test_sources EXCLUDE REGEX "/test/fuzz/[^/]*$")
+add_executable(polyc_tests ${test_sources})
+target_include_directories(polyc_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(polyc_tests PRIVATE polyc_static Catch2::Catch2)
+target_compile_definitions(polyc_tests PRIVATE POLYC_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+                                               POLYC_CATCH_VERSION=${Catch2_VERSION_MAJOR})
+target_compile_options(polyc_tests PRIVATE -O0)
+target_precompile_headers(polyc_tests PRIVATE support/catch.h)
+set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+polyc_set_warnings(polyc_tests)
+
+add_test(NAME unit COMMAND polyc_tests)
+add_test(NAME unit_gpu COMMAND polyc_tests [gpu])
+set_tests_properties(unit_gpu PROPERTIES SKIP_RETURN_CODE 77 LABELS gpu)
