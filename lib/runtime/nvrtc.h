@@ -8,4 +8,7 @@ namespace polyc::runtime {
 std::string compile_to_ptx(const std::string& source, const std::string& arch);
 std::string compile_to_cubin(const std::string& source, const std::string& arch);
 
+/// Whether the NVRTC that was found can compile for `arch`.
+bool nvrtc_supports(const std::string& arch);
+
 }  // namespace polyc::runtime

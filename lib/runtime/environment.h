@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdlib>
+#include <string>
+
+namespace polyc::runtime {
+
+/// Empty if the variable is not set.
+inline std::string environment_variable(const char* name) {
+    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): the library never changes the environment
+    return value != nullptr ? value : "";
+}
+
+}  // namespace polyc::runtime

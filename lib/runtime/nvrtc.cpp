@@ -1,0 +1,152 @@
+#include "runtime/nvrtc.h"
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "runtime/nvrtc_search.h"
+#include "support/diagnostics.h"
+
+namespace polyc::runtime {
+namespace {
+
+// The part of NVIDIA's nvrtc.h that is used here.
+enum class Status : int { Success = 0, InvalidOption = 5, Compilation = 6 };
+struct OpaqueProgram;
+using Program = OpaqueProgram*;
+
+/// The two calls that fetch one product of a compilation.
+struct Product {
+    Status (*size)(Program, std::size_t*);
+    Status (*copy)(Program, char*);
+};
+
+struct Nvrtc {
+    const char* (*error_string)(Status);
+    Status (*count_archs)(int*);
+    Status (*list_archs)(int*);
+    Status (*create)(Program*, const char* source, const char* name, int, const char* const*, const char* const*);
+    Status (*destroy)(Program*);
+    Status (*compile)(Program, int, const char* const* options);
+    Product log;
+    Product ptx;
+    Product cubin;
+};
+
+Nvrtc load_nvrtc() {
+    auto library = open_nvrtc();
+    Nvrtc api{};
+    library.bind(api.error_string, "nvrtcGetErrorString");
+    library.bind(api.count_archs, "nvrtcGetNumSupportedArchs");
+    library.bind(api.list_archs, "nvrtcGetSupportedArchs");
+    library.bind(api.create, "nvrtcCreateProgram");
+    library.bind(api.destroy, "nvrtcDestroyProgram");
+    library.bind(api.compile, "nvrtcCompileProgram");
+    library.bind(api.log.size, "nvrtcGetProgramLogSize");
+    library.bind(api.log.copy, "nvrtcGetProgramLog");
+    library.bind(api.ptx.size, "nvrtcGetPTXSize");
+    library.bind(api.ptx.copy, "nvrtcGetPTX");
+    library.bind(api.cubin.size, "nvrtcGetCUBINSize");
+    library.bind(api.cubin.copy, "nvrtcGetCUBIN");
+    library.keep_loaded();
+    return api;
+}
+
+const Nvrtc& nvrtc() {
+    static const Nvrtc api = load_nvrtc();
+    return api;
+}
+
+void check(Status status, const char* action) {
+    if (status != Status::Success)
+        fail_environment(cat("NVRTC could not {}: {}", action, nvrtc().error_string(status)));
+}
+
+std::string fetch(Program program, const Product& product) {
+    std::size_t size = 0;
+    check(product.size(program, &size), "measure its output");
+    std::string bytes(size, '\0');
+    check(product.copy(program, bytes.data()), "return its output");
+    return bytes;
+}
+
+std::string without_terminator(std::string text) {
+    while (!text.empty() && text.back() == '\0') text.pop_back();
+    return text;
+}
+
+/// 90 for "sm_90" and for "sm_90a".
+std::optional<int> arch_number(std::string_view arch) {
+    if (!arch.starts_with("sm_")) return std::nullopt;
+    arch.remove_prefix(3);
+    if (arch.ends_with('a') || arch.ends_with('f')) arch.remove_suffix(1);
+    const bool is_number = arch.find_first_not_of("0123456789") == std::string_view::npos;
+    if (!is_number || arch.size() < 2 || arch.size() > 3 || arch.front() == '0') return std::nullopt;
+    return std::stoi(std::string(arch));
+}
+
+std::vector<int> supported_archs() {
+    int count = 0;
+    check(nvrtc().count_archs(&count), "count its architectures");
+    std::vector<int> numbers(count);
+    check(nvrtc().list_archs(numbers.data()), "list its architectures");
+    return numbers;
+}
+
+[[noreturn]] void refuse_unknown_arch(const std::string& arch) {
+    Refusal({}, cat("NVRTC does not know the architecture '{}'", arch))
+        .help("it knows " + join(supported_archs(), ", ", [](int number) { return cat("sm_{}", number); }))
+        .raise();
+}
+
+/// The line of the log that says so, if the text is sound but too large for the GPU.
+std::optional<std::string> exhausted_resource(const std::string& log) {
+    constexpr std::array signs = {"uses too much", "too much global constant data", "parameter space overflowed"};
+    for (const auto& line : split(log, '\n'))
+        if (std::ranges::any_of(signs, [&](const char* sign) { return line.find(sign) != std::string::npos; }))
+            return line;
+    return std::nullopt;
+}
+
+[[noreturn]] void report_failure(Status status, const std::string& log, const std::string& arch) {
+    // The list of architectures does not say which of them take a suffix.
+    if (status == Status::InvalidOption || log.find("--nv_arch") != std::string::npos) refuse_unknown_arch(arch);
+    if (const auto line = exhausted_resource(log)) refuse({}, cat("the kernel is too large for {}: {}", arch, *line));
+    if (status == Status::Compilation) fail_internal(cat("NVRTC rejects the generated code:\n{}", trim(log)));
+    fail_environment(cat("NVRTC failed with {}:\n{}", nvrtc().error_string(status), trim(log)));
+}
+
+/// Goes all the way to machine code even for PTX, so that both are refused for the same kernels.
+std::string compile(const std::string& source, const std::string& arch, Product Nvrtc::*product) {
+    if (!arch_number(arch)) refuse({}, cat("'{}' is not the name of an architecture, such as 'sm_90'", arch));
+    if (!nvrtc_supports(arch)) refuse_unknown_arch(arch);
+
+    Program program = nullptr;
+    check(nvrtc().create(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr), "create a program");
+    const std::unique_ptr<Program, Status (*)(Program*)> owner(&program, nvrtc().destroy);
+
+    const std::string arch_option = "--gpu-architecture=" + arch;
+    const std::array options = {arch_option.c_str(), "-std=c++17"};
+    const Status status = nvrtc().compile(program, static_cast<int>(options.size()), options.data());
+    if (status != Status::Success) report_failure(status, without_terminator(fetch(program, nvrtc().log)), arch);
+    return fetch(program, nvrtc().*product);
+}
+
+}  // namespace
+
+bool nvrtc_supports(const std::string& arch) {
+    const auto number = arch_number(arch);
+    return number && std::ranges::count(supported_archs(), *number) > 0;
+}
+
+std::string compile_to_ptx(const std::string& source, const std::string& arch) {
+    return without_terminator(compile(source, arch, &Nvrtc::ptx));
+}
+
+std::string compile_to_cubin(const std::string& source, const std::string& arch) {
+    return compile(source, arch, &Nvrtc::cubin);
+}
+
+}  // namespace polyc::runtime

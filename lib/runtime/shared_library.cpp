@@ -1,0 +1,27 @@
+#include "runtime/shared_library.h"
+
+#include <dlfcn.h>
+
+#include "support/diagnostics.h"
+
+namespace polyc::runtime {
+
+SharedLibrary::SharedLibrary(std::string file)
+    : file_(std::move(file)), handle_(dlopen(file_.c_str(), RTLD_NOW | RTLD_LOCAL), Closer{.closes = true}) {
+    if (handle_) return;
+    const char* reason = dlerror();  // NOLINT(concurrency-mt-unsafe): its state is per thread
+    error_ = reason != nullptr ? reason : file_;
+}
+
+void SharedLibrary::Closer::operator()(void* handle) const {
+    if (closes) dlclose(handle);
+}
+
+void* SharedLibrary::find(const char* name) const {
+    void* symbol = dlsym(handle_.get(), name);
+    if (symbol == nullptr)
+        fail_environment(cat("{} has no function {}: it is too old, or the wrong file", file_, name));
+    return symbol;
+}
+
+}  // namespace polyc::runtime
