@@ -10,6 +10,10 @@
 
 namespace polyc::runtime {
 
+namespace driver {
+struct OpaqueContext;
+}
+
 /// Whether the driver loads and has a device. Never throws.
 bool gpu_available();
 
@@ -27,6 +31,15 @@ class ContextScope {
     const std::string& arch() const;
     /// Refuses a pointer that this context's kernels cannot use. Messages call it `name`.
     void check_reachable(const void* device_pointer, const std::string& name) const;
+
+  private:
+    friend class CudaModule;
+
+    const void* first_pointer_;
+    driver::OpaqueContext* context_ = nullptr;
+    unsigned long long context_id_ = 0;  ///< Unlike the handle, it is never used again for another context.
+    int device_ = 0;
+    bool pushed_ = false;
 };
 
 /// CUDA text, compiled for and loaded into each context that launches it. Safe to use from several threads.
@@ -37,6 +50,10 @@ class CudaModule {
 
     /// Only queues the launch. After the first call in a context it neither allocates nor waits.
     void launch(const ContextScope& scope, const Launch& launch, void* stream) const;
+
+  private:
+    struct State;
+    std::unique_ptr<State> state_;
 };
 
 /// Device memory that is allocated and freed in the order of a stream, so both can be captured in a graph.
@@ -52,6 +69,11 @@ class DeviceMemory {
     void upload(const void* host);
     /// Waits for the stream.
     void download(void* host) const;
+
+  private:
+    void* data_ = nullptr;
+    std::size_t bytes_;
+    void* stream_;
 };
 
 /// Waits for the stream, and reports a fault of any kernel on it.

@@ -1,0 +1,107 @@
+#pragma once
+
+// The part of NVIDIA's driver API that polyc uses, declared here so that building needs no CUDA toolkit.
+
+#include <cstddef>
+
+namespace polyc::runtime::driver {
+
+using Context = struct OpaqueContext*;
+using Module = struct OpaqueModule*;
+using Function = struct OpaqueFunction*;
+using Stream = void*;
+using Device = int;
+using Address = unsigned long long;
+
+enum class Result : int {
+    Success = 0,
+    InvalidValue = 1,
+    InvalidImage = 200,
+    InvalidContext = 201,
+    NoBinaryForGpu = 209,
+    IllegalAddress = 700,
+    LaunchOutOfResources = 701,
+    MisalignedAddress = 716,
+};
+enum class DeviceAttribute : int { CapabilityMajor = 75, CapabilityMinor = 76 };
+enum class FunctionAttribute : int { MaxDynamicSharedBytes = 8 };
+enum class PointerAttribute : int { Owner = 1, Type = 2, DeviceAddress = 3, IsManaged = 8, DeviceOrdinal = 9 };
+enum class MemoryType : unsigned { Unknown = 0, OnHost = 1, OnDevice = 2 };
+enum class CaptureMode : int { Relaxed = 2 };
+
+/// Throws the error for a call that did not succeed.
+[[noreturn]] void fail(const char* call, Result result);
+
+/// One function of the driver. Calling it throws unless it succeeds.
+template <class... Parameters>
+struct Call {
+    const char* name = nullptr;
+    Result (*unchecked)(Parameters...) = nullptr;
+
+    void operator()(Parameters... arguments) const { check(unchecked(arguments...)); }
+    void check(Result result) const {
+        if (result != Result::Success) fail(name, result);
+    }
+};
+
+struct Api {
+    Call<unsigned> init;
+    Call<Result, const char**> error_name;
+    Call<Result, const char**> error_string;
+
+    Call<int*> device_count;
+    Call<Device*, int> device_at;
+    Call<int*, DeviceAttribute, Device> device_attribute;
+
+    Call<Context*, Device> retain_primary_context;
+    Call<Context*> current_context;
+    Call<Device*> current_device;
+    Call<Context, unsigned long long*> context_id;
+    Call<Context> push_context;
+    Call<Context*> pop_context;
+
+    Call<void*, PointerAttribute, Address> pointer_attribute;
+    Call<unsigned, PointerAttribute*, void**, Address> pointer_attributes;
+
+    Call<Module*, const void*> load_module;
+    Call<Function*, Module, const char*> find_function;
+    Call<int*, FunctionAttribute, Function> function_attribute;
+    Call<Function, FunctionAttribute, int> set_function_attribute;
+    /// Takes the grid's three sizes, the block's three, and the bytes of dynamic shared memory.
+    Call<Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Stream, void**, void**> launch;
+
+    Call<Address*, std::size_t, Stream> allocate;
+    Call<Address, Stream> deallocate;
+    Call<Address, const void*, std::size_t, Stream> copy_to_device;
+    Call<void*, Address, std::size_t, Stream> copy_to_host;
+    Call<Stream> synchronize;
+    Call<CaptureMode*> exchange_capture_mode;
+};
+
+/// Loads and initializes the driver on first use. Fails if there is none, or if it has no GPU.
+const Api& api();
+
+inline Address address_of(const void* device_pointer) {
+    return reinterpret_cast<Address>(device_pointer);
+}
+
+/// For its lifetime, lets this thread make the calls that a stream capture in progress would forbid. They must be
+/// ones that a replay of the graph does not need.
+class RelaxedCapture {
+  public:
+    RelaxedCapture() : swapped_(exchange()) {}
+    ~RelaxedCapture() {
+        if (swapped_) exchange();
+    }
+    RelaxedCapture(const RelaxedCapture&) = delete;
+    RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+
+  private:
+    // It fails only once the driver has shut down, and then so does the call that it guards.
+    bool exchange() { return api().exchange_capture_mode.unchecked(&other_mode_) == Result::Success; }
+
+    CaptureMode other_mode_ = CaptureMode::Relaxed;
+    bool swapped_;
+};
+
+}  // namespace polyc::runtime::driver
