@@ -23,6 +23,10 @@ class EmulatedModule {
 
     /// Runs to the end. `buffers` is all the memory that the arguments point to.
     void launch(const Launch& launch, std::span<const Buffer> buffers) const;
+
+  private:
+    struct State;
+    std::unique_ptr<State> state_;
 };
 
 }  // namespace polyc::runtime

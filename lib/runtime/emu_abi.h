@@ -1,0 +1,71 @@
+#pragma once
+
+// What the library and an emulated module know of each other. This text is also compiled into each module, ahead of
+// the shim, so it includes nothing and keeps to namespace polyc.
+
+namespace polyc::runtime::emu {
+
+using Size = decltype(sizeof 0);
+/// Holds a value of any integer type of a kernel.
+using AnyInteger = __int128_t;
+
+struct Index3 {
+    unsigned x, y, z;
+};
+
+/// CUDA's built-in variables.
+struct Builtins {
+    Index3* thread_index;
+    Index3* block_index;
+    Index3* block_size;
+    Index3* grid_size;
+};
+
+enum class AccessKind : int {
+    Read,
+    CachedRead,  ///< By `__ldg`, which need not see the writes of its own launch.
+    Write,
+    Atomic,
+};
+
+struct SharedDeclaration {
+    const char* name;
+    int number;  ///< Tells the declarations of a module apart.
+    bool is_dynamic;
+    Size bytes;
+    Size element_bytes;
+    Size alignment;
+};
+
+/// The library's side. A call that finds a fault does not return.
+struct Host {
+    /// Comes before each load and store. A fault of alignment is one against `alignment`.
+    void (*access)(const void* address, Size bytes, Size alignment, AccessKind kind);
+    void* (*copy)(void* target, const void* source, Size bytes);
+    void* (*fill)(void* target, int value, Size bytes);
+    void* (*shared)(const SharedDeclaration* declaration);
+
+    void (*barrier)(const void* call_site, int line);
+    unsigned long long (*shuffle)(unsigned mask, unsigned long long value, unsigned source_lane);
+
+    void (*out_of_range)(AnyInteger index, AnyInteger extent, const char* array);
+    void (*bad_division)(bool by_zero);
+    /// A fault of the generated code itself, at a line of it.
+    void (*bad_code)(const char* fault, int line);
+
+    unsigned short (*to_half)(double value, bool is_bfloat);
+    float (*from_f16)(unsigned short bits);
+};
+
+/// The module's side.
+struct Module {
+    const Host** host;
+    Builtins builtins;
+    /// All of its code and data, which includes the kernels' tables.
+    const char* image_begin;
+    const char* image_end;
+    /// Runs one thread of an entry point.
+    void (*run)(Size entry, void** arguments);
+};
+
+}  // namespace polyc::runtime::emu
