@@ -1,0 +1,14 @@
+# All of the command but main(), so that the tests and the fuzzers can link it.
+file(GLOB cli_sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER cli_sources EXCLUDE REGEX "/main\\.cpp$")
+add_library(polyc_cli STATIC ${cli_sources})
+target_include_directories(polyc_cli PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(polyc_cli PUBLIC polyc_static PRIVATE CLI11::CLI11)
+polyc_set_warnings(polyc_cli)
+# Optimizing CLI11 doubles the time of this file's build and gains nothing.
+set_source_files_properties(options.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+add_executable(polyc_program main.cpp)
+set_target_properties(polyc_program PROPERTIES OUTPUT_NAME polyc)
+target_link_libraries(polyc_program PRIVATE polyc_cli)
+polyc_set_warnings(polyc_program)

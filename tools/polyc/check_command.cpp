@@ -1,0 +1,244 @@
+#include <algorithm>
+#include <array>
+#include <chrono>
+
+#include "arguments.h"
+#include "awkward_sizes.h"
+#include "commands.h"
+#include "compare.h"
+#include "failure.h"
+#include "output_files.h"
+#include "random_data.h"
+#include "support/scalar_types.h"
+#include "support/text.h"
+
+namespace polyc::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::size_t most_elements = 1 << 19;
+// The count of elements does not bound the work on them. Trials run from small to large, and stop at these times.
+constexpr auto longest_reference_run = std::chrono::seconds(1);
+constexpr auto longest_check = std::chrono::seconds(15);
+
+/// Ever narrower, for integers that serve as subscripts or as divisors.
+constexpr std::array<ValueRange, 6> value_ranges = {{{}, {0, 15}, {1, 7}, {0, 2}, {0, 1}, {0, 0}}};
+
+/// The arguments of one call, less the arrays' data.
+struct Trial {
+    Scalars scalars;
+    std::vector<ResolvedArgument> arrays;
+    std::size_t elements = 0;
+    std::string where;  ///< Such as " at n=3, m=17".
+};
+
+enum class Verdict { Passed, Failed, NotChecked };
+
+struct Outcome {
+    Verdict verdict;
+    std::string text;
+    std::optional<Error> cause;
+};
+
+/// Returns the refusal that `work` throws, if any. Other errors end the whole command.
+template <class Work>
+std::optional<Error> refusal_of(Work work) {
+    try {
+        work();
+        return std::nullopt;
+    } catch (const Error& error) {
+        if (error.kind() != Error::Kind::Refused) throw;
+        return error;
+    }
+}
+
+class Checker {
+  public:
+    Checker(const Function& function, const Options& options)
+        : function_(function),
+          reference_(function.with_schedule("none")),
+          // Left to itself, `Device::Auto` may interpret the kernel, and that would compare `ref` with itself.
+          device_(options.device != Device::Auto ? options.device : (has_gpu() ? Device::Cuda : Device::Emu)),
+          seed_(options.seed.value_or(0)),
+          types_(options.types),
+          scalars_(options.parameters) {
+        choose_types();
+        choose_scalars();
+    }
+
+    Outcome check(const std::string& schedule) {
+        where_.clear();
+        reference_refusal_.reset();
+        std::optional<Outcome> outcome;
+        const auto refusal = refusal_of([&] { outcome = run_trials(function_.with_schedule(schedule)); });
+        return outcome.value_or(Outcome{Verdict::Failed, "REFUSED" + where_, refusal});
+    }
+
+  private:
+    void choose_types() {
+        std::vector<std::string> names;
+        auto arguments = function_.kernel().arguments();
+        std::stable_partition(arguments.begin(), arguments.end(), [](const auto& each) { return !each.is_written; });
+        for (const auto& argument : arguments)
+            if (!argument.is_size && !scalars_.contains(argument.name)) names.push_back(argument.name);
+        default_to_f32(function_.kernel(), names, types_);
+    }
+
+    void choose_scalars() {
+        for (const auto& argument : typed_arguments(function_.kernel(), types_)) {
+            const Type type = argument.type.value_or(Type::I32);
+            if (is_float(type) && type != Type::F64) arithmetic_ = Type::F32;
+            if (argument.is_array || scalars_.contains(argument.name)) continue;
+            Random random(seed_, argument.name);
+            if (argument.is_size) {
+                size_names_.push_back(argument.name);
+            } else if (is_float(type)) {
+                scalars_[argument.name] = round_to(random.real(0.5, 1.5), type);
+            } else if (type == Type::Bool) {
+                scalars_[argument.name] = random.integer(0, 1) == 1;
+            } else {
+                scalars_[argument.name] = random.integer(1, 3);
+            }
+        }
+    }
+
+    /// Absent if the kernel or the schedule rules these sizes out, or if they are too large.
+    std::optional<Trial> plan_trial(const Function& scheduled, const Sizes& sizes) {
+        Trial trial = {.scalars = scalars_};
+        for (std::size_t i = 0; i < sizes.size(); ++i) {
+            trial.scalars[size_names_[i]] = sizes[i];
+            trial.where += cat("{}{}={}", i == 0 ? " at " : ", ", size_names_[i], sizes[i]);
+        }
+        HostArrays no_arrays;
+        Arguments arguments = make_arguments(trial.scalars, no_arrays);
+        if (auto refusal = refusal_of([&] { trial.arrays = reference_.resolve(arguments, types_); })) {
+            if (!reference_refusal_) reference_refusal_ = std::move(refusal);
+            return std::nullopt;
+        }
+        for (const auto& [name, type, shape] : trial.arrays) {
+            trial.elements += std::min(count_elements(shape).value_or(SIZE_MAX), most_elements + 1);
+            arguments[name] = Tensor{.type = type, .shape = shape, .memory = Memory::Host};
+        }
+        // Sizes that the user or the kernel has fixed are run however large they are.
+        if (trial.elements > most_elements && !sizes.empty()) return std::nullopt;
+        return scheduled.accepts(arguments, types_) ? std::optional(std::move(trial)) : std::nullopt;
+    }
+
+    std::vector<Trial> plan_trials(const Function& scheduled) {
+        std::vector<Trial> trials;
+        const auto usable = [&](const Sizes& sizes) { return plan_trial(scheduled, sizes).has_value(); };
+        for (const Sizes& sizes : choose_awkward_sizes(size_names_.size(), scheduled.tile_sizes(), usable))
+            if (auto trial = plan_trial(scheduled, sizes)) trials.push_back(std::move(*trial));
+        std::stable_sort(trials.begin(), trials.end(),
+                         [](const Trial& a, const Trial& b) { return a.elements < b.elements; });
+        return trials;
+    }
+
+    /// Outputs get random data too, so that a missing or a stray store shows.
+    HostArrays make_data(const Trial& trial, const ValueRange& range) const {
+        HostArrays arrays;
+        for (const auto& [name, type, shape] : trial.arrays) {
+            HostArray& array = arrays.try_emplace(name, name, type, shape).first->second;
+            fill_randomly(array, Random(seed_, name + trial.where), range);
+        }
+        return arrays;
+    }
+
+    HostArrays run(const Function& function, Device device, const Trial& trial, const ValueRange& range) const {
+        HostArrays arrays = make_data(trial, range);
+        function(make_arguments(trial.scalars, arrays), {.device = device, .types = types_});
+        return arrays;
+    }
+
+    /// Finds data that the unscheduled kernel takes, and leaves its results in `expected`.
+    std::optional<ValueRange> run_reference(const Trial& trial, HostArrays& expected) {
+        for (ValueRange range : value_ranges) {
+            auto refusal = refusal_of([&] {
+                expected = run(reference_, Device::Ref, trial, range);
+                // NaN agrees with NaN and so proves little. Roots and logarithms do better on positive data.
+                if (std::none_of(expected.begin(), expected.end(), [](auto& each) { return has_nan(each.second); }))
+                    return;
+                range.lowest_float = 0.25;
+                range.highest_float = 1;
+                expected = run(reference_, Device::Ref, trial, range);
+            });
+            if (!refusal) return range;
+            reference_refusal_ = std::move(refusal);
+        }
+        return std::nullopt;
+    }
+
+    Outcome run_trials(const Function& scheduled) {
+        const std::vector<Trial> trials = plan_trials(scheduled);
+        if (trials.empty())
+            return {Verdict::NotChecked, "NOT CHECKED: found no small sizes that it accepts; give them with --param",
+                    reference_refusal_};
+
+        const auto start = Clock::now();
+        std::size_t tried = 0;
+        std::size_t compared = 0;
+        bool saw_data = false;
+        for (const Trial& trial : trials) {
+            ++tried;
+            where_ = trial.where;
+            const auto reference_start = Clock::now();
+            HostArrays expected;
+            const auto range = run_reference(trial, expected);
+            const bool is_slow = Clock::now() - reference_start > longest_reference_run;
+            if (range) {
+                for (const auto& [name, got] : run(scheduled, device_, trial, *range))
+                    if (const auto difference = find_difference(name, got, expected.at(name), arithmetic_))
+                        return {Verdict::Failed, cat("WRONG{}: {}", trial.where, *difference)};
+                ++compared;
+                saw_data = saw_data || std::none_of(expected.begin(), expected.end(),
+                                                    [](auto& each) { return each.second.size() == 0; });
+            }
+            if (saw_data && (is_slow || Clock::now() - start > longest_check)) break;
+        }
+
+        // Agreeing only where there is nothing to compute is not passing.
+        if (compared == 0 || (!saw_data && compared < tried))
+            return {Verdict::NotChecked, "NOT CHECKED: the unscheduled kernel refuses random data", reference_refusal_};
+        std::string text =
+            cat("ok at {} size{} on {}", compared, compared == 1 ? "" : "s", device_ == Device::Cuda ? "cuda" : "emu");
+        if (compared < tried) text += cat("; the unscheduled kernel refused the data of {} more", tried - compared);
+        if (tried < trials.size()) text += cat("; {} larger left out for time", trials.size() - tried);
+        return {Verdict::Passed, text};
+    }
+
+    const Function& function_;
+    Function reference_;
+    Device device_;
+    std::uint64_t seed_;
+    TypeNames types_;
+    Scalars scalars_;  ///< All but the sizes that vary.
+    std::vector<std::string> size_names_;
+    Type arithmetic_ = Type::F64;
+    std::string where_;  ///< Of the trial that is running.
+    std::optional<Error> reference_refusal_;
+};
+
+}  // namespace
+
+bool check_command(const Function& function, const Options& options) {
+    if (options.device == Device::Ref) throw UsageError("check compares with 'ref', so --device must be another");
+    std::vector<std::string> schedules = function.schedules();
+    if (!options.load.schedule.empty()) schedules = {options.load.schedule};
+    if (schedules.empty()) schedules = {"none"};
+
+    Checker checker(function, options);
+    std::map<Verdict, std::size_t> counts;
+    for (const auto& schedule : schedules) {
+        const Outcome outcome = checker.check(schedule);
+        print(cat("{} [{}]: {}\n", function.kernel().name(), schedule, outcome.text));
+        if (outcome.cause) print_error(*outcome.cause, options.file);
+        ++counts[outcome.verdict];
+    }
+    const std::size_t unchecked = counts[Verdict::NotChecked];
+    print(cat("{} passed, {} failed{}\n", counts[Verdict::Passed], counts[Verdict::Failed],
+              unchecked > 0 ? cat(", {} not checked", unchecked) : ""));
+    return counts[Verdict::Passed] == schedules.size();
+}
+
+}  // namespace polyc::cli

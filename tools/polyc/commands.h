@@ -1,0 +1,14 @@
+#pragma once
+
+#include <polyc/function.h>
+
+#include "options.h"
+
+namespace polyc::cli {
+
+void compile_command(const Function& function, const Options& options);
+void run_command(const Function& function, const Options& options);
+/// Whether every schedule passed.
+bool check_command(const Function& function, const Options& options);
+
+}  // namespace polyc::cli

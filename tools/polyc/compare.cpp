@@ -1,0 +1,75 @@
+#include "compare.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "support/scalar_types.h"
+#include "support/text.h"
+
+namespace polyc::cli {
+namespace {
+
+double relative_tolerance(Type type) {
+    switch (type) {
+        case Type::BF16: return 1.6e-2;
+        case Type::F16: return 2e-3;
+        case Type::F32: return 1e-4;
+        default: return 1e-10;
+    }
+}
+
+double float_at(const HostArray& array, std::size_t index) {
+    return std::get<double>(array.get(index));
+}
+
+double median_magnitude(const HostArray& array) {
+    std::vector<double> magnitudes;
+    for (std::size_t i = 0; i < array.size(); ++i)
+        if (const double value = float_at(array, i); std::isfinite(value)) magnitudes.push_back(std::abs(value));
+    if (magnitudes.empty()) return 0;
+    const auto middle = magnitudes.begin() + static_cast<std::ptrdiff_t>(magnitudes.size() / 2);
+    std::nth_element(magnitudes.begin(), middle, magnitudes.end());
+    return *middle;
+}
+
+Shape subscripts_of(std::size_t index, const Shape& shape) {
+    Shape subscripts(shape.size());
+    auto rest = static_cast<std::int64_t>(index);
+    for (std::size_t axis = shape.size(); axis-- > 0; rest /= shape[axis]) subscripts[axis] = rest % shape[axis];
+    return subscripts;
+}
+
+}  // namespace
+
+std::optional<std::string> find_difference(const std::string& name, const HostArray& got, const HostArray& expected,
+                                           Type arithmetic) {
+    const bool is_exact = !is_float(expected.type());
+    const double relative = std::max(relative_tolerance(expected.type()), relative_tolerance(arithmetic));
+    // A sum that cancels keeps the errors of its terms, so a value near zero is judged by its neighbours and inputs.
+    const double absolute = is_exact ? 0 : relative_tolerance(arithmetic) * (median_magnitude(expected) + 0.01);
+    const auto agree = [&](std::size_t index) {
+        if (got.get(index) == expected.get(index)) return true;
+        if (is_exact) return false;
+        const double value = float_at(got, index);
+        const double wanted = float_at(expected, index);
+        if (!std::isfinite(wanted)) return std::isnan(wanted) && std::isnan(value);
+        return std::abs(value - wanted) <= relative * std::abs(wanted) + absolute;
+    };
+
+    std::size_t wrong = 0;
+    std::size_t first = 0;
+    for (std::size_t i = 0; i < expected.size(); ++i)
+        if (!agree(i) && wrong++ == 0) first = i;
+    if (wrong == 0) return std::nullopt;
+    return cat("{}[{}] is {}, expected {} ({} of {} values differ)", name, join(subscripts_of(first, expected.shape())),
+               got.format(first), expected.format(first), wrong, expected.size());
+}
+
+bool has_nan(const HostArray& array) {
+    if (!is_float(array.type())) return false;
+    for (std::size_t i = 0; i < array.size(); ++i)
+        if (std::isnan(float_at(array, i))) return true;
+    return false;
+}
+
+}  // namespace polyc::cli

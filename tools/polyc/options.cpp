@@ -1,0 +1,202 @@
+#include "options.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <charconv>
+#include <filesystem>
+
+#include "failure.h"
+#include "output_files.h"
+#include "support/text.h"
+
+namespace polyc::cli {
+namespace {
+
+/// The options that need more parsing than CLI11 does.
+struct RawOptions {
+    std::vector<std::string> types;
+    std::vector<std::string> parameters;
+    std::vector<std::string> inputs;
+    std::vector<std::string> outputs;
+    std::string emit = "cuda";
+    std::string device = "auto";
+    std::optional<std::string> seed;
+};
+
+template <class Number>
+std::optional<Number> parse_number(std::string_view text) {
+    Number number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
+}
+
+/// Splits at the first '=', since a path may have more of them.
+std::map<std::string, std::string> parse_assignments(const std::vector<std::string>& texts, std::string_view option,
+                                                     std::string_view form) {
+    std::map<std::string, std::string> assignments;
+    for (const auto& text : texts) {
+        const std::size_t sign = text.find('=');
+        if (sign == 0 || sign == std::string::npos || sign + 1 == text.size())
+            throw UsageError(cat("{} takes {}, not '{}'", option, form, text));
+        if (!assignments.emplace(text.substr(0, sign), text.substr(sign + 1)).second)
+            throw UsageError(cat("{} is given twice for '{}'", option, text.substr(0, sign)));
+    }
+    return assignments;
+}
+
+Emit parse_emit(const std::string& name) {
+    if (name == "cuda") return Emit::Cuda;
+    if (name == "ptx") return Emit::Ptx;
+    if (name == "cubin") return Emit::Cubin;
+    if (name == "kernel") return Emit::Kernel;
+    if (name == "c") throw UsageError("this version has no C target; --emit takes cuda, ptx, cubin or kernel");
+    throw UsageError(cat("--emit takes cuda, ptx, cubin or kernel, not '{}'", name));
+}
+
+Device parse_device(const std::string& name) {
+    if (name == "auto") return Device::Auto;
+    if (name == "cuda") return Device::Cuda;
+    if (name == "emu") return Device::Emu;
+    if (name == "ref") return Device::Ref;
+    if (name == "cpu") throw UsageError("this version has no C target; --device emu runs a kernel on the CPU");
+    throw UsageError(cat("--device takes auto, cuda, emu or ref, not '{}'", name));
+}
+
+void parse_values(const RawOptions& raw, Options& options) {
+    options.types = parse_assignments(raw.types, "--type", "NAME=TYPE");
+    options.input_files = parse_assignments(raw.inputs, "--in", "NAME=FILE.npy");
+    options.output_files = parse_assignments(raw.outputs, "--out", "NAME=FILE.npy");
+    options.emit = parse_emit(raw.emit);
+    options.device = parse_device(raw.device);
+    for (const auto& [name, text] : parse_assignments(raw.parameters, "--param", "NAME=VALUE")) {
+        const auto value = parse_scalar(text);
+        if (!value) throw UsageError(cat("--param {} takes a number of 64 bits, True or False, not '{}'", name, text));
+        if (options.input_files.contains(name)) throw UsageError(cat("both --in and --param give '{}'", name));
+        options.parameters[name] = *value;
+    }
+    if (raw.seed) {
+        options.seed = parse_number<std::uint64_t>(*raw.seed);
+        if (!options.seed) throw UsageError(cat("--seed takes an integer from 0 up, not '{}'", *raw.seed));
+    }
+    if (options.output.empty()) throw UsageError("-o takes the name of a file");
+}
+
+void add_text(CLI::App& command, const char* name, std::string& value, const char* form, const char* help) {
+    command.add_option(name, value, help)->type_name(form);
+}
+
+void add_list(CLI::App& command, const char* name, std::vector<std::string>& values, const char* form,
+              const char* help) {
+    command.add_option(name, values, help)->type_name(form)->allow_extra_args(false);
+}
+
+void add_seed(CLI::App& command, RawOptions& raw, const char* help) {
+    const auto keep = [&raw](const std::string& text) { raw.seed = text; };
+    command.add_option_function<std::string>("--seed", keep, help)->type_name("N");
+}
+
+CLI::App& add_command(CLI::App& app, const char* name, const char* description, const char* schedule_help,
+                      Options& options, RawOptions& raw) {
+    CLI::App& command = *app.add_subcommand(name, description);
+    command.add_option("FILE.knl", options.file, "Kernels and their schedules")->type_name("")->required();
+    add_text(command, "--kernel", options.load.kernel, "K", "Which kernel (default: the first)");
+    add_text(command, "--schedule", options.load.schedule, "S", schedule_help);
+    add_list(command, "--type", raw.types, "NAME=TYPE", "The type of an argument or a type variable, such as T=bf16");
+    add_list(command, "--param", raw.parameters, "NAME=VALUE", "The value of a scalar argument, such as n=1024");
+    return command;
+}
+
+void add_commands(CLI::App& app, Options& options, RawOptions& raw) {
+    const char* first_that_fits = "Which schedule, or 'none' (default: the first that fits)";
+
+    CLI::App& compile =
+        add_command(app, "compile", "Turn a kernel into CUDA, PTX or a cubin", first_that_fits, options, raw);
+    add_text(compile, "--emit", raw.emit, "WHAT", "cuda (default), ptx, cubin, or kernel: the scheduled kernel");
+    add_text(compile, "--arch", options.arch, "ARCH", "The GPU architecture (default: sm_90)");
+    add_text(compile, "-o,--output", options.output, "OUT", "Where to write it (default: standard output)");
+    compile.footer("Example:\n  polyc compile kernels/causal_softmax.knl --type T=f16 --param cols=1024 --emit ptx");
+
+    CLI::App& run = add_command(app, "run", "Run a kernel on .npy files or random data", first_that_fits, options, raw);
+    add_text(run, "--device", raw.device, "DEVICE",
+             "cuda: the GPU; emu: the same CUDA on the CPU; ref: the unscheduled\n"
+             "kernel, interpreted; auto (default): the GPU if there is one");
+    add_list(run, "--in", raw.inputs, "NAME=FILE.npy", "Read an array. Outputs that are not read start as zeros");
+    add_list(run, "--out", raw.outputs, "NAME=FILE.npy", "Write an array (default: print a summary of each output)");
+    add_seed(run, raw, "Fill the inputs that have no --in with random data");
+    run.footer("Example:\n  polyc run kernels/causal_softmax.knl --in x=scores.npy --out y=weights.npy");
+
+    CLI::App& check = add_command(app, "check", "Compare schedules with the unscheduled kernel, at awkward sizes",
+                                  "Which schedule, or 'none' (default: all)", options, raw);
+    add_text(check, "--device", raw.device, "DEVICE", "cuda, emu, or auto (default): the GPU if there is one");
+    add_seed(check, raw, "For the random data (default: 0)");
+    check.footer("Example:\n  polyc check kernels/nf4_dequant.knl --type T=bf16 --param blocksize=64");
+}
+
+/// `polyc FILE.knl` is `polyc compile FILE.knl`.
+void insert_default_command(std::vector<std::string>& words) {
+    if (words.empty()) throw UsageError("a .knl file is needed");
+    const std::vector<std::string> commands = {"compile", "run", "check"};
+    const std::string first = words.front();
+    if (first == "-h" || first == "--help" || first == "--version") return;
+    if (std::find(commands.begin(), commands.end(), first) != commands.end()) return;
+    if (first == "import") throw UsageError("this version cannot import C");
+
+    std::error_code unknown;
+    if (first.find_first_of("./-") == std::string::npos && !std::filesystem::exists(first, unknown)) {
+        const auto meant = closest_name(first, commands);
+        throw UsageError(
+            cat("'{}' is neither a command nor a file{}", first, meant ? cat("; did you mean '{}'?", *meant) : ""));
+    }
+    words.insert(words.begin(), "compile");
+}
+
+}  // namespace
+
+std::optional<Options> parse_command_line(std::vector<std::string> words) {
+    Options options;
+    RawOptions raw;
+    CLI::App app("polyc compiles loop kernels and their schedules to CUDA, and runs them.", "polyc");
+    app.get_formatter()->column_width(32);
+    app.set_help_flag("-h,--help", "Print this help");
+    app.set_version_flag("--version", "polyc " + version(), "Print the version");
+    app.require_subcommand(1);
+    add_commands(app, options, raw);
+    app.footer(
+        "'polyc FILE.knl' is 'polyc compile FILE.knl'. 'polyc SUBCOMMAND --help' lists the options.\n\n"
+        "Exit status: 0 done; 1 the input was refused; 2 wrong usage; 3 the environment lacks\n"
+        "something; 70 a bug in polyc.");
+
+    insert_default_command(words);
+    std::reverse(words.begin(), words.end());  // CLI11 takes them from the back.
+    try {
+        app.parse(words);
+    } catch (const CLI::CallForHelp&) {
+        print(app.help());
+        return std::nullopt;
+    } catch (const CLI::CallForVersion& answer) {
+        print(cat("{}\n", answer.what()));
+        return std::nullopt;
+    } catch (const CLI::ParseError& error) {
+        throw UsageError(error.what());
+    }
+    if (app.got_subcommand("run")) options.command = Command::Run;
+    if (app.got_subcommand("check")) options.command = Command::Check;
+    parse_values(raw, options);
+    return options;
+}
+
+std::optional<Scalar> parse_scalar(std::string_view text) {
+    if (text == "True" || text == "true") return true;
+    if (text == "False" || text == "false") return false;
+    if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+    if (const auto integer = parse_number<std::int64_t>(text)) return *integer;
+    if (const auto integer = parse_number<std::uint64_t>(text)) return *integer;
+    // An integer beyond 64 bits must not turn into a float that is close to it.
+    if (text.find_first_not_of("-0123456789") == std::string_view::npos) return std::nullopt;
+    if (const auto real = parse_number<double>(text)) return *real;
+    return std::nullopt;
+}
+
+}  // namespace polyc::cli

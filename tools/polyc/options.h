@@ -1,0 +1,41 @@
+#pragma once
+
+// The command line, and the text of its values. What is malformed throws `UsageError`.
+
+#include <polyc/function.h>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace polyc::cli {
+
+enum class Command { Compile, Run, Check };
+
+struct Options {
+    Command command = Command::Compile;
+    std::string file;
+    LoadOptions load;
+    TypeNames types;
+    std::map<std::string, Scalar> parameters;
+
+    Emit emit = Emit::Cuda;
+    std::string arch = CompileOptions().arch;
+    std::string output = "-";
+
+    Device device = Device::Auto;
+    std::map<std::string, std::string> input_files;
+    std::map<std::string, std::string> output_files;
+    std::optional<std::uint64_t> seed;
+};
+
+/// `words` are without the program's name. Absent if they asked for help or the version, which is then printed.
+std::optional<Options> parse_command_line(std::vector<std::string> words);
+
+/// An integer, exactly; a float, `inf` and `nan` included; `True` or `False`. Absent for anything else.
+std::optional<Scalar> parse_scalar(std::string_view text);
+
+}  // namespace polyc::cli
