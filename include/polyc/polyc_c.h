@@ -1,0 +1,122 @@
+#pragma once
+
+/* The C interface: load a .knl file and call it. It is what the Python package is built on.
+ *
+ * A function that returns a status other than POLYC_OK has changed none of its results, and polyc_last_error() says
+ * why. A polyc_function never changes, and any number of threads may use it at once. Text is UTF-8. */
+
+#include <polyc/export.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(readability-identifier-naming): C has no namespaces. */
+
+/** The values are the exit statuses of the polyc command. */
+typedef enum polyc_status {
+    POLYC_OK = 0,
+    POLYC_REFUSED = 1,     /**< The kernel, its schedule or its arguments are wrong. */
+    POLYC_ENVIRONMENT = 3, /**< Something is missing or failed: the GPU, NVRTC, the host compiler, memory. */
+    POLYC_INTERNAL = 70    /**< A bug in polyc. */
+} polyc_status;
+
+enum polyc_type {
+    POLYC_BOOL,
+    POLYC_I8,
+    POLYC_I16,
+    POLYC_I32,
+    POLYC_I64,
+    POLYC_U8,
+    POLYC_U16,
+    POLYC_U32,
+    POLYC_U64,
+    POLYC_F16,
+    POLYC_BF16,
+    POLYC_F32,
+    POLYC_F64
+};
+
+/** As polyc::Device describes them. */
+enum polyc_device { POLYC_DEVICE_AUTO, POLYC_DEVICE_CUDA, POLYC_DEVICE_EMU, POLYC_DEVICE_REF };
+
+enum polyc_value_kind {
+    POLYC_ABSENT,
+    POLYC_HOST_ARRAY,
+    POLYC_DEVICE_ARRAY,
+    POLYC_SIGNED,   /**< In `as.i64`. */
+    POLYC_UNSIGNED, /**< In `as.u64`. */
+    POLYC_REAL,     /**< In `as.f64`. */
+    POLYC_TRUTH     /**< In `as.i64`, where 0 is false. */
+};
+
+/** What is passed for one argument. All zeros means absent. A scalar has only `kind` and `as`. */
+typedef struct polyc_value {
+    int32_t kind; /**< A polyc_value_kind. */
+    int32_t type; /**< A polyc_type. */
+    int32_t rank;
+    int32_t read_only; /**< If not 0, the array is refused as an output. */
+    const int64_t* shape;
+    const int64_t* strides; /**< In elements. NULL means dense, in C order. */
+    union {
+        void* data;
+        int64_t i64;
+        uint64_t u64;
+        double f64;
+    } as;
+} polyc_value;
+
+enum polyc_argument_flag { POLYC_IS_ARRAY = 1, POLYC_IS_READ = 2, POLYC_IS_WRITTEN = 4 };
+
+/** A kernel with its schedules. */
+typedef struct polyc_function polyc_function;
+
+/** Such as "0.1.0". */
+POLYC_API const char* polyc_version(void);
+/** 1 if POLYC_DEVICE_CUDA can be used, else 0. */
+POLYC_API int polyc_has_gpu(void);
+/** The diagnostics of this thread's last failure. The text lasts until its next one. */
+POLYC_API const char* polyc_last_error(void);
+
+/** Reads a .knl file. A NULL `kernel` means the first; a NULL `schedule`, the first that fits each call. */
+POLYC_API polyc_status polyc_load(const char* path, const char* kernel, const char* schedule, polyc_function** result);
+/** The same for the text of a .knl file. */
+POLYC_API polyc_status polyc_load_text(const char* text, const char* kernel, const char* schedule,
+                                       polyc_function** result);
+/** A new function in which an argument or a type variable has the type named `type`, such as "bf16". The two share
+ * their compiled code. Both names are checked when it is used. */
+POLYC_API polyc_status polyc_with_type(const polyc_function* function, const char* name, const char* type,
+                                       polyc_function** result);
+/** Takes NULL too. */
+POLYC_API void polyc_release(polyc_function* function);
+
+/* The text that these return lasts as long as the function. */
+
+/** The kernel's warnings, or "". */
+POLYC_API const char* polyc_warnings(const polyc_function* function);
+POLYC_API size_t polyc_argument_count(const polyc_function* function);
+/** NULL past the last argument. */
+POLYC_API const char* polyc_argument_name(const polyc_function* function, size_t index);
+/** A sum of polyc_argument_flag. */
+POLYC_API int polyc_argument_flags(const polyc_function* function, size_t index);
+/** How many axes the argument has; 0 for a scalar. */
+POLYC_API size_t polyc_argument_rank(const polyc_function* function, size_t index);
+
+/* `values` has `count` entries, one for each argument, in order. */
+
+/** The type and shape that the array at `index` must have, given the values that are present. `shape` has room for
+ * polyc_argument_rank() extents. The arrays' data is not looked at. */
+POLYC_API polyc_status polyc_resolve(const polyc_function* function, const polyc_value* values, size_t count,
+                                     size_t index, int32_t* type, int64_t* shape);
+/** Needs every array, and each scalar that their shapes do not give. `device` is a polyc_device. With arrays in device
+ * memory it returns once the work is queued on `stream`, a CUstream or a cudaStream_t. */
+POLYC_API polyc_status polyc_call(const polyc_function* function, const polyc_value* values, size_t count,
+                                  int32_t device, void* stream);
+
+/* NOLINTEND(readability-identifier-naming) */
+
+#ifdef __cplusplus
+}
+#endif
