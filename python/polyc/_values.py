@@ -1,0 +1,59 @@
+"""Packs arguments as the bytes of polyc_value, which is several times faster than filling ctypes structures."""
+
+from __future__ import annotations
+
+import ctypes
+import numbers
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+from . import _library
+from ._errors import refusal
+
+_HEAD = struct.Struct("=iiiiQQ")  # kind, type, rank, read_only, shape, strides
+_SIGNED, _UNSIGNED, _REAL = (struct.Struct(f"=i28x{code}") for code in "qQd")
+
+ABSENT = bytes(_SIGNED.size)
+pack_address = struct.Struct("=Q").pack
+
+
+class Layout:
+    """All of an array's polyc_value but the address of its data. `head` points into this object."""
+
+    __slots__ = ("_numbers", "head")
+
+    def __init__(
+        self, on_gpu: bool, type_name: str, shape: Sequence[int], strides: Sequence[int] | None, read_only: bool
+    ) -> None:
+        if type_name not in _library.TYPE_NAMES:
+            raise ValueError(f"has the type {type_name}, which polyc lacks")
+        rank = len(shape)
+        self._numbers = (ctypes.c_int64 * (2 * rank))(*shape, *(strides or ()))
+        address = ctypes.addressof(self._numbers)
+        kind = _library.DEVICE_ARRAY if on_gpu else _library.HOST_ARRAY
+        type_code = _library.TYPE_NAMES.index(type_name)
+        self.head = _HEAD.pack(kind, type_code, rank, read_only, address, address + 8 * rank if strides else 0)
+
+
+def pack_scalar(name: str, value: Any) -> bytes:
+    if type(value) is int:
+        if -(2**63) <= value < 2**63:
+            return _SIGNED.pack(_library.SIGNED, value)
+        if 0 <= value < 2**64:
+            return _UNSIGNED.pack(_library.UNSIGNED, value)
+        raise refusal(f"the value of '{name}' does not fit into 64 bits")
+    if isinstance(value, float):
+        return _REAL.pack(_library.REAL, value)
+    if isinstance(value, bool):
+        return _SIGNED.pack(_library.TRUTH, value)
+    if isinstance(value, numbers.Integral):
+        return pack_scalar(name, int(value))
+    if isinstance(value, numbers.Real):
+        return pack_scalar(name, float(value))
+    # NumPy's other scalars and its 0-d arrays. A GPU array has `item` too, but that would wait for the GPU.
+    if hasattr(value, "__array_interface__") and getattr(value, "ndim", None) == 0:
+        item = value.item()
+        if isinstance(item, (int, float)):
+            return pack_scalar(name, item)
+    raise refusal(f"'{name}' is a scalar, so it takes a number, not {type(value).__name__}")
