@@ -1,0 +1,12 @@
+# cmake --preset fuzz && cmake --build --preset fuzz
+# mkdir -p build-fuzz/corpus && build-fuzz/bin/fuzz_knl -max_total_time=600 build-fuzz/corpus kernels
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+    message(FATAL_ERROR "The fuzzers need Clang; use `cmake --preset fuzz`")
+endif()
+
+foreach(fuzzer fuzz_knl fuzz_npy)
+    add_executable(${fuzzer} ${fuzzer}.cpp)
+    target_link_libraries(${fuzzer} PRIVATE polyc_cli)
+    target_link_options(${fuzzer} PRIVATE -fsanitize=fuzzer)
+    polyc_set_warnings(${fuzzer})
+endforeach()

@@ -1,0 +1,71 @@
+"""Each folder includes only the folders below it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+# A folder also sees all that these see.
+USES = {
+    "include/polyc": [],
+    "lib/support": ["include/polyc"],
+    "lib/domain": ["lib/support"],
+    "lib/ir": ["lib/domain"],
+    "lib/parse": ["lib/ir"],
+    "lib/transforms": ["lib/parse"],
+    "lib/schedule": ["lib/ir"],
+    "lib/codegen": ["lib/schedule"],
+    "lib/interp": ["lib/schedule"],
+    "lib/runtime": ["lib/support"],
+    "lib/driver": ["lib/transforms", "lib/codegen", "lib/interp", "lib/runtime"],
+    "lib/capi": ["lib/support"],
+    "tools/polyc": ["lib/support"],
+}
+
+
+def visible_from(folder: str) -> set[str]:
+    return {folder}.union(*(visible_from(used) for used in USES[folder]))
+
+
+def includes(folder: str) -> Iterator[tuple[Path, str]]:
+    for source in sorted((ROOT / folder).rglob("*")):
+        if source.suffix in {".h", ".cpp", ".inc"}:
+            for header in re.findall(r'^\s*#\s*include\s*[<"](.+?)[>"]', source.read_text(encoding="utf-8"), re.M):
+                yield source, header
+
+
+def folder_of(header: str, source: Path) -> str | None:
+    """None for a header that is not the project's."""
+    for start in (source.parent, ROOT / "lib", ROOT / "include"):
+        if (start / header).is_file():
+            return "/".join((start / header).resolve().relative_to(ROOT).parts[:2])
+    return None
+
+
+def test_every_folder_has_a_rule() -> None:
+    folders = {f"{top}/{path.name}" for top in ("lib", "tools") for path in (ROOT / top).iterdir() if path.is_dir()}
+    assert folders <= USES.keys()
+
+
+@pytest.mark.parametrize("folder", USES)
+def test_a_folder_includes_only_what_it_may_see(folder: str) -> None:
+    allowed = {None, *visible_from(folder)}
+    assert [
+        f"{path.name}: {header}" for path, header in includes(folder) if folder_of(header, path) not in allowed
+    ] == []
+
+
+@pytest.mark.parametrize("folder", [folder for folder in USES if folder != "lib/domain"])
+def test_isl_stays_in_its_folder(folder: str) -> None:
+    assert [f"{path.name}: {header}" for path, header in includes(folder) if header.startswith("isl/")] == []
+
+
+def test_public_headers_need_only_the_standard_library() -> None:
+    headers = {header for _, header in includes("include/polyc")}
+    assert "string" in headers
+    assert [name for name in headers if not re.fullmatch(r"polyc/\w+\.h|[a-z_]+|std(def|int)\.h", name)] == []
