@@ -198,8 +198,10 @@ POLYC_HOOK void __ubsan_handle_type_mismatch_v1(void* site, void*) {
 #define POLYC_EMU ::polyc::runtime::emu
 
 // The assembler makes the aliases, because a compiler that saw them would take the values to be zero for good.
+// They are global because AArch64's linker confuses local ones.
 extern const POLYC_EMU::Index3 threadIdx, blockIdx, blockDim, gridDim;
 __asm__(
+    ".globl threadIdx, blockIdx, blockDim, gridDim\n"
     ".set threadIdx, __polyc_thread_index\n"
     ".set blockIdx, __polyc_block_index\n"
     ".set blockDim, __polyc_block_size\n"
