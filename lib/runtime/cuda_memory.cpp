@@ -12,7 +12,7 @@ DeviceMemory::DeviceMemory(std::size_t bytes, void* stream) : bytes_(bytes), str
     const driver::RelaxedCapture relaxed;
     driver::Address address = 0;
     api().allocate(&address, bytes, stream);
-    data_ = reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr): the driver's pointers are integers
+    data_ = reinterpret_cast<void*>(address);
 }
 
 DeviceMemory::~DeviceMemory() {

@@ -16,7 +16,6 @@ constexpr std::size_t margin_bytes = 4096;
 constexpr int dynamic_number = -1;
 
 Buffer image_of(const Module& module) {
-    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the buffer is not writable
     return {.name = "the constant tables",
             .data = const_cast<char*>(module.image_begin),
             .bytes = static_cast<std::size_t>(module.image_end - module.image_begin)};

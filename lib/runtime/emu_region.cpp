@@ -36,7 +36,7 @@ Record& Region::record(History<Record>& history, std::size_t element) {
     if (!history) {
         // Unlike a vector, calloc leaves the pages of a large array untouched until they are used.
         const std::size_t count = buffer_.bytes / buffer_.element_bytes + 1;
-        history.reset(static_cast<Record*>(std::calloc(count, sizeof(Record))));  // NOLINT(cppcoreguidelines-no-malloc)
+        history.reset(static_cast<Record*>(std::calloc(count, sizeof(Record))));
         if (!history) fail_environment(cat("out of memory for following the accesses to '{}'", buffer_.name));
     }
     return history.get()[element];

@@ -40,7 +40,7 @@ class Region {
     };
 
     struct Free {
-        void operator()(void* memory) const { std::free(memory); }  // NOLINT(cppcoreguidelines-no-malloc)
+        void operator()(void* memory) const { std::free(memory); }
     };
     /// One record for each element, or null until the first access of its kind.
     template <class Record>

@@ -7,7 +7,7 @@ namespace polyc::runtime {
 
 /// Empty if the variable is not set.
 inline std::string environment_variable(const char* name) {
-    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): the library never changes the environment
+    const char* value = std::getenv(name);
     return value != nullptr ? value : "";
 }
 

@@ -2,12 +2,21 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "runtime/nvrtc_search.h"
 #include "support/diagnostics.h"
+
+// Null unless the process runs under LeakSanitizer.
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" {
+[[gnu::weak, gnu::visibility("default")]] void __lsan_disable();
+[[gnu::weak, gnu::visibility("default")]] void __lsan_enable();
+}
+// NOLINTEND(readability-identifier-naming)
 
 namespace polyc::runtime {
 namespace {
@@ -118,6 +127,29 @@ std::optional<std::string> exhausted_resource(const std::string& log) {
     fail_environment(cat("NVRTC failed with {}:\n{}", nvrtc().error_string(status), trim(log)));
 }
 
+/// NVRTC accepts any amount of it, and then the launch fails with no word of why.
+void check_local_memory(const std::string& ptx, const std::string& arch) {
+    constexpr std::size_t limit = std::size_t{512} * 1024;
+    for (auto at = ptx.find("\t.local "); at != std::string::npos; at = ptx.find("\t.local ", at + 1)) {
+        const auto bracket = ptx.find_first_of("[;", at);
+        if (bracket == std::string::npos || ptx[bracket] != '[') continue;
+        const auto bytes = std::strtoull(&ptx[bracket + 1], nullptr, 10);
+        if (bytes > limit)
+            refuse({}, cat("the kernel is too large for {}: its private arrays take {} bytes, and a thread has {}",
+                           arch, bytes, limit));
+    }
+}
+
+Status run_compiler(Program program, const std::string& arch) {
+    const std::string arch_option = "--gpu-architecture=" + arch;
+    const std::array options = {arch_option.c_str(), "-std=c++17"};
+    // NVRTC leaks, and a sanitized program would take the blame.
+    if (__lsan_disable != nullptr) __lsan_disable();
+    const Status status = nvrtc().compile(program, static_cast<int>(options.size()), options.data());
+    if (__lsan_enable != nullptr) __lsan_enable();
+    return status;
+}
+
 /// Goes all the way to machine code even for PTX, so that both are refused for the same kernels.
 std::string compile(const std::string& source, const std::string& arch, Product Nvrtc::*product) {
     if (!arch_number(arch)) refuse({}, cat("'{}' is not the name of an architecture, such as 'sm_90'", arch));
@@ -127,10 +159,9 @@ std::string compile(const std::string& source, const std::string& arch, Product 
     check(nvrtc().create(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr), "create a program");
     const std::unique_ptr<Program, Status (*)(Program*)> owner(&program, nvrtc().destroy);
 
-    const std::string arch_option = "--gpu-architecture=" + arch;
-    const std::array options = {arch_option.c_str(), "-std=c++17"};
-    const Status status = nvrtc().compile(program, static_cast<int>(options.size()), options.data());
+    const Status status = run_compiler(program, arch);
     if (status != Status::Success) report_failure(status, without_terminator(fetch(program, nvrtc().log)), arch);
+    check_local_memory(fetch(program, nvrtc().ptx), arch);
     return fetch(program, nvrtc().*product);
 }
 

@@ -9,7 +9,7 @@ namespace polyc::runtime {
 SharedLibrary::SharedLibrary(std::string file)
     : file_(std::move(file)), handle_(dlopen(file_.c_str(), RTLD_NOW | RTLD_LOCAL), Closer{.closes = true}) {
     if (handle_) return;
-    const char* reason = dlerror();  // NOLINT(concurrency-mt-unsafe): its state is per thread
+    const char* reason = dlerror();
     error_ = reason != nullptr ? reason : file_;
 }
 
