@@ -23,14 +23,17 @@ set(layers)
 polyc_collect_layers(polyc_static)
 list(TRANSFORM layers REPLACE "(.+)" "$<TARGET_FILE:\\1>" OUTPUT_VARIABLE archives)
 
-add_library(polyc SHARED polyc_c.cpp)
+add_library(polyc_capi OBJECT polyc_c.cpp)
+target_link_libraries(polyc_capi PUBLIC polyc_static)
+target_compile_definitions(polyc_capi PRIVATE POLYC_VERSION_TEXT="${PROJECT_VERSION}")
+polyc_set_warnings(polyc_capi)
+
+add_library(polyc SHARED)
 add_library(polyc::polyc ALIAS polyc)
-polyc_set_warnings(polyc)
-target_compile_definitions(polyc PRIVATE POLYC_VERSION_TEXT="${PROJECT_VERSION}")
 target_compile_features(polyc INTERFACE cxx_std_20)
 target_include_directories(polyc PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(polyc PRIVATE -Wl,--whole-archive ${archives} -Wl,--no-whole-archive polyc_static)
+target_link_libraries(polyc PRIVATE -Wl,--whole-archive ${archives} -Wl,--no-whole-archive polyc_capi)
 target_link_options(polyc PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # Clang leaves a sanitizer's runtime to the program.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
@@ -39,6 +42,4 @@ endif()
 set_target_properties(polyc PROPERTIES
     VERSION ${PROJECT_VERSION}
     SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
-    LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
-    # The Python package keeps a copy of isl beside its copy of the library.
-    BUILD_RPATH $ORIGIN)
+    LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
