@@ -7,6 +7,25 @@ target_include_directories(polyc_support SYSTEM PUBLIC
                            $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(polyc_support PUBLIC Threads::Threads)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/runtime/CMakeLists.txt)
-    add_subdirectory(runtime)
+find_path(ISL_INCLUDE_DIR isl/set.h)
+find_library(ISL_LIBRARY isl)
+if(NOT ISL_INCLUDE_DIR OR NOT ISL_LIBRARY)
+    message(FATAL_ERROR "polyc needs isl (libisl-dev on Debian and Ubuntu). ./dev build installs it.")
 endif()
+polyc_add_layer(domain USES support)
+target_include_directories(polyc_domain SYSTEM PRIVATE ${ISL_INCLUDE_DIR})
+target_link_libraries(polyc_domain PRIVATE ${ISL_LIBRARY})
+
+polyc_add_layer(ir USES domain)
+polyc_add_layer(parse USES ir)
+polyc_add_layer(schedule USES ir)
+polyc_add_layer(transforms USES parse)
+polyc_add_layer(codegen USES schedule)
+polyc_add_layer(interp USES schedule)
+add_subdirectory(runtime)
+polyc_add_layer(driver USES transforms codegen interp runtime)
+target_compile_definitions(polyc_driver PRIVATE POLYC_VERSION="${PROJECT_VERSION}")
+
+# All of the layers, for the program and the tests.
+add_library(polyc_static INTERFACE)
+target_link_libraries(polyc_static INTERFACE polyc_driver)

@@ -71,7 +71,9 @@ class POLYC_API Function {
     /// Whether a schedule is legal is not looked at, nor is the tensors' data.
     bool accepts(const Arguments& arguments, const TypeNames& types = {}) const;
     /// The lengths that the schedules split loops by, and their products. Sizes near them make the best tests.
-    std::vector<std::int64_t> tile_sizes() const;
+    std::vector<std::int64_t> tile_sizes(const TypeNames& types = {}) const;
+    /// What a call with these arguments is to be warned of, beyond `kernel().warnings()`.
+    std::vector<Diagnostic> warnings_for(const Arguments& arguments, const TypeNames& types = {}) const;
 
     /// Needs every array, and each scalar that their shapes do not give. With tensors in device memory it returns
     /// once the work is queued on the stream, and after the first call it can be captured in a CUDA graph.

@@ -84,6 +84,10 @@ POLYC_API Kernel fix_parameters(const Kernel& kernel, const std::map<std::string
 /// Adds isl constraints on the parameters. Each launch checks them.
 POLYC_API Kernel assume(const Kernel& kernel, const std::string& assumptions);
 
+/// Promises that two iterations of these loops never touch the same cell of an array argument, although its subscripts
+/// are not affine: that a scatter is one-to-one, say. The legality check believes it, and `Device::Emu` tests it.
+POLYC_API Kernel assume_distinct(const Kernel& kernel, const std::string& var_name, const Names& inames);
+
 /// Gives types to arguments, temporaries or type variables.
 POLYC_API Kernel add_dtypes(const Kernel& kernel, const TypeNames& dtype_dict);
 

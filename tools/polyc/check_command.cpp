@@ -128,7 +128,7 @@ class Checker {
     std::vector<Trial> plan_trials(const Function& scheduled) {
         std::vector<Trial> trials;
         const auto usable = [&](const Sizes& sizes) { return plan_trial(scheduled, sizes).has_value(); };
-        for (const Sizes& sizes : choose_awkward_sizes(size_names_.size(), scheduled.tile_sizes(), usable))
+        for (const Sizes& sizes : choose_awkward_sizes(size_names_.size(), scheduled.tile_sizes(types_), usable))
             if (auto trial = plan_trial(scheduled, sizes)) trials.push_back(std::move(*trial));
         std::stable_sort(trials.begin(), trials.end(),
                          [](const Trial& a, const Trial& b) { return a.elements < b.elements; });

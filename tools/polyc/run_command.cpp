@@ -81,6 +81,7 @@ class Run {
 
         for (const auto& [name, type, shape] : function_.resolve(make_arguments(scalars_, arrays_), types_))
             arrays_.try_emplace(name, name, type, shape);
+        print_diagnostics(function_.warnings_for(make_arguments(scalars_, arrays_), types_));
         for (const auto& name : random_inputs) fill_randomly(arrays_.at(name), Random(options_.seed.value_or(0), name));
     }
 

@@ -1,0 +1,303 @@
+// What only a GPU can do stands under `#ifndef POLYC_EMULATED`. The emulator's shim has a twin of each.
+
+#include "codegen/cuda_prelude.h"
+
+#include "support/containers.h"
+#include "support/text.h"
+
+namespace polyc::codegen {
+namespace {
+
+struct Piece {
+    std::string_view defines;  ///< Names, separated by spaces.
+    std::string_view text;
+};
+
+/// A piece uses only earlier ones.
+const std::vector<Piece>& pieces() {
+    static const std::vector<Piece> all = {
+        {"f16 to_f16", R"(
+struct f16 { unsigned short bits; };
+#ifndef POLYC_EMULATED
+namespace ptx {
+POLYC_FN float f16_to_f32(unsigned short h) { float f; asm("cvt.f32.f16 %0, %1;" : "=f"(f) : "h"(h)); return f; }
+POLYC_FN unsigned short f32_to_f16(float f) { unsigned short h; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(f)); return h; }
+POLYC_FN unsigned short f64_to_f16(double d) { unsigned short h; asm("cvt.rn.f16.f64 %0, %1;" : "=h"(h) : "d"(d)); return h; }
+POLYC_FN unsigned pack_f16(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+    unsigned w; asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(w) : "f"(high), "f"(low)); return w;
+#else
+    return f32_to_f16(low) | unsigned(f32_to_f16(high)) << 16;
+#endif
+}
+}
+#endif
+POLYC_FN float to_f32(f16 x) { return ptx::f16_to_f32(x.bits); }
+POLYC_FN f16 to_f16(float x) { return {ptx::f32_to_f16(x)}; }
+POLYC_FN f16 to_f16(double x) { return {ptx::f64_to_f16(x)}; }
+POLYC_FN unsigned pack(f16, float low, float high) { return ptx::pack_f16(low, high); }
+)"},
+        {"bf16 to_bf16", R"(
+struct bf16 { unsigned short bits; };
+#ifndef POLYC_EMULATED
+namespace ptx {
+POLYC_FN unsigned pack_bf16(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+    unsigned w; asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(w) : "f"(high), "f"(low)); return w;
+#else
+    const auto half = [](float f) { const unsigned w = __float_as_uint(f); return f != f ? 0x7fff : (w + 0x7fff + (w >> 16 & 1)) >> 16; };
+    return half(low) | half(high) << 16;
+#endif
+}
+POLYC_FN unsigned short f32_to_bf16(float f) { return pack_bf16(f, 0.0f); }
+// Rounding to odd on the way makes the two roundings one.
+POLYC_FN unsigned short f64_to_bf16(double d) {
+    const float f = __double2float_rz(d);
+    return f32_to_bf16(__uint_as_float(__float_as_uint(f) | (f != d)));
+}
+}
+#endif
+POLYC_FN float to_f32(bf16 x) { return __uint_as_float(unsigned(x.bits) << 16); }
+POLYC_FN bf16 to_bf16(float x) { return {ptx::f32_to_bf16(x)}; }
+POLYC_FN bf16 to_bf16(double x) { return {ptx::f64_to_bf16(x)}; }
+POLYC_FN unsigned pack(bf16, float low, float high) { return ptx::pack_bf16(low, high); }
+)"},
+        {"in_range nonzero", R"(
+// The emulator checks these. A GPU does not.
+#ifndef POLYC_EMULATED
+template <class I, class N> POLYC_FN I in_range(I index, N, const char*) { return index; }
+template <class I> POLYC_FN I nonzero(I divisor) { return divisor; }
+#endif
+)"},
+        {"min", R"(
+template <class A, class B> POLYC_FN auto min(A a, B b) -> decltype(a + b) { return b < a ? b : a; }
+)"},
+        {"max", R"(
+template <class A, class B> POLYC_FN auto max(A a, B b) -> decltype(a + b) { return a < b ? b : a; }
+)"},
+        {"abs", R"(
+template <class T> POLYC_FN T abs(T a) { return a < 1 ? T(0) - a : a; }
+)"},
+        {"is_nan is_inf", R"(
+template <class T> POLYC_FN bool is_nan(T x) { return x != x; }
+template <class T> POLYC_FN bool is_inf(T x) { return x == x && x - x != x - x; }
+)"},
+        {"floor_div floor_mod", R"(
+// These round down, as Python's // and % do.
+template <class T> POLYC_FN T floor_div(T a, T b) {
+    if (T(-1) < 1 && b == T(-1)) return T(0ull - a);
+    const T q = a / nonzero(b);
+    return q * b != a && (a < 1) != (b < 1) ? q - 1 : q;
+}
+template <class T> POLYC_FN T floor_mod(T a, T b) {
+    if (T(-1) < 1 && b == T(-1)) return 0;
+    const T r = a % nonzero(b);
+    return r != 0 && (r < 1) != (b < 1) ? r + b : r;
+}
+)"},
+        {"float_floor_div float_floor_mod", R"(
+template <class T> POLYC_FN T float_floor_mod(T a, T b) {
+    const T r = sizeof(T) == 4 ? fmodf(a, b) : fmod(double(a), double(b));
+    return r != 0 && (r < 0) != (b < 0) ? r + b : r;
+}
+template <class T> POLYC_FN T float_floor_div(T a, T b) { return b == 0 ? a / b : T(rint(double((a - float_floor_mod(a, b)) / b))); }
+)"},
+        {"shift_left shift_right", R"(
+// A count that is negative or too large shifts every bit out.
+template <class T, class N> POLYC_FN T shift_left(T a, N n) { return 0ull + n < 8 * sizeof(T) ? T((0ull + a) << n) : T(0); }
+template <class T, class N> POLYC_FN T shift_right(T a, N n) { return 0ull + n < 8 * sizeof(T) ? a >> n : a >> (8 * sizeof(T) - 1) >> 1; }
+)"},
+        {"power", R"(
+template <int N, class T> POLYC_FN T power(T x) {
+    T result = x;
+#pragma unroll
+    for (int n = 1; n < N; ++n) result *= x;
+    return result;
+}
+)"},
+        {"integer_power", R"(
+template <class T> POLYC_FN T integer_power(T base, T exponent) {
+    if (exponent < 1 && exponent != 0 && base != 1 && base != T(-1)) return 0;
+    unsigned long long result = 1, square = base;
+    for (unsigned long long n = exponent; n != 0; n >>= 1, square *= square)
+        if (n & 1) result *= square;
+    return T(result);
+}
+)"},
+        {"fast_exp", R"(
+#ifndef POLYC_EMULATED
+namespace ptx {
+POLYC_FN float ex2(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
+}
+#endif
+POLYC_FN float fast_exp(float x) { return ptx::ex2(x * 1.442695041f); }
+)"},
+        {"Vector", R"(
+// N values packed into 32-bit words, as one load brings them.
+template <class T, int N> struct Vector {
+    unsigned words[(N * sizeof(T) + 3) / 4];
+    union Bits { T value; unsigned char b; unsigned short h; unsigned w[2]; };
+    POLYC_FN T operator[](int lane) const {
+        Bits bits;
+        const unsigned word = words[lane * sizeof(T) / 4] >> lane * sizeof(T) % 4 * 8;
+        if (sizeof(T) == 1) bits.b = word; else if (sizeof(T) == 2) bits.h = word; else bits.w[0] = word;
+        if (sizeof(T) == 8) bits.w[1] = words[lane * sizeof(T) / 4 + 1];
+        return bits.value;
+    }
+    // A lane narrower than a word must still be zero.
+    POLYC_FN void set(int lane, T value) {
+        const Bits bits = {value};
+        unsigned* word = words + lane * sizeof(T) / 4;
+        if (sizeof(T) < 4) *word |= unsigned(sizeof(T) == 1 ? bits.b : bits.h) << lane * sizeof(T) % 4 * 8; else *word = bits.w[0];
+        if (sizeof(T) == 8) word[1] = bits.w[1];
+    }
+};
+)"},
+        {"load_words", R"(
+template <int BYTES, class T, int N, class Load> POLYC_FN void load_words(Vector<T, N>& to, const T* from, Load read) {
+#pragma unroll
+    for (int at = 0; at < N * int(sizeof(T)); at += BYTES) {
+        const char* p = reinterpret_cast<const char*>(from) + at;
+        unsigned* w = to.words + at / 4;
+        if constexpr (BYTES == 16) { const uint4 v = read((const uint4*)p); w[0] = v.x; w[1] = v.y; w[2] = v.z; w[3] = v.w; }
+        if constexpr (BYTES == 8) { const uint2 v = read((const uint2*)p); w[0] = v.x; w[1] = v.y; }
+        if constexpr (BYTES == 4) w[0] = read((const unsigned*)p);
+        if constexpr (BYTES == 2) w[0] = read((const unsigned short*)p);
+    }
+}
+)"},
+        {"store_words", R"(
+template <int BYTES, class T, int N, class Store> POLYC_FN void store_words(T* to, const Vector<T, N>& from, Store write) {
+#pragma unroll
+    for (int at = 0; at < N * int(sizeof(T)); at += BYTES) {
+        char* p = reinterpret_cast<char*>(to) + at;
+        const unsigned* w = from.words + at / 4;
+        if constexpr (BYTES == 16) write((uint4*)p, make_uint4(w[0], w[1], w[2], w[3]));
+        if constexpr (BYTES == 8) write((uint2*)p, make_uint2(w[0], w[1]));
+        if constexpr (BYTES == 4) write((unsigned*)p, w[0]);
+        if constexpr (BYTES == 2) write((unsigned short*)p, (unsigned short)w[0]);
+    }
+}
+)"},
+        {"keep_order", R"(
+// Vectors are read and written as words, which the compiler must not move past accesses by their own type.
+POLYC_FN void keep_order() { asm volatile("" ::: "memory"); }
+)"},
+        {"load_input", R"(
+template <int BYTES, class T, int N> POLYC_FN void load_input(Vector<T, N>& to, const T* from) {
+    load_words<BYTES>(to, from, [](auto* p) { return __ldg(p); });
+}
+)"},
+        {"load", R"(
+template <int BYTES, class T, int N> POLYC_FN void load(Vector<T, N>& to, const T* from) {
+    keep_order();
+    load_words<BYTES>(to, from, [](auto* p) { return *p; });
+    keep_order();
+}
+)"},
+        {"store", R"(
+// A plain store would be merged with the lane-by-lane stores of a neighbouring branch, and lose its width.
+template <int BYTES, class T, int N> POLYC_FN void store(T* to, const Vector<T, N>& from) {
+    store_words<BYTES>(to, from, [](auto* p, auto v) { __stwb(p, v); });
+}
+)"},
+        {"store_shared", R"(
+template <int BYTES, class T, int N> POLYC_FN void store_shared(T* to, const Vector<T, N>& from) {
+    keep_order();
+    store_words<BYTES>(to, from, [](auto* p, auto v) { *p = v; });
+    keep_order();
+}
+)"},
+        {"rounded", R"(
+template <class Half, int N> POLYC_FN Vector<Half, N> rounded(const Vector<float, N>& from) {
+    Vector<Half, N> to;
+#pragma unroll
+    for (int pair = 0; pair < N / 2; ++pair) to.words[pair] = pack(Half(), from[2 * pair], from[2 * pair + 1]);
+    return to;
+}
+)"},
+        {"Sum", R"(
+struct Sum { template <class T> POLYC_FN T operator()(T a, T b) const { return a + b; } };
+)"},
+        {"Product", R"(
+struct Product { template <class T> POLYC_FN T operator()(T a, T b) const { return a * b; } };
+)"},
+        {"Min", R"(
+struct Min {
+    template <class T> POLYC_FN T operator()(T a, T b) const { return b < a ? b : a; }
+    POLYC_FN float operator()(float a, float b) const { return fminf(a, b); }
+};
+)"},
+        {"Max", R"(
+struct Max {
+    template <class T> POLYC_FN T operator()(T a, T b) const { return a < b ? b : a; }
+    POLYC_FN float operator()(float a, float b) const { return fmaxf(a, b); }
+};
+)"},
+        {"reduce_in_warp", R"(
+// Over each aligned group of THREADS lanes. All of them get the result.
+template <int THREADS, class Op, class T> POLYC_FN T reduce_in_warp(T value, unsigned lanes = ~0u) {
+#pragma unroll
+    for (int step = THREADS / 2; step > 0; step /= 2) value = Op()(value, __shfl_xor_sync(lanes, value, step));
+    return value;
+}
+)"},
+        {"present_lanes", R"(
+// The block's last warp is not full.
+template <int BLOCK> POLYC_FN unsigned present_lanes() {
+    const unsigned thread = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+    return thread / 32 < BLOCK / 32 ? ~0u : (1u << BLOCK % 32) - 1;
+}
+)"},
+        {"reduce_across_warps", R"(
+template <int THREADS, class Op, class T> POLYC_FN T reduce_across_warps(T value, T* partials, unsigned member) {
+    constexpr int WARPS = THREADS / 32;
+    value = reduce_in_warp<32, Op>(value);
+    if (member % 32 == 0) partials[member / 32] = value;
+    __syncthreads();
+    if constexpr (WARPS > 4 && (WARPS & (WARPS - 1)) == 0) {
+        return reduce_in_warp<WARPS, Op>(partials[member % WARPS]);
+    } else {
+        value = partials[0];
+#pragma unroll
+        for (int warp = 1; warp < WARPS; ++warp) value = Op()(value, partials[warp]);
+        return value;
+    }
+}
+)"},
+        {"reduce_through_memory", R"(
+template <int THREADS, class Op, class T> POLYC_FN T reduce_through_memory(T value, T* values, unsigned member) {
+    values[member] = value;
+    __syncthreads();
+    value = values[0];
+    for (int other = 1; other < THREADS; ++other) value = Op()(value, values[other]);
+    return value;
+}
+)"},
+    };
+    return all;
+}
+
+bool has_word(std::string_view text, const std::string& word) {
+    const auto continues = [](char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; };
+    for (std::size_t at = text.find(word); at != std::string_view::npos; at = text.find(word, at + 1))
+        if ((at == 0 || !continues(text[at - 1])) && (at + word.size() == text.size() || !continues(text[at + word.size()]))) return true;
+    return false;
+}
+
+bool calls(std::string_view piece, const std::string& name) {
+    return has_word(piece, name) && (piece.find(name + "<") != std::string_view::npos || piece.find(name + "(") != std::string_view::npos);
+}
+
+}  // namespace
+
+std::string prelude_for(const std::string& code) {
+    std::string text;
+    for (auto piece = pieces().rbegin(); piece != pieces().rend(); ++piece)
+        if (any_of(split(piece->defines, ' '), [&](const std::string& name) { return has_word(code, "polyc::" + name) || calls(text, name); }))
+            text.insert(0, piece->text);
+    if (text.empty()) return "";
+    return cat("#define POLYC_FN __device__ __forceinline__\nnamespace polyc {{\n{}\n}}  // namespace polyc\n\n", text);
+}
+
+}  // namespace polyc::codegen

@@ -1,0 +1,176 @@
+#include "codegen/instructions.h"
+
+#include "ir/affine_conversion.h"
+#include "support/integers.h"
+#include "support/scalar_types.h"
+
+namespace polyc::codegen {
+namespace {
+
+using ir::Expr;
+using ir::Instruction;
+using ir::Op;
+using ir::Reduction;
+
+constexpr std::int64_t warp_size = 32;
+
+Type type_of(const Expr& typed) {
+    return typed->type.value_or(Type::I32);
+}
+
+Expr typed(Op op, std::vector<Expr> args, Type type) {
+    return ir::make({.op = op, .type = type, .args = std::move(args)});
+}
+
+/// Splits leave `(8 * outer + lane) % 2` in values too.
+Expr simplify_quotients(const Expr& value, const Scope& scope) {
+    const FunctionState& state = scope.state();
+    const Type iname_type = state.program.specialization.iname_type;
+    return rewrite(value, [&](const Expr& node) {
+        if ((node->op != Op::FloorDivide && node->op != Op::Modulo) || !is_index(node) || !to_affine(node)) return node;
+        bool has_iname_type = has_node(node, Op::Variable);
+        visit(node, [&](const Expr& leaf) {
+            if (leaf->op == Op::Variable && state.kernel.is_parameter(leaf->name)) has_iname_type = false;
+            if (leaf->op == Op::Integer && (!fits(leaf->integer, Type::I32) || type_of(leaf) != Type::I32)) has_iname_type = false;
+        });
+        if (!has_iname_type) return node;
+        const Expr simple = simplify(node, scope.ranges());
+        return simple->op == Op::Integer ? with_type(simple, iname_type) : simple;
+    });
+}
+
+Expr polished_cell(const Expr& target, const Instruction& instruction, const Scope& scope) {
+    return polish(scope.state().typer.cell(target), instruction, scope);
+}
+
+Block lower_argument_update(const Instruction& instruction, const Scope& scope) {
+    FunctionState& state = scope.state();
+    const Expr best = polished_cell(instruction.targets[0], instruction, scope);
+    const Expr best_index = polished_cell(instruction.targets[1], instruction, scope);
+    const Expr candidate = local_cell(state.new_name("candidate"), type_of(best));
+    const Expr index = polish(state.typer.value_as(instruction.values[1], type_of(best_index)), instruction, scope);
+    // Of equal values the lowest index wins, so that the order of updates does not matter.
+    const Expr is_better = typed(instruction.reduction == Reduction::ArgMax ? Op::Greater : Op::Less, {candidate, best}, Type::Bool);
+    const Expr wins_tie = ir::conjunction({typed(Op::Equal, {candidate, best}, Type::Bool), typed(Op::Less, {index, best_index}, Type::Bool)});
+    return {{Declare{{candidate->name, type_of(best)}, stored_value(instruction, scope)}},
+            {If{typed(Op::Or, {is_better, wins_tie}, Type::Bool), {{Assign{best, candidate}}, {Assign{best_index, index}}}}}};
+}
+
+Block all_reduce(const Expr& accumulator, Reduction reduction, const Scope& scope) {
+    FunctionState& state = scope.state();
+    const schedule::Launch& launch = state.function.launch;
+    const std::vector<std::size_t> axes = state.plan.reduction_axes(accumulator->name);
+    AllReduce reduce{.accumulator = accumulator, .reduction = reduction, .member = ir::integer(0)};
+    Expr group = ir::integer(0);
+    std::int64_t groups = 1;
+    bool is_contiguous = true;
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+        if (launch.threads(axis) == 1) continue;
+        const bool is_reduced = contains(axes, axis);
+        is_contiguous = is_contiguous && !(is_reduced && groups > 1);
+        auto [index, count] = is_reduced ? std::tie(reduce.member, reduce.threads) : std::tie(group, groups);
+        index = ir::integer(count) * ir::variable(axis_index(schedule::first_thread_axis + axis)) + index;
+        count *= launch.threads(axis);
+    }
+    if (reduce.threads == 1) return {};
+    if (is_contiguous && reduce.threads <= warp_size && is_power_of_two(reduce.threads)) return {{reduce}};
+
+    reduce.method = is_contiguous && reduce.threads % warp_size == 0 ? AllReduce::Method::Warps : AllReduce::Method::Shared;
+    Storage scratch{state.new_name(accumulator->name + "_partials"), type_of(accumulator)};
+    if (groups > 1) scratch.extents.push_back(groups);
+    scratch.extents.push_back(reduce.method == AllReduce::Method::Warps ? reduce.threads / warp_size : reduce.threads);
+    reduce.scratch = local_cell(scratch.name, scratch.type, groups > 1 ? std::vector{group} : std::vector<Expr>());
+    state.function.shared.push_back(scratch);
+    // The next turn of a loop writes the scratch again.
+    return scope.is_in_loop() ? Block{{reduce}, {Barrier{}}} : Block{{reduce}};
+}
+
+Block lower_finish(const Instruction& instruction, const Scope& scope) {
+    const Expr value = polished_cell(instruction.targets[0], instruction, scope);
+    if (instruction.targets.size() == 1) return all_reduce(value, instruction.reduction, scope);
+    // First the best value, then the lowest index among the threads that had it.
+    const Expr index = polished_cell(instruction.targets[1], instruction, scope);
+    const Expr own = local_cell(scope.state().new_name("own_best"), type_of(value));
+    Block block = {{Declare{{own->name, type_of(own)}, value}}};
+    append(block, all_reduce(value, instruction.reduction == Reduction::ArgMax ? Reduction::Max : Reduction::Min, scope));
+    append(block, branch(typed(Op::NotEqual, {own, value}, Type::Bool), {{Assign{index, identity(instruction.reduction, 1, type_of(index))}}}));
+    append(block, all_reduce(index, Reduction::Min, scope));
+    return block;
+}
+
+Block lower_action(const Instruction& instruction, const Scope& scope) {
+    const FunctionState& state = scope.state();
+    switch (instruction.kind) {
+        case Instruction::Kind::Assign:
+            return {{Assign{polished_cell(instruction.targets[0], instruction, scope), stored_value(instruction, scope)}}};
+        case Instruction::Kind::Start: {
+            Block block;
+            for (std::size_t i = 0; i < instruction.targets.size(); ++i) {
+                const Expr accumulator = polished_cell(instruction.targets[i], instruction, scope);
+                block.push_back({Assign{accumulator, identity(instruction.reduction, i, type_of(accumulator))}});
+            }
+            return block;
+        }
+        case Instruction::Kind::Update: {
+            if (instruction.targets.size() > 1) return lower_argument_update(instruction, scope);
+            const Expr folded = state.typer.fold(instruction.reduction, instruction.targets[0], simplify_quotients(instruction.values[0], scope));
+            return {{Assign{polished_cell(instruction.targets[0], instruction, scope), polish(folded, instruction, scope)}}};
+        }
+        case Instruction::Kind::Finish: return lower_finish(instruction, scope);
+        case Instruction::Kind::LocalBarrier: return {{Barrier{}}};
+        default: return {};
+    }
+}
+
+}  // namespace
+
+bool is_collective(const schedule::Plan& plan, std::size_t index) {
+    const Instruction& instruction = plan.kernel.instructions[index];
+    if (instruction.kind == Instruction::Kind::LocalBarrier) return true;
+    // The Start is with it, so that the threads outside the domain bring the identity.
+    const bool frames_reduction = instruction.kind == Instruction::Kind::Start || instruction.kind == Instruction::Kind::Finish;
+    return frames_reduction && !plan.reduction_axes(instruction.targets[0]->name).empty();
+}
+
+Expr local_cell(const std::string& name, Type type, std::vector<Expr> indices) {
+    return with_type(element(name, std::move(indices)), type);
+}
+
+Expr polish(const Expr& typed, const Instruction& instruction, const Scope& scope) {
+    const ir::Kernel& kernel = scope.state().kernel;
+    std::vector<Expr> args = typed->args;
+    if (typed->op == Op::Select && !args[0]->type) {
+        const Set holds = may_be(args[0], true);
+        if (scope.is_certain(holds)) return polish(args[1], instruction, scope);
+        if (!scope.is_possible(holds)) return polish(args[2], instruction, scope);
+    }
+    for (std::size_t i = 0; i < args.size(); ++i) {
+        const bool is_subscript = typed->op == Op::Element && kernel.variables.contains(typed->name);
+        const Expr extent = is_subscript ? kernel.variable(typed->name).shape[i] : nullptr;
+        const bool needs_check = extent && (args[i]->type || !is_provable(kernel, instruction, args[i], extent));
+        args[i] = args[i]->type ? polish(args[i], instruction, scope) : scope.tidy(args[i]);
+        if (needs_check) args[i] = ir::make({.op = Op::InRange, .name = typed->name, .args = {args[i], extent}});
+    }
+    return with_args(typed, std::move(args));
+}
+
+Expr stored_value(const Instruction& instruction, const Scope& scope) {
+    const FunctionState& state = scope.state();
+    const ir::Variable& target = state.kernel.variable(instruction.targets[0]->name);
+    const Type type = target.type.value_or(Type::I32);
+    // A derived bound is part of subscripts, so it is index arithmetic too.
+    if (target.role == ir::Variable::Role::Derived && scope.ranges().contains(target.name)) return cast(instruction.values[0], type);
+    return polish(state.typer.value_as(simplify_quotients(instruction.values[0], scope), type), instruction, scope);
+}
+
+Block lower_instruction(const Instruction& instruction, const Scope& scope) {
+    scope.state().count_statements(scope.copies(), instruction.where);
+    Block block = lower_action(instruction, scope);
+    if (instruction.kind == Instruction::Kind::LocalBarrier) return block;
+    std::vector<Expr> conditions;
+    conditions.reserve(instruction.predicates.size());
+    for (const auto& predicate : instruction.predicates) conditions.push_back(polish(scope.state().typer.condition(predicate), instruction, scope));
+    return branch(ir::conjunction(conditions), std::move(block));
+}
+
+}  // namespace polyc::codegen

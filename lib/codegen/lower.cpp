@@ -1,0 +1,73 @@
+#include "codegen/lower.h"
+
+#include "codegen/declarations.h"
+#include "codegen/loops.h"
+#include "ir/affine_conversion.h"
+#include "schedule/storage.h"
+#include "support/limits.h"
+
+namespace polyc::codegen {
+namespace {
+
+using schedule::LoopNode;
+
+/// Constant memory serves one address at a time, so it suits only a table that all threads index alike.
+NameSet uniform_tables(const schedule::Plan& plan) {
+    const ir::Kernel& kernel = plan.kernel;
+    const auto differs_by_thread = [&](const ir::Access& access) {
+        const ir::Instruction& instruction = kernel.instructions[access.instruction];
+        const auto is_thread = [&](const std::string& name) { return kernel.inames.contains(name) && kernel.tag(name).kind == ir::Tag::Kind::Thread; };
+        return !instruction.bounds.empty() || any_of(access.expr->args, [&](const ir::Expr& index) { return has_node(index, ir::Op::Element) || any_of(variables_in(index), is_thread); });
+    };
+    NameSet tables;
+    std::int64_t bytes = 0;
+    for (const auto& [name, accesses] : plan.accesses) {
+        if (kernel.variable(name).role != ir::Variable::Role::Table || any_of(accesses, differs_by_thread)) continue;
+        bytes += schedule::storage_bytes(kernel.variable(name)).value_or(0);
+        if (bytes <= limits::constant_bytes) tables.insert(name);
+    }
+    return tables;
+}
+
+HostStep host_loop(const schedule::Plan& plan, const LoopNode& loop, const NameSet& open) {
+    Set iterations = Set::empty();
+    for (const std::size_t member : instructions_in(loop))
+        iterations = iterations | plan.kernel.instructions[member].domain.onto([&](const std::string& name) { return open.contains(name) || plan.kernel.is_parameter(name); });
+    const ir::Bounds bounds = ir::bounds_of(iterations, loop.iname);
+    if (!bounds.low || !bounds.high)
+        refuse(plan.kernel.inames.at(loop.iname).where, cat("the host runs the loop over '{}', as it holds a gbarrier, so its bounds cannot depend on data", loop.iname));
+    return {.iname = loop.iname, .low = bounds.low, .high = bounds.high};
+}
+
+std::vector<HostStep> lower_host(const schedule::Plan& plan, const LoopNode& host, const NameSet& open, Program& program) {
+    std::vector<HostStep> steps;
+    for (const auto& node : host.body) {
+        if (node.kind == LoopNode::Kind::Loop) {
+            NameSet inside = open;
+            inside.insert(node.iname);
+            HostStep loop = host_loop(plan, node, inside);
+            loop.body = lower_host(plan, node, inside, program);
+            steps.push_back(std::move(loop));
+            continue;
+        }
+        DeviceFunction function{.launch = plan.launches[node.index]};
+        FunctionState state(plan, program, function);
+        function.body = lower_launch(node, state);
+        declare_temporaries(state);
+        steps.push_back({.function = program.functions.size()});
+        program.functions.push_back(std::move(function));
+    }
+    return steps;
+}
+
+}  // namespace
+
+Program lower(const schedule::Plan& plan, const Specialization& specialization) {
+    Program program{.kernel = plan.kernel, .specialization = specialization, .written = plan.kernel.written_variables(), .uniform_tables = uniform_tables(plan)};
+    for (const auto& name : plan.context.names()) program.parameter_ranges[name] = plan.context.range(Affine::name(name));
+    for (const auto& hazard : plan.hazards) program.exchanged.insert(hazard.array);
+    program.steps = lower_host(plan, *plan.root, {}, program);
+    return program;
+}
+
+}  // namespace polyc::codegen

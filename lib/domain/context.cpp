@@ -1,0 +1,111 @@
+#include "domain/context.h"
+
+#include <isl/options.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <thread>
+
+#include "domain/budget.h"
+#include "support/diagnostics.h"
+#include "support/limits.h"
+
+namespace polyc {
+
+/// isl's count of operations is no clock, so a second thread interrupts a query that outlasts the budget.
+struct AnalysisBudget::Watchdog {
+    std::mutex mutex;
+    std::condition_variable wake;
+    bool finished = false;
+    int open_queries = 0;
+    std::atomic<bool> expired = false;
+    std::thread thread;
+};
+
+namespace {
+
+thread_local AnalysisBudget::Watchdog* active_watchdog = nullptr;
+
+// Never freed, since kernels in static storage may outlive any other static.
+isl_ctx* shared_context() {
+    static isl_ctx* const context = [] {
+        isl_ctx* fresh = isl_ctx_alloc();
+        if (fresh == nullptr) throw std::bad_alloc();
+        isl_options_set_on_error(fresh, ISL_ON_ERROR_CONTINUE);
+        isl_ctx_set_max_operations(fresh, limits::isl_operations_per_query);
+        return fresh;
+    }();
+    return context;
+}
+
+[[noreturn]] void refuse_as_too_complex(const std::string& limit) {
+    Refusal({}, cat("this is too complex to analyse: it takes more than the limit of {}", limit))
+        .help("use fewer loops, alternatives and divisions in its domains, conditions and subscripts")
+        .raise();
+}
+
+}  // namespace
+
+std::recursive_mutex& isl_mutex() {
+    static auto* const mutex = new std::recursive_mutex;
+    return *mutex;
+}
+
+AnalysisBudget::AnalysisBudget() {
+    if (active_watchdog != nullptr) return;
+    watchdog_ = std::make_unique<Watchdog>();
+    watchdog_->thread = std::thread([&dog = *watchdog_] {
+        std::unique_lock lock(dog.mutex);
+        if (dog.wake.wait_for(lock, limits::analysis_time, [&] { return dog.finished; })) return;
+        dog.expired = true;
+        if (dog.open_queries > 0) isl_ctx_abort(shared_context());
+    });
+    active_watchdog = watchdog_.get();
+}
+
+AnalysisBudget::~AnalysisBudget() {
+    if (!watchdog_) return;
+    active_watchdog = nullptr;
+    {
+        const std::lock_guard lock(watchdog_->mutex);
+        watchdog_->finished = true;
+    }
+    watchdog_->wake.notify_one();
+    watchdog_->thread.join();
+}
+
+void AnalysisBudget::check() {
+    if (active_watchdog != nullptr && active_watchdog->expired)
+        refuse_as_too_complex(cat("{} seconds", limits::analysis_time.count()));
+}
+
+IslQuery::IslQuery() : lock_(isl_mutex()), context_(shared_context()) {
+    isl_ctx_resume(context_);
+    isl_ctx_reset_error(context_);
+    isl_ctx_reset_operations(context_);
+    if (active_watchdog == nullptr) return;
+    const std::lock_guard lock(active_watchdog->mutex);
+    AnalysisBudget::check();
+    ++active_watchdog->open_queries;
+}
+
+IslQuery::~IslQuery() {
+    if (active_watchdog == nullptr) return;
+    const std::lock_guard lock(active_watchdog->mutex);
+    --active_watchdog->open_queries;
+}
+
+void IslQuery::fail() const {
+    AnalysisBudget::check();
+    // An exhausted quota can surface as another error, but it also fails the next allocation.
+    const isl_error error = isl_ctx_last_error(context_);
+    const char* message = isl_ctx_last_error_msg(context_);
+    void* probe = isl_malloc_or_die(context_, 1);
+    const bool exhausted = probe == nullptr || error == isl_error_quota;
+    free(probe);
+    if (exhausted) refuse_as_too_complex(cat("{} set operations in one step", limits::isl_operations_per_query));
+    if (error == isl_error_alloc) throw std::bad_alloc();
+    fail_internal(cat("a set operation failed: {}", message != nullptr ? message : "no reason given"));
+}
+
+}  // namespace polyc

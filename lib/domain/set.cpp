@@ -1,0 +1,347 @@
+#include "domain/set.h"
+
+#include <isl/aff.h>
+#include <isl/constraint.h>
+#include <isl/id.h>
+#include <isl/ilp.h>
+#include <isl/mat.h>
+#include <isl/set.h>
+#include <isl/space.h>
+#include <isl/val.h>
+
+#include <limits>
+
+#include "domain/context.h"
+#include "support/integers.h"
+
+namespace polyc {
+namespace {
+
+template <auto Free>
+struct Freer {
+    template <class Object>
+    void operator()(Object* object) const {
+        Free(object);
+    }
+};
+using OwnedValue = std::unique_ptr<isl_val, Freer<isl_val_free>>;
+using OwnedAffine = std::unique_ptr<isl_aff, Freer<isl_aff_free>>;
+using OwnedPiece = std::unique_ptr<isl_basic_set, Freer<isl_basic_set_free>>;
+using OwnedPieces = std::unique_ptr<isl_basic_set_list, Freer<isl_basic_set_list_free>>;
+using OwnedConstraint = std::unique_ptr<isl_constraint, Freer<isl_constraint_free>>;
+using OwnedConstraints = std::unique_ptr<isl_constraint_list, Freer<isl_constraint_list_free>>;
+
+/// Turns constraints into isl's matrices. Each floor becomes a column of its own, between two inequalities.
+class MatrixBuilder {
+  public:
+    void add(const Constraint& constraint) {
+        Row row = to_row(constraint.value);
+        (constraint.is_equality ? equalities_ : inequalities_).push_back(std::move(row));
+    }
+
+    isl_set* build(isl_ctx* context) const {
+        isl_space* space = isl_space_set_alloc(context, names_.size(), 0);
+        for (const auto& [name, column] : names_)
+            space = isl_space_set_dim_id(space, isl_dim_param, column, isl_id_alloc(context, name.c_str(), nullptr));
+        return isl_set_from_basic_set(
+            isl_basic_set_from_constraint_matrices(space, matrix(context, equalities_), matrix(context, inequalities_),
+                                                   isl_dim_cst, isl_dim_param, isl_dim_set, isl_dim_div));
+    }
+
+  private:
+    struct Row {
+        std::int64_t constant = 0;
+        std::vector<std::pair<int, std::int64_t>> names;
+        std::vector<std::pair<int, std::int64_t>> floors;
+    };
+
+    Row to_row(const Affine& value) {
+        Row row{.constant = value.constant};
+        for (const auto& [name, coefficient] : value.terms)
+            row.names.emplace_back(names_.try_emplace(name, names_.size()).first->second, coefficient);
+        for (const auto& floor : value.floors) {
+            Row above = to_row(*floor.numerator);
+            const int column = floor_count_++;
+            above.floors.emplace_back(column, -floor.denominator);
+            Row below = above;
+            below.constant = checked_subtract(floor.denominator - 1, above.constant);
+            for (auto& term : below.names) term.second = checked_subtract(0, term.second);
+            for (auto& term : below.floors) term.second = checked_subtract(0, term.second);
+            inequalities_.push_back(std::move(above));
+            inequalities_.push_back(std::move(below));
+            row.floors.emplace_back(column, floor.coefficient);
+        }
+        return row;
+    }
+
+    isl_mat* matrix(isl_ctx* context, const std::vector<Row>& rows) const {
+        const int first_floor = 1 + static_cast<int>(names_.size());
+        isl_mat* result = isl_mat_add_zero_rows(isl_mat_alloc(context, 0, first_floor + floor_count_), rows.size());
+        int index = 0;
+        const auto put = [&](int column, std::int64_t value) {
+            result = fits_int(value) ? isl_mat_set_element_si(result, index, column, static_cast<int>(value))
+                                     : isl_mat_set_element_val(result, index, column, isl_val_int_from_si(context, value));
+        };
+        for (const auto& row : rows) {
+            put(0, row.constant);
+            for (const auto& [column, value] : row.names) put(1 + column, value);
+            for (const auto& [column, value] : row.floors) put(first_floor + column, value);
+            ++index;
+        }
+        return result;
+    }
+
+    static bool fits_int(std::int64_t value) { return value == static_cast<int>(value); }
+
+    std::map<std::string, int> names_;
+    int floor_count_ = 0;
+    std::vector<Row> equalities_;
+    std::vector<Row> inequalities_;
+};
+
+std::optional<std::int64_t> to_integer(const OwnedValue& value) {
+    constexpr auto largest = std::numeric_limits<std::int64_t>::max();
+    if (isl_val_is_int(value.get()) != isl_bool_true || isl_val_cmp_si(value.get(), largest) > 0 ||
+        isl_val_cmp_si(value.get(), -largest) < 0)
+        return std::nullopt;
+    return isl_val_get_num_si(value.get());
+}
+
+std::int64_t take_integer(const IslQuery& query, isl_val* value) {
+    const auto integer = to_integer(OwnedValue(query.checked(value)));
+    if (!integer) refuse_overflow();
+    return *integer;
+}
+
+/// Takes an expression whose coefficients are integers.
+Affine take_affine(const IslQuery& query, isl_aff* taken) {
+    const OwnedAffine aff(query.checked(taken));
+    Affine result = Affine::number(take_integer(query, isl_aff_get_constant_val(aff.get())));
+    for (int i = 0; i < isl_aff_dim(aff.get(), isl_dim_param); ++i)
+        if (const auto coefficient = take_integer(query, isl_aff_get_coefficient_val(aff.get(), isl_dim_param, i)))
+            result.terms[isl_aff_get_dim_name(aff.get(), isl_dim_param, i)] = coefficient;
+    for (int i = 0; i < isl_aff_dim(aff.get(), isl_dim_div); ++i) {
+        const auto coefficient = take_integer(query, isl_aff_get_coefficient_val(aff.get(), isl_dim_div, i));
+        if (coefficient == 0) continue;
+        OwnedAffine quotient(query.checked(isl_aff_get_div(aff.get(), i)));
+        const auto denominator = take_integer(query, isl_aff_get_denominator_val(quotient.get()));
+        isl_aff* numerator = isl_aff_scale_val(quotient.release(), isl_val_int_from_si(query.context(), denominator));
+        result = result + take_affine(query, numerator).floor_divided(denominator) * coefficient;
+    }
+    return result;
+}
+
+template <class Visit>
+void for_each_piece(const IslQuery& query, isl_set* set, Visit visit) {
+    const OwnedPieces list(query.checked(isl_set_get_basic_set_list(set)));
+    for (int i = 0; i < isl_basic_set_list_size(list.get()); ++i)
+        visit(OwnedPiece(query.checked(isl_basic_set_list_get_at(list.get(), i))));
+}
+
+}  // namespace
+
+std::optional<std::int64_t> Interval::length() const {
+    if (!low || !high) return std::nullopt;
+    return checked_add(checked_subtract(*high, *low), 1);
+}
+
+Interval Interval::joined(const Interval& other) const {
+    Interval result;
+    if (low && other.low) result.low = std::min(*low, *other.low);
+    if (high && other.high) result.high = std::max(*high, *other.high);
+    return result;
+}
+
+Set::Set(isl_set* owned)
+    : set_(owned, [](isl_set* set) {
+          const std::lock_guard lock(isl_mutex());
+          isl_set_free(set);
+      }) {}
+
+Set::Set() {
+    static const auto* const always = new Set(Conjunction{});
+    set_ = always->set_;
+}
+
+Set::Set(const Conjunction& constraints) {
+    MatrixBuilder builder;
+    for (const auto& constraint : constraints) builder.add(constraint);
+    const IslQuery query;
+    set_ = Set(query.checked(builder.build(query.context()))).set_;
+}
+
+Set Set::empty() {
+    static const auto* const never = new Set(Conjunction{{Affine::number(-1)}});
+    return *never;
+}
+
+isl_set* Set::copy() const {
+    return isl_set_copy(set_.get());
+}
+
+Set Set::operator&(const Set& other) const {
+    const IslQuery query;
+    if (set_ == other.set_ || other.is_plainly_true()) return *this;
+    if (is_plainly_true()) return other;
+    return Set(query.checked(isl_set_intersect(copy(), other.copy())));
+}
+
+Set Set::operator|(const Set& other) const {
+    const IslQuery query;
+    if (set_ == other.set_ || isl_set_n_basic_set(other.set_.get()) == 0) return *this;
+    if (isl_set_n_basic_set(set_.get()) == 0) return other;
+    return Set(query.checked(isl_set_union(copy(), other.copy())));
+}
+
+Set Set::operator-(const Set& other) const {
+    const IslQuery query;
+    return Set(query.checked(isl_set_subtract(copy(), other.copy())));
+}
+
+bool Set::is_empty() const {
+    const IslQuery query;
+    return query.checked(isl_set_is_empty(set_.get()));
+}
+
+bool Set::implies(const Set& other) const {
+    if (set_ == other.set_) return true;
+    const IslQuery query;
+    return query.checked(isl_set_is_subset(set_.get(), other.set_.get()));
+}
+
+bool Set::is_plainly_true() const {
+    const std::lock_guard lock(isl_mutex());
+    return isl_set_plain_is_universe(set_.get()) == isl_bool_true;
+}
+
+bool Set::is_plainly_same(const Set& other) const {
+    if (set_ == other.set_) return true;
+    const IslQuery query;
+    return query.checked(isl_set_plain_is_equal(set_.get(), other.set_.get()));
+}
+
+std::vector<std::string> Set::names() const {
+    const IslQuery query;
+    std::vector<std::string> names;
+    for (int i = 0; i < isl_set_dim(set_.get(), isl_dim_param); ++i)
+        if (query.checked(isl_set_involves_dims(set_.get(), isl_dim_param, i, 1)))
+            names.emplace_back(isl_set_get_dim_name(set_.get(), isl_dim_param, i));
+    return names;
+}
+
+bool Set::involves(const std::string& name) const {
+    const IslQuery query;
+    const int position = isl_set_find_dim_by_name(set_.get(), isl_dim_param, name.c_str());
+    return position >= 0 && query.checked(isl_set_involves_dims(set_.get(), isl_dim_param, position, 1));
+}
+
+Set Set::onto(const std::function<bool(const std::string&)>& keep) const {
+    const IslQuery query;
+    std::vector<int> dropped;
+    for (int i = isl_set_dim(set_.get(), isl_dim_param) - 1; i >= 0; --i)
+        if (!keep(isl_set_get_dim_name(set_.get(), isl_dim_param, i))) dropped.push_back(i);
+    if (dropped.empty()) return *this;
+    isl_set* set = copy();
+    for (const int position : dropped) set = isl_set_project_out(set, isl_dim_param, position, 1);
+    return Set(query.checked(set));
+}
+
+Set Set::onto(const NameSet& kept) const {
+    return onto([&](const std::string& name) { return kept.contains(name); });
+}
+
+Set Set::without(const NameSet& dropped) const {
+    return onto([&](const std::string& name) { return !dropped.contains(name); });
+}
+
+Set Set::renamed(const std::function<std::string(const std::string&)>& new_name) const {
+    const IslQuery query;
+    // A name that is no longer constrained could collide with a new one.
+    const Set used(query.checked(isl_set_drop_unused_params(copy())));
+    const int count = isl_set_dim(used.set_.get(), isl_dim_param);
+    std::vector<std::string> names(count);
+    for (int i = 0; i < count; ++i) names[i] = new_name(isl_set_get_dim_name(used.set_.get(), isl_dim_param, i));
+    isl_set* set = used.copy();
+    for (int i = 0; i < count; ++i)
+        set = isl_set_set_dim_id(set, isl_dim_param, i, isl_id_alloc(query.context(), names[i].c_str(), nullptr));
+    return Set(query.checked(set));
+}
+
+Set Set::substituted(const std::string& name, const Affine& value) const {
+    if (!involves(name)) return *this;
+    return (*this & Set{equal(Affine::name(name), value)}).without({name});
+}
+
+Set Set::simplified() const {
+    const IslQuery query;
+    return Set(query.checked(isl_set_remove_redundancies(isl_set_coalesce(copy()))));
+}
+
+Set Set::given(const Set& context) const {
+    const IslQuery query;
+    if (is_plainly_true()) return *this;
+    if (context.implies(*this)) return {};
+    return Set(query.checked(isl_set_coalesce(isl_set_gist(isl_set_compute_divs(copy()), context.copy()))));
+}
+
+Set Set::relaxed() const {
+    const IslQuery query;
+    return Set(query.checked(isl_set_remove_divs(copy())));
+}
+
+Set Set::hull() const {
+    const IslQuery query;
+    isl_set* pieces = isl_set_coalesce(isl_set_remove_divs(copy()));
+    return Set(query.checked(isl_set_remove_divs(isl_set_from_basic_set(isl_set_simple_hull(pieces)))));
+}
+
+std::vector<Conjunction> Set::pieces() const {
+    const IslQuery query;
+    const Set with_divisions(query.checked(isl_set_compute_divs(copy())));
+    std::vector<Conjunction> pieces;
+    for_each_piece(query, with_divisions.set_.get(), [&](const OwnedPiece& piece) {
+        const OwnedConstraints list(query.checked(isl_basic_set_get_constraint_list(piece.get())));
+        Conjunction& constraints = pieces.emplace_back();
+        for (int i = 0; i < isl_constraint_list_size(list.get()); ++i) {
+            const OwnedConstraint constraint(query.checked(isl_constraint_list_get_at(list.get(), i)));
+            if (query.checked(isl_constraint_is_div_constraint(constraint.get()))) continue;
+            constraints.push_back({take_affine(query, isl_constraint_get_aff(constraint.get())),
+                                   query.checked(isl_constraint_is_equality(constraint.get()))});
+        }
+    });
+    return pieces;
+}
+
+Interval Set::range(const Affine& value) const {
+    if (value.is_constant()) return {value.constant, value.constant};
+    const std::string name = "#value";
+    const Set graph = *this & Set{equal(Affine::name(name), value)};
+    const IslQuery query;
+    const int position = isl_set_find_dim_by_name(graph.set_.get(), isl_dim_param, name.c_str());
+    if (position < 0) return {0, 0};
+    const Set moved(query.checked(isl_set_move_dims(graph.copy(), isl_dim_set, 0, isl_dim_param, position, 1)));
+    std::optional<Interval> result;
+    // Piece by piece, because isl 0.25 can mistake the optimum of a union that has an empty piece.
+    for_each_piece(query, moved.set_.get(), [&](const OwnedPiece& piece) {
+        if (query.checked(isl_basic_set_is_empty(piece.get()))) return;
+        const auto whole = [&] { return isl_set_from_basic_set(isl_basic_set_copy(piece.get())); };
+        const Interval part{to_integer(OwnedValue(query.checked(isl_set_dim_min_val(whole(), 0)))),
+                            to_integer(OwnedValue(query.checked(isl_set_dim_max_val(whole(), 0))))};
+        result = result ? result->joined(part) : part;
+    });
+    return result.value_or(Interval{0, 0});
+}
+
+std::map<std::string, std::int64_t> Set::sample(const std::vector<std::string>& order) const {
+    std::map<std::string, std::int64_t> point;
+    Set rest = *this;
+    for (const auto& name : order) {
+        const Affine value = Affine::name(name);
+        const Set natural = rest & Set{at_most(Affine{}, value)};
+        point[name] = (natural.is_empty() ? rest.range(value).high : natural.range(value).low).value_or(0);
+        rest = rest.substituted(name, Affine::number(point[name]));
+    }
+    return point;
+}
+
+}  // namespace polyc

@@ -1,0 +1,191 @@
+#include "driver/binding.h"
+
+#include "ir/scalars.h"
+#include "support/integers.h"
+#include "support/scalar_types.h"
+
+namespace polyc::driver {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+std::string values_in(const std::vector<Expr>& exprs, const ir::Values& sizes) {
+    NameSet names;
+    for (const auto& expr : exprs) names.merge(variables_in(expr));
+    return join(names, ", ", [&](const std::string& name) { return cat("{}={}", name, sizes.at(name)); });
+}
+
+/// The one value of `unknown` at which an extent has the length, if there is exactly one.
+std::optional<std::int64_t> solve(const Expr& extent, const std::string& unknown, std::int64_t length, ir::Values sizes) {
+    bool divides_by_it = false;
+    visit(extent, [&](const Expr& node) {
+        if (node->op == Op::FloorDivide || node->op == Op::Modulo) divides_by_it = divides_by_it || variables_in(node->args[1]).contains(unknown);
+    });
+    if (divides_by_it) return std::nullopt;
+    const auto at = [&](std::int64_t value) {
+        sizes[unknown] = value;
+        return evaluate(extent, sizes).value_or(-1);
+    };
+    // Most extents are lines. The others mostly grow, and are searched.
+    const std::int64_t slope = checked_subtract(at(1), at(0));
+    std::int64_t guess = slope != 0 ? floor_divide(checked_subtract(length, at(0)), slope) : 0;
+    if (at(guess) != length) {
+        constexpr std::int64_t farthest = std::int64_t{1} << 48;
+        std::int64_t step = 1;
+        while (step < farthest && at(step) < length) step *= 2;
+        for (guess = 0; step > 0; step /= 2)
+            if (at(guess + step - 1) < length) guess += step;
+    }
+    return at(guess) == length && at(guess - 1) != length && at(checked_add(guess, 1)) != length ? std::optional(guess) : std::nullopt;
+}
+
+/// One pass over the axes. Says whether it found anything.
+bool infer_from_shapes(const ir::Kernel& kernel, Binding& binding, bool only_bare_names) {
+    bool found = false;
+    for (const auto& name : kernel.arguments) {
+        const auto passed = binding.shapes.find(name);
+        for (std::size_t axis = 0; passed != binding.shapes.end() && axis < passed->second.size(); ++axis) {
+            const Expr& extent = kernel.variable(name).shape[axis];
+            if (only_bare_names && extent->op != Op::Variable) continue;
+            NameSet unknown = variables_in(extent);
+            std::erase_if(unknown, [&](const std::string& size) { return binding.scalars.contains(size); });
+            if (unknown.size() != 1) continue;
+            const auto value = only_bare_names ? passed->second[axis] : located_at(extent->where, [&] { return solve(extent, *unknown.begin(), passed->second[axis], binding.sizes()); });
+            if (!value) continue;
+            binding.scalars[*unknown.begin()] = ir::integer(*value);
+            found = true;
+        }
+    }
+    return found;
+}
+
+void bind_argument(const ir::Variable& variable, const Argument& argument, Binding& binding) {
+    const std::string& name = variable.name;
+    const auto* tensor = std::get_if<Tensor>(&argument);
+    if ((tensor != nullptr) != variable.is_array)
+        refuse({}, cat("'{}' is {}, but was given {}", name, variable.is_array ? "an array" : "a scalar", variable.is_array ? "a scalar" : "an array"));
+    if (tensor != nullptr) {
+        if (tensor->shape.size() != variable.shape.size())
+            refuse({}, cat("'{}' has {} axes, but was given an array of shape [{}]", name, variable.shape.size(), join(tensor->shape)));
+        if (any_of(tensor->shape, [](std::int64_t length) { return length < 0; })) refuse({}, cat("'{}' was given a negative length", name));
+        binding.shapes[name] = tensor->shape;
+        binding.types.emplace_back(name, tensor->type);
+        return;
+    }
+    Expr literal = std::visit(
+        [](const auto& value) -> Expr {
+            if constexpr (std::is_same_v<decltype(value), const Tensor&>) {
+                return nullptr;
+            } else {
+                return ir::to_literal(value);
+            }
+        },
+        argument);
+    binding.scalars[name] = variable.is_index ? ir::integer(literal_of_type(literal, Type::I64, name)->integer) : literal;
+}
+
+}  // namespace
+
+ir::Values Binding::sizes() const {
+    ir::Values values;
+    for (const auto& [name, literal] : scalars)
+        if (literal->op == Op::Integer) values[name] = literal->integer;
+    return values;
+}
+
+Binding bind(const ir::Kernel& kernel, const Arguments& arguments, const TypeNames& types) {
+    Binding binding;
+    for (const auto& [name, text] : types) {
+        const auto type = parse_type(text);
+        if (!type) Refusal(kernel.where, cat("there is no type '{}'", text)).suggest(text, all_type_names()).raise();
+        binding.types.emplace_back(name, *type);
+    }
+    for (const auto& entry : arguments)
+        if (!contains(kernel.arguments, entry.first))
+            Refusal(kernel.where, cat("'{}' has no argument '{}'", kernel.name, entry.first))
+                .suggest(entry.first, kernel.arguments)
+                .help(cat("its arguments are: {}", join(kernel.arguments)))
+                .raise();
+    for (const auto& name : kernel.arguments)
+        if (const auto given = arguments.find(name); given != arguments.end())
+            located_at(kernel.variable(name).where, [&] { bind_argument(kernel.variable(name), given->second, binding); });
+    infer_scalars(kernel, binding);
+    return binding;
+}
+
+void infer_scalars(const ir::Kernel& kernel, Binding& binding) {
+    for (const auto& name : kernel.arguments)
+        if (const Expr& fixed = kernel.variable(name).fixed_value) binding.scalars.try_emplace(name, fixed);
+    infer_from_shapes(kernel, binding, true);
+    while (infer_from_shapes(kernel, binding, false)) {
+    }
+}
+
+std::optional<Diagnostic> broken_assumption(const ir::Kernel& kernel, const Binding& binding) {
+    constexpr auto error = Diagnostic::Severity::Error;
+    for (const auto& [name, literal] : binding.scalars) {
+        const ir::Variable& scalar = kernel.variable(name);
+        const Expr& fixed = scalar.fixed_value;
+        if (fixed && (scalar.is_index ? literal->integer != fixed->integer : !same(literal_of_type(literal, fixed->type.value_or(Type::I32), name), fixed)))
+            return diagnose(error, scalar.fixed_at, cat("'{}' is fixed at {}, but here it is {}", name, to_string(fixed), to_string(literal)));
+    }
+    const ir::Values sizes = binding.sizes();
+    for (const auto& assumption : kernel.assumptions)
+        if (evaluate(assumption.condition, sizes) == 0)
+            return diagnose(error, assumption.where, cat("{} {}, but here {}", assumption.origin == ir::Assumption::Origin::Shape ? "this shape needs" : "this assumes", assumption.text,
+                                                         values_in({assumption.condition}, sizes)));
+    return std::nullopt;
+}
+
+void require_scalars(const ir::Kernel& kernel, const Binding& binding, bool needs_data) {
+    for (const auto& name : kernel.arguments) {
+        const ir::Variable& scalar = kernel.variable(name);
+        if (scalar.is_array || binding.scalars.contains(name) || (!needs_data && !scalar.is_size)) continue;
+        Refusal refusal(scalar.where, cat("'{}' has no value", name));
+        for (const auto& [array, shape] : binding.shapes)
+            if (const auto& extents = kernel.variable(array).shape; any_of(extents, [&](const Expr& extent) { return variables_in(extent).contains(name); }))
+                refusal.note(kernel.variable(array).where, cat("no single value makes the shape of '{}', [{}], equal [{}]", array, to_string(extents), join(shape)));
+        refusal.help(cat("give it, as in --param {}=VALUE", name)).raise();
+    }
+}
+
+std::vector<std::int64_t> required_shape(const ir::Variable& array, const Binding& binding) {
+    const ir::Values sizes = binding.sizes();
+    std::vector<std::int64_t> shape;
+    for (const auto& extent : array.shape) {
+        const std::int64_t length = located_at(array.where, [&] { return evaluate(extent, sizes); }).value_or(0);
+        if (length < 0 && array.has_declared_shape && !array.is_temporary())
+            refuse(array.where, cat("'{}' would have an axis of length {}", array.name, length));
+        shape.push_back(std::max<std::int64_t>(length, 0));
+    }
+    if (const auto passed = binding.shapes.find(array.name); passed != binding.shapes.end() && passed->second != shape) {
+        const std::string values = values_in(array.shape, sizes);
+        refuse(array.where, cat("'{}' has the shape [{}], but must have [{}]{}", array.name, join(passed->second), join(shape),
+                                values.empty() ? "" : cat(", which is [{}] with {}", to_string(array.shape), values)));
+    }
+    located_at(array.where, [&] { return checked_multiply(cell_count(shape), 8); });
+    return shape;
+}
+
+std::int64_t cell_count(const std::vector<std::int64_t>& shape) {
+    if (contains(shape, 0)) return 0;
+    std::int64_t cells = 1;
+    for (const std::int64_t length : shape) cells = checked_multiply(cells, length);
+    return cells;
+}
+
+void check_tensor(const ir::Variable& array, const Tensor& tensor, bool is_written) {
+    if (is_written && tensor.read_only) refuse(array.where, cat("the kernel writes '{}', but it is read-only", array.name));
+    if (tensor.strides.empty() || cell_count(tensor.shape) == 0) return;
+    bool is_dense = tensor.strides.size() == tensor.shape.size();
+    std::int64_t stride = 1;
+    for (std::size_t axis = tensor.shape.size(); is_dense && axis-- > 0; stride *= tensor.shape[axis])
+        is_dense = tensor.shape[axis] == 1 || tensor.strides[axis] == stride;
+    if (!is_dense)
+        Refusal(array.where, cat("'{}' must be dense and in C order, but has the shape [{}] and the strides [{}]", array.name, join(tensor.shape), join(tensor.strides)))
+            .help("pass a contiguous copy")
+            .raise();
+}
+
+}  // namespace polyc::driver

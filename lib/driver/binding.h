@@ -1,0 +1,45 @@
+#pragma once
+
+// Matches a call's arguments to a kernel's, and checks what compiling cannot know.
+
+#include <polyc/function.h>
+
+#include "driver/schedules.h"
+#include "ir/index_math.h"
+
+namespace polyc::driver {
+
+struct Binding {
+    /// Of the arrays that were passed.
+    std::map<std::string, std::vector<std::int64_t>> shapes;
+    /// Those that were passed, or that the shapes give.
+    Scalars scalars;
+    /// Those that were asked for, and then those of the arrays.
+    std::vector<std::pair<std::string, Type>> types;
+
+    /// The scalars that are integers.
+    ir::Values sizes() const;
+};
+
+/// Refuses an unknown name, an array for a scalar and the reverse, and a wrong number of axes.
+Binding bind(const ir::Kernel& kernel, const Arguments& arguments, const TypeNames& types);
+
+/// Adds the scalars that the kernel fixes, and then those that the shapes give.
+void infer_scalars(const ir::Kernel& kernel, Binding& binding);
+
+/// What is wrong with the scalars that are known: the first assumption or fixed value that they break.
+std::optional<Diagnostic> broken_assumption(const ir::Kernel& kernel, const Binding& binding);
+
+/// Refuses if a size has no value, and with `needs_data` if any other scalar has none.
+void require_scalars(const ir::Kernel& kernel, const Binding& binding, bool needs_data);
+
+/// The shape that an array must have. Refuses one that was passed with another.
+std::vector<std::int64_t> required_shape(const ir::Variable& array, const Binding& binding);
+
+/// Refuses a count that does not fit 63 bits.
+std::int64_t cell_count(const std::vector<std::int64_t>& shape);
+
+/// Refuses a tensor that is not dense, or that the kernel writes and may not.
+void check_tensor(const ir::Variable& array, const Tensor& tensor, bool is_written);
+
+}  // namespace polyc::driver

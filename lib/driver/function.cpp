@@ -1,0 +1,210 @@
+#include <polyc/function.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <shared_mutex>
+#include <unordered_map>
+
+#include "driver/call.h"
+#include "driver/kernel_access.h"
+#include "parse/lexer.h"
+#include "runtime/nvrtc.h"
+#include "support/limits.h"
+#include "transforms/calls.h"
+
+namespace polyc {
+
+struct Function::State {
+    State(std::shared_ptr<const ir::Kernel> unscheduled, std::vector<parse::ScheduleSyntax> all, const std::vector<parse::ScheduleSyntax>& used, bool is_forced)
+        : kernel(std::move(unscheduled)), all_schedules(std::move(all)), variants(kernel, used, is_forced) {
+        for (const auto& schedule : used) schedule_names.push_back(schedule.name.text);
+    }
+
+    driver::Choice choose(const Arguments& arguments, const TypeNames& types) {
+        driver::Choice choice = variants.choose(driver::bind(*kernel, arguments, types));
+        require_scalars(*kernel, choice.binding, false);
+        return choice;
+    }
+
+    std::shared_ptr<const ir::Kernel> kernel;
+    std::vector<parse::ScheduleSyntax> all_schedules;
+    std::vector<std::string> schedule_names;
+
+    std::mutex variants_mutex;
+    driver::Variants variants;
+
+    // A lock of their own, so that a warm call never waits for another thread's compile.
+    std::shared_mutex calls_mutex;
+    std::unordered_map<std::string, std::shared_ptr<const driver::PreparedCall>> calls;
+};
+
+struct FunctionAccess {
+    static Function make(const std::shared_ptr<const ir::Kernel>& kernel, const std::vector<parse::ScheduleSyntax>& all, const std::string& only) {
+        std::vector<parse::ScheduleSyntax> used = all;
+        std::vector<std::string> names = {"none"};
+        for (const auto& schedule : all) names.push_back(schedule.name.text);
+        if (!only.empty() && !contains(names, only))
+            Refusal(kernel->where, cat("'{}' has no schedule '{}'", kernel->name, only)).suggest(only, names).help(cat("the choices are: {}", join(names))).raise();
+        std::erase_if(used, [&](const parse::ScheduleSyntax& schedule) { return !only.empty() && schedule.name.text != only; });
+        return Function(std::make_shared<Function::State>(kernel, all, used, !only.empty()));
+    }
+};
+
+namespace {
+
+constexpr std::size_t most_prepared_calls = 4096;
+
+Device settle(Device device, const Arguments& arguments) {
+    if (device != Device::Auto) return device;
+    const bool has_gpu_data = any_of(arguments, [](const auto& entry) {
+        const auto* tensor = std::get_if<Tensor>(&entry.second);
+        return tensor != nullptr && tensor->memory == Memory::Device;
+    });
+    if (has_gpu_data || runtime::gpu_available()) return Device::Cuda;
+    return runtime::emulator_available() ? Device::Emu : Device::Ref;
+}
+
+std::string read_file(const std::filesystem::path& path) {
+    const auto close = [](std::FILE* file) { static_cast<void>(std::fclose(file)); };
+    const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
+    std::string text;
+    std::array<char, 1 << 16> chunk;
+    // One chunk past the limit is enough to refuse a file that never ends.
+    while (file && text.size() <= limits::file_bytes && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0)
+        text.append(chunk.data(), std::fread(chunk.data(), 1, chunk.size(), file.get()));
+    if (!file || std::ferror(file.get()) != 0) throw Error(Error::Kind::Refused, {{.message = cat("cannot read the file: {}", std::strerror(errno)), .file = path.string()}});
+    return text;
+}
+
+}  // namespace
+
+Function::Function(const Kernel& kernel) : Function(FunctionAccess::make(KernelAccess::unwrap(kernel), {}, "")) {}
+
+Kernel Function::kernel() const {
+    return KernelAccess::wrap(state_->kernel);
+}
+
+std::vector<std::string> Function::schedules() const {
+    return state_->schedule_names;
+}
+
+Function Function::with_schedule(const std::string& name) const {
+    return FunctionAccess::make(state_->kernel, state_->all_schedules, name);
+}
+
+std::string Function::compile(const CompileOptions& options) const {
+    Arguments arguments;
+    for (const auto& entry : options.parameters) std::visit([&](auto value) { arguments[entry.first] = value; }, entry.second);
+    std::unique_lock lock(state_->variants_mutex);
+    const driver::Choice choice = state_->variants.choose(driver::bind(*state_->kernel, arguments, options.types));
+    if (options.emit == Emit::Kernel) return KernelAccess::wrap(choice.kernel).to_string();
+    const auto variant = state_->variants.variant(choice, {});
+    lock.unlock();
+    driver::check_shared_memory(variant->program(), options.arch);
+    if (options.emit == Emit::Cuda) return variant->text();
+    return located_at(choice.where, [&] { return (options.emit == Emit::Ptx ? runtime::compile_to_ptx : runtime::compile_to_cubin)(variant->text(), options.arch); });
+}
+
+std::vector<ResolvedArgument> Function::resolve(const Arguments& arguments, const TypeNames& types) const {
+    const std::lock_guard lock(state_->variants_mutex);
+    const driver::Choice choice = state_->choose(arguments, types);
+    const ir::Kernel typed = state_->variants.typed(choice).first;
+    std::vector<ResolvedArgument> arrays;
+    for (const auto& name : typed.arguments)
+        if (const ir::Variable& array = state_->kernel->variable(name); array.is_array)
+            arrays.push_back({name, typed.variable(name).type.value_or(Type::F32), required_shape(array, choice.binding)});
+    return arrays;
+}
+
+std::string Function::schedule_for(const Arguments& arguments, const TypeNames& types) const {
+    const std::lock_guard lock(state_->variants_mutex);
+    const driver::Choice choice = state_->choose(arguments, types);
+    driver::check_shared_memory(state_->variants.variant(choice, {})->program(), "sm_90");
+    return choice.schedule;
+}
+
+bool Function::accepts(const Arguments& arguments, const TypeNames& types) const {
+    const std::lock_guard lock(state_->variants_mutex);
+    return std::holds_alternative<driver::Choice>(state_->variants.try_to_choose(driver::bind(*state_->kernel, arguments, types)));
+}
+
+std::vector<Diagnostic> Function::warnings_for(const Arguments& arguments, const TypeNames& types) const {
+    const std::lock_guard lock(state_->variants_mutex);
+    const ir::Values sizes = state_->choose(arguments, types).binding.sizes();
+    std::vector<Diagnostic> warnings;
+    for (const auto& hazard : state_->kernel->hazards)
+        if (evaluate(hazard.condition, sizes) == 1) warnings.push_back(diagnose(Diagnostic::Severity::Warning, hazard.where, hazard.text));
+    return warnings;
+}
+
+std::vector<std::int64_t> Function::tile_sizes(const TypeNames& types) const {
+    const ir::Kernel& kernel = *state_->kernel;
+    const std::lock_guard lock(state_->variants_mutex);
+    std::set<std::int64_t> tiles;
+    // A schedule's lengths may depend on the sizes, so a few are tried.
+    for (const std::int64_t size : {0, 16, 256, 4096, 65536}) {
+        Arguments arguments;
+        for (const auto& name : kernel.arguments)
+            if (size > 0 && kernel.variable(name).is_size) arguments[name] = size;
+        const auto outcome = state_->variants.try_to_choose(driver::bind(kernel, arguments, types));
+        const auto* choice = std::get_if<driver::Choice>(&outcome);
+        if (choice == nullptr) continue;
+        for (const auto& [iname, split] : choice->kernel->splits) {
+            tiles.insert(split.tiles.begin(), split.tiles.end());
+            tiles.insert(choice->kernel->longest_tile(iname));
+        }
+    }
+    return {tiles.begin(), tiles.end()};
+}
+
+void Function::operator()(const Arguments& arguments, const LaunchOptions& options) const {
+    const Device device = settle(options.device, arguments);
+    std::string key = driver::PreparedCall::key(arguments, options.types, device);
+    std::shared_ptr<const driver::PreparedCall> call;
+    {
+        const std::shared_lock lock(state_->calls_mutex);
+        if (const auto known = state_->calls.find(key); known != state_->calls.end()) call = known->second;
+    }
+    if (!call) {
+        const std::lock_guard compiling(state_->variants_mutex);
+        call = std::make_shared<const driver::PreparedCall>(state_->variants, *state_->kernel, arguments, options.types, device);
+        const std::lock_guard lock(state_->calls_mutex);
+        if (state_->calls.size() >= most_prepared_calls) state_->calls.clear();
+        state_->calls.emplace(std::move(key), call);
+    }
+    located_at(state_->kernel->where, [&] { call->run(arguments, options.stream); });
+}
+
+Function load_text(const std::string& text, const std::string& name, const LoadOptions& options) {
+    parse::FileSyntax file = parse::parse_file(parse::make_source(name, text));
+    for (const auto& schedule : file.schedules)
+        for (const auto& line : schedule.lines)
+            if (line.kind == parse::ScheduleLine::Kind::Call) transforms::require_transform(line.value);
+    std::vector<std::string> names;
+    names.reserve(file.kernels.size());
+    for (const auto& kernel : file.kernels) names.push_back(kernel.name.text);
+    const auto chosen = options.kernel.empty() ? names.begin() : std::find(names.begin(), names.end(), options.kernel);
+    if (chosen == names.end())
+        Refusal(file.kernels[0].name.where, cat("the file has no kernel '{}'", options.kernel)).suggest(options.kernel, names).help(cat("its kernels are: {}", join(names))).raise();
+    std::erase_if(file.schedules, [&](const parse::ScheduleSyntax& schedule) { return schedule.kernel.text != *chosen; });
+    return FunctionAccess::make(std::make_shared<const ir::Kernel>(driver::make_unscheduled(file.kernels[chosen - names.begin()])), file.schedules, options.schedule);
+}
+
+Function load(const std::filesystem::path& path, const LoadOptions& options) {
+    return load_text(read_file(path), path.string(), options);
+}
+
+std::string generate_cuda(const Kernel& kernel) {
+    return Function(kernel).compile();
+}
+
+bool has_gpu() {
+    return runtime::gpu_available();
+}
+
+std::string version() {
+    return POLYC_VERSION;
+}
+
+}  // namespace polyc

@@ -1,0 +1,145 @@
+#include "driver/schedules.h"
+
+#include <bit>
+
+#include "ir/index_math.h"
+#include "parse/names.h"
+#include "support/integers.h"
+
+namespace polyc::driver {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+/// Thrown at a parameter or a type that has no value yet.
+struct Unknown {
+    Expr name;
+};
+
+class Evaluator {
+  public:
+    Evaluator(const ir::Kernel& kernel, const Scalars& scalars) : kernel_(kernel), scalars_(scalars) {}
+
+    void define(const parse::ScheduleLine& line) {
+        if (kernel_.variables.contains(line.name) || kernel_.type_variables.contains(line.name) || lets_.contains(line.name))
+            refuse(line.where, cat("'{}' already has a meaning", line.name));
+        const Expr defined = value(line.value);
+        lets_[line.name] = defined;
+    }
+
+    bool truth(const Expr& expr) const { return whole(expr) != 0; }
+
+    Expr value(const Expr& expr) const {
+        ir::Node node = *located_at(expr->where, [&] { return compute(expr); });
+        node.where = expr->where;
+        return make(std::move(node));
+    }
+
+  private:
+    static Expr text(std::string_view value) { return ir::make({.op = Op::String, .name = std::string(value)}); }
+
+    std::int64_t whole(const Expr& expr) const {
+        const Expr result = value(expr);
+        if (result->op != Op::Integer && result->op != Op::Boolean) refuse(expr->where, cat("expected an integer, not {}", to_string(result)));
+        return result->integer;
+    }
+
+    Type type_of(const Expr& name) const {
+        const auto array = kernel_.variables.find(name->name);
+        if (name->op == Op::Variable && array != kernel_.variables.end()) {
+            if (const auto& type = array->second.type) return *type;
+            throw Unknown{name};
+        }
+        const auto type = parse_type(value(name)->name);
+        if (!type) refuse(name->where, "expected a type, a type variable or an argument");
+        return *type;
+    }
+
+    Expr named(const Expr& name) const {
+        const std::string& word = name->name;
+        if (lets_.contains(word)) return lets_.at(word);
+        if (const auto scalar = scalars_.find(word); scalar != scalars_.end()) return scalar->second;
+        if (const auto shared = kernel_.type_variables.find(word); shared != kernel_.type_variables.end()) {
+            if (const auto& type = shared->second.type) return text(type_name(*type));
+            throw Unknown{name};
+        }
+        if (contains(kernel_.arguments, word) && !kernel_.variable(word).is_array) throw Unknown{name};
+        if (word == "None") return ir::make({.op = Op::None});
+        if (const auto type = parse_type(word)) return text(type_name(*type));
+        Refusal refusal(name->where, cat("'{}' is neither a scalar argument nor defined by 'let'", word));
+        if (kernel_.has_name(word)) refusal.help(cat("a call takes names as strings: \"{}\"", word)).raise();
+        std::vector<std::string> known = keys(lets_);
+        append(known, kernel_.arguments);
+        refusal.suggest(word, known).raise();
+    }
+
+    Expr call(const Expr& expr) const {
+        const auto& args = expr->args;
+        const auto is = [&](std::string_view name, std::size_t count) { return expr->name == name && args.size() == count; };
+        if (is("sizeof", 1)) return ir::integer(static_cast<std::int64_t>(size_of(type_of(args[0]))));
+        if (is("cdiv", 2)) return ir::integer(ceil_divide(whole(args[0]), whole(args[1])));
+        if (is("pow2_ceil", 1)) {
+            const std::int64_t least = std::max<std::int64_t>(whole(args[0]), 1);
+            return ir::integer(is_power_of_two(least) ? least : checked_multiply(2, static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(least)))));
+        }
+        if (args.size() < 2 || (expr->name != "min" && expr->name != "max"))
+            refuse(expr->where, "a schedule can compute with sizeof(T), cdiv(a, b), pow2_ceil(a), min(a, b, ...) and max(a, b, ...)");
+        std::int64_t result = whole(args[0]);
+        for (const auto& arg : args) result = expr->name == "min" ? std::min(result, whole(arg)) : std::max(result, whole(arg));
+        return ir::integer(result);
+    }
+
+    Expr compute(const Expr& expr) const {
+        switch (expr->op) {
+            case Op::Variable: return named(expr);
+            case Op::Call: return call(expr);
+            case Op::Select: return value(expr->args[truth(expr->args[0]) ? 1 : 2]);
+            case Op::And: return ir::boolean(truth(expr->args[0]) && truth(expr->args[1]));
+            case Op::Or: return ir::boolean(truth(expr->args[0]) || truth(expr->args[1]));
+            case Op::Not: return ir::boolean(!truth(expr->args[0]));
+            case Op::Element: refuse(expr->where, "a schedule cannot read arrays");
+            default: break;
+        }
+        std::vector<Expr> args = expr->args;
+        for (auto& arg : args) arg = value(arg);
+        Expr result = parse::fold_constants(with_args(expr, args));
+        if (result->op < Op::Negate || result->op > Op::NotEqual) return result;
+        const auto is_whole = [](const Expr& arg) { return arg->op == Op::Integer || arg->op == Op::Boolean; };
+        if (is_comparison(expr->op) && all_of(args, is_whole)) return ir::boolean(ir::apply_operator(expr->op, args[0]->integer, args[1]->integer) == 1);
+        if ((expr->op == Op::Equal || expr->op == Op::NotEqual) && args[0]->op == args[1]->op) return ir::boolean(same(args[0], args[1]) == (expr->op == Op::Equal));
+        Refusal refusal(expr->where, cat("cannot compute {}", to_string(result)));
+        if (expr->op == Op::Divide) refusal.help("'//' divides integers");
+        refusal.raise();
+    }
+
+    const ir::Kernel& kernel_;
+    const Scalars& scalars_;
+    std::map<std::string, Expr> lets_;
+};
+
+}  // namespace
+
+EvaluatedSchedule evaluate_schedule(const parse::ScheduleSyntax& schedule, const ir::Kernel& kernel, const Scalars& scalars) {
+    using Kind = parse::ScheduleLine::Kind;
+    Evaluator evaluator(kernel, scalars);
+    EvaluatedSchedule result;
+    const auto object = [&](const Location& where, const std::string& reason) {
+        return EvaluatedSchedule{.objection = diagnose(Diagnostic::Severity::Error, where, cat("the schedule '{}' {}", schedule.name.text, reason))};
+    };
+    try {
+        for (const auto& line : schedule.lines) {
+            if (line.kind == Kind::Let) evaluator.define(line);
+            if (line.kind == Kind::When && !evaluator.truth(line.value)) return object(line.where, cat("needs {}", to_string(line.value)));
+            if (line.kind != Kind::Call) continue;
+            std::vector<Expr> args = line.value->args;
+            for (auto& arg : args) arg = evaluator.value(arg);
+            result.calls.push_back(with_args(line.value, std::move(args)));
+        }
+    } catch (const Unknown& unknown) {
+        return object(unknown.name->where, cat("depends on '{}', which is not given", unknown.name->name));
+    }
+    return result;
+}
+
+}  // namespace polyc::driver

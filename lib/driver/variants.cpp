@@ -1,0 +1,246 @@
+#include "driver/variants.h"
+
+#include <numeric>
+
+#include "domain/budget.h"
+#include "ir/affine_conversion.h"
+#include "ir/scalars.h"
+#include "ir/typing.h"
+#include "support/limits.h"
+#include "support/scalar_types.h"
+#include "transforms/calls.h"
+
+namespace polyc::driver {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+using Origin = ir::Assumption::Origin;
+
+constexpr std::int64_t widest_vector_bytes = 16;
+
+bool has_vector_tag(const ir::Kernel& kernel) {
+    return any_of(kernel.inames, [](const auto& entry) { return entry.second.tag.kind == ir::Tag::Kind::Vector; });
+}
+
+bool may_tag_vectors(const Expr& call) {
+    bool found = false;
+    visit(call, [&](const Expr& node) { found = found || (node->op == Op::String && node->name.find("vec") != std::string::npos); });
+    return found;
+}
+
+/// How rows are aligned: for each size that is part of a stride, the power of two that divides it, as far as a vector
+/// could care. Variants are made for these classes and not for sizes, so there are few.
+std::map<std::string, std::int64_t> stride_divisors(const ir::Kernel& kernel, const ir::Values& sizes) {
+    std::map<std::string, std::int64_t> divisors;
+    for (const auto& name : kernel.arguments) {
+        const ir::Variable& array = kernel.variable(name);
+        const auto lanes = widest_vector_bytes / static_cast<std::int64_t>(size_of(array.type.value_or(Type::F16)));
+        for (std::size_t axis = 1; axis < array.shape.size(); ++axis) {
+            // Rows of whole vectors keep all outer axes aligned.
+            if (axis + 1 < array.shape.size() && evaluate(array.shape.back(), sizes).value_or(1) % lanes == 0) continue;
+            for (const auto& size : variables_in(array.shape[axis]))
+                if (sizes.contains(size) && sizes.at(size) % 2 == 0) divisors[size] = std::max(divisors[size], std::gcd(sizes.at(size) % lanes, lanes));
+        }
+    }
+    return divisors;
+}
+
+/// Whether a schedule assumes nothing about the sizes that are not known.
+bool fits_all(const Choice& choice, const ir::Kernel& unscheduled, const Binding& given) {
+    Conjunction known;
+    for (const auto& [name, value] : given.sizes()) known.push_back(equal(Affine::name(name), Affine::number(value)));
+    const bool fixes_unknown = any_of(choice.kernel->arguments, [&](const std::string& name) { return choice.kernel->variable(name).fixed_value && !given.scalars.contains(name); });
+    return !fixes_unknown && (unscheduled.context() & Set(known)).implies(choice.kernel->context());
+}
+
+/// An undeclared scalar has the type of its value.
+std::vector<std::pair<std::string, Type>> natural_types(const Choice& choice) {
+    std::vector<std::pair<std::string, Type>> types;
+    for (const auto& [name, literal] : choice.binding.scalars)
+        if (const ir::Variable& scalar = choice.kernel->variable(name); !scalar.type && scalar.type_variable.empty())
+            types.emplace_back(name, natural_type(literal));
+    return types;
+}
+
+std::string key_of(const std::vector<std::pair<std::string, Type>>& types) {
+    return join(types, ",", [](const auto& entry) { return cat("{}:{}", entry.first, type_name(entry.second)); });
+}
+
+bool has_wide_bound(const ir::Kernel& kernel) {
+    return any_of(kernel.instructions, [&](const ir::Instruction& instruction) {
+        return any_of(instruction.bounds, [&](const Expr& bound) { return ir::widened(kernel.variable(bound->name).type.value_or(Type::I32)) != Type::I32; });
+    });
+}
+
+}  // namespace
+
+Variant::Variant(Compiled compiled) : compiled_(std::move(compiled)), gpu_(text(), entry_points()) {}
+
+std::vector<runtime::EntryPoint> Variant::entry_points() const {
+    std::vector<runtime::EntryPoint> entries;
+    for (const auto& function : program().functions) {
+        const auto threads = [&](std::size_t axis) { return static_cast<std::uint32_t>(function.launch.threads(axis)); };
+        entries.push_back({compiled_.source.entry_points[entries.size()], {threads(0), threads(1), threads(2)}, static_cast<std::size_t>(function.dynamic_shared_bytes())});
+    }
+    return entries;
+}
+
+const runtime::EmulatedModule& Variant::on_emulator() const {
+    const std::lock_guard lock(mutex_);
+    if (!emulated_) emulated_ = std::make_unique<runtime::EmulatedModule>(text(), entry_points());
+    return *emulated_;
+}
+
+Variants::Variants(std::shared_ptr<const ir::Kernel> kernel, std::vector<parse::ScheduleSyntax> schedules, bool is_forced)
+    : kernel_(std::move(kernel)), schedules_(std::move(schedules)), is_forced_(is_forced) {}
+
+std::shared_ptr<const ir::Kernel> Variants::remember(const std::string& key, const std::function<void(ir::Kernel&)>& change, const std::shared_ptr<const ir::Kernel>& from) {
+    if (const auto known = kernels_.find(key); known != kernels_.end()) return known->second;
+    const AnalysisBudget budget;
+    ir::Kernel kernel = *from;
+    change(kernel);
+    return kernels_[key] = std::make_shared<const ir::Kernel>(std::move(kernel));
+}
+
+std::variant<Choice, Diagnostic> Variants::apply(const parse::ScheduleSyntax* schedule, const Choice& unscheduled) {
+    Choice choice = unscheduled;
+    std::vector<Expr> calls;
+    if (schedule != nullptr) {
+        EvaluatedSchedule evaluated = evaluate_schedule(*schedule, *unscheduled.kernel, unscheduled.binding.scalars);
+        if (evaluated.objection) return *evaluated.objection;
+        calls = std::move(evaluated.calls);
+        choice.schedule = schedule->name.text;
+        choice.where = schedule->name.where;
+    }
+    std::map<std::string, std::int64_t> divisors;
+    if (has_vector_tag(*kernel_) || any_of(calls, may_tag_vectors)) divisors = stride_divisors(*unscheduled.kernel, choice.binding.sizes());
+    choice.key += cat(";{};{};{}", choice.schedule, to_string(calls), join(divisors, ",", [](const auto& entry) { return cat("{}%{}", entry.first, entry.second); }));
+    const auto transform = [&](ir::Kernel& kernel) {
+        if (schedule != nullptr && !kernel.unscheduled) kernel.unscheduled = unscheduled.kernel;
+        for (const auto& [size, divisor] : divisors) {
+            const Affine value = Affine::name(size);
+            kernel.add_assumption({equal(value, value.floor_divided(divisor) * divisor)}, cat("{} mod {} = 0", size, divisor), {}, Origin::Variant);
+        }
+        for (const auto& call : calls) transforms::apply_call(kernel, call);
+    };
+    choice.kernel = remember(choice.key, transform, unscheduled.kernel);
+    infer_scalars(*choice.kernel, choice.binding);
+    if (auto broken = broken_assumption(*choice.kernel, choice.binding)) return *broken;
+    return choice;
+}
+
+std::variant<Choice, std::vector<Diagnostic>> Variants::try_to_choose(const Binding& binding) {
+    if (auto broken = broken_assumption(*kernel_, binding)) return std::vector{*broken};
+    Choice unscheduled{.where = kernel_->where, .key = key_of(binding.types), .binding = binding};
+    const auto bind_types = [&](ir::Kernel& kernel) {
+        for (const auto& entry : binding.types) located_at(kernel.where, [&] { bind_type(kernel, entry.first, entry.second); });
+    };
+    unscheduled.kernel = remember(unscheduled.key, bind_types, kernel_);
+
+    const bool knows_all = all_of(kernel_->arguments, [&](const std::string& name) { return !kernel_->variable(name).is_size || binding.scalars.contains(name); });
+    std::vector<Diagnostic> objections;
+    std::optional<Choice> fallback;
+    for (std::size_t i = 0; i < std::max<std::size_t>(schedules_.size(), 1); ++i) {
+        auto outcome = apply(schedules_.empty() ? nullptr : &schedules_[i], unscheduled);
+        auto* choice = std::get_if<Choice>(&outcome);
+        if (choice == nullptr) {
+            objections.push_back(std::get<Diagnostic>(outcome));
+        } else if (knows_all || is_forced_ || fits_all(*choice, *kernel_, binding)) {
+            return std::move(*choice);
+        } else if (!fallback) {
+            fallback = std::move(*choice);
+        }
+    }
+    if (fallback) return std::move(*fallback);
+    if (objections.size() == 1) return objections;
+    for (auto& objection : objections) objection.severity = Diagnostic::Severity::Note;
+    objections.insert(objections.begin(), diagnose(Diagnostic::Severity::Error, kernel_->where, cat("no schedule of '{}' fits these arguments", kernel_->name)));
+    return objections;
+}
+
+Choice Variants::choose(const Binding& binding) {
+    auto outcome = try_to_choose(binding);
+    if (auto* objections = std::get_if<std::vector<Diagnostic>>(&outcome)) throw Error(Error::Kind::Refused, std::move(*objections));
+    return std::get<Choice>(std::move(outcome));
+}
+
+IndexWidth::Reach Variants::reach(const Choice& choice) {
+    if (!width_) {
+        const AnalysisBudget budget;
+        width_.emplace(kernel_->unscheduled ? *kernel_->unscheduled : *kernel_);
+    }
+    return width_->reach(choice.binding.sizes());
+}
+
+std::pair<ir::Kernel, Type> Variants::typed(const Choice& choice) {
+    const Type iname_type = reach(choice).inames > static_cast<double>(highest_integer(Type::I32)) ? Type::I64 : Type::I32;
+    ir::Kernel kernel = *choice.kernel;
+    for (const auto& [name, type] : natural_types(choice)) bind_type(kernel, name, type);
+    infer_types(kernel, iname_type);
+    return {std::move(kernel), iname_type};
+}
+
+std::shared_ptr<const Variant> Variants::compile_once(const Choice& choice, const codegen::Specialization& wanted) {
+    const std::string key = cat("{};{};{}{}{};{}", choice.key, key_of(natural_types(choice)), wanted.is_wide, wanted.folds_grid, type_name(wanted.iname_type),
+                                join(wanted.misaligned, ",", [](const auto& entry) { return cat("{}@{}", entry.first, entry.second); }));
+    if (const auto known = variants_.find(key); known != variants_.end()) return known->second;
+    ir::Kernel kernel = typed(choice).first;
+    codegen::Specialization specialization = wanted;
+    specialization.is_wide = wanted.is_wide || has_wide_bound(kernel);
+    return variants_[key] = std::make_shared<const Variant>(located_at(choice.where, [&] { return compile(std::move(kernel), specialization); }));
+}
+
+std::shared_ptr<const Variant> Variants::variant(const Choice& choice, const std::map<std::string, std::int64_t>& misaligned) {
+    const IndexWidth::Reach reached = reach(choice);
+    codegen::Specialization wanted{.is_wide = reached.arithmetic >= narrow_limit};
+    if (reached.inames > static_cast<double>(highest_integer(Type::I32))) wanted.iname_type = Type::I64;
+    if (has_vector_tag(*choice.kernel)) wanted.misaligned = misaligned;
+    double overhang = 1;
+    for (const auto& entry : choice.kernel->splits)
+        overhang = std::max(overhang, static_cast<double>(choice.kernel->longest_tile(entry.first)));
+    wanted.is_wide = wanted.is_wide || overhang >= narrow_limit / 64;
+
+    // How large the grid and the global temporaries are is only known once there is code.
+    const auto first = compile_once(choice, wanted);
+    const codegen::Program& program = first->program();
+    ir::Values sizes = choice.binding.sizes();
+    for_each_launch(program.steps, sizes, [&](std::size_t function) {
+        const auto grid = grid_of(program.functions[function].launch, sizes);
+        wanted.folds_grid = wanted.folds_grid || (grid && !fits_cuda_limits(*grid));
+    });
+    for (const ir::Variable* parameter : program.parameters())
+        if (parameter->is_temporary() && static_cast<double>(cell_count(required_shape(*parameter, choice.binding))) >= narrow_limit) wanted.is_wide = true;
+    return compile_once(choice, wanted);
+}
+
+std::optional<std::array<std::int64_t, 3>> grid_of(const schedule::Launch& launch, const ir::Values& sizes) {
+    std::array<std::int64_t, 3> grid = {};
+    for (std::size_t axis = 0; axis < grid.size(); ++axis) {
+        const auto length = evaluate(launch.extents[axis], sizes);
+        if (!length) return std::nullopt;
+        grid[axis] = std::max<std::int64_t>(*length, 0);
+    }
+    return contains(grid, 0) ? std::array<std::int64_t, 3>{} : grid;
+}
+
+bool fits_cuda_limits(const std::array<std::int64_t, 3>& grid) {
+    return grid[0] <= limits::blocks_along_x && std::max(grid[1], grid[2]) <= limits::blocks_along_y_and_z;
+}
+
+void for_each_launch(const std::vector<codegen::HostStep>& steps, ir::Values& sizes, const std::function<void(std::size_t)>& visitor) {
+    for (const auto& step : steps) {
+        if (step.iname.empty()) {
+            visitor(step.function);
+            continue;
+        }
+        const auto low = evaluate(step.low, sizes);
+        const auto high = evaluate(step.high, sizes);
+        for (std::int64_t value = low.value_or(0); low && high && value <= *high; ++value) {
+            sizes[step.iname] = value;
+            for_each_launch(step.body, sizes, visitor);
+        }
+    }
+}
+
+}  // namespace polyc::driver

@@ -1,0 +1,83 @@
+#pragma once
+
+// Which schedule a call gets, and which variant of its code.
+
+#include <mutex>
+
+#include "driver/binding.h"
+#include "driver/index_width.h"
+#include "driver/pipeline.h"
+#include "runtime/cuda.h"
+#include "runtime/emulator.h"
+
+namespace polyc::driver {
+
+/// CUDA text, and what each device has made of it.
+class Variant {
+  public:
+    explicit Variant(Compiled compiled);
+
+    const codegen::Program& program() const { return compiled_.program; }
+    const std::string& text() const { return compiled_.source.text; }
+    const runtime::CudaModule& on_gpu() const { return gpu_; }
+    const runtime::EmulatedModule& on_emulator() const;
+
+  private:
+    std::vector<runtime::EntryPoint> entry_points() const;
+
+    Compiled compiled_;
+    runtime::CudaModule gpu_;
+    mutable std::mutex mutex_;
+    mutable std::unique_ptr<runtime::EmulatedModule> emulated_;
+};
+
+/// A schedule, applied for a call.
+struct Choice {
+    std::string schedule = "none";
+    Location where;
+    /// Equal keys mean equal kernels.
+    std::string key;
+    std::shared_ptr<const ir::Kernel> kernel;
+    /// The call's, with what the schedule fixes.
+    Binding binding;
+};
+
+/// A kernel's schedules, and all that has been made of them. It takes no lock.
+class Variants {
+  public:
+    /// With `is_forced`, the one schedule is used even where it does not fit all sizes.
+    Variants(std::shared_ptr<const ir::Kernel> kernel, std::vector<parse::ScheduleSyntax> schedules, bool is_forced);
+
+    /// The first schedule whose conditions and assumptions hold. Where sizes are not known, one that holds for all.
+    Choice choose(const Binding& binding);
+    /// The same, or else what stands against each schedule.
+    std::variant<Choice, std::vector<Diagnostic>> try_to_choose(const Binding& binding);
+
+    /// The chosen kernel with every type known, and the type of its inames.
+    std::pair<ir::Kernel, Type> typed(const Choice& choice);
+
+    /// `misaligned` is as in a Specialization.
+    std::shared_ptr<const Variant> variant(const Choice& choice, const std::map<std::string, std::int64_t>& misaligned);
+
+  private:
+    std::shared_ptr<const ir::Kernel> remember(const std::string& key, const std::function<void(ir::Kernel&)>& change, const std::shared_ptr<const ir::Kernel>& from);
+    std::variant<Choice, Diagnostic> apply(const parse::ScheduleSyntax* schedule, const Choice& unscheduled);
+    IndexWidth::Reach reach(const Choice& choice);
+    std::shared_ptr<const Variant> compile_once(const Choice& choice, const codegen::Specialization& specialization);
+
+    std::shared_ptr<const ir::Kernel> kernel_;
+    std::vector<parse::ScheduleSyntax> schedules_;
+    bool is_forced_;
+    std::optional<IndexWidth> width_;
+    std::map<std::string, std::shared_ptr<const ir::Kernel>> kernels_;
+    std::map<std::string, std::shared_ptr<const Variant>> variants_;
+};
+
+/// The lengths of the grid, if the sizes say.
+std::optional<std::array<std::int64_t, 3>> grid_of(const schedule::Launch& launch, const ir::Values& sizes);
+bool fits_cuda_limits(const std::array<std::int64_t, 3>& grid);
+
+/// Visits each launch in order, with the sizes and the values of the host loops around it.
+void for_each_launch(const std::vector<codegen::HostStep>& steps, ir::Values& sizes, const std::function<void(std::size_t function)>& visitor);
+
+}  // namespace polyc::driver

@@ -1,0 +1,26 @@
+#pragma once
+
+// The language's operations on single values.
+
+#include "ir/expr.h"
+
+namespace polyc::interp {
+
+/// An integer or a truth value is held sign- or zero-extended in `integer`, and a float exactly in `real`.
+struct Value {
+    std::int64_t integer = 0;
+    double real = 0;
+};
+
+Value convert(Value value, Type from, Type to);
+Value load(const void* data, std::int64_t offset, Type type);
+void store(void* data, std::int64_t offset, Type type, Value value);
+
+/// `type` is that of the first operand. A unary operator ignores the second.
+Value apply(ir::Op op, Type type, Value a, Value b);
+
+using MathFunction = double (*)(double, double, double);
+/// One of the language's functions of floats.
+MathFunction math_function(const std::string& name);
+
+}  // namespace polyc::interp

@@ -1,0 +1,265 @@
+// The kernel is first turned into closures, so that no name is looked up while it runs.
+
+#include "interp/interpreter.h"
+
+#include <unordered_map>
+
+#include "interp/arithmetic.h"
+#include "ir/affine_conversion.h"
+#include "ir/index_math.h"
+#include "ir/typing.h"
+#include "schedule/loop_tree.h"
+#include "support/scalar_types.h"
+
+namespace polyc::interp {
+namespace {
+
+using ir::Expr;
+using ir::Instruction;
+using ir::Op;
+using schedule::LoopNode;
+using Evaluator = std::function<Value()>;
+using Action = std::function<void()>;
+using Setter = std::function<void(Value)>;
+
+/// Untyped nodes are index arithmetic.
+Type type_of(const Expr& expr) {
+    return expr->type.value_or(Type::I64);
+}
+
+struct Slot {
+    Value value;
+    bool is_set = false;
+};
+
+struct CellHash {
+    std::size_t operator()(const std::vector<std::int64_t>& cell) const {
+        std::size_t hash = 0;
+        for (const std::int64_t index : cell) hash = hash * 1'000'003 + static_cast<std::size_t>(index);
+        return hash;
+    }
+};
+
+/// A temporary's extents may depend on data, so only the cells that are written exist.
+using SparseArray = std::unordered_map<std::vector<std::int64_t>, Value, CellHash>;
+
+/// The subscripts of one access.
+struct Subscripts {
+    Expr cell;
+    std::vector<Evaluator> indices;
+    std::vector<std::optional<std::int64_t>> extents;
+    mutable std::vector<std::int64_t> values;
+
+    /// Also leaves the subscripts in `values`.
+    std::int64_t offset() const {
+        std::int64_t flat = 0;
+        for (std::size_t axis = 0; axis < indices.size(); ++axis) {
+            const std::int64_t index = values[axis] = indices[axis]().integer;
+            const auto& extent = extents[axis];
+            if (extent && (index < 0 || index >= *extent))
+                refuse(cell->where, cat("a subscript of '{}' is out of range: it is {} on axis {}, whose extent is {}", cell->name, index, axis, *extent));
+            flat = static_cast<std::int64_t>(static_cast<std::uint64_t>(flat) * extent.value_or(0) + index);
+        }
+        return flat;
+    }
+};
+
+class Interpreter {
+  public:
+    Interpreter(const ir::Kernel& kernel, const Inputs& inputs) : kernel_(kernel), inputs_(inputs), typer_(kernel, inputs.iname_type) {
+        for (const auto& [name, literal] : inputs.scalars) {
+            slots_[name] = {{literal->integer, literal->real}, true};
+            sizes_[name] = literal->integer;
+        }
+    }
+
+    void run() { compile(schedule::build_loop_tree(kernel_), {})(); }
+
+  private:
+    Subscripts subscripts(const Expr& cell) {
+        Subscripts result{.cell = cell, .values = std::vector<std::int64_t>(cell->args.size())};
+        for (std::size_t axis = 0; axis < cell->args.size(); ++axis) {
+            const Expr& extent = kernel_.variable(cell->name).shape[axis];
+            result.indices.push_back(compile(cell->args[axis]));
+            result.extents.push_back(extent ? evaluate(extent, sizes_) : std::nullopt);
+        }
+        return result;
+    }
+
+    [[noreturn]] static void refuse_unwritten(const Expr& cell, const std::vector<std::int64_t>& indices) {
+        refuse(cell->where, cat("'{}'{} is read before it is written", cell->name, indices.empty() ? "" : cat(" at [{}]", join(indices))));
+    }
+
+    Evaluator compile_read(const Expr& cell) {
+        const ir::Variable& variable = kernel_.variable(cell->name);
+        if (variable.role == ir::Variable::Role::Table) {
+            std::vector<Value>& table = tables_[cell->name];
+            for (std::size_t i = table.size(); i < variable.table.size(); ++i) table.push_back(compile(typer_.value_as(variable.table[i], type_of(cell)))());
+            return [&table, at = subscripts(cell)] { return table[at.offset()]; };
+        }
+        if (const auto array = inputs_.arrays.find(cell->name); array != inputs_.arrays.end())
+            return [data = array->second, type = type_of(cell), at = subscripts(cell)] { return load(data, at.offset(), type); };
+        if (cell->args.empty())
+            return [cell, &slot = slots_[cell->name]] {
+                if (!slot.is_set) refuse_unwritten(cell, {});
+                return slot.value;
+            };
+        return [&cells = temporaries_[cell->name], at = subscripts(cell)] {
+            at.offset();
+            const auto found = cells.find(at.values);
+            if (found == cells.end()) refuse_unwritten(at.cell, at.values);
+            return found->second;
+        };
+    }
+
+    Setter compile_write(const Expr& cell) {
+        if (const auto array = inputs_.arrays.find(cell->name); array != inputs_.arrays.end())
+            return [data = array->second, type = type_of(cell), at = subscripts(cell)](Value value) { store(data, at.offset(), type, value); };
+        if (cell->args.empty()) return [&slot = slots_[cell->name]](Value value) { slot = {value, true}; };
+        return [&cells = temporaries_[cell->name], at = subscripts(cell)](Value value) {
+            at.offset();
+            cells[at.values] = value;
+        };
+    }
+
+    static Evaluator compile_call(const Expr& call, std::vector<Evaluator> args) {
+        const Type type = type_of(call->args[0]);
+        if (call->name == ir::found_index)
+            return [index = args[0], none = identity(ir::Reduction::ArgMin, 1, type), type] {
+                const Value value = index();
+                const bool is_none = is_float(type) ? value.real == none->real : value.integer == none->integer;
+                return is_none ? convert({-1}, Type::I64, type) : value;
+            };
+        if (!is_float(type))
+            return [operand = args[0], type] {
+                const Value value = operand();
+                return value.integer < 0 && !is_unsigned(type) ? apply(Op::Negate, type, value, {}) : value;
+            };
+        args.resize(3, [] { return Value(); });
+        return [args, function = math_function(call->name), result = type_of(call)] {
+            return convert({.real = function(args[0]().real, args[1]().real, args[2]().real)}, Type::F64, result);
+        };
+    }
+
+    Evaluator compile(const Expr& expr) {
+        if (expr->op == Op::Element) return compile_read(expr);
+        if (expr->op == Op::Variable) return [&slot = slots_[expr->name]] { return slot.value; };
+        if (expr->args.empty()) return [value = Value{expr->integer, expr->real}] { return value; };
+        std::vector<Evaluator> args;
+        args.reserve(expr->args.size());
+        for (const auto& arg : expr->args) args.push_back(compile(arg));
+        const Type type = type_of(expr->args[0]);
+        switch (expr->op) {
+            case Op::Call: return compile_call(expr, std::move(args));
+            case Op::Cast: return [args = std::move(args), type, to = type_of(expr)] { return convert(args[0](), type, to); };
+            case Op::Select: return [args = std::move(args)] { return args[0]().integer != 0 ? args[1]() : args[2](); };
+            case Op::And: return [args = std::move(args)] { return Value{args[0]().integer != 0 && args[1]().integer != 0 ? 1 : 0}; };
+            case Op::Or: return [args = std::move(args)] { return Value{args[0]().integer != 0 || args[1]().integer != 0 ? 1 : 0}; };
+            default:
+                return [args = std::move(args), expr, type] {
+                    const Value first = args[0]();
+                    const Value second = args.size() > 1 ? args[1]() : Value();
+                    return located_at(expr->where, [&] { return apply(expr->op, type, first, second); });
+                };
+        }
+    }
+
+    Action compile_assignment(const Expr& target, const Expr& value) {
+        return [set = compile_write(target), get = compile(value)] { set(get()); };
+    }
+
+    Action compile_argument_update(const Instruction& instruction) {
+        const Expr best = typer_.cell(instruction.targets[0]);
+        const Expr best_index = typer_.cell(instruction.targets[1]);
+        return [&value = slots_[best->name].value, &index = slots_[best_index->name].value, type = type_of(best), index_type = type_of(best_index),
+                better = instruction.reduction == ir::Reduction::ArgMax ? Op::Greater : Op::Less,
+                next_value = compile(typer_.value_as(instruction.values[0], type_of(best))),
+                next_index = compile(typer_.value_as(instruction.values[1], type_of(best_index)))] {
+            const Value candidate = next_value();
+            const Value at = next_index();
+            const bool wins_tie = apply(Op::Equal, type, candidate, value).integer != 0 && apply(Op::Less, index_type, at, index).integer != 0;
+            if (apply(better, type, candidate, value).integer == 0 && !wins_tie) return;
+            value = candidate;
+            index = at;
+        };
+    }
+
+    std::vector<Action> compile_actions(const Instruction& instruction) {
+        if (instruction.kind == Instruction::Kind::Update && instruction.targets.size() > 1) return {compile_argument_update(instruction)};
+        std::vector<Action> actions;
+        for (std::size_t i = 0; i < instruction.targets.size() && instruction.kind != Instruction::Kind::Finish; ++i) {
+            const Expr target = typer_.cell(instruction.targets[i]);
+            const Expr value = instruction.kind == Instruction::Kind::Start    ? identity(instruction.reduction, i, type_of(target))
+                               : instruction.kind == Instruction::Kind::Update ? typer_.fold(instruction.reduction, instruction.targets[i], instruction.values[i])
+                                                                               : typer_.value_as(instruction.values[i], type_of(target));
+            actions.push_back(compile_assignment(target, value));
+        }
+        return actions;
+    }
+
+    Action compile_statement(const Instruction& instruction) {
+        std::vector<Expr> conditions = {ir::to_expr(instruction.domain)};
+        for (const auto& predicate : instruction.predicates) conditions.push_back(typer_.condition(predicate));
+        return [runs = compile(ir::conjunction(conditions)), actions = compile_actions(instruction)] {
+            if (runs().integer == 0) return;
+            for (const auto& action : actions) action();
+        };
+    }
+
+    /// They hold every iteration of each instruction inside, which then tests its own domain.
+    ir::Bounds bounds_of_loop(const LoopNode& loop, const NameSet& open) const {
+        NameSet written;
+        const auto members = instructions_in(loop);
+        for (const std::size_t member : members)
+            for (const auto& target : kernel_.instructions[member].targets) written.insert(target->name);
+        Set iterations = Set::empty();
+        for (const std::size_t member : members) {
+            const Set own = kernel_.instructions[member].domain.onto([&](const std::string& name) {
+                return open.contains(name) || (!kernel_.inames.contains(name) && !written.contains(name));
+            });
+            iterations = (iterations | own).simplified();
+        }
+        ir::Bounds bounds = ir::bounds_of(iterations, loop.iname);
+        if (!bounds.low || !bounds.high)
+            Refusal(kernel_.inames.at(loop.iname).where, cat("the length of the loop over '{}' is not known where it starts", loop.iname))
+                .help("the temporaries that bound it must be set outside it")
+                .raise();
+        return bounds;
+    }
+
+    Action compile(const LoopNode& node, NameSet open) {
+        if (node.kind == LoopNode::Kind::Statement) {
+            const Instruction& instruction = kernel_.instructions[node.index];
+            return located_at(instruction.where, [&] { return compile_statement(instruction); });
+        }
+        if (node.kind == LoopNode::Kind::Loop) open.insert(node.iname);
+        std::vector<Action> children;
+        children.reserve(node.body.size());
+        for (const auto& child : node.body) children.push_back(compile(child, open));
+        Action body = [children = std::move(children)] {
+            for (const auto& child : children) child();
+        };
+        if (node.kind != LoopNode::Kind::Loop) return body;
+        const ir::Bounds bounds = bounds_of_loop(node, open);
+        return [body = std::move(body), low = compile(bounds.low), high = compile(bounds.high), &index = slots_[node.iname].value.integer] {
+            const std::int64_t last = high().integer;
+            for (index = low().integer; index <= last; ++index) body();
+        };
+    }
+
+    const ir::Kernel& kernel_;
+    const Inputs& inputs_;
+    ir::Typer typer_;
+    ir::Values sizes_;
+    std::map<std::string, Slot> slots_;  ///< Inames and scalars.
+    std::map<std::string, SparseArray> temporaries_;
+    std::map<std::string, std::vector<Value>> tables_;
+};
+
+}  // namespace
+
+void interpret(const ir::Kernel& kernel, const Inputs& inputs) {
+    Interpreter(kernel, inputs).run();
+}
+
+}  // namespace polyc::interp

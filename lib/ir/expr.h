@@ -1,0 +1,114 @@
+#pragma once
+
+#include <polyc/types.h>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "support/containers.h"
+#include "support/diagnostics.h"
+
+namespace polyc::ir {
+
+// clang-format off
+enum class Op {
+    Integer, Float, Boolean,
+    Variable,  ///< An integer that sets can speak of: an iname or a parameter. From the parser, any name.
+    Element,   ///< A read or write of data: `name[args]`, or a scalar if there are no `args`.
+    Call,      ///< A function `name(args)`.
+    Cast,      ///< `args[0]` as `type`.
+    RuleUse,   ///< The rule `name`, with its body in `args[0]`, applied to the other `args`.
+    Reduce,    ///< The reduction `name` over the inames in the List `args[0]`, of the other `args`.
+    Select,    ///< `args[1] if args[0] else args[2]`
+    Negate, Not, BitNot,
+    Add, Subtract, Multiply, Divide, FloorDivide, Modulo, Power, Minimum, Maximum,
+    ShiftLeft, ShiftRight, BitAnd, BitOr, BitXor,
+    Less, LessEqual, Greater, GreaterEqual, Equal, NotEqual, And, Or,
+    Exists,    ///< Only in domains: the names in the List `args[0]` can be chosen so that `args[1]` holds.
+    // Only in the arguments of a schedule's calls. A Dict alternates keys and values; a Keyword is `name=args[0]`.
+    String, None, List, Dict, Keyword, Slice,
+    // Only in generated code.
+    Lane,      ///< Lane `args[1]` of the vector `args[0]`.
+    InRange,   ///< `args[0]`, a subscript of the array `name` that should be below `args[1]`.
+};
+// clang-format on
+
+struct Node;
+/// Immutable, so subtrees are shared.
+using Expr = std::shared_ptr<const Node>;
+
+struct Node {
+    Op op = Op::None;
+    std::string name;
+    std::int64_t integer = 0;
+    double real = 0;
+    /// A Cast's target, a literal's type if it is not to adapt, and every node's type after `assign_types`.
+    std::optional<Type> type;
+    std::vector<Expr> args;
+    /// Of an Element: hidden leading subscripts that say which lifetime of the cell it means. See schedule/lifetimes.h.
+    std::vector<Expr> version;
+    Location where;
+    std::uint32_t depth = 1;
+    std::uint32_t size = 1;
+};
+
+/// Refuses an expression that is past the limits, which is what lets every pass recurse freely.
+Expr make(Node node);
+Expr make(Op op, std::vector<Expr> args, const Location& where = {});
+Expr integer(std::int64_t value, const Location& where = {});
+Expr boolean(bool value);
+Expr variable(const std::string& name, const Location& where = {});
+Expr element(const std::string& name, std::vector<Expr> indices = {}, const Location& where = {});
+Expr cast(const Expr& value, Type type);
+Expr with_args(const Expr& expr, std::vector<Expr> args);
+Expr with_version(const Expr& expr, std::vector<Expr> version);
+Expr with_type(const Expr& expr, Type type);
+
+// These drop zeros, ones and constant conditions.
+Expr operator+(const Expr& a, const Expr& b);
+Expr operator-(const Expr& a, const Expr& b);
+Expr operator*(const Expr& a, const Expr& b);
+Expr conjunction(const std::vector<Expr>& conditions);
+Expr negation(const Expr& condition);
+
+inline bool is_comparison(Op op) {
+    return op >= Op::Less && op <= Op::NotEqual;
+}
+inline bool is_integer(const Expr& expr, std::int64_t value) {
+    return expr->op == Op::Integer && expr->integer == value;
+}
+
+/// Compares structure, versions included, but not locations.
+bool same(const Expr& a, const Expr& b);
+bool same(const std::vector<Expr>& a, const std::vector<Expr>& b);
+
+/// Visits each node before its arguments. Versions are left out.
+void visit(const Expr& expr, const std::function<void(const Expr&)>& visitor);
+bool has_node(const Expr& expr, Op op);
+/// The names of its Variable nodes.
+NameSet variables_in(const Expr& expr);
+
+/// Rebuilds from the leaves up, versions included. `rewriter` returns a node's replacement, or the node.
+Expr rewrite(const Expr& expr, const std::function<Expr(const Expr&)>& rewriter);
+using Substitution = std::map<std::string, Expr>;
+Expr substitute(const Expr& expr, const Substitution& variables);
+
+/// What a rule's body calls its argument number `position`.
+std::string rule_parameter(const std::string& rule, std::size_t position);
+/// The body of a RuleUse, with its arguments put in.
+Expr apply_rule(const Expr& use);
+Expr inline_rules(const Expr& expr);
+
+/// The offset of a cell of a dense array in C order.
+Expr flat_offset(const std::vector<Expr>& indices, const std::vector<Expr>& shape);
+
+/// As the .knl language spells it.
+std::string to_string(const Expr& expr);
+std::string to_string(const std::vector<Expr>& exprs);
+std::string_view operator_symbol(Op op);
+
+}  // namespace polyc::ir

@@ -1,0 +1,153 @@
+#include "ir/kernel.h"
+
+#include "ir/affine_conversion.h"
+#include "support/integers.h"
+
+namespace polyc::ir {
+namespace {
+
+// Each is in the order of its enum.
+constexpr std::array<std::string_view, 4> space_names = {"auto", "private", "local", "global"};
+constexpr std::array<std::string_view, 6> reduction_names = {"sum", "product", "min", "max", "argmin", "argmax"};
+
+template <class Enum, class Names>
+std::optional<Enum> find_name(const Names& names, std::string_view name) {
+    const auto found = std::find(names.begin(), names.end(), name);
+    if (found == names.end()) return std::nullopt;
+    return static_cast<Enum>(found - names.begin());
+}
+
+const std::vector<std::pair<std::string, Tag>>& tag_names() {
+    using Kind = Tag::Kind;
+    static const std::vector<std::pair<std::string, Tag>> names = {
+        {"", {}},
+        {"for", {Kind::For}},
+        {"ord", {Kind::For}},
+        {"g.0", {Kind::Block, 0}},
+        {"g.1", {Kind::Block, 1}},
+        {"g.2", {Kind::Block, 2}},
+        {"l.0", {Kind::Thread, 0}},
+        {"l.1", {Kind::Thread, 1}},
+        {"l.2", {Kind::Thread, 2}},
+        {"l.auto", {Kind::AnyThread}},
+        {"unr", {Kind::Unroll}},
+        {"ilp", {Kind::Ilp}},
+        {"ilp.unr", {Kind::Ilp}},
+        {"vec", {Kind::Vector}},
+    };
+    return names;
+}
+
+template <class IsTaken>
+std::string first_free(const std::string& base, IsTaken is_taken) {
+    std::string name = base;
+    for (int number = 0; is_taken(name); ++number) name = cat("{}_{}", base, number);
+    return name;
+}
+
+}  // namespace
+
+std::string_view to_string(AddressSpace space) {
+    return space_names.at(static_cast<std::size_t>(space));
+}
+
+std::optional<AddressSpace> parse_address_space(std::string_view name) {
+    return find_name<AddressSpace>(space_names, name);
+}
+
+std::string_view to_string(Reduction reduction) {
+    return reduction_names.at(static_cast<std::size_t>(reduction));
+}
+
+std::optional<Reduction> parse_reduction(std::string_view name) {
+    return find_name<Reduction>(reduction_names, name);
+}
+
+std::string to_string(const Tag& tag) {
+    for (const auto& [name, known] : tag_names())
+        if (known == tag) return name;
+    return "";
+}
+
+Tag parse_tag(const std::string& text) {
+    for (const auto& [name, tag] : tag_names())
+        if (name == text) return tag;
+    Refusal({}, cat("there is no tag '{}'", text))
+        .help("the tags are g.0 to g.2, l.0 to l.2, l.auto, unr, ilp, vec and for")
+        .raise();
+}
+
+bool Instruction::writes(const std::string& name) const {
+    return any_of(targets, [&](const Expr& target) { return target->name == name; });
+}
+
+void Instruction::rewrite(const std::function<Expr(const Expr&)>& rewriter) {
+    for (auto* list : {&targets, &values, &predicates, &bounds, &stamp})
+        for (auto& expr : *list) expr = rewriter(expr);
+}
+
+bool Kernel::is_parameter(const std::string& variable_name) const {
+    const auto found = variables.find(variable_name);
+    return found != variables.end() && found->second.is_index;
+}
+
+bool Kernel::has_name(const std::string& any_name) const {
+    return variables.contains(any_name) || inames.contains(any_name) || rules.contains(any_name) ||
+           splits.contains(any_name);
+}
+
+std::string Kernel::fresh_name(const std::string& base) const {
+    return first_free(base, [&](const std::string& candidate) { return has_name(candidate); });
+}
+
+std::string Kernel::fresh_id(const std::string& base) const {
+    return first_free(base, [&](const std::string& id) {
+        return any_of(instructions, [&](const Instruction& instruction) { return instruction.id == id; });
+    });
+}
+
+NameSet Kernel::written_variables() const {
+    NameSet written;
+    for (const auto& instruction : instructions)
+        for (const auto& target : instruction.targets) written.insert(target->name);
+    return written;
+}
+
+Set Kernel::context() const {
+    Set all;
+    for (const auto& assumption : assumptions) all = all & assumption.holds;
+    return all;
+}
+
+std::map<std::string, std::int64_t> Kernel::parameter_divisors(std::int64_t limit) const {
+    const Set known = context();
+    std::map<std::string, std::int64_t> divisors;
+    for (const auto& parameter : known.names()) {
+        const Affine value = Affine::name(parameter);
+        for (std::int64_t divisor = 2; divisor <= limit; divisor *= 2) {
+            if (!known.implies({equal(value, value.floor_divided(divisor) * divisor)})) break;
+            divisors[parameter] = divisor;
+        }
+    }
+    return divisors;
+}
+
+void Kernel::add_assumption(const Set& holds, std::string text, const Location& at, Assumption::Origin origin) {
+    assumptions.push_back({holds, to_expr(holds), std::move(text), at, origin});
+}
+
+std::int64_t Kernel::longest_tile(const std::string& iname) const {
+    const auto split = splits.find(iname);
+    if (split == splits.end() || split->second.tiles.empty()) return 1;
+    return checked_multiply(split->second.tiles.back(), longest_tile(split->second.parts[0]));
+}
+
+void Kernel::require_iname(const std::string& iname) const {
+    if (inames.contains(iname)) return;
+    Refusal refusal({}, cat("there is no iname '{}'", iname));
+    if (const auto split = splits.find(iname); split != splits.end())
+        refusal.note(split->second.where, cat("'{}' was split into {}", iname, join(split->second.parts))).raise();
+    refusal.suggest(iname, keys(inames)).help(cat("the inames are: {}", join(keys(inames)))).raise();
+}
+
+}  // namespace polyc::ir

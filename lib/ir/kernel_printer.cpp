@@ -1,0 +1,72 @@
+#include "ir/affine_conversion.h"
+#include "ir/kernel.h"
+
+namespace polyc::ir {
+namespace {
+
+std::string declaration(const Variable& variable) {
+    const char* keyword = variable.is_temporary() ? "temp" : variable.role == Variable::Role::Table ? "const" : "arg";
+    std::string text = cat("{} {} : ", keyword, variable.name);
+    text += variable.type ? std::string(type_name(*variable.type)) : variable.type_variable.empty() ? "?" : variable.type_variable;
+    if (variable.is_array || !variable.shape.empty())
+        text += cat("[{}]", join(variable.shape, ", ", [](const Expr& extent) { return extent ? to_string(extent) : "?"; }));
+    if (variable.is_temporary() && variable.space != AddressSpace::Automatic) text += cat(" {}", to_string(variable.space));
+    if (variable.fixed_value) text += cat(" = {}", to_string(variable.fixed_value));
+    if (!variable.table.empty()) text += cat(" = [{}]", to_string(variable.table));
+    return text;
+}
+
+std::string action(const Instruction& instruction) {
+    const std::string targets = to_string(instruction.targets);
+    const std::string values = join(instruction.values, ", ", [](const Expr& value) { return to_string(inline_rules(value)); });
+    const std::string_view reduction = to_string(instruction.reduction);
+    switch (instruction.kind) {
+        case Instruction::Kind::Assign: return cat("{} = {}", targets, values);
+        case Instruction::Kind::Start: return cat("{} = {}.start()", targets, reduction);
+        case Instruction::Kind::Update: return cat("{0} = {1}.update({0}, {2})", targets, reduction, values);
+        case Instruction::Kind::Finish: return cat("{0} = {1}.finish({0})", targets, reduction);
+        case Instruction::Kind::Nop: return "... nop";
+        case Instruction::Kind::LocalBarrier: return "... lbarrier";
+        case Instruction::Kind::GlobalBarrier: return "... gbarrier";
+    }
+    return "";
+}
+
+}  // namespace
+
+std::string to_string(const Instruction& instruction) {
+    if (instruction.predicates.empty()) return action(instruction);
+    return cat("if {}: {}", to_string(inline_rules(conjunction(instruction.predicates))), action(instruction));
+}
+
+std::string domain_to_string(const Instruction& instruction) {
+    // isl spells these three differently.
+    const Expr condition = rewrite(to_expr(instruction.domain), [](const Expr& node) {
+        if (node->op != Op::FloorDivide) return node;
+        return make({.op = Op::Call, .name = "floor", .args = {make(Op::Divide, node->args)}});
+    });
+    std::string text = condition->op != Op::Boolean ? to_string(condition) : condition->integer != 0 ? "true" : "false";
+    for (std::size_t at = text.find("=="); at != std::string::npos; at = text.find("==", at)) text.erase(at, 1);
+    std::vector<std::string> parameters = instruction.domain.names();
+    std::erase_if(parameters, [&](const std::string& name) { return instruction.has_iname(name); });
+    return cat("[{}] -> {{ [{}] : {} }}", join(parameters), join(instruction.inames), text);
+}
+
+std::string to_string(const Kernel& kernel) {
+    std::string text = cat("kernel {}\n", kernel.name);
+    for (const auto& name : kernel.arguments) text += cat("    {}\n", declaration(kernel.variable(name)));
+    for (const auto& [name, variable] : kernel.variables)
+        if (variable.role != Variable::Role::Argument) text += cat("    {}\n", declaration(variable));
+    for (const auto& assumption : kernel.assumptions) text += cat("    assume {}\n", assumption.text);
+    for (const auto& [name, iname] : kernel.inames)
+        if (iname.tag != Tag{}) text += cat("    tag {} : {}\n", name, to_string(iname.tag));
+    for (const auto& priority : kernel.priorities) text += cat("    priority {}\n", join(priority.inames));
+    for (const auto& instruction : kernel.instructions) {
+        text += cat("\n    {} {{id={}", to_string(instruction), instruction.id);
+        if (!instruction.depends_on.empty()) text += cat(", dep={}", join(instruction.depends_on, ":"));
+        text += cat("}}\n        over {}\n", domain_to_string(instruction));
+    }
+    return text + "end\n";
+}
+
+}  // namespace polyc::ir

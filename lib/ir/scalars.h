@@ -1,0 +1,16 @@
+#pragma once
+
+#include "ir/expr.h"
+
+namespace polyc::ir {
+
+/// A literal that adapts, as one in the source would, unless only a u64 can hold it.
+Expr to_literal(const Scalar& value);
+
+/// The type of an undeclared scalar argument that has this value.
+Type natural_type(const Expr& literal);
+
+/// The literal as a value of the scalar argument `name`. Refuses an integer that does not fit, and a fraction.
+Expr literal_of_type(const Expr& literal, Type type, const std::string& name);
+
+}  // namespace polyc::ir

@@ -1,0 +1,390 @@
+#include "parse/names.h"
+
+#include <cmath>
+#include <limits>
+
+#include "ir/index_math.h"
+#include "ir/typing.h"
+#include "support/integers.h"
+#include "support/limits.h"
+#include "support/scalar_types.h"
+
+namespace polyc::parse {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+using Role = ir::Variable::Role;
+
+std::string count_of(std::size_t count, std::string_view noun) {
+    return cat("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+/// The names in constraints that no `exists` binds.
+void free_names(const Expr& expr, NameSet bound, std::vector<Name>& names) {
+    if (expr->op == Op::Exists) bound.merge(variables_in(expr->args[0]));
+    if (expr->op == Op::Variable && !bound.contains(expr->name)) names.push_back({expr->name, expr->where});
+    for (const auto& arg : expr->args) free_names(arg, bound, names);
+}
+
+class Resolver {
+  public:
+    Resolver(KernelSyntax& syntax, ir::Kernel& kernel) : syntax_(syntax), kernel_(kernel) {}
+
+    void run() {
+        for (const auto& domain : syntax_.domains)
+            for (const auto& iname : domain.inames) kernel_.inames[claim(iname)] = {.where = iname.where};
+        for (const auto& rule : syntax_.rules) {
+            kernel_.rules[claim(rule.name)] = {rule.parameters, rule.name.where};
+            rules_[rule.name.text] = &rule;
+        }
+        for (const auto& constraint : syntax_.type_constraints) declare_type_variable(constraint);
+        for (const auto& declaration : syntax_.declarations) declare(declaration);
+        for (const auto& statement : syntax_.statements)
+            for (const auto& target : statement.targets)
+                if (target.is_declaration) declare_temporary(target);
+        for (auto& statement : syntax_.statements) resolve(statement);
+        for (auto& branching : syntax_.branchings)
+            for (auto& condition : branching.conditions) condition = resolve(condition, {});
+        find_parameters();
+    }
+
+  private:
+    const std::string& claim(const Name& name) {
+        if (const auto [first, is_new] = claimed_.try_emplace(name.text, name.where); !is_new)
+            Refusal(name.where, cat("'{}' is declared twice", name.text)).note(first->second, "the other declaration is here").raise();
+        return name.text;
+    }
+
+    ir::Variable& add_variable(const Name& name, Role role) {
+        if (role == Role::Argument) kernel_.arguments.push_back(name.text);
+        return kernel_.variables[claim(name)] = {.name = name.text, .role = role, .where = name.where};
+    }
+
+    static bool names_type_variable(const std::string& name) { return name[0] >= 'A' && name[0] <= 'Z'; }
+
+    void declare_type_variable(const TypeConstraint& constraint) {
+        const Name& name = constraint.name;
+        if (!names_type_variable(name.text)) refuse(name.where, "the name of a type variable starts with a capital letter");
+        if (!kernel_.type_variables.try_emplace(name.text, ir::TypeVariable{constraint.allowed, {}, name.where}).second)
+            refuse(name.where, cat("'{}' is declared twice", name.text));
+    }
+
+    void set_type(ir::Variable& variable, const Name& type) {
+        variable.type = parse_type(type.text);
+        if (variable.type) return;
+        if (!names_type_variable(type.text))
+            Refusal(type.where, cat("there is no type '{}'", type.text))
+                .suggest(type.text, all_type_names())
+                .help("the types are f16, bf16, f32, f64, i8 to i64, u8 to u64 and bool; a type variable starts with a capital")
+                .raise();
+        variable.type_variable = type.text;
+        kernel_.type_variables.try_emplace(type.text, ir::TypeVariable{.where = type.where});
+    }
+
+    void declare(const Declaration& declaration) {
+        ir::Variable& variable = add_variable(declaration.name, declaration.role);
+        set_type(variable, declaration.type);
+        variable.space = declaration.space;
+        variable.is_array = variable.has_declared_shape = declaration.shape.has_value();
+        if (declaration.shape || declaration.role != Role::Temporary) ranked_.insert(variable.name);
+        for (const auto& extent : declaration.shape.value_or(std::vector<Expr>())) variable.shape.push_back(resolve_extent(extent));
+        if (declaration.role == Role::Table) fill_table(variable, declaration.values);
+    }
+
+    static Expr resolve_extent(const Expr& extent) {
+        Expr resolved = rewrite(extent, [](const Expr& node) {
+            const bool is_minimum = node->name == "minimum" || node->name == "min";
+            if (node->op == Op::Call && node->args.size() == 2 && (is_minimum || node->name == "maximum" || node->name == "max"))
+                return make(is_minimum ? Op::Minimum : Op::Maximum, node->args, node->where);
+            return fold_constants(node);
+        });
+        if (!is_index(resolved))
+            refuse(extent->where, "an extent is integer arithmetic on parameters: +, -, *, //, %, minimum and maximum");
+        if (resolved->op == Op::Integer && resolved->integer < 0) refuse(extent->where, "an extent cannot be negative");
+        return resolved;
+    }
+
+    void fill_table(ir::Variable& table, const Expr& values) {
+        std::int64_t cells = 1;
+        for (const auto& extent : table.shape) {
+            if (extent->op != Op::Integer) refuse(extent->where, "the extents of a table must be constants");
+            cells = located_at(extent->where, [&] { return checked_multiply(cells, extent->integer); });
+        }
+        const std::function<void(const Expr&, std::size_t)> flatten = [&](const Expr& item, std::size_t axis) {
+            if (item->op == Op::List) {
+                const bool is_flat = axis == 0 && (item->args.empty() || item->args[0]->op != Op::List);
+                if (!is_flat && (axis >= table.shape.size() || std::ssize(item->args) != table.shape[axis]->integer))
+                    refuse(item->where, cat("this list does not have the shape of '{}'", table.name));
+                for (const auto& inner : item->args) flatten(inner, axis + 1);
+                return;
+            }
+            table.table.push_back(table_value(table, item));
+        };
+        flatten(values, 0);
+        if (std::ssize(table.table) != cells || cells == 0)
+            refuse(values->where, cat("'{}' has {}, but there are {}", table.name, count_of(cells, "cell"), count_of(table.table.size(), "value")));
+    }
+
+    static Expr table_value(const ir::Variable& table, const Expr& item) {
+        Expr value = rewrite(item, [](const Expr& node) { return node->op == Op::Variable && named_constant(node) ? named_constant(node) : fold_constants(node); });
+        if (value->op == Op::Divide && value->args[0]->op == Op::Integer && value->args[1]->op == Op::Integer)
+            value = ir::make({.op = Op::Float, .real = static_cast<double>(value->args[0]->integer) / static_cast<double>(value->args[1]->integer)});
+        if (value->op != Op::Integer && value->op != Op::Float && value->op != Op::Boolean) refuse(item->where, "a table holds numbers");
+        const bool holds_integers = table.type && !is_float(*table.type);
+        if (holds_integers && (value->op == Op::Float || (value->type != table.type && !fits(value->integer, *table.type))))
+            refuse(item->where, cat("this value is not of the type of '{}', {}", table.name, type_name(*table.type)));
+        return value;
+    }
+
+    static Expr named_constant(const Expr& name) {
+        if (name->name != "inf" && name->name != "nan") return nullptr;
+        using Limits = std::numeric_limits<double>;
+        return ir::make({.op = Op::Float, .real = name->name == "inf" ? Limits::infinity() : Limits::quiet_NaN(), .where = name->where});
+    }
+
+    void declare_temporary(const Target& target) {
+        ir::Variable& variable = add_variable({target.cell->name, target.cell->where}, Role::Temporary);
+        if (target.type) set_type(variable, *target.type);
+    }
+
+    void resolve(Statement& statement) {
+        for (const auto& loop : statement.loops) located_at(loop.first.where, [&] { kernel_.require_iname(loop.first.text); });
+        for (const auto& iname : statement.options.inames) located_at(iname.where, [&] { kernel_.require_iname(iname.text); });
+        for (auto& target : statement.targets) {
+            const std::string& name = target.cell->name;
+            if (kernel_.inames.contains(name) || kernel_.rules.contains(name))
+                refuse(target.cell->where, cat("'{}' is {}, and cannot be assigned", name, kernel_.rules.contains(name) ? "a rule" : "an iname"));
+            target.cell = resolve_access(target.cell, {});
+            ir::Variable& variable = kernel_.variables.at(target.cell->name);
+            if (variable.role == Role::Table) refuse(target.cell->where, cat("the table '{}' is read-only", variable.name));
+            // A scalar that is written is an output with no axes.
+            if (variable.role == Role::Argument) variable.is_array = true;
+        }
+        if (!statement.value) return;
+        statement.value = resolve(statement.value, {});
+    }
+
+    std::vector<Expr> resolve_all(const std::vector<Expr>& exprs, const ir::Substitution& parameters) {
+        std::vector<Expr> resolved;
+        resolved.reserve(exprs.size());
+        for (const auto& expr : exprs) resolved.push_back(resolve(expr, parameters));
+        return resolved;
+    }
+
+    Expr resolve(const Expr& expr, const ir::Substitution& parameters) {
+        switch (expr->op) {
+            case Op::Variable:
+                if (parameters.contains(expr->name)) return parameters.at(expr->name);
+                if (kernel_.inames.contains(expr->name)) return expr;
+                if (kernel_.rules.contains(expr->name)) return use_rule(expr, {});
+                if (!kernel_.variables.contains(expr->name) && named_constant(expr)) return named_constant(expr);
+                return resolve_access(expr, parameters);
+            case Op::Element: return resolve_access(expr, parameters);
+            case Op::Call: return resolve_call(expr, parameters);
+            case Op::String:
+            case Op::List:
+            case Op::Dict:
+            case Op::Keyword:
+            case Op::Slice: refuse(expr->where, "this has no meaning in an instruction");
+            default: return fold_constants(with_args(expr, resolve_all(expr->args, parameters)));
+        }
+    }
+
+    Expr resolve_access(const Expr& expr, const ir::Substitution& parameters) {
+        const std::string& name = expr->name;
+        if (kernel_.inames.contains(name) || kernel_.rules.contains(name) || parameters.contains(name))
+            refuse(expr->where, cat("'{}' is not an array", name));
+        if (!kernel_.variables.contains(name)) add_variable({name, expr->where}, Role::Argument);
+        ir::Variable& variable = kernel_.variables.at(name);
+        if (ranked_.insert(name).second) {
+            variable.shape.resize(expr->args.size());
+            variable.is_array = expr->op == Op::Element;
+        }
+        if (variable.shape.size() != expr->args.size())
+            Refusal(expr->where, cat("'{}' takes {}, not {}", name, count_of(variable.shape.size(), "subscript"), expr->args.size()))
+                .note(variable.where, "it gets its shape here")
+                .raise();
+        return element(name, resolve_all(expr->args, parameters), expr->where);
+    }
+
+    Expr resolve_call(const Expr& call, const ir::Substitution& parameters) {
+        const std::string& name = call->name;
+        if (kernel_.rules.contains(name)) return use_rule(call, resolve_all(call->args, parameters));
+        if (name == "reduce" && !call->args.empty() && ir::parse_reduction(call->args[0]->name))
+            return resolve_reduction(ir::make({.op = Op::Call, .name = call->args[0]->name, .args = {call->args.begin() + 1, call->args.end()}, .where = call->where}), parameters);
+        if (ir::parse_reduction(name)) return resolve_reduction(call, parameters);
+
+        const std::vector<Expr> args = resolve_all(call->args, parameters);
+        static const std::map<std::string, Op> operators = {{"minimum", Op::Minimum}, {"maximum", Op::Maximum}, {"pow", Op::Power}};
+        if (operators.contains(name)) return make(operators.at(name), expect_arguments(call, args, 2), call->where);
+        if (const auto type = parse_type(name))
+            return ir::make({.op = Op::Cast, .type = type, .args = expect_arguments(call, args, 1), .where = call->where});
+        if (const auto arity = ir::function_arity(name)) return with_args(call, expect_arguments(call, args, *arity));
+
+        Refusal refusal(call->where, cat("there is no function or rule '{}'", name));
+        if (kernel_.variables.contains(name)) refusal.help(cat("an array is indexed as {}[...]", name)).raise();
+        std::vector<std::string> known = ir::function_names();
+        append(known, keys(kernel_.rules));
+        append(known, split("minimum maximum pow sum product min max argmin argmax", ' '));
+        refusal.suggest(name, known).raise();
+    }
+
+    static const std::vector<Expr>& expect_arguments(const Expr& call, const std::vector<Expr>& args, std::size_t count) {
+        if (args.size() != count) refuse(call->where, cat("'{}' takes {}, not {}", call->name, count_of(count, "argument"), args.size()));
+        return args;
+    }
+
+    Expr resolve_reduction(const Expr& call, const ir::Substitution& parameters) {
+        const bool has_index = call->name.starts_with("arg");
+        if (!has_index || call->args.size() != 2) expect_arguments(call, call->args, has_index ? 3 : 2);
+        const Expr& head = call->args[0];
+        std::vector<Expr> inames = head->op == Op::List ? head->args : std::vector{head};
+        if (inames.empty()) refuse(head->where, "a reduction needs an iname");
+        for (const auto& iname : inames) {
+            if (iname->op == Op::Variable && kernel_.inames.contains(iname->name) && !parameters.contains(iname->name)) continue;
+            Refusal refusal(iname->where, cat("'{}' is a reduction, and '{}' is not an iname", call->name, to_string(iname)));
+            if (call->name == "min" || call->name == "max") refusal.help(cat("for two values, use {}imum(a, b)", call->name));
+            refusal.suggest(iname->name, keys(kernel_.inames)).raise();
+        }
+        if (variables_in(head).size() != inames.size()) refuse(head->where, "an iname is listed twice");
+        std::vector<Expr> args = {make(Op::List, inames, head->where)};
+        append(args, resolve_all({call->args.begin() + 1, call->args.end()}, parameters));
+        if (has_index && args.size() == 2) {
+            if (inames.size() > 1) expect_arguments(call, call->args, 3);
+            args.push_back(inames[0]);
+        }
+        return ir::make({.op = Op::Reduce, .name = call->name, .args = std::move(args), .where = call->where});
+    }
+
+    Expr use_rule(const Expr& use, const std::vector<Expr>& arguments) {
+        const RuleSyntax& rule = *rules_.at(use->name);
+        expect_arguments(use, arguments, rule.parameters.size());
+        if (contains(expanding_, use->name)) refuse(use->where, cat("the rule '{}' uses itself", use->name));
+        if (!rule_bodies_.contains(use->name)) {
+            expanding_.push_back(use->name);
+            expanding_depth_ += rule.body->depth;
+            if (expanding_.size() > limits::nesting || expanding_depth_ > limits::expression_depth)
+                refuse(use->where, "rules nest too deeply here");
+            ir::Substitution parameters;
+            for (std::size_t i = 0; i < rule.parameters.size(); ++i)
+                parameters[rule.parameters[i]] = ir::variable(ir::rule_parameter(use->name, i));
+            rule_bodies_[use->name] = resolve(rule.body, parameters);
+            expanding_depth_ -= rule.body->depth;
+            expanding_.pop_back();
+        }
+        std::vector<Expr> args = {rule_bodies_.at(use->name)};
+        append(args, arguments);
+        const Expr applied = ir::make({.op = Op::RuleUse, .name = use->name, .args = std::move(args), .where = use->where});
+        // A reduction becomes instructions of its own, so it cannot stay inside a rule.
+        return has_node(applied, Op::Reduce) ? apply_rule(applied) : applied;
+    }
+
+    /// `use` says what the name is wanted for.
+    void mark_size(const Name& name, std::string_view use) {
+        if (!kernel_.has_name(name.text)) add_variable(name, Role::Argument);
+        const auto found = kernel_.variables.find(name.text);
+        if (found == kernel_.variables.end() || found->second.role != Role::Argument || found->second.is_array ||
+            !found->second.type_variable.empty() || !is_integer(found->second.type.value_or(Type::I32)))
+            refuse(name.where, cat("'{}' cannot be in {}: it is not an integer parameter", name.text, use));
+        found->second.is_index = found->second.is_size = true;
+    }
+
+    void mark_sizes(const Expr& expr, std::string_view use) {
+        std::vector<Name> names;
+        free_names(expr, {}, names);
+        for (const auto& name : names) {
+            const auto found = kernel_.variables.find(name.text);
+            const bool is_bound = found != kernel_.variables.end() && found->second.role == Role::Temporary && found->second.shape.empty();
+            if (use != "a domain" || (!kernel_.inames.contains(name.text) && !is_bound)) mark_size(name, use);
+        }
+    }
+
+    bool may_be_index(const std::string& name) const {
+        const ir::Variable& variable = kernel_.variable(name);
+        const Type type = variable.type.value_or(Type::I32);
+        return variable.role == Role::Argument && !variable.is_array && variable.type_variable.empty() && is_integer(type) && type != Type::U64;
+    }
+
+    Expr with_variables(const Expr& expr, bool only_known) const {
+        return rewrite(expr, [&](const Expr& node) {
+            if (node->op != Op::Element || !(only_known ? kernel_.is_parameter(node->name) : may_be_index(node->name))) return node;
+            return ir::variable(node->name, node->where);
+        });
+    }
+
+    void for_each_expression(const std::function<void(Expr&)>& action) {
+        for (auto& statement : syntax_.statements) {
+            for (auto& target : statement.targets) action(target.cell);
+            if (statement.value) action(statement.value);
+        }
+        for (auto& branching : syntax_.branchings)
+            for (auto& condition : branching.conditions) action(condition);
+    }
+
+    /// Decides which scalar arguments are integers that sets can speak of, and turns those into Variables.
+    void find_parameters() {
+        for (const auto& domain : syntax_.domains) mark_sizes(domain.constraints, "a domain");
+        for (const auto& declaration : syntax_.declarations)
+            for (const auto& extent : kernel_.variable(declaration.name.text).shape)
+                if (extent) mark_sizes(extent, "a shape");
+        for (const auto& assumption : syntax_.assumptions) mark_sizes(assumption.constraints, "an assumption");
+        for_each_expression([&](Expr& expr) {
+            visit(inline_rules(expr), [&](const Expr& node) {
+                if (node->op != Op::Element) return;
+                for (const auto& subscript : node->args)
+                    if (const Expr index = with_variables(subscript, false); is_index(index))
+                        for (const auto& name : variables_in(index))
+                            if (!kernel_.inames.contains(name)) mark_size({name, node->where}, "a subscript");
+            });
+        });
+        for (auto& [name, variable] : kernel_.variables) variable.is_index |= variable.type && may_be_index(name);
+        for_each_expression([&](Expr& expr) { expr = with_variables(expr, true); });
+    }
+
+    KernelSyntax& syntax_;
+    ir::Kernel& kernel_;
+    std::map<std::string, Location> claimed_;
+    NameSet ranked_;  ///< The variables whose number of axes is settled.
+    std::map<std::string, const RuleSyntax*> rules_;
+    std::map<std::string, Expr> rule_bodies_;
+    std::vector<std::string> expanding_;
+    std::uint32_t expanding_depth_ = 0;
+};
+
+std::optional<double> fold_floats(Op op, double a, double b) {
+    switch (op) {
+        case Op::Negate: return -a;
+        case Op::Add: return a + b;
+        case Op::Subtract: return a - b;
+        case Op::Multiply: return a * b;
+        case Op::Divide: return a / b;
+        case Op::Power: return std::pow(a, b);
+        default: return std::nullopt;
+    }
+}
+
+}  // namespace
+
+Expr fold_constants(const Expr& node) {
+    const auto& args = node->args;
+    constexpr std::int64_t lowest = std::numeric_limits<std::int64_t>::min();
+    if (node->op == Op::Negate && is_integer(args[0], lowest)) return ir::integer(lowest, node->where);
+    const auto is_number = [](const Expr& arg) { return (arg->op == Op::Integer || arg->op == Op::Float) && !arg->type; };
+    if (node->op < Op::Negate || node->op > Op::BitXor || node->op == Op::Not || !all_of(args, is_number)) return node;
+    const auto as_float = [](const Expr& arg) { return arg->op == Op::Float ? arg->real : static_cast<double>(arg->integer); };
+    const bool is_fraction = node->op == Op::Power && args[1]->integer < 0;
+    if (is_fraction || any_of(args, [](const Expr& arg) { return arg->op == Op::Float; })) {
+        const auto value = fold_floats(node->op, as_float(args.front()), as_float(args.back()));
+        return value ? ir::make({.op = Op::Float, .real = *value, .where = node->where}) : node;
+    }
+    const auto value = located_at(node->where, [&] { return ir::apply_operator(node->op, args.front()->integer, args.back()->integer); });
+    return value ? ir::integer(*value, node->where) : node;
+}
+
+KernelSyntax resolve_names(KernelSyntax syntax, ir::Kernel& kernel) {
+    Resolver(syntax, kernel).run();
+    return syntax;
+}
+
+}  // namespace polyc::parse

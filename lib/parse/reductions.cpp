@@ -1,0 +1,182 @@
+#include "parse/reductions.h"
+
+#include "ir/affine_conversion.h"
+#include "support/limits.h"
+
+namespace polyc::parse {
+namespace {
+
+using ir::Expr;
+using ir::Instruction;
+using ir::Op;
+
+class ReductionLowering {
+  public:
+    ReductionLowering(ir::Kernel& kernel, DomainTree& domains, NameSet& used_ids)
+        : kernel_(kernel), domains_(domains), used_ids_(used_ids) {}
+
+    void append(Instruction instruction) {
+        if (instruction.kind == Instruction::Kind::Assign && instruction.targets.size() > 1) return append_pair(std::move(instruction));
+        for (auto* list : {&instruction.values, &instruction.targets})
+            for (auto& expr : *list) expr = hoist(expr, instruction, {});
+        if (instruction.inames.size() > limits::loops_around_an_instruction)
+            refuse(instruction.where, cat("an instruction may be in at most {} loops", limits::loops_around_an_instruction));
+        kernel_.instructions.push_back(std::move(instruction));
+    }
+
+  private:
+    /// `value, index = argmax(...)` becomes two assignments. The second keeps the id, which others wait for.
+    void append_pair(Instruction second) {
+        const Expr reduction = second.values[0];
+        if (second.targets.size() != 2 || reduction->op != Op::Reduce || !reduction->name.starts_with("arg"))
+            refuse(second.where, "only argmin and argmax have several results: the value and its index");
+        const std::vector<Expr> results = reduce(reduction, second, {});
+        Instruction first = second;
+        first.id = claim_id(second.id + "_value", used_ids_);
+        first.targets = {second.targets[0]};
+        first.values = {results[0]};
+        second.depends_on.push_back(first.id);
+        second.targets = {second.targets[1]};
+        second.values = {ir::make({.op = Op::Call, .name = ir::found_index, .args = {results[1]}})};
+        append(std::move(first));
+        append(std::move(second));
+    }
+
+    /// `conditions` are those under which `expr` is evaluated, so a reduction reads nothing that it would not have.
+    Expr hoist(const Expr& expr, Instruction& parent, const std::vector<Expr>& conditions) {
+        if (!has_node(expr, Op::Reduce)) return expr;
+        if (expr->op == Op::Reduce) {
+            if (expr->name.starts_with("arg"))
+                refuse(expr->where, cat("'{0}' has two results; assign them, as in 'value, index = {0}(...)'", expr->name));
+            return reduce(expr, parent, conditions)[0];
+        }
+        std::vector<Expr> args;
+        for (const auto& arg : expr->args) {
+            std::vector<Expr> inner = conditions;
+            if (!args.empty() && (expr->op == Op::Select || expr->op == Op::And || expr->op == Op::Or))
+                inner.push_back(args.size() == 1 && expr->op != Op::Or ? args[0] : negation(args[0]));
+            args.push_back(hoist(arg, parent, inner));
+        }
+        return with_args(expr, std::move(args));
+    }
+
+    /// Adds the reduction's loops to `update`. One that is already open around it gets a copy under a new name.
+    void add_loops(Instruction& update, const Expr& reduction) {
+        const NameSet reduced = variables_in(reduction->args[0]);
+        NameSet all = reduced;
+        std::map<std::string, std::string> new_names;
+        for (const auto& iname : update.inames) {
+            const auto copy = copies_.find(iname);
+            const std::string& original = copy == copies_.end() ? iname : copy->second;
+            all.insert(original);
+            new_names[original] = iname;
+        }
+        std::vector<std::string> ordered(reduced.begin(), reduced.end());
+        std::sort(ordered.begin(), ordered.end(), [&](const auto& a, const auto& b) { return domains_.position(a) < domains_.position(b); });
+        for (const auto& iname : ordered) {
+            std::string name = iname;
+            if (update.has_iname(iname)) {
+                name = kernel_.fresh_name(iname);
+                kernel_.inames[name] = kernel_.inames.at(iname);
+                copies_[name] = iname;
+            }
+            new_names[iname] = name;
+            update.inames.push_back(name);
+        }
+        const auto renamed = [&](const std::string& name) { return new_names.contains(name) ? new_names.at(name) : name; };
+        add_points(update, domains_.points_of(all).renamed(renamed), kernel_);
+        for (auto& value : update.values) value = rename_free(value, reduced, new_names);
+    }
+
+    /// Leaves alone the names that an inner reduction binds again.
+    static Expr rename_free(const Expr& expr, NameSet names, const std::map<std::string, std::string>& new_names) {
+        if (expr->op == Op::Variable && names.contains(expr->name)) return ir::variable(new_names.at(expr->name), expr->where);
+        if (expr->op == Op::Reduce)
+            for (const auto& bound : variables_in(expr->args[0])) names.erase(bound);
+        std::vector<Expr> args = expr->args;
+        for (auto& arg : args) arg = rename_free(arg, names, new_names);
+        return args == expr->args ? expr : with_args(expr, std::move(args));
+    }
+
+    /// Returns the accumulators.
+    std::vector<Expr> reduce(const Expr& reduction, Instruction& parent, const std::vector<Expr>& conditions) {
+        const std::string suffix = join(reduction->args[0]->args, "_", [](const Expr& iname) { return iname->name; });
+        Instruction start = parent;
+        start.kind = Instruction::Kind::Start;
+        start.reduction = ir::parse_reduction(reduction->name).value_or(ir::Reduction::Sum);
+        start.where = reduction->where;
+        start.targets = start.values = start.predicates = {};
+        for (std::size_t i = 1; i < reduction->args.size(); ++i) {
+            const std::string name = kernel_.fresh_name(cat("{}_{}{}", reduction->name, suffix, i == 1 ? "" : "_index"));
+            kernel_.variables[name] = {.name = name, .role = ir::Variable::Role::Accumulator, .space = ir::AddressSpace::Private, .where = start.where};
+            start.targets.push_back(ir::element(name, {}, start.where));
+        }
+        const auto step = [&](Instruction::Kind kind, std::string_view role, const std::string& after) {
+            Instruction next = start;
+            next.kind = kind;
+            next.id = claim_id(cat("{}_{}_{}", parent.id, suffix, role), used_ids_);
+            next.depends_on = {after};
+            return next;
+        };
+        start.id = claim_id(cat("{}_{}_init", parent.id, suffix), used_ids_);
+        Instruction update = step(Instruction::Kind::Update, "update", start.id);
+        Instruction finish = step(Instruction::Kind::Finish, "finish", update.id);
+        update.values = {reduction->args.begin() + 1, reduction->args.end()};
+        update.predicates = parent.predicates;
+        for (const auto& condition : conditions) add_condition(update, condition);
+        add_loops(update, reduction);
+        parent.depends_on.push_back(finish.id);
+
+        append(start);
+        append(std::move(update));
+        append(std::move(finish));
+        return start.targets;
+    }
+
+    ir::Kernel& kernel_;
+    DomainTree& domains_;
+    NameSet& used_ids_;
+    std::map<std::string, std::string> copies_;  ///< From each copy of an iname to that iname.
+};
+
+}  // namespace
+
+std::string claim_id(const std::string& base, NameSet& used) {
+    std::string id = base;
+    // Ids are claimed in order, so a search by doubling finds the first free number quickly.
+    std::size_t number = 0;
+    for (std::size_t step = used.size(); step > 0; step /= 2)
+        while (used.contains(cat("{}_{}", base, number + step - 1))) number += step;
+    for (; used.contains(id); ++number) id = cat("{}_{}", base, number);
+    used.insert(id);
+    return id;
+}
+
+void add_condition(Instruction& instruction, const Expr& condition) {
+    const Expr plain = inline_rules(condition);
+    // After a predicate, a condition on indices still narrows the domain: neither has side effects.
+    if (is_affine_condition(plain)) {
+        instruction.domain = (instruction.domain & may_be(plain, true)).simplified();
+    } else {
+        instruction.predicates.push_back(condition);
+    }
+}
+
+void add_points(Instruction& instruction, const Set& points, const ir::Kernel& kernel) {
+    instruction.domain = instruction.domain.is_plainly_true() ? points : (instruction.domain & points).simplified();
+    for (const auto& name : points.names()) {
+        if (kernel.inames.contains(name) || kernel.is_parameter(name)) continue;
+        if (instruction.writes(name))
+            Refusal(instruction.where, cat("this instruction sets '{}', which bounds its own domain", name))
+                .help(cat("put the iname that '{}' bounds in a domain of its own, and set it outside that loop", name))
+                .raise();
+        if (!any_of(instruction.bounds, [&](const Expr& bound) { return bound->name == name; }))
+            instruction.bounds.push_back(ir::element(name, {}, instruction.where));
+    }
+}
+
+void append_with_reductions(Instruction instruction, ir::Kernel& kernel, DomainTree& domains, NameSet& used_ids) {
+    ReductionLowering(kernel, domains, used_ids).append(std::move(instruction));
+}
+
+}  // namespace polyc::parse

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "parse/domain_tree.h"
+
+namespace polyc::parse {
+
+/// Adds a condition to an instruction: to its domain if it is affine, and else to its predicates.
+void add_condition(ir::Instruction& instruction, const ir::Expr& condition);
+
+/// Gives an instruction the points of its inames, within the domain that it has.
+void add_points(ir::Instruction& instruction, const Set& points, const ir::Kernel& kernel);
+
+/// Appends `instruction` to the kernel, after a Start, an Update and a Finish for each reduction in it. `used_ids` has
+/// the id of every instruction, those still to come too.
+void append_with_reductions(ir::Instruction instruction, ir::Kernel& kernel, DomainTree& domains, NameSet& used_ids);
+
+/// `base`, or else `base_0`, `base_1`..., which it adds to `used`.
+std::string claim_id(const std::string& base, NameSet& used);
+
+}  // namespace polyc::parse

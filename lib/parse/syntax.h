@@ -1,0 +1,119 @@
+#pragma once
+
+// A .knl file as it was written. No name is resolved yet.
+
+#include "ir/kernel.h"
+
+namespace polyc::parse {
+
+struct Name {
+    std::string text;
+    Location where;
+};
+
+struct DomainSyntax {
+    std::vector<Name> inames;
+    ir::Expr constraints;
+    Location where;
+};
+
+struct AssumptionSyntax {
+    ir::Expr constraints;
+    Location where;
+};
+
+/// An `arg`, `temp` or `const` line.
+struct Declaration {
+    ir::Variable::Role role = ir::Variable::Role::Argument;
+    Name name;
+    Name type;
+    std::optional<std::vector<ir::Expr>> shape;
+    ir::AddressSpace space = ir::AddressSpace::Automatic;
+    ir::Expr values;
+};
+
+/// `type T in f16, f32`
+struct TypeConstraint {
+    Name name;
+    std::vector<Type> allowed;
+};
+
+struct RuleSyntax {
+    Name name;
+    std::vector<std::string> parameters;
+    ir::Expr body;
+};
+
+/// What stands between braces, merged with that of the `with` blocks around it.
+struct Options {
+    Name id;
+    std::string id_prefix = "insn";
+    std::vector<Name> dependencies;
+    bool dependencies_are_final = false;
+    std::vector<Name> inames;
+    bool inames_are_final = false;
+    std::vector<std::string> tags;
+};
+
+/// An `if` with its `elif`s.
+struct Branching {
+    std::vector<ir::Expr> conditions;
+    std::vector<std::pair<int, int>> arms;  ///< Of the branchings around it.
+    std::map<std::string, int> blocks;      ///< The `for` blocks around it.
+};
+
+struct Target {
+    ir::Expr cell;
+    bool is_declaration = false;  ///< Written with `<>` or `<TYPE>`.
+    std::optional<Name> type;
+};
+
+struct Statement {
+    ir::Instruction::Kind kind = ir::Instruction::Kind::Assign;
+    std::vector<Target> targets;
+    ir::Expr value;
+    Options options;
+    /// The `for` blocks around it, outermost first, each with its number.
+    std::vector<std::pair<Name, int>> loops;
+    /// For each branching around it, its index and the arm. The arm past its last condition is `else`.
+    std::vector<std::pair<int, int>> arms;
+    Location where;
+};
+
+struct KernelSyntax {
+    Name name;
+    std::vector<DomainSyntax> domains;
+    std::vector<AssumptionSyntax> assumptions;
+    std::vector<Declaration> declarations;
+    std::vector<TypeConstraint> type_constraints;
+    std::vector<RuleSyntax> rules;
+    std::vector<Branching> branchings;
+    std::vector<Statement> statements;
+};
+
+struct ScheduleLine {
+    enum class Kind { Call, Let, When };
+
+    Kind kind = Kind::Call;
+    std::string name;  ///< What a `let` defines.
+    ir::Expr value;
+    Location where;
+};
+
+struct ScheduleSyntax {
+    Name name;
+    Name kernel;
+    std::vector<ScheduleLine> lines;
+};
+
+struct FileSyntax {
+    std::vector<KernelSyntax> kernels;
+    std::vector<ScheduleSyntax> schedules;
+};
+
+FileSyntax parse_file(const std::shared_ptr<const Source>& source);
+/// The pieces that `make_kernel` takes.
+KernelSyntax parse_kernel(const std::string& name, const std::string& domains, const std::string& body,
+                          const std::string& assumptions);
+
+}  // namespace polyc::parse

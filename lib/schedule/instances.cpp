@@ -1,0 +1,176 @@
+#include "schedule/instances.h"
+
+#include "ir/affine_conversion.h"
+#include "ir/index_math.h"
+
+namespace polyc::schedule {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+bool are_constants(const Expr& a, const Expr& b) {
+    return a->op == Op::Integer && b->op == Op::Integer;
+}
+
+Affine affine_time(const Expr& component) {
+    const auto value = to_affine(component);
+    if (!value) fail_internal(cat("the time '{}' is not affine", to_string(component)));
+    return *value;
+}
+
+}  // namespace
+
+Expr stamp_iname(std::size_t depth) {
+    return ir::variable(cat("@{}", depth));
+}
+
+Instance::Instance(const ir::Kernel& kernel, const ir::Access& access, std::string suffix)
+    : kernel_(&kernel), access_(&access), source_(&instruction()), suffix_(std::move(suffix)), set_(own(access.domain)) {
+    stamp_ = own(instruction().stamp);
+}
+
+std::vector<Instance> Instance::stamped(const ir::Kernel& kernel, const ir::AccessesByVariable& accesses,
+                                        const ir::Access& access, const std::string& suffix) {
+    const Instance plain(kernel, access, suffix);
+    if (!plain.stamp_.empty() || kernel.variable(access.expr->name).role == ir::Variable::Role::Derived) return {plain};
+    // Follows the copies, each to the reads of what it wrote, until it reaches an instruction of the user's.
+    std::vector<Instance> found;
+    const std::function<void(const Instance&, const Set&)> follow = [&](const Instance& copy, const Set& so_far) {
+        const Expr& target = copy.instruction().targets[0];
+        for (const auto& use : accesses.at(target->name)) {
+            if (use.is_write) continue;
+            const Instance reader(kernel, use, copy.suffix_ + "u");
+            const Set linked = so_far & reader.set_ & may_agree(copy.own(target->version), reader.version());
+            if (reader.stamp_.empty()) {
+                follow(reader, linked);
+            } else if (!linked.is_empty()) {
+                Instance& instance = found.emplace_back(plain);
+                instance.set_ = linked;
+                instance.stamp_ = reader.stamp_;
+                instance.source_ = reader.source_;
+            }
+        }
+    };
+    follow(plain, plain.set_);
+    return found;
+}
+
+std::string Instance::own_name(const std::string& name) const {
+    return kernel_->is_parameter(name) ? name : name + suffix_;
+}
+
+Expr Instance::own(const Expr& expr) const {
+    return rewrite(expr, [&](const Expr& node) {
+        if (node->op != Op::Variable) return node;
+        if (node->name[0] != '@') return ir::variable(own_name(node->name));
+        // An instance with no stamp leaves the version open.
+        const std::size_t component = 2 * std::stoul(node->name.substr(1)) + 1;
+        return component < stamp_.size() ? stamp_[component] : ir::variable(node->name + suffix_);
+    });
+}
+
+std::vector<Expr> Instance::own(const std::vector<Expr>& exprs) const {
+    std::vector<Expr> renamed;
+    renamed.reserve(exprs.size());
+    for (const auto& expr : exprs) renamed.push_back(own(expr));
+    return renamed;
+}
+
+Set Instance::own(const Set& set) const {
+    return set.renamed([&](const std::string& name) { return own_name(name); });
+}
+
+bool plainly_differ(const std::vector<Expr>& a, const std::vector<Expr>& b) {
+    for (std::size_t i = 0; i < std::min(a.size(), b.size()); ++i)
+        if (are_constants(a[i], b[i]) && a[i]->integer != b[i]->integer) return true;
+    return false;
+}
+
+Set may_agree(const std::vector<Expr>& a, const std::vector<Expr>& b) {
+    if (plainly_differ(a, b)) return Set::empty();
+    Conjunction simple;
+    Set with_cases;
+    for (std::size_t i = 0; i < std::min(a.size(), b.size()); ++i) {
+        if (are_constants(a[i], b[i])) continue;
+        if (const auto difference = to_affine(make(Op::Subtract, {a[i], b[i]}))) {
+            simple.push_back({*difference, true});
+        } else {
+            with_cases = with_cases & may_be(make(Op::Equal, {a[i], b[i]}), true);
+        }
+    }
+    return simple.empty() ? with_cases : Set(simple) & with_cases;
+}
+
+Set must_differ(const std::vector<Expr>& a, const std::vector<Expr>& b) {
+    if (plainly_differ(a, b)) return {};
+    Set differ = Set::empty();
+    for (std::size_t i = 0; i < std::min(a.size(), b.size()); ++i)
+        if (!same(a[i], b[i])) differ = differ | to_set(make(Op::NotEqual, {a[i], b[i]})).value_or(Set::empty());
+    return differ;
+}
+
+std::vector<Precedence> ways_to_precede(const std::vector<Expr>& a, const std::vector<Expr>& b) {
+    std::vector<Precedence> ways;
+    Conjunction tied;
+    for (std::size_t i = 0; i < std::min(a.size(), b.size()); ++i) {
+        if (are_constants(a[i], b[i])) {
+            if (a[i]->integer < b[i]->integer) ways.push_back({tied, i});
+            if (a[i]->integer != b[i]->integer) break;
+            continue;
+        }
+        const Affine first = affine_time(a[i]);
+        const Affine second = affine_time(b[i]);
+        tied.push_back(less(first, second));
+        ways.push_back({tied, i});
+        tied.back() = equal(first, second);
+    }
+    return ways;
+}
+
+Set precedes(const std::vector<Expr>& a, const std::vector<Expr>& b, bool or_ties) {
+    Set result = or_ties ? may_agree(a, b) : Set::empty();
+    for (const auto& way : ways_to_precede(a, b)) result = result | way.holds;
+    return result;
+}
+
+Set comes_first(const Instance& a, const Instance& b) {
+    return precedes(a.stamp(), b.stamp(), !a.access().is_write && b.access().is_write);
+}
+
+Example::Example(const ir::Kernel& kernel, const Set& points) {
+    std::vector<std::string> others;
+    for (const auto& name : points.names()) (kernel.is_parameter(name) ? parameters_ : others).push_back(name);
+    std::sort(parameters_.begin(), parameters_.end());
+    std::vector<std::string> order = parameters_;
+    append(order, others);
+    values_ = points.sample(order);
+}
+
+std::int64_t Example::value(const Expr& expr) const {
+    ir::Values values = values_;
+    for (const auto& name : variables_in(expr)) values.try_emplace(name, 0);
+    return evaluate(expr, values).value_or(0);
+}
+
+std::string Example::iteration(const Instance& instance) const {
+    const auto& inames = instance.source().source_inames;
+    std::vector<std::string> parts;
+    for (std::size_t depth = 0; depth < inames.size() && 2 * depth + 1 < instance.stamp().size(); ++depth)
+        parts.push_back(cat("{}={}", inames[depth], value(instance.stamp()[2 * depth + 1])));
+    const std::string user = parts.empty() ? cat("'{}'", instance.source().id) : cat("iteration {}", join(parts));
+    if (&instance.source() == &instance.instruction()) return user;
+    return cat("the copy into '{}' for {}", instance.instruction().targets[0]->name, user);
+}
+
+std::string Example::cell(const std::string& array, const std::vector<Expr>& indices) const {
+    if (indices.empty()) return array;
+    return cat("{}[{}]", array, join(indices, ",", [&](const Expr& index) { return is_affine(index) ? cat("{}", value(index)) : "?"; }));
+}
+
+std::string Example::sizes() const {
+    if (parameters_.empty()) return "";
+    return cat(" (with {})", join(parameters_, ", ", [&](const std::string& name) { return cat("{}={}", name, values_.at(name)); }));
+}
+
+}  // namespace polyc::schedule

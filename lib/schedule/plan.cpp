@@ -1,0 +1,61 @@
+#include "schedule/plan.h"
+
+#include "schedule/barriers.h"
+#include "schedule/launches.h"
+#include "schedule/reference.h"
+#include "schedule/storage.h"
+
+namespace polyc::schedule {
+namespace {
+
+/// A lane's loop goes innermost, but a loop whose bound differs from lane to lane has to be inside it.
+void unroll_lanes_that_set_bounds(ir::Kernel& kernel) {
+    NameSet bounds;
+    for (const auto& instruction : kernel.instructions)
+        for (const auto& bound : instruction.bounds) bounds.insert(bound->name);
+    for (const auto& instruction : kernel.instructions) {
+        if (instruction.targets.empty() || !bounds.contains(instruction.targets[0]->name)) continue;
+        for (const auto& iname : instruction.inames)
+            if (kernel.tag(iname).is_lane()) kernel.inames.at(iname).tag = {ir::Tag::Kind::Unroll};
+    }
+}
+
+}  // namespace
+
+bool Plan::runs_all_along(std::size_t instruction, std::size_t axis) const {
+    const auto& targets = kernel.instructions[instruction].targets;
+    if (targets.empty()) return true;
+    const ir::Variable& target = kernel.variable(targets[0]->name);
+    if (!target.is_temporary() || target.space == ir::AddressSpace::Global) return false;
+    return target.space != ir::AddressSpace::Local || axis < first_thread_axis;
+}
+
+std::vector<std::size_t> Plan::reduction_axes(const std::string& accumulator) const {
+    std::array<int, 3> users = {};
+    for (const auto& access : accesses.at(accumulator)) {
+        const auto kind = kernel.instructions[access.instruction].kind;
+        if (!access.is_write || kind == ir::Instruction::Kind::Finish) continue;
+        for (std::size_t axis = 0; axis < users.size(); ++axis)
+            if (!placements[access.instruction].axes[first_thread_axis + axis].empty()) users[axis] += kind == ir::Instruction::Kind::Update ? 1 : -1;
+    }
+    std::vector<std::size_t> axes;
+    for (std::size_t axis = 0; axis < users.size(); ++axis)
+        if (users[axis] > 0) axes.push_back(axis);
+    return axes;
+}
+
+Plan make_plan(ir::Kernel kernel) {
+    // Fixed parameters can make a subscript affine that was not.
+    if (kernel.unscheduled) check_subscripts(kernel);
+    unroll_lanes_that_set_bounds(kernel);
+    Plan plan{.kernel = std::move(kernel)};
+    plan.context = plan.kernel.context();
+    plan.root = std::make_unique<LoopNode>(build_loop_tree(plan.kernel));
+    plan.accesses = accesses_by_variable(plan.kernel);
+    plan_launches(plan);
+    plan_storage(plan);
+    place_barriers(plan);
+    return plan;
+}
+
+}  // namespace polyc::schedule

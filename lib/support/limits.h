@@ -1,0 +1,33 @@
+#pragma once
+
+// Every limit on users' input. docs/guarantees.md lists them.
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+
+namespace polyc::limits {
+
+constexpr std::size_t file_bytes = 8 << 20;
+/// Of brackets and of blocks.
+constexpr int nesting = 100;
+/// Of an expression's tree, in which a sum of n terms is n deep.
+constexpr std::uint32_t expression_depth = 1200;
+/// In nodes, after rules are expanded.
+constexpr std::uint32_t expression_size = 200'000;
+constexpr std::size_t instructions = 20'000;
+constexpr std::size_t loops_around_an_instruction = 48;
+/// Statements of one launch, counting each copy that unrolling and slabs make.
+constexpr std::int64_t unrolled_statements = 65'536;
+constexpr unsigned long isl_operations_per_query = 500'000;
+constexpr std::chrono::seconds analysis_time{20};
+
+constexpr std::int64_t threads_per_block = 1024;
+constexpr std::int64_t threads_along_z = 64;
+constexpr std::int64_t blocks_along_x = 2'147'483'647;
+constexpr std::int64_t blocks_along_y_and_z = 65'535;
+constexpr std::int64_t static_shared_bytes = std::int64_t{48} << 10;
+constexpr std::int64_t private_bytes = std::int64_t{256} << 10;
+constexpr std::int64_t constant_bytes = std::int64_t{48} << 10;
+
+}  // namespace polyc::limits

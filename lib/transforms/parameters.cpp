@@ -1,0 +1,102 @@
+// What a schedule can say about a kernel's arguments.
+
+#include "ir/affine_conversion.h"
+#include "ir/index_math.h"
+#include "ir/scalars.h"
+#include "ir/typing.h"
+#include "parse/expression_parser.h"
+#include "support/scalar_types.h"
+#include "transforms/transforms.h"
+
+namespace polyc::transforms {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+std::vector<std::string> scalar_arguments(const ir::Kernel& kernel) {
+    std::vector<std::string> names = kernel.arguments;
+    std::erase_if(names, [&](const std::string& name) { return kernel.variable(name).is_array; });
+    return names;
+}
+
+void add_stated_assumption(ir::Kernel& kernel, const Set& holds, const std::string& text, const Location& at) {
+    Set all = holds;
+    for (const auto& earlier : kernel.assumptions) {
+        // A clash with what one launch found only means that this schedule is not for that launch.
+        if (earlier.origin == ir::Assumption::Origin::Variant) continue;
+        all = all & earlier.holds;
+        if (all.is_empty()) Refusal({}, cat("'{}' contradicts '{}'", text, earlier.text)).note(earlier.where, "that is assumed here").raise();
+    }
+    kernel.add_assumption(holds, text, at);
+}
+
+void fix_parameter(ir::Kernel& kernel, const std::string& name, Expr value, const Location& at) {
+    const auto scalars = scalar_arguments(kernel);
+    if (!contains(scalars, name)) Refusal({}, cat("there is no parameter '{}'", name)).suggest(name, scalars).raise();
+    ir::Variable& parameter = kernel.variables.at(name);
+    // It keeps the type that it would have had as an argument, so that arithmetic on it gives the same results.
+    const Type natural = parameter.is_index && value->op != Op::Integer ? Type::I32 : natural_type(value);
+    if (!parameter.type && !parameter.type_variable.empty()) refuse({}, cat("'{}' needs its type before it can be fixed", name));
+    value = literal_of_type(value, parameter.type.value_or(natural), name);
+    if (parameter.fixed_value && !same(parameter.fixed_value, value))
+        refuse({}, cat("'{}' is already fixed at {}", name, to_string(parameter.fixed_value)));
+    parameter.type = value->type;
+    parameter.fixed_value = value;
+    parameter.fixed_at = at;
+
+    const auto put_value = [&](const Expr& expr) {
+        return rewrite(expr, [&](const Expr& node) { return (node->op == Op::Variable || node->op == Op::Element) && node->name == name ? value : node; });
+    };
+    const Affine constant = Affine::number(value->integer);
+    for (auto& instruction : kernel.instructions) {
+        instruction.rewrite(put_value);
+        if (parameter.is_index) instruction.domain = instruction.domain.substituted(name, constant);
+    }
+    if (!parameter.is_index) return;
+    for (auto& entry : kernel.variables)
+        for (auto& extent : entry.second.shape)
+            if (extent) extent = located_at(entry.second.where, [&] { return simplify(substitute(extent, {{name, ir::integer(value->integer)}})); });
+    const Set is_fixed{equal(Affine::name(name), constant)};
+    add_stated_assumption(kernel, is_fixed, cat("{} = {}", name, value->integer), at);
+}
+
+}  // namespace
+
+void fix_parameters(ir::Kernel& kernel, const std::map<std::string, Scalar>& values, const Location& at) {
+    for (const auto& [name, value] : values) fix_parameter(kernel, name, ir::to_literal(value), at);
+}
+
+void assume(ir::Kernel& kernel, const std::string& assumptions, const Location& at) {
+    const Set holds = constraints_to_set(parse::parse_string(assumptions, parse::parse_constraints));
+    for (const auto& name : holds.names())
+        if (!kernel.is_parameter(name)) Refusal({}, cat("there is no integer parameter '{}'", name)).suggest(name, scalar_arguments(kernel)).raise();
+    add_stated_assumption(kernel, holds, std::string(trim(assumptions)), at);
+}
+
+void assume_distinct(ir::Kernel& kernel, const std::string& array, const Names& inames) {
+    if (!contains(kernel.arguments, array) || !kernel.variable(array).is_array)
+        Refusal({}, cat("there is no array argument '{}'", array)).suggest(array, kernel.arguments).raise();
+    for (const auto& iname : inames.names) kernel.require_iname(iname);
+    // Accesses conflict only where their versions agree, so the promise is a version.
+    for (auto& instruction : kernel.instructions) {
+        instruction.rewrite([&](const Expr& expr) {
+            return rewrite(expr, [&](const Expr& node) {
+                if (node->op != Op::Element || node->name != array) return node;
+                std::vector<Expr> version = node->version;
+                for (const auto& iname : inames.names) version.push_back(instruction.has_iname(iname) ? ir::variable(iname) : ir::make({.op = Op::None}));
+                return with_version(node, std::move(version));
+            });
+        });
+    }
+}
+
+void add_dtypes(ir::Kernel& kernel, const TypeNames& types) {
+    for (const auto& [names, text] : types) {
+        const auto type = parse_type(text);
+        if (!type) Refusal({}, cat("there is no type '{}'", text)).suggest(text, all_type_names()).raise();
+        for (const auto& name : split(names, ',')) bind_type(kernel, name, *type);
+    }
+}
+
+}  // namespace polyc::transforms

@@ -1,0 +1,448 @@
+// add_prefetch and precompute. Both fill a tile with the values that some loops are going to use, and point the uses at
+// it. They differ only in what a value is: a cell of an array, or a rule applied to its arguments.
+
+#include "ir/accesses.h"
+#include "ir/affine_conversion.h"
+#include "ir/dependencies.h"
+#include "ir/index_math.h"
+#include "parse/expression_parser.h"
+#include "transforms/transforms.h"
+
+namespace polyc::transforms {
+namespace {
+
+using ir::Expr;
+using ir::Instruction;
+using ir::Op;
+
+struct Request {
+    Op op;  ///< Element or RuleUse.
+    std::string name;
+    /// For each axis, the subscript that the call gave, if it gave any. A Slice is the whole axis.
+    std::vector<Expr> subscript;
+    NameSet sweep;
+    std::optional<Names> outer;
+    std::vector<std::string> axis_names;           ///< As requested; some may be empty.
+    std::vector<std::string> default_axis_names;
+    std::string tile_name;
+    std::string default_tile_name;
+    std::string instruction_id;
+    std::string tag;
+    std::string space;
+    bool takes_bounding_box = false;
+};
+
+struct Use {
+    std::size_t instruction;
+    ir::Occurrence place;
+    std::vector<Expr> coordinates;
+};
+
+struct TileAxis {
+    std::string iname;  ///< Empty if the tile is one cell thick here.
+    Expr base;          ///< The coordinate of the tile's first cell.
+};
+
+class Stager {
+  public:
+    Stager(ir::Kernel& kernel, Request request, Location at) : kernel_(kernel), request_(std::move(request)), at_(std::move(at)) {}
+
+    void run() {
+        for (const auto& iname : request_.sweep) kernel_.require_iname(iname);
+        find_uses();
+        choose_outer_inames();
+        check_value_can_move();
+        add_tile();
+        for (std::size_t axis = 0; axis < uses_[0].coordinates.size(); ++axis) axes_.push_back(plan_axis(axis));
+
+        const std::vector<std::vector<Use>> groups = group_uses();
+        Nestings wishes;
+        for (const auto& use : uses_)
+            for (const auto& iname : instruction(use).inames)
+                for (const auto& outer : outer_)
+                    if (!contains(outer_, iname)) wishes.emplace_back(outer, iname);
+        // From the back, so that inserting a fill moves no use that is still to be handled.
+        for (std::size_t group = groups.size(); group-- > 0;) stage(groups, group);
+        nest_loops(kernel_, wishes);
+    }
+
+  private:
+    bool is_prefetch() const { return request_.op == Op::Element; }
+    const Instruction& instruction(const Use& use) const { return kernel_.instructions[use.instruction]; }
+    bool matches(const Expr& node) const { return node->op == request_.op && node->name == request_.name; }
+
+    /// An array's subscripts or a rule's arguments, and then the swept inames that the rule's body uses directly.
+    std::vector<Expr> coordinates_of(const Expr& node) const {
+        std::vector<Expr> coordinates(node->args.begin() + (is_prefetch() ? 0 : 1), node->args.end());
+        for (auto& coordinate : coordinates) coordinate = inline_rules(coordinate);
+        for (const auto& iname : implicit_inames_) coordinates.push_back(ir::variable(iname));
+        return coordinates;
+    }
+
+    /// What is the same for all uses: the rule's body, or the array's version.
+    std::vector<Expr> essence(const Expr& node) const { return is_prefetch() ? node->version : std::vector{node->args[0]}; }
+
+    void find_uses() {
+        for (std::size_t i = 0; i < kernel_.instructions.size(); ++i) {
+            const Instruction& user = kernel_.instructions[i];
+            const bool is_swept = request_.sweep.empty() || any_of(request_.sweep, [&](const std::string& iname) { return user.has_iname(iname); });
+            if (!is_swept || any_of(user.bounds, [&](const Expr& bound) { return matches(bound); })) continue;
+            visit_occurrences(user, [&](const ir::Occurrence& place) {
+                if (matches(place.expr)) uses_.push_back({i, place});
+            });
+        }
+        if (uses_.empty())
+            Refusal({}, cat("nothing {} '{}'{}", is_prefetch() ? "reads" : "uses", request_.name, request_.sweep.empty() ? "" : cat(" inside {}", join(request_.sweep))))
+                .help(is_prefetch() ? "an earlier prefetch may have taken all of its reads" : "a rule that holds a reduction is expanded at once, and cannot be precomputed")
+                .raise();
+        model_ = uses_[0].place.expr;
+        keep_instructions_where([&](const Use& use) { return same(essence(use.place.expr), essence(model_)); });
+        if (!is_prefetch())
+            for (const auto& name : variables_in(inline_rules(model_->args[0])))
+                if (request_.sweep.contains(name)) implicit_inames_.push_back(name);
+        for (auto& use : uses_) use.coordinates = coordinates_of(use.place.expr);
+    }
+
+    /// An instruction's uses are staged all together or not at all.
+    void keep_instructions_where(const std::function<bool(const Use&)>& can_be_staged) {
+        std::set<std::size_t> dropped;
+        for (const auto& use : uses_)
+            if (!can_be_staged(use)) dropped.insert(use.instruction);
+        std::erase_if(uses_, [&](const Use& use) { return dropped.contains(use.instruction); });
+    }
+
+    bool is_whole(std::size_t axis) const { return axis < request_.subscript.size() && request_.subscript[axis]->op == Op::Slice; }
+
+    /// The inames that a use's value depends on, and the loops in which what it reads is written.
+    NameSet loops_that_matter(const Use& use) const {
+        std::vector<Expr> parts = essence(use.place.expr);
+        for (std::size_t axis = 0; axis < use.coordinates.size(); ++axis)
+            if (!is_whole(axis)) parts.push_back(use.coordinates[axis]);
+        NameSet loops;
+        NameSet read = ir::variables_read({.values = parts});
+        if (is_prefetch()) read.insert(request_.name);
+        for (const auto& part : parts) {
+            visit(inline_rules(part), [&](const Expr& node) {
+                loops.insert(node->op == Op::Variable ? node->name : "");
+                for (const auto& component : node->version) loops.merge(variables_in(component));
+            });
+        }
+        for (const auto& bound : instruction(use).bounds)
+            if (!request_.sweep.empty() || loops.contains(bound->name)) read.insert(bound->name);
+        for (const auto& writer : kernel_.instructions)
+            if (any_of(read, [&](const std::string& name) { return writer.writes(name); })) loops.insert(writer.inames.begin(), writer.inames.end());
+        std::erase_if(loops, [&](const std::string& name) { return !instruction(use).has_iname(name) || request_.sweep.contains(name); });
+        return loops;
+    }
+
+    void choose_outer_inames() {
+        NameSet outer;
+        const auto is_inside = [&](const Use& use) { return all_of(outer, [&](const std::string& iname) { return instruction(use).has_iname(iname); }); };
+        if (request_.outer) {
+            outer = to_name_set(request_.outer->names);
+            for (const auto& iname : outer) {
+                kernel_.require_iname(iname);
+                if (request_.sweep.contains(iname)) refuse({}, cat("'{}' cannot be both swept and outside", iname));
+            }
+        } else {
+            for (const auto& use : uses_) outer.merge(loops_that_matter(use));
+            if (!any_of(uses_, is_inside)) outer = loops_that_matter(uses_[0]);
+            keep_instructions_where([&](const Use& use) { return all_of(loops_that_matter(use), [&](const std::string& iname) { return outer.contains(iname); }); });
+        }
+        keep_instructions_where(is_inside);
+        if (uses_.empty()) refuse({}, cat("no use of '{}' is inside all of {}", request_.name, join(outer)));
+        for (const auto& iname : instruction(uses_[0]).inames)
+            if (outer.contains(iname)) outer_.push_back(iname);
+        for (const auto& bound : instruction(uses_[0]).bounds) {
+            const auto is_set_outside = [&](const Instruction& writer) {
+                return !writer.writes(bound->name) || all_of(writer.inames, [&](const std::string& iname) { return outer.contains(iname); });
+            };
+            const auto has_it = [&](const Use& use) { return any_of(instruction(use).bounds, [&](const Expr& other) { return same(other, bound); }); };
+            if (all_of(kernel_.instructions, is_set_outside) && all_of(uses_, has_it)) bounds_.push_back(bound);
+        }
+    }
+
+    bool is_known_at_fill(const std::string& name) const {
+        return kernel_.is_parameter(name) || contains(outer_, name) || any_of(bounds_, [&](const Expr& bound) { return bound->name == name; });
+    }
+
+    bool is_known_at_fill(const Expr& expr) const {
+        bool known = true;
+        rewrite(expr, [&](const Expr& node) {
+            const bool is_placeholder = node->name.find_first_of("@#") != std::string::npos;
+            if (node->op == Op::Variable && !is_placeholder && !is_known_at_fill(node->name)) known = false;
+            return node;
+        });
+        return known;
+    }
+
+    void check_value_can_move() const {
+        ir::Substitution swept;
+        for (const auto& iname : implicit_inames_) swept[iname] = ir::integer(0);
+        for (const auto& part : essence(model_))
+            if (!is_known_at_fill(substitute(part, swept)))
+                Refusal({}, cat("'{}' depends on a loop that is neither swept nor outside", request_.name)).help("add that loop to the outer inames").raise();
+        if (is_prefetch()) return;
+        // The fill cannot test data, so it also evaluates what a condition on data would have skipped.
+        const bool is_certain = all_of(uses_, [&](const Use& use) { return use.place.is_certain && instruction(use).bounds.size() == bounds_.size(); });
+        bool can_fault = false;
+        visit(inline_rules(model_->args[0]), [&](const Expr& node) {
+            const bool divides = (node->op == Op::FloorDivide || node->op == Op::Modulo) && node->args[1]->op != Op::Integer;
+            can_fault = can_fault || divides || (node->op == Op::Element && !all_of(node->args, ir::is_affine));
+        });
+        if (can_fault && !is_certain)
+            refuse({}, cat("'{}' is used only where data allows, and elsewhere its subscripts or divisions may not be valid", request_.name));
+    }
+
+    void add_tile() {
+        const auto space = request_.space.empty() ? ir::AddressSpace::Automatic : ir::parse_address_space(request_.space);
+        if (!space) refuse({}, cat("there is no address space '{}'; use \"private\", \"local\" or \"global\"", request_.space));
+        // As in Loopy, the temporary can take the name of its rule.
+        const bool takes_rule_name = !is_prefetch() && !kernel_.variables.contains(request_.name) && (request_.tile_name.empty() || request_.tile_name == request_.name);
+        tile_ = takes_rule_name ? request_.name : new_name(kernel_, request_.tile_name, request_.default_tile_name);
+        kernel_.variables[tile_] = {.name = tile_, .role = ir::Variable::Role::Derived, .space = *space, .where = at_};
+    }
+
+    Set known_part(const Set& set, const NameSet& also) const {
+        return set.onto([&](const std::string& name) { return also.contains(name) || is_known_at_fill(name); });
+    }
+
+    /// The terms that all uses' coordinates have, and that the fill knows. Null if they differ.
+    Expr common_offset(std::size_t axis) const {
+        std::optional<Affine> common;
+        for (const auto& use : uses_) {
+            auto offset = to_affine(use.coordinates[axis]);
+            if (!offset) return nullptr;
+            std::erase_if(offset->terms, [&](const auto& term) { return !is_known_at_fill(term.first); });
+            if (common && common->terms != offset->terms) return nullptr;
+            common = Affine{.terms = offset->terms};
+        }
+        return ir::to_expr(common.value_or(Affine{}));
+    }
+
+    /// The first coordinate, among a few candidates, from which the footprint is shortest; and that length.
+    std::pair<Expr, std::optional<std::int64_t>> best_base(std::size_t axis) const {
+        const std::string cell = "#cell";
+        Set cells = Set::empty();
+        for (const auto& use : uses_)
+            cells = (cells | known_part(use.place.domain & kernel_.context() & may_be(make(Op::Equal, {ir::variable(cell), use.coordinates[axis]}), true), {cell})).simplified();
+        std::vector<Expr> candidates = {common_offset(axis), ir::bounds_of(cells, cell).low};
+        for (std::size_t i = 1; i < candidates.size(); ++i)
+            if (candidates[i] && candidates[i]->op >= Op::Minimum && candidates[i]->op <= Op::Maximum) append(candidates, std::vector(candidates[i]->args));
+        Expr best;
+        std::optional<std::int64_t> shortest;
+        for (const auto& candidate : candidates) {
+            const auto base = candidate ? to_affine(candidate) : std::nullopt;
+            const Interval range = base ? cells.range(Affine::name(cell) - *base) : Interval();
+            if (!range.low || (best && (!range.high || (shortest && range.length() >= shortest)))) continue;
+            best = simplify(candidate + ir::integer(*range.low));
+            shortest = range.length();
+        }
+        return {best ? best : ir::integer(0), shortest};
+    }
+
+    TileAxis plan_axis(std::size_t axis) {
+        const auto coordinate_is = [&](auto predicate) { return all_of(uses_, [&](const Use& use) { return predicate(use.coordinates[axis]); }); };
+        const Expr& first = uses_[0].coordinates[axis];
+        if (!is_whole(axis) && is_known_at_fill(first) && coordinate_is([&](const Expr& other) { return same(other, first); })) {
+            if (!is_affine(first) && !all_of(uses_, [](const Use& use) { return use.place.is_certain; }))
+                refuse({}, cat("'{}' is used only where data allows, and elsewhere '{}' may not be valid", request_.name, to_string(first)));
+            return {"", first};
+        }
+        TileAxis planned{.base = ir::integer(0)};
+        Expr extent;
+        if (!is_whole(axis) && coordinate_is(ir::is_affine)) {
+            const auto [base, length] = best_base(axis);
+            planned.base = base;
+            if (length == 1) return planned;
+        } else {
+            extent = is_prefetch() ? kernel_.variable(request_.name).shape[axis] : nullptr;
+            if (!extent) refuse({}, cat("argument {} of '{}' is not affine, so its values cannot be listed", axis + 1, request_.name));
+        }
+        const std::size_t named = request_.default_axis_names.size();
+        planned.iname = new_name(kernel_, axis < request_.axis_names.size() ? request_.axis_names[axis] : "",
+                                 axis < named ? request_.default_axis_names[axis] : implicit_inames_[axis - named]);
+        kernel_.inames[planned.iname] = {.tag = ir::parse_tag(request_.tag), .where = at_, .tagged_at = at_};
+        kernel_.variables.at(tile_).shape.push_back(extent);
+        whole_extents_[axis] = extent;
+        return planned;
+    }
+
+    /// Uses share a fill unless they cannot share the loops around it, as with two reductions one after the other.
+    std::vector<std::vector<Use>> group_uses() const {
+        const ir::DependencyGraph graph(kernel_.instructions);
+        std::vector<std::vector<Use>> groups;
+        for (const auto& use : uses_) {
+            bool is_cut_off = groups.empty();
+            for (std::size_t between = is_cut_off ? use.instruction : groups.back()[0].instruction; between < use.instruction && !is_cut_off; ++between) {
+                const Instruction& other = kernel_.instructions[between];
+                const bool leaves_loops = !all_of(outer_, [&](const std::string& iname) { return other.has_iname(iname); });
+                is_cut_off = (leaves_loops || other.kind == Instruction::Kind::GlobalBarrier) && graph.waits_for(use.instruction, between) &&
+                             any_of(groups.back(), [&](const Use& earlier) { return graph.waits_for(between, earlier.instruction); });
+            }
+            if (is_cut_off) groups.emplace_back();
+            groups.back().push_back(use);
+        }
+        return groups;
+    }
+
+    Expr tile_cell(const std::vector<Expr>& coordinates, std::size_t group, const Location& where) const {
+        std::vector<Expr> indices;
+        for (std::size_t axis = 0; axis < axes_.size(); ++axis)
+            if (!axes_[axis].iname.empty()) indices.push_back(coordinates[axis] - axes_[axis].base);
+        std::vector<Expr> version = {ir::integer(static_cast<std::int64_t>(group))};
+        for (const auto& iname : outer_) version.push_back(ir::variable(iname));
+        return with_version(simplify_subscripts(element(tile_, std::move(indices), where)), std::move(version));
+    }
+
+    Set footprint(const std::vector<Use>& uses, const std::vector<Expr>& coordinates) const {
+        NameSet own;
+        for (const auto& axis : axes_) own.insert(axis.iname);
+        const auto within = [](const Expr& index, const Expr& extent) {
+            return may_be(ir::conjunction({make(Op::LessEqual, {ir::integer(0), index}), make(Op::Less, {index, extent})}), true);
+        };
+        Set cells = Set::empty();
+        for (const auto& use : uses) {
+            Set touched = use.place.domain;
+            for (std::size_t axis = 0; axis < axes_.size(); ++axis) {
+                if (axes_[axis].iname.empty()) continue;
+                const Expr& extent = whole_extents_.at(axis);
+                touched = touched & (extent ? within(coordinates[axis], extent) : may_be(make(Op::Equal, {coordinates[axis], use.coordinates[axis]}), true));
+            }
+            cells = (cells | known_part(touched, own)).simplified();
+        }
+        if (!is_prefetch()) return cells;
+        const ir::Variable& array = kernel_.variable(request_.name);
+        if (request_.takes_bounding_box && !array.is_temporary() && all_of(array.shape, ir::is_affine)) {
+            // A hull loses a bound that no piece has in the same form, so it must still be a tile.
+            const Set hull = cells.hull();
+            const auto stays_bounded = [&](const TileAxis& axis) {
+                return axis.iname.empty() || hull.range(Affine::name(axis.iname)).length() == cells.range(Affine::name(axis.iname)).length();
+            };
+            if (all_of(axes_, stays_bounded)) cells = hull;
+        }
+        for (std::size_t axis = 0; axis < axes_.size(); ++axis)
+            if (array.shape[axis]) cells = cells & within(coordinates[axis], array.shape[axis]).given(cells & kernel_.context());
+        return cells.simplified();
+    }
+
+    Instruction make_fill(const std::vector<Use>& uses, std::size_t group) const {
+        Instruction fill{.id = kernel_.fresh_id(request_.instruction_id), .inames = outer_, .where = at_};
+        std::vector<Expr> coordinates;
+        for (const auto& axis : axes_) {
+            coordinates.push_back(axis.iname.empty() ? axis.base : axis.base + ir::variable(axis.iname));
+            if (!axis.iname.empty()) fill.inames.push_back(axis.iname);
+        }
+        fill.targets = {tile_cell(coordinates, group, at_)};
+        fill.domain = footprint(uses, coordinates);
+        fill.bounds = bounds_;
+        if (is_prefetch()) {
+            fill.values = {with_args(model_, coordinates)};
+            return fill;
+        }
+        ir::Substitution arguments;
+        const std::size_t named = request_.default_axis_names.size();
+        for (std::size_t axis = 0; axis < coordinates.size(); ++axis)
+            arguments[axis < named ? ir::rule_parameter(request_.name, axis) : implicit_inames_[axis - named]] = coordinates[axis];
+        fill.values = {substitute(model_->args[0], arguments)};
+        return fill;
+    }
+
+    void stage(const std::vector<std::vector<Use>>& groups, std::size_t group) {
+        const std::vector<Use>& uses = groups[group];
+        Instruction fill = make_fill(uses, group);
+        const std::size_t position = uses[0].instruction;
+        const NameSet read = variables_read(fill);
+        const ir::DependencyGraph graph(kernel_.instructions);
+        for (std::size_t i = 0; i < position; ++i) {
+            const Instruction& earlier = kernel_.instructions[i];
+            const bool is_barrier = earlier.kind == Instruction::Kind::GlobalBarrier && graph.waits_for(position, i);
+            const bool used_the_tile = group > 0 && any_of(groups[group - 1], [&](const Use& use) { return use.instruction == i; });
+            if (is_barrier || used_the_tile || any_of(read, [&](const std::string& name) { return earlier.writes(name); })) fill.depends_on.push_back(earlier.id);
+        }
+        for (const auto& use : uses) {
+            Instruction& user = kernel_.instructions[use.instruction];
+            if (contains(user.depends_on, fill.id)) continue;
+            user.depends_on.push_back(fill.id);
+            const auto redirect = [&](const Expr& expr) {
+                return rewrite(expr, [&](const Expr& node) { return matches(node) ? tile_cell(coordinates_of(node), group, node->where) : node; });
+            };
+            for (auto* list : {&user.values, &user.predicates})
+                for (auto& expr : *list) expr = redirect(expr);
+            for (auto& target : user.targets) {
+                std::vector<Expr> indices = target->args;
+                for (auto& index : indices) index = redirect(index);
+                target = with_args(target, std::move(indices));
+            }
+        }
+        kernel_.instructions.insert(kernel_.instructions.begin() + static_cast<int>(position), std::move(fill));
+    }
+
+    ir::Kernel& kernel_;
+    Request request_;
+    Location at_;
+    std::vector<Use> uses_;
+    Expr model_;  ///< The first use.
+    std::vector<std::string> implicit_inames_;
+    std::vector<std::string> outer_;
+    std::vector<Expr> bounds_;  ///< The scalars that bound the uses' loops, and that are set before the fill.
+    std::string tile_;
+    std::vector<TileAxis> axes_;
+    std::map<std::size_t, Expr> whole_extents_;  ///< By axis with an iname: its extent if all of it is fetched.
+};
+
+void check_axis_names(const Names& names, std::size_t axes, const std::string& owner) {
+    if (names.names.size() > axes) refuse({}, cat("there are {} names for the {} axes of '{}'", names.names.size(), axes, owner));
+}
+
+}  // namespace
+
+void add_prefetch(ir::Kernel& kernel, const std::string& array, const Names& sweep, const PrefetchOptions& options, const Location& at) {
+    const Expr named = parse::parse_string(array, parse::parse_primary);
+    const std::string& name = named->name;
+    if ((named->op != Op::Variable && named->op != Op::Element) || !kernel.variables.contains(name))
+        Refusal({}, cat("there is no array '{}'", array)).suggest(name, keys(kernel.variables)).raise();
+    const ir::Variable& source = kernel.variable(name);
+    if (source.role == ir::Variable::Role::Accumulator) refuse({}, cat("'{}' is a reduction's accumulator, and cannot be prefetched", name));
+    if (named->op == Op::Element && named->args.size() != source.shape.size())
+        refuse({}, cat("'{}' has {} axes, not {}", name, source.shape.size(), named->args.size()));
+    for (const auto& index : named->args)
+        for (const auto& iname : variables_in(index))
+            if (!kernel.is_parameter(iname) && !kernel.splits.contains(iname)) kernel.require_iname(iname);
+    check_axis_names(options.dim_arg_names, source.shape.size(), name);
+    Request request{.op = Op::Element,
+                    .name = name,
+                    .subscript = named->args,
+                    .sweep = to_name_set(sweep.names),
+                    .outer = options.fetch_outer_inames,
+                    .axis_names = options.dim_arg_names.names,
+                    .tile_name = options.temporary_name,
+                    .default_tile_name = name + "_fetch",
+                    .instruction_id = name + "_fetch_rule",
+                    .tag = options.default_tag,
+                    .space = options.temporary_address_space,
+                    .takes_bounding_box = options.fetch_bounding_box};
+    for (std::size_t axis = 0; axis < source.shape.size(); ++axis) request.default_axis_names.push_back(cat("{}_dim_{}", name, axis));
+    Stager(kernel, std::move(request), at).run();
+}
+
+void precompute(ir::Kernel& kernel, const std::string& rule, const Names& sweep, const PrecomputeOptions& options, const Location& at) {
+    if (!kernel.rules.contains(rule)) Refusal({}, cat("there is no rule '{}'", rule)).suggest(rule, keys(kernel.rules)).raise();
+    check_axis_names(options.precompute_inames, kernel.rules.at(rule).parameters.size() + sweep.names.size(), rule);
+    Stager(kernel,
+           {.op = Op::RuleUse,
+            .name = rule,
+            .sweep = to_name_set(sweep.names),
+            .outer = options.precompute_outer_inames,
+            .axis_names = options.precompute_inames.names,
+            .default_axis_names = kernel.rules.at(rule).parameters,
+            .tile_name = options.temporary_name,
+            .default_tile_name = rule,
+            .instruction_id = rule,
+            .tag = options.default_tag,
+            .space = options.temporary_address_space},
+           at)
+        .run();
+}
+
+}  // namespace polyc::transforms
