@@ -42,9 +42,12 @@ CudaExpressions::Text CudaExpressions::literal(const Expr& expr) {
     } else if (expr->type == Type::U64) {
         text = cat("{}ull", static_cast<std::uint64_t>(expr->integer));
     } else {
-        const std::string_view suffix = expr->type == Type::U32 ? "u" : expr->type == Type::I64 || !fits(expr->integer, Type::I32) ? "ll" : "";
+        const std::string_view suffix = expr->type == Type::U32                                      ? "u"
+                                        : expr->type == Type::I64 || !fits(expr->integer, Type::I32) ? "ll"
+                                                                                                     : "";
         // C has no literal for the lowest value of a type.
-        if (expr->integer == lowest_integer(Type::I32) || expr->integer == lowest_integer(Type::I64)) return {cat("{}{} - 1", expr->integer + 1, suffix), additive};
+        if (expr->integer == lowest_integer(Type::I32) || expr->integer == lowest_integer(Type::I64))
+            return {cat("{}{} - 1", expr->integer + 1, suffix), additive};
         text = cat("{}{}", expr->integer, suffix);
     }
     return {text, text[0] == '-' ? unary : tightest};
@@ -60,7 +63,9 @@ CudaExpressions::Text CudaExpressions::binary(const Expr& expr, std::string_view
     const int left = precedence == bitwise ? unary : precedence == comparison ? additive : precedence;
     const int right = precedence == bitwise ? unary : precedence == logical_or ? bitwise : precedence + 1;
     const bool chains = expr->args[0]->op == expr->op;
-    return {cat("{} {} {}", operand(expr->args[0], precedence == logical_or && !chains ? right : left), symbol, operand(expr->args[1], right)), precedence};
+    return {cat("{} {} {}", operand(expr->args[0], precedence == logical_or && !chains ? right : left), symbol,
+                operand(expr->args[1], right)),
+            precedence};
 }
 
 CudaExpressions::Text CudaExpressions::call(const std::string& function, const std::vector<Expr>& args) {
@@ -76,11 +81,13 @@ CudaExpressions::Text CudaExpressions::converted(const Text& value, Type type) {
 CudaExpressions::Text CudaExpressions::variable(const std::string& name, Type wanted) {
     for (std::size_t axis = 0; name[0] == '#' && axis < schedule::axis_count; ++axis) {
         if (name != axis_index(axis)) continue;
-        if (axis >= schedule::first_thread_axis) return {cat("threadIdx.{}", "xyz"[axis - schedule::first_thread_axis])};
+        if (axis >= schedule::first_thread_axis)
+            return {cat("threadIdx.{}", "xyz"[axis - schedule::first_thread_axis])};
         return {cat("{}{}", program_.specialization.folds_grid ? "polyc_block_" : "blockIdx.", "xyz"[axis])};
     }
     const auto found = program_.kernel.variables.find(name);
-    const Type held = found == program_.kernel.variables.end() ? program_.index_type() : program_.passed_type(found->second);
+    const Type held =
+        found == program_.kernel.variables.end() ? program_.index_type() : program_.passed_type(found->second);
     return held == wanted ? Text{names_(name)} : converted({names_(name)}, wanted);
 }
 
@@ -89,7 +96,9 @@ CudaExpressions::Text CudaExpressions::cell(const Expr& expr) {
     const ir::Variable* array = found == program_.kernel.variables.end() ? nullptr : &found->second;
     const bool is_table = array != nullptr && array->role == ir::Variable::Role::Table;
     std::string text = (is_table ? "tables::" : "") + names_(expr->name);
-    const bool is_flat = is_table || (array != nullptr && (array->is_temporary() ? array->space == ir::AddressSpace::Global : array->is_array));
+    const bool is_flat =
+        is_table ||
+        (array != nullptr && (array->is_temporary() ? array->space == ir::AddressSpace::Global : array->is_array));
     if (is_flat) return {cat("{}[{}]", text, print(flat_offset(expr->args, array->shape)).text)};
     for (const auto& index : expr->args) text += cat("[{}]", print(index).text);
     return {text};
@@ -104,7 +113,8 @@ CudaExpressions::Text CudaExpressions::conversion(const Expr& expr) {
     if (is_half(type) && value->op == Op::Float) return literal(with_type(value, type));
     if (is_half(type) || is_half(from)) return call(cat("polyc::to_{}", type_name(type)), {value});
     // C leaves a float that does not fit a narrow type undefined, where the language wraps it.
-    if (is_float(from) && is_integer(type) && size_of(type) < 4) return converted(converted(print(value), Type::I32), type);
+    if (is_float(from) && is_integer(type) && size_of(type) < 4)
+        return converted(converted(print(value), Type::I32), type);
     return converted(print(value), type);
 }
 
@@ -112,7 +122,9 @@ CudaExpressions::Text CudaExpressions::function(const Expr& expr) {
     const std::string& name = expr->name;
     const Expr& first = expr->args[0];
     if (name == ir::found_index)
-        return {cat("{0} == {1} ? -1 : {0}", atom(first), literal(identity(ir::Reduction::ArgMin, 1, first->type.value_or(Type::I32))).text), conditional};
+        return {cat("{0} == {1} ? -1 : {0}", atom(first),
+                    literal(identity(ir::Reduction::ArgMin, 1, first->type.value_or(Type::I32))).text),
+                conditional};
     if (name == "abs") return call(has_float_type(first) ? math_function("fabs", first) : "polyc::abs", expr->args);
     if (name == "isnan" || name == "isinf") return call("polyc::is_" + name.substr(2), expr->args);
     if (name == "fast_exp") return call(first->type == Type::F32 ? "polyc::fast_exp" : "exp", expr->args);
@@ -122,15 +134,22 @@ CudaExpressions::Text CudaExpressions::function(const Expr& expr) {
 CudaExpressions::Text CudaExpressions::division(const Expr& expr) {
     const bool is_quotient = expr->op == Op::FloorDivide;
     const Expr& divisor = expr->args[1];
-    if (has_float_type(expr)) return call(is_quotient ? "polyc::float_floor_div" : "polyc::float_floor_mod", expr->args);
+    if (has_float_type(expr))
+        return call(is_quotient ? "polyc::float_floor_div" : "polyc::float_floor_mod", expr->args);
     if (divisor->op == Op::Integer && is_power_of_two(divisor->integer)) {
-        const std::int64_t constant = is_quotient ? std::countr_zero(static_cast<std::uint64_t>(divisor->integer)) : divisor->integer - 1;
+        const std::int64_t constant =
+            is_quotient ? std::countr_zero(static_cast<std::uint64_t>(divisor->integer)) : divisor->integer - 1;
         return binary(with_args(expr, {expr->args[0], ir::integer(constant)}), is_quotient ? ">>" : "&", bitwise);
     }
     const bool has_no_sign = expr->type && is_unsigned(*expr->type);
-    const auto is_at_least = [&](const Expr& value, std::int64_t least) { return range_of(value, ranges).low >= least; };
-    if (is_at_least(divisor, 1) && (has_no_sign || is_at_least(expr->args[0], 0))) return binary(expr, is_quotient ? "/" : "%", multiplicative);
-    return call(cat("polyc::floor_{}<{}>", is_quotient ? "div" : "mod", cuda_type(expr->type.value_or(program_.index_type()))), expr->args);
+    const auto is_at_least = [&](const Expr& value, std::int64_t least) {
+        return range_of(value, ranges).low >= least;
+    };
+    if (is_at_least(divisor, 1) && (has_no_sign || is_at_least(expr->args[0], 0)))
+        return binary(expr, is_quotient ? "/" : "%", multiplicative);
+    return call(
+        cat("polyc::floor_{}<{}>", is_quotient ? "div" : "mod", cuda_type(expr->type.value_or(program_.index_type()))),
+        expr->args);
 }
 
 CudaExpressions::Text CudaExpressions::shift(const Expr& expr) {
@@ -142,7 +161,8 @@ CudaExpressions::Text CudaExpressions::shift(const Expr& expr) {
 CudaExpressions::Text CudaExpressions::power(const Expr& expr) {
     if (!has_float_type(expr)) return call("polyc::integer_power", expr->args);
     const Expr& exponent = expr->args[1];
-    const bool is_small = exponent->op == Op::Float && exponent->real >= 1 && exponent->real <= 4 && exponent->real == std::floor(exponent->real);
+    const bool is_small = exponent->op == Op::Float && exponent->real >= 1 && exponent->real <= 4 &&
+                          exponent->real == std::floor(exponent->real);
     if (!is_small) return call(math_function("pow", expr), expr->args);
     return call(cat("polyc::power<{}>", static_cast<int>(exponent->real)), {expr->args[0]});
 }
@@ -160,11 +180,16 @@ CudaExpressions::Text CudaExpressions::print(const Expr& expr) {
         case Op::Cast: return conversion(expr);
         case Op::Call: return function(expr);
         case Op::InRange: {
-            const Text checked{cat("polyc::in_range({}, {}, \"{}\")", print(args[0]).text, print(args[1]).text, expr->name)};
-            return args[0]->type.value_or(program_.index_type()) == program_.index_type() ? checked : converted(checked, program_.index_type());
+            const Text checked{
+                cat("polyc::in_range({}, {}, \"{}\")", print(args[0]).text, print(args[1]).text, expr->name)};
+            return args[0]->type.value_or(program_.index_type()) == program_.index_type()
+                       ? checked
+                       : converted(checked, program_.index_type());
         }
         case Op::Select:
-            return {cat("{} ? {} : {}", operand(args[0], logical_or), operand(args[1], logical_or), operand(args[2], conditional)), conditional};
+            return {cat("{} ? {} : {}", operand(args[0], logical_or), operand(args[1], logical_or),
+                        operand(args[2], conditional)),
+                    conditional};
         case Op::Negate: return {"-" + atom(args[0]), unary};
         case Op::Not: return {"!" + atom(args[0]), unary};
         case Op::BitNot: return {"~" + atom(args[0]), unary};

@@ -7,7 +7,8 @@ namespace polyc::codegen {
 
 class CudaExpressions {
   public:
-    CudaExpressions(const Program& program, CudaNames& names) : ranges(program.parameter_ranges), program_(program), names_(names) {}
+    CudaExpressions(const Program& program, CudaNames& names)
+        : ranges(program.parameter_ranges), program_(program), names_(names) {}
 
     /// What is known of the Variables in scope, which spares divisions and shifts their handling of signs.
     ir::Ranges ranges;
@@ -18,7 +19,17 @@ class CudaExpressions {
 
   private:
     /// Higher binds tighter.
-    enum Precedence { conditional, logical_or, logical_and, bitwise, comparison, additive, multiplicative, unary, tightest };
+    enum Precedence {
+        conditional,
+        logical_or,
+        logical_and,
+        bitwise,
+        comparison,
+        additive,
+        multiplicative,
+        unary,
+        tightest
+    };
 
     struct Text {
         std::string text;

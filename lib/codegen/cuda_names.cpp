@@ -8,13 +8,18 @@ namespace {
 const NameSet& reserved_words() {
     static const NameSet words = [] {
         NameSet all = to_name_set(split(
-            "alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class "
-            "co_await co_return co_yield compl concept const const_cast consteval constexpr constinit continue decltype "
-            "default delete do double dynamic_cast else enum explicit export extern false float for friend goto if inline "
+            "alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t "
+            "class "
+            "co_await co_return co_yield compl concept const const_cast consteval constexpr constinit continue "
+            "decltype "
+            "default delete do double dynamic_cast else enum explicit export extern false float for friend goto if "
+            "inline "
             "int long mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public "
             "register reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast "
-            "struct switch template this thread_local throw true try typedef typeid typename typeof union unsigned using "
-            "virtual void volatile wchar_t while xor xor_eq threadIdx blockIdx blockDim gridDim warpSize assert offsetof "
+            "struct switch template this thread_local throw true try typedef typeid typename typeof union unsigned "
+            "using "
+            "virtual void volatile wchar_t while xor xor_eq threadIdx blockIdx blockDim gridDim warpSize assert "
+            "offsetof "
             "defined linux unix i386 errno va_arg va_copy va_end va_start pow powf",
             ' '));
         for (const auto& function : ir::function_names()) all.insert({function, function + "f"});
@@ -26,7 +31,8 @@ const NameSet& reserved_words() {
 /// Macros are mostly in capitals, and NVRTC predefines many. One or two capitals are safe, and common in kernels.
 bool may_be_macro(const std::string& name) {
     const bool has_lower_case = any_of(name, [](char c) { return c >= 'a' && c <= 'z'; });
-    return (!has_lower_case && name.size() > 2) || name.starts_with("cuda") || name.starts_with("CU") || name.starts_with("polyc");
+    return (!has_lower_case && name.size() > 2) || name.starts_with("cuda") || name.starts_with("CU") ||
+           name.starts_with("polyc");
 }
 
 }  // namespace
@@ -38,18 +44,21 @@ const std::string& CudaNames::operator()(const std::string& name) {
     for (const char c : name) {
         // Double and leading underscores belong to the implementation.
         if (c == '_' && (plain.empty() || plain.back() == '_')) plain += 'u';
-        plain += static_cast<unsigned char>(c) < 0x80 ? std::string(1, c) : cat("x{:02x}", static_cast<unsigned char>(c));
+        plain +=
+            static_cast<unsigned char>(c) < 0x80 ? std::string(1, c) : cat("x{:02x}", static_cast<unsigned char>(c));
     }
     if (reserved_words().contains(plain) || may_be_macro(plain)) plain += plain.back() == '_' ? "v" : "_v";
     std::string spelling = plain;
-    for (int number = 2; (spelling != name && kernel_.has_name(spelling)) || !taken_.insert(spelling).second; ++number) spelling = cat("{}{}", plain, number);
+    for (int number = 2; (spelling != name && kernel_.has_name(spelling)) || !taken_.insert(spelling).second; ++number)
+        spelling = cat("{}{}", plain, number);
     return entry->second = spelling;
 }
 
 std::string_view cuda_type(Type type) {
     // In the order of `Type`.
-    constexpr std::array<std::string_view, 13> names = {"bool", "signed char", "short", "int", "long long", "unsigned char", "unsigned short",
-                                                        "unsigned", "unsigned long long", "polyc::f16", "polyc::bf16", "float", "double"};
+    constexpr std::array<std::string_view, 13> names = {
+        "bool",     "signed char",        "short",      "int",         "long long", "unsigned char", "unsigned short",
+        "unsigned", "unsigned long long", "polyc::f16", "polyc::bf16", "float",     "double"};
     return names.at(static_cast<std::size_t>(type));
 }
 

@@ -144,11 +144,11 @@ template <class T, int N> struct Vector {
         if (sizeof(T) == 8) bits.w[1] = words[lane * sizeof(T) / 4 + 1];
         return bits.value;
     }
-    // A lane narrower than a word must still be zero.
     POLYC_FN void set(int lane, T value) {
         const Bits bits = {value};
         unsigned* word = words + lane * sizeof(T) / 4;
-        if (sizeof(T) < 4) *word |= unsigned(sizeof(T) == 1 ? bits.b : bits.h) << lane * sizeof(T) % 4 * 8; else *word = bits.w[0];
+        const unsigned shift = lane * sizeof(T) % 4 * 8, others = ~((sizeof(T) == 1 ? 0xffu : 0xffffu) << shift);
+        *word = sizeof(T) >= 4 ? bits.w[0] : (*word & others) | unsigned(sizeof(T) == 1 ? bits.b : bits.h) << shift;
         if (sizeof(T) == 8) word[1] = bits.w[1];
     }
 };
@@ -281,12 +281,15 @@ template <int THREADS, class Op, class T> POLYC_FN T reduce_through_memory(T val
 bool has_word(std::string_view text, const std::string& word) {
     const auto continues = [](char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; };
     for (std::size_t at = text.find(word); at != std::string_view::npos; at = text.find(word, at + 1))
-        if ((at == 0 || !continues(text[at - 1])) && (at + word.size() == text.size() || !continues(text[at + word.size()]))) return true;
+        if ((at == 0 || !continues(text[at - 1])) &&
+            (at + word.size() == text.size() || !continues(text[at + word.size()])))
+            return true;
     return false;
 }
 
 bool calls(std::string_view piece, const std::string& name) {
-    return has_word(piece, name) && (piece.find(name + "<") != std::string_view::npos || piece.find(name + "(") != std::string_view::npos);
+    return has_word(piece, name) &&
+           (piece.find(name + "<") != std::string_view::npos || piece.find(name + "(") != std::string_view::npos);
 }
 
 }  // namespace
@@ -294,7 +297,8 @@ bool calls(std::string_view piece, const std::string& name) {
 std::string prelude_for(const std::string& code) {
     std::string text;
     for (auto piece = pieces().rbegin(); piece != pieces().rend(); ++piece)
-        if (any_of(split(piece->defines, ' '), [&](const std::string& name) { return has_word(code, "polyc::" + name) || calls(text, name); }))
+        if (any_of(split(piece->defines, ' '),
+                   [&](const std::string& name) { return has_word(code, "polyc::" + name) || calls(text, name); }))
             text.insert(0, piece->text);
     if (text.empty()) return "";
     return cat("#define POLYC_FN __device__ __forceinline__\nnamespace polyc {{\n{}\n}}  // namespace polyc\n\n", text);

@@ -23,7 +23,8 @@ class Declarer {
             const ir::Variable& variable = kernel_.variable(name);
             if (variable.space == ir::AddressSpace::Local) state_.function.shared.push_back(storage_of(variable));
             if (variable.space != ir::AddressSpace::Private) continue;
-            const auto [block, position] = state_.plan.carried.contains(name) ? first_uses_.at(name).front() : first_uses_.at(name).back();
+            const auto [block, position] =
+                state_.plan.carried.contains(name) ? first_uses_.at(name).front() : first_uses_.at(name).back();
             pending_[block].emplace(position, &variable);
         }
         insert(state_.function.body);
@@ -36,7 +37,9 @@ class Declarer {
             way.emplace_back(&block, position);
             visit_expressions(block[position], [&](const Expr& expr) {
                 visit(expr, [&](const Expr& node) {
-                    const auto found = node->op == Op::Element || node->op == Op::Variable ? kernel_.variables.find(node->name) : kernel_.variables.end();
+                    const auto found = node->op == Op::Element || node->op == Op::Variable
+                                           ? kernel_.variables.find(node->name)
+                                           : kernel_.variables.end();
                     if (found != kernel_.variables.end() && found->second.is_temporary()) note_use(node->name, way);
                 });
             });
@@ -66,7 +69,9 @@ class Declarer {
 
     static const Assign* as_initializer(const Statement& statement, const ir::Variable& variable) {
         const auto* assign = std::get_if<Assign>(&statement.action);
-        if (assign == nullptr || !variable.shape.empty() || assign->target->op != Op::Element || assign->target->name != variable.name) return nullptr;
+        if (assign == nullptr || !variable.shape.empty() || assign->target->op != Op::Element ||
+            assign->target->name != variable.name)
+            return nullptr;
         bool reads_itself = false;
         visit(assign->value, [&](const Expr& node) { reads_itself = reads_itself || node->name == variable.name; });
         return reads_itself ? nullptr : assign;
@@ -87,7 +92,8 @@ class Declarer {
                     block[position] = {Declare{storage_of(variable), Expr(assign->value)}};
                 } else {
                     // Guards test a bound even in threads that never set it.
-                    result.push_back({Declare{.storage = storage_of(variable), .is_zeroed = bounds_.contains(variable.name)}});
+                    result.push_back(
+                        {Declare{.storage = storage_of(variable), .is_zeroed = bounds_.contains(variable.name)}});
                 }
             }
             result.push_back(std::move(block[position]));

@@ -31,7 +31,8 @@ Expr simplify_quotients(const Expr& value, const Scope& scope) {
         bool has_iname_type = has_node(node, Op::Variable);
         visit(node, [&](const Expr& leaf) {
             if (leaf->op == Op::Variable && state.kernel.is_parameter(leaf->name)) has_iname_type = false;
-            if (leaf->op == Op::Integer && (!fits(leaf->integer, Type::I32) || type_of(leaf) != Type::I32)) has_iname_type = false;
+            if (leaf->op == Op::Integer && (!fits(leaf->integer, Type::I32) || type_of(leaf) != Type::I32))
+                has_iname_type = false;
         });
         if (!has_iname_type) return node;
         const Expr simple = simplify(node, scope.ranges());
@@ -50,10 +51,13 @@ Block lower_argument_update(const Instruction& instruction, const Scope& scope) 
     const Expr candidate = local_cell(state.new_name("candidate"), type_of(best));
     const Expr index = polish(state.typer.value_as(instruction.values[1], type_of(best_index)), instruction, scope);
     // Of equal values the lowest index wins, so that the order of updates does not matter.
-    const Expr is_better = typed(instruction.reduction == Reduction::ArgMax ? Op::Greater : Op::Less, {candidate, best}, Type::Bool);
-    const Expr wins_tie = ir::conjunction({typed(Op::Equal, {candidate, best}, Type::Bool), typed(Op::Less, {index, best_index}, Type::Bool)});
+    const Expr is_better =
+        typed(instruction.reduction == Reduction::ArgMax ? Op::Greater : Op::Less, {candidate, best}, Type::Bool);
+    const Expr wins_tie = ir::conjunction(
+        {typed(Op::Equal, {candidate, best}, Type::Bool), typed(Op::Less, {index, best_index}, Type::Bool)});
     return {{Declare{{candidate->name, type_of(best)}, stored_value(instruction, scope)}},
-            {If{typed(Op::Or, {is_better, wins_tie}, Type::Bool), {{Assign{best, candidate}}, {Assign{best_index, index}}}}}};
+            {If{typed(Op::Or, {is_better, wins_tie}, Type::Bool),
+                {{Assign{best, candidate}}, {Assign{best_index, index}}}}}};
 }
 
 Block all_reduce(const Expr& accumulator, Reduction reduction, const Scope& scope) {
@@ -75,7 +79,8 @@ Block all_reduce(const Expr& accumulator, Reduction reduction, const Scope& scop
     if (reduce.threads == 1) return {};
     if (is_contiguous && reduce.threads <= warp_size && is_power_of_two(reduce.threads)) return {{reduce}};
 
-    reduce.method = is_contiguous && reduce.threads % warp_size == 0 ? AllReduce::Method::Warps : AllReduce::Method::Shared;
+    reduce.method =
+        is_contiguous && reduce.threads % warp_size == 0 ? AllReduce::Method::Warps : AllReduce::Method::Shared;
     Storage scratch{state.new_name(accumulator->name + "_partials"), type_of(accumulator)};
     if (groups > 1) scratch.extents.push_back(groups);
     scratch.extents.push_back(reduce.method == AllReduce::Method::Warps ? reduce.threads / warp_size : reduce.threads);
@@ -92,8 +97,10 @@ Block lower_finish(const Instruction& instruction, const Scope& scope) {
     const Expr index = polished_cell(instruction.targets[1], instruction, scope);
     const Expr own = local_cell(scope.state().new_name("own_best"), type_of(value));
     Block block = {{Declare{{own->name, type_of(own)}, value}}};
-    append(block, all_reduce(value, instruction.reduction == Reduction::ArgMax ? Reduction::Max : Reduction::Min, scope));
-    append(block, branch(typed(Op::NotEqual, {own, value}, Type::Bool), {{Assign{index, identity(instruction.reduction, 1, type_of(index))}}}));
+    append(block,
+           all_reduce(value, instruction.reduction == Reduction::ArgMax ? Reduction::Max : Reduction::Min, scope));
+    append(block, branch(typed(Op::NotEqual, {own, value}, Type::Bool),
+                         {{Assign{index, identity(instruction.reduction, 1, type_of(index))}}}));
     append(block, all_reduce(index, Reduction::Min, scope));
     return block;
 }
@@ -102,7 +109,8 @@ Block lower_action(const Instruction& instruction, const Scope& scope) {
     const FunctionState& state = scope.state();
     switch (instruction.kind) {
         case Instruction::Kind::Assign:
-            return {{Assign{polished_cell(instruction.targets[0], instruction, scope), stored_value(instruction, scope)}}};
+            return {
+                {Assign{polished_cell(instruction.targets[0], instruction, scope), stored_value(instruction, scope)}}};
         case Instruction::Kind::Start: {
             Block block;
             for (std::size_t i = 0; i < instruction.targets.size(); ++i) {
@@ -113,8 +121,10 @@ Block lower_action(const Instruction& instruction, const Scope& scope) {
         }
         case Instruction::Kind::Update: {
             if (instruction.targets.size() > 1) return lower_argument_update(instruction, scope);
-            const Expr folded = state.typer.fold(instruction.reduction, instruction.targets[0], simplify_quotients(instruction.values[0], scope));
-            return {{Assign{polished_cell(instruction.targets[0], instruction, scope), polish(folded, instruction, scope)}}};
+            const Expr folded = state.typer.fold(instruction.reduction, instruction.targets[0],
+                                                 simplify_quotients(instruction.values[0], scope));
+            return {{Assign{polished_cell(instruction.targets[0], instruction, scope),
+                            polish(folded, instruction, scope)}}};
         }
         case Instruction::Kind::Finish: return lower_finish(instruction, scope);
         case Instruction::Kind::LocalBarrier: return {{Barrier{}}};
@@ -128,7 +138,8 @@ bool is_collective(const schedule::Plan& plan, std::size_t index) {
     const Instruction& instruction = plan.kernel.instructions[index];
     if (instruction.kind == Instruction::Kind::LocalBarrier) return true;
     // The Start is with it, so that the threads outside the domain bring the identity.
-    const bool frames_reduction = instruction.kind == Instruction::Kind::Start || instruction.kind == Instruction::Kind::Finish;
+    const bool frames_reduction =
+        instruction.kind == Instruction::Kind::Start || instruction.kind == Instruction::Kind::Finish;
     return frames_reduction && !plan.reduction_axes(instruction.targets[0]->name).empty();
 }
 
@@ -147,7 +158,10 @@ Expr polish(const Expr& typed, const Instruction& instruction, const Scope& scop
     for (std::size_t i = 0; i < args.size(); ++i) {
         const bool is_subscript = typed->op == Op::Element && kernel.variables.contains(typed->name);
         const Expr extent = is_subscript ? kernel.variable(typed->name).shape[i] : nullptr;
-        const bool needs_check = extent && (args[i]->type || !is_provable(kernel, instruction, args[i], extent));
+        const bool is_masked_into_range =
+            extent && extent->op == Op::Integer && range_of(args[i], scope.ranges()).within(0, extent->integer - 1);
+        const bool needs_check =
+            extent && !is_masked_into_range && (args[i]->type || !is_provable(kernel, instruction, args[i], extent));
         args[i] = args[i]->type ? polish(args[i], instruction, scope) : scope.tidy(args[i]);
         if (needs_check) args[i] = ir::make({.op = Op::InRange, .name = typed->name, .args = {args[i], extent}});
     }
@@ -159,7 +173,8 @@ Expr stored_value(const Instruction& instruction, const Scope& scope) {
     const ir::Variable& target = state.kernel.variable(instruction.targets[0]->name);
     const Type type = target.type.value_or(Type::I32);
     // A derived bound is part of subscripts, so it is index arithmetic too.
-    if (target.role == ir::Variable::Role::Derived && scope.ranges().contains(target.name)) return cast(instruction.values[0], type);
+    if (target.role == ir::Variable::Role::Derived && scope.ranges().contains(target.name))
+        return cast(instruction.values[0], type);
     return polish(state.typer.value_as(simplify_quotients(instruction.values[0], scope), type), instruction, scope);
 }
 
@@ -169,7 +184,8 @@ Block lower_instruction(const Instruction& instruction, const Scope& scope) {
     if (instruction.kind == Instruction::Kind::LocalBarrier) return block;
     std::vector<Expr> conditions;
     conditions.reserve(instruction.predicates.size());
-    for (const auto& predicate : instruction.predicates) conditions.push_back(polish(scope.state().typer.condition(predicate), instruction, scope));
+    for (const auto& predicate : instruction.predicates)
+        conditions.push_back(polish(scope.state().typer.condition(predicate), instruction, scope));
     return branch(ir::conjunction(conditions), std::move(block));
 }
 

@@ -30,7 +30,8 @@ std::vector<const ir::Variable*> Program::parameters() const {
     for (const auto& name : kernel.arguments)
         if (!kernel.variable(name).fixed_value) list.push_back(&kernel.variable(name));
     for (const auto& [name, variable] : kernel.variables)
-        if (variable.is_temporary() && variable.space == ir::AddressSpace::Global && written.contains(name)) list.push_back(&variable);
+        if (variable.is_temporary() && variable.space == ir::AddressSpace::Global && written.contains(name))
+            list.push_back(&variable);
     return list;
 }
 
@@ -45,7 +46,8 @@ void visit_expressions(const Statement& statement, const std::function<void(cons
     if (const auto* loop = std::get_if<For>(&statement.action)) exprs = {loop->low, loop->end};
     if (const auto* test = std::get_if<If>(&statement.action)) exprs = {test->condition};
     if (const auto* move = std::get_if<VectorMove>(&statement.action)) exprs = {move->vector, move->first_cell};
-    if (const auto* reduce = std::get_if<AllReduce>(&statement.action)) exprs = {reduce->accumulator, reduce->member, reduce->scratch};
+    if (const auto* reduce = std::get_if<AllReduce>(&statement.action))
+        exprs = {reduce->accumulator, reduce->member, reduce->scratch};
     for (const auto& expr : exprs)
         if (expr) visitor(expr);
 }
@@ -59,7 +61,8 @@ std::vector<Block*> inner_blocks(Statement& statement) {
 Block branch(const ir::Expr& condition, Block then, Block otherwise) {
     if (condition->op == ir::Op::Boolean) return condition->integer != 0 ? std::move(then) : std::move(otherwise);
     if (then.empty() && otherwise.empty()) return {};
-    if (const If* inner = then.size() == 1 && otherwise.empty() ? std::get_if<If>(&then[0].action) : nullptr; inner != nullptr && inner->otherwise.empty())
+    if (const If* inner = then.size() == 1 && otherwise.empty() ? std::get_if<If>(&then[0].action) : nullptr;
+        inner != nullptr && inner->otherwise.empty())
         return {{If{ir::conjunction({condition, inner->condition}), inner->then}}};
     return {{If{condition, std::move(then), std::move(otherwise)}}};
 }

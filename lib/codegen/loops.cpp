@@ -34,9 +34,11 @@ class LoopLowering {
             if (kernel_.tag(entry.first).kind == TagKind::Thread) per_thread_.insert(entry.first);
         for (const auto& instruction : kernel_.instructions)
             if (!instruction.targets.empty() && bounds_.contains(instruction.targets[0]->name) &&
-                any_of(instruction.inames, [&](const std::string& iname) { return kernel_.tag(iname).kind == TagKind::Thread; }))
+                any_of(instruction.inames,
+                       [&](const std::string& iname) { return kernel_.tag(iname).kind == TagKind::Thread; }))
                 per_thread_.insert(instruction.targets[0]->name);
-        for (std::size_t axis = schedule::first_thread_axis; axis < schedule::axis_count; ++axis) per_thread_.insert(axis_index(axis));
+        for (std::size_t axis = schedule::first_thread_axis; axis < schedule::axis_count; ++axis)
+            per_thread_.insert(axis_index(axis));
     }
 
     /// The blocks in the slabs of a grid axis get one copy of the code, and the others a copy with fewer guards.
@@ -49,10 +51,14 @@ class LoopLowering {
             Set values = Set::empty();
             for (const std::size_t member : instructions_in(launch))
                 if (const Instruction& instruction = kernel_.instructions[member]; instruction.has_iname(iname))
-                    values = values | (instruction.domain & state_.plan.context).onto([&](const std::string& name) { return name == iname || kernel_.is_parameter(name); });
+                    values = values | (instruction.domain & state_.plan.context).onto([&](const std::string& name) {
+                        return name == iname || kernel_.is_parameter(name);
+                    });
             const ir::Bounds ends = ir::bounds_of(values, iname);
-            if (head > 0 && ends.low) bulk = bulk & may_be(make(Op::LessEqual, {ends.low + ir::integer(head), ir::variable(iname)}), true);
-            if (tail > 0 && ends.high) bulk = bulk & may_be(make(Op::LessEqual, {ir::variable(iname), ends.high - ir::integer(tail)}), true);
+            if (head > 0 && ends.low)
+                bulk = bulk & may_be(make(Op::LessEqual, {ends.low + ir::integer(head), ir::variable(iname)}), true);
+            if (tail > 0 && ends.high)
+                bulk = bulk & may_be(make(Op::LessEqual, {ir::variable(iname), ends.high - ir::integer(tail)}), true);
         }
         if (scope.is_certain(bulk) || !scope.is_possible(bulk)) return lower_body(launch, scope);
         Block inner = lower_body(launch, scope.where(bulk));
@@ -62,13 +68,15 @@ class LoopLowering {
   private:
     const Activity& activity(const LoopNode& node) {
         if (const auto known = activities_.find(&node); known != activities_.end()) return known->second;
-        return activities_[&node] = node.kind == LoopNode::Kind::Statement ? statement_activity(node.index) : body_activity(node);
+        return activities_[&node] =
+                   node.kind == LoopNode::Kind::Statement ? statement_activity(node.index) : body_activity(node);
     }
 
     Activity statement_activity(std::size_t index) const {
         const Instruction& instruction = kernel_.instructions[index];
         Activity result{.is_collective = is_collective(state_.plan, index)};
-        if (instruction.targets.empty() || (instruction.kind == Instruction::Kind::Finish && !result.is_collective)) return result;
+        if (instruction.targets.empty() || (instruction.kind == Instruction::Kind::Finish && !result.is_collective))
+            return result;
         result.points = result.is_collective ? instruction.domain.without(per_thread_) : state_.running_domain(index);
         if (bounds_.contains(instruction.targets[0]->name)) result.written_bounds = {instruction.targets[0]->name};
         return result;
@@ -109,7 +117,8 @@ class LoopLowering {
     /// How many nodes from the first can stand under its guard.
     std::size_t run_length(std::span<const LoopNode> nodes, const Set& guard, const Scope& scope) {
         const auto spoils_guard = [&](const LoopNode& node) {
-            return any_of(activity(node).written_bounds, [&](const std::string& bound) { return guard.involves(bound); });
+            return any_of(activity(node).written_bounds,
+                          [&](const std::string& bound) { return guard.involves(bound); });
         };
         std::size_t length = 1;
         for (; length < nodes.size() && !spoils_guard(nodes[length]); ++length) {
@@ -132,11 +141,13 @@ class LoopLowering {
             const Set guard = is_guarded || is_as_before ? Set() : guard_of(node, scope);
             std::size_t length = 1;
             if (guard.is_plainly_true()) {
-                append(block, node.kind == LoopNode::Kind::Loop ? lower_loop(node, scope) : lower_statement(node, scope));
+                append(block,
+                       node.kind == LoopNode::Kind::Loop ? lower_loop(node, scope) : lower_statement(node, scope));
                 if (node.kind == LoopNode::Kind::Statement && !own.is_collective) certain = &own.points;
             } else if (!guard.is_empty()) {
                 length = run_length(nodes, guard, scope);
-                append(block, branch(scope.tidy(ir::to_expr(guard)), lower_sequence(nodes.first(length), scope.where(guard), true)));
+                append(block, branch(scope.tidy(ir::to_expr(guard)),
+                                     lower_sequence(nodes.first(length), scope.where(guard), true)));
             }
             nodes = nodes.subspan(length);
         }
@@ -184,10 +195,13 @@ class LoopLowering {
         ir::Bounds bounds = ir::bounds_of(scope.remainder(iterations.relaxed()), node.iname);
         // Under a context with several cases, simplifying can drop an end.
         if (!bounds.low || !bounds.high) bounds = ir::bounds_of(iterations, node.iname);
-        if (bounds.low && bounds.high) return {simplify(bounds.low, scope.ranges()), simplify(bounds.high, scope.ranges())};
-        Refusal(kernel_.inames.at(node.iname).where, cat("the length of the loop over '{}' is not known where it starts", node.iname))
-            .help(activity(node).is_collective ? "its threads meet at a barrier, so its bounds must not depend on data that differs between them"
-                                               : "the temporaries that bound it must be set outside it")
+        if (bounds.low && bounds.high)
+            return {simplify(bounds.low, scope.ranges()), simplify(bounds.high, scope.ranges())};
+        Refusal(kernel_.inames.at(node.iname).where,
+                cat("the length of the loop over '{}' is not known where it starts", node.iname))
+            .help(activity(node).is_collective
+                      ? "its threads meet at a barrier, so its bounds must not depend on data that differs between them"
+                      : "the temporaries that bound it must be set outside it")
             .raise();
     }
 
@@ -210,7 +224,9 @@ class LoopLowering {
         Block block;
         if (head > 0) block = lower_range(node, low, tidy(make(Op::Minimum, {high, bulk_low - ir::integer(1)})), scope);
         append(block, lower_range(node, bulk_low, bulk_high, scope));
-        if (tail > 0) append(block, lower_range(node, tidy(make(Op::Maximum, {bulk_low, bulk_high + ir::integer(1)})), high, scope));
+        if (tail > 0)
+            append(block,
+                   lower_range(node, tidy(make(Op::Maximum, {bulk_low, bulk_high + ir::integer(1)})), high, scope));
         return block;
     }
 

@@ -16,8 +16,12 @@ NameSet uniform_tables(const schedule::Plan& plan) {
     const ir::Kernel& kernel = plan.kernel;
     const auto differs_by_thread = [&](const ir::Access& access) {
         const ir::Instruction& instruction = kernel.instructions[access.instruction];
-        const auto is_thread = [&](const std::string& name) { return kernel.inames.contains(name) && kernel.tag(name).kind == ir::Tag::Kind::Thread; };
-        return !instruction.bounds.empty() || any_of(access.expr->args, [&](const ir::Expr& index) { return has_node(index, ir::Op::Element) || any_of(variables_in(index), is_thread); });
+        const auto is_thread = [&](const std::string& name) {
+            return kernel.inames.contains(name) && kernel.tag(name).kind == ir::Tag::Kind::Thread;
+        };
+        return !instruction.bounds.empty() || any_of(access.expr->args, [&](const ir::Expr& index) {
+            return has_node(index, ir::Op::Element) || any_of(variables_in(index), is_thread);
+        });
     };
     NameSet tables;
     std::int64_t bytes = 0;
@@ -32,14 +36,19 @@ NameSet uniform_tables(const schedule::Plan& plan) {
 HostStep host_loop(const schedule::Plan& plan, const LoopNode& loop, const NameSet& open) {
     Set iterations = Set::empty();
     for (const std::size_t member : instructions_in(loop))
-        iterations = iterations | plan.kernel.instructions[member].domain.onto([&](const std::string& name) { return open.contains(name) || plan.kernel.is_parameter(name); });
+        iterations = iterations | plan.kernel.instructions[member].domain.onto([&](const std::string& name) {
+            return open.contains(name) || plan.kernel.is_parameter(name);
+        });
     const ir::Bounds bounds = ir::bounds_of(iterations, loop.iname);
     if (!bounds.low || !bounds.high)
-        refuse(plan.kernel.inames.at(loop.iname).where, cat("the host runs the loop over '{}', as it holds a gbarrier, so its bounds cannot depend on data", loop.iname));
+        refuse(plan.kernel.inames.at(loop.iname).where,
+               cat("the host runs the loop over '{}', as it holds a gbarrier, so its bounds cannot depend on data",
+                   loop.iname));
     return {.iname = loop.iname, .low = bounds.low, .high = bounds.high};
 }
 
-std::vector<HostStep> lower_host(const schedule::Plan& plan, const LoopNode& host, const NameSet& open, Program& program) {
+std::vector<HostStep> lower_host(const schedule::Plan& plan, const LoopNode& host, const NameSet& open,
+                                 Program& program) {
     std::vector<HostStep> steps;
     for (const auto& node : host.body) {
         if (node.kind == LoopNode::Kind::Loop) {
@@ -63,8 +72,12 @@ std::vector<HostStep> lower_host(const schedule::Plan& plan, const LoopNode& hos
 }  // namespace
 
 Program lower(const schedule::Plan& plan, const Specialization& specialization) {
-    Program program{.kernel = plan.kernel, .specialization = specialization, .written = plan.kernel.written_variables(), .uniform_tables = uniform_tables(plan)};
-    for (const auto& name : plan.context.names()) program.parameter_ranges[name] = plan.context.range(Affine::name(name));
+    Program program{.kernel = plan.kernel,
+                    .specialization = specialization,
+                    .written = plan.kernel.written_variables(),
+                    .uniform_tables = uniform_tables(plan)};
+    for (const auto& name : plan.context.names())
+        program.parameter_ranges[name] = plan.context.range(Affine::name(name));
     for (const auto& hazard : plan.hazards) program.exchanged.insert(hazard.array);
     program.steps = lower_host(plan, *plan.root, {}, program);
     return program;

@@ -13,24 +13,33 @@ namespace {
 /// `low <= name <= high`, less an end that would take several cases to say.
 Set convex_range(const std::string& name, const Expr& low, const Expr& high) {
     Set range;
-    for (const auto& end : {make(Op::LessEqual, {low, ir::variable(name)}), make(Op::LessEqual, {ir::variable(name), high})})
-        if (const Set holds = may_be(end, true); (to_affine(end->args[0]) && to_affine(end->args[1])) || holds.pieces().size() == 1) range = range & holds;
+    for (const auto& end :
+         {make(Op::LessEqual, {low, ir::variable(name)}), make(Op::LessEqual, {ir::variable(name), high})})
+        if (const Set holds = may_be(end, true);
+            (to_affine(end->args[0]) && to_affine(end->args[1])) || holds.pieces().size() == 1)
+            range = range & holds;
     return range;
 }
 
 Expr last_on_axis(const FunctionState& state, const std::string& iname) {
     const schedule::Launch& launch = state.function.launch;
-    return simplify(launch.bases.at(iname) + launch.extents[schedule::axis_of(state.kernel.tag(iname))] - ir::integer(1));
+    return simplify(launch.bases.at(iname) + launch.extents[schedule::axis_of(state.kernel.tag(iname))] -
+                    ir::integer(1));
 }
 
 }  // namespace
 
 FunctionState::FunctionState(const schedule::Plan& plan, const Program& program, DeviceFunction& function)
-    : plan(plan), kernel(plan.kernel), program(program), function(function), typer(kernel, program.specialization.iname_type) {}
+    : plan(plan),
+      kernel(plan.kernel),
+      program(program),
+      function(function),
+      typer(kernel, program.specialization.iname_type) {}
 
 std::string FunctionState::new_name(const std::string& base) {
     std::string name = base;
-    for (int number = 2; kernel.has_name(name) || !names_.insert(name).second; ++number) name = cat("{}_{}", base, number);
+    for (int number = 2; kernel.has_name(name) || !names_.insert(name).second; ++number)
+        name = cat("{}_{}", base, number);
     return name;
 }
 
@@ -45,7 +54,8 @@ void FunctionState::count_statements(std::int64_t copies, const Location& where)
 Set FunctionState::running_domain(std::size_t instruction) const {
     Conjunction once;
     for (std::size_t axis = 0; axis < schedule::axis_count; ++axis)
-        if (plan.placements[instruction].axes[axis].empty() && function.launch.uses(axis) && !plan.runs_all_along(instruction, axis))
+        if (plan.placements[instruction].axes[axis].empty() && function.launch.uses(axis) &&
+            !plan.runs_all_along(instruction, axis))
             once.push_back(equal(Affine::name(axis_index(axis)), Affine{}));
     const Set& domain = kernel.instructions[instruction].domain;
     return once.empty() ? domain : domain & Set(once);
@@ -58,7 +68,8 @@ Scope::Scope(FunctionState& state) : state_(&state), known_(state.plan.context) 
     // A bound that a transform derives is in its range by construction, and starts at 0.
     for (const auto& instruction : state.kernel.instructions) {
         for (const auto& bound : instruction.bounds) {
-            if (state.kernel.variable(bound->name).role != ir::Variable::Role::Derived || ranges.contains(bound->name)) continue;
+            if (state.kernel.variable(bound->name).role != ir::Variable::Role::Derived || ranges.contains(bound->name))
+                continue;
             const Expr& value = state.kernel.instructions[state.plan.accesses.at(bound->name)[0].instruction].values[0];
             const Interval range = ranges[bound->name] = range_of(value, ranges);
             if (range.low && range.high) known_ = known_ & between(*range.low, Affine::name(bound->name), *range.high);
@@ -85,8 +96,10 @@ Scope Scope::inside(const std::string& iname, const Expr& low, const Expr& high,
         const auto trips = graph.range(Affine::name(iname) - first.value_or(Affine{})).length();
         const ir::Iname& loop = state_->kernel.inames.at(iname);
         if (!trips)
-            Refusal(loop.tagged_at, cat("'{}' cannot be tagged {}: its length is not a constant", iname, to_string(loop.tag)))
-                .help(cat("split '{}' and tag the inner part, or bound its length with fix_parameters or assume", iname))
+            Refusal(loop.tagged_at,
+                    cat("'{}' cannot be tagged {}: its length is not a constant", iname, to_string(loop.tag)))
+                .help(
+                    cat("split '{}' and tag the inner part, or bound its length with fix_parameters or assume", iname))
                 .raise();
         inner.copies_ *= std::min(*trips, limits::unrolled_statements + 1);
         if (inner.copies_ > limits::unrolled_statements) state_->count_statements(inner.copies_, loop.tagged_at);
@@ -98,7 +111,8 @@ Set Scope::known_about(const Set& subject) const {
     Set known = known_;
     const auto& bases = state_->function.launch.bases;
     for (const auto& name : subject.names())
-        if (const auto base = bases.find(name); base != bases.end()) known = known & convex_range(name, base->second, last_on_axis(*state_, name));
+        if (const auto base = bases.find(name); base != bases.end())
+            known = known & convex_range(name, base->second, last_on_axis(*state_, name));
     return known;
 }
 

@@ -38,8 +38,14 @@ struct Load {
 class Vectorizer {
   public:
     Vectorizer(std::size_t index, const std::vector<FixedLoop>& steps, const FixedLoop& lanes, const Scope& outside)
-        : state_(outside.state()), kernel_(state_.kernel), instruction_(kernel_.instructions[index]), domain_(state_.running_domain(index)),
-          steps_(steps), lanes_(lanes), scope_(inside_all(outside, steps)), lane_range_(between(lanes.first, Affine::name(lanes.iname), lanes.last)),
+        : state_(outside.state()),
+          kernel_(state_.kernel),
+          instruction_(kernel_.instructions[index]),
+          domain_(state_.running_domain(index)),
+          steps_(steps),
+          lanes_(lanes),
+          scope_(inside_all(outside, steps)),
+          lane_range_(between(lanes.first, Affine::name(lanes.iname), lanes.last)),
           divisors_(kernel_.parameter_divisors(widest_access)) {}
 
     Block run() {
@@ -67,7 +73,9 @@ class Vectorizer {
     }
 
   private:
-    static Scope inside(const Scope& scope, const FixedLoop& loop) { return scope.inside(loop.iname, ir::integer(loop.first), ir::integer(loop.last), true); }
+    static Scope inside(const Scope& scope, const FixedLoop& loop) {
+        return scope.inside(loop.iname, ir::integer(loop.first), ir::integer(loop.last), true);
+    }
 
     static Scope inside_all(Scope scope, const std::vector<FixedLoop>& loops) {
         for (const auto& loop : loops) scope = inside(scope, loop);
@@ -86,17 +94,23 @@ class Vectorizer {
 
     std::int64_t lane_count() const { return lanes_.last - lanes_.first + 1; }
     bool is_read_only(const std::string& name) const { return !state_.program.written.contains(name); }
-    Expr at_lane(const Expr& expr, std::int64_t lane) const { return substitute(expr, {{lanes_.iname, ir::integer(lane)}}); }
+    Expr at_lane(const Expr& expr, std::int64_t lane) const {
+        return substitute(expr, {{lanes_.iname, ir::integer(lane)}});
+    }
 
     Set any_lane(const Set& set) const { return (set & lane_range_).without({lanes_.iname}).simplified(); }
 
     Set all_lanes(const Set& set) const {
         const auto pieces = set.pieces();
         const auto has_hole = [&](const Constraint& constraint) {
-            return any_of(constraint.value.floors, [&](const Affine::Floor& floor) { return floor.numerator->involves(lanes_.iname); });
+            return any_of(constraint.value.floors,
+                          [&](const Affine::Floor& floor) { return floor.numerator->involves(lanes_.iname); });
         };
-        if (pieces.size() != 1 || any_of(pieces[0], has_hole)) return (any_lane(set) - any_lane(lane_range_ - set)).simplified();
-        return (set.substituted(lanes_.iname, Affine::number(lanes_.first)) & set.substituted(lanes_.iname, Affine::number(lanes_.last))).simplified();
+        if (pieces.size() != 1 || any_of(pieces[0], has_hole))
+            return (any_lane(set) - any_lane(lane_range_ - set)).simplified();
+        return (set.substituted(lanes_.iname, Affine::number(lanes_.first)) &
+                set.substituted(lanes_.iname, Affine::number(lanes_.last)))
+            .simplified();
     }
 
     /// A derived bound such as a row's shift says how offsets are aligned only through its definition.
@@ -104,17 +118,20 @@ class Vectorizer {
         ir::Substitution definitions;
         for (const auto& bound : instruction_.bounds)
             if (kernel_.variable(bound->name).role == ir::Variable::Role::Derived)
-                definitions[bound->name] = kernel_.instructions[state_.plan.accesses.at(bound->name)[0].instruction].values[0];
+                definitions[bound->name] =
+                    kernel_.instructions[state_.plan.accesses.at(bound->name)[0].instruction].values[0];
         return substitute(offset, definitions);
     }
 
     /// Nothing if the access is best left to its lanes.
     std::optional<Footprint> footprint_of(const Expr& cell) const {
         const ir::Variable& array = kernel_.variable(cell->name);
-        const bool is_memory = array.is_temporary() ? array.space != ir::AddressSpace::Private : array.role == ir::Variable::Role::Argument;
+        const bool is_memory = array.is_temporary() ? array.space != ir::AddressSpace::Private
+                                                    : array.role == ir::Variable::Role::Argument;
         if (!is_memory || cell->args.empty()) return std::nullopt;
         for (std::size_t axis = 0; axis < cell->args.size(); ++axis)
-            if (!is_index(cell->args[axis]) || !is_provable(kernel_, instruction_, cell->args[axis], array.shape[axis])) return std::nullopt;
+            if (!is_index(cell->args[axis]) || !is_provable(kernel_, instruction_, cell->args[axis], array.shape[axis]))
+                return std::nullopt;
 
         const Expr offset = flat_offset(cell->args, array.shape);
         std::map<std::int64_t, std::int64_t> lane_by_distance;
@@ -124,7 +141,10 @@ class Vectorizer {
             lane_by_distance.try_emplace(distance->integer, lane);
         }
         const auto [lowest, first_lane] = *lane_by_distance.begin();
-        Footprint footprint{.cell = cell, .first_cell = at_lane(cell, first_lane), .cells = std::ssize(lane_by_distance), .type = array.type.value_or(Type::I32)};
+        Footprint footprint{.cell = cell,
+                            .first_cell = at_lane(cell, first_lane),
+                            .cells = std::ssize(lane_by_distance),
+                            .type = array.type.value_or(Type::I32)};
         const Expr start = at_lane(offset, first_lane);
         footprint.lane_index = simplify(offset - start, inside(scope_, lanes_).ranges());
         if (lane_by_distance.rbegin()->first - lowest + 1 != footprint.cells) return std::nullopt;
@@ -132,9 +152,11 @@ class Vectorizer {
         const auto size = static_cast<std::int64_t>(size_of(footprint.type));
         const auto& misaligned = state_.program.specialization.misaligned;
         const std::int64_t base_alignment = misaligned.contains(array.name) ? misaligned.at(array.name) : widest_access;
-        const std::int64_t offset_alignment = size * known_divisor(with_definitions(simplify(start, scope_.ranges())), widest_access / size, divisors_);
+        const std::int64_t offset_alignment =
+            size * known_divisor(with_definitions(simplify(start, scope_.ranges())), widest_access / size, divisors_);
         footprint.width = std::gcd(std::gcd(footprint.cells * size, base_alignment), offset_alignment);
-        const bool is_wide = footprint.width > size && (footprint.width >= 4 || footprint.width == footprint.cells * size);
+        const bool is_wide =
+            footprint.width > size && (footprint.width >= 4 || footprint.width == footprint.cells * size);
         return is_wide || footprint.cells == 1 ? std::optional(footprint) : std::nullopt;
     }
 
@@ -143,7 +165,9 @@ class Vectorizer {
         const Expr& target = instruction_.targets[0];
         bool apart = true;
         visit_occurrences(instruction_, [&](const ir::Occurrence& place) {
-            if (place.expr->op == Op::Element && place.expr->name == target->name && !same(place.expr->args, target->args)) apart = false;
+            if (place.expr->op == Op::Element && place.expr->name == target->name &&
+                !same(place.expr->args, target->args))
+                apart = false;
         });
         const auto footprint = apart ? footprint_of(target) : std::nullopt;
         return footprint && footprint->cells == lane_count();
@@ -153,7 +177,8 @@ class Vectorizer {
         std::vector<ir::Occurrence> reads;
         visit_occurrences(instruction_, [&](const ir::Occurrence& place) {
             if (place.expr->op != Op::Element) return;
-            const auto known = std::find_if(reads.begin(), reads.end(), [&](const ir::Occurrence& read) { return same(read.expr, place.expr); });
+            const auto known = std::find_if(reads.begin(), reads.end(),
+                                            [&](const ir::Occurrence& read) { return same(read.expr, place.expr); });
             if (known == reads.end()) return reads.push_back(place);
             known->domain = (known->domain | place.domain).simplified();
             known->is_certain = known->is_certain && place.is_certain;
@@ -163,36 +188,45 @@ class Vectorizer {
         std::int64_t early_bytes = 0;
         for (const auto& read : reads) {
             const std::string& name = read.expr->name;
-            if ((!read.is_certain && !is_read_only(name)) || (instruction_.writes(name) && !lanes_keep_to_themselves())) continue;
+            if ((!read.is_certain && !is_read_only(name)) || (instruction_.writes(name) && !lanes_keep_to_themselves()))
+                continue;
             const auto footprint = footprint_of(read.expr);
             if (!footprint) continue;
-            early_bytes += step_count * std::max<std::int64_t>(4, footprint->cells * static_cast<std::int64_t>(size_of(footprint->type)));
-            loads_.push_back({*footprint, read.domain & domain_, step_count > 1 && is_read_only(name) && early_bytes <= most_early_bytes});
+            early_bytes += step_count * std::max<std::int64_t>(
+                                            4, footprint->cells * static_cast<std::int64_t>(size_of(footprint->type)));
+            loads_.push_back({*footprint, read.domain & domain_,
+                              step_count > 1 && is_read_only(name) && early_bytes <= most_early_bytes});
         }
     }
 
     /// A plain copy into a private tile can load straight into a row of it.
     std::optional<Expr> row_to_fill() const {
-        if (instruction_.kind != Instruction::Kind::Assign || loads_.size() != 1 || !instruction_.predicates.empty()) return std::nullopt;
+        if (instruction_.kind != Instruction::Kind::Assign || loads_.size() != 1 || !instruction_.predicates.empty())
+            return std::nullopt;
         const Expr& target = instruction_.targets[0];
         const ir::Variable& tile = kernel_.variable(target->name);
         const Footprint& source = loads_[0].footprint;
-        if (tile.role != ir::Variable::Role::Derived || tile.space != ir::AddressSpace::Private || tile.type != source.type ||
-            !same(instruction_.values[0], source.cell) || source.cells == 1 || target->args.empty() || !is_integer(tile.shape.back(), source.cells) ||
+        if (tile.role != ir::Variable::Role::Derived || tile.space != ir::AddressSpace::Private ||
+            tile.type != source.type || !same(instruction_.values[0], source.cell) || source.cells == 1 ||
+            target->args.empty() || !is_integer(tile.shape.back(), source.cells) ||
             !same(simplify(target->args.back(), inside(scope_, lanes_).ranges()), source.lane_index))
             return std::nullopt;
         std::vector<Expr> row(target->args.begin(), target->args.end() - 1);
         // The whole row is replaced, so no other step may have filled a part of it.
         const auto is_own_row = [&](const FixedLoop& step) {
-            return step.first == step.last || any_of(row, [&](const Expr& index) { return same(index, ir::variable(step.iname)); });
+            return step.first == step.last ||
+                   any_of(row, [&](const Expr& index) { return same(index, ir::variable(step.iname)); });
         };
-        if (!all_of(steps_, is_own_row) || any_of(row, [&](const Expr& index) { return variables_in(index).contains(lanes_.iname); })) return std::nullopt;
+        if (!all_of(steps_, is_own_row) ||
+            any_of(row, [&](const Expr& index) { return variables_in(index).contains(lanes_.iname); }))
+            return std::nullopt;
         return local_cell(tile.name, source.type, std::move(row));
     }
 
     void declare_vector(Load& load, Block& block) const {
         const Footprint& footprint = load.footprint;
-        Storage storage{state_.new_name(footprint.cell->name + (footprint.cells > 1 ? "_lanes" : "_value")), footprint.type};
+        Storage storage{state_.new_name(footprint.cell->name + (footprint.cells > 1 ? "_lanes" : "_value")),
+                        footprint.type};
         storage.lanes = footprint.cells > 1 ? footprint.cells : 0;
         std::vector<Expr> indices;
         for (const auto& step : load.is_early ? steps_ : std::vector<FixedLoop>()) {
@@ -204,11 +238,15 @@ class Vectorizer {
     }
 
     static Expr lane_of(const Expr& vector, const Footprint& footprint) {
-        return footprint.cells == 1 ? vector : ir::make({.op = Op::Lane, .type = vector->type, .args = {vector, footprint.lane_index}});
+        return footprint.cells == 1
+                   ? vector
+                   : ir::make({.op = Op::Lane, .type = vector->type, .args = {vector, footprint.lane_index}});
     }
 
     /// The cell with its subscripts simplified. They are proved to be in range.
-    Expr address(const Expr& cell, const Scope& scope) const { return simplify_subscripts(state_.typer.cell(cell), scope.ranges()); }
+    Expr address(const Expr& cell, const Scope& scope) const {
+        return simplify_subscripts(state_.typer.cell(cell), scope.ranges());
+    }
 
     /// Where a load of the whole vector is safe. Nothing writes a read-only array, so its edge vectors can be loaded
     /// whole too, with lanes to spare, as long as they lie inside it.
@@ -219,16 +257,20 @@ class Vectorizer {
         std::vector<Expr> conditions;
         for (std::size_t axis = 0; axis < array.shape.size(); ++axis) {
             const Expr& index = footprint.cell->args[axis];
-            append(conditions, std::vector{make(Op::LessEqual, {ir::integer(0), index}), make(Op::Less, {index, array.shape[axis]})});
+            append(conditions, std::vector{make(Op::LessEqual, {ir::integer(0), index}),
+                                           make(Op::Less, {index, array.shape[axis]})});
         }
         const Set in_range = may_be(ir::conjunction(conditions), true);
         if (scope.where(lane_range_).is_certain(in_range)) return ir::boolean(true);
-        const bool is_one_access = footprint.width == footprint.cells * static_cast<std::int64_t>(size_of(footprint.type));
+        const bool is_one_access =
+            footprint.width == footprint.cells * static_cast<std::int64_t>(size_of(footprint.type));
         if (array.shape.size() == 1 || !is_one_access) return scope.test(all_lanes(load.domain));
         // It may run into the next row. Being aligned, it cannot start before the array.
         Expr cells = ir::integer(1);
         for (const auto& extent : array.shape) cells = cells * extent;
-        return make(Op::LessEqual, {flat_offset(address(footprint.first_cell, scope)->args, array.shape) + ir::integer(footprint.cells), cells});
+        return make(Op::LessEqual, {flat_offset(address(footprint.first_cell, scope)->args, array.shape) +
+                                        ir::integer(footprint.cells),
+                                    cells});
     }
 
     Block issue(const Load& load, const Scope& scope) const {
@@ -241,7 +283,9 @@ class Vectorizer {
 
         const Scope lane = inside(busy, lanes_);
         Block by_lane = {{Assign{load.vector, ir::make({.op = Op::None})}}};
-        append(by_lane, in_loop(lanes_, branch(lane.test(load.domain), {{Assign{lane_of(load.vector, footprint), address(footprint.cell, lane)}}})));
+        append(by_lane,
+               in_loop(lanes_, branch(lane.test(load.domain),
+                                      {{Assign{lane_of(load.vector, footprint), address(footprint.cell, lane)}}})));
         const Block whole = {{VectorMove{false, load.vector, first_cell, footprint.cells, footprint.width}}};
         return branch(scope.test(any), branch(can_load_whole(load, busy), whole, std::move(by_lane)));
     }
@@ -275,7 +319,8 @@ class Vectorizer {
     std::optional<Set> lane_condition() const {
         std::optional<Set> found;
         visit(instruction_.values[0], [&](const Expr& node) {
-            if (!found && node->op == Op::Select && variables_in(node->args[0]).contains(lanes_.iname)) found = to_set(node->args[0]);
+            if (!found && node->op == Op::Select && variables_in(node->args[0]).contains(lanes_.iname))
+                found = to_set(node->args[0]);
         });
         return found;
     }
@@ -288,30 +333,36 @@ class Vectorizer {
         Block block = scope.is_certain(sides[0] | sides[1]) ? Block() : lower(scope);
         for (auto side = sides.rbegin(); side != sides.rend(); ++side) {
             if (!scope.is_possible(*side)) continue;
-            block = branch(block.empty() ? ir::boolean(true) : scope.test(*side), lower(scope.where(*side)), std::move(block));
+            const Expr test = block.empty() ? ir::boolean(true) : scope.test(*side);
+            block = branch(test, lower(scope.where(*side)), std::move(block));
         }
         return block;
     }
 
     Block compute_whole(const Instruction& instruction, const Scope& scope) const {
         const Expr& target = instruction_.targets[0];
-        if (instruction.kind != Instruction::Kind::Assign || !instruction.predicates.empty() || lane_count() == 1 || !lanes_keep_to_themselves())
-            return for_each_side(scope, [&](const Scope& side) { return in_loop(lanes_, lower_instruction(instruction, inside(side, lanes_))); });
+        if (instruction.kind != Instruction::Kind::Assign || !instruction.predicates.empty() || lane_count() == 1 ||
+            !lanes_keep_to_themselves())
+            return for_each_side(scope, [&](const Scope& side) {
+                return in_loop(lanes_, lower_instruction(instruction, inside(side, lanes_)));
+            });
 
         const Footprint footprint = footprint_of(target).value_or(Footprint());
         // 16-bit floats are rounded two at a time, as they are stored.
         const Expr model = state_.typer.value_as(instruction.values[0], footprint.type);
         const bool rounds_late = is_half(footprint.type) && model->op == Op::Cast && model->args[0]->type == Type::F32;
-        const Storage result{state_.new_name(target->name + "_lanes"), rounds_late ? Type::F32 : footprint.type, {}, footprint.cells};
+        const Storage result{
+            state_.new_name(target->name + "_lanes"), rounds_late ? Type::F32 : footprint.type, {}, footprint.cells};
         const Expr vector = local_cell(result.name, result.type);
         Block block = {{Declare{.storage = result, .is_zeroed = size_of(result.type) < 4}}};
         append(block, for_each_side(scope, [&](const Scope& side) {
-            const Scope lane = inside(side, lanes_);
-            state_.count_statements(lane.copies(), instruction.where);
-            const Expr value = stored_value(instruction, lane);
-            return in_loop(lanes_, {{Assign{lane_of(vector, footprint), rounds_late ? value->args[0] : value}}});
-        }));
-        block.push_back({VectorMove{true, vector, address(footprint.first_cell, scope), footprint.cells, footprint.width}});
+                   const Scope lane = inside(side, lanes_);
+                   state_.count_statements(lane.copies(), instruction.where);
+                   const Expr value = stored_value(instruction, lane);
+                   return in_loop(lanes_, {{Assign{lane_of(vector, footprint), rounds_late ? value->args[0] : value}}});
+               }));
+        block.push_back(
+            {VectorMove{true, vector, address(footprint.first_cell, scope), footprint.cells, footprint.width}});
         return block;
     }
 
@@ -319,7 +370,8 @@ class Vectorizer {
         const Set whole = all_lanes(domain_);
         if (scope.is_certain(whole)) return compute_whole(instruction, scope);
         if (!scope.is_possible(whole)) return lane_by_lane(instruction, scope);
-        return branch(scope.test(whole), compute_whole(instruction, scope.where(whole)), lane_by_lane(instruction, scope));
+        return branch(scope.test(whole), compute_whole(instruction, scope.where(whole)),
+                      lane_by_lane(instruction, scope));
     }
 
     FunctionState& state_;
@@ -336,7 +388,8 @@ class Vectorizer {
 
 }  // namespace
 
-Block vectorize(std::size_t instruction, const std::vector<FixedLoop>& steps, const FixedLoop& lanes, const Scope& scope) {
+Block vectorize(std::size_t instruction, const std::vector<FixedLoop>& steps, const FixedLoop& lanes,
+                const Scope& scope) {
     return Vectorizer(instruction, steps, lanes, scope).run();
 }
 

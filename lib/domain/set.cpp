@@ -79,8 +79,9 @@ class MatrixBuilder {
         isl_mat* result = isl_mat_add_zero_rows(isl_mat_alloc(context, 0, first_floor + floor_count_), rows.size());
         int index = 0;
         const auto put = [&](int column, std::int64_t value) {
-            result = fits_int(value) ? isl_mat_set_element_si(result, index, column, static_cast<int>(value))
-                                     : isl_mat_set_element_val(result, index, column, isl_val_int_from_si(context, value));
+            result = fits_int(value)
+                         ? isl_mat_set_element_si(result, index, column, static_cast<int>(value))
+                         : isl_mat_set_element_val(result, index, column, isl_val_int_from_si(context, value));
         };
         for (const auto& row : rows) {
             put(0, row.constant);

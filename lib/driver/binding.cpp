@@ -17,10 +17,12 @@ std::string values_in(const std::vector<Expr>& exprs, const ir::Values& sizes) {
 }
 
 /// The one value of `unknown` at which an extent has the length, if there is exactly one.
-std::optional<std::int64_t> solve(const Expr& extent, const std::string& unknown, std::int64_t length, ir::Values sizes) {
+std::optional<std::int64_t> solve(const Expr& extent, const std::string& unknown, std::int64_t length,
+                                  ir::Values sizes) {
     bool divides_by_it = false;
     visit(extent, [&](const Expr& node) {
-        if (node->op == Op::FloorDivide || node->op == Op::Modulo) divides_by_it = divides_by_it || variables_in(node->args[1]).contains(unknown);
+        if (node->op == Op::FloorDivide || node->op == Op::Modulo)
+            divides_by_it = divides_by_it || variables_in(node->args[1]).contains(unknown);
     });
     if (divides_by_it) return std::nullopt;
     const auto at = [&](std::int64_t value) {
@@ -37,7 +39,8 @@ std::optional<std::int64_t> solve(const Expr& extent, const std::string& unknown
         for (guess = 0; step > 0; step /= 2)
             if (at(guess + step - 1) < length) guess += step;
     }
-    return at(guess) == length && at(guess - 1) != length && at(checked_add(guess, 1)) != length ? std::optional(guess) : std::nullopt;
+    return at(guess) == length && at(guess - 1) != length && at(checked_add(guess, 1)) != length ? std::optional(guess)
+                                                                                                 : std::nullopt;
 }
 
 /// One pass over the axes. Says whether it found anything.
@@ -51,7 +54,9 @@ bool infer_from_shapes(const ir::Kernel& kernel, Binding& binding, bool only_bar
             NameSet unknown = variables_in(extent);
             std::erase_if(unknown, [&](const std::string& size) { return binding.scalars.contains(size); });
             if (unknown.size() != 1) continue;
-            const auto value = only_bare_names ? passed->second[axis] : located_at(extent->where, [&] { return solve(extent, *unknown.begin(), passed->second[axis], binding.sizes()); });
+            const auto value = only_bare_names ? passed->second[axis] : located_at(extent->where, [&] {
+                return solve(extent, *unknown.begin(), passed->second[axis], binding.sizes());
+            });
             if (!value) continue;
             binding.scalars[*unknown.begin()] = ir::integer(*value);
             found = true;
@@ -64,11 +69,14 @@ void bind_argument(const ir::Variable& variable, const Argument& argument, Bindi
     const std::string& name = variable.name;
     const auto* tensor = std::get_if<Tensor>(&argument);
     if ((tensor != nullptr) != variable.is_array)
-        refuse({}, cat("'{}' is {}, but was given {}", name, variable.is_array ? "an array" : "a scalar", variable.is_array ? "a scalar" : "an array"));
+        refuse({}, cat("'{}' is {}, but was given {}", name, variable.is_array ? "an array" : "a scalar",
+                       variable.is_array ? "a scalar" : "an array"));
     if (tensor != nullptr) {
         if (tensor->shape.size() != variable.shape.size())
-            refuse({}, cat("'{}' has {} axes, but was given an array of shape [{}]", name, variable.shape.size(), join(tensor->shape)));
-        if (any_of(tensor->shape, [](std::int64_t length) { return length < 0; })) refuse({}, cat("'{}' was given a negative length", name));
+            refuse({}, cat("'{}' has {} axes, but was given an array of shape [{}]", name, variable.shape.size(),
+                           join(tensor->shape)));
+        if (any_of(tensor->shape, [](std::int64_t length) { return length < 0; }))
+            refuse({}, cat("'{}' was given a negative length", name));
         binding.shapes[name] = tensor->shape;
         binding.types.emplace_back(name, tensor->type);
         return;
@@ -82,7 +90,8 @@ void bind_argument(const ir::Variable& variable, const Argument& argument, Bindi
             }
         },
         argument);
-    binding.scalars[name] = variable.is_index ? ir::integer(literal_of_type(literal, Type::I64, name)->integer) : literal;
+    binding.scalars[name] =
+        variable.is_index ? ir::integer(literal_of_type(literal, Type::I64, name)->integer) : literal;
 }
 
 }  // namespace
@@ -109,7 +118,8 @@ Binding bind(const ir::Kernel& kernel, const Arguments& arguments, const TypeNam
                 .raise();
     for (const auto& name : kernel.arguments)
         if (const auto given = arguments.find(name); given != arguments.end())
-            located_at(kernel.variable(name).where, [&] { bind_argument(kernel.variable(name), given->second, binding); });
+            located_at(kernel.variable(name).where,
+                       [&] { bind_argument(kernel.variable(name), given->second, binding); });
     infer_scalars(kernel, binding);
     return binding;
 }
@@ -127,14 +137,19 @@ std::optional<Diagnostic> broken_assumption(const ir::Kernel& kernel, const Bind
     for (const auto& [name, literal] : binding.scalars) {
         const ir::Variable& scalar = kernel.variable(name);
         const Expr& fixed = scalar.fixed_value;
-        if (fixed && (scalar.is_index ? literal->integer != fixed->integer : !same(literal_of_type(literal, fixed->type.value_or(Type::I32), name), fixed)))
-            return diagnose(error, scalar.fixed_at, cat("'{}' is fixed at {}, but here it is {}", name, to_string(fixed), to_string(literal)));
+        if (fixed && (scalar.is_index ? literal->integer != fixed->integer
+                                      : !same(literal_of_type(literal, fixed->type.value_or(Type::I32), name), fixed)))
+            return diagnose(error, scalar.fixed_at,
+                            cat("'{}' is fixed at {}, but here it is {}", name, to_string(fixed), to_string(literal)));
     }
     const ir::Values sizes = binding.sizes();
     for (const auto& assumption : kernel.assumptions)
         if (evaluate(assumption.condition, sizes) == 0)
-            return diagnose(error, assumption.where, cat("{} {}, but here {}", assumption.origin == ir::Assumption::Origin::Shape ? "this shape needs" : "this assumes", assumption.text,
-                                                         values_in({assumption.condition}, sizes)));
+            return diagnose(
+                error, assumption.where,
+                cat("{} {}, but here {}",
+                    assumption.origin == ir::Assumption::Origin::Shape ? "this shape needs" : "this assumes",
+                    assumption.text, values_in({assumption.condition}, sizes)));
     return std::nullopt;
 }
 
@@ -144,8 +159,11 @@ void require_scalars(const ir::Kernel& kernel, const Binding& binding, bool need
         if (scalar.is_array || binding.scalars.contains(name) || (!needs_data && !scalar.is_size)) continue;
         Refusal refusal(scalar.where, cat("'{}' has no value", name));
         for (const auto& [array, shape] : binding.shapes)
-            if (const auto& extents = kernel.variable(array).shape; any_of(extents, [&](const Expr& extent) { return variables_in(extent).contains(name); }))
-                refusal.note(kernel.variable(array).where, cat("no single value makes the shape of '{}', [{}], equal [{}]", array, to_string(extents), join(shape)));
+            if (const auto& extents = kernel.variable(array).shape;
+                any_of(extents, [&](const Expr& extent) { return variables_in(extent).contains(name); }))
+                refusal.note(kernel.variable(array).where,
+                             cat("no single value makes the shape of '{}', [{}], equal [{}]", array, to_string(extents),
+                                 join(shape)));
         refusal.help(cat("give it, as in --param {}=VALUE", name)).raise();
     }
 }
@@ -159,10 +177,12 @@ std::vector<std::int64_t> required_shape(const ir::Variable& array, const Bindin
             refuse(array.where, cat("'{}' would have an axis of length {}", array.name, length));
         shape.push_back(std::max<std::int64_t>(length, 0));
     }
-    if (const auto passed = binding.shapes.find(array.name); passed != binding.shapes.end() && passed->second != shape) {
+    if (const auto passed = binding.shapes.find(array.name);
+        passed != binding.shapes.end() && passed->second != shape) {
         const std::string values = values_in(array.shape, sizes);
-        refuse(array.where, cat("'{}' has the shape [{}], but must have [{}]{}", array.name, join(passed->second), join(shape),
-                                values.empty() ? "" : cat(", which is [{}] with {}", to_string(array.shape), values)));
+        refuse(array.where,
+               cat("'{}' has the shape [{}], but must have [{}]{}", array.name, join(passed->second), join(shape),
+                   values.empty() ? "" : cat(", which is [{}] with {}", to_string(array.shape), values)));
     }
     located_at(array.where, [&] { return checked_multiply(cell_count(shape), 8); });
     return shape;
@@ -176,14 +196,16 @@ std::int64_t cell_count(const std::vector<std::int64_t>& shape) {
 }
 
 void check_tensor(const ir::Variable& array, const Tensor& tensor, bool is_written) {
-    if (is_written && tensor.read_only) refuse(array.where, cat("the kernel writes '{}', but it is read-only", array.name));
+    if (is_written && tensor.read_only)
+        refuse(array.where, cat("the kernel writes '{}', but it is read-only", array.name));
     if (tensor.strides.empty() || cell_count(tensor.shape) == 0) return;
     bool is_dense = tensor.strides.size() == tensor.shape.size();
     std::int64_t stride = 1;
     for (std::size_t axis = tensor.shape.size(); is_dense && axis-- > 0; stride *= tensor.shape[axis])
         is_dense = tensor.shape[axis] == 1 || tensor.strides[axis] == stride;
     if (!is_dense)
-        Refusal(array.where, cat("'{}' must be dense and in C order, but has the shape [{}] and the strides [{}]", array.name, join(tensor.shape), join(tensor.strides)))
+        Refusal(array.where, cat("'{}' must be dense and in C order, but has the shape [{}] and the strides [{}]",
+                                 array.name, join(tensor.shape), join(tensor.strides)))
             .help("pass a contiguous copy")
             .raise();
 }

@@ -47,20 +47,28 @@ std::string PreparedCall::key(const Arguments& arguments, const TypeNames& types
         key.append(name.c_str(), name.size() + 1) += static_cast<char>(argument.index());
         const auto* tensor = std::get_if<Tensor>(&argument);
         if (tensor == nullptr) {
-            std::visit([&](const auto& value) { if constexpr (std::is_arithmetic_v<std::decay_t<decltype(value)>>) append_bytes(key, value); }, argument);
+            std::visit(
+                [&](const auto& value) {
+                    if constexpr (std::is_arithmetic_v<std::decay_t<decltype(value)>>) append_bytes(key, value);
+                },
+                argument);
             continue;
         }
-        key += {static_cast<char>(tensor->type), static_cast<char>(tensor->memory), static_cast<char>(tensor->read_only), static_cast<char>(alignment_of(*tensor, device))};
+        key += {static_cast<char>(tensor->type), static_cast<char>(tensor->memory),
+                static_cast<char>(tensor->read_only), static_cast<char>(alignment_of(*tensor, device))};
         for (const auto* list : {&tensor->shape, &tensor->strides}) {
             append_bytes(key, list->size());
             for (const std::int64_t number : *list) append_bytes(key, number);
         }
     }
-    for (const auto& [name, type] : types) key.append(name.c_str(), name.size() + 1).append(type.c_str(), type.size() + 1);
+    for (const auto& [name, type] : types)
+        key.append(name.c_str(), name.size() + 1).append(type.c_str(), type.size() + 1);
     return key;
 }
 
-PreparedCall::PreparedCall(Variants& variants, const ir::Kernel& kernel, const Arguments& arguments, const TypeNames& types, Device device) : device_(device) {
+PreparedCall::PreparedCall(Variants& variants, const ir::Kernel& kernel, const Arguments& arguments,
+                           const TypeNames& types, Device device)
+    : device_(device) {
     const Choice choice = variants.choose(bind(kernel, arguments, types));
     require_scalars(kernel, choice.binding, true);
     sizes_ = choice.binding.sizes();
@@ -72,10 +80,12 @@ PreparedCall::PreparedCall(Variants& variants, const ir::Kernel& kernel, const A
         const Tensor& tensor = tensor_of(arguments, array);
         const bool is_empty = cell_count(required_shape(array, choice.binding)) == 0;
         check_tensor(array, tensor, written.contains(name));
-        if (tensor.memory == Memory::Device && device != Device::Cuda) refuse(array.where, cat("'{}' is in GPU memory, but the call runs on the CPU", name));
+        if (tensor.memory == Memory::Device && device != Device::Cuda)
+            refuse(array.where, cat("'{}' is in GPU memory, but the call runs on the CPU", name));
         const std::int64_t alignment = is_empty ? widest_alignment : alignment_of(tensor, device);
         if (alignment < static_cast<std::int64_t>(size_of(tensor.type)))
-            refuse(array.where, cat("'{}' starts at an address that is not a multiple of its element size, {}", name, size_of(tensor.type)));
+            refuse(array.where, cat("'{}' starts at an address that is not a multiple of its element size, {}", name,
+                                    size_of(tensor.type)));
         if (alignment < static_cast<std::int64_t>(widest_alignment)) misaligned[name] = alignment;
     }
 
@@ -87,22 +97,28 @@ PreparedCall::PreparedCall(Variants& variants, const ir::Kernel& kernel, const A
         reference_ = typed.unscheduled ? *typed.unscheduled : typed;
         iname_type_ = iname_type;
         for (auto& [name, variable] : reference_.variables) variable.type = typed.variable(name).type;
-        for (const auto& name : reference_.arguments) add_slot(reference_.variable(name), reference_.variable(name).type.value_or(Type::I32), choice.binding, written);
+        for (const auto& name : reference_.arguments)
+            add_slot(reference_.variable(name), reference_.variable(name).type.value_or(Type::I32), choice.binding,
+                     written);
         return;
     }
     const codegen::Program& program = variant_->program();
-    for (const ir::Variable* parameter : program.parameters()) add_slot(*parameter, program.passed_type(*parameter), choice.binding, program.written);
+    for (const ir::Variable* parameter : program.parameters())
+        add_slot(*parameter, program.passed_type(*parameter), choice.binding, program.written);
     if (program.steps.size() == 1 && program.steps[0].iname.empty()) only_grid_ = grid_for(0, sizes_);
 }
 
-void PreparedCall::add_slot(const ir::Variable& variable, Type passed_type, const Binding& binding, const NameSet& written) {
-    Slot& slot = slots_.emplace_back(Slot{&variable, variable.is_array || variable.is_temporary(), written.contains(variable.name)});
+void PreparedCall::add_slot(const ir::Variable& variable, Type passed_type, const Binding& binding,
+                            const NameSet& written) {
+    Slot& slot = slots_.emplace_back(
+        Slot{&variable, variable.is_array || variable.is_temporary(), written.contains(variable.name)});
     if (slot.is_array) {
         slot.bytes = static_cast<std::size_t>(cell_count(required_shape(variable, binding))) * size_of(passed_type);
         return;
     }
-    const ir::Expr literal = scalars_[variable.name] =
-        located_at(variable.where, [&] { return literal_of_type(binding.scalars.at(variable.name), variable.type.value_or(passed_type), variable.name); });
+    const ir::Expr literal = scalars_[variable.name] = located_at(variable.where, [&] {
+        return literal_of_type(binding.scalars.at(variable.name), variable.type.value_or(passed_type), variable.name);
+    });
     interp::store(&slot.bits, 0, passed_type, {literal->integer, literal->real});
 }
 
@@ -114,10 +130,13 @@ std::vector<void*> PreparedCall::addresses(const Arguments& arguments) const {
         found[i] = tensor_of(arguments, *slot.variable).data;
         if (found[i] == nullptr) refuse(slot.variable->where, cat("'{}' has no data", slot.variable->name));
         for (std::size_t j = 0; j < i; ++j) {
-            const bool overlaps = found[j] != nullptr && address_of(found[i]) < address_of(found[j]) + slots_[j].bytes && address_of(found[j]) < address_of(found[i]) + slot.bytes;
+            const bool overlaps = found[j] != nullptr &&
+                                  address_of(found[i]) < address_of(found[j]) + slots_[j].bytes &&
+                                  address_of(found[j]) < address_of(found[i]) + slot.bytes;
             if (overlaps && (slot.is_written || slots_[j].is_written))
-                refuse(slot.variable->where, cat("'{}' and '{}' overlap in memory, and the kernel writes '{}'", slots_[j].variable->name, slot.variable->name,
-                                                 (slot.is_written ? slot : slots_[j]).variable->name));
+                refuse(slot.variable->where,
+                       cat("'{}' and '{}' overlap in memory, and the kernel writes '{}'", slots_[j].variable->name,
+                           slot.variable->name, (slot.is_written ? slot : slots_[j]).variable->name));
         }
     }
     return found;
@@ -127,19 +146,24 @@ runtime::Dim3 PreparedCall::grid_for(std::size_t function, const ir::Values& siz
     const codegen::Program& program = variant_->program();
     auto grid = grid_of(program.functions[function].launch, sizes).value_or(std::array<std::int64_t, 3>{});
     if (program.specialization.folds_grid && grid[0] > 0) {
-        const std::int64_t blocks = located_at(program.kernel.where, [&] { return cell_count({grid.begin(), grid.end()}); });
+        const std::int64_t blocks = located_at(program.kernel.where, [&] {
+            return cell_count({grid.begin(), grid.end()});
+        });
         const std::int64_t rows = ceil_divide(blocks, limits::blocks_along_x);
         grid = {ceil_divide(blocks, rows), rows, 1};
-        if (!fits_cuda_limits(grid)) refuse(program.kernel.where, cat("a grid of {} blocks is more than a GPU can launch", blocks));
+        if (!fits_cuda_limits(grid))
+            refuse(program.kernel.where, cat("a grid of {} blocks is more than a GPU can launch", blocks));
     }
-    return {static_cast<std::uint32_t>(grid[0]), static_cast<std::uint32_t>(grid[1]), static_cast<std::uint32_t>(grid[2])};
+    return {static_cast<std::uint32_t>(grid[0]), static_cast<std::uint32_t>(grid[1]),
+            static_cast<std::uint32_t>(grid[2])};
 }
 
 void PreparedCall::launch_all(const std::vector<void*>& addresses, const Launcher& launcher) const {
     // On a little-endian machine, a value of any type can be read from the start of 64 bits.
     static_assert(std::endian::native == std::endian::little);
     std::vector<std::uint64_t> values(slots_.size());
-    for (std::size_t i = 0; i < slots_.size(); ++i) values[i] = slots_[i].is_array ? address_of(addresses[i]) : slots_[i].bits;
+    for (std::size_t i = 0; i < slots_.size(); ++i)
+        values[i] = slots_[i].is_array ? address_of(addresses[i]) : slots_[i].bits;
     std::vector<void*> pointers;
     const auto launch = [&](std::size_t function, const runtime::Dim3& grid) {
         pointers.resize(values.size());
@@ -151,13 +175,16 @@ void PreparedCall::launch_all(const std::vector<void*>& addresses, const Launche
     ir::Values sizes = sizes_;
     for_each_launch(program.steps, sizes, [&](std::size_t function) {
         values.resize(slots_.size());
-        for (const auto& iname : program.functions[function].launch.host_inames) values.push_back(static_cast<std::uint64_t>(sizes.at(iname)));
+        for (const auto& iname : program.functions[function].launch.host_inames)
+            values.push_back(static_cast<std::uint64_t>(sizes.at(iname)));
         launch(function, grid_for(function, sizes));
     });
 }
 
 void PreparedCall::run_on_gpu(const Arguments& arguments, std::vector<void*> addresses, void* stream) const {
-    const auto is_on_device = [&](std::size_t i) { return addresses[i] != nullptr && tensor_of(arguments, *slots_[i].variable).memory == Memory::Device; };
+    const auto is_on_device = [&](std::size_t i) {
+        return addresses[i] != nullptr && tensor_of(arguments, *slots_[i].variable).memory == Memory::Device;
+    };
     std::size_t first = 0;
     while (first < slots_.size() && !is_on_device(first)) ++first;
     const runtime::ContextScope context(first < slots_.size() ? addresses[first] : nullptr);
@@ -195,7 +222,8 @@ void PreparedCall::run_on_emulator(std::vector<void*> addresses) const {
         const Slot& slot = slots_[i];
         if (slot.bytes == 0) continue;
         if (slot.variable->is_temporary()) addresses[i] = scratch.emplace_back(slot.bytes / sizeof(Poison) + 1).data();
-        buffers.push_back({slot.variable->name, addresses[i], slot.bytes, size_of(slot.variable->type.value_or(Type::I32)), slot.is_written});
+        buffers.push_back({slot.variable->name, addresses[i], slot.bytes,
+                           size_of(slot.variable->type.value_or(Type::I32)), slot.is_written});
     }
     launch_all(addresses, [&](const runtime::Launch& launch) { variant_->on_emulator().launch(launch, buffers); });
 }

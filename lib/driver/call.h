@@ -9,7 +9,8 @@ namespace polyc::driver {
 class PreparedCall {
   public:
     /// `device` is not Auto.
-    PreparedCall(Variants& variants, const ir::Kernel& kernel, const Arguments& arguments, const TypeNames& types, Device device);
+    PreparedCall(Variants& variants, const ir::Kernel& kernel, const Arguments& arguments, const TypeNames& types,
+                 Device device);
 
     /// Equal for calls that can share one of these.
     static std::string key(const Arguments& arguments, const TypeNames& types, Device device);

@@ -16,7 +16,8 @@
 namespace polyc {
 
 struct Function::State {
-    State(std::shared_ptr<const ir::Kernel> unscheduled, std::vector<parse::ScheduleSyntax> all, const std::vector<parse::ScheduleSyntax>& used, bool is_forced)
+    State(std::shared_ptr<const ir::Kernel> unscheduled, std::vector<parse::ScheduleSyntax> all,
+          const std::vector<parse::ScheduleSyntax>& used, bool is_forced)
         : kernel(std::move(unscheduled)), all_schedules(std::move(all)), variants(kernel, used, is_forced) {
         for (const auto& schedule : used) schedule_names.push_back(schedule.name.text);
     }
@@ -40,13 +41,18 @@ struct Function::State {
 };
 
 struct FunctionAccess {
-    static Function make(const std::shared_ptr<const ir::Kernel>& kernel, const std::vector<parse::ScheduleSyntax>& all, const std::string& only) {
+    static Function make(const std::shared_ptr<const ir::Kernel>& kernel, const std::vector<parse::ScheduleSyntax>& all,
+                         const std::string& only) {
         std::vector<parse::ScheduleSyntax> used = all;
         std::vector<std::string> names = {"none"};
         for (const auto& schedule : all) names.push_back(schedule.name.text);
         if (!only.empty() && !contains(names, only))
-            Refusal(kernel->where, cat("'{}' has no schedule '{}'", kernel->name, only)).suggest(only, names).help(cat("the choices are: {}", join(names))).raise();
-        std::erase_if(used, [&](const parse::ScheduleSyntax& schedule) { return !only.empty() && schedule.name.text != only; });
+            Refusal(kernel->where, cat("'{}' has no schedule '{}'", kernel->name, only))
+                .suggest(only, names)
+                .help(cat("the choices are: {}", join(names)))
+                .raise();
+        std::erase_if(
+            used, [&](const parse::ScheduleSyntax& schedule) { return !only.empty() && schedule.name.text != only; });
         return Function(std::make_shared<Function::State>(kernel, all, used, !only.empty()));
     }
 };
@@ -73,7 +79,9 @@ std::string read_file(const std::filesystem::path& path) {
     // One chunk past the limit is enough to refuse a file that never ends.
     while (file && text.size() <= limits::file_bytes && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0)
         text.append(chunk.data(), std::fread(chunk.data(), 1, chunk.size(), file.get()));
-    if (!file || std::ferror(file.get()) != 0) throw Error(Error::Kind::Refused, {{.message = cat("cannot read the file: {}", std::strerror(errno)), .file = path.string()}});
+    if (!file || std::ferror(file.get()) != 0)
+        throw Error(Error::Kind::Refused,
+                    {{.message = cat("cannot read the file: {}", std::strerror(errno)), .file = path.string()}});
     return text;
 }
 
@@ -95,7 +103,8 @@ Function Function::with_schedule(const std::string& name) const {
 
 std::string Function::compile(const CompileOptions& options) const {
     Arguments arguments;
-    for (const auto& entry : options.parameters) std::visit([&](auto value) { arguments[entry.first] = value; }, entry.second);
+    for (const auto& entry : options.parameters)
+        std::visit([&](auto value) { arguments[entry.first] = value; }, entry.second);
     std::unique_lock lock(state_->variants_mutex);
     const driver::Choice choice = state_->variants.choose(driver::bind(*state_->kernel, arguments, options.types));
     if (options.emit == Emit::Kernel) return KernelAccess::wrap(choice.kernel).to_string();
@@ -103,7 +112,10 @@ std::string Function::compile(const CompileOptions& options) const {
     lock.unlock();
     driver::check_shared_memory(variant->program(), options.arch);
     if (options.emit == Emit::Cuda) return variant->text();
-    return located_at(choice.where, [&] { return (options.emit == Emit::Ptx ? runtime::compile_to_ptx : runtime::compile_to_cubin)(variant->text(), options.arch); });
+    return located_at(choice.where, [&] {
+        return (options.emit == Emit::Ptx ? runtime::compile_to_ptx : runtime::compile_to_cubin)(variant->text(),
+                                                                                                 options.arch);
+    });
 }
 
 std::vector<ResolvedArgument> Function::resolve(const Arguments& arguments, const TypeNames& types) const {
@@ -113,7 +125,8 @@ std::vector<ResolvedArgument> Function::resolve(const Arguments& arguments, cons
     std::vector<ResolvedArgument> arrays;
     for (const auto& name : typed.arguments)
         if (const ir::Variable& array = state_->kernel->variable(name); array.is_array)
-            arrays.push_back({name, typed.variable(name).type.value_or(Type::F32), required_shape(array, choice.binding)});
+            arrays.push_back(
+                {name, typed.variable(name).type.value_or(Type::F32), required_shape(array, choice.binding)});
     return arrays;
 }
 
@@ -126,7 +139,8 @@ std::string Function::schedule_for(const Arguments& arguments, const TypeNames& 
 
 bool Function::accepts(const Arguments& arguments, const TypeNames& types) const {
     const std::lock_guard lock(state_->variants_mutex);
-    return std::holds_alternative<driver::Choice>(state_->variants.try_to_choose(driver::bind(*state_->kernel, arguments, types)));
+    return std::holds_alternative<driver::Choice>(
+        state_->variants.try_to_choose(driver::bind(*state_->kernel, arguments, types)));
 }
 
 std::vector<Diagnostic> Function::warnings_for(const Arguments& arguments, const TypeNames& types) const {
@@ -134,7 +148,8 @@ std::vector<Diagnostic> Function::warnings_for(const Arguments& arguments, const
     const ir::Values sizes = state_->choose(arguments, types).binding.sizes();
     std::vector<Diagnostic> warnings;
     for (const auto& hazard : state_->kernel->hazards)
-        if (evaluate(hazard.condition, sizes) == 1) warnings.push_back(diagnose(Diagnostic::Severity::Warning, hazard.where, hazard.text));
+        if (evaluate(hazard.condition, sizes) == 1)
+            warnings.push_back(diagnose(Diagnostic::Severity::Warning, hazard.where, hazard.text));
     return warnings;
 }
 
@@ -168,7 +183,8 @@ void Function::operator()(const Arguments& arguments, const LaunchOptions& optio
     }
     if (!call) {
         const std::lock_guard compiling(state_->variants_mutex);
-        call = std::make_shared<const driver::PreparedCall>(state_->variants, *state_->kernel, arguments, options.types, device);
+        call = std::make_shared<const driver::PreparedCall>(state_->variants, *state_->kernel, arguments, options.types,
+                                                            device);
         const std::lock_guard lock(state_->calls_mutex);
         if (state_->calls.size() >= most_prepared_calls) state_->calls.clear();
         state_->calls.emplace(std::move(key), call);
@@ -186,9 +202,15 @@ Function load_text(const std::string& text, const std::string& name, const LoadO
     for (const auto& kernel : file.kernels) names.push_back(kernel.name.text);
     const auto chosen = options.kernel.empty() ? names.begin() : std::find(names.begin(), names.end(), options.kernel);
     if (chosen == names.end())
-        Refusal(file.kernels[0].name.where, cat("the file has no kernel '{}'", options.kernel)).suggest(options.kernel, names).help(cat("its kernels are: {}", join(names))).raise();
-    std::erase_if(file.schedules, [&](const parse::ScheduleSyntax& schedule) { return schedule.kernel.text != *chosen; });
-    return FunctionAccess::make(std::make_shared<const ir::Kernel>(driver::make_unscheduled(file.kernels[chosen - names.begin()])), file.schedules, options.schedule);
+        Refusal(file.kernels[0].name.where, cat("the file has no kernel '{}'", options.kernel))
+            .suggest(options.kernel, names)
+            .help(cat("its kernels are: {}", join(names)))
+            .raise();
+    std::erase_if(file.schedules,
+                  [&](const parse::ScheduleSyntax& schedule) { return schedule.kernel.text != *chosen; });
+    return FunctionAccess::make(
+        std::make_shared<const ir::Kernel>(driver::make_unscheduled(file.kernels[chosen - names.begin()])),
+        file.schedules, options.schedule);
 }
 
 Function load(const std::filesystem::path& path, const LoadOptions& options) {

@@ -33,9 +33,11 @@ double magnitude(const Expr& expr, const Magnitudes& known, double& largest) {
 
 IndexWidth::IndexWidth(const ir::Kernel& kernel) {
     const std::function<void(const Expr&, bool)> collect = [&](const Expr& expr, bool is_index_position) {
-        if (is_index_position && !has_node(expr, Op::Element) && !has_node(expr, Op::Float)) return indices_.push_back(expr);
+        if (is_index_position && !has_node(expr, Op::Element) && !has_node(expr, Op::Float))
+            return indices_.push_back(expr);
         for (const auto& arg : expr->args) {
-            const bool is_test = (expr->op == Op::Select && &arg == expr->args.data()) || expr->op == Op::And || expr->op == Op::Or || expr->op == Op::Not;
+            const bool is_test = (expr->op == Op::Select && &arg == expr->args.data()) || expr->op == Op::And ||
+                                 expr->op == Op::Or || expr->op == Op::Not;
             collect(arg, expr->op == Op::Element || is_test);
         }
     };
@@ -47,7 +49,8 @@ IndexWidth::IndexWidth(const ir::Kernel& kernel) {
         last = &instruction.domain;
         indices_.push_back(ir::to_expr(instruction.domain));
         for (const auto& iname : instruction.inames) {
-            const Set own = instruction.domain.onto([&](const std::string& name) { return name == iname || kernel.is_parameter(name); });
+            const Set own = instruction.domain.onto(
+                [&](const std::string& name) { return name == iname || kernel.is_parameter(name); });
             const ir::Bounds bounds = ir::bounds_of(own, iname);
             for (const auto& end : {bounds.low, bounds.high})
                 if (end) iname_ends_.emplace_back(iname, end);

@@ -43,7 +43,12 @@ std::vector<ArgumentInfo> Kernel::arguments() const {
     std::vector<ArgumentInfo> arguments;
     for (const auto& name : kernel.arguments) {
         const ir::Variable& variable = kernel.variable(name);
-        ArgumentInfo info{name, variable.is_array, !variable.is_array || read.contains(name), written.contains(name), variable.is_size, variable.type};
+        ArgumentInfo info{name,
+                          variable.is_array,
+                          !variable.is_array || read.contains(name),
+                          written.contains(name),
+                          variable.is_size,
+                          variable.type};
         for (const auto& extent : variable.shape) info.shape.push_back(ir::to_string(extent));
         arguments.push_back(std::move(info));
     }
@@ -61,7 +66,8 @@ std::vector<InstructionInfo> Kernel::instructions() const {
     std::vector<InstructionInfo> instructions;
     instructions.reserve(kernel_->instructions.size());
     for (const auto& instruction : kernel_->instructions)
-        instructions.push_back({instruction.id, ir::to_string(instruction), instruction.inames, instruction.depends_on, domain_to_string(instruction)});
+        instructions.push_back({instruction.id, ir::to_string(instruction), instruction.inames, instruction.depends_on,
+                                domain_to_string(instruction)});
     return instructions;
 }
 
@@ -74,10 +80,12 @@ std::string Kernel::to_string() const {
 }
 
 Kernel make_kernel(const std::string& domains, const std::string& instructions, const KernelOptions& options) {
-    return KernelAccess::wrap(std::make_shared<const ir::Kernel>(driver::make_unscheduled(parse::parse_kernel(options.name, domains, instructions, options.assumptions))));
+    return KernelAccess::wrap(std::make_shared<const ir::Kernel>(
+        driver::make_unscheduled(parse::parse_kernel(options.name, domains, instructions, options.assumptions))));
 }
 
-Kernel split_iname(const Kernel& kernel, const std::string& iname, std::int64_t inner_length, const SplitOptions& options) {
+Kernel split_iname(const Kernel& kernel, const std::string& iname, std::int64_t inner_length,
+                   const SplitOptions& options) {
     return transformed(kernel, transforms::split_iname, iname, inner_length, options, Location());
 }
 
@@ -85,7 +93,8 @@ Kernel unroll(const Kernel& kernel, const std::string& iname, std::int64_t facto
     return transformed(kernel, transforms::unroll, iname, factor, Location());
 }
 
-Kernel distribute(const Kernel& kernel, const Names& inames, const std::vector<Level>& levels, const DistributeOptions& options) {
+Kernel distribute(const Kernel& kernel, const Names& inames, const std::vector<Level>& levels,
+                  const DistributeOptions& options) {
     return transformed(kernel, transforms::distribute, inames, levels, options, Location());
 }
 
@@ -113,11 +122,13 @@ Kernel add_dtypes(const Kernel& kernel, const TypeNames& dtype_dict) {
     return transformed(kernel, transforms::add_dtypes, dtype_dict);
 }
 
-Kernel add_prefetch(const Kernel& kernel, const std::string& var_name, const Names& sweep_inames, const PrefetchOptions& options) {
+Kernel add_prefetch(const Kernel& kernel, const std::string& var_name, const Names& sweep_inames,
+                    const PrefetchOptions& options) {
     return transformed(kernel, transforms::add_prefetch, var_name, sweep_inames, options, Location());
 }
 
-Kernel precompute(const Kernel& kernel, const std::string& subst_use, const Names& sweep_inames, const PrecomputeOptions& options) {
+Kernel precompute(const Kernel& kernel, const std::string& subst_use, const Names& sweep_inames,
+                  const PrecomputeOptions& options) {
     return transformed(kernel, transforms::precompute, subst_use, sweep_inames, options, Location());
 }
 

@@ -22,7 +22,8 @@ class Evaluator {
     Evaluator(const ir::Kernel& kernel, const Scalars& scalars) : kernel_(kernel), scalars_(scalars) {}
 
     void define(const parse::ScheduleLine& line) {
-        if (kernel_.variables.contains(line.name) || kernel_.type_variables.contains(line.name) || lets_.contains(line.name))
+        if (kernel_.variables.contains(line.name) || kernel_.type_variables.contains(line.name) ||
+            lets_.contains(line.name))
             refuse(line.where, cat("'{}' already has a meaning", line.name));
         const Expr defined = value(line.value);
         lets_[line.name] = defined;
@@ -41,7 +42,8 @@ class Evaluator {
 
     std::int64_t whole(const Expr& expr) const {
         const Expr result = value(expr);
-        if (result->op != Op::Integer && result->op != Op::Boolean) refuse(expr->where, cat("expected an integer, not {}", to_string(result)));
+        if (result->op != Op::Integer && result->op != Op::Boolean)
+            refuse(expr->where, cat("expected an integer, not {}", to_string(result)));
         return result->integer;
     }
 
@@ -76,17 +78,24 @@ class Evaluator {
 
     Expr call(const Expr& expr) const {
         const auto& args = expr->args;
-        const auto is = [&](std::string_view name, std::size_t count) { return expr->name == name && args.size() == count; };
+        const auto is = [&](std::string_view name, std::size_t count) {
+            return expr->name == name && args.size() == count;
+        };
         if (is("sizeof", 1)) return ir::integer(static_cast<std::int64_t>(size_of(type_of(args[0]))));
         if (is("cdiv", 2)) return ir::integer(ceil_divide(whole(args[0]), whole(args[1])));
         if (is("pow2_ceil", 1)) {
             const std::int64_t least = std::max<std::int64_t>(whole(args[0]), 1);
-            return ir::integer(is_power_of_two(least) ? least : checked_multiply(2, static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(least)))));
+            return ir::integer(is_power_of_two(least) ? least
+                                                      : checked_multiply(2, static_cast<std::int64_t>(std::bit_floor(
+                                                                                static_cast<std::uint64_t>(least)))));
         }
         if (args.size() < 2 || (expr->name != "min" && expr->name != "max"))
-            refuse(expr->where, "a schedule can compute with sizeof(T), cdiv(a, b), pow2_ceil(a), min(a, b, ...) and max(a, b, ...)");
+            refuse(
+                expr->where,
+                "a schedule can compute with sizeof(T), cdiv(a, b), pow2_ceil(a), min(a, b, ...) and max(a, b, ...)");
         std::int64_t result = whole(args[0]);
-        for (const auto& arg : args) result = expr->name == "min" ? std::min(result, whole(arg)) : std::max(result, whole(arg));
+        for (const auto& arg : args)
+            result = expr->name == "min" ? std::min(result, whole(arg)) : std::max(result, whole(arg));
         return ir::integer(result);
     }
 
@@ -106,8 +115,10 @@ class Evaluator {
         Expr result = parse::fold_constants(with_args(expr, args));
         if (result->op < Op::Negate || result->op > Op::NotEqual) return result;
         const auto is_whole = [](const Expr& arg) { return arg->op == Op::Integer || arg->op == Op::Boolean; };
-        if (is_comparison(expr->op) && all_of(args, is_whole)) return ir::boolean(ir::apply_operator(expr->op, args[0]->integer, args[1]->integer) == 1);
-        if ((expr->op == Op::Equal || expr->op == Op::NotEqual) && args[0]->op == args[1]->op) return ir::boolean(same(args[0], args[1]) == (expr->op == Op::Equal));
+        if (is_comparison(expr->op) && all_of(args, is_whole))
+            return ir::boolean(ir::apply_operator(expr->op, args[0]->integer, args[1]->integer) == 1);
+        if ((expr->op == Op::Equal || expr->op == Op::NotEqual) && args[0]->op == args[1]->op)
+            return ir::boolean(same(args[0], args[1]) == (expr->op == Op::Equal));
         Refusal refusal(expr->where, cat("cannot compute {}", to_string(result)));
         if (expr->op == Op::Divide) refusal.help("'//' divides integers");
         refusal.raise();
@@ -120,17 +131,20 @@ class Evaluator {
 
 }  // namespace
 
-EvaluatedSchedule evaluate_schedule(const parse::ScheduleSyntax& schedule, const ir::Kernel& kernel, const Scalars& scalars) {
+EvaluatedSchedule evaluate_schedule(const parse::ScheduleSyntax& schedule, const ir::Kernel& kernel,
+                                    const Scalars& scalars) {
     using Kind = parse::ScheduleLine::Kind;
     Evaluator evaluator(kernel, scalars);
     EvaluatedSchedule result;
     const auto object = [&](const Location& where, const std::string& reason) {
-        return EvaluatedSchedule{.objection = diagnose(Diagnostic::Severity::Error, where, cat("the schedule '{}' {}", schedule.name.text, reason))};
+        return EvaluatedSchedule{.objection = diagnose(Diagnostic::Severity::Error, where,
+                                                       cat("the schedule '{}' {}", schedule.name.text, reason))};
     };
     try {
         for (const auto& line : schedule.lines) {
             if (line.kind == Kind::Let) evaluator.define(line);
-            if (line.kind == Kind::When && !evaluator.truth(line.value)) return object(line.where, cat("needs {}", to_string(line.value)));
+            if (line.kind == Kind::When && !evaluator.truth(line.value))
+                return object(line.where, cat("needs {}", to_string(line.value)));
             if (line.kind != Kind::Call) continue;
             std::vector<Expr> args = line.value->args;
             for (auto& arg : args) arg = evaluator.value(arg);

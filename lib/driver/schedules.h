@@ -17,6 +17,7 @@ struct EvaluatedSchedule {
 };
 
 /// `kernel` gives the types.
-EvaluatedSchedule evaluate_schedule(const parse::ScheduleSyntax& schedule, const ir::Kernel& kernel, const Scalars& scalars);
+EvaluatedSchedule evaluate_schedule(const parse::ScheduleSyntax& schedule, const ir::Kernel& kernel,
+                                    const Scalars& scalars);
 
 }  // namespace polyc::driver

@@ -25,7 +25,9 @@ bool has_vector_tag(const ir::Kernel& kernel) {
 
 bool may_tag_vectors(const Expr& call) {
     bool found = false;
-    visit(call, [&](const Expr& node) { found = found || (node->op == Op::String && node->name.find("vec") != std::string::npos); });
+    visit(call, [&](const Expr& node) {
+        found = found || (node->op == Op::String && node->name.find("vec") != std::string::npos);
+    });
     return found;
 }
 
@@ -40,7 +42,8 @@ std::map<std::string, std::int64_t> stride_divisors(const ir::Kernel& kernel, co
             // Rows of whole vectors keep all outer axes aligned.
             if (axis + 1 < array.shape.size() && evaluate(array.shape.back(), sizes).value_or(1) % lanes == 0) continue;
             for (const auto& size : variables_in(array.shape[axis]))
-                if (sizes.contains(size) && sizes.at(size) % 2 == 0) divisors[size] = std::max(divisors[size], std::gcd(sizes.at(size) % lanes, lanes));
+                if (sizes.contains(size) && sizes.at(size) % 2 == 0)
+                    divisors[size] = std::max(divisors[size], std::gcd(sizes.at(size) % lanes, lanes));
         }
     }
     return divisors;
@@ -50,7 +53,9 @@ std::map<std::string, std::int64_t> stride_divisors(const ir::Kernel& kernel, co
 bool fits_all(const Choice& choice, const ir::Kernel& unscheduled, const Binding& given) {
     Conjunction known;
     for (const auto& [name, value] : given.sizes()) known.push_back(equal(Affine::name(name), Affine::number(value)));
-    const bool fixes_unknown = any_of(choice.kernel->arguments, [&](const std::string& name) { return choice.kernel->variable(name).fixed_value && !given.scalars.contains(name); });
+    const bool fixes_unknown = any_of(choice.kernel->arguments, [&](const std::string& name) {
+        return choice.kernel->variable(name).fixed_value && !given.scalars.contains(name);
+    });
     return !fixes_unknown && (unscheduled.context() & Set(known)).implies(choice.kernel->context());
 }
 
@@ -69,7 +74,9 @@ std::string key_of(const std::vector<std::pair<std::string, Type>>& types) {
 
 bool has_wide_bound(const ir::Kernel& kernel) {
     return any_of(kernel.instructions, [&](const ir::Instruction& instruction) {
-        return any_of(instruction.bounds, [&](const Expr& bound) { return ir::widened(kernel.variable(bound->name).type.value_or(Type::I32)) != Type::I32; });
+        return any_of(instruction.bounds, [&](const Expr& bound) {
+            return ir::widened(kernel.variable(bound->name).type.value_or(Type::I32)) != Type::I32;
+        });
     });
 }
 
@@ -80,8 +87,12 @@ Variant::Variant(Compiled compiled) : compiled_(std::move(compiled)), gpu_(text(
 std::vector<runtime::EntryPoint> Variant::entry_points() const {
     std::vector<runtime::EntryPoint> entries;
     for (const auto& function : program().functions) {
-        const auto threads = [&](std::size_t axis) { return static_cast<std::uint32_t>(function.launch.threads(axis)); };
-        entries.push_back({compiled_.source.entry_points[entries.size()], {threads(0), threads(1), threads(2)}, static_cast<std::size_t>(function.dynamic_shared_bytes())});
+        const auto threads = [&](std::size_t axis) {
+            return static_cast<std::uint32_t>(function.launch.threads(axis));
+        };
+        entries.push_back({compiled_.source.entry_points[entries.size()],
+                           {threads(0), threads(1), threads(2)},
+                           static_cast<std::size_t>(function.dynamic_shared_bytes())});
     }
     return entries;
 }
@@ -92,10 +103,13 @@ const runtime::EmulatedModule& Variant::on_emulator() const {
     return *emulated_;
 }
 
-Variants::Variants(std::shared_ptr<const ir::Kernel> kernel, std::vector<parse::ScheduleSyntax> schedules, bool is_forced)
+Variants::Variants(std::shared_ptr<const ir::Kernel> kernel, std::vector<parse::ScheduleSyntax> schedules,
+                   bool is_forced)
     : kernel_(std::move(kernel)), schedules_(std::move(schedules)), is_forced_(is_forced) {}
 
-std::shared_ptr<const ir::Kernel> Variants::remember(const std::string& key, const std::function<void(ir::Kernel&)>& change, const std::shared_ptr<const ir::Kernel>& from) {
+std::shared_ptr<const ir::Kernel> Variants::remember(const std::string& key,
+                                                     const std::function<void(ir::Kernel&)>& change,
+                                                     const std::shared_ptr<const ir::Kernel>& from) {
     if (const auto known = kernels_.find(key); known != kernels_.end()) return known->second;
     const AnalysisBudget budget;
     ir::Kernel kernel = *from;
@@ -114,13 +128,16 @@ std::variant<Choice, Diagnostic> Variants::apply(const parse::ScheduleSyntax* sc
         choice.where = schedule->name.where;
     }
     std::map<std::string, std::int64_t> divisors;
-    if (has_vector_tag(*kernel_) || any_of(calls, may_tag_vectors)) divisors = stride_divisors(*unscheduled.kernel, choice.binding.sizes());
-    choice.key += cat(";{};{};{}", choice.schedule, to_string(calls), join(divisors, ",", [](const auto& entry) { return cat("{}%{}", entry.first, entry.second); }));
+    if (has_vector_tag(*kernel_) || any_of(calls, may_tag_vectors))
+        divisors = stride_divisors(*unscheduled.kernel, choice.binding.sizes());
+    choice.key += cat(";{};{};{}", choice.schedule, to_string(calls),
+                      join(divisors, ",", [](const auto& entry) { return cat("{}%{}", entry.first, entry.second); }));
     const auto transform = [&](ir::Kernel& kernel) {
         if (schedule != nullptr && !kernel.unscheduled) kernel.unscheduled = unscheduled.kernel;
         for (const auto& [size, divisor] : divisors) {
             const Affine value = Affine::name(size);
-            kernel.add_assumption({equal(value, value.floor_divided(divisor) * divisor)}, cat("{} mod {} = 0", size, divisor), {}, Origin::Variant);
+            kernel.add_assumption({equal(value, value.floor_divided(divisor) * divisor)},
+                                  cat("{} mod {} = 0", size, divisor), {}, Origin::Variant);
         }
         for (const auto& call : calls) transforms::apply_call(kernel, call);
     };
@@ -134,11 +151,14 @@ std::variant<Choice, std::vector<Diagnostic>> Variants::try_to_choose(const Bind
     if (auto broken = broken_assumption(*kernel_, binding)) return std::vector{*broken};
     Choice unscheduled{.where = kernel_->where, .key = key_of(binding.types), .binding = binding};
     const auto bind_types = [&](ir::Kernel& kernel) {
-        for (const auto& entry : binding.types) located_at(kernel.where, [&] { bind_type(kernel, entry.first, entry.second); });
+        for (const auto& entry : binding.types)
+            located_at(kernel.where, [&] { bind_type(kernel, entry.first, entry.second); });
     };
     unscheduled.kernel = remember(unscheduled.key, bind_types, kernel_);
 
-    const bool knows_all = all_of(kernel_->arguments, [&](const std::string& name) { return !kernel_->variable(name).is_size || binding.scalars.contains(name); });
+    const bool knows_all = all_of(kernel_->arguments, [&](const std::string& name) {
+        return !kernel_->variable(name).is_size || binding.scalars.contains(name);
+    });
     std::vector<Diagnostic> objections;
     std::optional<Choice> fallback;
     for (std::size_t i = 0; i < std::max<std::size_t>(schedules_.size(), 1); ++i) {
@@ -155,13 +175,15 @@ std::variant<Choice, std::vector<Diagnostic>> Variants::try_to_choose(const Bind
     if (fallback) return std::move(*fallback);
     if (objections.size() == 1) return objections;
     for (auto& objection : objections) objection.severity = Diagnostic::Severity::Note;
-    objections.insert(objections.begin(), diagnose(Diagnostic::Severity::Error, kernel_->where, cat("no schedule of '{}' fits these arguments", kernel_->name)));
+    objections.insert(objections.begin(), diagnose(Diagnostic::Severity::Error, kernel_->where,
+                                                   cat("no schedule of '{}' fits these arguments", kernel_->name)));
     return objections;
 }
 
 Choice Variants::choose(const Binding& binding) {
     auto outcome = try_to_choose(binding);
-    if (auto* objections = std::get_if<std::vector<Diagnostic>>(&outcome)) throw Error(Error::Kind::Refused, std::move(*objections));
+    if (auto* objections = std::get_if<std::vector<Diagnostic>>(&outcome))
+        throw Error(Error::Kind::Refused, std::move(*objections));
     return std::get<Choice>(std::move(outcome));
 }
 
@@ -174,7 +196,8 @@ IndexWidth::Reach Variants::reach(const Choice& choice) {
 }
 
 std::pair<ir::Kernel, Type> Variants::typed(const Choice& choice) {
-    const Type iname_type = reach(choice).inames > static_cast<double>(highest_integer(Type::I32)) ? Type::I64 : Type::I32;
+    const Type iname_type =
+        reach(choice).inames > static_cast<double>(highest_integer(Type::I32)) ? Type::I64 : Type::I32;
     ir::Kernel kernel = *choice.kernel;
     for (const auto& [name, type] : natural_types(choice)) bind_type(kernel, name, type);
     infer_types(kernel, iname_type);
@@ -182,16 +205,20 @@ std::pair<ir::Kernel, Type> Variants::typed(const Choice& choice) {
 }
 
 std::shared_ptr<const Variant> Variants::compile_once(const Choice& choice, const codegen::Specialization& wanted) {
-    const std::string key = cat("{};{};{}{}{};{}", choice.key, key_of(natural_types(choice)), wanted.is_wide, wanted.folds_grid, type_name(wanted.iname_type),
-                                join(wanted.misaligned, ",", [](const auto& entry) { return cat("{}@{}", entry.first, entry.second); }));
+    const std::string key =
+        cat("{};{};{}{}{};{}", choice.key, key_of(natural_types(choice)), wanted.is_wide, wanted.folds_grid,
+            type_name(wanted.iname_type),
+            join(wanted.misaligned, ",", [](const auto& entry) { return cat("{}@{}", entry.first, entry.second); }));
     if (const auto known = variants_.find(key); known != variants_.end()) return known->second;
     ir::Kernel kernel = typed(choice).first;
     codegen::Specialization specialization = wanted;
     specialization.is_wide = wanted.is_wide || has_wide_bound(kernel);
-    return variants_[key] = std::make_shared<const Variant>(located_at(choice.where, [&] { return compile(std::move(kernel), specialization); }));
+    return variants_[key] = std::make_shared<const Variant>(
+               located_at(choice.where, [&] { return compile(std::move(kernel), specialization); }));
 }
 
-std::shared_ptr<const Variant> Variants::variant(const Choice& choice, const std::map<std::string, std::int64_t>& misaligned) {
+std::shared_ptr<const Variant> Variants::variant(const Choice& choice,
+                                                 const std::map<std::string, std::int64_t>& misaligned) {
     const IndexWidth::Reach reached = reach(choice);
     codegen::Specialization wanted{.is_wide = reached.arithmetic >= narrow_limit};
     if (reached.inames > static_cast<double>(highest_integer(Type::I32))) wanted.iname_type = Type::I64;
@@ -210,7 +237,9 @@ std::shared_ptr<const Variant> Variants::variant(const Choice& choice, const std
         wanted.folds_grid = wanted.folds_grid || (grid && !fits_cuda_limits(*grid));
     });
     for (const ir::Variable* parameter : program.parameters())
-        if (parameter->is_temporary() && static_cast<double>(cell_count(required_shape(*parameter, choice.binding))) >= narrow_limit) wanted.is_wide = true;
+        if (parameter->is_temporary() &&
+            static_cast<double>(cell_count(required_shape(*parameter, choice.binding))) >= narrow_limit)
+            wanted.is_wide = true;
     return compile_once(choice, wanted);
 }
 
@@ -228,7 +257,8 @@ bool fits_cuda_limits(const std::array<std::int64_t, 3>& grid) {
     return grid[0] <= limits::blocks_along_x && std::max(grid[1], grid[2]) <= limits::blocks_along_y_and_z;
 }
 
-void for_each_launch(const std::vector<codegen::HostStep>& steps, ir::Values& sizes, const std::function<void(std::size_t)>& visitor) {
+void for_each_launch(const std::vector<codegen::HostStep>& steps, ir::Values& sizes,
+                     const std::function<void(std::size_t)>& visitor) {
     for (const auto& step : steps) {
         if (step.iname.empty()) {
             visitor(step.function);

@@ -60,7 +60,8 @@ class Variants {
     std::shared_ptr<const Variant> variant(const Choice& choice, const std::map<std::string, std::int64_t>& misaligned);
 
   private:
-    std::shared_ptr<const ir::Kernel> remember(const std::string& key, const std::function<void(ir::Kernel&)>& change, const std::shared_ptr<const ir::Kernel>& from);
+    std::shared_ptr<const ir::Kernel> remember(const std::string& key, const std::function<void(ir::Kernel&)>& change,
+                                               const std::shared_ptr<const ir::Kernel>& from);
     std::variant<Choice, Diagnostic> apply(const parse::ScheduleSyntax* schedule, const Choice& unscheduled);
     IndexWidth::Reach reach(const Choice& choice);
     std::shared_ptr<const Variant> compile_once(const Choice& choice, const codegen::Specialization& specialization);
@@ -78,6 +79,7 @@ std::optional<std::array<std::int64_t, 3>> grid_of(const schedule::Launch& launc
 bool fits_cuda_limits(const std::array<std::int64_t, 3>& grid);
 
 /// Visits each launch in order, with the sizes and the values of the host loops around it.
-void for_each_launch(const std::vector<codegen::HostStep>& steps, ir::Values& sizes, const std::function<void(std::size_t function)>& visitor);
+void for_each_launch(const std::vector<codegen::HostStep>& steps, ir::Values& sizes,
+                     const std::function<void(std::size_t function)>& visitor);
 
 }  // namespace polyc::driver

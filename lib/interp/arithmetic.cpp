@@ -97,13 +97,17 @@ Value convert(Value value, Type from, Type to) {
     if (is_float(from) && is_float(to)) return {.real = round_to(value.real, to)};
     if (!is_float(from) && !is_float(to)) return {wrap(value.integer, to)};
     if (is_float(to)) {
-        const auto as_float = [&](auto whole) { return to == Type::F32 ? static_cast<float>(whole) : round_to(static_cast<double>(whole), to); };
-        return {.real = from == Type::U64 ? as_float(static_cast<std::uint64_t>(value.integer)) : as_float(value.integer)};
+        const auto as_float = [&](auto whole) {
+            return to == Type::F32 ? static_cast<float>(whole) : round_to(static_cast<double>(whole), to);
+        };
+        return {.real =
+                    from == Type::U64 ? as_float(static_cast<std::uint64_t>(value.integer)) : as_float(value.integer)};
     }
     if (to == Type::Bool) return {value.real != 0 ? 1 : 0};
     // The language leaves a value that does not fit open. This keeps the conversion defined in C++.
     constexpr double range = 0x1p63;
-    if (to == Type::U64 && value.real >= range && value.real < 2 * range) return {static_cast<std::int64_t>(static_cast<std::uint64_t>(value.real))};
+    if (to == Type::U64 && value.real >= range && value.real < 2 * range)
+        return {static_cast<std::int64_t>(static_cast<std::uint64_t>(value.real))};
     return {value.real >= -range && value.real < range ? wrap(static_cast<std::int64_t>(value.real), to) : 0};
 }
 
@@ -144,8 +148,14 @@ Value apply(Op op, Type type, Value a, Value b) {
 }
 
 MathFunction math_function(const std::string& name) {
-#define POLYC_UNARY(function) {#function, [](double x, double, double) -> double { return std::function(x); }}
-#define POLYC_BINARY(function) {#function, [](double x, double y, double) -> double { return std::function(x, y); }}
+#define POLYC_UNARY(function)                                                          \
+    {                                                                                  \
+#function, [](double x, double, double) -> double { return std::function(x); } \
+    }
+#define POLYC_BINARY(function)                                                              \
+    {                                                                                       \
+#function, [](double x, double y, double) -> double { return std::function(x, y); } \
+    }
     // clang-format off
     static const std::map<std::string, MathFunction> functions = {
         POLYC_UNARY(abs), POLYC_UNARY(fabs), POLYC_UNARY(sin), POLYC_UNARY(cos), POLYC_UNARY(tan), POLYC_UNARY(asin),

@@ -57,7 +57,8 @@ struct Subscripts {
             const std::int64_t index = values[axis] = indices[axis]().integer;
             const auto& extent = extents[axis];
             if (extent && (index < 0 || index >= *extent))
-                refuse(cell->where, cat("a subscript of '{}' is out of range: it is {} on axis {}, whose extent is {}", cell->name, index, axis, *extent));
+                refuse(cell->where, cat("a subscript of '{}' is out of range: it is {} on axis {}, whose extent is {}",
+                                        cell->name, index, axis, *extent));
             flat = static_cast<std::int64_t>(static_cast<std::uint64_t>(flat) * extent.value_or(0) + index);
         }
         return flat;
@@ -66,7 +67,8 @@ struct Subscripts {
 
 class Interpreter {
   public:
-    Interpreter(const ir::Kernel& kernel, const Inputs& inputs) : kernel_(kernel), inputs_(inputs), typer_(kernel, inputs.iname_type) {
+    Interpreter(const ir::Kernel& kernel, const Inputs& inputs)
+        : kernel_(kernel), inputs_(inputs), typer_(kernel, inputs.iname_type) {
         for (const auto& [name, literal] : inputs.scalars) {
             slots_[name] = {{literal->integer, literal->real}, true};
             sizes_[name] = literal->integer;
@@ -87,18 +89,22 @@ class Interpreter {
     }
 
     [[noreturn]] static void refuse_unwritten(const Expr& cell, const std::vector<std::int64_t>& indices) {
-        refuse(cell->where, cat("'{}'{} is read before it is written", cell->name, indices.empty() ? "" : cat(" at [{}]", join(indices))));
+        refuse(cell->where, cat("'{}'{} is read before it is written", cell->name,
+                                indices.empty() ? "" : cat(" at [{}]", join(indices))));
     }
 
     Evaluator compile_read(const Expr& cell) {
         const ir::Variable& variable = kernel_.variable(cell->name);
         if (variable.role == ir::Variable::Role::Table) {
             std::vector<Value>& table = tables_[cell->name];
-            for (std::size_t i = table.size(); i < variable.table.size(); ++i) table.push_back(compile(typer_.value_as(variable.table[i], type_of(cell)))());
+            for (std::size_t i = table.size(); i < variable.table.size(); ++i)
+                table.push_back(compile(typer_.value_as(variable.table[i], type_of(cell)))());
             return [&table, at = subscripts(cell)] { return table[at.offset()]; };
         }
         if (const auto array = inputs_.arrays.find(cell->name); array != inputs_.arrays.end())
-            return [data = array->second, type = type_of(cell), at = subscripts(cell)] { return load(data, at.offset(), type); };
+            return [data = array->second, type = type_of(cell), at = subscripts(cell)] {
+                return load(data, at.offset(), type);
+            };
         if (cell->args.empty())
             return [cell, &slot = slots_[cell->name]] {
                 if (!slot.is_set) refuse_unwritten(cell, {});
@@ -114,7 +120,9 @@ class Interpreter {
 
     Setter compile_write(const Expr& cell) {
         if (const auto array = inputs_.arrays.find(cell->name); array != inputs_.arrays.end())
-            return [data = array->second, type = type_of(cell), at = subscripts(cell)](Value value) { store(data, at.offset(), type, value); };
+            return [data = array->second, type = type_of(cell), at = subscripts(cell)](Value value) {
+                store(data, at.offset(), type, value);
+            };
         if (cell->args.empty()) return [&slot = slots_[cell->name]](Value value) { slot = {value, true}; };
         return [&cells = temporaries_[cell->name], at = subscripts(cell)](Value value) {
             at.offset();
@@ -151,10 +159,17 @@ class Interpreter {
         const Type type = type_of(expr->args[0]);
         switch (expr->op) {
             case Op::Call: return compile_call(expr, std::move(args));
-            case Op::Cast: return [args = std::move(args), type, to = type_of(expr)] { return convert(args[0](), type, to); };
+            case Op::Cast:
+                return [args = std::move(args), type, to = type_of(expr)] { return convert(args[0](), type, to); };
             case Op::Select: return [args = std::move(args)] { return args[0]().integer != 0 ? args[1]() : args[2](); };
-            case Op::And: return [args = std::move(args)] { return Value{args[0]().integer != 0 && args[1]().integer != 0 ? 1 : 0}; };
-            case Op::Or: return [args = std::move(args)] { return Value{args[0]().integer != 0 || args[1]().integer != 0 ? 1 : 0}; };
+            case Op::And:
+                return [args = std::move(args)] {
+                    return Value{args[0]().integer != 0 && args[1]().integer != 0 ? 1 : 0};
+                };
+            case Op::Or:
+                return [args = std::move(args)] {
+                    return Value{args[0]().integer != 0 || args[1]().integer != 0 ? 1 : 0};
+                };
             default:
                 return [args = std::move(args), expr, type] {
                     const Value first = args[0]();
@@ -171,13 +186,15 @@ class Interpreter {
     Action compile_argument_update(const Instruction& instruction) {
         const Expr best = typer_.cell(instruction.targets[0]);
         const Expr best_index = typer_.cell(instruction.targets[1]);
-        return [&value = slots_[best->name].value, &index = slots_[best_index->name].value, type = type_of(best), index_type = type_of(best_index),
+        return [&value = slots_[best->name].value, &index = slots_[best_index->name].value, type = type_of(best),
+                index_type = type_of(best_index),
                 better = instruction.reduction == ir::Reduction::ArgMax ? Op::Greater : Op::Less,
                 next_value = compile(typer_.value_as(instruction.values[0], type_of(best))),
                 next_index = compile(typer_.value_as(instruction.values[1], type_of(best_index)))] {
             const Value candidate = next_value();
             const Value at = next_index();
-            const bool wins_tie = apply(Op::Equal, type, candidate, value).integer != 0 && apply(Op::Less, index_type, at, index).integer != 0;
+            const bool wins_tie = apply(Op::Equal, type, candidate, value).integer != 0 &&
+                                  apply(Op::Less, index_type, at, index).integer != 0;
             if (apply(better, type, candidate, value).integer == 0 && !wins_tie) return;
             value = candidate;
             index = at;
@@ -185,13 +202,16 @@ class Interpreter {
     }
 
     std::vector<Action> compile_actions(const Instruction& instruction) {
-        if (instruction.kind == Instruction::Kind::Update && instruction.targets.size() > 1) return {compile_argument_update(instruction)};
+        if (instruction.kind == Instruction::Kind::Update && instruction.targets.size() > 1)
+            return {compile_argument_update(instruction)};
         std::vector<Action> actions;
         for (std::size_t i = 0; i < instruction.targets.size() && instruction.kind != Instruction::Kind::Finish; ++i) {
             const Expr target = typer_.cell(instruction.targets[i]);
-            const Expr value = instruction.kind == Instruction::Kind::Start    ? identity(instruction.reduction, i, type_of(target))
-                               : instruction.kind == Instruction::Kind::Update ? typer_.fold(instruction.reduction, instruction.targets[i], instruction.values[i])
-                                                                               : typer_.value_as(instruction.values[i], type_of(target));
+            const Expr value = instruction.kind == Instruction::Kind::Start
+                                   ? identity(instruction.reduction, i, type_of(target))
+                               : instruction.kind == Instruction::Kind::Update
+                                   ? typer_.fold(instruction.reduction, instruction.targets[i], instruction.values[i])
+                                   : typer_.value_as(instruction.values[i], type_of(target));
             actions.push_back(compile_assignment(target, value));
         }
         return actions;
@@ -221,7 +241,8 @@ class Interpreter {
         }
         ir::Bounds bounds = ir::bounds_of(iterations, loop.iname);
         if (!bounds.low || !bounds.high)
-            Refusal(kernel_.inames.at(loop.iname).where, cat("the length of the loop over '{}' is not known where it starts", loop.iname))
+            Refusal(kernel_.inames.at(loop.iname).where,
+                    cat("the length of the loop over '{}' is not known where it starts", loop.iname))
                 .help("the temporaries that bound it must be set outside it")
                 .raise();
         return bounds;
@@ -241,7 +262,8 @@ class Interpreter {
         };
         if (node.kind != LoopNode::Kind::Loop) return body;
         const ir::Bounds bounds = bounds_of_loop(node, open);
-        return [body = std::move(body), low = compile(bounds.low), high = compile(bounds.high), &index = slots_[node.iname].value.integer] {
+        return [body = std::move(body), low = compile(bounds.low), high = compile(bounds.high),
+                &index = slots_[node.iname].value.integer] {
             const std::int64_t last = high().integer;
             for (index = low().integer; index <= last; ++index) body();
         };

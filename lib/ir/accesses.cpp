@@ -19,7 +19,8 @@ void walk(const Expr& expr, Occurrence place, const Visitor& visitor) {
     visitor(place);
     const auto& args = expr->args;
     const auto walk_if = [&](const Expr& arm, bool outcome) {
-        if (has_node(arm, Op::Element) || has_node(arm, Op::RuleUse)) walk(arm, under(place, args[0], outcome), visitor);
+        if (has_node(arm, Op::Element) || has_node(arm, Op::RuleUse))
+            walk(arm, under(place, args[0], outcome), visitor);
     };
     if (expr->op == Op::RuleUse) {
         walk(apply_rule(expr), place, visitor);
@@ -103,7 +104,9 @@ NameSet variables_read(const Instruction& instruction) {
 }
 
 bool is_provable(const Kernel& kernel, const Instruction& instruction, const Expr& index, const Expr& extent) {
-    const auto is_data = [&](const Expr& bound) { return kernel.variable(bound->name).role != Variable::Role::Derived; };
+    const auto is_data = [&](const Expr& bound) {
+        return kernel.variable(bound->name).role != Variable::Role::Derived;
+    };
     if (!is_affine(index) || !is_affine(extent)) return false;
     if (!any_of(instruction.bounds, is_data)) return true;
     // Loop bounds that come from data may or may not keep it in range.

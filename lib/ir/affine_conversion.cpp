@@ -259,8 +259,9 @@ Set constraints_to_set(const Expr& condition) {
     const Expr& culprit = converter.culprit();
     if (is_affine(culprit)) refuse(culprit->where, cat("expected a comparison, not '{}'", to_string(culprit)));
     Refusal(culprit->where, cat("'{}' is not affine", to_string(culprit)))
-        .help("constraints may add integers, and multiply or divide them by constants; make anything else a "
-              "parameter, or compute it in an integer temporary")
+        .help(
+            "constraints may add integers, and multiply or divide them by constants; make anything else a "
+            "parameter, or compute it in an integer temporary")
         .raise();
 }
 

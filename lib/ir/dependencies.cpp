@@ -7,7 +7,8 @@ constexpr std::size_t word_bits = 64;
 
 /// Every instruction that still waits has a dependency that waits too, so following those leads into a cycle.
 [[noreturn]] void refuse_cycle(const std::vector<Instruction>& instructions,
-                               const std::vector<std::vector<std::size_t>>& direct, const std::vector<std::size_t>& waiting) {
+                               const std::vector<std::vector<std::size_t>>& direct,
+                               const std::vector<std::size_t>& waiting) {
     const auto waits = [&](std::size_t i) { return waiting[i] > 0; };
     std::size_t at = 0;
     while (!waits(at)) ++at;
@@ -18,12 +19,13 @@ constexpr std::size_t word_bits = 64;
     }
     path.erase(path.begin(), std::find(path.begin(), path.end(), at));
     const auto id = [&](std::size_t i) { return cat("'{}'", instructions[i].id); };
-    Refusal refusal(instructions[at].where, cat("the dependencies form a cycle: {} waits for {}",
-                                                join(path, " waits for ", id), id(at)));
+    Refusal refusal(instructions[at].where,
+                    cat("the dependencies form a cycle: {} waits for {}", join(path, " waits for ", id), id(at)));
     constexpr std::size_t most_notes = 6;
     for (std::size_t i = 1; i < std::min(path.size(), most_notes); ++i)
         refusal.note(instructions[path[i]].where, cat("this is {}", id(path[i])));
-    refusal.help("an instruction also waits for the only writer of each variable that it reads; dep=* turns that off").raise();
+    refusal.help("an instruction also waits for the only writer of each variable that it reads; dep=* turns that off")
+        .raise();
 }
 
 }  // namespace

@@ -63,7 +63,8 @@ std::string to_string(const Expr& expr) {
     const int own = precedence(expr);
     switch (expr->op) {
         case Op::Integer:
-            return expr->type == Type::U64 ? cat("{}", static_cast<std::uint64_t>(expr->integer)) : cat("{}", expr->integer);
+            return expr->type == Type::U64 ? cat("{}", static_cast<std::uint64_t>(expr->integer))
+                                           : cat("{}", expr->integer);
         case Op::Float: return float_text(expr->real);
         case Op::Boolean: return expr->integer != 0 ? "True" : "False";
         case Op::None: return "None";

@@ -63,13 +63,15 @@ class Polynomial {
 
     Polynomial times(const Polynomial& other) const {
         constexpr std::size_t most_terms = 256;
-        if (terms.size() * other.terms.size() > most_terms) return Polynomial(make(Op::Multiply, {expr(), other.expr()}));
+        if (terms.size() * other.terms.size() > most_terms)
+            return Polynomial(make(Op::Multiply, {expr(), other.expr()}));
         Polynomial product;
         for (const auto& a : all_terms()) {
             for (const auto& b : other.all_terms()) {
                 Term term{checked_multiply(a.coefficient, b.coefficient), a.atoms};
                 append(term.atoms, b.atoms);
-                std::sort(term.atoms.begin(), term.atoms.end(), [](const auto& x, const auto& y) { return x.first < y.first; });
+                std::sort(term.atoms.begin(), term.atoms.end(),
+                          [](const auto& x, const auto& y) { return x.first < y.first; });
                 product.add(term);
             }
         }
@@ -94,9 +96,11 @@ class Polynomial {
     Expr expr() const {
         std::vector<Term> ordered = all_terms();
         const auto rank = [](const Term& term) {
-            return std::tuple(term.coefficient > 0, term.atoms.size(), term.coefficient > 0 ? term.coefficient : ~term.coefficient);
+            return std::tuple(term.coefficient > 0, term.atoms.size(),
+                              term.coefficient > 0 ? term.coefficient : ~term.coefficient);
         };
-        std::stable_sort(ordered.begin(), ordered.end(), [&](const Term& a, const Term& b) { return rank(a) > rank(b); });
+        std::stable_sort(ordered.begin(), ordered.end(),
+                         [&](const Term& a, const Term& b) { return rank(a) > rank(b); });
         Expr sum = integer(0);
         for (const auto& term : ordered) {
             const bool subtracts = term.coefficient < 0 && (term.coefficient == -1 || !is_integer(sum, 0));
@@ -169,7 +173,8 @@ class Simplifier {
         if (op == Op::Modulo) return Polynomial(make(op, {rest.expr(), integer(divisor)}));
         // The constant stays inside, as it was written.
         const Polynomial moved(quotient.constant);
-        return quotient.plus(moved, -1).plus(Polynomial(make(op, {rest.plus(moved, divisor).expr(), integer(divisor)})));
+        return quotient.plus(moved, -1).plus(
+            Polynomial(make(op, {rest.plus(moved, divisor).expr(), integer(divisor)})));
     }
 
     const Ranges& ranges_;
@@ -242,9 +247,12 @@ Expr simplify_subscripts(const Expr& expr, const Ranges& ranges) {
 Interval range_of(const Expr& expr, const Ranges& ranges) {
     const auto arg = [&](std::size_t i) { return range_of(expr->args[i], ranges); };
     switch (expr->op) {
-        case Op::Integer: return expr->type == Type::U64 && expr->integer < 0 ? Interval{} : Interval{expr->integer, expr->integer};
+        case Op::Integer:
+            return expr->type == Type::U64 && expr->integer < 0 ? Interval{} : Interval{expr->integer, expr->integer};
         case Op::Variable: return ranges.contains(expr->name) ? ranges.at(expr->name) : Interval{};
-        case Op::Cast: return expr->args[0]->op == Op::Variable && !is_unsigned(expr->type.value_or(Type::I32)) ? arg(0) : Interval{};
+        case Op::Cast:
+            return expr->args[0]->op == Op::Variable && !is_unsigned(expr->type.value_or(Type::I32)) ? arg(0)
+                                                                                                     : Interval{};
         case Op::Negate: return scaled(arg(0), -1);
         case Op::Add: return sum_of(arg(0), arg(1));
         case Op::Subtract: return sum_of(arg(0), scaled(arg(1), -1));
@@ -270,7 +278,8 @@ std::int64_t known_divisor(const Expr& expr, std::int64_t limit, const std::map<
     const std::function<Expr(const Expr&)> congruent = [&](const Expr& node) {
         if (node->op == Op::Modulo && node->args[1]->op == Op::Integer && node->args[1]->integer % limit == 0)
             return congruent(node->args[0]);
-        if (node->op != Op::Add && node->op != Op::Subtract && node->op != Op::Multiply && node->op != Op::Negate) return node;
+        if (node->op != Op::Add && node->op != Op::Subtract && node->op != Op::Multiply && node->op != Op::Negate)
+            return node;
         std::vector<Expr> args = node->args;
         for (auto& arg : args) arg = congruent(arg);
         return with_args(node, std::move(args));

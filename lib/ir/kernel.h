@@ -197,7 +197,8 @@ struct Kernel {
     /// For each parameter that they say so of, the largest power of two up to `limit` that divides it.
     std::map<std::string, std::int64_t> parameter_divisors(std::int64_t limit) const;
 
-    void add_assumption(const Set& holds, std::string text, const Location& at, Assumption::Origin origin = Assumption::Origin::Stated);
+    void add_assumption(const Set& holds, std::string text, const Location& at,
+                        Assumption::Origin origin = Assumption::Origin::Stated);
     /// How many iterations of a split iname one step of its outermost part covers.
     std::int64_t longest_tile(const std::string& iname) const;
     /// Refuses a name that is no iname.

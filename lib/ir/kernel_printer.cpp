@@ -7,10 +7,14 @@ namespace {
 std::string declaration(const Variable& variable) {
     const char* keyword = variable.is_temporary() ? "temp" : variable.role == Variable::Role::Table ? "const" : "arg";
     std::string text = cat("{} {} : ", keyword, variable.name);
-    text += variable.type ? std::string(type_name(*variable.type)) : variable.type_variable.empty() ? "?" : variable.type_variable;
+    text += variable.type                    ? std::string(type_name(*variable.type))
+            : variable.type_variable.empty() ? "?"
+                                             : variable.type_variable;
     if (variable.is_array || !variable.shape.empty())
-        text += cat("[{}]", join(variable.shape, ", ", [](const Expr& extent) { return extent ? to_string(extent) : "?"; }));
-    if (variable.is_temporary() && variable.space != AddressSpace::Automatic) text += cat(" {}", to_string(variable.space));
+        text += cat("[{}]",
+                    join(variable.shape, ", ", [](const Expr& extent) { return extent ? to_string(extent) : "?"; }));
+    if (variable.is_temporary() && variable.space != AddressSpace::Automatic)
+        text += cat(" {}", to_string(variable.space));
     if (variable.fixed_value) text += cat(" = {}", to_string(variable.fixed_value));
     if (!variable.table.empty()) text += cat(" = [{}]", to_string(variable.table));
     return text;
@@ -18,7 +22,8 @@ std::string declaration(const Variable& variable) {
 
 std::string action(const Instruction& instruction) {
     const std::string targets = to_string(instruction.targets);
-    const std::string values = join(instruction.values, ", ", [](const Expr& value) { return to_string(inline_rules(value)); });
+    const std::string values =
+        join(instruction.values, ", ", [](const Expr& value) { return to_string(inline_rules(value)); });
     const std::string_view reduction = to_string(instruction.reduction);
     switch (instruction.kind) {
         case Instruction::Kind::Assign: return cat("{} = {}", targets, values);

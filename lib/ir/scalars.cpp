@@ -23,13 +23,15 @@ Expr literal_of_type(const Expr& literal, Type type, const std::string& name) {
     const bool is_huge = literal->op == Op::Integer && literal->type == Type::U64 && literal->integer < 0;
     if (is_float(type)) {
         const double value = literal->op == Op::Float ? literal->real
-                             : is_huge                ? static_cast<double>(static_cast<std::uint64_t>(literal->integer))
-                                                      : static_cast<double>(literal->integer);
+                             : is_huge ? static_cast<double>(static_cast<std::uint64_t>(literal->integer))
+                                       : static_cast<double>(literal->integer);
         return make({.op = Op::Float, .real = round_to(value, type), .type = type});
     }
     constexpr double exact_integers = 0x1p53;
-    const bool is_whole = literal->op != Op::Float || (literal->real == std::floor(literal->real) && std::fabs(literal->real) <= exact_integers);
-    const std::int64_t value = literal->op == Op::Float && is_whole ? static_cast<std::int64_t>(literal->real) : literal->integer;
+    const bool is_whole = literal->op != Op::Float ||
+                          (literal->real == std::floor(literal->real) && std::fabs(literal->real) <= exact_integers);
+    const std::int64_t value =
+        literal->op == Op::Float && is_whole ? static_cast<std::int64_t>(literal->real) : literal->integer;
     if (!is_whole || (is_huge ? type != Type::U64 : !fits(value, type)))
         refuse({}, cat("'{}' is {}, which cannot hold {}", name, type_name(type), to_string(literal)));
     return with_type(type == Type::Bool ? boolean(value != 0) : integer(value), type);

@@ -24,7 +24,9 @@ Expr extent_of(const Kernel& kernel, const std::vector<Access>& accesses, std::s
         const auto reaches = to_set(make(Op::Equal, {variable(cell), access.expr->args[axis]}));
         if (!reaches) return nullptr;
         const Set touched = access.domain & *reaches;
-        cells = (cells | touched.onto([&](const std::string& name) { return name == cell || kernel.is_parameter(name); })).simplified();
+        cells = (cells | touched.onto([&](const std::string& name) {
+                    return name == cell || kernel.is_parameter(name);
+                })).simplified();
     }
     const Expr last = bounds_of(cells, cell).high;
     return last ? plainest_extent(last) : nullptr;
@@ -53,7 +55,8 @@ void infer_shapes(Kernel& kernel) {
         if (!lacks_shape(name)) continue;
         Variable& array = kernel.variables.at(name);
         for (std::size_t axis = 0; axis < array.shape.size(); ++axis) {
-            if (accesses.contains(name)) array.shape[axis] = located_at(array.where, [&] { return extent_of(kernel, accesses.at(name), axis); });
+            if (accesses.contains(name))
+                array.shape[axis] = located_at(array.where, [&] { return extent_of(kernel, accesses.at(name), axis); });
             if (array.shape[axis]) continue;
             const std::string extent = kernel.fresh_name(cat("{}_shape_{}", name, axis));
             kernel.variables[extent] = {.name = extent, .is_index = true, .is_size = true, .where = array.where};

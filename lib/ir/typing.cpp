@@ -14,9 +14,11 @@ namespace {
 const std::map<std::string, std::size_t>& functions() {
     static const auto table = [] {
         std::map<std::string, std::size_t> arity = {{"fma", 3}};
-        for (const auto& name : split("abs fabs sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp exp2 expm1 "
-                                      "fast_exp log log2 log10 log1p sqrt rsqrt cbrt erf erfc tgamma lgamma floor ceil "
-                                      "trunc rint round isnan isinf", ' '))
+        for (const auto& name :
+             split("abs fabs sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp exp2 expm1 "
+                   "fast_exp log log2 log10 log1p sqrt rsqrt cbrt erf erfc tgamma lgamma floor ceil "
+                   "trunc rint round isnan isinf",
+                   ' '))
             arity[name] = 1;
         for (const auto& name : split("atan2 fmin fmax fmod hypot copysign", ' ')) arity[name] = 2;
         return arity;
@@ -50,7 +52,8 @@ Expr float_literal(double value, Type type) {
 /// Whether each integer literal that an adapting expression can yield fits `type`.
 bool literals_fit(const Expr& expr, Type type) {
     if (expr->op == Op::Select) return literals_fit(expr->args[1], type) && literals_fit(expr->args[2], type);
-    return expr->op == Op::Integer ? fits(expr->integer, type) : !is_unsigned(type) && size_of(type) >= size_of(*expr->type);
+    return expr->op == Op::Integer ? fits(expr->integer, type)
+                                   : !is_unsigned(type) && size_of(type) >= size_of(*expr->type);
 }
 
 /// Redoes an expression of literals in another type of the same family.
@@ -141,7 +144,8 @@ Typer::Typed Typer::type_operator(const Expr& expr) const {
     }
     if (op == Op::ShiftLeft || op == Op::ShiftRight) {
         const Type type = operands[0].adapts ? common_type(operands[0], operands[1]) : widened(operands[0].type);
-        return {typed_node(expr, {convert(operands[0], type), convert(operands[1], widened(operands[1].type))}, type), type};
+        return {typed_node(expr, {convert(operands[0], type), convert(operands[1], widened(operands[1].type))}, type),
+                type};
     }
     if (takes_only_integers(op) && all_of(operands, [](const Typed& operand) { return operand.type == Type::Bool; })) {
         if (op == Op::BitNot) return {with_type(negation(operands[0].expr), Type::Bool), Type::Bool};
@@ -158,10 +162,12 @@ Typer::Typed Typer::type(const Expr& expr) const {
             const Type type = expr->type.value_or(fits(expr->integer, Type::I32) ? Type::I32 : Type::I64);
             return {with_type(expr, type), type, !expr->type};
         }
-        case Op::Float: return {with_type(expr, expr->type.value_or(Type::F64)), expr->type.value_or(Type::F64), !expr->type};
+        case Op::Float:
+            return {with_type(expr, expr->type.value_or(Type::F64)), expr->type.value_or(Type::F64), !expr->type};
         case Op::Boolean: return {with_type(expr, Type::Bool), Type::Bool};
         case Op::Variable: {
-            const Type type = kernel_.is_parameter(expr->name) ? kernel_.variable(expr->name).type.value_or(iname_type_) : iname_type_;
+            const Type type = kernel_.is_parameter(expr->name) ? kernel_.variable(expr->name).type.value_or(iname_type_)
+                                                               : iname_type_;
             return {cast(expr, widened(type)), widened(type)};
         }
         case Op::Element:
@@ -196,7 +202,8 @@ Expr Typer::value_as(const Expr& expr, Type type) const {
 
 Expr Typer::condition(const Expr& expr) const {
     Expr plain = inline_rules(expr);
-    const bool is_logical = is_comparison(plain->op) || plain->op == Op::And || plain->op == Op::Or || plain->op == Op::Not;
+    const bool is_logical =
+        is_comparison(plain->op) || plain->op == Op::And || plain->op == Op::Or || plain->op == Op::Not;
     if (!is_affine_condition(plain)) return value_as(plain, Type::Bool);
     return is_logical || plain->op == Op::Boolean ? plain : make(Op::NotEqual, {plain, integer(0)});
 }
@@ -206,13 +213,15 @@ Expr Typer::cell(const Expr& expr) const {
     for (const auto& arg : expr->args) {
         const Expr index = inline_rules(arg);
         if (is_index(index) || is_affine(index)) {
-            indices.push_back(rewrite(index, [](const Expr& node) { return node->op == Op::Integer ? integer(node->integer) : node; }));
+            indices.push_back(rewrite(
+                index, [](const Expr& node) { return node->op == Op::Integer ? integer(node->integer) : node; }));
             continue;
         }
         const Typed typed = type(index);
         if (is_float(typed.type))
             Refusal(index->where ? index->where : expr->where,
-                    cat("a subscript of '{}' must be an integer, but '{}' is {}", expr->name, to_string(index), type_name(typed.type)))
+                    cat("a subscript of '{}' must be an integer, but '{}' is {}", expr->name, to_string(index),
+                        type_name(typed.type)))
                 .help("'//' divides integers, and i32(...) converts a float")
                 .raise();
         indices.push_back(convert(typed, widened(typed.type)));
@@ -238,7 +247,10 @@ Expr identity(Reduction reduction, std::size_t accumulator, Type type) {
         constexpr double infinity = std::numeric_limits<double>::infinity();
         return float_literal(is_arithmetic ? neutral : seeks_lowest ? infinity : -infinity, type);
     }
-    return with_type(integer(is_arithmetic ? neutral : seeks_lowest ? highest_integer(type) : lowest_integer(type)), type);
+    return with_type(integer(is_arithmetic  ? neutral
+                             : seeks_lowest ? highest_integer(type)
+                                            : lowest_integer(type)),
+                     type);
 }
 
 void bind_type(Kernel& kernel, const std::string& name, Type type) {
@@ -258,14 +270,18 @@ void bind_type(Kernel& kernel, const std::string& name, Type type) {
     if (!kernel.type_variables.contains(variable_name)) {
         std::vector<std::string> known = kernel.arguments;
         append(known, keys(kernel.type_variables));
-        Refusal({}, cat("'{}' is neither a variable nor a type variable of '{}'", name, kernel.name)).suggest(name, known).raise();
+        Refusal({}, cat("'{}' is neither a variable nor a type variable of '{}'", name, kernel.name))
+            .suggest(name, known)
+            .raise();
     }
     TypeVariable& shared = kernel.type_variables.at(variable_name);
     const Location where = found == kernel.variables.end() ? shared.where : found->second.where;
-    const std::string subject = name == variable_name ? cat("'{}'", name) : cat("'{}' has the type {}, which", name, variable_name);
+    const std::string subject =
+        name == variable_name ? cat("'{}'", name) : cat("'{}' has the type {}, which", name, variable_name);
     if (shared.type && shared.type != type) conflict(where, subject, *shared.type);
     if (!shared.allowed.empty() && !contains(shared.allowed, type))
-        refuse(where, cat("{} must be one of {}, not {}", subject, join(shared.allowed, ", ", type_name), type_name(type)));
+        refuse(where,
+               cat("{} must be one of {}, not {}", subject, join(shared.allowed, ", ", type_name), type_name(type)));
     shared.type = type;
     for (auto& entry : kernel.variables)
         if (entry.second.type_variable == variable_name) entry.second.type = type;
@@ -274,7 +290,9 @@ void bind_type(Kernel& kernel, const std::string& name, Type type) {
 void infer_types(Kernel& kernel, Type iname_type) {
     for (const auto& [name, shared] : kernel.type_variables)
         if (!shared.type)
-            Refusal(shared.where, cat("the type variable '{}' has no type", name)).help(cat("give it one, as in --type {}=f32", name)).raise();
+            Refusal(shared.where, cat("the type variable '{}' has no type", name))
+                .help(cat("give it one, as in --type {}=f32", name))
+                .raise();
     const NameSet written = kernel.written_variables();
     const auto refuse_untyped = [](const Variable& variable) {
         Refusal(variable.where, cat("the type of '{}' is not known", variable.name))
@@ -309,7 +327,9 @@ void infer_types(Kernel& kernel, Type iname_type) {
         const auto found = known.find(target);
         if (found == known.end() || !found->second.adapts) return value;
         const Expr literal = is_float(found->second.type) ? make({.op = Op::Float}) : integer(0);
-        return rewrite(inline_rules(value), [&](const Expr& node) { return node->op == Op::Element && node->name == target ? literal : node; });
+        return rewrite(inline_rules(value), [&](const Expr& node) {
+            return node->op == Op::Element && node->name == target ? literal : node;
+        });
     };
     for (bool changed = true; changed;) {
         changed = false;
@@ -317,7 +337,9 @@ void infer_types(Kernel& kernel, Type iname_type) {
             for (std::size_t i = 0; i < instruction.values.size(); ++i) {
                 const std::string& target = instruction.targets[i]->name;
                 if (!inferred.contains(target)) continue;
-                if (!all_of(variables_read(instruction), [&](const std::string& name) { return kernel.variable(name).type.has_value(); })) continue;
+                if (!all_of(variables_read(instruction),
+                            [&](const std::string& name) { return kernel.variable(name).type.has_value(); }))
+                    continue;
                 changed |= store(kernel.variables.at(target), typer.type(with_literals(instruction.values[i], target)));
             }
         }

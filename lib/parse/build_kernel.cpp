@@ -26,7 +26,8 @@ struct Mentions {
 
   private:
     void walk(const Expr& expr, const ir::Kernel& kernel, const NameSet& bound) {
-        if (expr->op == Op::Variable && kernel.inames.contains(expr->name)) (bound.contains(expr->name) ? reduced : free).insert(expr->name);
+        if (expr->op == Op::Variable && kernel.inames.contains(expr->name))
+            (bound.contains(expr->name) ? reduced : free).insert(expr->name);
         NameSet inner;
         if (expr->op == Op::Reduce) {
             inner = variables_in(expr->args[0]);
@@ -45,7 +46,10 @@ class KernelBuilder {
 
     ir::Kernel build() {
         for (const auto& assumption : syntax_.assumptions)
-            located_at(assumption.where, [&] { kernel_.add_assumption(constraints_to_set(assumption.constraints), assumption.where.text(), assumption.where); });
+            located_at(assumption.where, [&] {
+                kernel_.add_assumption(constraints_to_set(assumption.constraints), assumption.where.text(),
+                                       assumption.where);
+            });
         ir::assume_declared_shapes(kernel_);
         draft_instructions();
         find_inames();
@@ -82,7 +86,8 @@ class KernelBuilder {
     void draft_instructions() {
         for (const auto& statement : syntax_.statements) {
             const Name& id = statement.options.id;
-            if (id.where && !ids_.insert(id.text).second) refuse(id.where, cat("another instruction has the id '{}'", id.text));
+            if (id.where && !ids_.insert(id.text).second)
+                refuse(id.where, cat("another instruction has the id '{}'", id.text));
         }
         for (const auto& statement : syntax_.statements) {
             const Options& options = statement.options;
@@ -137,7 +142,8 @@ class KernelBuilder {
             }
             for (const auto& iname : draft.mentions.free)
                 if (draft.inames.insert(iname).second && options.inames_are_final)
-                    refuse(draft.instruction.where, cat("this instruction uses '{}', which its inames= leaves out", iname));
+                    refuse(draft.instruction.where,
+                           cat("this instruction uses '{}', which its inames= leaves out", iname));
         }
         for (bool changed = true; changed;) {
             changed = false;
@@ -168,13 +174,16 @@ class KernelBuilder {
         }
         AnalysisBudget::check();
         if (!matched)
-            Refusal(pattern.where, cat("no instruction has the id '{}'", pattern.text)).suggest(pattern.text, {ids_.begin(), ids_.end()}).raise();
+            Refusal(pattern.where, cat("no instruction has the id '{}'", pattern.text))
+                .suggest(pattern.text, {ids_.begin(), ids_.end()})
+                .raise();
     }
 
     void find_dependencies() {
         for (auto& draft : drafts_) {
             Instruction& instruction = draft.instruction;
-            for (const auto& pattern : draft.statement->options.dependencies) add_written_dependency(instruction, pattern);
+            for (const auto& pattern : draft.statement->options.dependencies)
+                add_written_dependency(instruction, pattern);
             if (draft.statement->options.dependencies_are_final) continue;
             const NameSet own_reads = variables_read(instruction);
             for (const auto& name : reads_of(draft)) {
@@ -182,7 +191,9 @@ class KernelBuilder {
                 const Draft& writer = drafts_[writers_[name][0]];
                 // A condition is tested before its arms run, so it does not wait for a writer in them.
                 const bool only_tests_it = !own_reads.contains(name) && any_of(instruction.arms, [&](const auto& arm) {
-                    return is_inside(writer, arm.first) && any_of(syntax_.branchings[arm.first].conditions, [&](const Expr& test) { return reads_of(test).contains(name); });
+                    return is_inside(writer, arm.first) &&
+                           any_of(syntax_.branchings[arm.first].conditions,
+                                  [&](const Expr& test) { return reads_of(test).contains(name); });
                 });
                 if (&writer != &draft && !only_tests_it) add_once(instruction.depends_on, writer.instruction.id);
             }
@@ -194,12 +205,14 @@ class KernelBuilder {
     void hold_conditions(int index) {
         Branching& branching = syntax_.branchings[index];
         const auto may_change = [&](const std::string& name) {
-            return writers_[name].size() > 1 || any_of(writers_[name], [&](std::size_t writer) { return is_inside(drafts_[writer], index); });
+            return writers_[name].size() > 1 ||
+                   any_of(writers_[name], [&](std::size_t writer) { return is_inside(drafts_[writer], index); });
         };
         for (int arm = 0; arm < std::ssize(branching.conditions); ++arm) {
             const Expr& condition = branching.conditions[arm];
             const bool is_unstable = has_node(condition, Op::Reduce) || any_of(reads_of(condition), may_change);
-            if (is_unstable && any_of(drafts_, [&](const Draft& draft) { return is_inside(draft, index); })) hold_condition(index, arm);
+            if (is_unstable && any_of(drafts_, [&](const Draft& draft) { return is_inside(draft, index); }))
+                hold_condition(index, arm);
         }
     }
 
@@ -207,7 +220,8 @@ class KernelBuilder {
         Branching& branching = syntax_.branchings[index];
         Expr& condition = branching.conditions[arm];
         const std::string name = kernel_.fresh_name("condition");
-        kernel_.variables[name] = {.name = name, .role = ir::Variable::Role::Temporary, .type = Type::Bool, .where = condition->where};
+        kernel_.variables[name] = {
+            .name = name, .role = ir::Variable::Role::Temporary, .type = Type::Bool, .where = condition->where};
         Draft held{.held_condition = std::pair(index, arm)};
         held.instruction = {.id = claim_id(name, ids_),
                             .targets = {ir::element(name, {}, condition->where)},
@@ -229,13 +243,16 @@ class KernelBuilder {
             const bool holds_inner_test = draft.held_condition && draft.held_condition->first == index;
             if (holds_inner_test) held.instruction.depends_on.push_back(draft.instruction.id);
             if (is_inside(draft, index)) body.push_back(instructions.size());
-            instructions.push_back({.id = draft.instruction.id, .depends_on = draft.instruction.depends_on, .where = draft.instruction.where});
+            instructions.push_back({.id = draft.instruction.id,
+                                    .depends_on = draft.instruction.depends_on,
+                                    .where = draft.instruction.where});
         }
         AnalysisBudget::check();
         const ir::DependencyGraph graph(instructions);
         for (const std::size_t member : body) {
             for (const std::size_t earlier : graph.direct(member))
-                if (!any_of(body, [&](std::size_t other) { return other == earlier || graph.waits_for(earlier, other); }))
+                if (!any_of(body,
+                            [&](std::size_t other) { return other == earlier || graph.waits_for(earlier, other); }))
                     add_once(held.instruction.depends_on, instructions[earlier].id);
         }
         for (const std::size_t member : body) drafts_[member].instruction.depends_on.push_back(held.instruction.id);
@@ -252,13 +269,16 @@ class KernelBuilder {
         for (std::size_t i = 0; i < drafts_.size(); ++i) {
             for (const auto& iname : drafts_[i].inames) members[iname].push_back(i);
             if (drafts_[i].statement == nullptr) continue;
-            for (const auto& loop : drafts_[i].statement->loops) block_order.try_emplace(loop.first.text, block_order.size());
+            for (const auto& loop : drafts_[i].statement->loops)
+                block_order.try_emplace(loop.first.text, block_order.size());
         }
         std::map<std::pair<std::string, std::string>, bool> known;
         const auto encloses = [&](const std::string& outer, const std::string& inner) {
             const auto [entry, is_new] = known.try_emplace({outer, inner});
             const auto& [all, some] = std::tie(members[outer], members[inner]);
-            if (is_new) entry->second = all.size() > some.size() && std::includes(all.begin(), all.end(), some.begin(), some.end());
+            if (is_new)
+                entry->second =
+                    all.size() > some.size() && std::includes(all.begin(), all.end(), some.begin(), some.end());
             return entry->second;
         };
         const auto rank = [&](const std::string& iname) {
@@ -270,15 +290,19 @@ class KernelBuilder {
                 for (const auto& loop : draft.statement->loops)
                     if (draft.inames.contains(loop.first.text)) nest.push_back(loop.first.text);
             std::vector<std::string> rest;
-            std::copy_if(draft.inames.begin(), draft.inames.end(), std::back_inserter(rest), [&](const auto& iname) { return !contains(nest, iname); });
+            std::copy_if(draft.inames.begin(), draft.inames.end(), std::back_inserter(rest),
+                         [&](const auto& iname) { return !contains(nest, iname); });
             const auto key = [&](const std::string& iname) {
                 const auto block = draft.instruction.blocks.find(iname);
-                return std::pair(block == draft.instruction.blocks.end() ? std::numeric_limits<int>::max() : block->second, rank(iname));
+                return std::pair(
+                    block == draft.instruction.blocks.end() ? std::numeric_limits<int>::max() : block->second,
+                    rank(iname));
             };
             std::sort(rest.begin(), rest.end(), [&](const auto& a, const auto& b) { return key(a) < key(b); });
             while (!rest.empty()) {
                 const auto next = std::find_if(rest.begin(), rest.end(), [&](const std::string& iname) {
-                    return draft.instruction.blocks.contains(iname) || !any_of(rest, [&](const std::string& other) { return encloses(other, iname); });
+                    return draft.instruction.blocks.contains(iname) ||
+                           !any_of(rest, [&](const std::string& other) { return encloses(other, iname); });
                 });
                 nest.push_back(*next);
                 rest.erase(next);

@@ -12,7 +12,8 @@ void collect_conjuncts(const ir::Expr& condition, std::vector<ir::Expr>& conjunc
 
 }  // namespace
 
-DomainTree::DomainTree(const std::vector<DomainSyntax>& domains, ir::Kernel& kernel) : syntax_(domains), kernel_(kernel) {
+DomainTree::DomainTree(const std::vector<DomainSyntax>& domains, ir::Kernel& kernel)
+    : syntax_(domains), kernel_(kernel) {
     for (const auto& domain : domains) {
         for (const auto& iname : domain.inames) places_.insert({iname.text, {sets_.size(), places_.size()}});
         sets_.push_back(located_at(domain.where, [&] { return constraints_to_set(domain.constraints); }));
@@ -26,7 +27,8 @@ std::set<std::size_t> DomainTree::domains_of(const NameSet& inames) const {
     while (!pending.empty()) {
         const auto place = places_.find(pending.back());
         pending.pop_back();
-        if (place != places_.end() && found.insert(place->second.domain).second) append(pending, names_[place->second.domain]);
+        if (place != places_.end() && found.insert(place->second.domain).second)
+            append(pending, names_[place->second.domain]);
     }
     return found;
 }
@@ -53,7 +55,8 @@ void DomainTree::require_bounded(const std::string& iname) {
     if (!bounded_.insert(iname).second) return;
     const ir::Bounds bounds = ir::bounds_of(onto(intersection(domains_of({iname})), {iname}), iname);
     if (bounds.low && bounds.high) return;
-    Refusal(kernel_.inames.at(iname).where, cat("the loop over '{}' has no {} bound", iname, bounds.low ? "upper" : "lower"))
+    Refusal(kernel_.inames.at(iname).where,
+            cat("the loop over '{}' has no {} bound", iname, bounds.low ? "upper" : "lower"))
         .help(cat("give it both ends, as in 0 <= {} < n", iname))
         .raise();
 }
@@ -74,7 +77,8 @@ void DomainTree::warn_of_dropped_points(const NameSet& inames, const Location& i
         collect_conjuncts(syntax_[domain].constraints, conjuncts);
         for (const auto& conjunct : conjuncts) {
             NameSet others = variables_in(conjunct);
-            std::erase_if(others, [&](const std::string& name) { return !places_.contains(name) || inames.contains(name); });
+            std::erase_if(others,
+                          [&](const std::string& name) { return !places_.contains(name) || inames.contains(name); });
             if (others.empty()) own = own & constraints_to_set(conjunct);
             unused.merge(others);
         }
@@ -94,13 +98,17 @@ void DomainTree::warn_of_dropped_points(const NameSet& inames, const Location& i
     if (partly_dropped.is_empty()) {
         // Only a size of zero does it. That is too common to mention before a call has that size.
         const Set sizes = dropped.onto([&](const std::string& name) { return kernel_.is_parameter(name); });
-        kernel_.hazards.push_back({sizes, ir::to_expr(sizes), cat("at these sizes this instruction does not run, because {}", cause), instruction});
+        kernel_.hazards.push_back({sizes, ir::to_expr(sizes),
+                                   cat("at these sizes this instruction does not run, because {}", cause),
+                                   instruction});
         return;
     }
     const auto point = partly_dropped.sample({inames.begin(), inames.end()});
     const std::string at = join(point, ", ", [](const auto& entry) { return cat("{}={}", entry.first, entry.second); });
-    kernel_.warnings.push_back(diagnose(Diagnostic::Severity::Warning, instruction, cat("this instruction does not run at {}, because there {}", at, cause)));
-    kernel_.warnings.push_back(diagnose(Diagnostic::Severity::Help, {}, "an iname in a domain of its own takes no point from the others"));
+    kernel_.warnings.push_back(diagnose(Diagnostic::Severity::Warning, instruction,
+                                        cat("this instruction does not run at {}, because there {}", at, cause)));
+    kernel_.warnings.push_back(
+        diagnose(Diagnostic::Severity::Help, {}, "an iname in a domain of its own takes no point from the others"));
 }
 
 }  // namespace polyc::parse

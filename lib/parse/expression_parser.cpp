@@ -26,7 +26,8 @@ Expr number(const Token& token) {
     const char prefix = text.size() > 2 ? static_cast<char>(std::tolower(text[1])) : ' ';
     const int base = prefix == 'x' ? 16 : prefix == 'o' ? 8 : prefix == 'b' ? 2 : 10;
     std::uint64_t value = 0;
-    const auto [end, error] = std::from_chars(text.data() + (base == 10 ? 0 : 2), text.data() + text.size(), value, base);
+    const auto [end, error] =
+        std::from_chars(text.data() + (base == 10 ? 0 : 2), text.data() + text.size(), value, base);
     if (error == std::errc::result_out_of_range) refuse(token.where, "this integer does not fit in 64 bits");
     if (error != std::errc() || end != text.data() + text.size()) refuse(token.where, "this is not a number");
     const Expr literal = ir::integer(static_cast<std::int64_t>(value), token.where);
@@ -109,7 +110,9 @@ class PythonParser : public Parser {
         const Token& first = tokens_.peek();
         if (first.kind == Kind::Integer || first.kind == Kind::Float) return number(tokens_.take());
         if (first.kind == Kind::String)
-            return ir::make({.op = Op::String, .name = std::string(tokens_.take().text.substr(1, first.text.size() - 2)), .where = first.where});
+            return ir::make({.op = Op::String,
+                             .name = std::string(tokens_.take().text.substr(1, first.text.size() - 2)),
+                             .where = first.where});
         if (first.kind == Kind::Name) return named(tokens_.take());
         const auto item = [&] { return expression(); };
         if (tokens_.take_if("{")) return dictionary(first);
@@ -147,12 +150,9 @@ class PythonParser : public Parser {
 
     Expr arithmetic(std::size_t level) {
         static const std::vector<Operators> levels = {
-            {{"|", Op::BitOr}},
-            {{"^", Op::BitXor}},
-            {{"&", Op::BitAnd}},
-            {{"<<", Op::ShiftLeft}, {">>", Op::ShiftRight}},
-            additions,
-            {{"*", Op::Multiply}, {"/", Op::Divide}, {"//", Op::FloorDivide}, {"%", Op::Modulo}}};
+            {{"|", Op::BitOr}},  {{"^", Op::BitXor}},
+            {{"&", Op::BitAnd}}, {{"<<", Op::ShiftLeft}, {">>", Op::ShiftRight}},
+            additions,           {{"*", Op::Multiply}, {"/", Op::Divide}, {"//", Op::FloorDivide}, {"%", Op::Modulo}}};
         if (level == levels.size()) return factor();
         return left_chain(levels[level], [&] { return arithmetic(level + 1); });
     }
@@ -190,7 +190,8 @@ class PythonParser : public Parser {
         if (tokens_.peek().kind != Kind::Name || !tokens_.peek(1).is("=")) return expression();
         const Token& name = tokens_.take();
         tokens_.take();
-        return ir::make({.op = Op::Keyword, .name = std::string(name.text), .args = {expression()}, .where = name.where});
+        return ir::make(
+            {.op = Op::Keyword, .name = std::string(name.text), .args = {expression()}, .where = name.where});
     }
 
     Expr dictionary(const Token& first) {
@@ -224,7 +225,8 @@ class ConstraintParser : public Parser {
     Expr literal() {
         const Token& first = tokens_.peek();
         const bool starts_operand = tokens_.peek(1).kind == Kind::Name || tokens_.peek(1).is("(");
-        if (tokens_.take_if("not") || tokens_.take_if("!")) return prefixed(Op::Not, first, nested([&] { return literal(); }));
+        if (tokens_.take_if("not") || tokens_.take_if("!"))
+            return prefixed(Op::Not, first, nested([&] { return literal(); }));
         if (starts_operand && tokens_.take_if("exists")) return existential(first);
         return comparison();
     }
@@ -258,7 +260,8 @@ class ConstraintParser : public Parser {
         while (const auto op = next_operator()) {
             const std::vector<Expr> rights = operands();
             for (const auto& left : lefts)
-                for (const auto& right : rights) chain = both(chain, make(*op, {left, right}, tokens_.since(first)), first);
+                for (const auto& right : rights)
+                    chain = both(chain, make(*op, {left, right}, tokens_.since(first)), first);
             lefts = rights;
         }
         if (chain) return chain;
@@ -303,7 +306,9 @@ class ConstraintParser : public Parser {
     }
 
     static Expr floored(const Expr& value) { return make(Op::FloorDivide, {value, ir::integer(1)}, value->where); }
-    static Expr ceiled(const Expr& value) { return make(Op::Negate, {floored(make(Op::Negate, {value}))}, value->where); }
+    static Expr ceiled(const Expr& value) {
+        return make(Op::Negate, {floored(make(Op::Negate, {value}))}, value->where);
+    }
 
     Expr call(const Token& name, const std::vector<Expr>& args) {
         if (args.size() == 1 && name.is("floor")) return floored(args[0]);

@@ -40,7 +40,8 @@ DomainSyntax parse_domain(TokenStream& tokens) {
         const Token& tuple = tokens.peek();
         const auto inames = tuple.is(":") ? std::vector<Name>() : take_bracketed_names(tokens, "an iname");
         const auto is_same = [](const Name& a, const Name& b) { return a.text == b.text; };
-        if (domain.constraints && !std::equal(inames.begin(), inames.end(), domain.inames.begin(), domain.inames.end(), is_same))
+        if (domain.constraints &&
+            !std::equal(inames.begin(), inames.end(), domain.inames.begin(), domain.inames.end(), is_same))
             refuse(tokens.since(tuple), "the parts of one domain must list the same inames");
         domain.inames = inames;
         const Expr part = tokens.take_if(":") && !tokens.peek().is("}") ? parse_constraints(tokens) : ir::boolean(true);
@@ -67,7 +68,8 @@ std::vector<Name> parse_option_items(TokenStream& tokens) {
             items.emplace_back();
             continue;
         }
-        if (token.kind == Kind::String || token.ends_line() || (item.where && item.where.end != token.where.begin && item.text != "*"))
+        if (token.kind == Kind::String || token.ends_line() ||
+            (item.where && item.where.end != token.where.begin && item.text != "*"))
             refuse(token.where, "expected ':', ',' or '}'");
         item = {item.text + std::string(token.text), item.where ? item.where.through(token.where) : token.where};
     }
@@ -91,7 +93,8 @@ Options parse_options(TokenStream& tokens, Options options) {
         const Name key = take_name(tokens, "an option such as id or dep");
         std::vector<Name> items = tokens.take_if("=") ? parse_option_items(tokens) : std::vector<Name>();
         if (key.text == "id" || key.text == "id_prefix") {
-            if (items.size() != 1 || !is_identifier(items[0].text)) refuse(key.where, cat("{} takes one name", key.text));
+            if (items.size() != 1 || !is_identifier(items[0].text))
+                refuse(key.where, cat("{} takes one name", key.text));
             if (key.text == "id") options.id = items[0];
             if (key.text == "id_prefix") options.id_prefix = items[0].text;
         } else if (key.text == "dep") {
@@ -121,8 +124,10 @@ class KernelParser {
 
     /// Up to an `end`, `elif` or `else` that is not its own, or the end of the text.
     void parse_lines(const Statement& surroundings) {
-        if (++depth_ > limits::nesting) refuse(tokens_.peek().where, cat("blocks nest more than {} deep", limits::nesting));
-        while (tokens_.peek().kind != Kind::End && !at_alone("end") && !at_else() && !at_keyword("elif") && !at_next_section()) {
+        if (++depth_ > limits::nesting)
+            refuse(tokens_.peek().where, cat("blocks nest more than {} deep", limits::nesting));
+        while (tokens_.peek().kind != Kind::End && !at_alone("end") && !at_else() && !at_keyword("elif") &&
+               !at_next_section()) {
             parse_line(surroundings);
             tokens_.expect_line_end();
         }
@@ -130,14 +135,17 @@ class KernelParser {
     }
 
     void expect_end(const Token& opener) {
-        if (at_else() || at_keyword("elif")) refuse(tokens_.peek().where, cat("this '{}' has no 'if'", tokens_.peek().text));
+        if (at_else() || at_keyword("elif"))
+            refuse(tokens_.peek().where, cat("this '{}' has no 'if'", tokens_.peek().text));
         if (!tokens_.take_if("end")) refuse(opener.where, cat("this '{}' has no 'end'", opener.text));
     }
 
   private:
     bool at_alone(std::string_view word) const { return tokens_.peek().is(word) && tokens_.peek(1).ends_line(); }
     bool at_else() const { return at_alone("else") || (tokens_.peek().is("else") && tokens_.peek(1).is(":")); }
-    bool at_before_name(std::string_view word) const { return tokens_.peek().is(word) && tokens_.peek(1).kind == Kind::Name; }
+    bool at_before_name(std::string_view word) const {
+        return tokens_.peek().is(word) && tokens_.peek(1).kind == Kind::Name;
+    }
     bool at_next_section() const { return at_before_name("kernel") || at_before_name("schedule"); }
 
     /// No word is reserved: it is a keyword only where it cannot be the start of an assignment.
@@ -197,7 +205,10 @@ class KernelParser {
         tokens_.expect("in");
         for (const auto& name : take_names(tokens_, "a type")) {
             const auto type = parse_type(name.text);
-            if (!type) Refusal(name.where, cat("there is no type '{}'", name.text)).suggest(name.text, all_type_names()).raise();
+            if (!type)
+                Refusal(name.where, cat("there is no type '{}'", name.text))
+                    .suggest(name.text, all_type_names())
+                    .raise();
             constraint.allowed.push_back(*type);
         }
         kernel_.type_constraints.push_back(std::move(constraint));
@@ -213,7 +224,8 @@ class KernelParser {
         const Token& opener = tokens_.take();
         if (opener.is("with")) {
             inside.options = parse_options(tokens_, inside.options);
-            if (inside.options.id.where) refuse(inside.options.id.where, "a block's instructions cannot share an id; use id_prefix");
+            if (inside.options.id.where)
+                refuse(inside.options.id.where, "a block's instructions cannot share an id; use id_prefix");
         } else {
             for (const auto& iname : take_names(tokens_, "an iname")) {
                 if (any_of(inside.loops, [&](const auto& loop) { return loop.first.text == iname.text; }))
@@ -245,7 +257,8 @@ class KernelParser {
         RuleSyntax rule{take_name(tokens_, "a rule's name")};
         if (tokens_.take_if("(") && !tokens_.take_if(")")) {
             for (const auto& parameter : take_names(tokens_, "a parameter")) {
-                if (contains(rule.parameters, parameter.text)) refuse(parameter.where, cat("'{}' is listed twice", parameter.text));
+                if (contains(rule.parameters, parameter.text))
+                    refuse(parameter.where, cat("'{}' is listed twice", parameter.text));
                 rule.parameters.push_back(parameter.text);
             }
             tokens_.expect(")");
@@ -276,8 +289,11 @@ class KernelParser {
         const Token& first = tokens_.peek();
         if (tokens_.take_if("...")) {
             const Token& word = tokens_.peek();
-            if (!word.is("nop") && !word.is("lbarrier") && !word.is("gbarrier")) tokens_.refuse_next("nop, lbarrier or gbarrier");
-            statement.kind = word.is("nop") ? InstructionKind::Nop : word.is("lbarrier") ? InstructionKind::LocalBarrier : InstructionKind::GlobalBarrier;
+            if (!word.is("nop") && !word.is("lbarrier") && !word.is("gbarrier"))
+                tokens_.refuse_next("nop, lbarrier or gbarrier");
+            statement.kind = word.is("nop")        ? InstructionKind::Nop
+                             : word.is("lbarrier") ? InstructionKind::LocalBarrier
+                                                   : InstructionKind::GlobalBarrier;
             tokens_.take();
         } else {
             do {
@@ -287,7 +303,8 @@ class KernelParser {
                 refuse(tokens_.peek().where, cat("there is no '{0}='; write 'a = a {0} b'", tokens_.peek().text));
             if (!tokens_.peek().is("=") && tokens_.previous().where.begin == first.where.begin)
                 Refusal(first.where, cat("'{}' starts neither an assignment nor a declaration", first.text))
-                    .suggest(first.text, {"domain", "assume", "arg", "temp", "const", "type", "for", "with", "elif", "else", "end"})
+                    .suggest(first.text,
+                             {"domain", "assume", "arg", "temp", "const", "type", "for", "with", "elif", "else", "end"})
                     .raise();
             tokens_.expect("=");
             statement.value = parse_expression(tokens_);
@@ -341,14 +358,20 @@ void check_names(const FileSyntax& file) {
     std::map<std::string, Location> kernels;
     for (const auto& kernel : file.kernels)
         if (const auto [first, is_new] = kernels.try_emplace(kernel.name.text, kernel.name.where); !is_new)
-            Refusal(kernel.name.where, cat("there is already a kernel '{}'", kernel.name.text)).note(first->second, "it is here").raise();
+            Refusal(kernel.name.where, cat("there is already a kernel '{}'", kernel.name.text))
+                .note(first->second, "it is here")
+                .raise();
     std::map<std::pair<std::string, std::string>, Location> schedules;
     for (const auto& [name, kernel, lines] : file.schedules) {
         if (!kernels.contains(kernel.text))
-            Refusal(kernel.where, cat("there is no kernel '{}'", kernel.text)).suggest(kernel.text, keys(kernels)).raise();
+            Refusal(kernel.where, cat("there is no kernel '{}'", kernel.text))
+                .suggest(kernel.text, keys(kernels))
+                .raise();
         if (name.text == "none") refuse(name.where, "the name 'none' stands for no schedule");
         if (const auto [first, is_new] = schedules.try_emplace({kernel.text, name.text}, name.where); !is_new)
-            Refusal(name.where, cat("'{}' already has a schedule '{}'", kernel.text, name.text)).note(first->second, "it is here").raise();
+            Refusal(name.where, cat("'{}' already has a schedule '{}'", kernel.text, name.text))
+                .note(first->second, "it is here")
+                .raise();
     }
 }
 

@@ -32,7 +32,8 @@ std::size_t letter_length(std::string_view text) {
         if ((byte & 0xc0U) != 0x80U) return 0;
         code = code << 6U | (byte & 0x3fU);
     }
-    const bool is_letter = (code >= 0xc0 && code < 0x2000 && code != 0xd7 && code != 0xf7) || (code > 0x3040 && code < 0xd800);
+    const bool is_letter =
+        (code >= 0xc0 && code < 0x2000 && code != 0xd7 && code != 0xf7) || (code > 0x3040 && code < 0xd800);
     return is_letter ? length : 0;
 }
 
@@ -101,7 +102,8 @@ class Lexer {
 
     void number() {
         std::size_t length = 0;
-        if (peek(0) == '0' && contains(std::string_view("xXbBoO"), peek(1)) && std::isxdigit(static_cast<unsigned char>(peek(2))) != 0) {
+        if (peek(0) == '0' && contains(std::string_view("xXbBoO"), peek(1)) &&
+            std::isxdigit(static_cast<unsigned char>(peek(2))) != 0) {
             while (is_digit(peek(length)) || is_ascii_letter(peek(length))) ++length;
             return push(Kind::Integer, length);
         }
@@ -124,15 +126,16 @@ class Lexer {
     }
 
     void symbol() {
-        constexpr std::array<std::string_view, 13> long_symbols = {"...", "**", "//", "<<", ">>", "<=", ">=",
-                                                                   "==",  "!=", ":=", "->", "&&", "||"};
+        constexpr std::array<std::string_view, 13> long_symbols = {
+            "...", "**", "//", "<<", ">>", "<=", ">=", "==", "!=", ":=", "->", "&&", "||"};
         for (const auto candidate : long_symbols)
             if (text_.substr(at_).starts_with(candidate)) return push(Kind::Symbol, candidate.size());
         const char c = peek(0);
         if (!contains(std::string_view("+-*/%&|^~<>=()[]{},:;.?@!"), c)) {
             const auto byte = static_cast<unsigned char>(c);
-            refuse(here(1), byte > ' ' && byte < 0x7f ? cat("unexpected character '{}'", c)
-                                                      : cat("unexpected character, starting with the byte 0x{:02x}", byte));
+            refuse(here(1), byte > ' ' && byte < 0x7f
+                                ? cat("unexpected character '{}'", c)
+                                : cat("unexpected character, starting with the byte 0x{:02x}", byte));
         }
         push(Kind::Symbol, 1);
         match_bracket(tokens_.back());
@@ -143,7 +146,8 @@ class Lexer {
         constexpr std::string_view closers = ")]}";
         if (contains(openers, token.text[0])) {
             open_.push_back(token);
-            if (open_.size() > limits::nesting) refuse(token.where, cat("brackets nest more than {} deep", limits::nesting));
+            if (open_.size() > limits::nesting)
+                refuse(token.where, cat("brackets nest more than {} deep", limits::nesting));
         } else if (const std::size_t kind = closers.find(token.text[0]); kind != std::string_view::npos) {
             if (open_.empty()) refuse(token.where, cat("this '{}' closes nothing", token.text));
             if (open_.back().text[0] != openers[kind])
@@ -167,8 +171,10 @@ std::shared_ptr<const Source> make_source(std::string name, std::string_view tex
     const auto refuse_file = [&](const std::string& message) {
         throw Error(Error::Kind::Refused, {{.message = message, .file = name}});
     };
-    if (text.size() > limits::file_bytes) refuse_file(cat("the file is over the limit of {} MiB", limits::file_bytes >> 20U));
-    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) refuse_file("the file is in UTF-16; save it as UTF-8");
+    if (text.size() > limits::file_bytes)
+        refuse_file(cat("the file is over the limit of {} MiB", limits::file_bytes >> 20U));
+    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+        refuse_file("the file is in UTF-16; save it as UTF-8");
     if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
     std::string normal;
     normal.reserve(text.size());

@@ -52,7 +52,9 @@ class Resolver {
   private:
     const std::string& claim(const Name& name) {
         if (const auto [first, is_new] = claimed_.try_emplace(name.text, name.where); !is_new)
-            Refusal(name.where, cat("'{}' is declared twice", name.text)).note(first->second, "the other declaration is here").raise();
+            Refusal(name.where, cat("'{}' is declared twice", name.text))
+                .note(first->second, "the other declaration is here")
+                .raise();
         return name.text;
     }
 
@@ -65,7 +67,8 @@ class Resolver {
 
     void declare_type_variable(const TypeConstraint& constraint) {
         const Name& name = constraint.name;
-        if (!names_type_variable(name.text)) refuse(name.where, "the name of a type variable starts with a capital letter");
+        if (!names_type_variable(name.text))
+            refuse(name.where, "the name of a type variable starts with a capital letter");
         if (!kernel_.type_variables.try_emplace(name.text, ir::TypeVariable{constraint.allowed, {}, name.where}).second)
             refuse(name.where, cat("'{}' is declared twice", name.text));
     }
@@ -76,7 +79,9 @@ class Resolver {
         if (!names_type_variable(type.text))
             Refusal(type.where, cat("there is no type '{}'", type.text))
                 .suggest(type.text, all_type_names())
-                .help("the types are f16, bf16, f32, f64, i8 to i64, u8 to u64 and bool; a type variable starts with a capital")
+                .help(
+                    "the types are f16, bf16, f32, f64, i8 to i64, u8 to u64 and bool; a type variable starts with a "
+                    "capital")
                 .raise();
         variable.type_variable = type.text;
         kernel_.type_variables.try_emplace(type.text, ir::TypeVariable{.where = type.where});
@@ -88,14 +93,16 @@ class Resolver {
         variable.space = declaration.space;
         variable.is_array = variable.has_declared_shape = declaration.shape.has_value();
         if (declaration.shape || declaration.role != Role::Temporary) ranked_.insert(variable.name);
-        for (const auto& extent : declaration.shape.value_or(std::vector<Expr>())) variable.shape.push_back(resolve_extent(extent));
+        for (const auto& extent : declaration.shape.value_or(std::vector<Expr>()))
+            variable.shape.push_back(resolve_extent(extent));
         if (declaration.role == Role::Table) fill_table(variable, declaration.values);
     }
 
     static Expr resolve_extent(const Expr& extent) {
         Expr resolved = rewrite(extent, [](const Expr& node) {
             const bool is_minimum = node->name == "minimum" || node->name == "min";
-            if (node->op == Op::Call && node->args.size() == 2 && (is_minimum || node->name == "maximum" || node->name == "max"))
+            if (node->op == Op::Call && node->args.size() == 2 &&
+                (is_minimum || node->name == "maximum" || node->name == "max"))
                 return make(is_minimum ? Op::Minimum : Op::Maximum, node->args, node->where);
             return fold_constants(node);
         });
@@ -123,16 +130,23 @@ class Resolver {
         };
         flatten(values, 0);
         if (std::ssize(table.table) != cells || cells == 0)
-            refuse(values->where, cat("'{}' has {}, but there are {}", table.name, count_of(cells, "cell"), count_of(table.table.size(), "value")));
+            refuse(values->where, cat("'{}' has {}, but there are {}", table.name, count_of(cells, "cell"),
+                                      count_of(table.table.size(), "value")));
     }
 
     static Expr table_value(const ir::Variable& table, const Expr& item) {
-        Expr value = rewrite(item, [](const Expr& node) { return node->op == Op::Variable && named_constant(node) ? named_constant(node) : fold_constants(node); });
+        Expr value = rewrite(item, [](const Expr& node) {
+            return node->op == Op::Variable && named_constant(node) ? named_constant(node) : fold_constants(node);
+        });
         if (value->op == Op::Divide && value->args[0]->op == Op::Integer && value->args[1]->op == Op::Integer)
-            value = ir::make({.op = Op::Float, .real = static_cast<double>(value->args[0]->integer) / static_cast<double>(value->args[1]->integer)});
-        if (value->op != Op::Integer && value->op != Op::Float && value->op != Op::Boolean) refuse(item->where, "a table holds numbers");
+            value = ir::make(
+                {.op = Op::Float,
+                 .real = static_cast<double>(value->args[0]->integer) / static_cast<double>(value->args[1]->integer)});
+        if (value->op != Op::Integer && value->op != Op::Float && value->op != Op::Boolean)
+            refuse(item->where, "a table holds numbers");
         const bool holds_integers = table.type && !is_float(*table.type);
-        if (holds_integers && (value->op == Op::Float || (value->type != table.type && !fits(value->integer, *table.type))))
+        if (holds_integers &&
+            (value->op == Op::Float || (value->type != table.type && !fits(value->integer, *table.type))))
             refuse(item->where, cat("this value is not of the type of '{}', {}", table.name, type_name(*table.type)));
         return value;
     }
@@ -140,7 +154,9 @@ class Resolver {
     static Expr named_constant(const Expr& name) {
         if (name->name != "inf" && name->name != "nan") return nullptr;
         using Limits = std::numeric_limits<double>;
-        return ir::make({.op = Op::Float, .real = name->name == "inf" ? Limits::infinity() : Limits::quiet_NaN(), .where = name->where});
+        return ir::make({.op = Op::Float,
+                         .real = name->name == "inf" ? Limits::infinity() : Limits::quiet_NaN(),
+                         .where = name->where});
     }
 
     void declare_temporary(const Target& target) {
@@ -149,15 +165,19 @@ class Resolver {
     }
 
     void resolve(Statement& statement) {
-        for (const auto& loop : statement.loops) located_at(loop.first.where, [&] { kernel_.require_iname(loop.first.text); });
-        for (const auto& iname : statement.options.inames) located_at(iname.where, [&] { kernel_.require_iname(iname.text); });
+        for (const auto& loop : statement.loops)
+            located_at(loop.first.where, [&] { kernel_.require_iname(loop.first.text); });
+        for (const auto& iname : statement.options.inames)
+            located_at(iname.where, [&] { kernel_.require_iname(iname.text); });
         for (auto& target : statement.targets) {
             const std::string& name = target.cell->name;
             if (kernel_.inames.contains(name) || kernel_.rules.contains(name))
-                refuse(target.cell->where, cat("'{}' is {}, and cannot be assigned", name, kernel_.rules.contains(name) ? "a rule" : "an iname"));
+                refuse(target.cell->where, cat("'{}' is {}, and cannot be assigned", name,
+                                               kernel_.rules.contains(name) ? "a rule" : "an iname"));
             target.cell = resolve_access(target.cell, {});
             ir::Variable& variable = kernel_.variables.at(target.cell->name);
-            if (variable.role == Role::Table) refuse(target.cell->where, cat("the table '{}' is read-only", variable.name));
+            if (variable.role == Role::Table)
+                refuse(target.cell->where, cat("the table '{}' is read-only", variable.name));
             // A scalar that is written is an output with no axes.
             if (variable.role == Role::Argument) variable.is_array = true;
         }
@@ -202,7 +222,8 @@ class Resolver {
             variable.is_array = expr->op == Op::Element;
         }
         if (variable.shape.size() != expr->args.size())
-            Refusal(expr->where, cat("'{}' takes {}, not {}", name, count_of(variable.shape.size(), "subscript"), expr->args.size()))
+            Refusal(expr->where,
+                    cat("'{}' takes {}, not {}", name, count_of(variable.shape.size(), "subscript"), expr->args.size()))
                 .note(variable.where, "it gets its shape here")
                 .raise();
         return element(name, resolve_all(expr->args, parameters), expr->where);
@@ -212,14 +233,20 @@ class Resolver {
         const std::string& name = call->name;
         if (kernel_.rules.contains(name)) return use_rule(call, resolve_all(call->args, parameters));
         if (name == "reduce" && !call->args.empty() && ir::parse_reduction(call->args[0]->name))
-            return resolve_reduction(ir::make({.op = Op::Call, .name = call->args[0]->name, .args = {call->args.begin() + 1, call->args.end()}, .where = call->where}), parameters);
+            return resolve_reduction(ir::make({.op = Op::Call,
+                                               .name = call->args[0]->name,
+                                               .args = {call->args.begin() + 1, call->args.end()},
+                                               .where = call->where}),
+                                     parameters);
         if (ir::parse_reduction(name)) return resolve_reduction(call, parameters);
 
         const std::vector<Expr> args = resolve_all(call->args, parameters);
-        static const std::map<std::string, Op> operators = {{"minimum", Op::Minimum}, {"maximum", Op::Maximum}, {"pow", Op::Power}};
+        static const std::map<std::string, Op> operators = {
+            {"minimum", Op::Minimum}, {"maximum", Op::Maximum}, {"pow", Op::Power}};
         if (operators.contains(name)) return make(operators.at(name), expect_arguments(call, args, 2), call->where);
         if (const auto type = parse_type(name))
-            return ir::make({.op = Op::Cast, .type = type, .args = expect_arguments(call, args, 1), .where = call->where});
+            return ir::make(
+                {.op = Op::Cast, .type = type, .args = expect_arguments(call, args, 1), .where = call->where});
         if (const auto arity = ir::function_arity(name)) return with_args(call, expect_arguments(call, args, *arity));
 
         Refusal refusal(call->where, cat("there is no function or rule '{}'", name));
@@ -230,8 +257,10 @@ class Resolver {
         refusal.suggest(name, known).raise();
     }
 
-    static const std::vector<Expr>& expect_arguments(const Expr& call, const std::vector<Expr>& args, std::size_t count) {
-        if (args.size() != count) refuse(call->where, cat("'{}' takes {}, not {}", call->name, count_of(count, "argument"), args.size()));
+    static const std::vector<Expr>& expect_arguments(const Expr& call, const std::vector<Expr>& args,
+                                                     std::size_t count) {
+        if (args.size() != count)
+            refuse(call->where, cat("'{}' takes {}, not {}", call->name, count_of(count, "argument"), args.size()));
         return args;
     }
 
@@ -242,9 +271,12 @@ class Resolver {
         std::vector<Expr> inames = head->op == Op::List ? head->args : std::vector{head};
         if (inames.empty()) refuse(head->where, "a reduction needs an iname");
         for (const auto& iname : inames) {
-            if (iname->op == Op::Variable && kernel_.inames.contains(iname->name) && !parameters.contains(iname->name)) continue;
-            Refusal refusal(iname->where, cat("'{}' is a reduction, and '{}' is not an iname", call->name, to_string(iname)));
-            if (call->name == "min" || call->name == "max") refusal.help(cat("for two values, use {}imum(a, b)", call->name));
+            if (iname->op == Op::Variable && kernel_.inames.contains(iname->name) && !parameters.contains(iname->name))
+                continue;
+            Refusal refusal(iname->where,
+                            cat("'{}' is a reduction, and '{}' is not an iname", call->name, to_string(iname)));
+            if (call->name == "min" || call->name == "max")
+                refusal.help(cat("for two values, use {}imum(a, b)", call->name));
             refusal.suggest(iname->name, keys(kernel_.inames)).raise();
         }
         if (variables_in(head).size() != inames.size()) refuse(head->where, "an iname is listed twice");
@@ -275,7 +307,8 @@ class Resolver {
         }
         std::vector<Expr> args = {rule_bodies_.at(use->name)};
         append(args, arguments);
-        const Expr applied = ir::make({.op = Op::RuleUse, .name = use->name, .args = std::move(args), .where = use->where});
+        const Expr applied =
+            ir::make({.op = Op::RuleUse, .name = use->name, .args = std::move(args), .where = use->where});
         // A reduction becomes instructions of its own, so it cannot stay inside a rule.
         return has_node(applied, Op::Reduce) ? apply_rule(applied) : applied;
     }
@@ -295,7 +328,8 @@ class Resolver {
         free_names(expr, {}, names);
         for (const auto& name : names) {
             const auto found = kernel_.variables.find(name.text);
-            const bool is_bound = found != kernel_.variables.end() && found->second.role == Role::Temporary && found->second.shape.empty();
+            const bool is_bound = found != kernel_.variables.end() && found->second.role == Role::Temporary &&
+                                  found->second.shape.empty();
             if (use != "a domain" || (!kernel_.inames.contains(name.text) && !is_bound)) mark_size(name, use);
         }
     }
@@ -303,12 +337,14 @@ class Resolver {
     bool may_be_index(const std::string& name) const {
         const ir::Variable& variable = kernel_.variable(name);
         const Type type = variable.type.value_or(Type::I32);
-        return variable.role == Role::Argument && !variable.is_array && variable.type_variable.empty() && is_integer(type) && type != Type::U64;
+        return variable.role == Role::Argument && !variable.is_array && variable.type_variable.empty() &&
+               is_integer(type) && type != Type::U64;
     }
 
     Expr with_variables(const Expr& expr, bool only_known) const {
         return rewrite(expr, [&](const Expr& node) {
-            if (node->op != Op::Element || !(only_known ? kernel_.is_parameter(node->name) : may_be_index(node->name))) return node;
+            if (node->op != Op::Element || !(only_known ? kernel_.is_parameter(node->name) : may_be_index(node->name)))
+                return node;
             return ir::variable(node->name, node->where);
         });
     }
@@ -370,15 +406,20 @@ Expr fold_constants(const Expr& node) {
     const auto& args = node->args;
     constexpr std::int64_t lowest = std::numeric_limits<std::int64_t>::min();
     if (node->op == Op::Negate && is_integer(args[0], lowest)) return ir::integer(lowest, node->where);
-    const auto is_number = [](const Expr& arg) { return (arg->op == Op::Integer || arg->op == Op::Float) && !arg->type; };
+    const auto is_number = [](const Expr& arg) {
+        return (arg->op == Op::Integer || arg->op == Op::Float) && !arg->type;
+    };
     if (node->op < Op::Negate || node->op > Op::BitXor || node->op == Op::Not || !all_of(args, is_number)) return node;
-    const auto as_float = [](const Expr& arg) { return arg->op == Op::Float ? arg->real : static_cast<double>(arg->integer); };
+    const auto as_float = [](const Expr& arg) {
+        return arg->op == Op::Float ? arg->real : static_cast<double>(arg->integer);
+    };
     const bool is_fraction = node->op == Op::Power && args[1]->integer < 0;
     if (is_fraction || any_of(args, [](const Expr& arg) { return arg->op == Op::Float; })) {
         const auto value = fold_floats(node->op, as_float(args.front()), as_float(args.back()));
         return value ? ir::make({.op = Op::Float, .real = *value, .where = node->where}) : node;
     }
-    const auto value = located_at(node->where, [&] { return ir::apply_operator(node->op, args.front()->integer, args.back()->integer); });
+    const auto value = located_at(
+        node->where, [&] { return ir::apply_operator(node->op, args.front()->integer, args.back()->integer); });
     return value ? ir::integer(*value, node->where) : node;
 }
 

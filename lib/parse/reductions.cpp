@@ -16,11 +16,13 @@ class ReductionLowering {
         : kernel_(kernel), domains_(domains), used_ids_(used_ids) {}
 
     void append(Instruction instruction) {
-        if (instruction.kind == Instruction::Kind::Assign && instruction.targets.size() > 1) return append_pair(std::move(instruction));
+        if (instruction.kind == Instruction::Kind::Assign && instruction.targets.size() > 1)
+            return append_pair(std::move(instruction));
         for (auto* list : {&instruction.values, &instruction.targets})
             for (auto& expr : *list) expr = hoist(expr, instruction, {});
         if (instruction.inames.size() > limits::loops_around_an_instruction)
-            refuse(instruction.where, cat("an instruction may be in at most {} loops", limits::loops_around_an_instruction));
+            refuse(instruction.where,
+                   cat("an instruction may be in at most {} loops", limits::loops_around_an_instruction));
         kernel_.instructions.push_back(std::move(instruction));
     }
 
@@ -47,7 +49,8 @@ class ReductionLowering {
         if (!has_node(expr, Op::Reduce)) return expr;
         if (expr->op == Op::Reduce) {
             if (expr->name.starts_with("arg"))
-                refuse(expr->where, cat("'{0}' has two results; assign them, as in 'value, index = {0}(...)'", expr->name));
+                refuse(expr->where,
+                       cat("'{0}' has two results; assign them, as in 'value, index = {0}(...)'", expr->name));
             return reduce(expr, parent, conditions)[0];
         }
         std::vector<Expr> args;
@@ -72,7 +75,8 @@ class ReductionLowering {
             new_names[original] = iname;
         }
         std::vector<std::string> ordered(reduced.begin(), reduced.end());
-        std::sort(ordered.begin(), ordered.end(), [&](const auto& a, const auto& b) { return domains_.position(a) < domains_.position(b); });
+        std::sort(ordered.begin(), ordered.end(),
+                  [&](const auto& a, const auto& b) { return domains_.position(a) < domains_.position(b); });
         for (const auto& iname : ordered) {
             std::string name = iname;
             if (update.has_iname(iname)) {
@@ -83,14 +87,17 @@ class ReductionLowering {
             new_names[iname] = name;
             update.inames.push_back(name);
         }
-        const auto renamed = [&](const std::string& name) { return new_names.contains(name) ? new_names.at(name) : name; };
+        const auto renamed = [&](const std::string& name) {
+            return new_names.contains(name) ? new_names.at(name) : name;
+        };
         add_points(update, domains_.points_of(all).renamed(renamed), kernel_);
         for (auto& value : update.values) value = rename_free(value, reduced, new_names);
     }
 
     /// Leaves alone the names that an inner reduction binds again.
     static Expr rename_free(const Expr& expr, NameSet names, const std::map<std::string, std::string>& new_names) {
-        if (expr->op == Op::Variable && names.contains(expr->name)) return ir::variable(new_names.at(expr->name), expr->where);
+        if (expr->op == Op::Variable && names.contains(expr->name))
+            return ir::variable(new_names.at(expr->name), expr->where);
         if (expr->op == Op::Reduce)
             for (const auto& bound : variables_in(expr->args[0])) names.erase(bound);
         std::vector<Expr> args = expr->args;
@@ -107,8 +114,12 @@ class ReductionLowering {
         start.where = reduction->where;
         start.targets = start.values = start.predicates = {};
         for (std::size_t i = 1; i < reduction->args.size(); ++i) {
-            const std::string name = kernel_.fresh_name(cat("{}_{}{}", reduction->name, suffix, i == 1 ? "" : "_index"));
-            kernel_.variables[name] = {.name = name, .role = ir::Variable::Role::Accumulator, .space = ir::AddressSpace::Private, .where = start.where};
+            const std::string name =
+                kernel_.fresh_name(cat("{}_{}{}", reduction->name, suffix, i == 1 ? "" : "_index"));
+            kernel_.variables[name] = {.name = name,
+                                       .role = ir::Variable::Role::Accumulator,
+                                       .space = ir::AddressSpace::Private,
+                                       .where = start.where};
             start.targets.push_back(ir::element(name, {}, start.where));
         }
         const auto step = [&](Instruction::Kind kind, std::string_view role, const std::string& after) {

@@ -11,7 +11,8 @@ bool has_barrier(const Plan& plan, const LoopNode& parent, std::size_t from, std
     for (std::size_t position = from; position <= to; ++position) {
         if (position == parent.body.size()) return parent.has_barrier_at_end;
         const LoopNode& node = parent.body[position];
-        const bool is_written = node.kind == LoopNode::Kind::Statement && plan.kernel.instructions[node.index].kind == ir::Instruction::Kind::LocalBarrier;
+        const bool is_written = node.kind == LoopNode::Kind::Statement &&
+                                plan.kernel.instructions[node.index].kind == ir::Instruction::Kind::LocalBarrier;
         if (node.has_barrier_before || is_written) return true;
     }
     return false;
@@ -27,7 +28,8 @@ void add_hazards(Plan& plan, const Execution& first, const Execution& second, co
     }
     for (const auto& way : ways_to_precede(first.time(), second.time()))
         if (!(conflicts & way.holds).is_empty())
-            plan.hazards.push_back({first.access().instruction, second.access().instruction, loop_steps[way.component], first.access().expr->name});
+            plan.hazards.push_back({first.access().instruction, second.access().instruction, loop_steps[way.component],
+                                    first.access().expr->name});
 }
 
 void find_hazards(Plan& plan) {
@@ -46,11 +48,14 @@ bool is_covered(const Plan& plan, const Hazard& hazard) {
     const Path& first = plan.placements[hazard.first].path;
     const Path& second = plan.placements[hazard.second].path;
     const std::size_t shared = shared_steps(first, second);
-    if (!hazard.carried_by && has_barrier(plan, *first[shared - 1].parent, first[shared - 1].position + 1, second[shared - 1].position)) return true;
+    if (!hazard.carried_by &&
+        has_barrier(plan, *first[shared - 1].parent, first[shared - 1].position + 1, second[shared - 1].position))
+        return true;
     // On its way out of its own loops, or on the way into the other's.
     const std::size_t outermost = hazard.carried_by.value_or(shared);
     for (std::size_t step = outermost; step < first.size(); ++step)
-        if (has_barrier(plan, *first[step].parent, first[step].position + 1, first[step].parent->body.size())) return true;
+        if (has_barrier(plan, *first[step].parent, first[step].position + 1, first[step].parent->body.size()))
+            return true;
     for (std::size_t step = outermost; step < second.size(); ++step)
         if (has_barrier(plan, *second[step].parent, 0, second[step].position)) return true;
     return false;
@@ -60,17 +65,21 @@ void place_barriers(Plan& plan) {
     find_hazards(plan);
     // Inner loops first, and in each the earliest second statement: a barrier there may cover later hazards too.
     const auto level = [&](const Hazard& hazard) {
-        return hazard.carried_by.value_or(shared_steps(plan.placements[hazard.first].path, plan.placements[hazard.second].path) - 1);
+        return hazard.carried_by.value_or(
+            shared_steps(plan.placements[hazard.first].path, plan.placements[hazard.second].path) - 1);
     };
     const auto order = [&](const Hazard& hazard) {
         const std::size_t step = level(hazard);
-        return std::tuple(-static_cast<int>(step), hazard.carried_by.has_value(), plan.placements[hazard.second].path[step].position);
+        return std::tuple(-static_cast<int>(step), hazard.carried_by.has_value(),
+                          plan.placements[hazard.second].path[step].position);
     };
-    std::stable_sort(plan.hazards.begin(), plan.hazards.end(), [&](const Hazard& a, const Hazard& b) { return order(a) < order(b); });
+    std::stable_sort(plan.hazards.begin(), plan.hazards.end(),
+                     [&](const Hazard& a, const Hazard& b) { return order(a) < order(b); });
     for (const auto& hazard : plan.hazards) {
         if (is_covered(plan, hazard)) continue;
         const Step& step = plan.placements[hazard.second].path[level(hazard)];
-        (hazard.carried_by ? step.parent->has_barrier_at_end : step.parent->body[step.position].has_barrier_before) = true;
+        (hazard.carried_by ? step.parent->has_barrier_at_end : step.parent->body[step.position].has_barrier_before) =
+            true;
     }
 }
 

@@ -26,7 +26,11 @@ Expr stamp_iname(std::size_t depth) {
 }
 
 Instance::Instance(const ir::Kernel& kernel, const ir::Access& access, std::string suffix)
-    : kernel_(&kernel), access_(&access), source_(&instruction()), suffix_(std::move(suffix)), set_(own(access.domain)) {
+    : kernel_(&kernel),
+      access_(&access),
+      source_(&instruction()),
+      suffix_(std::move(suffix)),
+      set_(own(access.domain)) {
     stamp_ = own(instruction().stamp);
 }
 
@@ -165,12 +169,14 @@ std::string Example::iteration(const Instance& instance) const {
 
 std::string Example::cell(const std::string& array, const std::vector<Expr>& indices) const {
     if (indices.empty()) return array;
-    return cat("{}[{}]", array, join(indices, ",", [&](const Expr& index) { return is_affine(index) ? cat("{}", value(index)) : "?"; }));
+    return cat("{}[{}]", array,
+               join(indices, ",", [&](const Expr& index) { return is_affine(index) ? cat("{}", value(index)) : "?"; }));
 }
 
 std::string Example::sizes() const {
     if (parameters_.empty()) return "";
-    return cat(" (with {})", join(parameters_, ", ", [&](const std::string& name) { return cat("{}={}", name, values_.at(name)); }));
+    return cat(" (with {})",
+               join(parameters_, ", ", [&](const std::string& name) { return cat("{}={}", name, values_.at(name)); }));
 }
 
 }  // namespace polyc::schedule

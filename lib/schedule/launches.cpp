@@ -34,7 +34,8 @@ class LaunchPlanner {
 
   private:
     bool has_global_barrier(const LoopNode& node) const {
-        return any_of(instructions_in(node), [&](std::size_t i) { return kernel_.instructions[i].kind == Instruction::Kind::GlobalBarrier; });
+        return any_of(instructions_in(node),
+                      [&](std::size_t i) { return kernel_.instructions[i].kind == Instruction::Kind::GlobalBarrier; });
     }
 
     /// Wraps each run of children that has no global barrier in a launch.
@@ -69,7 +70,8 @@ class LaunchPlanner {
             if (!loop.tag.is_hardware()) continue;
             std::string& holder = placement.axes[axis_of(loop.tag)];
             if (!holder.empty())
-                Refusal(loop.tagged_at, cat("'{}' and '{}' are both tagged {}, and one instruction is in both", holder, iname, to_string(loop.tag)))
+                Refusal(loop.tagged_at, cat("'{}' and '{}' are both tagged {}, and one instruction is in both", holder,
+                                            iname, to_string(loop.tag)))
                     .note(instruction.where, "this is the instruction")
                     .help("give one of them another axis")
                     .raise();
@@ -82,11 +84,13 @@ class LaunchPlanner {
         if (loop.tag.kind == ir::Tag::Kind::Block) {
             ir::Bounds bounds = ir::bounds_of(values, iname);
             if (bounds.low && bounds.high) return bounds;
-            refuse(loop.tagged_at, cat("'{}' cannot be tagged {}: its length is not known before the launch", iname, to_string(loop.tag)));
+            refuse(loop.tagged_at, cat("'{}' cannot be tagged {}: its length is not known before the launch", iname,
+                                       to_string(loop.tag)));
         }
         const Interval range = values.range(Affine::name(iname));
         if (range.low && range.high) return {ir::integer(*range.low), ir::integer(*range.high)};
-        Refusal(loop.tagged_at, cat("'{}' cannot be tagged {}: the size of a block must be a constant", iname, to_string(loop.tag)))
+        Refusal(loop.tagged_at,
+                cat("'{}' cannot be tagged {}: the size of a block must be a constant", iname, to_string(loop.tag)))
             .help(cat("split '{}' and tag the inner part, or bound its length with fix_parameters or assume", iname))
             .raise();
     }
@@ -100,7 +104,9 @@ class LaunchPlanner {
             for (std::size_t axis = 0; axis < axis_count; ++axis) {
                 const std::string& iname = plan_.placements[member].axes[axis];
                 if (iname.empty()) is_missed[axis] = is_missed[axis] || writes_lasting_memory(instruction);
-                if (iname.empty() || (last_domain.contains(iname) && last_domain.at(iname).is_plainly_same(instruction.domain))) continue;
+                if (iname.empty() ||
+                    (last_domain.contains(iname) && last_domain.at(iname).is_plainly_same(instruction.domain)))
+                    continue;
                 last_domain[iname] = instruction.domain;
                 const Set own = (instruction.domain & plan_.context).onto([&](const std::string& name) {
                     return name == iname || kernel_.is_parameter(name) || contains(launch.host_inames, name);
@@ -116,13 +122,16 @@ class LaunchPlanner {
             const Expr length = simplify(bounds.high - bounds.low + ir::integer(1));
             const std::size_t axis = axis_of(kernel_.tag(iname));
             launch.bases[iname] = bounds.low;
-            if (all_of(lengths[axis], [&](const Expr& other) { return other->integer < length->integer; })) longest[axis] = iname;
-            if (!any_of(lengths[axis], [&](const Expr& other) { return same(other, length); })) lengths[axis].push_back(length);
+            if (all_of(lengths[axis], [&](const Expr& other) { return other->integer < length->integer; }))
+                longest[axis] = iname;
+            if (!any_of(lengths[axis], [&](const Expr& other) { return same(other, length); }))
+                lengths[axis].push_back(length);
         }
         for (std::size_t axis = 0; axis < axis_count; ++axis) {
             Expr& extent = launch.extents[axis];
             if (lengths[axis].empty() || is_missed[axis]) extent = ir::integer(1);
-            for (const auto& length : lengths[axis]) extent = extent ? simplify(make(Op::Maximum, {extent, length})) : length;
+            for (const auto& length : lengths[axis])
+                extent = extent ? simplify(make(Op::Maximum, {extent, length})) : length;
         }
         check_block(launch, longest);
         fill_warps(launch, members);
@@ -132,7 +141,8 @@ class LaunchPlanner {
     bool writes_lasting_memory(const Instruction& instruction) const {
         return any_of(instruction.targets, [&](const Expr& target) {
             const ir::Variable& variable = kernel_.variable(target->name);
-            return !variable.is_temporary() || (plan_.launches.size() > 1 && variable.role == ir::Variable::Role::Temporary);
+            return !variable.is_temporary() ||
+                   (plan_.launches.size() > 1 && variable.role == ir::Variable::Role::Temporary);
         });
     }
 
@@ -148,22 +158,28 @@ class LaunchPlanner {
             if (!last || tagged_at.begin > last.begin) last = tagged_at;
         }
         if (threads > limits::threads_per_block)
-            Refusal(last, cat("a block has at most {} threads, but this one needs {}", limits::threads_per_block, join(sides, " times ")))
+            Refusal(last, cat("a block has at most {} threads, but this one needs {}", limits::threads_per_block,
+                              join(sides, " times ")))
                 .help("split by a smaller factor")
                 .raise();
         if (launch.threads(2) > limits::threads_along_z)
-            refuse(kernel_.inames.at(longest.back()).tagged_at, cat("l.2 has at most {} threads, but needs {}", limits::threads_along_z, sides.back()));
+            refuse(kernel_.inames.at(longest.back()).tagged_at,
+                   cat("l.2 has at most {} threads, but needs {}", limits::threads_along_z, sides.back()));
     }
 
     /// Shuffles reduce over whole warps or aligned parts of one, so a row that is neither gets a few idle threads.
     void fill_warps(Launch& launch, const std::vector<std::size_t>& members) const {
         const bool reduces_rows = any_of(members, [&](std::size_t member) {
             const Instruction& instruction = kernel_.instructions[member];
-            return instruction.kind == Instruction::Kind::Finish && plan_.reduction_axes(instruction.targets[0]->name) == std::vector<std::size_t>{0};
+            return instruction.kind == Instruction::Kind::Finish &&
+                   plan_.reduction_axes(instruction.targets[0]->name) == std::vector<std::size_t>{0};
         });
         const std::int64_t row = launch.threads(0);
-        const std::int64_t padded = row > warp_size ? ceil_divide(row, warp_size) * warp_size : static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(row)));
-        if (reduces_rows && launch.block_size() / row * padded <= limits::threads_per_block) launch.extents[first_thread_axis] = ir::integer(padded);
+        const std::int64_t padded = row > warp_size
+                                        ? ceil_divide(row, warp_size) * warp_size
+                                        : static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(row)));
+        if (reduces_rows && launch.block_size() / row * padded <= limits::threads_per_block)
+            launch.extents[first_thread_axis] = ir::integer(padded);
     }
 
     Plan& plan_;

@@ -29,9 +29,11 @@ class Checker {
     explicit Checker(const Plan& plan) : plan_(plan), kernel_(plan.kernel) {}
 
     void run() const {
-        for_each_shared_pair(plan_, [&](const Execution& a, const Execution& b, const Set& same_cell) { check_race(a, b, same_cell); });
+        for_each_shared_pair(
+            plan_, [&](const Execution& a, const Execution& b, const Set& same_cell) { check_race(a, b, same_cell); });
         for (const auto& hazard : plan_.hazards)
-            if (!is_covered(plan_, hazard)) fail_internal(cat("a barrier is missing between accesses to '{}'", hazard.array));
+            if (!is_covered(plan_, hazard))
+                fail_internal(cat("a barrier is missing between accesses to '{}'", hazard.array));
         for (const auto& entry : plan_.accesses) {
             const ir::Variable& variable = kernel_.variable(entry.first);
             const std::vector<Dependence> dependences = dependences_of(plan_, variable.name, false);
@@ -56,26 +58,36 @@ class Checker {
 
     /// Such as "iteration t=1 reads a[0], which iteration t=0 writes".
     static std::string describe(const Example& example, const Execution& first, const Execution& second) {
-        const bool is_exact = all_of(first.written_indices(), ir::is_affine) && all_of(second.written_indices(), ir::is_affine);
-        return cat("{} {} {}, which {} {}", example.iteration(second), verb(second), example.cell(name_of(second), second.written_indices()),
-                   example.iteration(first), is_exact ? verb(first) : first.access().is_write ? "may write" : "may read");
+        const bool is_exact =
+            all_of(first.written_indices(), ir::is_affine) && all_of(second.written_indices(), ir::is_affine);
+        return cat("{} {} {}, which {} {}", example.iteration(second), verb(second),
+                   example.cell(name_of(second), second.written_indices()), example.iteration(first),
+                   is_exact                  ? verb(first)
+                   : first.access().is_write ? "may write"
+                                             : "may read");
     }
 
-    Refusal refusal(const Culprit& culprit, const std::string& message, const Execution& first, const Execution& second) const {
+    Refusal refusal(const Culprit& culprit, const std::string& message, const Execution& first,
+                    const Execution& second) const {
         const Location& here = second.access().expr->where;
         const Location& there = first.access().expr->where;
         Refusal result(culprit.where ? culprit.where : here, message);
         if (culprit.where && here) result.note(here, cat("this {} it", verb(second)));
-        if (there && (there.source != here.source || there.begin != here.begin)) result.note(there, cat("this {} it", verb(first)));
-        const bool is_exact = all_of(first.written_indices(), ir::is_affine) && all_of(second.written_indices(), ir::is_affine);
+        if (there && (there.source != here.source || there.begin != here.begin))
+            result.note(there, cat("this {} it", verb(first)));
+        const bool is_exact =
+            all_of(first.written_indices(), ir::is_affine) && all_of(second.written_indices(), ir::is_affine);
         if (!is_exact && !kernel_.variable(name_of(first)).is_temporary())
-            result.help(cat("a subscript that is not affine may touch any cell; if different iterations of a loop never touch the "
-                            "same one, say so with assume_distinct(\"{}\", \"INAME\")", name_of(first)));
+            result.help(cat(
+                "a subscript that is not affine may touch any cell; if different iterations of a loop never touch the "
+                "same one, say so with assume_distinct(\"{}\", \"INAME\")",
+                name_of(first)));
         return result;
     }
 
     /// The tag that puts two executions in different threads or blocks.
-    std::optional<Culprit> tag_between(const Example& example, const Execution& a, const Execution& b, std::size_t first_axis = 0) const {
+    std::optional<Culprit> tag_between(const Example& example, const Execution& a, const Execution& b,
+                                       std::size_t first_axis = 0) const {
         for (std::size_t axis = first_axis; axis < axis_count; ++axis) {
             if (example.value(a.ids(axis, axis + 1)[0]) == example.value(b.ids(axis, axis + 1)[0])) continue;
             std::string iname = a.placement().axes[axis].empty() ? b.placement().axes[axis] : a.placement().axes[axis];
@@ -92,10 +104,13 @@ class Checker {
             if (execution->instruction().stamp.empty()) return {execution->instruction().where};
         const auto differs = [&](const std::string& iname) {
             const Expr value = ir::variable(iname);
-            return a.instruction().has_iname(iname) && b.instruction().has_iname(iname) && example.value(a.own(value)) != example.value(b.own(value));
+            return a.instruction().has_iname(iname) && b.instruction().has_iname(iname) &&
+                   example.value(a.own(value)) != example.value(b.own(value));
         };
         for (auto priority = kernel_.priorities.rbegin(); priority != kernel_.priorities.rend(); ++priority)
-            if (any_of(priority->inames, differs) && !any_of(a.instruction().inames, [&](const auto& iname) { return kernel_.tag(iname).is_lane() && differs(iname); }))
+            if (any_of(priority->inames, differs) && !any_of(a.instruction().inames, [&](const auto& iname) {
+                    return kernel_.tag(iname).is_lane() && differs(iname);
+                }))
                 return {priority->where};
         for (const auto& iname : a.instruction().inames)
             if (const ir::Tag& tag = kernel_.tag(iname); (tag.is_lane() || tag.is_hardware()) && differs(iname))
@@ -107,7 +122,8 @@ class Checker {
 
     void check_race(const Execution& a, const Execution& b, const Set& same_cell) const {
         const Set across_blocks = same_cell & must_differ(a.ids(0, first_thread_axis), b.ids(0, first_thread_axis));
-        const Set at_once = same_cell & may_agree(a.time(), b.time()) & must_differ(a.ids(first_thread_axis, axis_count), b.ids(first_thread_axis, axis_count));
+        const Set at_once = same_cell & may_agree(a.time(), b.time()) &
+                            must_differ(a.ids(first_thread_axis, axis_count), b.ids(first_thread_axis, axis_count));
         const bool is_across_blocks = !across_blocks.is_empty();
         if (!is_across_blocks && at_once.is_empty()) return;
 
@@ -127,9 +143,13 @@ class Checker {
         const bool swaps = !one.access().is_write;
         const Execution& first = swaps ? other : one;
         const Execution& second = swaps ? one : other;
-        const Culprit culprit = tag_between(example, first, second, is_across_blocks ? 0 : first_thread_axis).value_or(Culprit());
-        Refusal result = refusal(culprit, cat("{} race on {}: {} in another {}{}", is_across_blocks ? "blocks" : "threads", subject(name_of(a)),
-                                              describe(example, first, second), is_across_blocks ? "block" : "thread", example.sizes()), first, second);
+        const Culprit culprit =
+            tag_between(example, first, second, is_across_blocks ? 0 : first_thread_axis).value_or(Culprit());
+        Refusal result = refusal(
+            culprit,
+            cat("{} race on {}: {} in another {}{}", is_across_blocks ? "blocks" : "threads", subject(name_of(a)),
+                describe(example, first, second), is_across_blocks ? "block" : "thread", example.sizes()),
+            first, second);
         if (is_across_blocks && a.access().instruction != b.access().instruction)
             result.help("blocks can only wait for each other at a '... gbarrier'; add one, or keep both in one block");
         result.help(cat("leave '{}' a sequential loop", culprit.iname)).raise();
@@ -137,7 +157,8 @@ class Checker {
 
     void check_reach(const ir::Variable& variable, const Dependence& flow) const {
         const std::size_t owners = owning_axes(variable);
-        const Set in_another_launch = owners == 0 ? Set::empty() : flow.points & must_differ(flow.first.launch(), flow.second.launch());
+        const Set in_another_launch =
+            owners == 0 ? Set::empty() : flow.points & must_differ(flow.first.launch(), flow.second.launch());
         const bool crosses_launches = !in_another_launch.is_empty();
         const Set points = crosses_launches ? in_another_launch : crossings(plan_, flow, 0, owners);
         if (points.is_empty()) {
@@ -147,32 +168,47 @@ class Checker {
         const bool crosses_blocks = !crosses_launches && !crossings(plan_, flow, 0, first_thread_axis).is_empty();
         const Example example(kernel_, crosses_blocks ? crossings(plan_, flow, 0, first_thread_axis) : points);
         const char* owner = crosses_launches ? "launch" : crosses_blocks ? "block" : "thread";
-        const Culprit culprit = crosses_launches ? Culprit{variable.where} : tag_between(example, flow.first, flow.second).value_or(Culprit());
+        const Culprit culprit = crosses_launches ? Culprit{variable.where}
+                                                 : tag_between(example, flow.first, flow.second).value_or(Culprit());
         if (variable.role == Role::Accumulator)
-            refusal(culprit, cat("{} is spread over more than one {}: {} is in another {}{}", subject(variable.name), owner,
-                                 example.iteration(flow.first), owner, example.sizes()), flow.first, flow.second)
+            refusal(culprit,
+                    cat("{} is spread over more than one {}: {} is in another {}{}", subject(variable.name), owner,
+                        example.iteration(flow.first), owner, example.sizes()),
+                    flow.first, flow.second)
                 .help("a reduction can be spread over the threads of one block, with l.0 to l.2")
                 .raise();
-        refusal(culprit, cat("'{}' is in {} memory, but {} in another {}{}", variable.name, to_string(variable.space),
-                             describe(example, flow.first, flow.second), owner, example.sizes()), flow.first, flow.second)
-            .help(crosses_launches || crosses_blocks ? "only global memory outlives a block" : cat("make '{}' local, or split the loops that write and read it alike", variable.name))
+        refusal(culprit,
+                cat("'{}' is in {} memory, but {} in another {}{}", variable.name, to_string(variable.space),
+                    describe(example, flow.first, flow.second), owner, example.sizes()),
+                flow.first, flow.second)
+            .help(crosses_launches || crosses_blocks
+                      ? "only global memory outlives a block"
+                      : cat("make '{}' local, or split the loops that write and read it alike", variable.name))
             .raise();
     }
 
     void check_order(const Dependence& dependence) const {
         const Execution& first = dependence.first;
         const Execution& second = dependence.second;
-        const Set points = dependence.points & precedes(second.time(), first.time(), first.access().is_write) & same_storage(plan_, first, second);
+        const Set points = dependence.points & precedes(second.time(), first.time(), first.access().is_write) &
+                           same_storage(plan_, first, second);
         if (points.is_empty()) return;
         const Example example(kernel_, points);
         const Culprit culprit = reordering(example, first, second);
         const bool is_stale = second.instruction().stamp.empty() && !second.access().is_write;
-        Refusal result = refusal(culprit, cat("{} {}: {}, but would now do so first{}", is_stale ? "a copy would hold stale values of" : "this changes the order of accesses to",
-                                              subject(name_of(first)), describe(example, first, second) + " before it", example.sizes()), first, second);
+        Refusal result =
+            refusal(culprit,
+                    cat("{} {}: {}, but would now do so first{}",
+                        is_stale ? "a copy would hold stale values of" : "this changes the order of accesses to",
+                        subject(name_of(first)), describe(example, first, second) + " before it", example.sizes()),
+                    first, second);
         if (is_stale) {
             result.help("sweep fewer loops, so that the copy is made after the write");
         } else if (!culprit.iname.empty()) {
-            result.help(cat("'{}' runs each instruction for all of its iterations before the next; leave it sequential, or tag it unr", culprit.iname));
+            result.help(
+                cat("'{}' runs each instruction for all of its iterations before the next; leave it sequential, or tag "
+                    "it unr",
+                    culprit.iname));
         } else {
             result.help("keep the loop that carries this dependence outside the others");
         }
@@ -191,7 +227,9 @@ class Checker {
                 for (const auto& before_read : ways_to_precede(other.time(), read.time())) {
                     const Set between = after_write.holds & before_read.holds;
                     if (between.is_empty() || (between & live).is_empty()) continue;
-                    const Set points = where_both(plan_, other, read, live & between & same_storage(plan_, other, read)) & must_differ(other.identity(), read.identity());
+                    const Set points =
+                        where_both(plan_, other, read, live & between & same_storage(plan_, other, read)) &
+                        must_differ(other.identity(), read.identity());
                     if (!points.is_empty()) refuse_overwrite(flow, other, points);
                 }
             }
@@ -201,8 +239,10 @@ class Checker {
     [[noreturn]] void refuse_overwrite(const Dependence& flow, const Execution& other, const Set& points) const {
         const Example example(kernel_, points);
         refusal(reordering(example, other, flow.second),
-                cat("{} would be overwritten while it is still needed: {}, but {} would write it in between{}", subject(name_of(other)),
-                    describe(example, flow.first, flow.second), example.iteration(other), example.sizes()), flow.first, flow.second)
+                cat("{} would be overwritten while it is still needed: {}, but {} would write it in between{}",
+                    subject(name_of(other)), describe(example, flow.first, flow.second), example.iteration(other),
+                    example.sizes()),
+                flow.first, flow.second)
             .help("keep the instructions that share it in the same loops, or give it a cell for each iteration")
             .raise();
     }

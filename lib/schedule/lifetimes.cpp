@@ -25,7 +25,11 @@ std::size_t shared_loops(const Instruction& a, const Instruction& b) {
 class Lifetimes {
   public:
     Lifetimes(const ir::Kernel& kernel, const ir::AccessesByVariable& all, const std::string& name)
-        : kernel_(kernel), all_(all), accesses_(all.at(name)), variable_(kernel.variable(name)), group_(accesses_.size()) {
+        : kernel_(kernel),
+          all_(all),
+          accesses_(all.at(name)),
+          variable_(kernel.variable(name)),
+          group_(accesses_.size()) {
         std::iota(group_.begin(), group_.end(), 0);
         for (std::size_t i = 0; i < accesses_.size(); ++i) {
             depth_.push_back(instruction(i).inames.size());
@@ -51,7 +55,9 @@ class Lifetimes {
     }
 
   private:
-    const Instruction& instruction(std::size_t access) const { return kernel_.instructions[accesses_[access].instruction]; }
+    const Instruction& instruction(std::size_t access) const {
+        return kernel_.instructions[accesses_[access].instruction];
+    }
 
     std::size_t group_of(std::size_t access) {
         while (group_[access] != access) access = group_[access] = group_[group_[access]];
@@ -70,19 +76,24 @@ class Lifetimes {
         bool steady = true;
         visit(data, [&](const Expr& node) {
             if (node->op == Op::Variable && reader.has_iname(node->name))
-                steady = steady && contains(std::vector(reader.inames.begin(), reader.inames.begin() + static_cast<int>(depth)), node->name);
+                steady = steady &&
+                         contains(std::vector(reader.inames.begin(), reader.inames.begin() + static_cast<int>(depth)),
+                                  node->name);
             if (node->op != Op::Element) return;
             std::size_t writers = 0;
             for (const auto& access : all_.at(node->name)) {
                 const Instruction& writer = kernel_.instructions[access.instruction];
-                if (access.is_write) steady = steady && ++writers == 1 && shared_loops(writer, reader) <= depth && runs_before_its_readers(access);
+                if (access.is_write)
+                    steady = steady && ++writers == 1 && shared_loops(writer, reader) <= depth &&
+                             runs_before_its_readers(access);
             }
         });
         return steady;
     }
 
     bool runs_before_its_readers(const Access& write) const {
-        return all_of(all_.at(write.expr->name), [&](const Access& other) { return other.is_write || other.instruction > write.instruction; });
+        return all_of(all_.at(write.expr->name),
+                      [&](const Access& other) { return other.is_write || other.instruction > write.instruction; });
     }
 
     /// Where an access surely happens, or for a read where it may. Steady conditions and bounds become names that all
@@ -93,7 +104,9 @@ class Lifetimes {
         Conjunction facts;
         for (const auto& bound : instruction.bounds) {
             const bool steady = is_steady(bound, instruction, depth);
-            if (steady) facts.push_back(equal(Affine::name(instance.own(ir::variable(bound->name))->name), Affine::name("?" + bound->name)));
+            if (steady)
+                facts.push_back(equal(Affine::name(instance.own(ir::variable(bound->name))->name),
+                                      Affine::name("?" + bound->name)));
             if (!steady && is_write) return Set::empty();
         }
         for (const auto& predicate : instruction.predicates) {
@@ -115,7 +128,9 @@ class Lifetimes {
         Set cells = may_agree(cell, read.indices());
         for (std::size_t axis = 0; axis < cell.size(); ++axis) {
             if (is_affine(read.access().expr->args[axis]) || !variable_.shape[axis]) continue;
-            cells = cells & may_be(ir::conjunction({make(Op::LessEqual, {ir::integer(0), cell[axis]}), make(Op::Less, {cell[axis], variable_.shape[axis]})}), true);
+            cells = cells & may_be(ir::conjunction({make(Op::LessEqual, {ir::integer(0), cell[axis]}),
+                                                    make(Op::Less, {cell[axis], variable_.shape[axis]})}),
+                                   true);
         }
         return cells;
     }
@@ -125,12 +140,14 @@ class Lifetimes {
     void find_sources(std::size_t index) {
         const Instance read(kernel_, accesses_[index], "'r");
         std::vector<Expr> cell;
-        for (std::size_t axis = 0; axis < variable_.shape.size(); ++axis) cell.push_back(ir::variable(cat("#cell{}", axis)));
+        for (std::size_t axis = 0; axis < variable_.shape.size(); ++axis)
+            cell.push_back(ir::variable(cat("#cell{}", axis)));
         const Set wanted = cells_read(read, cell) & kernel_.context();
         const auto of_the_read = [](const std::string& name) { return !name.ends_with("'w"); };
 
         std::size_t depth = 0;
-        for (const std::size_t write : writes_) depth = std::max(depth, shared_loops(instruction(write), read.instruction()));
+        for (const std::size_t write : writes_)
+            depth = std::max(depth, shared_loops(instruction(write), read.instruction()));
         for (;; --depth) {
             Set unmet = executions(read, depth) & wanted;
             Set never_met = read.set() & may_agree(cell, read.indices()) & kernel_.context();
@@ -139,10 +156,12 @@ class Lifetimes {
             for (const std::size_t candidate : writes_) {
                 if (shared_loops(instruction(candidate), read.instruction()) < depth) continue;
                 const Instance write(kernel_, accesses_[candidate], "'w");
-                const Set feeds = may_agree(prefix, write.stamp()) & comes_first(write, read) & may_agree(cell, write.indices());
+                const Set feeds =
+                    may_agree(prefix, write.stamp()) & comes_first(write, read) & may_agree(cell, write.indices());
                 if ((feeds & write.set() & read.set() & wanted).is_empty()) continue;
                 sources.push_back(candidate);
-                if (all_of(write.access().expr->args, ir::is_affine)) unmet = unmet - (feeds & executions(write, depth)).onto(of_the_read);
+                if (all_of(write.access().expr->args, ir::is_affine))
+                    unmet = unmet - (feeds & executions(write, depth)).onto(of_the_read);
                 if (depth == 0 && !unmet.is_empty()) never_met = never_met - (feeds & write.set()).onto(of_the_read);
             }
             const bool is_met = unmet.is_empty();
@@ -156,16 +175,20 @@ class Lifetimes {
     /// Where only the data decides whether the read happens, or what it reads, `ref` and `emu` report it instead.
     void refuse_if_unwritten(const Instance& read, const Set& never_met, bool has_no_source) const {
         const Access& access = read.access();
-        const bool is_exact = access.is_certain && read.instruction().bounds.empty() && all_of(access.expr->args, ir::is_affine);
+        const bool is_exact =
+            access.is_certain && read.instruction().bounds.empty() && all_of(access.expr->args, ir::is_affine);
         if ((!is_exact && !has_no_source) || never_met.is_empty()) return;
         const Example example(kernel_, never_met);
-        Refusal refusal(access.expr->where, cat("'{}' is read before it is written: {} reads {}{}", variable_.name, example.iteration(read),
-                                                example.cell(variable_.name, read.indices()), example.sizes()));
+        Refusal refusal(access.expr->where,
+                        cat("'{}' is read before it is written: {} reads {}{}", variable_.name, example.iteration(read),
+                            example.cell(variable_.name, read.indices()), example.sizes()));
         if (writes_.empty()) refusal.note(variable_.where, cat("nothing writes '{}'", variable_.name)).raise();
         const Instruction& writer = instruction(writes_[0]);
         refusal.note(writer.where, "it is written here");
         if (shared_loops(writer, read.instruction()) > 0)
-            refusal.help("instructions with the same iname share its loop; to finish one loop first, give the other an iname of its own");
+            refusal.help(
+                "instructions with the same iname share its loop; to finish one loop first, give the other an iname of "
+                "its own");
         refusal.raise();
     }
 
@@ -187,13 +210,16 @@ void assign_versions(ir::Kernel& kernel, const ir::AccessesByVariable& accesses)
     for (const auto& [name, uses] : accesses) {
         if (!kernel.variable(name).is_temporary()) continue;
         Lifetimes lifetimes(kernel, accesses, name);
-        for (std::size_t i = 0; i < uses.size(); ++i) (uses[i].is_write ? writes : reads)[uses[i].instruction][name] = lifetimes.version(i);
+        for (std::size_t i = 0; i < uses.size(); ++i)
+            (uses[i].is_write ? writes : reads)[uses[i].instruction][name] = lifetimes.version(i);
     }
     for (std::size_t i = 0; i < kernel.instructions.size(); ++i) {
         Instruction& instruction = kernel.instructions[i];
         instruction.rewrite([&](const Expr& expr) {
             return rewrite(expr, [&](const Expr& node) {
-                return node->op == Op::Element && reads[i].contains(node->name) ? with_version(node, reads[i].at(node->name)) : node;
+                return node->op == Op::Element && reads[i].contains(node->name)
+                           ? with_version(node, reads[i].at(node->name))
+                           : node;
             });
         });
         for (auto& target : instruction.targets)

@@ -21,7 +21,10 @@ class TreeBuilder {
             for (const auto& iname : instruction.inames) {
                 const ir::Tag& tag = kernel.tag(iname);
                 if (tag.is_hardware()) continue;
-                (tag.kind == ir::Tag::Kind::Vector ? vectors : tag.is_lane() ? loops.own : loops.shared).push_back(iname);
+                (tag.kind == ir::Tag::Kind::Vector ? vectors
+                 : tag.is_lane()                   ? loops.own
+                                                   : loops.shared)
+                    .push_back(iname);
             }
             append(loops.own, vectors);
         }
@@ -37,7 +40,9 @@ class TreeBuilder {
             if (depth == loops_[ready[0]].shared.size()) {
                 nodes.push_back(statement(ready[0]));
             } else {
-                nodes.push_back({.kind = LoopNode::Kind::Loop, .iname = loops_[ready[0]].shared[depth], .body = sequence(ready, depth + 1)});
+                nodes.push_back({.kind = LoopNode::Kind::Loop,
+                                 .iname = loops_[ready[0]].shared[depth],
+                                 .body = sequence(ready, depth + 1)});
             }
         }
         return nodes;
@@ -68,7 +73,8 @@ class TreeBuilder {
     /// The members that wait only for placed instructions and for each other.
     Members ready_part(const Members& group) {
         const auto is_ready = [&](std::size_t member) {
-            return all_of(graph_.direct(member), [&](std::size_t earlier) { return is_placed_[earlier] || is_chosen_[earlier]; });
+            return all_of(graph_.direct(member),
+                          [&](std::size_t earlier) { return is_placed_[earlier] || is_chosen_[earlier]; });
         };
         for (const std::size_t member : group) is_chosen_[member] = true;
         for (bool changed = true; changed;) {
@@ -98,7 +104,8 @@ class TreeBuilder {
         for (auto& group : groups) {
             Members ready = ready_part(group);
             if (ready.empty()) continue;
-            std::erase_if(group, [&](std::size_t member) { return std::binary_search(ready.begin(), ready.end(), member); });
+            std::erase_if(group,
+                          [&](std::size_t member) { return std::binary_search(ready.begin(), ready.end(), member); });
             groups.sort();
             return ready;
         }

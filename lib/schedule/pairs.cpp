@@ -14,7 +14,8 @@ Set with_shared_bounds(const Plan& plan, const Execution& a, const Execution& b,
     for (const auto& bound : a.instruction().bounds) {
         if (plan.kernel.variable(bound->name).role != Role::Derived) continue;
         for (const auto& other : b.instruction().bounds) {
-            if (other->name != bound->name || !points.implies(may_agree(a.own(bound->version), b.own(other->version)))) continue;
+            if (other->name != bound->name || !points.implies(may_agree(a.own(bound->version), b.own(other->version))))
+                continue;
             const Expr value = ir::variable(bound->name);
             points = points & may_agree({a.own(value)}, {b.own(value)});
         }
@@ -29,7 +30,11 @@ bool are_both_updates(const Plan& plan, const ir::Access& a, const ir::Access& b
 }  // namespace
 
 Execution::Execution(const Plan& plan, const Instance& instance)
-    : Instance(instance), plan_(&plan), placement_(&plan.placements[access().instruction]), points_(set()), time_(own(time_of(placement_->path))) {
+    : Instance(instance),
+      plan_(&plan),
+      placement_(&plan.placements[access().instruction]),
+      points_(set()),
+      time_(own(time_of(placement_->path))) {
     const Launch& launch = plan.launches[placement_->launch];
     launch_.push_back(ir::integer(static_cast<std::int64_t>(placement_->launch)));
     for (const auto& iname : launch.host_inames) launch_.push_back(own(ir::variable(iname)));
@@ -39,7 +44,9 @@ Execution::Execution(const Plan& plan, const Instance& instance)
             ids_.push_back(own(ir::variable(iname) - launch.bases.at(iname)));
         } else if (launch.uses(axis) && plan.runs_all_along(access().instruction, axis)) {
             const Expr id = ids_.emplace_back(own(ir::variable(cat("#axis{}", axis))));
-            points_ = points_ & may_be(ir::conjunction({make(Op::LessEqual, {ir::integer(0), id}), make(Op::Less, {id, own(launch.extents[axis])})}), true);
+            points_ = points_ & may_be(ir::conjunction({make(Op::LessEqual, {ir::integer(0), id}),
+                                                        make(Op::Less, {id, own(launch.extents[axis])})}),
+                                       true);
         } else {
             ids_.push_back(ir::integer(0));
         }
@@ -59,12 +66,14 @@ std::vector<Expr> Execution::identity() const {
 std::vector<Expr> Execution::written_indices() const {
     const std::vector<Expr> all = identity();
     const ir::Variable& variable = plan_->kernel.variable(access().expr->name);
-    return {all.end() - static_cast<int>(variable.is_temporary() ? variable.written_rank : variable.shape.size()), all.end()};
+    return {all.end() - static_cast<int>(variable.is_temporary() ? variable.written_rank : variable.shape.size()),
+            all.end()};
 }
 
 std::vector<Execution> stamped_executions(const Plan& plan, const ir::Access& access, const std::string& suffix) {
     std::vector<Execution> executions;
-    for (const auto& instance : Instance::stamped(plan.kernel, plan.accesses, access, suffix)) executions.emplace_back(plan, instance);
+    for (const auto& instance : Instance::stamped(plan.kernel, plan.accesses, access, suffix))
+        executions.emplace_back(plan, instance);
     return executions;
 }
 
@@ -82,10 +91,12 @@ Set same_storage(const Plan& plan, const Execution& a, const Execution& b) {
     if (!variable.is_temporary()) return may_agree(a.identity(), b.identity());
     const std::size_t owners = owning_axes(variable);
     const Set cell = may_agree(a.indices(), b.indices());
-    return owners == 0 ? cell : cell & may_agree(a.launch(), b.launch()) & may_agree(a.ids(0, owners), b.ids(0, owners));
+    return owners == 0 ? cell
+                       : cell & may_agree(a.launch(), b.launch()) & may_agree(a.ids(0, owners), b.ids(0, owners));
 }
 
-void for_each_shared_pair(const Plan& plan, const std::function<void(const Execution&, const Execution&, const Set&)>& visitor) {
+void for_each_shared_pair(const Plan& plan,
+                          const std::function<void(const Execution&, const Execution&, const Set&)>& visitor) {
     for (const auto& [name, accesses] : plan.accesses) {
         if (owning_axes(plan.kernel.variable(name)) == axis_count) continue;
         for (const auto& write : accesses) {
@@ -119,7 +130,8 @@ std::vector<Dependence> dependences_of(const Plan& plan, const std::string& vari
         for (const auto& b : seconds) {
             if ((!a.access().is_write && !b.access().is_write) || are_both_updates(plan, a.access(), b.access()) ||
                 plainly_differ(a.access().expr->version, b.access().expr->version) ||
-                (!plan.kernel.variable(variable).is_temporary() && plainly_differ(a.access().expr->args, b.access().expr->args)))
+                (!plan.kernel.variable(variable).is_temporary() &&
+                 plainly_differ(a.access().expr->args, b.access().expr->args)))
                 continue;
             const Set same_value = where_both(plan, a, b, may_agree(a.identity(), b.identity()));
             // What a transform derives is written once, before all of its reads.

@@ -46,7 +46,8 @@ Set same_storage(const Plan& plan, const Execution& a, const Execution& b);
 
 /// Visits each pair of accesses of one launch to local or global memory, one of them a write, with where they touch the
 /// same storage. A write is also paired with itself. The executions are not stamped.
-void for_each_shared_pair(const Plan& plan, const std::function<void(const Execution&, const Execution&, const Set&)>& visitor);
+void for_each_shared_pair(const Plan& plan,
+                          const std::function<void(const Execution&, const Execution&, const Set&)>& visitor);
 
 /// Where `first` and then `second` touch the same value in the unscheduled kernel, and one of them writes.
 struct Dependence {

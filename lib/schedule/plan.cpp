@@ -36,7 +36,8 @@ std::vector<std::size_t> Plan::reduction_axes(const std::string& accumulator) co
         const auto kind = kernel.instructions[access.instruction].kind;
         if (!access.is_write || kind == ir::Instruction::Kind::Finish) continue;
         for (std::size_t axis = 0; axis < users.size(); ++axis)
-            if (!placements[access.instruction].axes[first_thread_axis + axis].empty()) users[axis] += kind == ir::Instruction::Kind::Update ? 1 : -1;
+            if (!placements[access.instruction].axes[first_thread_axis + axis].empty())
+                users[axis] += kind == ir::Instruction::Kind::Update ? 1 : -1;
     }
     std::vector<std::size_t> axes;
     for (std::size_t axis = 0; axis < users.size(); ++axis)

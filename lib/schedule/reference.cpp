@@ -14,20 +14,23 @@ using ir::Expr;
 using ir::Instruction;
 using ir::Op;
 
-/// The instructions of one `for` block share its loop. If dependencies pull two of them apart, the text says two things.
+/// The instructions of one `for` block share its loop. If dependencies pull two of them apart, the text says two
+/// things.
 void check_blocks(const ir::Kernel& kernel, const std::vector<Path>& paths) {
     std::map<std::pair<std::string, int>, std::map<const LoopNode*, std::vector<std::size_t>>> openings;
     for (std::size_t i = 0; i < paths.size(); ++i) {
         const auto& blocks = kernel.instructions[i].blocks;
         for (const auto& step : paths[i])
-            if (const auto block = blocks.find(step.parent->iname); block != blocks.end()) openings[*block][step.parent].push_back(i);
+            if (const auto block = blocks.find(step.parent->iname); block != blocks.end())
+                openings[*block][step.parent].push_back(i);
     }
     for (const auto& [block, loops] : openings) {
         if (loops.size() == 1) continue;
         const Instruction& one = kernel.instructions[loops.begin()->second[0]];
         const Instruction& other = kernel.instructions[loops.rbegin()->second[0]];
         Refusal(one.where, cat("'{}' and '{}' are in one 'for {}' block, but cannot share its loop: an instruction "
-                               "outside it has to run between them", one.id, other.id, block.first))
+                               "outside it has to run between them",
+                               one.id, other.id, block.first))
             .note(other.where, cat("this is '{}'", other.id))
             .help("end the block before that instruction, and start another after it")
             .raise();
@@ -60,9 +63,10 @@ void check_unordered_pair(const ir::Kernel& kernel, const ir::Access& earlier, c
     if (conflict.is_empty()) return;
     const Example example(kernel, conflict);
     const std::string& name = earlier.expr->name;
-    Refusal(later.expr->where, cat("nothing says which of '{}' and '{}' uses '{}' first", a.instruction().id, b.instruction().id, name))
-        .note(earlier.expr->where, cat("here {} {} {}, which {} {}{}", example.iteration(a), verb(a), example.cell(name, a.indices()),
-                                       example.iteration(b), verb(b), example.sizes()))
+    Refusal(later.expr->where,
+            cat("nothing says which of '{}' and '{}' uses '{}' first", a.instruction().id, b.instruction().id, name))
+        .note(earlier.expr->where, cat("here {} {} {}, which {} {}{}", example.iteration(a), verb(a),
+                                       example.cell(name, a.indices()), example.iteration(b), verb(b), example.sizes()))
         .help("give the first an id, as in {id=first}, and the second {dep=first}")
         .raise();
 }
@@ -74,10 +78,13 @@ void check_conflicts_are_ordered(const ir::Kernel& kernel, const ir::AccessesByV
             if (!write.is_write) continue;
             AnalysisBudget::check();
             for (const auto& other : accesses) {
-                const auto [earlier, later] = write.instruction < other.instruction ? std::pair(&write, &other) : std::pair(&other, &write);
+                const auto [earlier, later] =
+                    write.instruction < other.instruction ? std::pair(&write, &other) : std::pair(&other, &write);
                 if (write.instruction == other.instruction || (other.is_write && later == &write) ||
-                    graph.are_ordered(write.instruction, other.instruction) || plainly_differ(write.expr->args, other.expr->args) ||
-                    are_in_opposite_arms(kernel.instructions[write.instruction], kernel.instructions[other.instruction]))
+                    graph.are_ordered(write.instruction, other.instruction) ||
+                    plainly_differ(write.expr->args, other.expr->args) ||
+                    are_in_opposite_arms(kernel.instructions[write.instruction],
+                                         kernel.instructions[other.instruction]))
                     continue;
                 check_unordered_pair(kernel, *earlier, *later);
             }
@@ -92,17 +99,20 @@ void check_subscripts_of(const ir::Kernel& kernel, const ir::Access& access, con
         const Expr& index = access.expr->args[axis];
         const Expr& extent = array.shape[axis];
         if (!extent || !is_provable(kernel, instruction, index, extent)) continue;
-        const Expr strays = make(Op::Or, {make(Op::Less, {index, ir::integer(0)}), make(Op::GreaterEqual, {index, extent})});
+        const Expr strays =
+            make(Op::Or, {make(Op::Less, {index, ir::integer(0)}), make(Op::GreaterEqual, {index, extent})});
         const Set outside = access.domain & context & may_be(strays, true);
         if (outside.is_empty()) continue;
         const Instance instance(kernel, access, "");
         const Example example(kernel, outside);
-        Refusal refusal(access.expr->where, cat("a subscript of '{}' is out of bounds: {} {} {}, but the shape is {}{}", array.name,
-                                                example.iteration(instance), verb(instance), example.cell(array.name, access.expr->args),
-                                                example.cell("", array.shape), example.sizes()));
+        Refusal refusal(access.expr->where,
+                        cat("a subscript of '{}' is out of bounds: {} {} {}, but the shape is {}{}", array.name,
+                            example.iteration(instance), verb(instance), example.cell(array.name, access.expr->args),
+                            example.cell("", array.shape), example.sizes()));
         if (array.has_declared_shape) refusal.note(array.where, cat("'{}' is declared here", array.name));
-        refusal.help(access.is_certain ? "narrow the domain, guard the access with a condition, or rule these sizes out with 'assume'"
-                                       : "a condition on data proves nothing; add one on the inames");
+        refusal.help(access.is_certain
+                         ? "narrow the domain, guard the access with a condition, or rule these sizes out with 'assume'"
+                         : "a condition on data proves nothing; add one on the inames");
         refusal.raise();
     }
 }

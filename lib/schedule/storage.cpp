@@ -19,8 +19,8 @@ using Role = ir::Variable::Role;
 
 /// One axis of a temporary's storage.
 struct StorageAxis {
-    std::vector<Expr> indices;  ///< By access.
-    Expr extent;                ///< Null if it has no end.
+    std::vector<Expr> indices;        ///< By access.
+    Expr extent;                      ///< Null if it has no end.
     std::optional<std::size_t> kept;  ///< The axis of the user's that it is, if its subscripts stay as written.
 };
 
@@ -38,7 +38,11 @@ struct Layout {
 class StoragePlanner {
   public:
     StoragePlanner(Plan& plan, ir::Variable& variable)
-        : plan_(plan), kernel_(plan.kernel), variable_(variable), accesses_(plan.accesses.at(variable.name)), was_automatic_(variable.space == AddressSpace::Automatic) {}
+        : plan_(plan),
+          kernel_(plan.kernel),
+          variable_(variable),
+          accesses_(plan.accesses.at(variable.name)),
+          was_automatic_(variable.space == AddressSpace::Automatic) {}
 
     Layout run() {
         flows_ = dependences_of(plan_, variable_.name, true);
@@ -55,23 +59,27 @@ class StoragePlanner {
 
   private:
     const Instruction& instruction(const Access& access) const { return kernel_.instructions[access.instruction]; }
-    const Launch& launch(const Access& access) const { return plan_.launches[plan_.placements[access.instruction].launch]; }
+    const Launch& launch(const Access& access) const {
+        return plan_.launches[plan_.placements[access.instruction].launch];
+    }
 
     /// Whether every value stays within one iteration of a loop.
     bool separates(const std::string& iname) {
         const auto [known, is_new] = separating_.try_emplace(iname);
         if (!is_new) return known->second;
         const Expr value = ir::variable(iname);
-        return known->second = all_of(accesses_, [&](const Access& access) { return instruction(access).has_iname(iname); }) &&
-                               all_of(flows_, [&](const Dependence& flow) {
-                                   return (flow.points & must_differ({flow.first.own(value)}, {flow.second.own(value)})).is_empty();
-                               });
+        return known->second =
+                   all_of(accesses_, [&](const Access& access) { return instruction(access).has_iname(iname); }) &&
+                   all_of(flows_, [&](const Dependence& flow) {
+                       return (flow.points & must_differ({flow.first.own(value)}, {flow.second.own(value)})).is_empty();
+                   });
     }
 
     void find_enclosing_loops() {
         const Path& path = plan_.placements[accesses_[0].instruction].path;
         std::size_t shared = path.size();
-        for (const auto& access : accesses_) shared = std::min(shared, shared_steps(path, plan_.placements[access.instruction].path));
+        for (const auto& access : accesses_)
+            shared = std::min(shared, shared_steps(path, plan_.placements[access.instruction].path));
         for (std::size_t step = 0; step < shared; ++step) {
             if (path[step].parent->kind != LoopNode::Kind::Loop) continue;
             const std::string& iname = path[step].parent->iname;
@@ -83,22 +91,30 @@ class StoragePlanner {
 
     bool mentions_thread(const std::vector<Expr>& exprs) const {
         return any_of(exprs, [&](const Expr& expr) {
-            return any_of(variables_in(expr), [&](const std::string& name) { return kernel_.inames.contains(name) && kernel_.tag(name).kind == ir::Tag::Kind::Thread; });
+            return any_of(variables_in(expr), [&](const std::string& name) {
+                return kernel_.inames.contains(name) && kernel_.tag(name).kind == ir::Tag::Kind::Thread;
+            });
         });
     }
 
     AddressSpace nearest_space() const {
-        const auto any_flow = [&](auto crosses) { return any_of(flows_, [&](const Dependence& flow) { return !crosses(flow).is_empty(); }); };
+        const auto any_flow = [&](auto crosses) {
+            return any_of(flows_, [&](const Dependence& flow) { return !crosses(flow).is_empty(); });
+        };
         if (any_flow([&](const Dependence& flow) {
-                return (flow.points & must_differ(flow.first.launch(), flow.second.launch())) | crossings(plan_, flow, 0, first_thread_axis);
+                return (flow.points & must_differ(flow.first.launch(), flow.second.launch())) |
+                       crossings(plan_, flow, 0, first_thread_axis);
             }))
             return variable_.role == Role::Derived ? AddressSpace::Local : AddressSpace::Global;
         // As in Loopy, a tile that the threads fill together is shared, even if each then reads only its own part.
-        const bool is_filled_together = variable_.role == Role::Derived && any_of(accesses_, [&](const Access& access) {
-            const auto& version = access.expr->version;
-            return access.is_write && mentions_thread(access.expr->args) && !mentions_thread({version.begin(), version.end() - static_cast<int>(variable_.written_rank)});
-        });
-        if (is_filled_together || any_flow([&](const Dependence& flow) { return crossings(plan_, flow, first_thread_axis, axis_count); }))
+        const bool is_filled_together =
+            variable_.role == Role::Derived && any_of(accesses_, [&](const Access& access) {
+                const auto& version = access.expr->version;
+                return access.is_write && mentions_thread(access.expr->args) &&
+                       !mentions_thread({version.begin(), version.end() - static_cast<int>(variable_.written_rank)});
+            });
+        if (is_filled_together ||
+            any_flow([&](const Dependence& flow) { return crossings(plan_, flow, first_thread_axis, axis_count); }))
             return AddressSpace::Local;
         return AddressSpace::Private;
     }
@@ -121,7 +137,8 @@ class StoragePlanner {
             if (!is_integer(axis.extent, 1)) layout.axes.push_back(std::move(axis));
             steady.insert(iname);
         }
-        for (std::size_t axis = 0; axis < variable_.written_rank; ++axis) append(layout.axes, lay_out_axis(axis, steady));
+        for (std::size_t axis = 0; axis < variable_.written_rank; ++axis)
+            append(layout.axes, lay_out_axis(axis, steady));
         return layout;
     }
 
@@ -130,11 +147,16 @@ class StoragePlanner {
         const std::string cell = "#cell";
         Set cells = Set::empty();
         for (std::size_t i = 0; i < indices.size(); ++i) {
-            const Set touched = accesses_[i].domain & plan_.context & may_be(make(Op::Equal, {ir::variable(cell), indices[i]}), true);
-            cells = (cells | touched.onto([&](const std::string& name) { return name == cell || kernel_.is_parameter(name); })).simplified();
+            const Set touched =
+                accesses_[i].domain & plan_.context & may_be(make(Op::Equal, {ir::variable(cell), indices[i]}), true);
+            cells = (cells | touched.onto([&](const std::string& name) {
+                        return name == cell || kernel_.is_parameter(name);
+                    })).simplified();
         }
         const Interval range = cells.range(Affine::name(cell));
-        const ir::Bounds bounds = range.low && range.high ? ir::Bounds{ir::integer(*range.low), ir::integer(*range.high)} : ir::bounds_of(cells, cell);
+        const ir::Bounds bounds = range.low && range.high
+                                      ? ir::Bounds{ir::integer(*range.low), ir::integer(*range.high)}
+                                      : ir::bounds_of(cells, cell);
         if (!bounds.low || !bounds.high) return {indices, nullptr};
         for (auto& index : indices) index = is_index(index) ? simplify(index - bounds.low) : index - bounds.low;
         return {indices, simplify(bounds.high - bounds.low + ir::integer(1))};
@@ -143,7 +165,8 @@ class StoragePlanner {
     /// The name under which a term is the same for all of an owner's accesses, or nothing if it varies.
     std::optional<std::string> steady_name(const std::string& name, const NameSet& steady) const {
         if (steady.contains(name) || kernel_.is_parameter(name)) return name;
-        if (!kernel_.inames.contains(name)) return kernel_.variable(name).role == Role::Derived ? std::optional(name) : std::nullopt;
+        if (!kernel_.inames.contains(name))
+            return kernel_.variable(name).role == Role::Derived ? std::optional(name) : std::nullopt;
         const ir::Tag& tag = kernel_.tag(name);
         if (!tag.is_hardware() || axis_of(tag) >= owning_axes(variable_)) return std::nullopt;
         return tag.kind == ir::Tag::Kind::Thread ? to_string(tag) : name;
@@ -176,7 +199,8 @@ class StoragePlanner {
             as_written.indices.push_back(access.expr->args[axis]);
             if (const auto index = to_affine(access.expr->args[axis])) affine.push_back(*index);
         }
-        const bool has_usable_extent = as_written.extent && (as_written.extent->op == Op::Integer || variable_.space == AddressSpace::Global);
+        const bool has_usable_extent =
+            as_written.extent && (as_written.extent->op == Op::Integer || variable_.space == AddressSpace::Global);
         if (affine.size() < accesses_.size()) {
             if (has_usable_extent || !all_of(as_written.indices, ir::is_affine)) return {as_written};
             return {fitted(as_written.indices)};
@@ -188,7 +212,8 @@ class StoragePlanner {
         for (const auto& index : affine) rest.push_back(ir::to_expr(index));
         const StorageAxis whole = fitted(rest);
         if (whole.extent && is_integer(whole.extent, 1)) return {};
-        if (variable_.space != AddressSpace::Private || !whole.extent || whole.extent->op != Op::Integer) return {whole};
+        if (variable_.space != AddressSpace::Private || !whole.extent || whole.extent->op != Op::Integer)
+            return {whole};
         return as_digits(whole, affine);
     }
 
@@ -199,7 +224,8 @@ class StoragePlanner {
             for (const auto& term : index.terms) steps.insert(std::abs(term.second));
         std::vector<ir::Ranges> ranges(accesses_.size());
         for (std::size_t i = 0; i < accesses_.size(); ++i)
-            for (const auto& term : indices[i].terms) ranges[i][term.first] = (accesses_[i].domain & plan_.context).range(Affine::name(term.first));
+            for (const auto& term : indices[i].terms)
+                ranges[i][term.first] = (accesses_[i].domain & plan_.context).range(Affine::name(term.first));
         std::vector<StorageAxis> digits;
         std::vector<Expr> rest = whole.indices;
         std::int64_t cells = 1;
@@ -230,7 +256,8 @@ class StoragePlanner {
         const bool is_serial = all_of(plan_.launches, [](const Launch& launch) { return launch.bases.empty(); });
         const auto size = bytes(layout);
         if (!size) return was_automatic_ || is_serial;
-        return is_serial && *size > (was_automatic_ ? most_for_one_thread : limits::private_bytes) && variable_.space == AddressSpace::Private;
+        return is_serial && *size > (was_automatic_ ? most_for_one_thread : limits::private_bytes) &&
+               variable_.space == AddressSpace::Private;
     }
 
     void check_size(const Layout& layout) const {
@@ -238,15 +265,18 @@ class StoragePlanner {
         const bool is_derived = variable_.role == Role::Derived;
         if (contains(layout.shape(), nullptr))
             Refusal(variable_.where, cat("the size of '{}' depends on data", name))
-                .help(is_derived ? "split the loops that it sweeps, and sweep only the inner parts" : cat("declare it, as in 'temp {} : f32[n]'", name))
+                .help(is_derived ? "split the loops that it sweeps, and sweep only the inner parts"
+                                 : cat("declare it, as in 'temp {} : f32[n]'", name))
                 .raise();
         const auto size = bytes(layout);
         if (!size && variable_.space != AddressSpace::Global)
-            Refusal(variable_.where, cat("'{}' is in {} memory, so its size must be a constant, but its shape is [{}]", name, to_string(variable_.space), to_string(layout.shape())))
+            Refusal(variable_.where, cat("'{}' is in {} memory, so its size must be a constant, but its shape is [{}]",
+                                         name, to_string(variable_.space), to_string(layout.shape())))
                 .help("split the loops that it spans, or bound their length with fix_parameters or assume")
                 .raise();
         if (variable_.space == AddressSpace::Private && size > limits::private_bytes)
-            refuse(variable_.where, cat("'{}' takes {} bytes in each thread, over the limit of {}", name, *size, limits::private_bytes));
+            refuse(variable_.where,
+                   cat("'{}' takes {} bytes in each thread, over the limit of {}", name, *size, limits::private_bytes));
     }
 
     Plan& plan_;
@@ -280,9 +310,12 @@ void check_bounds_are_private(const ir::Kernel& kernel) {
         for (const auto& bound : instruction.bounds) {
             const ir::Variable& variable = kernel.variable(bound->name);
             if (!is_integer(variable.type.value_or(Type::I32)) || variable.type == Type::U64)
-                refuse(variable.where, cat("'{}' bounds a loop, so it must be an integer that fits i64, but it is {}", variable.name, type_name(*variable.type)));
+                refuse(variable.where, cat("'{}' bounds a loop, so it must be an integer that fits i64, but it is {}",
+                                           variable.name, type_name(*variable.type)));
             if (variable.space != AddressSpace::Private || !variable.shape.empty())
-                refuse(variable.where, cat("'{}' bounds a loop, so each thread that runs the loop must compute it for itself", variable.name));
+                refuse(variable.where,
+                       cat("'{}' bounds a loop, so each thread that runs the loop must compute it for itself",
+                           variable.name));
         }
     }
 }
@@ -311,12 +344,17 @@ void plan_storage(Plan& plan) {
     std::map<std::string, Layout> layouts;
     for (auto& [name, variable] : kernel.variables)
         if (variable.is_temporary() && plan.accesses.contains(name))
-            layouts[name] = located_at(variable.where, [&, &temporary = variable] { return StoragePlanner(plan, temporary).run(); });
+            layouts[name] = located_at(variable.where,
+                                       [&, &temporary = variable] { return StoragePlanner(plan, temporary).run(); });
     rewrite_temporaries(kernel, [&](std::size_t instruction, const Expr& cell) {
         const auto& accesses = plan.accesses.at(cell->name);
-        const auto first = std::partition_point(accesses.begin(), accesses.end(), [&](const Access& access) { return access.instruction < instruction; });
-        const auto access = std::find_if(first, accesses.end(), [&](const Access& candidate) { return same(candidate.expr->version, cell->version); });
-        if (access == accesses.end() || access->instruction != instruction) fail_internal(cat("'{}' has no storage", to_string(cell)));
+        const auto first = std::partition_point(accesses.begin(), accesses.end(),
+                                                [&](const Access& access) { return access.instruction < instruction; });
+        const auto access = std::find_if(first, accesses.end(), [&](const Access& candidate) {
+            return same(candidate.expr->version, cell->version);
+        });
+        if (access == accesses.end() || access->instruction != instruction)
+            fail_internal(cat("'{}' has no storage", to_string(cell)));
         std::vector<Expr> indices;
         for (const auto& axis : layouts.at(cell->name).axes)
             indices.push_back(axis.kept ? cell->args[*axis.kept] : axis.indices[access - accesses.begin()]);

@@ -98,7 +98,8 @@ Diagnostic diagnose(Severity severity, const Location& where, std::string messag
     diagnostic.file = where.source->name;
     diagnostic.line = 1 + static_cast<int>(std::count(before.begin(), before.end(), '\n'));
     diagnostic.column = 1 + count_characters(before.substr(line_begin));
-    diagnostic.length = count_characters(text.substr(0, std::min<std::size_t>(where.end, line_end)).substr(before.size()));
+    diagnostic.length =
+        count_characters(text.substr(0, std::min<std::size_t>(where.end, line_end)).substr(before.size()));
     diagnostic.source_line = text.substr(line_begin, line_end - line_begin);
     return diagnostic;
 }

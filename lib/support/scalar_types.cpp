@@ -57,7 +57,8 @@ std::optional<Type> parse_type(std::string_view name) {
 
 std::vector<std::string> all_type_names() {
     std::vector<std::string> names;
-    for (const auto& facts : type_facts) names.insert(names.end(), {std::string(facts.name), std::string(facts.numpy_name)});
+    for (const auto& facts : type_facts)
+        names.insert(names.end(), {std::string(facts.name), std::string(facts.numpy_name)});
     return names;
 }
 
@@ -72,14 +73,16 @@ std::int64_t highest_integer(Type type) {
 }
 
 bool fits(std::int64_t value, Type integer_type) {
-    return value >= lowest_integer(integer_type) && (integer_type == Type::U64 || value <= highest_integer(integer_type));
+    return value >= lowest_integer(integer_type) &&
+           (integer_type == Type::U64 || value <= highest_integer(integer_type));
 }
 
 std::int64_t wrap(std::int64_t value, Type integer_type) {
     if (integer_type == Type::Bool) return value != 0 ? 1 : 0;
     const auto spare = 64 - 8 * size_of(integer_type);
     const auto high = static_cast<std::uint64_t>(value) << spare;
-    return is_unsigned(integer_type) ? static_cast<std::int64_t>(high >> spare) : static_cast<std::int64_t>(high) >> spare;
+    return is_unsigned(integer_type) ? static_cast<std::int64_t>(high >> spare)
+                                     : static_cast<std::int64_t>(high) >> spare;
 }
 
 std::uint16_t to_half_bits(double value, Type half_type) {
@@ -98,8 +101,10 @@ float from_half_bits(std::uint16_t bits, Type half_type) {
     const auto format = format_of(half_type);
     const int magnitude = bits & 0x7fff;
     const int exponent = magnitude >> format.fraction_bits;
-    const int significand = (magnitude & ((1 << format.fraction_bits) - 1)) | (exponent > 0 ? 1 << format.fraction_bits : 0);
-    float value = std::ldexp(static_cast<float>(significand), std::max(exponent, 1) - format.bias - format.fraction_bits);
+    const int significand =
+        (magnitude & ((1 << format.fraction_bits) - 1)) | (exponent > 0 ? 1 << format.fraction_bits : 0);
+    float value =
+        std::ldexp(static_cast<float>(significand), std::max(exponent, 1) - format.bias - format.fraction_bits);
     if (magnitude == format.infinity()) value = std::numeric_limits<float>::infinity();
     if (magnitude > format.infinity()) value = std::numeric_limits<float>::quiet_NaN();
     return (bits & 0x8000) != 0 ? -value : value;

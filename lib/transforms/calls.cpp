@@ -41,7 +41,8 @@ std::vector<std::pair<Expr, Expr>> to_pairs(const Expr& value, std::string_view 
     for (std::size_t i = 0; i < value->args.size(); i += value->op == Op::Dict ? 2 : 1) {
         const Expr& item = value->args[i];
         if (value->op == Op::List && (item->op != Op::List || item->args.size() != 2)) refuse_value(item, "a pair");
-        pairs.push_back(value->op == Op::Dict ? std::pair(item, value->args[i + 1]) : std::pair(item->args[0], item->args[1]));
+        pairs.push_back(value->op == Op::Dict ? std::pair(item, value->args[i + 1])
+                                              : std::pair(item->args[0], item->args[1]));
     }
     return pairs;
 }
@@ -51,7 +52,8 @@ InameTags to_tags(const Expr& value) {
     const auto is_text = [](const Expr& item) { return item->op == Op::String; };
     if (value->op == Op::List && all_of(value->args, is_text)) return join(value->args, ",", to_text);
     std::vector<InameTags::Pair> tags;
-    for (const auto& [iname, tag] : to_pairs(value, "\"INAME:TAG\" or a dictionary")) tags.emplace_back(to_text(iname), to_text(tag));
+    for (const auto& [iname, tag] : to_pairs(value, "\"INAME:TAG\" or a dictionary"))
+        tags.emplace_back(to_text(iname), to_text(tag));
     return tags;
 }
 
@@ -70,12 +72,16 @@ class CallArguments {
         std::size_t position = 0;
         for (const auto& arg : call->args) {
             const bool is_named = arg->op == Op::Keyword;
-            if (!is_named && (position >= parameters_.size() || parameters_[position][0] == '*' || position != given_.size()))
+            if (!is_named &&
+                (position >= parameters_.size() || parameters_[position][0] == '*' || position != given_.size()))
                 refuse(arg->where, cat("{} takes no argument in this position; name it", call->name));
             const std::string& name = is_named ? arg->name : parameters_[position++];
             if (!contains(parameters_, name) && !contains(parameters_, "**"))
-                Refusal(arg->where, cat("{} has no argument '{}'", call->name, name)).suggest(name, parameters_).raise();
-            if (!given_.try_emplace(name, is_named ? arg->args[0] : arg).second) refuse(arg->where, cat("'{}' is given twice", name));
+                Refusal(arg->where, cat("{} has no argument '{}'", call->name, name))
+                    .suggest(name, parameters_)
+                    .raise();
+            if (!given_.try_emplace(name, is_named ? arg->args[0] : arg).second)
+                refuse(arg->where, cat("'{}' is given twice", name));
         }
     }
 
@@ -108,8 +114,11 @@ class CallArguments {
     std::pair<int, int> slabs() {
         const Expr value = optional("slabs");
         if (value->op == Op::None) return {0, 0};
-        const auto is_count = [](const Expr& item) { return item->op == Op::Integer && fits(item->integer, Type::U16); };
-        if (value->op != Op::List || value->args.size() != 2 || !all_of(value->args, is_count)) refuse_value(value, "a pair of small counts");
+        const auto is_count = [](const Expr& item) {
+            return item->op == Op::Integer && fits(item->integer, Type::U16);
+        };
+        if (value->op != Op::List || value->args.size() != 2 || !all_of(value->args, is_count))
+            refuse_value(value, "a pair of small counts");
         return {static_cast<int>(value->args[0]->integer), static_cast<int>(value->args[1]->integer)};
     }
 
@@ -134,7 +143,9 @@ const std::map<std::string, Transform>& transforms() {
           [](ir::Kernel& kernel, CallArguments& args) {
               const std::string iname = to_text(args.required("split_iname"));
               split_iname(kernel, iname, to_integer(args.required("inner_length")),
-                          {args.text("outer_iname"), args.text("inner_iname"), args.text("outer_tag"), args.text("inner_tag"), args.slabs()}, args.where());
+                          {args.text("outer_iname"), args.text("inner_iname"), args.text("outer_tag"),
+                           args.text("inner_tag"), args.slabs()},
+                          args.where());
           }}},
         {"unroll",
          {"iname factor",
@@ -148,15 +159,20 @@ const std::map<std::string, Transform>& transforms() {
               const Names inames = to_names(args.required("inames"));
               std::vector<Level> levels;
               for (const auto& [length, tag] : to_pairs(args.required("levels"), "a list of (length, tag)"))
-                  levels.push_back({length->op == Op::None ? std::nullopt : std::optional(to_integer(length)), to_text(tag)});
+                  levels.push_back(
+                      {length->op == Op::None ? std::nullopt : std::optional(to_integer(length)), to_text(tag)});
               distribute(kernel, inames, levels, {args.text("align"), args.slabs()}, args.where());
           }}},
         {"tag_inames",
          {"iname_to_tag",
-          [](ir::Kernel& kernel, CallArguments& args) { tag_inames(kernel, to_tags(args.required("iname_to_tag")), args.where()); }}},
+          [](ir::Kernel& kernel, CallArguments& args) {
+              tag_inames(kernel, to_tags(args.required("iname_to_tag")), args.where());
+          }}},
         {"prioritize_loops",
          {"loop_priority",
-          [](ir::Kernel& kernel, CallArguments& args) { prioritize_loops(kernel, to_names(args.required("loop_priority")), args.where()); }}},
+          [](ir::Kernel& kernel, CallArguments& args) {
+              prioritize_loops(kernel, to_names(args.required("loop_priority")), args.where());
+          }}},
         {"fix_parameters",
          {"**",
           [](ir::Kernel& kernel, CallArguments& args) {
@@ -165,7 +181,10 @@ const std::map<std::string, Transform>& transforms() {
               fix_parameters(kernel, values, args.where());
           }}},
         {"assume",
-         {"assumptions", [](ir::Kernel& kernel, CallArguments& args) { assume(kernel, to_text(args.required("assumptions")), args.where()); }}},
+         {"assumptions",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              assume(kernel, to_text(args.required("assumptions")), args.where());
+          }}},
         {"assume_distinct",
          {"var_name inames",
           [](ir::Kernel& kernel, CallArguments& args) {
@@ -176,27 +195,32 @@ const std::map<std::string, Transform>& transforms() {
          {"dtype_dict",
           [](ir::Kernel& kernel, CallArguments& args) {
               TypeNames types;
-              for (const auto& [name, type] : to_pairs(args.required("dtype_dict"), "a dictionary")) types[to_text(name)] = to_text(type);
+              for (const auto& [name, type] : to_pairs(args.required("dtype_dict"), "a dictionary"))
+                  types[to_text(name)] = to_text(type);
               add_dtypes(kernel, types);
           }}},
         {"add_prefetch",
-         {"var_name sweep_inames dim_arg_names default_tag rule_name temporary_name temporary_address_space temporary_scope "
+         {"var_name sweep_inames dim_arg_names default_tag rule_name temporary_name temporary_address_space "
+          "temporary_scope "
           "footprint_subscripts fetch_bounding_box fetch_outer_inames prefetch_insn_id within",
           [](ir::Kernel& kernel, CallArguments& args) {
               const std::string array = to_text(args.required("var_name"));
               add_prefetch(kernel, array, args.names("sweep_inames"),
-                           {args.names("dim_arg_names"), args.text("default_tag"), args.text("temporary_name"), args.text("temporary_address_space"),
-                            args.flag("fetch_bounding_box"), args.names_if_given("fetch_outer_inames")},
+                           {args.names("dim_arg_names"), args.text("default_tag"), args.text("temporary_name"),
+                            args.text("temporary_address_space"), args.flag("fetch_bounding_box"),
+                            args.names_if_given("fetch_outer_inames")},
                            args.where());
           }}},
         {"precompute",
-         {"subst_use sweep_inames within storage_axes temporary_name precompute_inames precompute_outer_inames storage_axis_to_tag "
+         {"subst_use sweep_inames within storage_axes temporary_name precompute_inames precompute_outer_inames "
+          "storage_axis_to_tag "
           "default_tag dtype fetch_bounding_box temporary_address_space compute_insn_id",
           [](ir::Kernel& kernel, CallArguments& args) {
               const std::string rule = to_text(args.required("subst_use"));
               precompute(kernel, rule, args.names("sweep_inames"),
-                         {args.text("temporary_name"), args.names("precompute_inames"), args.names_if_given("precompute_outer_inames"),
-                          args.text("default_tag"), args.flag("fetch_bounding_box"), args.text("temporary_address_space")},
+                         {args.text("temporary_name"), args.names("precompute_inames"),
+                          args.names_if_given("precompute_outer_inames"), args.text("default_tag"),
+                          args.flag("fetch_bounding_box"), args.text("temporary_address_space")},
                          args.where());
           }}},
     };
@@ -207,7 +231,8 @@ const std::map<std::string, Transform>& transforms() {
 
 void require_transform(const Expr& call) {
     if (transforms().contains(call->name)) return;
-    const Location name{call->where.source, call->where.begin, call->where.begin + static_cast<std::uint32_t>(call->name.size())};
+    const Location name{call->where.source, call->where.begin,
+                        call->where.begin + static_cast<std::uint32_t>(call->name.size())};
     Refusal(name, cat("there is no transform '{}'", call->name)).suggest(call->name, keys(transforms())).raise();
 }
 

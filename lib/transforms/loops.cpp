@@ -23,18 +23,22 @@ struct Part {
 };
 
 void require_length(std::int64_t length, const std::string& iname) {
-    if (length < 1 || length > longest_tile) refuse({}, cat("cannot split '{}' by {}: a length must be from 1 to 2**40", iname, length));
+    if (length < 1 || length > longest_tile)
+        refuse({}, cat("cannot split '{}' by {}: a length must be from 1 to 2**40", iname, length));
 }
 
 void require_splittable(const ir::Kernel& kernel, const std::string& iname) {
     kernel.require_iname(iname);
     const ir::Iname& loop = kernel.inames.at(iname);
     if (loop.tag.kind != TagKind::None && loop.tag.kind != TagKind::For && loop.tag.kind != TagKind::AnyThread)
-        Refusal({}, cat("'{}' is tagged {}, so it cannot be split", iname, to_string(loop.tag))).note(loop.tagged_at, "it is tagged here").raise();
+        Refusal({}, cat("'{}' is tagged {}, so it cannot be split", iname, to_string(loop.tag)))
+            .note(loop.tagged_at, "it is tagged here")
+            .raise();
 }
 
 /// Replaces `iname` by its parts, outermost first, as the digits of `iname + shift`. `shift` is a scalar or null.
-void replace_by_parts(ir::Kernel& kernel, const std::string& iname, const std::vector<Part>& parts, const Expr& shift, const Location& at) {
+void replace_by_parts(ir::Kernel& kernel, const std::string& iname, const std::vector<Part>& parts, const Expr& shift,
+                      const Location& at) {
     Affine value = shift ? Affine::name(shift->name) * -1 : Affine{};
     Set digits;
     ir::Kernel::Split split{.where = at};
@@ -62,13 +66,15 @@ void replace_by_parts(ir::Kernel& kernel, const std::string& iname, const std::v
         instruction.domain = last->second;
         instruction.rewrite([&](const Expr& expr) { return substitute(expr, substitution); });
         replace_in(instruction.inames);
-        if (shift && !any_of(instruction.bounds, [&](const Expr& bound) { return bound->name == shift->name; })) instruction.bounds.push_back(shift);
+        if (shift && !any_of(instruction.bounds, [&](const Expr& bound) { return bound->name == shift->name; }))
+            instruction.bounds.push_back(shift);
         if (instruction.inames.size() > limits::loops_around_an_instruction)
             refuse({}, cat("an instruction may be in at most {} loops", limits::loops_around_an_instruction));
     }
     for (auto& priority : kernel.priorities) replace_in(priority.inames);
     const ir::Iname whole = kernel.inames.extract(iname).mapped();
-    for (const auto& part : parts) kernel.inames[part.name] = {.origin = whole.origin.empty() ? iname : whole.origin, .where = at};
+    for (const auto& part : parts)
+        kernel.inames[part.name] = {.origin = whole.origin.empty() ? iname : whole.origin, .where = at};
     kernel.splits[iname] = std::move(split);
 }
 
@@ -82,7 +88,9 @@ void tag_iname(ir::Kernel& kernel, const std::string& iname, const std::string& 
     const ir::Tag tag = ir::parse_tag(text);
     if (tag == ir::Tag{} || tag == loop.tag) return;
     if (loop.tag != ir::Tag{} && loop.tag.kind != TagKind::AnyThread)
-        Refusal({}, cat("'{}' is already tagged {}", iname, to_string(loop.tag))).note(loop.tagged_at, "it is tagged here").raise();
+        Refusal({}, cat("'{}' is already tagged {}", iname, to_string(loop.tag)))
+            .note(loop.tagged_at, "it is tagged here")
+            .raise();
     loop.tag = tag;
     loop.tagged_at = at;
 }
@@ -102,43 +110,62 @@ Expr row_start(const ir::Kernel& kernel, const std::string& array, const Names& 
             }
         }
     }
-    refuse({}, cat("no subscript of '{}' ends in one of {}, so there is nothing to align to", array, join(inames.names)));
+    refuse({},
+           cat("no subscript of '{}' ends in one of {}, so there is nothing to align to", array, join(inames.names)));
 }
 
 /// Adds an instruction that works out how far a row starts past a multiple of `lanes`, and returns its result.
-Expr add_shift(ir::Kernel& kernel, const Expr& start, std::int64_t lanes, const Names& inames, const std::string& array, const Location& at) {
+Expr add_shift(ir::Kernel& kernel, const Expr& start, std::int64_t lanes, const Names& inames, const std::string& array,
+               const Location& at) {
     NameSet outer = variables_in(start);
     std::erase_if(outer, [&](const std::string& name) { return kernel.is_parameter(name); });
     const std::string name = kernel.fresh_name(array + "_shift");
-    Instruction setter{.id = kernel.fresh_id(name), .values = {make(Op::Modulo, {start, ir::integer(lanes)})}, .domain = Set::empty(), .where = at};
+    Instruction setter{.id = kernel.fresh_id(name),
+                       .values = {make(Op::Modulo, {start, ir::integer(lanes)})},
+                       .domain = Set::empty(),
+                       .where = at};
     std::optional<std::size_t> first_user;
     for (std::size_t i = 0; i < kernel.instructions.size(); ++i) {
         Instruction& user = kernel.instructions[i];
         if (!any_of(inames.names, [&](const std::string& iname) { return user.has_iname(iname); })) continue;
         for (const auto& iname : outer)
             if (!user.has_iname(iname) || contains(inames.names, iname))
-                Refusal({}, cat("the rows of '{}' depend on '{}', which is not a loop around all of {}", array, iname, join(inames.names))).note(user.where, "this is outside it").raise();
-        if (!first_user) std::copy_if(user.inames.begin(), user.inames.end(), std::back_inserter(setter.inames), [&](const auto& iname) { return outer.contains(iname); });
+                Refusal({}, cat("the rows of '{}' depend on '{}', which is not a loop around all of {}", array, iname,
+                                join(inames.names)))
+                    .note(user.where, "this is outside it")
+                    .raise();
+        if (!first_user)
+            std::copy_if(user.inames.begin(), user.inames.end(), std::back_inserter(setter.inames),
+                         [&](const auto& iname) { return outer.contains(iname); });
         first_user = first_user.value_or(i);
-        setter.domain = (setter.domain | user.domain.onto([&](const std::string& other) { return outer.contains(other) || kernel.is_parameter(other); })).simplified();
+        setter.domain = (setter.domain | user.domain.onto([&](const std::string& other) {
+                            return outer.contains(other) || kernel.is_parameter(other);
+                        })).simplified();
         user.depends_on.push_back(setter.id);
     }
     std::vector<Expr> version = {ir::integer(0)};
     for (const auto& iname : setter.inames) version.push_back(ir::variable(iname));
     setter.targets = {with_version(ir::element(name, {}, at), version)};
-    kernel.variables[name] = {.name = name, .role = ir::Variable::Role::Derived, .type = Type::I32, .space = ir::AddressSpace::Private, .where = at};
+    kernel.variables[name] = {.name = name,
+                              .role = ir::Variable::Role::Derived,
+                              .type = Type::I32,
+                              .space = ir::AddressSpace::Private,
+                              .where = at};
     kernel.instructions.insert(kernel.instructions.begin() + static_cast<int>(first_user.value_or(0)), setter);
     return setter.targets[0];
 }
 
 /// Makes the kernel assume that `iname + shift` stays within `[0, room)`.
-void assume_it_fits(ir::Kernel& kernel, const std::string& iname, std::int64_t room, std::int64_t most_shift, const Location& at) {
+void assume_it_fits(ir::Kernel& kernel, const std::string& iname, std::int64_t room, std::int64_t most_shift,
+                    const Location& at) {
     const auto only_parameters = [&](const std::string& name) { return kernel.is_parameter(name); };
     for (const auto& instruction : kernel.instructions) {
         if (!instruction.has_iname(iname)) continue;
-        const Set overflows = (instruction.domain - between(0, Affine::name(iname), room - 1 - most_shift)).onto(only_parameters);
+        const Set overflows =
+            (instruction.domain - between(0, Affine::name(iname), room - 1 - most_shift)).onto(only_parameters);
         if ((overflows & kernel.context()).is_empty()) continue;
-        const Set holds = (Set() - overflows.given(instruction.domain.onto(only_parameters) & kernel.context())).simplified();
+        const Set holds =
+            (Set() - overflows.given(instruction.domain.onto(only_parameters) & kernel.context())).simplified();
         if ((holds & kernel.context()).is_empty())
             Refusal({}, cat("'{}' does not fit into the {} places from 0 that these levels have", iname, room))
                 .help("make the length of the outermost level None")
@@ -149,16 +176,21 @@ void assume_it_fits(ir::Kernel& kernel, const std::string& iname, std::int64_t r
 
 std::string_view level_role(const std::string& tag) {
     const TagKind kind = ir::parse_tag(tag).kind;
-    return kind == TagKind::Block ? "block" : kind == TagKind::Thread ? "thread" : kind == TagKind::Vector ? "lane" : "step";
+    return kind == TagKind::Block    ? "block"
+           : kind == TagKind::Thread ? "thread"
+           : kind == TagKind::Vector ? "lane"
+                                     : "step";
 }
 
-std::optional<std::int64_t> length_of(const ir::Kernel& kernel, const Instruction& instruction, const std::string& iname) {
+std::optional<std::int64_t> length_of(const ir::Kernel& kernel, const Instruction& instruction,
+                                      const std::string& iname) {
     return (instruction.domain & kernel.context()).range(Affine::name(iname)).length();
 }
 
 }  // namespace
 
-void split_iname(ir::Kernel& kernel, const std::string& iname, std::int64_t inner_length, const SplitOptions& options, const Location& at) {
+void split_iname(ir::Kernel& kernel, const std::string& iname, std::int64_t inner_length, const SplitOptions& options,
+                 const Location& at) {
     require_splittable(kernel, iname);
     require_length(inner_length, iname);
     const std::string outer = new_name(kernel, options.outer_iname, iname + "_outer");
@@ -174,7 +206,8 @@ void unroll(ir::Kernel& kernel, const std::string& iname, std::int64_t factor, c
     split_iname(kernel, iname, factor, {.inner_tag = "unr"}, at);
 }
 
-void distribute(ir::Kernel& kernel, const Names& inames, const std::vector<Level>& levels, const DistributeOptions& options, const Location& at) {
+void distribute(ir::Kernel& kernel, const Names& inames, const std::vector<Level>& levels,
+                const DistributeOptions& options, const Location& at) {
     if (inames.names.empty() || levels.empty()) refuse({}, "distribute needs at least one iname and one level");
     if (to_name_set(inames.names).size() < inames.names.size()) refuse({}, "an iname is listed twice");
     for (const auto& iname : inames.names) require_splittable(kernel, iname);
@@ -187,9 +220,11 @@ void distribute(ir::Kernel& kernel, const Names& inames, const std::vector<Level
     Expr shift;
     const std::int64_t lanes = levels.back().length.value_or(1);
     if (!options.align.empty()) {
-        if (!is_power_of_two(lanes) || lanes > 1024) refuse({}, "to align, the length of the innermost level must be a power of two up to 1024");
+        if (!is_power_of_two(lanes) || lanes > 1024)
+            refuse({}, "to align, the length of the innermost level must be a power of two up to 1024");
         const Expr start = row_start(kernel, options.align, inames);
-        if (known_divisor(start, lanes, kernel.parameter_divisors(lanes)) < lanes) shift = add_shift(kernel, start, lanes, inames, options.align, at);
+        if (known_divisor(start, lanes, kernel.parameter_divisors(lanes)) < lanes)
+            shift = add_shift(kernel, start, lanes, inames, options.align, at);
     }
     for (const auto& iname : inames.names) {
         if (levels[0].length) assume_it_fits(kernel, iname, room, shift ? lanes - 1 : 0, at);
@@ -222,8 +257,10 @@ void assign_automatic_axes(ir::Kernel& kernel) {
                 block.at(tag.axis) = std::max(block.at(tag.axis), length_of(kernel, instruction, iname).value_or(1));
     const auto is_free = [&](const std::string& iname, int axis) {
         return block.at(axis) > 1 && !any_of(kernel.instructions, [&](const Instruction& instruction) {
-            return instruction.has_iname(iname) && any_of(instruction.inames, [&](const std::string& other) { return kernel.tag(other) == ir::Tag{TagKind::Thread, axis}; });
-        });
+                   return instruction.has_iname(iname) && any_of(instruction.inames, [&](const std::string& other) {
+                              return kernel.tag(other) == ir::Tag{TagKind::Thread, axis};
+                          });
+               });
     };
     for (const auto& instruction : kernel.instructions) {
         // The innermost loop goes along l.0, so that neighbouring threads touch neighbouring cells.

@@ -48,7 +48,8 @@ void nest_loops(ir::Kernel& kernel, const Nestings& wishes) {
     for (const auto& [inames, where] : kernel.priorities)
         for (std::size_t i = 1; i < inames.size(); ++i)
             if (!order.add(inames[i - 1], inames[i]))
-                refuse(where, cat("'{}' cannot be outside '{}': the priorities also ask for the opposite", inames[i - 1], inames[i]));
+                refuse(where, cat("'{}' cannot be outside '{}': the priorities also ask for the opposite",
+                                  inames[i - 1], inames[i]));
     for (const auto& [outer, inner] : wishes) order.add(outer, inner);
     for (auto& instruction : kernel.instructions) {
         std::vector<std::string>& inames = instruction.inames;
@@ -58,7 +59,8 @@ void nest_loops(ir::Kernel& kernel, const Nestings& wishes) {
         for (std::size_t inner = 0; inner < inames.size(); ++inner) {
             const std::string& origin = kernel.inames.at(inames[inner]).origin;
             for (std::size_t outer = 0; outer < inner; ++outer)
-                if (!origin.empty() && kernel.inames.at(inames[outer]).origin == origin) own.add(inames[outer], inames[inner]);
+                if (!origin.empty() && kernel.inames.at(inames[outer]).origin == origin)
+                    own.add(inames[outer], inames[inner]);
         }
         inames = own.sorted(inames);
     }

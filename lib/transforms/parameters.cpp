@@ -26,7 +26,10 @@ void add_stated_assumption(ir::Kernel& kernel, const Set& holds, const std::stri
         // A clash with what one launch found only means that this schedule is not for that launch.
         if (earlier.origin == ir::Assumption::Origin::Variant) continue;
         all = all & earlier.holds;
-        if (all.is_empty()) Refusal({}, cat("'{}' contradicts '{}'", text, earlier.text)).note(earlier.where, "that is assumed here").raise();
+        if (all.is_empty())
+            Refusal({}, cat("'{}' contradicts '{}'", text, earlier.text))
+                .note(earlier.where, "that is assumed here")
+                .raise();
     }
     kernel.add_assumption(holds, text, at);
 }
@@ -37,7 +40,8 @@ void fix_parameter(ir::Kernel& kernel, const std::string& name, Expr value, cons
     ir::Variable& parameter = kernel.variables.at(name);
     // It keeps the type that it would have had as an argument, so that arithmetic on it gives the same results.
     const Type natural = parameter.is_index && value->op != Op::Integer ? Type::I32 : natural_type(value);
-    if (!parameter.type && !parameter.type_variable.empty()) refuse({}, cat("'{}' needs its type before it can be fixed", name));
+    if (!parameter.type && !parameter.type_variable.empty())
+        refuse({}, cat("'{}' needs its type before it can be fixed", name));
     value = literal_of_type(value, parameter.type.value_or(natural), name);
     if (parameter.fixed_value && !same(parameter.fixed_value, value))
         refuse({}, cat("'{}' is already fixed at {}", name, to_string(parameter.fixed_value)));
@@ -46,7 +50,9 @@ void fix_parameter(ir::Kernel& kernel, const std::string& name, Expr value, cons
     parameter.fixed_at = at;
 
     const auto put_value = [&](const Expr& expr) {
-        return rewrite(expr, [&](const Expr& node) { return (node->op == Op::Variable || node->op == Op::Element) && node->name == name ? value : node; });
+        return rewrite(expr, [&](const Expr& node) {
+            return (node->op == Op::Variable || node->op == Op::Element) && node->name == name ? value : node;
+        });
     };
     const Affine constant = Affine::number(value->integer);
     for (auto& instruction : kernel.instructions) {
@@ -56,7 +62,10 @@ void fix_parameter(ir::Kernel& kernel, const std::string& name, Expr value, cons
     if (!parameter.is_index) return;
     for (auto& entry : kernel.variables)
         for (auto& extent : entry.second.shape)
-            if (extent) extent = located_at(entry.second.where, [&] { return simplify(substitute(extent, {{name, ir::integer(value->integer)}})); });
+            if (extent)
+                extent = located_at(entry.second.where, [&] {
+                    return simplify(substitute(extent, {{name, ir::integer(value->integer)}}));
+                });
     const Set is_fixed{equal(Affine::name(name), constant)};
     add_stated_assumption(kernel, is_fixed, cat("{} = {}", name, value->integer), at);
 }
@@ -70,7 +79,10 @@ void fix_parameters(ir::Kernel& kernel, const std::map<std::string, Scalar>& val
 void assume(ir::Kernel& kernel, const std::string& assumptions, const Location& at) {
     const Set holds = constraints_to_set(parse::parse_string(assumptions, parse::parse_constraints));
     for (const auto& name : holds.names())
-        if (!kernel.is_parameter(name)) Refusal({}, cat("there is no integer parameter '{}'", name)).suggest(name, scalar_arguments(kernel)).raise();
+        if (!kernel.is_parameter(name))
+            Refusal({}, cat("there is no integer parameter '{}'", name))
+                .suggest(name, scalar_arguments(kernel))
+                .raise();
     add_stated_assumption(kernel, holds, std::string(trim(assumptions)), at);
 }
 
@@ -84,7 +96,8 @@ void assume_distinct(ir::Kernel& kernel, const std::string& array, const Names& 
             return rewrite(expr, [&](const Expr& node) {
                 if (node->op != Op::Element || node->name != array) return node;
                 std::vector<Expr> version = node->version;
-                for (const auto& iname : inames.names) version.push_back(instruction.has_iname(iname) ? ir::variable(iname) : ir::make({.op = Op::None}));
+                for (const auto& iname : inames.names)
+                    version.push_back(instruction.has_iname(iname) ? ir::variable(iname) : ir::make({.op = Op::None}));
                 return with_version(node, std::move(version));
             });
         });

@@ -22,7 +22,7 @@ struct Request {
     std::vector<Expr> subscript;
     NameSet sweep;
     std::optional<Names> outer;
-    std::vector<std::string> axis_names;           ///< As requested; some may be empty.
+    std::vector<std::string> axis_names;  ///< As requested; some may be empty.
     std::vector<std::string> default_axis_names;
     std::string tile_name;
     std::string default_tile_name;
@@ -45,7 +45,8 @@ struct TileAxis {
 
 class Stager {
   public:
-    Stager(ir::Kernel& kernel, Request request, Location at) : kernel_(kernel), request_(std::move(request)), at_(std::move(at)) {}
+    Stager(ir::Kernel& kernel, Request request, Location at)
+        : kernel_(kernel), request_(std::move(request)), at_(std::move(at)) {}
 
     void run() {
         for (const auto& iname : request_.sweep) kernel_.require_iname(iname);
@@ -80,20 +81,26 @@ class Stager {
     }
 
     /// What is the same for all uses: the rule's body, or the array's version.
-    std::vector<Expr> essence(const Expr& node) const { return is_prefetch() ? node->version : std::vector{node->args[0]}; }
+    std::vector<Expr> essence(const Expr& node) const {
+        return is_prefetch() ? node->version : std::vector{node->args[0]};
+    }
 
     void find_uses() {
         for (std::size_t i = 0; i < kernel_.instructions.size(); ++i) {
             const Instruction& user = kernel_.instructions[i];
-            const bool is_swept = request_.sweep.empty() || any_of(request_.sweep, [&](const std::string& iname) { return user.has_iname(iname); });
+            const bool is_swept = request_.sweep.empty() || any_of(request_.sweep, [&](const std::string& iname) {
+                                      return user.has_iname(iname);
+                                  });
             if (!is_swept || any_of(user.bounds, [&](const Expr& bound) { return matches(bound); })) continue;
             visit_occurrences(user, [&](const ir::Occurrence& place) {
                 if (matches(place.expr)) uses_.push_back({i, place});
             });
         }
         if (uses_.empty())
-            Refusal({}, cat("nothing {} '{}'{}", is_prefetch() ? "reads" : "uses", request_.name, request_.sweep.empty() ? "" : cat(" inside {}", join(request_.sweep))))
-                .help(is_prefetch() ? "an earlier prefetch may have taken all of its reads" : "a rule that holds a reduction is expanded at once, and cannot be precomputed")
+            Refusal({}, cat("nothing {} '{}'{}", is_prefetch() ? "reads" : "uses", request_.name,
+                            request_.sweep.empty() ? "" : cat(" inside {}", join(request_.sweep))))
+                .help(is_prefetch() ? "an earlier prefetch may have taken all of its reads"
+                                    : "a rule that holds a reduction is expanded at once, and cannot be precomputed")
                 .raise();
         model_ = uses_[0].place.expr;
         keep_instructions_where([&](const Use& use) { return same(essence(use.place.expr), essence(model_)); });
@@ -111,7 +118,9 @@ class Stager {
         std::erase_if(uses_, [&](const Use& use) { return dropped.contains(use.instruction); });
     }
 
-    bool is_whole(std::size_t axis) const { return axis < request_.subscript.size() && request_.subscript[axis]->op == Op::Slice; }
+    bool is_whole(std::size_t axis) const {
+        return axis < request_.subscript.size() && request_.subscript[axis]->op == Op::Slice;
+    }
 
     /// The inames that a use's value depends on, and the loops in which what it reads is written.
     NameSet loops_that_matter(const Use& use) const {
@@ -130,14 +139,19 @@ class Stager {
         for (const auto& bound : instruction(use).bounds)
             if (!request_.sweep.empty() || loops.contains(bound->name)) read.insert(bound->name);
         for (const auto& writer : kernel_.instructions)
-            if (any_of(read, [&](const std::string& name) { return writer.writes(name); })) loops.insert(writer.inames.begin(), writer.inames.end());
-        std::erase_if(loops, [&](const std::string& name) { return !instruction(use).has_iname(name) || request_.sweep.contains(name); });
+            if (any_of(read, [&](const std::string& name) { return writer.writes(name); }))
+                loops.insert(writer.inames.begin(), writer.inames.end());
+        std::erase_if(loops, [&](const std::string& name) {
+            return !instruction(use).has_iname(name) || request_.sweep.contains(name);
+        });
         return loops;
     }
 
     void choose_outer_inames() {
         NameSet outer;
-        const auto is_inside = [&](const Use& use) { return all_of(outer, [&](const std::string& iname) { return instruction(use).has_iname(iname); }); };
+        const auto is_inside = [&](const Use& use) {
+            return all_of(outer, [&](const std::string& iname) { return instruction(use).has_iname(iname); });
+        };
         if (request_.outer) {
             outer = to_name_set(request_.outer->names);
             for (const auto& iname : outer) {
@@ -147,7 +161,9 @@ class Stager {
         } else {
             for (const auto& use : uses_) outer.merge(loops_that_matter(use));
             if (!any_of(uses_, is_inside)) outer = loops_that_matter(uses_[0]);
-            keep_instructions_where([&](const Use& use) { return all_of(loops_that_matter(use), [&](const std::string& iname) { return outer.contains(iname); }); });
+            keep_instructions_where([&](const Use& use) {
+                return all_of(loops_that_matter(use), [&](const std::string& iname) { return outer.contains(iname); });
+            });
         }
         keep_instructions_where(is_inside);
         if (uses_.empty()) refuse({}, cat("no use of '{}' is inside all of {}", request_.name, join(outer)));
@@ -155,15 +171,19 @@ class Stager {
             if (outer.contains(iname)) outer_.push_back(iname);
         for (const auto& bound : instruction(uses_[0]).bounds) {
             const auto is_set_outside = [&](const Instruction& writer) {
-                return !writer.writes(bound->name) || all_of(writer.inames, [&](const std::string& iname) { return outer.contains(iname); });
+                return !writer.writes(bound->name) ||
+                       all_of(writer.inames, [&](const std::string& iname) { return outer.contains(iname); });
             };
-            const auto has_it = [&](const Use& use) { return any_of(instruction(use).bounds, [&](const Expr& other) { return same(other, bound); }); };
+            const auto has_it = [&](const Use& use) {
+                return any_of(instruction(use).bounds, [&](const Expr& other) { return same(other, bound); });
+            };
             if (all_of(kernel_.instructions, is_set_outside) && all_of(uses_, has_it)) bounds_.push_back(bound);
         }
     }
 
     bool is_known_at_fill(const std::string& name) const {
-        return kernel_.is_parameter(name) || contains(outer_, name) || any_of(bounds_, [&](const Expr& bound) { return bound->name == name; });
+        return kernel_.is_parameter(name) || contains(outer_, name) ||
+               any_of(bounds_, [&](const Expr& bound) { return bound->name == name; });
     }
 
     bool is_known_at_fill(const Expr& expr) const {
@@ -181,24 +201,35 @@ class Stager {
         for (const auto& iname : implicit_inames_) swept[iname] = ir::integer(0);
         for (const auto& part : essence(model_))
             if (!is_known_at_fill(substitute(part, swept)))
-                Refusal({}, cat("'{}' depends on a loop that is neither swept nor outside", request_.name)).help("add that loop to the outer inames").raise();
+                Refusal({}, cat("'{}' depends on a loop that is neither swept nor outside", request_.name))
+                    .help("add that loop to the outer inames")
+                    .raise();
         if (is_prefetch()) return;
         // The fill cannot test data, so it also evaluates what a condition on data would have skipped.
-        const bool is_certain = all_of(uses_, [&](const Use& use) { return use.place.is_certain && instruction(use).bounds.size() == bounds_.size(); });
+        const bool is_certain = all_of(uses_, [&](const Use& use) {
+            return use.place.is_certain && instruction(use).bounds.size() == bounds_.size();
+        });
         bool can_fault = false;
         visit(inline_rules(model_->args[0]), [&](const Expr& node) {
-            const bool divides = (node->op == Op::FloorDivide || node->op == Op::Modulo) && node->args[1]->op != Op::Integer;
+            const bool divides =
+                (node->op == Op::FloorDivide || node->op == Op::Modulo) && node->args[1]->op != Op::Integer;
             can_fault = can_fault || divides || (node->op == Op::Element && !all_of(node->args, ir::is_affine));
         });
         if (can_fault && !is_certain)
-            refuse({}, cat("'{}' is used only where data allows, and elsewhere its subscripts or divisions may not be valid", request_.name));
+            refuse(
+                {},
+                cat("'{}' is used only where data allows, and elsewhere its subscripts or divisions may not be valid",
+                    request_.name));
     }
 
     void add_tile() {
-        const auto space = request_.space.empty() ? ir::AddressSpace::Automatic : ir::parse_address_space(request_.space);
-        if (!space) refuse({}, cat("there is no address space '{}'; use \"private\", \"local\" or \"global\"", request_.space));
+        const auto space =
+            request_.space.empty() ? ir::AddressSpace::Automatic : ir::parse_address_space(request_.space);
+        if (!space)
+            refuse({}, cat("there is no address space '{}'; use \"private\", \"local\" or \"global\"", request_.space));
         // As in Loopy, the temporary can take the name of its rule.
-        const bool takes_rule_name = !is_prefetch() && !kernel_.variables.contains(request_.name) && (request_.tile_name.empty() || request_.tile_name == request_.name);
+        const bool takes_rule_name = !is_prefetch() && !kernel_.variables.contains(request_.name) &&
+                                     (request_.tile_name.empty() || request_.tile_name == request_.name);
         tile_ = takes_rule_name ? request_.name : new_name(kernel_, request_.tile_name, request_.default_tile_name);
         kernel_.variables[tile_] = {.name = tile_, .role = ir::Variable::Role::Derived, .space = *space, .where = at_};
     }
@@ -225,10 +256,14 @@ class Stager {
         const std::string cell = "#cell";
         Set cells = Set::empty();
         for (const auto& use : uses_)
-            cells = (cells | known_part(use.place.domain & kernel_.context() & may_be(make(Op::Equal, {ir::variable(cell), use.coordinates[axis]}), true), {cell})).simplified();
+            cells = (cells | known_part(use.place.domain & kernel_.context() &
+                                            may_be(make(Op::Equal, {ir::variable(cell), use.coordinates[axis]}), true),
+                                        {cell}))
+                        .simplified();
         std::vector<Expr> candidates = {common_offset(axis), ir::bounds_of(cells, cell).low};
         for (std::size_t i = 1; i < candidates.size(); ++i)
-            if (candidates[i] && candidates[i]->op >= Op::Minimum && candidates[i]->op <= Op::Maximum) append(candidates, std::vector(candidates[i]->args));
+            if (candidates[i] && candidates[i]->op >= Op::Minimum && candidates[i]->op <= Op::Maximum)
+                append(candidates, std::vector(candidates[i]->args));
         Expr best;
         std::optional<std::int64_t> shortest;
         for (const auto& candidate : candidates) {
@@ -242,11 +277,15 @@ class Stager {
     }
 
     TileAxis plan_axis(std::size_t axis) {
-        const auto coordinate_is = [&](auto predicate) { return all_of(uses_, [&](const Use& use) { return predicate(use.coordinates[axis]); }); };
+        const auto coordinate_is = [&](auto predicate) {
+            return all_of(uses_, [&](const Use& use) { return predicate(use.coordinates[axis]); });
+        };
         const Expr& first = uses_[0].coordinates[axis];
-        if (!is_whole(axis) && is_known_at_fill(first) && coordinate_is([&](const Expr& other) { return same(other, first); })) {
+        if (!is_whole(axis) && is_known_at_fill(first) &&
+            coordinate_is([&](const Expr& other) { return same(other, first); })) {
             if (!is_affine(first) && !all_of(uses_, [](const Use& use) { return use.place.is_certain; }))
-                refuse({}, cat("'{}' is used only where data allows, and elsewhere '{}' may not be valid", request_.name, to_string(first)));
+                refuse({}, cat("'{}' is used only where data allows, and elsewhere '{}' may not be valid",
+                               request_.name, to_string(first)));
             return {"", first};
         }
         TileAxis planned{.base = ir::integer(0)};
@@ -257,7 +296,9 @@ class Stager {
             if (length == 1) return planned;
         } else {
             extent = is_prefetch() ? kernel_.variable(request_.name).shape[axis] : nullptr;
-            if (!extent) refuse({}, cat("argument {} of '{}' is not affine, so its values cannot be listed", axis + 1, request_.name));
+            if (!extent)
+                refuse({}, cat("argument {} of '{}' is not affine, so its values cannot be listed", axis + 1,
+                               request_.name));
         }
         const std::size_t named = request_.default_axis_names.size();
         planned.iname = new_name(kernel_, axis < request_.axis_names.size() ? request_.axis_names[axis] : "",
@@ -274,11 +315,15 @@ class Stager {
         std::vector<std::vector<Use>> groups;
         for (const auto& use : uses_) {
             bool is_cut_off = groups.empty();
-            for (std::size_t between = is_cut_off ? use.instruction : groups.back()[0].instruction; between < use.instruction && !is_cut_off; ++between) {
+            for (std::size_t between = is_cut_off ? use.instruction : groups.back()[0].instruction;
+                 between < use.instruction && !is_cut_off; ++between) {
                 const Instruction& other = kernel_.instructions[between];
-                const bool leaves_loops = !all_of(outer_, [&](const std::string& iname) { return other.has_iname(iname); });
-                is_cut_off = (leaves_loops || other.kind == Instruction::Kind::GlobalBarrier) && graph.waits_for(use.instruction, between) &&
-                             any_of(groups.back(), [&](const Use& earlier) { return graph.waits_for(between, earlier.instruction); });
+                const bool leaves_loops =
+                    !all_of(outer_, [&](const std::string& iname) { return other.has_iname(iname); });
+                is_cut_off = (leaves_loops || other.kind == Instruction::Kind::GlobalBarrier) &&
+                             graph.waits_for(use.instruction, between) &&
+                             any_of(groups.back(),
+                                    [&](const Use& earlier) { return graph.waits_for(between, earlier.instruction); });
             }
             if (is_cut_off) groups.emplace_back();
             groups.back().push_back(use);
@@ -299,7 +344,8 @@ class Stager {
         NameSet own;
         for (const auto& axis : axes_) own.insert(axis.iname);
         const auto within = [](const Expr& index, const Expr& extent) {
-            return may_be(ir::conjunction({make(Op::LessEqual, {ir::integer(0), index}), make(Op::Less, {index, extent})}), true);
+            return may_be(
+                ir::conjunction({make(Op::LessEqual, {ir::integer(0), index}), make(Op::Less, {index, extent})}), true);
         };
         Set cells = Set::empty();
         for (const auto& use : uses) {
@@ -307,7 +353,9 @@ class Stager {
             for (std::size_t axis = 0; axis < axes_.size(); ++axis) {
                 if (axes_[axis].iname.empty()) continue;
                 const Expr& extent = whole_extents_.at(axis);
-                touched = touched & (extent ? within(coordinates[axis], extent) : may_be(make(Op::Equal, {coordinates[axis], use.coordinates[axis]}), true));
+                touched =
+                    touched & (extent ? within(coordinates[axis], extent)
+                                      : may_be(make(Op::Equal, {coordinates[axis], use.coordinates[axis]}), true));
             }
             cells = (cells | known_part(touched, own)).simplified();
         }
@@ -317,12 +365,14 @@ class Stager {
             // A hull loses a bound that no piece has in the same form, so it must still be a tile.
             const Set hull = cells.hull();
             const auto stays_bounded = [&](const TileAxis& axis) {
-                return axis.iname.empty() || hull.range(Affine::name(axis.iname)).length() == cells.range(Affine::name(axis.iname)).length();
+                return axis.iname.empty() ||
+                       hull.range(Affine::name(axis.iname)).length() == cells.range(Affine::name(axis.iname)).length();
             };
             if (all_of(axes_, stays_bounded)) cells = hull;
         }
         for (std::size_t axis = 0; axis < axes_.size(); ++axis)
-            if (array.shape[axis]) cells = cells & within(coordinates[axis], array.shape[axis]).given(cells & kernel_.context());
+            if (array.shape[axis])
+                cells = cells & within(coordinates[axis], array.shape[axis]).given(cells & kernel_.context());
         return cells.simplified();
     }
 
@@ -343,7 +393,8 @@ class Stager {
         ir::Substitution arguments;
         const std::size_t named = request_.default_axis_names.size();
         for (std::size_t axis = 0; axis < coordinates.size(); ++axis)
-            arguments[axis < named ? ir::rule_parameter(request_.name, axis) : implicit_inames_[axis - named]] = coordinates[axis];
+            arguments[axis < named ? ir::rule_parameter(request_.name, axis) : implicit_inames_[axis - named]] =
+                coordinates[axis];
         fill.values = {substitute(model_->args[0], arguments)};
         return fill;
     }
@@ -357,15 +408,20 @@ class Stager {
         for (std::size_t i = 0; i < position; ++i) {
             const Instruction& earlier = kernel_.instructions[i];
             const bool is_barrier = earlier.kind == Instruction::Kind::GlobalBarrier && graph.waits_for(position, i);
-            const bool used_the_tile = group > 0 && any_of(groups[group - 1], [&](const Use& use) { return use.instruction == i; });
-            if (is_barrier || used_the_tile || any_of(read, [&](const std::string& name) { return earlier.writes(name); })) fill.depends_on.push_back(earlier.id);
+            const bool used_the_tile =
+                group > 0 && any_of(groups[group - 1], [&](const Use& use) { return use.instruction == i; });
+            if (is_barrier || used_the_tile ||
+                any_of(read, [&](const std::string& name) { return earlier.writes(name); }))
+                fill.depends_on.push_back(earlier.id);
         }
         for (const auto& use : uses) {
             Instruction& user = kernel_.instructions[use.instruction];
             if (contains(user.depends_on, fill.id)) continue;
             user.depends_on.push_back(fill.id);
             const auto redirect = [&](const Expr& expr) {
-                return rewrite(expr, [&](const Expr& node) { return matches(node) ? tile_cell(coordinates_of(node), group, node->where) : node; });
+                return rewrite(expr, [&](const Expr& node) {
+                    return matches(node) ? tile_cell(coordinates_of(node), group, node->where) : node;
+                });
             };
             for (auto* list : {&user.values, &user.predicates})
                 for (auto& expr : *list) expr = redirect(expr);
@@ -392,18 +448,21 @@ class Stager {
 };
 
 void check_axis_names(const Names& names, std::size_t axes, const std::string& owner) {
-    if (names.names.size() > axes) refuse({}, cat("there are {} names for the {} axes of '{}'", names.names.size(), axes, owner));
+    if (names.names.size() > axes)
+        refuse({}, cat("there are {} names for the {} axes of '{}'", names.names.size(), axes, owner));
 }
 
 }  // namespace
 
-void add_prefetch(ir::Kernel& kernel, const std::string& array, const Names& sweep, const PrefetchOptions& options, const Location& at) {
+void add_prefetch(ir::Kernel& kernel, const std::string& array, const Names& sweep, const PrefetchOptions& options,
+                  const Location& at) {
     const Expr named = parse::parse_string(array, parse::parse_primary);
     const std::string& name = named->name;
     if ((named->op != Op::Variable && named->op != Op::Element) || !kernel.variables.contains(name))
         Refusal({}, cat("there is no array '{}'", array)).suggest(name, keys(kernel.variables)).raise();
     const ir::Variable& source = kernel.variable(name);
-    if (source.role == ir::Variable::Role::Accumulator) refuse({}, cat("'{}' is a reduction's accumulator, and cannot be prefetched", name));
+    if (source.role == ir::Variable::Role::Accumulator)
+        refuse({}, cat("'{}' is a reduction's accumulator, and cannot be prefetched", name));
     if (named->op == Op::Element && named->args.size() != source.shape.size())
         refuse({}, cat("'{}' has {} axes, not {}", name, source.shape.size(), named->args.size()));
     for (const auto& index : named->args)
@@ -422,12 +481,15 @@ void add_prefetch(ir::Kernel& kernel, const std::string& array, const Names& swe
                     .tag = options.default_tag,
                     .space = options.temporary_address_space,
                     .takes_bounding_box = options.fetch_bounding_box};
-    for (std::size_t axis = 0; axis < source.shape.size(); ++axis) request.default_axis_names.push_back(cat("{}_dim_{}", name, axis));
+    for (std::size_t axis = 0; axis < source.shape.size(); ++axis)
+        request.default_axis_names.push_back(cat("{}_dim_{}", name, axis));
     Stager(kernel, std::move(request), at).run();
 }
 
-void precompute(ir::Kernel& kernel, const std::string& rule, const Names& sweep, const PrecomputeOptions& options, const Location& at) {
-    if (!kernel.rules.contains(rule)) Refusal({}, cat("there is no rule '{}'", rule)).suggest(rule, keys(kernel.rules)).raise();
+void precompute(ir::Kernel& kernel, const std::string& rule, const Names& sweep, const PrecomputeOptions& options,
+                const Location& at) {
+    if (!kernel.rules.contains(rule))
+        Refusal({}, cat("there is no rule '{}'", rule)).suggest(rule, keys(kernel.rules)).raise();
     check_axis_names(options.precompute_inames, kernel.rules.at(rule).parameters.size() + sweep.names.size(), rule);
     Stager(kernel,
            {.op = Op::RuleUse,

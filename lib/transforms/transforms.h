@@ -1,7 +1,7 @@
 #pragma once
 
-// The transforms of include/polyc/transforms.h, on a kernel that the caller has copied. `at` is the schedule line, which
-// what they make remembers, since most refusals come only later.
+// The transforms of include/polyc/transforms.h, on a kernel that the caller has copied. `at` is the schedule line,
+// which what they make remembers, since most refusals come only later.
 
 #include <polyc/transforms.h>
 
@@ -10,9 +10,11 @@
 namespace polyc::transforms {
 
 // loops.cpp
-void split_iname(ir::Kernel& kernel, const std::string& iname, std::int64_t inner_length, const SplitOptions& options, const Location& at);
+void split_iname(ir::Kernel& kernel, const std::string& iname, std::int64_t inner_length, const SplitOptions& options,
+                 const Location& at);
 void unroll(ir::Kernel& kernel, const std::string& iname, std::int64_t factor, const Location& at);
-void distribute(ir::Kernel& kernel, const Names& inames, const std::vector<Level>& levels, const DistributeOptions& options, const Location& at);
+void distribute(ir::Kernel& kernel, const Names& inames, const std::vector<Level>& levels,
+                const DistributeOptions& options, const Location& at);
 void tag_inames(ir::Kernel& kernel, const InameTags& tags, const Location& at);
 /// Gives each `l.auto` iname a thread axis, once the schedule has settled the block's shape.
 void assign_automatic_axes(ir::Kernel& kernel);
@@ -31,8 +33,10 @@ void assume_distinct(ir::Kernel& kernel, const std::string& array, const Names& 
 void add_dtypes(ir::Kernel& kernel, const TypeNames& types);
 
 // staging.cpp
-void add_prefetch(ir::Kernel& kernel, const std::string& array, const Names& sweep, const PrefetchOptions& options, const Location& at);
-void precompute(ir::Kernel& kernel, const std::string& rule, const Names& sweep, const PrecomputeOptions& options, const Location& at);
+void add_prefetch(ir::Kernel& kernel, const std::string& array, const Names& sweep, const PrefetchOptions& options,
+                  const Location& at);
+void precompute(ir::Kernel& kernel, const std::string& rule, const Names& sweep, const PrecomputeOptions& options,
+                const Location& at);
 
 /// `requested` if there is one, which must be free, and else a free name like `fallback`.
 std::string new_name(const ir::Kernel& kernel, const std::string& requested, const std::string& fallback);
