@@ -24,8 +24,8 @@ std::string math_function(const std::string& name, const Expr& operand) {
 
 std::string float_text(double value, Type type) {
     const std::string_view suffix = type == Type::F32 ? "f" : "";
-    if (std::isnan(value)) return cat("__builtin_nan{}(\"\")", suffix);
-    if (std::isinf(value)) return cat("{}__builtin_huge_val{}()", value < 0 ? "-" : "", suffix);
+    if (std::isnan(value)) return cat("polyc::not_a_number<{}>()", cuda_type(type));
+    if (std::isinf(value)) return cat("{}polyc::infinity<{}>()", value < 0 ? "-" : "", cuda_type(type));
     const std::string digits = type == Type::F32 ? cat("{}", static_cast<float>(value)) : cat("{}", value);
     return cat("{}{}{}", digits, digits.find_first_of(".e") == std::string::npos ? ".0" : "", suffix);
 }

@@ -45,8 +45,8 @@ POLYC_FN unsigned pack_bf16(float low, float high) {
 #if __CUDA_ARCH__ >= 800
     unsigned w; asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(w) : "f"(high), "f"(low)); return w;
 #else
-    const auto half = [](float f) { const unsigned w = __float_as_uint(f); return f != f ? 0x7fff : (w + 0x7fff + (w >> 16 & 1)) >> 16; };
-    return half(low) | half(high) << 16;
+    const unsigned a = __float_as_uint(low), b = __float_as_uint(high);
+    return (low != low ? 0x7fff : (a + 0x7fff + (a >> 16 & 1)) >> 16) | (high != high ? 0x7fff : (b + 0x7fff + (b >> 16 & 1)) >> 16) << 16;
 #endif
 }
 POLYC_FN unsigned short f32_to_bf16(float f) { return pack_bf16(f, 0.0f); }
@@ -68,6 +68,12 @@ POLYC_FN unsigned pack(bf16, float low, float high) { return ptx::pack_bf16(low,
 template <class I, class N> POLYC_FN I in_range(I index, N, const char*) { return index; }
 template <class I> POLYC_FN I nonzero(I divisor) { return divisor; }
 #endif
+)"},
+        {"infinity", R"(
+template <class T> POLYC_FN constexpr T infinity() { return __builtin_bit_cast(float, 0x7f800000); }
+)"},
+        {"not_a_number", R"(
+template <class T> POLYC_FN constexpr T not_a_number() { return __builtin_bit_cast(float, 0x7fc00000); }
 )"},
         {"min", R"(
 template <class A, class B> POLYC_FN auto min(A a, B b) -> decltype(a + b) { return b < a ? b : a; }
@@ -154,7 +160,8 @@ template <class T, int N> struct Vector {
 };
 )"},
         {"load_words", R"(
-template <int BYTES, class T, int N, class Load> POLYC_FN void load_words(Vector<T, N>& to, const T* from, Load read) {
+template <int BYTES, class Read, class T, int N> POLYC_FN void load_words(Vector<T, N>& to, const T* from) {
+    const Read read = {};
 #pragma unroll
     for (int at = 0; at < N * int(sizeof(T)); at += BYTES) {
         const char* p = reinterpret_cast<const char*>(from) + at;
@@ -167,7 +174,8 @@ template <int BYTES, class T, int N, class Load> POLYC_FN void load_words(Vector
 }
 )"},
         {"store_words", R"(
-template <int BYTES, class T, int N, class Store> POLYC_FN void store_words(T* to, const Vector<T, N>& from, Store write) {
+template <int BYTES, class Write, class T, int N> POLYC_FN void store_words(T* to, const Vector<T, N>& from) {
+    const Write write = {};
 #pragma unroll
     for (int at = 0; at < N * int(sizeof(T)); at += BYTES) {
         char* p = reinterpret_cast<char*>(to) + at;
@@ -184,27 +192,31 @@ template <int BYTES, class T, int N, class Store> POLYC_FN void store_words(T* t
 POLYC_FN void keep_order() { asm volatile("" ::: "memory"); }
 )"},
         {"load_input", R"(
+struct ReadInput { template <class W> POLYC_FN W operator()(const W* p) const { return __ldg(p); } };
 template <int BYTES, class T, int N> POLYC_FN void load_input(Vector<T, N>& to, const T* from) {
-    load_words<BYTES>(to, from, [](auto* p) { return __ldg(p); });
+    load_words<BYTES, ReadInput>(to, from);
 }
 )"},
         {"load", R"(
+struct ReadPlain { template <class W> POLYC_FN W operator()(const W* p) const { return *p; } };
 template <int BYTES, class T, int N> POLYC_FN void load(Vector<T, N>& to, const T* from) {
     keep_order();
-    load_words<BYTES>(to, from, [](auto* p) { return *p; });
+    load_words<BYTES, ReadPlain>(to, from);
     keep_order();
 }
 )"},
         {"store", R"(
 // A plain store would be merged with the lane-by-lane stores of a neighbouring branch, and lose its width.
+struct WriteGlobal { template <class W> POLYC_FN void operator()(W* p, W v) const { __stwb(p, v); } };
 template <int BYTES, class T, int N> POLYC_FN void store(T* to, const Vector<T, N>& from) {
-    store_words<BYTES>(to, from, [](auto* p, auto v) { __stwb(p, v); });
+    store_words<BYTES, WriteGlobal>(to, from);
 }
 )"},
         {"store_shared", R"(
+struct WritePlain { template <class W> POLYC_FN void operator()(W* p, W v) const { *p = v; } };
 template <int BYTES, class T, int N> POLYC_FN void store_shared(T* to, const Vector<T, N>& from) {
     keep_order();
-    store_words<BYTES>(to, from, [](auto* p, auto v) { *p = v; });
+    store_words<BYTES, WritePlain>(to, from);
     keep_order();
 }
 )"},
