@@ -91,6 +91,7 @@ Scope Scope::inside(const std::string& iname, const Expr& low, const Expr& high,
     inner.ranges_ = std::make_shared<const ir::Ranges>(std::move(ranges));
     inner.is_in_loop_ = true;
     if (is_unrolled) {
+        inner.unrolled_.insert(iname);
         const Set graph = known_about(inner.known_) & inner.known_;
         const auto first = to_affine(low);
         const auto trips = graph.range(Affine::name(iname) - first.value_or(Affine{})).length();
@@ -129,7 +130,25 @@ Expr Scope::tidy(const Expr& condition) const {
     if (is_index(condition)) return simplify(condition, *ranges_);
     std::vector<Expr> args = condition->args;
     for (auto& arg : args) arg = tidy(arg);
-    return with_args(condition, std::move(args));
+    const Expr tidied = with_args(condition, std::move(args));
+    return is_comparison(tidied->op) ? with_unrolled_apart(tidied) : tidied;
+}
+
+/// As `8 * step + lane < n - start`, all copies of a guard compare one register with a constant each.
+Expr Scope::with_unrolled_apart(const Expr& comparison) const {
+    const auto difference = unrolled_.empty() ? std::nullopt : to_affine(make(Op::Subtract, comparison->args));
+    if (!difference || !difference->floors.empty()) return comparison;
+    Affine constants = *difference;
+    std::erase_if(constants.terms, [&](const auto& term) { return !unrolled_.contains(term.first); });
+    if (constants.terms.empty() || constants.terms.size() == difference->terms.size()) return comparison;
+    Op op = comparison->op;
+    if (op == Op::Less && constants.constant > 0) {
+        op = Op::LessEqual;
+        ++constants.constant;
+    }
+    const Affine rest = *difference - constants + (op == comparison->op ? 0 : 1);
+    if (constants.terms.begin()->second < 0) return make(op, {ir::to_expr(rest), ir::to_expr(constants * -1)});
+    return make(op, {ir::to_expr(constants), ir::to_expr(rest * -1)});
 }
 
 }  // namespace polyc::codegen

@@ -56,9 +56,12 @@ class Scope {
     ir::Expr tidy(const ir::Expr& condition) const;
 
   private:
+    ir::Expr with_unrolled_apart(const ir::Expr& comparison) const;
+
     FunctionState* state_;
     Set known_;
     std::shared_ptr<const ir::Ranges> ranges_;
+    NameSet unrolled_;  ///< The inames that are constants in the machine code.
     bool is_in_loop_ = false;
     std::int64_t copies_ = 1;
 };
