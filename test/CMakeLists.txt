@@ -27,11 +27,13 @@ polyc_add_pytest(layering test/layout)
 polyc_add_pytest(command_line test/cli)
 polyc_add_pytest(python test/python -m "not gpu")
 polyc_add_pytest(python_gpu test/python -m gpu)
+polyc_add_pytest(kernels test/kernels -m "not gpu")
+polyc_add_pytest(kernels_gpu test/kernels -m gpu)
 polyc_add_pytest(install test/install)
 
 add_test(NAME demo COMMAND ${Python3_EXECUTABLE} ${PROJECT_SOURCE_DIR}/examples/demo.py)
 set_tests_properties(demo PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python")
 
-set_tests_properties(unit_gpu conformance_cuda python_gpu PROPERTIES SKIP_RETURN_CODE 77 LABELS gpu)
+set_tests_properties(unit_gpu conformance_cuda python_gpu kernels_gpu PROPERTIES SKIP_RETURN_CODE 77 LABELS gpu)
 # These load the shared library into programs that are built without sanitizers.
-set_property(TEST python python_gpu install demo APPEND PROPERTY LABELS shared_library)
+set_property(TEST python python_gpu kernels kernels_gpu install demo APPEND PROPERTY LABELS shared_library)

@@ -21,6 +21,11 @@ def build_dir() -> Path:
 
 
 @pytest.fixture(scope="session")
+def program() -> Path:
+    return BUILD_DIR / "bin" / "polyc"
+
+
+@pytest.fixture(scope="session")
 def kernels() -> Path:
     return SOURCE_DIR / "test" / "support" / "small_kernels.knl"
 

@@ -32,6 +32,6 @@ class Command:
 
 
 @pytest.fixture
-def polyc(build_dir: Path, kernels: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Command:
+def polyc(program: Path, kernels: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Command:
     monkeypatch.chdir(tmp_path)
-    return Command(build_dir / "bin" / "polyc", kernels)
+    return Command(program, kernels)

@@ -79,3 +79,30 @@ def test_cupy_work_is_on_the_current_stream(cupy, twice):
         assert not out.any()
         graph.launch(stream)
         assert cupy.array_equal(out, 2 * a)
+
+
+@pytest.mark.parametrize("n", [256, 1 << 16, 1 << 22])
+def test_a_launch_that_starts_early_still_sees_the_one_before(torch, n):
+    step = polyc.load_text("""
+        kernel step
+            domain { [i] : 0 <= i < n }
+            after[i] = before[n - 1 - i] + 1
+        end
+        schedule blocks for step
+            split_iname("i", 128, outer_tag="g.0", inner_tag="l.0")
+        end""")
+    a, b = (torch.zeros(n, device="cuda", dtype=torch.int32) for _ in range(2))
+
+    def bounce():
+        for _ in range(200):
+            step(before=a, after=b)
+            step(before=b, after=a)
+
+    torch.cuda._sleep(100_000_000)
+    bounce()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        bounce()
+    for _ in range(9):
+        graph.replay()
+    assert a.eq(4000).all()
