@@ -106,10 +106,11 @@ POLYC_API size_t polyc_argument_rank(const polyc_function* function, size_t inde
 
 /* `values` has `count` entries, one for each argument, in order. */
 
-/** The type and shape that the array at `index` must have, given the values that are present. `shape` has room for
- * polyc_argument_rank() extents. The arrays' data is not looked at. */
+/** The type and shape that the array at `index` must have, given the values that are present. On entry `*rank` is the
+ * room in `shape`, and on return the number of axes, which batch axes can make differ from polyc_argument_rank(). The
+ * arrays' data is not looked at. */
 POLYC_API polyc_status polyc_resolve(const polyc_function* function, const polyc_value* values, size_t count,
-                                     size_t index, int32_t* type, int64_t* shape);
+                                     size_t index, int32_t* type, size_t* rank, int64_t* shape);
 /** Needs every array, and each scalar that their shapes do not give. `device` is a polyc_device. With arrays in device
  * memory it returns once the work is queued on `stream`, a CUstream or a cudaStream_t. */
 POLYC_API polyc_status polyc_call(const polyc_function* function, const polyc_value* values, size_t count,

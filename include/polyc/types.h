@@ -30,7 +30,8 @@ struct Tensor {
     void* data = nullptr;
     Type type = Type::F32;
     std::vector<std::int64_t> shape;
-    std::vector<std::int64_t> strides;  ///< In elements. Empty means dense, in C order.
+    std::vector<std::int64_t>
+        strides;  ///< In elements. Empty means dense and in C order, as all but `strided` arguments must be.
     Memory memory = Memory::Device;
     bool read_only = false;  ///< If so, it is refused as an output.
 };

@@ -185,20 +185,24 @@ size_t polyc_argument_rank(const polyc_function* function, size_t index) {
 }
 
 polyc_status polyc_resolve(const polyc_function* function, const polyc_value* values, size_t count, size_t index,
-                           int32_t* type, int64_t* shape) {
+                           int32_t* type, size_t* rank, int64_t* shape) {
     return guarded([&] {
         const Arguments arguments = to_arguments(function, values, count);
         const ArgumentInfo* wanted = argument_at(function, index);
         if (wanted == nullptr || !wanted->is_array) refuse({}, cat("argument {} is not an array", index));
         require(type, "type");
-        if (!wanted->shape.empty()) require(shape, "shape");
+        require(rank, "rank");
+        if (*rank > 0) require(shape, "shape");
         for (const auto& array : function->function.resolve(arguments, function->types)) {
-            if (array.name != wanted->name || array.shape.size() != wanted->shape.size()) continue;
+            if (array.name != wanted->name) continue;
+            if (array.shape.size() > *rank)
+                refuse({}, cat("'{}' has {} axes, but there is room for {}", array.name, array.shape.size(), *rank));
+            *rank = array.shape.size();
             *type = static_cast<int32_t>(array.type);
             std::copy(array.shape.begin(), array.shape.end(), shape);
             return;
         }
-        fail_internal(cat("'{}' was not resolved to its declared rank", wanted->name));
+        fail_internal(cat("'{}' was not resolved", wanted->name));
     });
 }
 

@@ -99,7 +99,7 @@ CudaExpressions::Text CudaExpressions::cell(const Expr& expr) {
     const bool is_flat =
         is_table ||
         (array != nullptr && (array->is_temporary() ? array->space == ir::AddressSpace::Global : array->is_array));
-    if (is_flat) return {cat("{}[{}]", text, print(flat_offset(expr->args, array->shape)).text)};
+    if (is_flat) return {cat("{}[{}]", text, print(array->offset(expr->args)).text)};
     for (const auto& index : expr->args) text += cat("[{}]", print(index).text);
     return {text};
 }

@@ -133,7 +133,7 @@ class Vectorizer {
             if (!is_index(cell->args[axis]) || !is_provable(kernel_, instruction_, cell->args[axis], array.shape[axis]))
                 return std::nullopt;
 
-        const Expr offset = flat_offset(cell->args, array.shape);
+        const Expr offset = array.offset(cell->args);
         std::map<std::int64_t, std::int64_t> lane_by_distance;
         for (std::int64_t lane = lanes_.first; lane <= lanes_.last; ++lane) {
             const Expr distance = simplify(at_lane(offset, lane) - at_lane(offset, lanes_.first), scope_.ranges());
@@ -264,13 +264,13 @@ class Vectorizer {
         if (scope.where(lane_range_).is_certain(in_range)) return ir::boolean(true);
         const bool is_one_access =
             footprint.width == footprint.cells * static_cast<std::int64_t>(size_of(footprint.type));
-        if (array.shape.size() == 1 || !is_one_access) return scope.test(all_lanes(load.domain));
+        if (array.shape.size() == 1 || !array.strides.empty() || !is_one_access)
+            return scope.test(all_lanes(load.domain));
         // It may run into the next row. Being aligned, it cannot start before the array.
         Expr cells = ir::integer(1);
         for (const auto& extent : array.shape) cells = cells * extent;
-        return make(Op::LessEqual, {flat_offset(address(footprint.first_cell, scope)->args, array.shape) +
-                                        ir::integer(footprint.cells),
-                                    cells});
+        return make(Op::LessEqual,
+                    {array.offset(address(footprint.first_cell, scope)->args) + ir::integer(footprint.cells), cells});
     }
 
     Block issue(const Load& load, const Scope& scope) const {

@@ -47,15 +47,15 @@ std::optional<std::int64_t> solve(const Expr& extent, const std::string& unknown
 bool infer_from_shapes(const ir::Kernel& kernel, Binding& binding, bool only_bare_names) {
     bool found = false;
     for (const auto& name : kernel.arguments) {
-        const auto passed = binding.shapes.find(name);
-        for (std::size_t axis = 0; passed != binding.shapes.end() && axis < passed->second.size(); ++axis) {
+        const auto passed = binding.layouts.find(name);
+        for (std::size_t axis = 0; passed != binding.layouts.end() && axis < passed->second.shape.size(); ++axis) {
             const Expr& extent = kernel.variable(name).shape[axis];
             if (only_bare_names && extent->op != Op::Variable) continue;
             NameSet unknown = variables_in(extent);
             std::erase_if(unknown, [&](const std::string& size) { return binding.scalars.contains(size); });
             if (unknown.size() != 1) continue;
-            const auto value = only_bare_names ? passed->second[axis] : located_at(extent->where, [&] {
-                return solve(extent, *unknown.begin(), passed->second[axis], binding.sizes());
+            const auto value = only_bare_names ? passed->second.shape[axis] : located_at(extent->where, [&] {
+                return solve(extent, *unknown.begin(), passed->second.shape[axis], binding.sizes());
             });
             if (!value) continue;
             binding.scalars[*unknown.begin()] = ir::integer(*value);
@@ -65,19 +65,15 @@ bool infer_from_shapes(const ir::Kernel& kernel, Binding& binding, bool only_bar
     return found;
 }
 
-void bind_argument(const ir::Variable& variable, const Argument& argument, Binding& binding) {
+void bind_argument(const ir::Variable& variable, const Argument& argument, bool is_written, Binding& binding) {
     const std::string& name = variable.name;
     const auto* tensor = std::get_if<Tensor>(&argument);
     if ((tensor != nullptr) != variable.is_array)
         refuse({}, cat("'{}' is {}, but was given {}", name, variable.is_array ? "an array" : "a scalar",
                        variable.is_array ? "a scalar" : "an array"));
     if (tensor != nullptr) {
-        if (tensor->shape.size() != variable.shape.size())
-            refuse({}, cat("'{}' has {} axes, but was given an array of shape [{}]", name, variable.shape.size(),
-                           join(tensor->shape)));
-        if (any_of(tensor->shape, [](std::int64_t length) { return length < 0; }))
-            refuse({}, cat("'{}' was given a negative length", name));
-        binding.shapes[name] = tensor->shape;
+        if (is_written && tensor->read_only) refuse({}, cat("the kernel writes '{}', but it is read-only", name));
+        binding.layouts[name] = layout_of(variable, *tensor, is_written);
         binding.types.emplace_back(name, tensor->type);
         return;
     }
@@ -92,6 +88,13 @@ void bind_argument(const ir::Variable& variable, const Argument& argument, Bindi
         argument);
     binding.scalars[name] =
         variable.is_index ? ir::integer(literal_of_type(literal, Type::I64, name)->integer) : literal;
+}
+
+bool are_one_tensor(const Arguments& arguments, const Binding& binding, const std::string& a, const std::string& b) {
+    const auto& first = std::get<Tensor>(arguments.at(a));
+    const auto& second = std::get<Tensor>(arguments.at(b));
+    return first.data != nullptr && first.data == second.data && first.type == second.type &&
+           first.memory == second.memory && binding.layouts.at(a).strides == binding.layouts.at(b).strides;
 }
 
 }  // namespace
@@ -116,10 +119,16 @@ Binding bind(const ir::Kernel& kernel, const Arguments& arguments, const TypeNam
                 .suggest(entry.first, kernel.arguments)
                 .help(cat("its arguments are: {}", join(kernel.arguments)))
                 .raise();
+    const NameSet written = kernel.written_variables();
     for (const auto& name : kernel.arguments)
         if (const auto given = arguments.find(name); given != arguments.end())
             located_at(kernel.variable(name).where,
-                       [&] { bind_argument(kernel.variable(name), given->second, binding); });
+                       [&] { bind_argument(kernel.variable(name), given->second, written.contains(name), binding); });
+    for (const auto& entry : binding.layouts) {
+        const std::string& input = kernel.variable(entry.first).may_alias;
+        if (binding.layouts.contains(input) && are_one_tensor(arguments, binding, input, entry.first))
+            binding.aliases[input] = entry.first;
+    }
     infer_scalars(kernel, binding);
     return binding;
 }
@@ -158,12 +167,12 @@ void require_scalars(const ir::Kernel& kernel, const Binding& binding, bool need
         const ir::Variable& scalar = kernel.variable(name);
         if (scalar.is_array || binding.scalars.contains(name) || (!needs_data && !scalar.is_size)) continue;
         Refusal refusal(scalar.where, cat("'{}' has no value", name));
-        for (const auto& [array, shape] : binding.shapes)
+        for (const auto& [array, layout] : binding.layouts)
             if (const auto& extents = kernel.variable(array).shape;
                 any_of(extents, [&](const Expr& extent) { return variables_in(extent).contains(name); }))
                 refusal.note(kernel.variable(array).where,
                              cat("no single value makes the shape of '{}', [{}], equal [{}]", array, to_string(extents),
-                                 join(shape)));
+                                 join(layout.shape)));
         refusal.help(cat("give it, as in --param {}=VALUE", name)).raise();
     }
 }
@@ -177,37 +186,31 @@ std::vector<std::int64_t> required_shape(const ir::Variable& array, const Bindin
             refuse(array.where, cat("'{}' would have an axis of length {}", array.name, length));
         shape.push_back(std::max<std::int64_t>(length, 0));
     }
-    if (const auto passed = binding.shapes.find(array.name);
-        passed != binding.shapes.end() && passed->second != shape) {
+    if (const auto passed = binding.layouts.find(array.name);
+        passed != binding.layouts.end() && passed->second.shape != shape) {
         const std::string values = values_in(array.shape, sizes);
         refuse(array.where,
-               cat("'{}' has the shape [{}], but must have [{}]{}", array.name, join(passed->second), join(shape),
+               cat("'{}' has the shape [{}], but must have [{}]{}", array.name, join(passed->second.shape), join(shape),
                    values.empty() ? "" : cat(", which is [{}] with {}", to_string(array.shape), values)));
     }
     located_at(array.where, [&] { return checked_multiply(cell_count(shape), 8); });
     return shape;
 }
 
-std::int64_t cell_count(const std::vector<std::int64_t>& shape) {
-    if (contains(shape, 0)) return 0;
-    std::int64_t cells = 1;
-    for (const std::int64_t length : shape) cells = checked_multiply(cells, length);
-    return cells;
-}
-
-void check_tensor(const ir::Variable& array, const Tensor& tensor, bool is_written) {
-    if (is_written && tensor.read_only)
-        refuse(array.where, cat("the kernel writes '{}', but it is read-only", array.name));
-    if (tensor.strides.empty() || cell_count(tensor.shape) == 0) return;
-    bool is_dense = tensor.strides.size() == tensor.shape.size();
-    std::int64_t stride = 1;
-    for (std::size_t axis = tensor.shape.size(); is_dense && axis-- > 0; stride *= tensor.shape[axis])
-        is_dense = tensor.shape[axis] == 1 || tensor.strides[axis] == stride;
-    if (!is_dense)
-        Refusal(array.where, cat("'{}' must be dense and in C order, but has the shape [{}] and the strides [{}]",
-                                 array.name, join(tensor.shape), join(tensor.strides)))
-            .help("pass a contiguous copy")
-            .raise();
+std::vector<std::int64_t> tensor_shape(const ir::Kernel& kernel, const ir::Variable& array, const Binding& binding) {
+    std::vector<std::int64_t> shape = required_shape(array, binding);
+    if (!array.has_batch_axes) return shape;
+    const auto own = binding.layouts.find(array.name);
+    for (const auto& [name, layout] : binding.layouts) {
+        const ir::Variable& other = kernel.variable(name);
+        if (!other.has_batch_axes || !same(other.shape[0], array.shape[0])) continue;
+        if (own != binding.layouts.end() && own->second.batch_shape != layout.batch_shape)
+            refuse(array.where, cat("'{}' has the leading axes [{}], but '{}' has [{}]", array.name,
+                                    join(own->second.batch_shape), name, join(layout.batch_shape)));
+        shape.insert(shape.erase(shape.begin()), layout.batch_shape.begin(), layout.batch_shape.end());
+        break;
+    }
+    return shape;
 }
 
 }  // namespace polyc::driver

@@ -4,6 +4,7 @@
 
 #include <polyc/function.h>
 
+#include "driver/layout.h"
 #include "driver/schedules.h"
 #include "ir/index_math.h"
 
@@ -11,7 +12,9 @@ namespace polyc::driver {
 
 struct Binding {
     /// Of the arrays that were passed.
-    std::map<std::string, std::vector<std::int64_t>> shapes;
+    std::map<std::string, Layout> layouts;
+    /// From each input that was passed as the same tensor as an output, to that output.
+    std::map<std::string, std::string> aliases;
     /// Those that were passed, or that the shapes give.
     Scalars scalars;
     /// Those that were asked for, and then those of the arrays.
@@ -36,10 +39,7 @@ void require_scalars(const ir::Kernel& kernel, const Binding& binding, bool need
 /// The shape that an array must have. Refuses one that was passed with another.
 std::vector<std::int64_t> required_shape(const ir::Variable& array, const Binding& binding);
 
-/// Refuses a count that does not fit 63 bits.
-std::int64_t cell_count(const std::vector<std::int64_t>& shape);
-
-/// Refuses a tensor that is not dense, or that the kernel writes and may not.
-void check_tensor(const ir::Variable& array, const Tensor& tensor, bool is_written);
+/// The same with its batch axes spelt out, as those of the arrays that were passed are.
+std::vector<std::int64_t> tensor_shape(const ir::Kernel& kernel, const ir::Variable& array, const Binding& binding);
 
 }  // namespace polyc::driver

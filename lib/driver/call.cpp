@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstring>
 #include <list>
+#include <numeric>
 
 #include "domain/budget.h"
 #include "interp/arithmetic.h"
@@ -20,10 +21,18 @@ std::uintptr_t address_of(const void* pointer) {
     return reinterpret_cast<std::uintptr_t>(pointer);
 }
 
-/// A host tensor is copied to aligned memory on its way to the GPU.
-std::int64_t alignment_of(const Tensor& tensor, Device device) {
-    if (device == Device::Cuda && tensor.memory == Memory::Host) return widest_alignment;
+std::int64_t alignment_of(const Tensor& tensor) {
     return std::int64_t{1} << std::countr_zero(address_of(tensor.data) | widest_alignment);
+}
+
+/// The first of the arguments that starts where this one does.
+std::size_t first_at_address(const Arguments& arguments, const void* data) {
+    std::size_t position = 0;
+    for (const auto& entry : arguments) {
+        if (const auto* tensor = std::get_if<Tensor>(&entry.second); tensor != nullptr && tensor->data == data) break;
+        ++position;
+    }
+    return position;
 }
 
 const Tensor& tensor_of(const Arguments& arguments, const ir::Variable& array) {
@@ -55,7 +64,8 @@ std::string PreparedCall::key(const Arguments& arguments, const TypeNames& types
             continue;
         }
         key += {static_cast<char>(tensor->type), static_cast<char>(tensor->memory),
-                static_cast<char>(tensor->read_only), static_cast<char>(alignment_of(*tensor, device))};
+                static_cast<char>(tensor->read_only), static_cast<char>(alignment_of(*tensor))};
+        append_bytes(key, first_at_address(arguments, tensor->data));
         for (const auto* list : {&tensor->shape, &tensor->strides}) {
             append_bytes(key, list->size());
             for (const std::int64_t number : *list) append_bytes(key, number);
@@ -78,15 +88,21 @@ PreparedCall::PreparedCall(Variants& variants, const ir::Kernel& kernel, const A
         const ir::Variable& array = kernel.variable(name);
         if (!array.is_array) continue;
         const Tensor& tensor = tensor_of(arguments, array);
-        const bool is_empty = cell_count(required_shape(array, choice.binding)) == 0;
-        check_tensor(array, tensor, written.contains(name));
+        const bool is_empty = cell_count(tensor_shape(kernel, array, choice.binding)) == 0;
+
         if (tensor.memory == Memory::Device && device != Device::Cuda)
             refuse(array.where, cat("'{}' is in GPU memory, but the call runs on the CPU", name));
-        const std::int64_t alignment = is_empty ? widest_alignment : alignment_of(tensor, device);
+        const std::int64_t alignment = is_empty ? widest_alignment : alignment_of(tensor);
         if (alignment < static_cast<std::int64_t>(size_of(tensor.type)))
             refuse(array.where, cat("'{}' starts at an address that is not a multiple of its element size, {}", name,
                                     size_of(tensor.type)));
-        if (alignment < static_cast<std::int64_t>(widest_alignment)) misaligned[name] = alignment;
+        // A host tensor's copy on the GPU has its lowest address aligned, and that need not be its first cell's.
+        const std::int64_t below =
+            choice.binding.layouts.at(name).lowest_offset() * static_cast<std::int64_t>(size_of(tensor.type));
+        const bool is_copied = device == Device::Cuda && tensor.memory == Memory::Host;
+        const std::int64_t usable =
+            is_copied ? std::gcd<std::int64_t, std::int64_t>(below, widest_alignment) : alignment;
+        if (usable < static_cast<std::int64_t>(widest_alignment)) misaligned[name] = usable;
     }
 
     // Ref runs no schedule, but it refuses one that the other devices would.
@@ -96,7 +112,13 @@ PreparedCall::PreparedCall(Variants& variants, const ir::Kernel& kernel, const A
         const auto [typed, iname_type] = variants.typed(choice);
         reference_ = typed.unscheduled ? *typed.unscheduled : typed;
         iname_type_ = iname_type;
-        for (auto& [name, variable] : reference_.variables) variable.type = typed.variable(name).type;
+        reference_.arguments = typed.arguments;
+        for (const auto& [name, variable] : typed.variables) {
+            ir::Variable& original = reference_.variables.try_emplace(name, variable).first->second;
+            original.type = variable.type;
+            original.strides = variable.strides;
+        }
+        for (const auto& [input, output] : choice.binding.aliases) reference_.merge_arrays(input, output);
         for (const auto& name : reference_.arguments)
             add_slot(reference_.variable(name), reference_.variable(name).type.value_or(Type::I32), choice.binding,
                      written);
@@ -113,7 +135,12 @@ void PreparedCall::add_slot(const ir::Variable& variable, Type passed_type, cons
     Slot& slot = slots_.emplace_back(
         Slot{&variable, variable.is_array || variable.is_temporary(), written.contains(variable.name)});
     if (slot.is_array) {
-        slot.bytes = static_cast<std::size_t>(cell_count(required_shape(variable, binding))) * size_of(passed_type);
+        // An input that is also an output is only ever reached as that output.
+        if (binding.aliases.contains(variable.name)) return;
+        const Layout layout =
+            variable.is_temporary() ? Layout{required_shape(variable, binding)} : binding.layouts.at(variable.name);
+        slot.bytes = static_cast<std::size_t>(layout.span()) * size_of(passed_type);
+        slot.bytes_below = static_cast<std::size_t>(-layout.lowest_offset()) * size_of(passed_type);
         return;
     }
     const ir::Expr literal = scalars_[variable.name] = located_at(variable.where, [&] {
@@ -127,8 +154,9 @@ std::vector<void*> PreparedCall::addresses(const Arguments& arguments) const {
     for (std::size_t i = 0; i < slots_.size(); ++i) {
         const Slot& slot = slots_[i];
         if (!slot.is_array || slot.variable->is_temporary() || slot.bytes == 0) continue;
-        found[i] = tensor_of(arguments, *slot.variable).data;
-        if (found[i] == nullptr) refuse(slot.variable->where, cat("'{}' has no data", slot.variable->name));
+        void* const first_cell = tensor_of(arguments, *slot.variable).data;
+        if (first_cell == nullptr) refuse(slot.variable->where, cat("'{}' has no data", slot.variable->name));
+        found[i] = static_cast<char*>(first_cell) - slot.bytes_below;
         for (std::size_t j = 0; j < i; ++j) {
             const bool overlaps = found[j] != nullptr &&
                                   address_of(found[i]) < address_of(found[j]) + slots_[j].bytes &&
@@ -163,7 +191,7 @@ void PreparedCall::launch_all(const std::vector<void*>& addresses, const Launche
     static_assert(std::endian::native == std::endian::little);
     std::vector<std::uint64_t> values(slots_.size());
     for (std::size_t i = 0; i < slots_.size(); ++i)
-        values[i] = slots_[i].is_array ? address_of(addresses[i]) : slots_[i].bits;
+        values[i] = slots_[i].is_array ? address_of(addresses[i]) + slots_[i].bytes_below : slots_[i].bits;
     std::vector<void*> pointers;
     const auto launch = [&](std::size_t function, const runtime::Dim3& grid) {
         pointers.resize(values.size());
@@ -231,7 +259,8 @@ void PreparedCall::run_on_emulator(std::vector<void*> addresses) const {
 void PreparedCall::interpret(const std::vector<void*>& addresses) const {
     interp::Inputs inputs{.scalars = scalars_, .iname_type = iname_type_};
     for (std::size_t i = 0; i < slots_.size(); ++i)
-        if (slots_[i].is_array) inputs.arrays[slots_[i].variable->name] = addresses[i];
+        if (slots_[i].is_array)
+            inputs.arrays[slots_[i].variable->name] = static_cast<char*>(addresses[i]) + slots_[i].bytes_below;
     interp::interpret(reference_, inputs);
 }
 

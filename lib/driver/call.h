@@ -23,12 +23,14 @@ class PreparedCall {
         const ir::Variable* variable;
         bool is_array = false;
         bool is_written = false;
-        std::size_t bytes = 0;
-        std::uint64_t bits = 0;  ///< Of a scalar.
+        std::size_t bytes = 0;        ///< From its lowest address to its highest.
+        std::size_t bytes_below = 0;  ///< How many of them lie below its first cell.
+        std::uint64_t bits = 0;       ///< Of a scalar.
     };
     using Launcher = std::function<void(const runtime::Launch&)>;
 
     void add_slot(const ir::Variable& variable, Type passed_type, const Binding& binding, const NameSet& written);
+    /// The lowest address of each array argument.
     std::vector<void*> addresses(const Arguments& arguments) const;
     runtime::Dim3 grid_for(std::size_t function, const ir::Values& sizes) const;
     void launch_all(const std::vector<void*>& addresses, const Launcher& launcher) const;

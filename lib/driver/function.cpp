@@ -123,10 +123,10 @@ std::vector<ResolvedArgument> Function::resolve(const Arguments& arguments, cons
     const driver::Choice choice = state_->choose(arguments, types);
     const ir::Kernel typed = state_->variants.typed(choice).first;
     std::vector<ResolvedArgument> arrays;
-    for (const auto& name : typed.arguments)
+    for (const auto& name : state_->kernel->arguments)
         if (const ir::Variable& array = state_->kernel->variable(name); array.is_array)
-            arrays.push_back(
-                {name, typed.variable(name).type.value_or(Type::F32), required_shape(array, choice.binding)});
+            arrays.push_back({name, typed.variable(name).type.value_or(Type::F32),
+                              tensor_shape(*state_->kernel, array, choice.binding)});
     return arrays;
 }
 

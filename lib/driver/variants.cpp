@@ -38,12 +38,16 @@ std::map<std::string, std::int64_t> stride_divisors(const ir::Kernel& kernel, co
     for (const auto& name : kernel.arguments) {
         const ir::Variable& array = kernel.variable(name);
         const auto lanes = widest_vector_bytes / static_cast<std::int64_t>(size_of(array.type.value_or(Type::F16)));
+        const auto add_sizes_in = [&](const Expr& factor) {
+            for (const auto& size : variables_in(factor))
+                if (sizes.contains(size) && sizes.at(size) % 2 == 0)
+                    divisors[size] = std::max(divisors[size], std::gcd(sizes.at(size) % lanes, lanes));
+        };
+        for (const auto& stride : array.strides) add_sizes_in(stride);
         for (std::size_t axis = 1; axis < array.shape.size(); ++axis) {
             // Rows of whole vectors keep all outer axes aligned.
             if (axis + 1 < array.shape.size() && evaluate(array.shape.back(), sizes).value_or(1) % lanes == 0) continue;
-            for (const auto& size : variables_in(array.shape[axis]))
-                if (sizes.contains(size) && sizes.at(size) % 2 == 0)
-                    divisors[size] = std::max(divisors[size], std::gcd(sizes.at(size) % lanes, lanes));
+            add_sizes_in(array.shape[axis]);
         }
     }
     return divisors;
@@ -118,6 +122,17 @@ std::shared_ptr<const ir::Kernel> Variants::remember(const std::string& key,
     return kernels_[key] = std::make_shared<const ir::Kernel>(std::move(kernel));
 }
 
+void Variants::take_strides(const std::string& array, Choice& choice) {
+    const Layout& layout = choice.binding.layouts.at(array);
+    choice.key +=
+        cat(";{}:{}", array, join(layout.strides, "", [](std::int64_t stride) { return stride == 1 ? "1" : "s"; }));
+    choice.kernel = remember(
+        choice.key, [&](ir::Kernel& kernel) { add_stride_parameters(kernel, array, layout); }, choice.kernel);
+    for (std::size_t axis = 0; axis < layout.strides.size(); ++axis)
+        if (const Expr& stride = choice.kernel->variable(array).strides[axis]; stride->op == Op::Variable)
+            choice.binding.scalars[stride->name] = ir::integer(layout.strides[axis]);
+}
+
 std::variant<Choice, Diagnostic> Variants::apply(const parse::ScheduleSyntax* schedule, const Choice& unscheduled) {
     Choice choice = unscheduled;
     std::vector<Expr> calls;
@@ -156,6 +171,8 @@ std::variant<Choice, std::vector<Diagnostic>> Variants::try_to_choose(const Bind
             located_at(kernel.where, [&] { bind_type(kernel, entry.first, entry.second); });
     };
     unscheduled.kernel = remember(unscheduled.key, bind_types, kernel_);
+    for (const auto& entry : binding.layouts)
+        if (!entry.second.strides.empty()) take_strides(entry.first, unscheduled);
 
     const bool knows_all = all_of(kernel_->arguments, [&](const std::string& name) {
         return !kernel_->variable(name).is_size || binding.scalars.contains(name);
@@ -193,7 +210,10 @@ IndexWidth::Reach Variants::reach(const Choice& choice) {
         const AnalysisBudget budget;
         width_.emplace(kernel_->unscheduled ? *kernel_->unscheduled : *kernel_);
     }
-    return width_->reach(choice.binding.sizes());
+    IndexWidth::Reach reached = width_->reach(choice.binding.sizes());
+    for (const auto& entry : choice.binding.layouts)
+        reached.arithmetic = std::max(reached.arithmetic, static_cast<double>(entry.second.span()));
+    return reached;
 }
 
 std::pair<ir::Kernel, Type> Variants::typed(const Choice& choice) {
@@ -202,13 +222,15 @@ std::pair<ir::Kernel, Type> Variants::typed(const Choice& choice) {
     ir::Kernel kernel = *choice.kernel;
     for (const auto& [name, type] : natural_types(choice)) bind_type(kernel, name, type);
     infer_types(kernel, iname_type);
+    for (const auto& [input, output] : choice.binding.aliases) kernel.merge_arrays(input, output);
     return {std::move(kernel), iname_type};
 }
 
 std::shared_ptr<const Variant> Variants::compile_once(const Choice& choice, const codegen::Specialization& wanted) {
     const std::string key =
-        cat("{};{};{}{}{};{}", choice.key, key_of(natural_types(choice)), wanted.is_wide, wanted.folds_grid,
-            type_name(wanted.iname_type),
+        cat("{};{};{};{}{}{};{}", choice.key,
+            join(choice.binding.aliases, ",", [](const auto& entry) { return entry.second; }),
+            key_of(natural_types(choice)), wanted.is_wide, wanted.folds_grid, type_name(wanted.iname_type),
             join(wanted.misaligned, ",", [](const auto& entry) { return cat("{}@{}", entry.first, entry.second); }));
     if (const auto known = variants_.find(key); known != variants_.end()) return known->second;
     ir::Kernel kernel = typed(choice).first;

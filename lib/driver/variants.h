@@ -63,6 +63,8 @@ class Variants {
     std::shared_ptr<const ir::Kernel> remember(const std::string& key, const std::function<void(ir::Kernel&)>& change,
                                                const std::shared_ptr<const ir::Kernel>& from);
     std::variant<Choice, Diagnostic> apply(const parse::ScheduleSyntax* schedule, const Choice& unscheduled);
+    /// Makes the strides of a tensor that is not dense parameters of the kernel.
+    void take_strides(const std::string& array, Choice& choice);
     IndexWidth::Reach reach(const Choice& choice);
     std::shared_ptr<const Variant> compile_once(const Choice& choice, const codegen::Specialization& specialization);
 

@@ -48,6 +48,7 @@ struct Subscripts {
     Expr cell;
     std::vector<Evaluator> indices;
     std::vector<std::optional<std::int64_t>> extents;
+    std::vector<std::int64_t> strides;  ///< Empty if it is dense.
     mutable std::vector<std::int64_t> values;
 
     /// Also leaves the subscripts in `values`.
@@ -59,7 +60,9 @@ struct Subscripts {
             if (extent && (index < 0 || index >= *extent))
                 refuse(cell->where, cat("a subscript of '{}' is out of range: it is {} on axis {}, whose extent is {}",
                                         cell->name, index, axis, *extent));
-            flat = static_cast<std::int64_t>(static_cast<std::uint64_t>(flat) * extent.value_or(0) + index);
+            flat = strides.empty()
+                       ? static_cast<std::int64_t>(static_cast<std::uint64_t>(flat) * extent.value_or(0) + index)
+                       : flat + index * strides[axis];
         }
         return flat;
     }
@@ -85,6 +88,8 @@ class Interpreter {
             result.indices.push_back(compile(cell->args[axis]));
             result.extents.push_back(extent ? evaluate(extent, sizes_) : std::nullopt);
         }
+        for (const auto& stride : kernel_.variable(cell->name).strides)
+            result.strides.push_back(evaluate(stride, sizes_).value_or(0));
         return result;
     }
 

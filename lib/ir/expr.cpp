@@ -160,10 +160,4 @@ Expr inline_rules(const Expr& expr) {
     return rewrite(expr, [](const Expr& node) { return node->op == Op::RuleUse ? apply_rule(node) : node; });
 }
 
-Expr flat_offset(const std::vector<Expr>& indices, const std::vector<Expr>& shape) {
-    Expr offset = integer(0);
-    for (std::size_t axis = 0; axis < indices.size(); ++axis) offset = offset * shape[axis] + indices[axis];
-    return offset;
-}
-
 }  // namespace polyc::ir

@@ -103,9 +103,6 @@ std::string rule_parameter(const std::string& rule, std::size_t position);
 Expr apply_rule(const Expr& use);
 Expr inline_rules(const Expr& expr);
 
-/// The offset of a cell of a dense array in C order.
-Expr flat_offset(const std::vector<Expr>& indices, const std::vector<Expr>& shape);
-
 /// As the .knl language spells it.
 std::string to_string(const Expr& expr);
 std::string to_string(const std::vector<Expr>& exprs);

@@ -77,6 +77,13 @@ Tag parse_tag(const std::string& text) {
         .raise();
 }
 
+Expr Variable::offset(const std::vector<Expr>& indices) const {
+    Expr sum = integer(0);
+    for (std::size_t axis = 0; axis < indices.size(); ++axis)
+        sum = strides.empty() ? sum * shape[axis] + indices[axis] : sum + indices[axis] * strides[axis];
+    return sum;
+}
+
 bool Instruction::writes(const std::string& name) const {
     return any_of(targets, [&](const Expr& target) { return target->name == name; });
 }
@@ -140,6 +147,16 @@ std::int64_t Kernel::longest_tile(const std::string& iname) const {
     const auto split = splits.find(iname);
     if (split == splits.end() || split->second.tiles.empty()) return 1;
     return checked_multiply(split->second.tiles.back(), longest_tile(split->second.parts[0]));
+}
+
+void Kernel::merge_arrays(const std::string& input, const std::string& output) {
+    const auto renamed = [&](const Expr& node) {
+        if (node->op != Op::Element || (node->name != input && node->name != output)) return node;
+        // This drops any promise about one array's subscripts, which says nothing of the other's.
+        return element(output, node->args, node->where);
+    };
+    for (auto& instruction : instructions)
+        instruction.rewrite([&](const Expr& expr) { return rewrite(expr, renamed); });
 }
 
 void Kernel::require_iname(const std::string& iname) const {

@@ -38,6 +38,10 @@ struct Variable {
     /// One extent for each axis. A temporary's is null until its storage is planned, unless it was declared.
     std::vector<Expr> shape;
     bool has_declared_shape = false;
+    bool has_batch_axes = false;   ///< Its first axis stands for any number of leading axes of a tensor.
+    bool is_strided = false;       ///< It may be passed with any strides.
+    std::vector<Expr> strides;     ///< In a variant for a tensor that is not dense, one for each axis.
+    std::string may_alias;         ///< The input that this output may be the same tensor as.
     std::size_t written_rank = 0;  ///< Once its storage is planned, how many subscripts the user's text has.
     AddressSpace space = AddressSpace::Automatic;
     std::vector<Expr> table;  ///< A Table's literals, in C order.
@@ -45,6 +49,8 @@ struct Variable {
     Location fixed_at;
     Location where;
 
+    /// Of a cell, from the first one.
+    Expr offset(const std::vector<Expr>& indices) const;
     bool is_temporary() const { return role != Role::Argument && role != Role::Table; }
 };
 
@@ -201,6 +207,8 @@ struct Kernel {
                         Assumption::Origin origin = Assumption::Origin::Stated);
     /// How many iterations of a split iname one step of its outermost part covers.
     std::int64_t longest_tile(const std::string& iname) const;
+    /// For a call that passes one tensor as both, makes all reads of `input` reads of `output`.
+    void merge_arrays(const std::string& input, const std::string& output);
     /// Refuses a name that is no iname.
     void require_iname(const std::string& iname) const;
 };

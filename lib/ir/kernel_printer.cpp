@@ -11,10 +11,12 @@ std::string declaration(const Variable& variable) {
             : variable.type_variable.empty() ? "?"
                                              : variable.type_variable;
     if (variable.is_array || !variable.shape.empty())
-        text += cat("[{}]",
+        text += cat("[{}{}]", variable.has_batch_axes ? "..." : "",
                     join(variable.shape, ", ", [](const Expr& extent) { return extent ? to_string(extent) : "?"; }));
     if (variable.is_temporary() && variable.space != AddressSpace::Automatic)
         text += cat(" {}", to_string(variable.space));
+    if (variable.is_strided) text += " strided";
+    if (!variable.may_alias.empty()) text += cat(" may_alias {}", variable.may_alias);
     if (variable.fixed_value) text += cat(" = {}", to_string(variable.fixed_value));
     if (!variable.table.empty()) text += cat(" = [{}]", to_string(variable.table));
     return text;

@@ -181,13 +181,13 @@ class KernelParser {
     void parse_declaration(ir::Variable::Role role) {
         Declaration declaration{.role = role, .name = take_name(tokens_, "a name")};
         tokens_.expect(":");
-        if (tokens_.peek().kind != Kind::Name) tokens_.refuse_next("a type");
-        const Token& type = tokens_.peek();
-        const Expr typed = parse_primary(tokens_);
-        if (typed->op != Op::Variable && typed->op != Op::Element) refuse(typed->where, "expected TYPE or TYPE[SHAPE]");
-        declaration.type = {typed->name, type.where};
-        if (typed->op == Op::Element) declaration.shape = typed->args;
-        if (role == ir::Variable::Role::Table) {
+        declaration.type = take_name(tokens_, "a type");
+        if (tokens_.take_if("[")) parse_shape(declaration);
+        if (role == ir::Variable::Role::Argument && declaration.shape) {
+            declaration.is_strided = tokens_.take_if("strided");
+            if (tokens_.take_if("may_alias")) declaration.may_alias = take_name(tokens_, "the name of an input");
+            declaration.is_strided |= tokens_.take_if("strided");
+        } else if (role == ir::Variable::Role::Table) {
             tokens_.expect("=");
             declaration.values = parse_expression(tokens_);
         } else if (role == ir::Variable::Role::Temporary && tokens_.peek().kind == Kind::Name) {
@@ -197,6 +197,15 @@ class KernelParser {
             tokens_.take();
         }
         kernel_.declarations.push_back(std::move(declaration));
+    }
+
+    void parse_shape(Declaration& declaration) {
+        declaration.has_batch_axes = declaration.role == ir::Variable::Role::Argument && tokens_.take_if("...");
+        std::vector<Expr>& shape = declaration.shape.emplace();
+        while ((declaration.has_batch_axes && shape.empty()) || !tokens_.take_if("]")) {
+            shape.push_back(parse_expression(tokens_));
+            if (!tokens_.peek().is("]") && !tokens_.take_if(",")) tokens_.refuse_next("',' or ']'");
+        }
     }
 
     void parse_type_constraint() {

@@ -91,6 +91,9 @@ class Resolver {
         ir::Variable& variable = add_variable(declaration.name, declaration.role);
         set_type(variable, declaration.type);
         variable.space = declaration.space;
+        variable.has_batch_axes = declaration.has_batch_axes;
+        variable.is_strided = declaration.is_strided;
+        variable.may_alias = declaration.may_alias.text;
         variable.is_array = variable.has_declared_shape = declaration.shape.has_value();
         if (declaration.shape || declaration.role != Role::Temporary) ranked_.insert(variable.name);
         for (const auto& extent : declaration.shape.value_or(std::vector<Expr>()))

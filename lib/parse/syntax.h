@@ -30,6 +30,9 @@ struct Declaration {
     std::optional<std::vector<ir::Expr>> shape;
     ir::AddressSpace space = ir::AddressSpace::Automatic;
     ir::Expr values;
+    bool has_batch_axes = false;
+    bool is_strided = false;
+    Name may_alias;
 };
 
 /// `type T in f16, f32`

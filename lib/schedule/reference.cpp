@@ -124,6 +124,38 @@ void check_subscripts(const ir::Kernel& kernel, const ir::AccessesByVariable& al
             located_at(access.expr->where, [&] { check_subscripts_of(kernel, access, context); });
 }
 
+/// In place, the kernel must still read only what was passed in.
+void check_alias(const ir::Kernel& kernel, const ir::Variable& output, const ir::AccessesByVariable& all) {
+    const std::string& name = output.may_alias;
+    const NameSet written = kernel.written_variables();
+    if (!contains(kernel.arguments, name))
+        Refusal(output.where, cat("there is no argument '{}' to alias", name)).suggest(name, kernel.arguments).raise();
+    const ir::Variable& input = kernel.variable(name);
+    if (written.contains(name) || !written.contains(output.name) ||
+        (all.contains(output.name) && !all_of(all.at(output.name), [](const auto& access) { return access.is_write; })))
+        refuse(output.where,
+               "only an array that is written and not read may alias another, and only one that is not written");
+    if (!input.has_declared_shape || !same(input.shape, output.shape))
+        refuse(output.where,
+               cat("'{}' may alias '{}' only if they are declared with the same shape", output.name, name));
+    if (!all.contains(name)) return;
+    for (const auto& write : all.at(output.name)) {
+        for (const auto& read : all.at(name)) {
+            const Instance a(kernel, write, "'a");
+            const Instance b(kernel, read, "'b");
+            const Set clobbered =
+                a.set() & b.set() & may_agree(a.indices(), b.indices()) & comes_first(a, b) & kernel.context();
+            if (clobbered.is_empty()) continue;
+            const Example example(kernel, clobbered);
+            Refusal(output.where,
+                    cat("'{}' cannot alias '{}': {} reads {} after {} has written it{}", output.name, name,
+                        example.iteration(b), example.cell(name, b.indices()), example.iteration(a), example.sizes()))
+                .note(read.expr->where, "this reads it")
+                .raise();
+        }
+    }
+}
+
 }  // namespace
 
 ir::Kernel define_meaning(ir::Kernel kernel) {
@@ -131,6 +163,8 @@ ir::Kernel define_meaning(ir::Kernel kernel) {
     const ir::AccessesByVariable accesses = accesses_by_variable(kernel);
     check_conflicts_are_ordered(kernel, accesses);
     check_subscripts(kernel, accesses);
+    for (const auto& name : kernel.arguments)
+        if (!kernel.variable(name).may_alias.empty()) check_alias(kernel, kernel.variable(name), accesses);
     assign_versions(kernel, accesses);
     return kernel;
 }

@@ -105,7 +105,7 @@ Expr row_start(const ir::Kernel& kernel, const std::string& array, const Names& 
             if (access.expr->name != array || indices.empty() || !all_of(indices, ir::is_index)) continue;
             for (const auto& iname : inames.names) {
                 indices.back() = simplify(access.expr->args.back() - ir::variable(iname));
-                Expr start = flat_offset(indices, kernel.variable(array).shape);
+                Expr start = kernel.variable(array).offset(indices);
                 if (!variables_in(start).contains(iname)) return start;
             }
         }

@@ -17,6 +17,8 @@ from ._values import ABSENT, Layout, pack_address, pack_scalar
 
 _DEVICES = {"cuda": _library.DEVICE_CUDA, "emu": _library.DEVICE_EMU, "ref": _library.DEVICE_REF}
 
+_MOST_BATCH_AXES = 64  # As many axes as NumPy and PyTorch allow.
+
 
 class _Handle:
     """Owns a polyc_function, which `create(*parameters, &result)` makes."""
@@ -159,11 +161,13 @@ class Function:
         allocated = {}
         for name, index in missing.items():
             type_code = ctypes.c_int32()
-            shape = (ctypes.c_int64 * _library.argument_rank(self._handle.address, index))()
-            if status := _library.resolve(self._handle.address, packed, len(self._names), index, type_code, shape):
+            rank = ctypes.c_size_t(_MOST_BATCH_AXES + _library.argument_rank(self._handle.address, index))
+            shape = (ctypes.c_int64 * rank.value)()
+            handle = self._handle.address
+            if status := _library.resolve(handle, packed, len(self._names), index, type_code, rank, shape):
                 raise _library.last_error(status)
             try:
-                allocated[name] = framework.zeros(_library.TYPE_NAMES[type_code.value], tuple(shape), like)
+                allocated[name] = framework.zeros(_library.TYPE_NAMES[type_code.value], tuple(shape[: rank.value]), like)
             except ValueError as problem:
                 raise refusal(f"cannot allocate '{name}': {problem}") from None
         return allocated

@@ -44,7 +44,9 @@ argument_name = _declare("argument_name", c_char_p, c_void_p, c_size_t)
 argument_flags = _declare("argument_flags", c_int, c_void_p, c_size_t)
 argument_rank = _declare("argument_rank", c_size_t, c_void_p, c_size_t)
 # Both take their array of polyc_value as bytes.
-resolve = _declare("resolve", c_int, c_void_p, c_char_p, c_size_t, c_size_t, POINTER(c_int32), POINTER(c_int64))
+resolve = _declare(
+    "resolve", c_int, c_void_p, c_char_p, c_size_t, c_size_t, POINTER(c_int32), POINTER(c_size_t), POINTER(c_int64)
+)
 call = _declare("call", c_int, c_void_p, c_char_p, c_size_t, c_int32, c_void_p)
 
 

@@ -80,6 +80,56 @@ def test_softmax_on_odd_arrays(device):
         check_softmax(softmax, (70000, 2, 8), "f2")
 
 
+VIEWS = {
+    "padded rows": lambda a: a[:, :, :5, :40],
+    "odd row starts": lambda a: a[:, :, :5, 3:44],
+    "every other column": lambda a: a[:, :, :5, ::2],
+    "transposed": lambda a: a[0, :, :, :4].transpose(0, 2, 1),
+    "reversed": lambda a: a[1, ::-1, ::-1, :],
+    "no batch": lambda a: a[1, 2],
+}
+
+
+@pytest.mark.parametrize("device", ["ref", "emu", pytest.param("cuda", marks=needs_gpu)])
+@pytest.mark.parametrize("view", VIEWS.values(), ids=VIEWS)
+def test_softmax_on_views_and_in_place(device, view):
+    softmax = polyc.load(SOFTMAX).on(device)
+    whole = np.random.default_rng(0).standard_normal((2, 3, 6, 48), "f4")
+    expected = whole.copy()
+    view(expected)[...] = polyc.load(SOFTMAX).on("ref")(x=view(whole).copy())
+    np.testing.assert_allclose(softmax(x=view(whole)), view(expected), 1e-5)
+    apart = whole.copy()
+    softmax(x=view(whole), y=view(apart))
+    np.testing.assert_allclose(apart, expected, 1e-5)
+    softmax(x=view(whole), y=view(whole))
+    np.testing.assert_allclose(whole, expected, 1e-5)
+
+
+@devices
+@pytest.mark.parametrize("cols", [1031, 16384, 70001])
+def test_softmax_in_place_under_each_schedule(device, cols):
+    softmax = polyc.load(SOFTMAX).on(device)
+    x = np.random.default_rng(0).standard_normal((3, cols)).astype("f2")
+    expected = softmax(x=x)
+    softmax(x=x, y=x)
+    np.testing.assert_array_equal(x, expected)
+
+
+def test_tensors_that_do_not_fit_together_are_refused():
+    softmax = polyc.load(SOFTMAX)
+    x = np.zeros((2, 3, 4, 8), "f4")
+    with pytest.raises(polyc.Error, match="leading axes"):
+        softmax(x=x, y=np.zeros((3, 2, 4, 8), "f4"))
+    with pytest.raises(polyc.Error, match="one stride"):
+        softmax(x=x[:, :2])
+    with pytest.raises(polyc.Error, match="overlap in memory"):
+        softmax(x=x[0, 0, :, :7], y=x[0, 0, :, 1:])
+    with pytest.raises(polyc.Error, match="overlap itself"):
+        softmax(x=x[0, 0], y=np.lib.stride_tricks.as_strided(np.zeros(32, "f4"), (4, 8), (16, 4)))
+    with pytest.raises(polyc.Error, match="at least 2 axes"):
+        softmax(x=x[0, 0, 0])
+
+
 @devices
 @types
 def test_nf4_is_exact(device, dtype):

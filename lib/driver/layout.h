@@ -1,0 +1,33 @@
+#pragma once
+
+// Where a tensor's cells lie.
+
+#include "ir/kernel.h"
+
+namespace polyc::driver {
+
+/// A tensor as a kernel sees it.
+struct Layout {
+    /// With the leading axes of the tensor merged, if the array has batch axes.
+    std::vector<std::int64_t> shape;
+    /// In cells. Empty if it is dense and in C order.
+    std::vector<std::int64_t> strides;
+    /// The axes that were merged.
+    std::vector<std::int64_t> batch_shape;
+
+    /// The offset of the cell at the lowest address, which a negative stride puts below 0.
+    std::int64_t lowest_offset() const;
+    /// How many cells there are from the lowest address to the highest, gaps included.
+    std::int64_t span() const;
+};
+
+/// Refuses a wrong number of axes, strides that the array is not declared to take, and an output that overlaps itself.
+Layout layout_of(const ir::Variable& array, const Tensor& tensor, bool is_written);
+
+/// Refuses a count that does not fit 63 bits.
+std::int64_t cell_count(const std::vector<std::int64_t>& shape);
+
+/// Gives an array a parameter for each stride that is not 1.
+void add_stride_parameters(ir::Kernel& kernel, const std::string& array, const Layout& layout);
+
+}  // namespace polyc::driver
