@@ -90,7 +90,9 @@ struct Scope {
 class KernelWriter {
   public:
     explicit KernelWriter(std::uint64_t seed)
-        : dice_(seed, "kernel"), tangle_(dice_.one_of({0, 10, 30, 60})), budget_(dice_.one_of({1, 2, 3, 4, 5})) {}
+        : dice_(seed, "kernel"),
+          tangle_(dice_.one_of({0, 0, 10, 30, 60})),
+          budget_(dice_.one_of({1, 1, 1, 2, 2, 2, 3, 4})) {}
 
     RandomKernel run() {
         Scope scope;

@@ -88,7 +88,7 @@ std::uint64_t first_seed() {
 
 TEST_CASE("accepted random schedules equal ref on emu", "[property]") {
     Tally tally;
-    for (std::uint64_t i = 0; i < setting("POLYC_RANDOM_SCHEDULES", 150); ++i) {
+    for (std::uint64_t i = 0; i < setting("POLYC_RANDOM_SCHEDULES", 400); ++i) {
         const Case chosen(first_seed() + i);
         INFO(chosen.report("by crashing"));
         tally.try_case(chosen, Device::Emu);

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <functional>
 #include <list>
 
 #include "driver/binding.h"
@@ -31,9 +32,9 @@ class ThreadOrder {
 
 /// Nothing if the schedule is accepted, or is not for these sizes. Running out of analysis time is no verdict on
 /// kernels this small.
-std::optional<std::string> refusal_of(const Function& function, const Sizes& sizes) {
+std::optional<std::string> refusal_of(const Function& function, const Arguments& arguments) {
     try {
-        if (function.accepts(size_arguments(sizes))) function.schedule_for(size_arguments(sizes));
+        if (function.accepts(arguments)) function.schedule_for(arguments);
         return std::nullopt;
     } catch (const Error& error) {
         const std::string& message = error.diagnostics()[0].message;
@@ -42,20 +43,17 @@ std::optional<std::string> refusal_of(const Function& function, const Sizes& siz
     }
 }
 
-std::optional<std::string> compare_with_ref(const Function& function, const Function& unscheduled, const Sizes& sizes,
-                                            Device device, std::uint64_t seed) {
-    const bool is_misaligned = Dice(seed, "alignment").percent(20);
-    CallData expected(unscheduled, sizes, seed, is_misaligned);
-    expected.run(unscheduled, Device::Ref);
-    const auto compare = [&] {
-        CallData got(unscheduled, sizes, seed, is_misaligned);
+std::optional<std::string> compare(const Function& function, Device device, const std::function<CallData()>& make_data,
+                                   const CallData& expected) {
+    const auto run = [&] {
+        CallData got = make_data();
         got.run(function, device);
         return got.difference_from(expected);
     };
-    if (device != Device::Emu) return compare();
+    if (device != Device::Emu) return run();
     for (const char* order : {"up", "down"}) {
         const ThreadOrder chosen(order);
-        if (const auto difference = compare()) return cat("{}, with threads running {}", *difference, order);
+        if (const auto difference = run()) return cat("{}, with threads running {}", *difference, order);
     }
     return std::nullopt;
 }
@@ -136,13 +134,18 @@ Outcome try_schedule(const std::string& text, const std::vector<Sizes>& all_size
     try {
         const Function function = load_text(text);
         const Function unscheduled = function.with_schedule("none");
+        const bool is_misaligned = Dice(seed, "alignment").percent(20);
         Outcome outcome{Outcome::Kind::Refused, "its assumptions rule out these sizes"};
         for (const auto& sizes : all_sizes) {
             stage = cat("with n={}, m={}", sizes.n, sizes.m);
-            const auto refusal = refusal_of(function, sizes);
-            if (refusal) return outcome.kind == Outcome::Kind::Accepted ? outcome : Outcome{outcome.kind, *refusal};
-            if (!function.accepts(size_arguments(sizes))) continue;
-            if (const auto difference = compare_with_ref(function, unscheduled, sizes, device, seed))
+            const auto make_data = [&] { return CallData(unscheduled, sizes, seed, is_misaligned); };
+            CallData expected = make_data();
+            // Sizes pick variants, and a variant may assume enough to be legal where another is not.
+            if (const auto refusal = refusal_of(function, expected.arguments()))
+                return outcome.kind == Outcome::Kind::Accepted ? outcome : Outcome{outcome.kind, *refusal};
+            if (!function.accepts(expected.arguments())) continue;
+            expected.run(unscheduled, Device::Ref);
+            if (const auto difference = compare(function, device, make_data, expected))
                 return {Outcome::Kind::Failed, cat("{}: {}", stage, *difference)};
             outcome = {};
         }
