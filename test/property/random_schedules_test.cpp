@@ -96,6 +96,28 @@ TEST_CASE("accepted random schedules equal ref on emu", "[property]") {
     tally.check();
 }
 
+TEST_CASE("NVRTC compiles accepted random schedules", "[property]") {
+    int cubins = 0;
+    const std::uint64_t count = setting("POLYC_RANDOM_SCHEDULES", 400) / 10;
+    for (std::uint64_t i = 0; i < count; ++i) {
+        const Case chosen(first_seed() + i);
+        INFO(chosen.report("in NVRTC"));
+        const Function function = load_text(chosen.text);
+        CompileOptions options{
+            .parameters = {{"n", std::int64_t{chosen.sizes[0].n}}, {"m", std::int64_t{chosen.sizes[0].m}}}};
+        try {
+            function.compile(options);
+        } catch (const Error& error) {
+            if (error.kind() != Error::Kind::Refused) throw;
+            continue;
+        }
+        options.emit = Emit::Cubin;
+        CHECK(function.compile(options).starts_with("\177ELF"));
+        ++cubins;
+    }
+    std::puts(cat("random schedules: {} cubins built", cubins).c_str());
+}
+
 TEST_CASE("accepted random schedules equal ref on a GPU", "[.gpu]") {
     const std::uint64_t wanted = setting("POLYC_RANDOM_SCHEDULES", 500);
     Tally tally;
