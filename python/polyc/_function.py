@@ -167,7 +167,9 @@ class Function:
             if status := _library.resolve(handle, packed, len(self._names), index, type_code, rank, shape):
                 raise _library.last_error(status)
             try:
-                allocated[name] = framework.zeros(_library.TYPE_NAMES[type_code.value], tuple(shape[: rank.value]), like)
+                allocated[name] = framework.zeros(
+                    _library.TYPE_NAMES[type_code.value], tuple(shape[: rank.value]), like
+                )
             except ValueError as problem:
                 raise refusal(f"cannot allocate '{name}': {problem}") from None
         return allocated

@@ -66,7 +66,9 @@ def test_softmax_on_short_rows(device, dtype):
 def test_softmax_around_the_ends_of_each_schedule(device, dtype):
     softmax = polyc.load(SOFTMAX).on(device)
     ends = (512, 1024, 2048, 4096, 5120, 8192, 10240, 16384, 32768, 65536, 131072)
-    for cols in [end + off for end in ends for off in (-1, 0, 1, 8)] if device == "cuda" else (1031, 4096, 16384, 70001):
+    for cols in (
+        [end + off for end in ends for off in (-1, 0, 1, 8)] if device == "cuda" else (1031, 4096, 16384, 70001)
+    ):
         check_softmax(softmax, (2, 3, cols), dtype)
 
 
