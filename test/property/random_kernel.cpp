@@ -229,6 +229,10 @@ class KernelWriter {
         if (!array.home.empty() && all_of(array.home_inames, is_open) && !dice_.percent(tangle_))
             return cell(array, array.home, scope);
         std::vector<Index> indices;
+        // Whole rows are what vectors and tiles are made for.
+        if (array.shape.size() <= scope.loops.size() && dice_.percent(35))
+            for (auto loop = scope.loops.end() - std::ssize(array.shape); loop != scope.loops.end(); ++loop)
+                indices.push_back(from_zero(*loop, dice_.one_of({0, 0, 0, 0, 1, 4})));
         while (indices.size() < array.shape.size()) indices.push_back(any_index(scope));
         return cell(array, indices, scope);
     }
@@ -264,7 +268,9 @@ class KernelWriter {
             const std::size_t rank = scope.loops.size() > 1 && dice_.percent(50) ? 2 : 1;
             array = &new_array("a", any_type(), rank);
         }
-        if (!scope.is_in_rule) kernel_.uses.push_back({array->name, false, scope.inames()});
+        if (!scope.is_in_rule)
+            kernel_.uses.push_back(
+                {array->name, false, scope.inames(), cat("{}_dim_{}", array->name, array->shape.size() - 1)});
         return {any_cell(*array, scope)};
     }
 
@@ -314,7 +320,7 @@ class KernelWriter {
         inner.is_in_rule = true;
         const Value body = at_most(largest_operand, expression(inner.inside(parameter), 1));
         declarations_ += cat("    {}({}) := {}\n", name, parameter.iname, body.text);
-        kernel_.uses.push_back({name, true, scope.inames()});
+        kernel_.uses.push_back({name, true, scope.inames(), parameter.iname});
         if (dice_.percent(50)) return {cat("{}({})", name, loop.iname), body.largest};
         return {cat("({0}({1}) + {0}({1} + 1))", name, loop.iname), 2 * body.largest};
     }

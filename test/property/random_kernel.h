@@ -42,6 +42,7 @@ struct Use {
     std::string name;
     bool is_rule = false;
     std::vector<std::string> inames;  ///< The loops around it.
+    std::string last_axis;            ///< The iname that staging makes for it.
 };
 
 /// An array argument whose last subscript runs along a loop.

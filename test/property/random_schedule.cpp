@@ -1,6 +1,8 @@
 #include "property/random_schedule.h"
 
+#include <list>
 #include <map>
+#include <utility>
 
 #include "property/dice.h"
 #include "support/containers.h"
@@ -28,13 +30,14 @@ std::string quoted(const std::string& text) {
 
 class ScheduleWriter {
   public:
-    ScheduleWriter(std::uint64_t seed, const RandomKernel& kernel) : dice_(seed, "schedule"), kernel_(kernel) {
+    ScheduleWriter(std::uint64_t seed, const RandomKernel& kernel)
+        : seed_(seed), dice_(seed, "schedule"), treats_alike_(dice_.percent(40)), kernel_(kernel) {
         for (const auto& loop : kernel.loops)
             parts_.push_back({loop.iname, &loop, loop.has_constant_length ? loop.end.constant - loop.low : 0});
     }
 
     RandomSchedule run() {
-        const bool has_vectors = dice_.percent(25);
+        const bool has_vectors = dice_.percent(35);
         lane_tags_ =
             has_vectors ? std::vector<std::string>{"vec", "vec", "vec", "unr"} : std::vector<std::string>{"unr", "ilp"};
         // Each size can be a variant of its own where there are vectors.
@@ -43,7 +46,7 @@ class ScheduleWriter {
         if (dice_.percent(25)) constrain_a_size();
         const int eagerness = dice_.one_of({40, 70, 90});
         for (const auto& loop : kernel_.loops)
-            if (dice_.percent(eagerness)) transform(loop.iname);
+            if (dice_.percent(eagerness)) transform_loop(loop);
         if (dice_.percent(20)) transform(dice_.one_of(parts_).iname);
         if (dice_.percent(25)) prioritize();
         for (int chance = 45; !kernel_.uses.empty() && dice_.percent(chance); chance -= 15) stage();
@@ -150,11 +153,18 @@ class ScheduleWriter {
         return cat(", slabs={}", dice_.one_of({"(0, 1)", "(0, 1)", "(1, 1)", "(1, 0)", "(2, 1)"}));
     }
 
+    void transform_loop(const Loop& loop) {
+        if (!treats_alike_) return transform(loop.iname);
+        const Dice own = std::exchange(dice_, Dice(seed_, cat("depth {}", loop.outer.size())));
+        transform(loop.iname);
+        dice_ = own;
+    }
+
     void transform(const std::string& iname) {
         const auto found =
             std::find_if(parts_.begin(), parts_.end(), [&](const Part& part) { return part.iname == iname; });
         if (!found->tag.empty()) return;
-        if (dice_.percent(found->length > 0 ? 50 : 10)) {
+        if (dice_.percent(found->length > 0 ? 40 : 10)) {
             found->tag = found->length > 0 && dice_.percent(85) ? inner_tag(*found->loop, found->length)
                                                                 : outer_tag(*found->loop);
             if (!found->tag.empty()) call(cat("tag_inames(\"{}:{}\")", iname, found->tag));
@@ -162,7 +172,7 @@ class ScheduleWriter {
         }
         const Part whole = *found;
         parts_.erase(found);
-        if (whole.iname == whole.loop->iname && dice_.percent(30)) return distribute(whole);
+        if (whole.iname == whole.loop->iname && dice_.percent(40)) return distribute(whole);
         split(whole);
     }
 
@@ -240,9 +250,9 @@ class ScheduleWriter {
             const bool is_short = part.length > 0 && !part.tag.starts_with("g.");
             (dice_.percent(is_short ? 75 : 3) ? sweep : outer).push_back(part.iname);
         }
-        std::string options =
-            cat("default_tag={}",
-                quoted(dice_.one_of<std::string>({"", "", "l.auto", "l.auto", "l.auto", "l.0", lane_tags_[0]})));
+        const bool splits_fill = !sweep.empty() && dice_.percent(30);
+        const auto tag = dice_.one_of<std::string>({"", "l.auto", "l.auto", "l.auto", "l.0", lane_tags_[0]});
+        std::string options = cat("default_tag={}", quoted(splits_fill ? "" : tag));
         if (dice_.percent(25))
             options += cat(", temporary_address_space=\"{}\"", dice_.one_of({"private", "local", "local", "global"}));
         if (dice_.percent(20)) options += ", fetch_bounding_box=True";
@@ -251,13 +261,20 @@ class ScheduleWriter {
         if (dice_.percent(10)) options += cat(", temporary_name=\"{}_tile\"", use.name);
         call(
             cat("{}(\"{}\", \"{}\", {})", use.is_rule ? "precompute" : "add_prefetch", use.name, join(sweep), options));
+        if (!splits_fill) return;
+        const Loop& fill = fills_.emplace_back(Loop{use.last_axis, {use.inames.begin(), use.inames.end() - 1}});
+        parts_.push_back({fill.iname, &fill});
+        transform_loop(fill);
     }
 
+    std::uint64_t seed_;
     Dice dice_;
+    bool treats_alike_;  ///< Whether loops at one depth roll the same numbers, and so tend to get the same threads.
     const RandomKernel& kernel_;
     std::vector<Part> parts_;
     std::vector<std::string> lane_tags_;
     std::vector<Sizes> sizes_;
+    std::list<Loop> fills_;
     NameSet staged_;
     std::string calls_;
 };

@@ -44,7 +44,8 @@ class Tally {
         ++tried_;
         slowest_ = std::max(slowest_, {time.count(), chosen.seed});
         if (outcome.kind == Outcome::Kind::Accepted) ++accepted_;
-        if (outcome.kind == Outcome::Kind::Refused) refusals_[gist(outcome.message)].push_back(chosen.seed);
+        if (outcome.kind == Outcome::Kind::Refused)
+            refusals_[gist(outcome.message)].emplace(chosen.text.size(), chosen.seed);
         if (outcome.kind != Outcome::Kind::Failed) return;
         ++failed_;
         std::puts(chosen.report(outcome.message).c_str());
@@ -56,7 +57,7 @@ class Tally {
 
     void check() const {
         for (const auto& [reason, seeds] : refusals_)
-            std::puts(cat("{:6} refused, from seed {}: {}", seeds.size(), seeds[0], reason).c_str());
+            std::puts(cat("{:6} refused, such as seed {}: {}", seeds.size(), seeds.begin()->second, reason).c_str());
         std::puts(
             cat("random schedules: {} tried, {} accepted, {} refused, {} failed; the slowest, seed {}, took {:.1f} s",
                 tried(), accepted(), tried_ - accepted_ - failed_, failed_, slowest_.second, slowest_.first)
@@ -78,7 +79,8 @@ class Tally {
     std::atomic<std::uint64_t> tried_ = 0;
     std::atomic<std::uint64_t> accepted_ = 0;
     std::uint64_t failed_ = 0;
-    std::map<std::string, std::vector<std::uint64_t>> refusals_;
+    /// For each reason, the seeds by the length of their text.
+    std::map<std::string, std::multimap<std::size_t, std::uint64_t>> refusals_;
     std::pair<double, std::uint64_t> slowest_;
 };
 
