@@ -17,6 +17,17 @@ using ir::Op;
 
 constexpr std::int64_t warp_size = 32;
 
+/// Dropping a stride alone can also move the ends, and with them the index at which each value runs.
+Set without_gaps(const Set& values, const std::string& iname) {
+    Set filled = values.relaxed();
+    if (filled.implies(values)) return filled;
+    const Affine value = Affine::name(iname);
+    const Interval ends = values.range(value);
+    if (ends.low) filled = filled & Set{at_most(Affine::number(*ends.low), value)};
+    if (ends.high) filled = filled & Set{at_most(value, Affine::number(*ends.high))};
+    return filled;
+}
+
 class LaunchPlanner {
   public:
     explicit LaunchPlanner(Plan& plan) : plan_(plan), kernel_(plan.kernel) {}
@@ -112,7 +123,7 @@ class LaunchPlanner {
                     return name == iname || kernel_.is_parameter(name) || contains(launch.host_inames, name);
                 });
                 Set& all = values.try_emplace(iname, Set::empty()).first->second;
-                all = (all | own.relaxed()).simplified();
+                all = (all | without_gaps(own, iname)).simplified();
             }
         }
         std::array<std::vector<Expr>, axis_count> lengths;
