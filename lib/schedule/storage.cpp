@@ -312,6 +312,11 @@ void check_bounds_are_private(const ir::Kernel& kernel) {
             if (!is_integer(variable.type.value_or(Type::I32)) || variable.type == Type::U64)
                 refuse(variable.where, cat("'{}' bounds a loop, so it must be an integer that fits i64, but it is {}",
                                            variable.name, type_name(*variable.type)));
+            if (variable.role == Role::Derived && !variable.shape.empty())
+                Refusal(variable.where,
+                        "to align a loop to the rows of an array, the loops that pick the row must be outside it")
+                    .help("move them out with prioritize_loops, or leave out 'align'")
+                    .raise();
             if (variable.space != AddressSpace::Private || !variable.shape.empty())
                 refuse(variable.where,
                        cat("'{}' bounds a loop, so each thread that runs the loop must compute it for itself",

@@ -6,6 +6,7 @@
 #include "ir/dependencies.h"
 #include "ir/index_math.h"
 #include "parse/expression_parser.h"
+#include "transforms/hoisting.h"
 #include "transforms/transforms.h"
 
 namespace polyc::transforms {
@@ -164,6 +165,9 @@ class Stager {
             keep_instructions_where([&](const Use& use) {
                 return all_of(loops_that_matter(use), [&](const std::string& iname) { return outer.contains(iname); });
             });
+            for (const auto& iname : loops_that_stay_outside(kernel_, instruction(uses_[0]), outer, request_.sweep))
+                if (all_of(uses_, [&](const Use& use) { return instruction(use).has_iname(iname); }))
+                    outer.insert(iname);
         }
         keep_instructions_where(is_inside);
         if (uses_.empty()) refuse({}, cat("no use of '{}' is inside all of {}", request_.name, join(outer)));
