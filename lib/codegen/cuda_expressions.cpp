@@ -47,10 +47,10 @@ CudaExpressions::Text CudaExpressions::literal(const Expr& expr) {
                                                                                                      : "";
         // C has no literal for the lowest value of a type.
         if (expr->integer == lowest_integer(Type::I32) || expr->integer == lowest_integer(Type::I64))
-            return {cat("{}{} - 1", expr->integer + 1, suffix), additive};
+            return {cat("{}{} - 1", expr->integer + 1, suffix), Additive};
         text = cat("{}{}", expr->integer, suffix);
     }
-    return {text, text[0] == '-' ? unary : tightest};
+    return {text, text[0] == '-' ? Unary : Tightest};
 }
 
 std::string CudaExpressions::operand(const Expr& expr, int least) {
@@ -60,10 +60,10 @@ std::string CudaExpressions::operand(const Expr& expr, int least) {
 
 CudaExpressions::Text CudaExpressions::binary(const Expr& expr, std::string_view symbol, Precedence precedence) {
     // Few readers know how C ranks its bitwise operators, or && against ||, so those get brackets.
-    const int left = precedence == bitwise ? unary : precedence == comparison ? additive : precedence;
-    const int right = precedence == bitwise ? unary : precedence == logical_or ? bitwise : precedence + 1;
+    const int left = precedence == Bitwise ? Unary : precedence == Comparison ? Additive : precedence;
+    const int right = precedence == Bitwise ? Unary : precedence == LogicalOr ? Bitwise : precedence + 1;
     const bool chains = expr->args[0]->op == expr->op;
-    return {cat("{} {} {}", operand(expr->args[0], precedence == logical_or && !chains ? right : left), symbol,
+    return {cat("{} {} {}", operand(expr->args[0], precedence == LogicalOr && !chains ? right : left), symbol,
                 operand(expr->args[1], right)),
             precedence};
 }
@@ -75,7 +75,7 @@ CudaExpressions::Text CudaExpressions::call(const std::string& function, const s
 CudaExpressions::Text CudaExpressions::converted(const Text& value, Type type) {
     const std::string_view name = cuda_type(type);
     if (name.find(' ') == std::string_view::npos) return {cat("{}({})", name, value.text)};
-    return {value.precedence < unary ? cat("({})({})", name, value.text) : cat("({}){}", name, value.text), unary};
+    return {value.precedence < Unary ? cat("({})({})", name, value.text) : cat("({}){}", name, value.text), Unary};
 }
 
 CudaExpressions::Text CudaExpressions::variable(const std::string& name, Type wanted) {
@@ -124,7 +124,7 @@ CudaExpressions::Text CudaExpressions::function(const Expr& expr) {
     if (name == ir::found_index)
         return {cat("{0} == {1} ? -1 : {0}", atom(first),
                     literal(identity(ir::Reduction::ArgMin, 1, first->type.value_or(Type::I32))).text),
-                conditional};
+                Conditional};
     if (name == "abs") return call(has_float_type(first) ? math_function("fabs", first) : "polyc::abs", expr->args);
     if (name == "isnan" || name == "isinf") return call("polyc::is_" + name.substr(2), expr->args);
     if (name == "fast_exp") return call(first->type == Type::F32 ? "polyc::fast_exp" : "exp", expr->args);
@@ -139,14 +139,14 @@ CudaExpressions::Text CudaExpressions::division(const Expr& expr) {
     if (divisor->op == Op::Integer && is_power_of_two(divisor->integer)) {
         const std::int64_t constant =
             is_quotient ? std::countr_zero(static_cast<std::uint64_t>(divisor->integer)) : divisor->integer - 1;
-        return binary(with_args(expr, {expr->args[0], ir::integer(constant)}), is_quotient ? ">>" : "&", bitwise);
+        return binary(with_args(expr, {expr->args[0], ir::integer(constant)}), is_quotient ? ">>" : "&", Bitwise);
     }
     const bool has_no_sign = expr->type && is_unsigned(*expr->type);
     const auto is_at_least = [&](const Expr& value, std::int64_t least) {
         return range_of(value, ranges).low >= least;
     };
     if (is_at_least(divisor, 1) && (has_no_sign || is_at_least(expr->args[0], 0)))
-        return binary(expr, is_quotient ? "/" : "%", multiplicative);
+        return binary(expr, is_quotient ? "/" : "%", Multiplicative);
     return call(
         cat("polyc::floor_{}<{}>", is_quotient ? "div" : "mod", cuda_type(expr->type.value_or(program_.index_type()))),
         expr->args);
@@ -154,7 +154,7 @@ CudaExpressions::Text CudaExpressions::division(const Expr& expr) {
 
 CudaExpressions::Text CudaExpressions::shift(const Expr& expr) {
     const auto bits = static_cast<std::int64_t>(8 * size_of(expr->type.value_or(program_.index_type())));
-    if (range_of(expr->args[1], ranges).within(0, bits - 1)) return binary(expr, operator_symbol(expr->op), bitwise);
+    if (range_of(expr->args[1], ranges).within(0, bits - 1)) return binary(expr, operator_symbol(expr->op), Bitwise);
     return call(expr->op == Op::ShiftLeft ? "polyc::shift_left" : "polyc::shift_right", expr->args);
 }
 
@@ -187,16 +187,16 @@ CudaExpressions::Text CudaExpressions::print(const Expr& expr) {
                        : converted(checked, program_.index_type());
         }
         case Op::Select:
-            return {cat("{} ? {} : {}", operand(args[0], logical_or), operand(args[1], logical_or),
-                        operand(args[2], conditional)),
-                    conditional};
-        case Op::Negate: return {"-" + atom(args[0]), unary};
-        case Op::Not: return {"!" + atom(args[0]), unary};
-        case Op::BitNot: return {"~" + atom(args[0]), unary};
+            return {cat("{} ? {} : {}", operand(args[0], LogicalOr), operand(args[1], LogicalOr),
+                        operand(args[2], Conditional)),
+                    Conditional};
+        case Op::Negate: return {"-" + atom(args[0]), Unary};
+        case Op::Not: return {"!" + atom(args[0]), Unary};
+        case Op::BitNot: return {"~" + atom(args[0]), Unary};
         case Op::Add:
-        case Op::Subtract: return binary(expr, operator_symbol(expr->op), additive);
+        case Op::Subtract: return binary(expr, operator_symbol(expr->op), Additive);
         case Op::Multiply:
-        case Op::Divide: return binary(expr, operator_symbol(expr->op), multiplicative);
+        case Op::Divide: return binary(expr, operator_symbol(expr->op), Multiplicative);
         case Op::FloorDivide:
         case Op::Modulo: return division(expr);
         case Op::Power: return power(expr);
@@ -206,12 +206,12 @@ CudaExpressions::Text CudaExpressions::print(const Expr& expr) {
         case Op::ShiftRight: return shift(expr);
         case Op::BitAnd:
         case Op::BitOr:
-        case Op::BitXor: return binary(expr, operator_symbol(expr->op), bitwise);
-        case Op::And: return binary(expr, "&&", logical_and);
-        case Op::Or: return binary(expr, "||", logical_or);
+        case Op::BitXor: return binary(expr, operator_symbol(expr->op), Bitwise);
+        case Op::And: return binary(expr, "&&", LogicalAnd);
+        case Op::Or: return binary(expr, "||", LogicalOr);
         default:
             if (!is_comparison(expr->op)) fail_internal(cat("'{}' has no spelling in CUDA", to_string(expr)));
-            return binary(expr, operator_symbol(expr->op), comparison);
+            return binary(expr, operator_symbol(expr->op), Comparison);
     }
 }
 

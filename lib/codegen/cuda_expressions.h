@@ -15,25 +15,25 @@ class CudaExpressions {
 
     std::string operator()(const ir::Expr& expr) { return print(expr).text; }
     /// Bracketed unless it binds as tightly as a call.
-    std::string atom(const ir::Expr& expr) { return operand(expr, tightest); }
+    std::string atom(const ir::Expr& expr) { return operand(expr, Tightest); }
 
   private:
     /// Higher binds tighter.
     enum Precedence {
-        conditional,
-        logical_or,
-        logical_and,
-        bitwise,
-        comparison,
-        additive,
-        multiplicative,
-        unary,
-        tightest
+        Conditional,
+        LogicalOr,
+        LogicalAnd,
+        Bitwise,
+        Comparison,
+        Additive,
+        Multiplicative,
+        Unary,
+        Tightest
     };
 
     struct Text {
         std::string text;
-        Precedence precedence = tightest;
+        Precedence precedence = Tightest;
     };
 
     Text print(const ir::Expr& expr);
