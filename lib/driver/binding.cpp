@@ -167,6 +167,11 @@ void require_scalars(const ir::Kernel& kernel, const Binding& binding, bool need
         const ir::Variable& scalar = kernel.variable(name);
         if (scalar.is_array || binding.scalars.contains(name) || (!needs_data && !scalar.is_size)) continue;
         Refusal refusal(scalar.where, cat("'{}' has no value", name));
+        for (const auto& [array, variable] : kernel.variables)
+            if (!variable.has_declared_shape && name.starts_with(array + "_shape_"))
+                refusal.note({}, cat("it is an extent of '{}', which its subscripts do not settle; declare the shape, "
+                                     "or pass the array",
+                                     array));
         for (const auto& [array, layout] : binding.layouts)
             if (const auto& extents = kernel.variable(array).shape;
                 any_of(extents, [&](const Expr& extent) { return variables_in(extent).contains(name); }))

@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "ir/index_math.h"
-#include "parse/names.h"
+#include "parse/constants.h"
 #include "support/integers.h"
 
 namespace polyc::driver {
@@ -71,6 +71,7 @@ class Evaluator {
         if (const auto type = parse_type(word)) return text(type_name(*type));
         Refusal refusal(name->where, cat("'{}' is neither a scalar argument nor defined by 'let'", word));
         if (kernel_.has_name(word)) refusal.help(cat("a call takes names as strings: \"{}\"", word)).raise();
+        if (word == kernel_.name) refusal.help("a call leaves out its first argument, the kernel").raise();
         std::vector<std::string> known = keys(lets_);
         append(known, kernel_.arguments);
         refusal.suggest(word, known).raise();
@@ -81,6 +82,11 @@ class Evaluator {
         const auto is = [&](std::string_view name, std::size_t count) {
             return expr->name == name && args.size() == count;
         };
+        if (expr->name == "dict" && all_of(args, [](const Expr& arg) { return arg->op == Op::Keyword; })) {
+            std::vector<Expr> entries;
+            for (const auto& arg : args) append(entries, std::vector{text(arg->name), value(arg->args[0])});
+            return make(Op::Dict, std::move(entries));
+        }
         if (is("sizeof", 1)) return ir::integer(static_cast<std::int64_t>(size_of(type_of(args[0]))));
         if (is("cdiv", 2)) return ir::integer(ceil_divide(whole(args[0]), whole(args[1])));
         if (is("pow2_ceil", 1)) {

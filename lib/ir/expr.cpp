@@ -127,6 +127,15 @@ NameSet variables_in(const Expr& expr) {
     return names;
 }
 
+NameSet free_variables_in(const Expr& expr) {
+    if (expr->op == Op::Variable) return {expr->name};
+    NameSet names;
+    for (const auto& arg : expr->args) names.merge(free_variables_in(arg));
+    if (expr->op == Op::Reduce)
+        for (const auto& bound : expr->args[0]->args) names.erase(bound->name);
+    return names;
+}
+
 Expr rewrite(const Expr& expr, const std::function<Expr(const Expr&)>& rewriter) {
     std::vector<Expr> args = expr->args;
     std::vector<Expr> version = expr->version;

@@ -91,6 +91,8 @@ void visit(const Expr& expr, const std::function<void(const Expr&)>& visitor);
 bool has_node(const Expr& expr, Op op);
 /// The names of its Variable nodes.
 NameSet variables_in(const Expr& expr);
+/// Those of them that no reduction inside it binds.
+NameSet free_variables_in(const Expr& expr);
 
 /// Rebuilds from the leaves up, versions included. `rewriter` returns a node's replacement, or the node.
 Expr rewrite(const Expr& expr, const std::function<Expr(const Expr&)>& rewriter);

@@ -33,6 +33,7 @@ const std::vector<std::pair<std::string, Tag>>& tag_names() {
         {"unr", {Kind::Unroll}},
         {"ilp", {Kind::Ilp}},
         {"ilp.unr", {Kind::Ilp}},
+        {"ilp.seq", {Kind::Ilp}},
         {"vec", {Kind::Vector}},
     };
     return names;
@@ -73,6 +74,7 @@ Tag parse_tag(const std::string& text) {
     for (const auto& [name, tag] : tag_names())
         if (name == text) return tag;
     Refusal({}, cat("there is no tag '{}'", text))
+        .suggest(text, split("g.0 g.1 g.2 l.0 l.1 l.2 l.auto unr ilp vec for", ' '))
         .help("the tags are g.0 to g.2, l.0 to l.2, l.auto, unr, ilp, vec and for")
         .raise();
 }
@@ -141,6 +143,13 @@ std::map<std::string, std::int64_t> Kernel::parameter_divisors(std::int64_t limi
 
 void Kernel::add_assumption(const Set& holds, std::string text, const Location& at, Assumption::Origin origin) {
     assumptions.push_back({holds, to_expr(holds), std::move(text), at, origin});
+}
+
+void Kernel::warn(const Location& at, std::string message, std::string help) {
+    constexpr std::size_t most_messages = 40;
+    if (warnings.size() >= most_messages) return;
+    warnings.push_back(diagnose(Diagnostic::Severity::Warning, at, std::move(message)));
+    warnings.push_back(diagnose(Diagnostic::Severity::Help, {}, std::move(help)));
 }
 
 std::int64_t Kernel::longest_tile(const std::string& iname) const {

@@ -205,6 +205,8 @@ struct Kernel {
 
     void add_assumption(const Set& holds, std::string text, const Location& at,
                         Assumption::Origin origin = Assumption::Origin::Stated);
+    /// Keeps only the first few, which is all that anyone reads.
+    void warn(const Location& at, std::string message, std::string help);
     /// How many iterations of a split iname one step of its outermost part covers.
     std::int64_t longest_tile(const std::string& iname) const;
     /// For a call that passes one tensor as both, makes all reads of `input` reads of `output`.

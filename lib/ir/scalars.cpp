@@ -32,6 +32,8 @@ Expr literal_of_type(const Expr& literal, Type type, const std::string& name) {
                           (literal->real == std::floor(literal->real) && std::fabs(literal->real) <= exact_integers);
     const std::int64_t value =
         literal->op == Op::Float && is_whole ? static_cast<std::int64_t>(literal->real) : literal->integer;
+    if (literal->op == Op::Float && literal->real != std::floor(literal->real))
+        refuse({}, cat("'{}' must be an integer, not {}", name, to_string(literal)));
     if (!is_whole || (is_huge ? type != Type::U64 : !fits(value, type)))
         refuse({}, cat("'{}' is {}, which cannot hold {}", name, type_name(type), to_string(literal)));
     return with_type(type == Type::Bool ? boolean(value != 0) : integer(value), type);

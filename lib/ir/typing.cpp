@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "domain/budget.h"
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
 #include "ir/index_math.h"
@@ -68,6 +69,35 @@ Expr retyped(const Expr& expr, Type from, Type to) {
 
 bool takes_only_integers(Op op) {
     return op == Op::BitNot || (op >= Op::ShiftLeft && op <= Op::BitXor);
+}
+
+bool may_be_negative(const Expr& integer) {
+    const Type type = integer->type.value_or(Type::I32);
+    return type != Type::Bool && !is_unsigned(type) && (integer->op != Op::Integer || integer->integer < 0);
+}
+
+/// No type holds both u64 and negative numbers, so a comparison of the two first looks at the sign of `operand`,
+/// which stands on the given side of it.
+Expr with_sign_test(const Expr& comparison, const Expr& operand, std::size_t side) {
+    const Type type = widened(operand->type.value_or(Type::I32));
+    const Expr is_negative =
+        make({.op = Op::Less, .type = Type::Bool, .args = {cast(operand, type), with_type(integer(0), type)}});
+    const bool if_negative = apply_operator(comparison->op, side == 0 ? -1 : 0, side == 0 ? 0 : -1) == 1;
+    return make({.op = Op::Select,
+                 .type = Type::Bool,
+                 .args = {is_negative, with_type(boolean(if_negative), Type::Bool), comparison}});
+}
+
+[[noreturn]] void refuse_untyped(const Kernel& kernel, const Variable& variable) {
+    Refusal refusal(variable.where, cat("the type of '{}' is not known", variable.name));
+    if (variable.name == "true" || variable.name == "false") refusal.help("the truth values are True and False");
+    // An undeclared name becomes an argument, and so does a misspelt one.
+    std::vector<std::string> known = keys(kernel.inames);
+    for (const auto& [name, other] : kernel.variables)
+        if (other.type || other.role == Variable::Role::Temporary) known.push_back(name);
+    std::erase(known, variable.name);
+    if (variable.name.size() > 2) refusal.suggest(variable.name, known);
+    refusal.help(cat("declare it, or give it as in --type {}=f32", variable.name)).raise();
 }
 
 }  // namespace
@@ -151,8 +181,12 @@ Typer::Typed Typer::type_operator(const Expr& expr) const {
         if (op == Op::BitNot) return {with_type(negation(operands[0].expr), Type::Bool), Type::Bool};
         return {typed_node(expr, {operands[0].expr, operands[1].expr}, Type::Bool), Type::Bool};
     }
-    const Typed result = combine(expr, std::move(operands), op == Op::Divide);
-    return is_comparison(op) ? Typed{with_type(result.expr, Type::Bool), Type::Bool} : result;
+    const Typed result = combine(expr, operands, op == Op::Divide);
+    if (!is_comparison(op)) return result;
+    Expr outcome = with_type(result.expr, Type::Bool);
+    for (std::size_t side = 0; side < 2 && result.type == Type::U64; ++side)
+        if (may_be_negative(operands[side].expr)) outcome = with_sign_test(outcome, operands[side].expr, side);
+    return {outcome, Type::Bool};
 }
 
 Typer::Typed Typer::type(const Expr& expr) const {
@@ -294,16 +328,11 @@ void infer_types(Kernel& kernel, Type iname_type) {
                 .help(cat("give it one, as in --type {}=f32", name))
                 .raise();
     const NameSet written = kernel.written_variables();
-    const auto refuse_untyped = [](const Variable& variable) {
-        Refusal(variable.where, cat("the type of '{}' is not known", variable.name))
-            .help(cat("declare it, or give it as in --type {}=f32", variable.name))
-            .raise();
-    };
     NameSet inferred;
     for (auto& [name, variable] : kernel.variables) {
         if (variable.type) continue;
         if (variable.is_index) variable.type = Type::I32;
-        if (!variable.type && !written.contains(name)) refuse_untyped(variable);
+        if (!variable.type && !written.contains(name)) refuse_untyped(kernel, variable);
         if (!variable.type) inferred.insert(name);
     }
 
@@ -334,6 +363,7 @@ void infer_types(Kernel& kernel, Type iname_type) {
     for (bool changed = true; changed;) {
         changed = false;
         for (const auto& instruction : kernel.instructions) {
+            AnalysisBudget::check();
             for (std::size_t i = 0; i < instruction.values.size(); ++i) {
                 const std::string& target = instruction.targets[i]->name;
                 if (!inferred.contains(target)) continue;
@@ -345,9 +375,9 @@ void infer_types(Kernel& kernel, Type iname_type) {
         }
     }
     for (const auto& name : kernel.arguments)
-        if (!kernel.variable(name).type) refuse_untyped(kernel.variable(name));
+        if (!kernel.variable(name).type) refuse_untyped(kernel, kernel.variable(name));
     for (const auto& name : inferred)
-        if (!kernel.variable(name).type) refuse_untyped(kernel.variable(name));
+        if (!kernel.variable(name).type) refuse_untyped(kernel, kernel.variable(name));
 }
 
 }  // namespace polyc::ir

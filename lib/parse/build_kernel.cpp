@@ -1,13 +1,12 @@
 #include "parse/build_kernel.h"
 
-#include <limits>
-
 #include "domain/budget.h"
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
 #include "ir/dependencies.h"
 #include "ir/shapes.h"
 #include "parse/names.h"
+#include "parse/nesting.h"
 #include "parse/reductions.h"
 
 namespace polyc::parse {
@@ -49,6 +48,9 @@ class KernelBuilder {
             located_at(assumption.where, [&] {
                 kernel_.add_assumption(constraints_to_set(assumption.constraints), assumption.where.text(),
                                        assumption.where);
+                if (kernel_.context().is_empty())
+                    refuse({}, cat("no value of the parameters meets '{}'{}", assumption.where.text(),
+                                   kernel_.assumptions.size() > 1 ? " and the assumptions before it" : ""));
             });
         ir::assume_declared_shapes(kernel_);
         draft_instructions();
@@ -56,7 +58,8 @@ class KernelBuilder {
         find_dependencies();
         for (std::size_t i = 0; i < syntax_.branchings.size(); ++i) hold_conditions(static_cast<int>(i));
         nest_inames();
-        for (auto& draft : drafts_) located_at(draft.instruction.where, [&] { finish(draft); });
+        const UserLoops loops = user_loops();
+        for (auto& draft : drafts_) located_at(draft.instruction.where, [&] { finish(draft, loops); });
         ir::infer_shapes(kernel_);
         return std::move(kernel_);
     }
@@ -65,8 +68,10 @@ class KernelBuilder {
     struct Draft {
         Instruction instruction;
         const Statement* statement = nullptr;
+        ForBlocks loops;
         NameSet inames;
         Mentions mentions;
+        NameSet own_reads;  ///< Without those of its conditions.
         /// The branching and the arm whose condition it evaluates, if that is its job.
         std::optional<std::pair<int, int>> held_condition;
     };
@@ -91,7 +96,8 @@ class KernelBuilder {
         }
         for (const auto& statement : syntax_.statements) {
             const Options& options = statement.options;
-            Draft draft{.statement = &statement};
+            Draft draft{.statement = &statement, .loops = statement.loops};
+            AnalysisBudget::check();
             Instruction& instruction = draft.instruction;
             instruction = {.id = options.id.where ? options.id.text : claim_id(options.id_prefix, ids_),
                            .kind = statement.kind,
@@ -103,6 +109,7 @@ class KernelBuilder {
                 add_once(writers_[target.cell->name], drafts_.size());
             }
             if (statement.value) instruction.values.push_back(statement.value);
+            draft.own_reads = variables_read(instruction);
             for (const auto& list : {instruction.targets, instruction.values, conditions_of(draft)})
                 for (const auto& expr : list) draft.mentions.add(expr, kernel_);
             drafts_.push_back(std::move(draft));
@@ -125,7 +132,7 @@ class KernelBuilder {
         std::optional<NameSet> common;
         for (const std::size_t writer : writers_[name]) {
             const Draft& draft = drafts_[writer];
-            if (variables_read(draft.instruction).contains(name)) continue;
+            if (draft.own_reads.contains(name)) continue;
             if (!common) common = draft.inames;
             std::erase_if(*common, [&](const std::string& iname) { return !draft.inames.contains(iname); });
         }
@@ -185,16 +192,17 @@ class KernelBuilder {
             for (const auto& pattern : draft.statement->options.dependencies)
                 add_written_dependency(instruction, pattern);
             if (draft.statement->options.dependencies_are_final) continue;
-            const NameSet own_reads = variables_read(instruction);
+            AnalysisBudget::check();
             for (const auto& name : reads_of(draft)) {
                 if (writers_[name].size() != 1) continue;
                 const Draft& writer = drafts_[writers_[name][0]];
                 // A condition is tested before its arms run, so it does not wait for a writer in them.
-                const bool only_tests_it = !own_reads.contains(name) && any_of(instruction.arms, [&](const auto& arm) {
-                    return is_inside(writer, arm.first) &&
-                           any_of(syntax_.branchings[arm.first].conditions,
-                                  [&](const Expr& test) { return reads_of(test).contains(name); });
-                });
+                const bool only_tests_it =
+                    !draft.own_reads.contains(name) && any_of(instruction.arms, [&](const auto& arm) {
+                        return is_inside(writer, arm.first) &&
+                               any_of(syntax_.branchings[arm.first].conditions,
+                                      [&](const Expr& test) { return reads_of(test).contains(name); });
+                    });
                 if (&writer != &draft && !only_tests_it) add_once(instruction.depends_on, writer.instruction.id);
             }
         }
@@ -203,6 +211,7 @@ class KernelBuilder {
     /// Each instruction tests its conditions for itself. Where one could change between those tests, it is instead
     /// evaluated once, into a temporary.
     void hold_conditions(int index) {
+        AnalysisBudget::check();
         Branching& branching = syntax_.branchings[index];
         const auto may_change = [&](const std::string& name) {
             return writers_[name].size() > 1 ||
@@ -222,18 +231,20 @@ class KernelBuilder {
         const std::string name = kernel_.fresh_name("condition");
         kernel_.variables[name] = {
             .name = name, .role = ir::Variable::Role::Temporary, .type = Type::Bool, .where = condition->where};
-        Draft held{.held_condition = std::pair(index, arm)};
+        Draft held{.loops = branching.loops, .held_condition = std::pair(index, arm)};
         held.instruction = {.id = claim_id(name, ids_),
                             .targets = {ir::element(name, {}, condition->where)},
                             .values = {condition},
                             .arms = branching.arms,
-                            .blocks = branching.blocks,
                             .where = condition->where};
-        held.inames = to_name_set(keys(branching.blocks));
+        for (const auto& [iname, block] : branching.loops) {
+            held.instruction.blocks[iname.text] = block;
+            held.inames.insert(iname.text);
+        }
         for (const auto& test : conditions_of(held)) held.mentions.add(test, kernel_);
         held.mentions.add(condition, kernel_);
         held.inames.insert(held.mentions.free.begin(), held.mentions.free.end());
-        if (branching.blocks.empty())
+        if (branching.loops.empty())
             for (const auto& read : reads_of(held)) held.inames.merge(inames_of_writers(read));
 
         // It waits for all that the arms wait for from outside, and they wait for it.
@@ -261,61 +272,34 @@ class KernelBuilder {
         drafts_.push_back(std::move(held));
     }
 
-    /// Outermost are an instruction's `for` blocks. Then an iname goes outside another if it has all of the other's
-    /// instructions and more. The rest follow the order of the `for` blocks elsewhere, and then of the domains.
     void nest_inames() {
-        std::map<std::string, std::vector<std::size_t>> members;
-        std::map<std::string, std::size_t> block_order;
-        for (std::size_t i = 0; i < drafts_.size(); ++i) {
-            for (const auto& iname : drafts_[i].inames) members[iname].push_back(i);
-            if (drafts_[i].statement == nullptr) continue;
-            for (const auto& loop : drafts_[i].statement->loops)
-                block_order.try_emplace(loop.first.text, block_order.size());
+        std::vector<LoopUser> users;
+        for (const auto& draft : drafts_) {
+            AnalysisBudget::check();
+            LoopUser& user = users.emplace_back(LoopUser{.inames = draft.inames});
+            for (const auto& name : reads_of(draft))
+                if (NameSet loops = inames_of_writers(name); !loops.empty()) user.scalar_loops.insert(std::move(loops));
+            for (const auto& loop : draft.loops)
+                if (draft.inames.contains(loop.first.text)) user.blocks.push_back(loop.first.text);
         }
-        std::map<std::pair<std::string, std::string>, bool> known;
-        const auto encloses = [&](const std::string& outer, const std::string& inner) {
-            const auto [entry, is_new] = known.try_emplace({outer, inner});
-            const auto& [all, some] = std::tie(members[outer], members[inner]);
-            if (is_new)
-                entry->second =
-                    all.size() > some.size() && std::includes(all.begin(), all.end(), some.begin(), some.end());
-            return entry->second;
-        };
-        const auto rank = [&](const std::string& iname) {
-            return block_order.contains(iname) ? block_order.at(iname) : block_order.size() + domains_.position(iname);
-        };
-        for (auto& draft : drafts_) {
-            std::vector<std::string>& nest = draft.instruction.inames;
-            if (draft.statement != nullptr)
-                for (const auto& loop : draft.statement->loops)
-                    if (draft.inames.contains(loop.first.text)) nest.push_back(loop.first.text);
-            std::vector<std::string> rest;
-            std::copy_if(draft.inames.begin(), draft.inames.end(), std::back_inserter(rest),
-                         [&](const auto& iname) { return !contains(nest, iname); });
-            const auto key = [&](const std::string& iname) {
-                const auto block = draft.instruction.blocks.find(iname);
-                return std::pair(
-                    block == draft.instruction.blocks.end() ? std::numeric_limits<int>::max() : block->second,
-                    rank(iname));
-            };
-            std::sort(rest.begin(), rest.end(), [&](const auto& a, const auto& b) { return key(a) < key(b); });
-            while (!rest.empty()) {
-                const auto next = std::find_if(rest.begin(), rest.end(), [&](const std::string& iname) {
-                    return draft.instruction.blocks.contains(iname) ||
-                           !any_of(rest, [&](const std::string& other) { return encloses(other, iname); });
-                });
-                nest.push_back(*next);
-                rest.erase(next);
-            }
-        }
+        const auto nests = nest_loops(users, domains_);
+        for (std::size_t i = 0; i < drafts_.size(); ++i) drafts_[i].instruction.inames = nests[i];
     }
 
-    void finish(Draft& draft) {
+    UserLoops user_loops() {
+        UserLoops loops;
+        for (const auto& draft : drafts_) loops.of_instruction[draft.instruction.id] = draft.inames;
+        for (const auto& name : keys(kernel_.variables)) loops.of_scalar[name] = inames_of_writers(name);
+        return loops;
+    }
+
+    void finish(Draft& draft, const UserLoops& loops) {
+        AnalysisBudget::check();
         Instruction& instruction = draft.instruction;
         add_points(instruction, domains_.points_of(draft.inames), kernel_);
         if (!instruction.targets.empty()) domains_.warn_of_dropped_points(draft.inames, instruction.where);
         for (const auto& condition : conditions_of(draft)) add_condition(instruction, condition);
-        append_with_reductions(std::move(instruction), kernel_, domains_, ids_);
+        append_with_reductions(std::move(instruction), kernel_, domains_, loops, ids_);
     }
 
     ir::Kernel kernel_;

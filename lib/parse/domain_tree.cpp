@@ -18,6 +18,9 @@ DomainTree::DomainTree(const std::vector<DomainSyntax>& domains, ir::Kernel& ker
         for (const auto& iname : domain.inames) places_.insert({iname.text, {sets_.size(), places_.size()}});
         sets_.push_back(located_at(domain.where, [&] { return constraints_to_set(domain.constraints); }));
         names_.push_back(sets_.back().names());
+        if (located_at(domain.where, [&] { return sets_.back().is_empty(); }))
+            kernel.warn(domain.where, "this domain is empty at every size",
+                        "constraints are joined by 'and'; a comma only lists values that share a comparison");
     }
 }
 
@@ -105,10 +108,8 @@ void DomainTree::warn_of_dropped_points(const NameSet& inames, const Location& i
     }
     const auto point = partly_dropped.sample({inames.begin(), inames.end()});
     const std::string at = join(point, ", ", [](const auto& entry) { return cat("{}={}", entry.first, entry.second); });
-    kernel_.warnings.push_back(diagnose(Diagnostic::Severity::Warning, instruction,
-                                        cat("this instruction does not run at {}, because there {}", at, cause)));
-    kernel_.warnings.push_back(
-        diagnose(Diagnostic::Severity::Help, {}, "an iname in a domain of its own takes no point from the others"));
+    kernel_.warn(instruction, cat("this instruction does not run at {}, because there {}", at, cause),
+                 "an iname in a domain of its own takes no point from the others");
 }
 
 }  // namespace polyc::parse

@@ -114,13 +114,12 @@ class PythonParser : public Parser {
                              .name = std::string(tokens_.take().text.substr(1, first.text.size() - 2)),
                              .where = first.where});
         if (first.kind == Kind::Name) return named(tokens_.take());
-        const auto item = [&] { return expression(); };
-        if (tokens_.take_if("{")) return dictionary(first);
+        if (tokens_.take_if("{")) return dictionary_or_set(first);
         const bool is_round = tokens_.take_if("(");
         if (!is_round && !tokens_.take_if("[")) tokens_.refuse_next("an expression");
         bool has_comma = false;
         std::vector<Expr> items = list_until(is_round ? ")" : "]", [&] {
-            Expr value = item();
+            Expr value = expression();
             has_comma = has_comma || tokens_.peek().is(",");
             return value;
         });
@@ -135,9 +134,16 @@ class PythonParser : public Parser {
         return left_chain(either, [&] { return left_chain(all, [&] { return inversion(); }); });
     }
 
+    /// Where no operand follows it, `not` is a name like any other.
+    bool at_negation() const {
+        const Token& next = tokens_.peek(1);
+        return next.kind == Kind::Symbol ? next.is("(") || next.is("-") || next.is("~") : !next.ends_line();
+    }
+
     Expr inversion() {
         const Token& first = tokens_.peek();
-        if (tokens_.take_if("not")) return prefixed(Op::Not, first, nested([&] { return inversion(); }));
+        if (at_negation() && tokens_.take_if("not"))
+            return prefixed(Op::Not, first, nested([&] { return inversion(); }));
         Expr left = arithmetic(0);
         Expr chain;
         while (const auto op = take_operator(comparisons)) {
@@ -179,6 +185,8 @@ class PythonParser : public Parser {
             node.args = list_until("]", [&] {
                 return tokens_.peek().is(":") ? ir::make(Op::Slice, {}, tokens_.take().where) : expression();
             });
+            if (node.args.size() > limits::list_length)
+                refuse(token.where, cat("an array may have at most {} axes", limits::list_length));
         } else if (token.is("True") || token.is("False")) {
             node = {.op = Op::Boolean, .integer = token.is("True") ? 1 : 0};
         }
@@ -194,14 +202,18 @@ class PythonParser : public Parser {
             {.op = Op::Keyword, .name = std::string(name.text), .args = {expression()}, .where = name.where});
     }
 
-    Expr dictionary(const Token& first) {
+    /// A set, such as `{"i", "j"}`, becomes a list.
+    Expr dictionary_or_set(const Token& first) {
         std::vector<Expr> entries;
+        bool is_set = false;
         list_until("}", [&] {
             entries.push_back(expression());
+            if (entries.size() == 1) is_set = !tokens_.peek().is(":");
+            if (is_set) return entries.back();
             tokens_.expect(":");
             return entries.emplace_back(expression());
         });
-        return make(Op::Dict, std::move(entries), tokens_.since(first));
+        return make(is_set ? Op::List : Op::Dict, std::move(entries), tokens_.since(first));
     }
 };
 

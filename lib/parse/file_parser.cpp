@@ -1,4 +1,5 @@
 #include "parse/expression_parser.h"
+#include "parse/option_parser.h"
 #include "parse/syntax.h"
 #include "support/limits.h"
 #include "support/scalar_types.h"
@@ -10,6 +11,10 @@ using ir::Expr;
 using ir::Op;
 using Kind = Token::Kind;
 
+void require_at_most(std::size_t count, std::size_t limit, const Location& where, std::string_view things) {
+    if (count > limit) refuse(where, cat("this is over the limit of {} {}", limit, things));
+}
+
 Name take_name(TokenStream& tokens, std::string_view what) {
     const Token& token = tokens.expect_name(what);
     return {std::string(token.text), token.where};
@@ -18,6 +23,7 @@ Name take_name(TokenStream& tokens, std::string_view what) {
 std::vector<Name> take_names(TokenStream& tokens, std::string_view what) {
     std::vector<Name> names = {take_name(tokens, what)};
     while (tokens.take_if(",")) names.push_back(take_name(tokens, what));
+    require_at_most(names.size(), limits::list_length, names.back().where, "names in one list");
     return names;
 }
 
@@ -37,6 +43,8 @@ DomainSyntax parse_domain(TokenStream& tokens) {
     tokens.expect("{");
     DomainSyntax domain;
     do {
+        // isl lets a tuple have a name, which means nothing here.
+        if (tokens.peek().kind == Kind::Name && tokens.peek(1).is("[")) tokens.take();
         const Token& tuple = tokens.peek();
         const auto inames = tuple.is(":") ? std::vector<Name>() : take_bracketed_names(tokens, "an iname");
         const auto is_same = [](const Name& a, const Name& b) { return a.text == b.text; };
@@ -56,66 +64,6 @@ AssumptionSyntax parse_assumption(TokenStream& tokens) {
     const Token& first = tokens.peek();
     const Expr constraints = parse_constraints(tokens);
     return {constraints, tokens.since(first)};
-}
-
-/// The items of an option such as `dep=a:b*`. They are words, not expressions.
-std::vector<Name> parse_option_items(TokenStream& tokens) {
-    std::vector<Name> items(1);
-    while (!tokens.peek().is(",") && !tokens.peek().is("}")) {
-        const Token& token = tokens.take();
-        Name& item = items.back();
-        if (token.is(":")) {
-            items.emplace_back();
-            continue;
-        }
-        if (token.kind == Kind::String || token.ends_line() ||
-            (item.where && item.where.end != token.where.begin && item.text != "*"))
-            refuse(token.where, "expected ':', ',' or '}'");
-        item = {item.text + std::string(token.text), item.where ? item.where.through(token.where) : token.where};
-    }
-    std::erase_if(items, [](const Name& item) { return item.text.empty(); });
-    return items;
-}
-
-/// Drops a mark such as the `*` of `dep=*a`, and says whether it was there.
-bool take_mark(std::vector<Name>& items, char mark) {
-    if (items.empty() || items[0].text[0] != mark) return false;
-    items[0].text.erase(0, 1);
-    if (items[0].text.empty()) items.erase(items.begin());
-    return true;
-}
-
-Options parse_options(TokenStream& tokens, Options options) {
-    // They can only relax or order what polyc works out exactly, so they are accepted and change nothing.
-    static const std::vector<std::string> hints = {"priority", "nosync", "atomic", "mem_kind"};
-    tokens.expect("{");
-    while (!tokens.take_if("}")) {
-        const Name key = take_name(tokens, "an option such as id or dep");
-        std::vector<Name> items = tokens.take_if("=") ? parse_option_items(tokens) : std::vector<Name>();
-        if (key.text == "id" || key.text == "id_prefix") {
-            if (items.size() != 1 || !is_identifier(items[0].text))
-                refuse(key.where, cat("{} takes one name", key.text));
-            if (key.text == "id") options.id = items[0];
-            if (key.text == "id_prefix") options.id_prefix = items[0].text;
-        } else if (key.text == "dep") {
-            options.dependencies_are_final |= take_mark(items, '*');
-            append(options.dependencies, items);
-        } else if (key.text == "inames") {
-            if (!take_mark(items, '+')) {
-                options.inames.clear();
-                options.inames_are_final = true;
-            }
-            append(options.inames, items);
-        } else if (key.text == "tags") {
-            for (const auto& item : items) options.tags.push_back(item.text);
-        } else if (!contains(hints, key.text)) {
-            Refusal(key.where, cat("there is no instruction option '{}'", key.text))
-                .suggest(key.text, {"id", "id_prefix", "dep", "inames", "tags"})
-                .raise();
-        }
-        if (!tokens.peek().is("}")) tokens.expect(",");
-    }
-    return options;
 }
 
 class KernelParser {
@@ -142,7 +90,9 @@ class KernelParser {
 
   private:
     bool at_alone(std::string_view word) const { return tokens_.peek().is(word) && tokens_.peek(1).ends_line(); }
-    bool at_else() const { return at_alone("else") || (tokens_.peek().is("else") && tokens_.peek(1).is(":")); }
+    bool at_else() const {
+        return at_alone("else") || (tokens_.peek().is("else") && (tokens_.peek(1).is(":") || tokens_.peek(1).is("if")));
+    }
     bool at_before_name(std::string_view word) const {
         return tokens_.peek().is(word) && tokens_.peek(1).kind == Kind::Name;
     }
@@ -159,6 +109,7 @@ class KernelParser {
         if (tokens_.peek().is("domain") && (tokens_.peek(1).is("{") || tokens_.line_has("->"))) {
             tokens_.take();
             kernel_.domains.push_back(parse_domain(tokens_));
+            require_at_most(kernel_.domains.size(), limits::domains, kernel_.domains.back().where, "domains");
         } else if (at_keyword("assume")) {
             tokens_.take();
             kernel_.assumptions.push_back(parse_assumption(tokens_));
@@ -235,26 +186,36 @@ class KernelParser {
             inside.options = parse_options(tokens_, inside.options);
             if (inside.options.id.where)
                 refuse(inside.options.id.where, "a block's instructions cannot share an id; use id_prefix");
+            require_at_most(inside.options.item_count(), limits::list_length, opener.where, "items in 'with' blocks");
         } else {
             for (const auto& iname : take_names(tokens_, "an iname")) {
                 if (any_of(inside.loops, [&](const auto& loop) { return loop.first.text == iname.text; }))
                     refuse(iname.where, cat("this is already inside a loop over '{}'", iname.text));
                 inside.loops.emplace_back(iname, block_count_);
             }
+            require_at_most(inside.loops.size(), limits::loops_around_an_instruction, opener.where, "nested loops");
             ++block_count_;
         }
         parse_body(inside);
         expect_end(opener);
     }
 
+    /// Puts `inside` into the first arm of a new branching, and returns that one's index.
+    int open_branching(Statement& inside) {
+        const int index = static_cast<int>(kernel_.branchings.size());
+        kernel_.branchings.push_back({.arms = inside.arms, .loops = inside.loops});
+        inside.arms.emplace_back(index, 0);
+        require_at_most(inside.arms.size(), limits::nesting, tokens_.previous().where, "nested conditions");
+        require_at_most(kernel_.branchings.size(), limits::instructions, tokens_.previous().where, "conditions");
+        return index;
+    }
+
     void parse_branching(Statement inside) {
         const Token& opener = tokens_.take();
-        const int index = static_cast<int>(kernel_.branchings.size());
-        Branching& branching = kernel_.branchings.emplace_back(Branching{.arms = inside.arms});
-        for (const auto& [iname, block] : inside.loops) branching.blocks[iname.text] = block;
-        inside.arms.emplace_back(index, 0);
+        const int index = open_branching(inside);
         do {
             kernel_.branchings[index].conditions.push_back(parse_expression(tokens_));
+            require_at_most(kernel_.branchings[index].conditions.size(), limits::branches, opener.where, "branches");
             parse_body(inside);
             ++inside.arms.back().second;
         } while (at_keyword("elif") && tokens_.take_if("elif"));
@@ -320,9 +281,12 @@ class KernelParser {
         }
         statement.where = tokens_.since(first);
         if (tokens_.peek().is("{")) statement.options = parse_options(tokens_, statement.options);
+        for (const auto& condition : statement.options.conditions) {
+            const int index = open_branching(statement);
+            kernel_.branchings[index].conditions = {condition};
+        }
         kernel_.statements.push_back(std::move(statement));
-        if (kernel_.statements.size() > limits::instructions)
-            refuse(first.where, cat("a kernel may have at most {} instructions", limits::instructions));
+        require_at_most(kernel_.statements.size(), limits::instructions, first.where, "instructions");
     }
 
     TokenStream& tokens_;
@@ -340,6 +304,10 @@ ScheduleLine parse_schedule_line(TokenStream& tokens) {
         tokens.expect("=");
     } else if (tokens.take_if("when")) {
         line.kind = ScheduleLine::Kind::When;
+    } else if (first.kind == Kind::Name && tokens.peek(1).is("=")) {
+        Refusal(first.where, "a schedule's line is a call, with no assignment")
+            .help("leave the kernel out, as in split_iname(\"i\", 16); 'let' names a value")
+            .raise();
     } else if (first.kind != Kind::Name || !tokens.peek(1).is("(")) {
         tokens.refuse_next("a call of a transform, 'let', 'when' or 'end'");
     }

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "parse/habits.h"
 #include "support/containers.h"
 #include "support/limits.h"
 
@@ -66,6 +67,8 @@ class Lexer {
     }
 
     void push(Kind kind, std::size_t length) {
+        if (tokens_.size() >= limits::file_tokens)
+            refuse(here(length), cat("the file has more than the limit of {} tokens", limits::file_tokens));
         tokens_.push_back({kind, text_.substr(at_, length), here(length)});
         at_ += length;
     }
@@ -227,7 +230,9 @@ void TokenStream::refuse_next(std::string_view expected) const {
     const std::string found = token.kind == Kind::End       ? "the end of the file"
                               : token.kind == Kind::Newline ? "the end of the line"
                                                             : cat("'{}'", token.text.substr(0, 60));
-    refuse(token.where, cat("expected {}, found {}", expected, found));
+    Refusal refusal(token.where, cat("expected {}, found {}", expected, found));
+    if (const std::string_view advice = advice_on_habit(*this); !advice.empty()) refusal.help(std::string(advice));
+    refusal.raise();
 }
 
 }  // namespace polyc::parse

@@ -29,7 +29,7 @@ class TokenStream {
     explicit TokenStream(const std::shared_ptr<const Source>& source);
 
     const Token& peek(std::size_t ahead = 0) const { return tokens_[std::min(position_ + ahead, tokens_.size() - 1)]; }
-    const Token& previous() const { return tokens_[position_ > 0 ? position_ - 1 : 0]; }
+    const Token& previous(std::size_t back = 1) const { return tokens_[position_ - std::min(position_, back)]; }
     const Token& take();
     bool take_if(std::string_view word);
     const Token& expect(std::string_view word);

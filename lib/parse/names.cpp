@@ -1,10 +1,13 @@
 #include "parse/names.h"
 
-#include <cmath>
+#include <cctype>
 #include <limits>
 
+#include "domain/budget.h"
+#include "ir/accesses.h"
 #include "ir/index_math.h"
 #include "ir/typing.h"
+#include "parse/constants.h"
 #include "support/integers.h"
 #include "support/limits.h"
 #include "support/scalar_types.h"
@@ -18,6 +21,29 @@ using Role = ir::Variable::Role;
 
 std::string count_of(std::size_t count, std::string_view noun) {
     return cat("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+bool is_reduction(const std::string& name) {
+    return name == "any" || name == "all" || ir::parse_reduction(name);
+}
+
+/// `any` is the maximum of its truth values, and `all` their minimum. That holds for the identities too.
+Expr truth_reduction(const Expr& call, const Expr& inames, const Expr& value) {
+    const Expr extreme = ir::make({.op = Op::Reduce,
+                                   .name = call->name == "any" ? "max" : "min",
+                                   .args = {inames, cast(value, Type::Bool)},
+                                   .where = call->where});
+    return make(Op::Greater, {extreme, ir::integer(0)}, call->where);
+}
+
+/// The inames that reductions bind around the Variable `name`.
+NameSet reduced_around(const Expr& body, const std::string& name) {
+    NameSet reduced;
+    visit(body, [&](const Expr& node) {
+        if (node->op == Op::Reduce && variables_in(node).contains(name)) reduced.merge(variables_in(node->args[0]));
+        AnalysisBudget::check();
+    });
+    return reduced;
 }
 
 /// The names in constraints that no `exists` binds.
@@ -76,9 +102,15 @@ class Resolver {
     void set_type(ir::Variable& variable, const Name& type) {
         variable.type = parse_type(type.text);
         if (variable.type) return;
-        if (!names_type_variable(type.text))
+        std::string lower_case = type.text;
+        for (char& c : lower_case) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+        const bool is_misspelt = parse_type(lower_case) && !kernel_.type_variables.contains(type.text);
+        if (is_misspelt || !names_type_variable(type.text))
             Refusal(type.where, cat("there is no type '{}'", type.text))
-                .suggest(type.text, all_type_names())
+                .suggest(lower_case == "int"     ? "i32"
+                         : lower_case == "float" ? "f32"
+                                                 : lower_case,
+                         all_type_names())
                 .help(
                     "the types are f16, bf16, f32, f64, i8 to i64, u8 to u64 and bool; a type variable starts with a "
                     "capital")
@@ -139,12 +171,12 @@ class Resolver {
 
     static Expr table_value(const ir::Variable& table, const Expr& item) {
         Expr value = rewrite(item, [](const Expr& node) {
-            return node->op == Op::Variable && named_constant(node) ? named_constant(node) : fold_constants(node);
+            if (node->op == Op::Variable && named_constant(node)) return named_constant(node);
+            if (node->op != Op::Divide) return fold_constants(node);
+            const Expr one = ir::make({.op = Op::Float, .real = 1});
+            const Expr dividend = fold_constants(make(Op::Multiply, {one, node->args[0]}));
+            return fold_constants(with_args(node, {dividend, node->args[1]}));
         });
-        if (value->op == Op::Divide && value->args[0]->op == Op::Integer && value->args[1]->op == Op::Integer)
-            value = ir::make(
-                {.op = Op::Float,
-                 .real = static_cast<double>(value->args[0]->integer) / static_cast<double>(value->args[1]->integer)});
         if (value->op != Op::Integer && value->op != Op::Float && value->op != Op::Boolean)
             refuse(item->where, "a table holds numbers");
         const bool holds_integers = table.type && !is_float(*table.type);
@@ -235,18 +267,19 @@ class Resolver {
     Expr resolve_call(const Expr& call, const ir::Substitution& parameters) {
         const std::string& name = call->name;
         if (kernel_.rules.contains(name)) return use_rule(call, resolve_all(call->args, parameters));
-        if (name == "reduce" && !call->args.empty() && ir::parse_reduction(call->args[0]->name))
+        if ((name == "reduce" || name == "simul_reduce") && !call->args.empty() && is_reduction(call->args[0]->name))
             return resolve_reduction(ir::make({.op = Op::Call,
                                                .name = call->args[0]->name,
                                                .args = {call->args.begin() + 1, call->args.end()},
                                                .where = call->where}),
                                      parameters);
-        if (ir::parse_reduction(name)) return resolve_reduction(call, parameters);
+        if (is_reduction(name)) return resolve_reduction(call, parameters);
 
         const std::vector<Expr> args = resolve_all(call->args, parameters);
         static const std::map<std::string, Op> operators = {
             {"minimum", Op::Minimum}, {"maximum", Op::Maximum}, {"pow", Op::Power}};
         if (operators.contains(name)) return make(operators.at(name), expect_arguments(call, args, 2), call->where);
+        if (name == "if") return make(Op::Select, expect_arguments(call, args, 3), call->where);
         if (const auto type = parse_type(name))
             return ir::make(
                 {.op = Op::Cast, .type = type, .args = expect_arguments(call, args, 1), .where = call->where});
@@ -256,7 +289,7 @@ class Resolver {
         if (kernel_.variables.contains(name)) refusal.help(cat("an array is indexed as {}[...]", name)).raise();
         std::vector<std::string> known = ir::function_names();
         append(known, keys(kernel_.rules));
-        append(known, split("minimum maximum pow sum product min max argmin argmax", ' '));
+        append(known, split("minimum maximum pow sum product min max argmin argmax any all", ' '));
         refusal.suggest(name, known).raise();
     }
 
@@ -285,11 +318,35 @@ class Resolver {
         if (variables_in(head).size() != inames.size()) refuse(head->where, "an iname is listed twice");
         std::vector<Expr> args = {make(Op::List, inames, head->where)};
         append(args, resolve_all({call->args.begin() + 1, call->args.end()}, parameters));
+        if (call->name == "any" || call->name == "all") return truth_reduction(call, args[0], args[1]);
+        if (call->name == "min" || call->name == "max") warn_if_meant_as_scalar(call, inames, args[1]);
         if (has_index && args.size() == 2) {
             if (inames.size() > 1) expect_arguments(call, call->args, 3);
             args.push_back(inames[0]);
         }
         return ir::make({.op = Op::Reduce, .name = call->name, .args = std::move(args), .where = call->where});
+    }
+
+    /// In `min(i, n - 1)`, few mean a loop over i.
+    void warn_if_meant_as_scalar(const Expr& call, const std::vector<Expr>& inames, const Expr& value) {
+        const auto is_temporary = [&](const std::string& name) { return kernel_.variable(name).is_temporary(); };
+        if (inames.size() > 1 || variables_in(value).contains(inames[0]->name) ||
+            any_of(ir::variables_read({.values = {value}}), is_temporary))
+            return;
+        kernel_.warn(call->where,
+                     cat("'{}' is a reduction over '{}', which its value does not use", call->name, inames[0]->name),
+                     cat("for two values, use {}imum(a, b)", call->name));
+    }
+
+    /// Put into the body, such an argument would mean the reduction's own loop.
+    static void refuse_captured_inames(const Expr& applied) {
+        for (std::size_t i = 1; i < applied->args.size(); ++i)
+            for (const auto& iname : reduced_around(applied->args[0], ir::rule_parameter(applied->name, i - 1)))
+                if (ir::free_variables_in(applied->args[i]).contains(iname))
+                    Refusal(applied->where,
+                            cat("the rule '{}' reduces over '{}', which its argument uses too", applied->name, iname))
+                        .help("give the rule's reduction an iname of its own")
+                        .raise();
     }
 
     Expr use_rule(const Expr& use, const std::vector<Expr>& arguments) {
@@ -312,8 +369,11 @@ class Resolver {
         append(args, arguments);
         const Expr applied =
             ir::make({.op = Op::RuleUse, .name = use->name, .args = std::move(args), .where = use->where});
+        AnalysisBudget::check();
+        if (!has_node(applied, Op::Reduce)) return applied;
         // A reduction becomes instructions of its own, so it cannot stay inside a rule.
-        return has_node(applied, Op::Reduce) ? apply_rule(applied) : applied;
+        refuse_captured_inames(applied);
+        return apply_rule(applied);
     }
 
     /// `use` says what the name is wanted for.
@@ -322,7 +382,9 @@ class Resolver {
         const auto found = kernel_.variables.find(name.text);
         if (found == kernel_.variables.end() || found->second.role != Role::Argument || found->second.is_array ||
             !found->second.type_variable.empty() || !is_integer(found->second.type.value_or(Type::I32)))
-            refuse(name.where, cat("'{}' cannot be in {}: it is not an integer parameter", name.text, use));
+            Refusal(name.where, cat("'{}' cannot be in {}: it is not an integer parameter", name.text, use))
+                .note(claimed_.at(name.text), "it gets its meaning here")
+                .raise();
         found->second.is_index = found->second.is_size = true;
     }
 
@@ -369,6 +431,7 @@ class Resolver {
                 if (extent) mark_sizes(extent, "a shape");
         for (const auto& assumption : syntax_.assumptions) mark_sizes(assumption.constraints, "an assumption");
         for_each_expression([&](Expr& expr) {
+            AnalysisBudget::check();
             visit(inline_rules(expr), [&](const Expr& node) {
                 if (node->op != Op::Element) return;
                 for (const auto& subscript : node->args)
@@ -391,40 +454,7 @@ class Resolver {
     std::uint32_t expanding_depth_ = 0;
 };
 
-std::optional<double> fold_floats(Op op, double a, double b) {
-    switch (op) {
-        case Op::Negate: return -a;
-        case Op::Add: return a + b;
-        case Op::Subtract: return a - b;
-        case Op::Multiply: return a * b;
-        case Op::Divide: return a / b;
-        case Op::Power: return std::pow(a, b);
-        default: return std::nullopt;
-    }
-}
-
 }  // namespace
-
-Expr fold_constants(const Expr& node) {
-    const auto& args = node->args;
-    constexpr std::int64_t lowest = std::numeric_limits<std::int64_t>::min();
-    if (node->op == Op::Negate && is_integer(args[0], lowest)) return ir::integer(lowest, node->where);
-    const auto is_number = [](const Expr& arg) {
-        return (arg->op == Op::Integer || arg->op == Op::Float) && !arg->type;
-    };
-    if (node->op < Op::Negate || node->op > Op::BitXor || node->op == Op::Not || !all_of(args, is_number)) return node;
-    const auto as_float = [](const Expr& arg) {
-        return arg->op == Op::Float ? arg->real : static_cast<double>(arg->integer);
-    };
-    const bool is_fraction = node->op == Op::Power && args[1]->integer < 0;
-    if (is_fraction || any_of(args, [](const Expr& arg) { return arg->op == Op::Float; })) {
-        const auto value = fold_floats(node->op, as_float(args.front()), as_float(args.back()));
-        return value ? ir::make({.op = Op::Float, .real = *value, .where = node->where}) : node;
-    }
-    const auto value = located_at(
-        node->where, [&] { return ir::apply_operator(node->op, args.front()->integer, args.back()->integer); });
-    return value ? ir::integer(*value, node->where) : node;
-}
 
 KernelSyntax resolve_names(KernelSyntax syntax, ir::Kernel& kernel) {
     Resolver(syntax, kernel).run();

@@ -8,7 +8,4 @@ namespace polyc::parse {
 /// with its expressions resolved: scalars as Elements, and calls as rule uses, casts, reductions or functions.
 KernelSyntax resolve_names(KernelSyntax syntax, ir::Kernel& kernel);
 
-/// Does the arithmetic between literals, as Python would.
-ir::Expr fold_constants(const ir::Expr& node);
-
 }  // namespace polyc::parse

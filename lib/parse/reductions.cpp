@@ -1,5 +1,9 @@
 #include "parse/reductions.h"
 
+#include <utility>
+
+#include "domain/budget.h"
+#include "ir/accesses.h"
 #include "ir/affine_conversion.h"
 #include "support/limits.h"
 
@@ -12,8 +16,8 @@ using ir::Op;
 
 class ReductionLowering {
   public:
-    ReductionLowering(ir::Kernel& kernel, DomainTree& domains, NameSet& used_ids)
-        : kernel_(kernel), domains_(domains), used_ids_(used_ids) {}
+    ReductionLowering(ir::Kernel& kernel, DomainTree& domains, const UserLoops& loops, NameSet& used_ids)
+        : kernel_(kernel), domains_(domains), loops_(loops), used_ids_(used_ids) {}
 
     void append(Instruction instruction) {
         if (instruction.kind == Instruction::Kind::Assign && instruction.targets.size() > 1)
@@ -105,8 +109,34 @@ class ReductionLowering {
         return args == expr->args ? expr : with_args(expr, std::move(args));
     }
 
+    /// The reduced inames in which a scalar that the reduction reads is set, as in `<> t = a[k]` with `sum(k, t)`.
+    NameSet loops_to_join(const Expr& reduction, const Instruction& parent) const {
+        NameSet joined;
+        for (const auto& name : ir::variables_read({.values = {reduction}}))
+            for (const auto& iname : reduction->args[0]->args)
+                if (loops_.of_scalar.contains(name) && loops_.of_scalar.at(name).contains(iname->name) &&
+                    !parent.has_iname(iname->name))
+                    joined.insert(iname->name);
+        return joined;
+    }
+
+    /// A reduction starts once all that its instruction waits for is done, which gives it a loop of its own. To run
+    /// in the loops `joined`, it starts before them, and only its updates wait for what is in them.
+    void join_loops(const NameSet& joined, Instruction& start, Instruction& update) const {
+        if (joined.empty()) return;
+        for (const auto& id : std::exchange(start.depends_on, {})) {
+            const auto loops = loops_.of_instruction.find(id);
+            // An earlier reduction of the same instruction may share the loops too.
+            if (loops == loops_.of_instruction.end()) continue;
+            const bool is_inside = any_of(joined, [&](const auto& iname) { return loops->second.contains(iname); });
+            if (!is_inside) start.depends_on.push_back(id);
+            update.depends_on.push_back(id);
+        }
+    }
+
     /// Returns the accumulators.
     std::vector<Expr> reduce(const Expr& reduction, Instruction& parent, const std::vector<Expr>& conditions) {
+        AnalysisBudget::check();
         const std::string suffix = join(reduction->args[0]->args, "_", [](const Expr& iname) { return iname->name; });
         Instruction start = parent;
         start.kind = Instruction::Kind::Start;
@@ -136,6 +166,7 @@ class ReductionLowering {
         update.predicates = parent.predicates;
         for (const auto& condition : conditions) add_condition(update, condition);
         add_loops(update, reduction);
+        join_loops(loops_to_join(reduction, parent), start, update);
         parent.depends_on.push_back(finish.id);
 
         append(start);
@@ -146,6 +177,7 @@ class ReductionLowering {
 
     ir::Kernel& kernel_;
     DomainTree& domains_;
+    const UserLoops& loops_;
     NameSet& used_ids_;
     std::map<std::string, std::string> copies_;  ///< From each copy of an iname to that iname.
 };
@@ -186,8 +218,9 @@ void add_points(Instruction& instruction, const Set& points, const ir::Kernel& k
     }
 }
 
-void append_with_reductions(Instruction instruction, ir::Kernel& kernel, DomainTree& domains, NameSet& used_ids) {
-    ReductionLowering(kernel, domains, used_ids).append(std::move(instruction));
+void append_with_reductions(Instruction instruction, ir::Kernel& kernel, DomainTree& domains, const UserLoops& loops,
+                            NameSet& used_ids) {
+    ReductionLowering(kernel, domains, loops, used_ids).append(std::move(instruction));
 }
 
 }  // namespace polyc::parse

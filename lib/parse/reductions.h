@@ -10,9 +10,16 @@ void add_condition(ir::Instruction& instruction, const ir::Expr& condition);
 /// Gives an instruction the points of its inames, within the domain that it has.
 void add_points(ir::Instruction& instruction, const Set& points, const ir::Kernel& kernel);
 
+/// The inames of the instructions as the user wrote them.
+struct UserLoops {
+    std::map<std::string, NameSet> of_instruction;  ///< By id.
+    std::map<std::string, NameSet> of_scalar;       ///< Those in which a scalar temporary gets a fresh value.
+};
+
 /// Appends `instruction` to the kernel, after a Start, an Update and a Finish for each reduction in it. `used_ids` has
 /// the id of every instruction, those still to come too.
-void append_with_reductions(ir::Instruction instruction, ir::Kernel& kernel, DomainTree& domains, NameSet& used_ids);
+void append_with_reductions(ir::Instruction instruction, ir::Kernel& kernel, DomainTree& domains,
+                            const UserLoops& loops, NameSet& used_ids);
 
 /// `base`, or else `base_0`, `base_1`..., which it adds to `used`.
 std::string claim_id(const std::string& base, NameSet& used);

@@ -56,13 +56,19 @@ struct Options {
     std::vector<Name> inames;
     bool inames_are_final = false;
     std::vector<std::string> tags;
+    std::vector<ir::Expr> conditions;  ///< Of `if=`.
+
+    std::size_t item_count() const { return dependencies.size() + inames.size() + tags.size() + conditions.size(); }
 };
+
+/// The `for` blocks around something, outermost first: each iname with its block's number.
+using ForBlocks = std::vector<std::pair<Name, int>>;
 
 /// An `if` with its `elif`s.
 struct Branching {
     std::vector<ir::Expr> conditions;
     std::vector<std::pair<int, int>> arms;  ///< Of the branchings around it.
-    std::map<std::string, int> blocks;      ///< The `for` blocks around it.
+    ForBlocks loops;
 };
 
 struct Target {
@@ -76,8 +82,7 @@ struct Statement {
     std::vector<Target> targets;
     ir::Expr value;
     Options options;
-    /// The `for` blocks around it, outermost first, each with its number.
-    std::vector<std::pair<Name, int>> loops;
+    ForBlocks loops;
     /// For each branching around it, its index and the arm. The arm past its last condition is `else`.
     std::vector<std::pair<int, int>> arms;
     Location where;

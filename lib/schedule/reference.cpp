@@ -37,10 +37,49 @@ void check_blocks(const ir::Kernel& kernel, const std::vector<Path>& paths) {
     }
 }
 
+/// A scalar that is set anew in each iteration of a loop is meant for that iteration. In a second loop over the same
+/// iname, only its last value would be left.
+void check_scalars_reach_readers(const ir::Kernel& kernel, const std::vector<Path>& paths) {
+    struct Writes {
+        std::vector<std::size_t> instructions;
+        std::map<std::string, std::size_t> count_by_iname;
+        std::set<const LoopNode*> loops;
+    };
+    std::map<std::string, Writes> scalars;
+    for (std::size_t i = 0; i < paths.size(); ++i) {
+        for (const auto& target : kernel.instructions[i].targets) {
+            if (!target->args.empty() || kernel.variable(target->name).role != ir::Variable::Role::Temporary) continue;
+            Writes& writes = scalars[target->name];
+            writes.instructions.push_back(i);
+            for (const auto& iname : kernel.instructions[i].inames) ++writes.count_by_iname[iname];
+            for (const auto& step : paths[i]) writes.loops.insert(step.parent);
+        }
+    }
+    for (std::size_t i = 0; i < paths.size(); ++i) {
+        for (const auto& name : variables_read(kernel.instructions[i])) {
+            Writes& writes = scalars[name];
+            for (const auto& step : paths[i]) {
+                const std::string& iname = step.parent->iname;
+                if (writes.instructions.empty() || writes.count_by_iname[iname] < writes.instructions.size() ||
+                    writes.loops.contains(step.parent))
+                    continue;
+                Refusal(
+                    kernel.instructions[i].where,
+                    cat("'{}' has a value for each '{}', but this cannot run in the loop that sets it", name, iname))
+                    .note(kernel.instructions[writes.instructions[0]].where, "it is set here")
+                    .help(
+                        cat("make it a rule, with '{0} := ...', or an array, with a cell for each '{1}'", name, iname))
+                    .raise();
+            }
+        }
+    }
+}
+
 void stamp(ir::Kernel& kernel) {
     LoopNode root = build_loop_tree(kernel);
     const std::vector<Path> paths = paths_in(root, kernel.instructions.size());
     check_blocks(kernel, paths);
+    check_scalars_reach_readers(kernel, paths);
     std::vector<Instruction> ordered;
     for (const std::size_t index : instructions_in(root)) {
         Instruction& instruction = ordered.emplace_back(std::move(kernel.instructions[index]));
@@ -110,6 +149,11 @@ void check_subscripts_of(const ir::Kernel& kernel, const ir::Access& access, con
                             example.iteration(instance), verb(instance), example.cell(array.name, access.expr->args),
                             example.cell("", array.shape), example.sizes()));
         if (array.has_declared_shape) refusal.note(array.where, cat("'{}' is declared here", array.name));
+        for (const auto& name : variables_in(index))
+            if (kernel.is_parameter(name) && !(access.domain & context).involves(name))
+                refusal.note(
+                    kernel.variable(name).where,
+                    cat("no domain lists '{}' as an iname, so it is a parameter that may have any value", name));
         refusal.help(access.is_certain
                          ? "narrow the domain, guard the access with a condition, or rule these sizes out with 'assume'"
                          : "a condition on data proves nothing; add one on the inames");

@@ -9,6 +9,13 @@
 namespace polyc::limits {
 
 constexpr std::size_t file_bytes = 8 << 20;
+constexpr std::size_t file_tokens = 1'000'000;
+/// Of inames or parameters, of an array's axes, and of what a `with` block hands down.
+constexpr std::size_t list_length = 256;
+/// Of one kernel.
+constexpr std::size_t domains = 1000;
+/// Of one `if`, with its `elif`s.
+constexpr std::size_t branches = 1000;
 /// Of brackets and of blocks.
 constexpr int nesting = 100;
 /// Of an expression's tree, in which a sum of n terms is n deep.

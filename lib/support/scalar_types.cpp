@@ -50,6 +50,10 @@ std::size_t size_of(Type type) {
 }
 
 std::optional<Type> parse_type(std::string_view name) {
+    // NumPy's `float` and `int` are left out: they have 64 bits, which a reader of CUDA would not expect.
+    if (name == "half") return Type::F16;
+    if (name == "single") return Type::F32;
+    if (name == "double") return Type::F64;
     for (std::size_t i = 0; i < type_facts.size(); ++i)
         if (name == type_facts[i].name || name == type_facts[i].numpy_name) return static_cast<Type>(i);
     return std::nullopt;

@@ -57,6 +57,12 @@ InameTags to_tags(const Expr& value) {
     return tags;
 }
 
+void drop_tags(ir::Kernel& kernel, const InameTags& tags) {
+    for (auto& [name, iname] : kernel.inames)
+        for (const auto& pair : tags.tags)
+            if (matches_glob(pair.first, name)) iname.tag = {};
+}
+
 Scalar to_scalar(const Expr& value) {
     if (value->op == Op::Float) return value->real;
     if (value->op == Op::Boolean) return value->integer != 0;
@@ -139,8 +145,10 @@ struct Transform {
 const std::map<std::string, Transform>& transforms() {
     static const std::map<std::string, Transform> table = {
         {"split_iname",
-         {"split_iname inner_length * outer_iname inner_iname outer_tag inner_tag slabs within",
+         {"split_iname inner_length * outer_iname inner_iname outer_tag inner_tag slabs do_tagged_check within",
           [](ir::Kernel& kernel, CallArguments& args) {
+              // A tagged iname is refused either way.
+              args.flag("do_tagged_check");
               const std::string iname = to_text(args.required("split_iname"));
               split_iname(kernel, iname, to_integer(args.required("inner_length")),
                           {args.text("outer_iname"), args.text("inner_iname"), args.text("outer_tag"),
@@ -164,9 +172,16 @@ const std::map<std::string, Transform>& transforms() {
               distribute(kernel, inames, levels, {args.text("align"), args.slabs()}, args.where());
           }}},
         {"tag_inames",
-         {"iname_to_tag",
+         {"iname_to_tag force ignore_nonexistent",
           [](ir::Kernel& kernel, CallArguments& args) {
-              tag_inames(kernel, to_tags(args.required("iname_to_tag")), args.where());
+              InameTags tags = to_tags(args.required("iname_to_tag"));
+              const auto matches_none = [&](const InameTags::Pair& pair) {
+                  return !any_of(kernel.inames,
+                                 [&](const auto& iname) { return matches_glob(pair.first, iname.first); });
+              };
+              if (args.flag("ignore_nonexistent")) std::erase_if(tags.tags, matches_none);
+              if (args.flag("force")) drop_tags(kernel, tags);
+              tag_inames(kernel, tags, args.where());
           }}},
         {"prioritize_loops",
          {"loop_priority",
