@@ -1,5 +1,5 @@
 # cmake --preset fuzz && cmake --build --preset fuzz
-# mkdir -p build-fuzz/corpus && build-fuzz/bin/fuzz_knl -max_total_time=600 build-fuzz/corpus kernels
+# docs/guarantees.md says how to run them.
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang")
     message(FATAL_ERROR "The fuzzers need Clang; use `cmake --preset fuzz`")
 endif()
