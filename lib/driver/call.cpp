@@ -251,7 +251,8 @@ void PreparedCall::run_on_emulator(std::vector<void*> addresses) const {
         if (slot.bytes == 0) continue;
         if (slot.variable->is_temporary()) addresses[i] = scratch.emplace_back(slot.bytes / sizeof(Poison) + 1).data();
         buffers.push_back({slot.variable->name, addresses[i], slot.bytes,
-                           size_of(slot.variable->type.value_or(Type::I32)), slot.is_written});
+                           size_of(slot.variable->type.value_or(Type::I32)), slot.is_written,
+                           slot.variable->is_promised_distinct});
     }
     launch_all(addresses, [&](const runtime::Launch& launch) { variant_->on_emulator().launch(launch, buffers); });
 }

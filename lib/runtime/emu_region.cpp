@@ -81,6 +81,11 @@ void Region::add_witness(Witnesses& witnesses) const {
 
 void Region::check_order(std::size_t element, AccessKind kind, Moment earlier, AccessKind earlier_kind) const {
     if (!is_unordered(earlier)) return;
+    if (buffer_.is_promised_distinct)
+        refuse({}, cat("assume_distinct does not hold for this data: {} {} {}, which {} {}",
+                       timeline_->describe(timeline_->now()), verb_for(kind),
+                       describe(begin() + element * buffer_.element_bytes), timeline_->describe(earlier),
+                       verb_for(earlier_kind)));
     fail(element, kind,
          cat("which {} {} {}: a data race", timeline_->describe(earlier), verb_for(earlier_kind),
              timeline_->is_in_this_block(earlier) ? "with no barrier between" : "in the same launch"));

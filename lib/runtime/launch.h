@@ -29,6 +29,7 @@ struct Buffer {
     std::size_t bytes = 0;
     std::size_t element_bytes = 1;
     bool writable = false;
+    bool is_promised_distinct = false;  ///< A race on it is then the fault of the data, and not of the code.
 };
 
 struct Launch {

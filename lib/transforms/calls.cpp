@@ -136,6 +136,20 @@ class CallArguments {
     std::map<std::string, Expr> given_;
 };
 
+/// Runs a transform that adds copies, and gives them the id that its call asks for, if any.
+void with_copies_named(ir::Kernel& kernel, const std::string& id, const std::function<void()>& transform) {
+    NameSet older;
+    for (const auto& instruction : kernel.instructions) older.insert(instruction.id);
+    if (older.contains(id)) refuse({}, cat("another instruction has the id '{}'", id));
+    transform();
+    for (auto& copy : kernel.instructions) {
+        if (id.empty() || older.contains(copy.id) || copy.id == id) continue;
+        const std::string replaced = std::exchange(copy.id, kernel.fresh_id(id));
+        for (auto& user : kernel.instructions)
+            std::replace(user.depends_on.begin(), user.depends_on.end(), replaced, copy.id);
+    }
+}
+
 struct Transform {
     /// Loopy's parameters in Loopy's order. One that `apply` does not take may only be given as None.
     std::string_view signature;
@@ -220,11 +234,16 @@ const std::map<std::string, Transform>& transforms() {
           "footprint_subscripts fetch_bounding_box fetch_outer_inames prefetch_insn_id within",
           [](ir::Kernel& kernel, CallArguments& args) {
               const std::string array = to_text(args.required("var_name"));
-              add_prefetch(kernel, array, args.names("sweep_inames"),
-                           {args.names("dim_arg_names"), args.text("default_tag"), args.text("temporary_name"),
-                            args.text("temporary_address_space"), args.flag("fetch_bounding_box"),
-                            args.names_if_given("fetch_outer_inames")},
-                           args.where());
+              // No rule is made on the way, so its name only serves as the default id.
+              const std::string rule = args.text("rule_name");
+              const std::string id = args.text("prefetch_insn_id");
+              with_copies_named(kernel, id.empty() ? rule : id, [&] {
+                  add_prefetch(kernel, array, args.names("sweep_inames"),
+                               {args.names("dim_arg_names"), args.text("default_tag"), args.text("temporary_name"),
+                                args.text("temporary_address_space"), args.flag("fetch_bounding_box"),
+                                args.names_if_given("fetch_outer_inames")},
+                               args.where());
+              });
           }}},
         {"precompute",
          {"subst_use sweep_inames within storage_axes temporary_name precompute_inames precompute_outer_inames "
@@ -232,11 +251,13 @@ const std::map<std::string, Transform>& transforms() {
           "default_tag dtype fetch_bounding_box temporary_address_space compute_insn_id",
           [](ir::Kernel& kernel, CallArguments& args) {
               const std::string rule = to_text(args.required("subst_use"));
-              precompute(kernel, rule, args.names("sweep_inames"),
-                         {args.text("temporary_name"), args.names("precompute_inames"),
-                          args.names_if_given("precompute_outer_inames"), args.text("default_tag"),
-                          args.flag("fetch_bounding_box"), args.text("temporary_address_space")},
-                         args.where());
+              with_copies_named(kernel, args.text("compute_insn_id"), [&] {
+                  precompute(kernel, rule, args.names("sweep_inames"),
+                             {args.text("temporary_name"), args.names("precompute_inames"),
+                              args.names_if_given("precompute_outer_inames"), args.text("default_tag"),
+                              args.flag("fetch_bounding_box"), args.text("temporary_address_space")},
+                             args.where());
+              });
           }}},
     };
     return table;

@@ -90,6 +90,7 @@ void assume_distinct(ir::Kernel& kernel, const std::string& array, const Names& 
     if (!contains(kernel.arguments, array) || !kernel.variable(array).is_array)
         Refusal({}, cat("there is no array argument '{}'", array)).suggest(array, kernel.arguments).raise();
     for (const auto& iname : inames.names) kernel.require_iname(iname);
+    kernel.variables.at(array).is_promised_distinct = true;
     // Accesses conflict only where their versions agree, so the promise is a version.
     for (auto& instruction : kernel.instructions) {
         instruction.rewrite([&](const Expr& expr) {

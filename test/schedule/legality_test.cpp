@@ -61,7 +61,7 @@ TEST_CASE("a scatter needs a promise, which emu tests") {
     CHECK_THAT(refusal_of([&] {
                    run_on(Device::Emu, promised, {{"place", {Type::I32, {0, 0, 1, 2}}}});
                }),
-               has_text("'out'"));
+               has_text("assume_distinct does not hold"));
 }
 
 TEST_CASE("a promise covers only its own loop") {

@@ -95,6 +95,14 @@ TEST_CASE("arguments have all of Python's spellings") {
         CHECK(cuda_of(doubling, split + "add_prefetch('a', " + sweep + ")") == fetched);
 }
 
+TEST_CASE("a schedule can name the copies that it adds") {
+    const Function function =
+        load_kernel(over_i + "arg a : f32[n]\nf(x) := 2 * a[x]\nout[i] = f(i)",
+                    "precompute('f', compute_insn_id='twice')\nadd_prefetch('a', prefetch_insn_id='load')");
+    CHECK_THAT(function.compile({.emit = Emit::Kernel}), has_text("{id=twice, dep=load}"));
+    CHECK_THAT(refusal_of(doubling, "add_prefetch('a', prefetch_insn_id='insn')"), has_text("has the id 'insn'"));
+}
+
 TEST_CASE("mistakes in a schedule are explained") {
     const std::vector<std::pair<std::string, std::string>> cases = {
         {"split_inames('i', 2)", "did you mean 'split_iname'?"},
