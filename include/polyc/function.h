@@ -25,6 +25,7 @@ enum class Emit {
 };
 
 struct CompileOptions {
+    /// A type variable that is declared with a list of types, and is left open here, gets the first of them.
     TypeNames types;
     /// They choose the schedule and the variant, as at a launch with dense, 16-byte aligned arrays.
     std::map<std::string, Scalar> parameters;

@@ -71,6 +71,17 @@ Device settle(Device device, const Arguments& arguments) {
     return runtime::emulator_available() ? Device::Emu : Device::Ref;
 }
 
+/// With no data to take it from, a type variable that lists its types gets the first of them.
+TypeNames with_default_types(const ir::Kernel& kernel, TypeNames types) {
+    NameSet bound;
+    for (const auto& entry : types)
+        bound.insert(kernel.variables.contains(entry.first) ? kernel.variable(entry.first).type_variable : entry.first);
+    for (const auto& [name, shared] : kernel.type_variables)
+        if (!shared.type && !shared.allowed.empty() && !bound.contains(name))
+            types[name] = type_name(shared.allowed[0]);
+    return types;
+}
+
 std::string read_file(const std::filesystem::path& path) {
     const auto close = [](std::FILE* file) { static_cast<void>(std::fclose(file)); };
     const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
@@ -106,7 +117,8 @@ std::string Function::compile(const CompileOptions& options) const {
     for (const auto& entry : options.parameters)
         std::visit([&](auto value) { arguments[entry.first] = value; }, entry.second);
     std::unique_lock lock(state_->variants_mutex);
-    const driver::Choice choice = state_->variants.choose(driver::bind(*state_->kernel, arguments, options.types));
+    const driver::Choice choice = state_->variants.choose(
+        driver::bind(*state_->kernel, arguments, with_default_types(*state_->kernel, options.types)));
     if (options.emit == Emit::Kernel) return KernelAccess::wrap(choice.kernel).to_string();
     const auto variant = state_->variants.variant(choice, {});
     lock.unlock();

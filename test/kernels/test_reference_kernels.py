@@ -215,3 +215,14 @@ def test_softmax_on_more_than_2_to_the_31_elements():
     for batch in (0, 64, 129):
         expected = x[batch].float().masked_fill(masked, -torch.inf).softmax(-1)
         torch.testing.assert_close(y[batch].float(), expected, rtol=1.6e-2, atol=1e-7)
+
+
+@pytest.mark.parametrize("path", sorted(KERNELS.glob("*.knl")), ids=lambda path: path.stem)
+def test_each_kernel_compiles_with_no_options(program, path):
+    done = subprocess.run([program, path], check=True, capture_output=True, text=True)
+    assert f"{path.stem}_kernel(" in done.stdout
+
+
+@devices
+def test_nf4_with_a_block_size_that_is_not_fixed(device):
+    check_nf4(polyc.load(NF4, schedule="any_blocksize").on(device), 5001, 48, "f2")
