@@ -4,12 +4,13 @@
 #include <atomic>
 #include <chrono>
 #include <cstdio>
-#include <mutex>
+#include <filesystem>
 #include <regex>
 #include <thread>
 
 #include "property/random_schedule.h"
 #include "property/trial.h"
+#include "runtime/process.h"
 #include "support/catch.h"
 #include "support/text.h"
 
@@ -33,14 +34,12 @@ struct Case {
     std::vector<Sizes> sizes;
 };
 
-/// Safe to use from several threads, which Catch2's assertions are not.
 class Tally {
   public:
     void try_case(const Case& chosen, Device device) {
         const auto start = std::chrono::steady_clock::now();
         const Outcome outcome = try_schedule(chosen.text, chosen.sizes, device, chosen.seed);
         const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-        const std::lock_guard lock(mutex_);
         ++tried_;
         slowest_ = std::max(slowest_, {time.count(), chosen.seed});
         if (outcome.kind == Outcome::Kind::Accepted) ++accepted_;
@@ -53,18 +52,17 @@ class Tally {
     }
 
     std::uint64_t accepted() const { return accepted_; }
-    std::uint64_t tried() const { return tried_; }
 
     void check() const {
         for (const auto& [reason, seeds] : refusals_)
             std::puts(cat("{:6} refused, such as seed {}: {}", seeds.size(), seeds.begin()->second, reason).c_str());
         std::puts(
             cat("random schedules: {} tried, {} accepted, {} refused, {} failed; the slowest, seed {}, took {:.1f} s",
-                tried(), accepted(), tried_ - accepted_ - failed_, failed_, slowest_.second, slowest_.first)
+                tried_, accepted(), tried_ - accepted_ - failed_, failed_, slowest_.second, slowest_.first)
                 .c_str());
         CHECK(failed_ == 0);
         // A short run, as of one seed, says nothing about the share.
-        if (tried_ >= 100) CHECK(3 * accepted() >= tried());
+        if (tried_ >= 100) CHECK(3 * accepted() >= tried_);
     }
 
   private:
@@ -75,9 +73,8 @@ class Tally {
         return std::regex_replace(std::regex_replace(message, particulars, "_"), example, "");
     }
 
-    std::mutex mutex_;
-    std::atomic<std::uint64_t> tried_ = 0;
-    std::atomic<std::uint64_t> accepted_ = 0;
+    std::uint64_t tried_ = 0;
+    std::uint64_t accepted_ = 0;
     std::uint64_t failed_ = 0;
     /// For each reason, the seeds by the length of their text.
     std::map<std::string, std::multimap<std::size_t, std::uint64_t>> refusals_;
@@ -120,19 +117,44 @@ TEST_CASE("NVRTC compiles accepted random schedules", "[property]") {
     std::puts(cat("random schedules: {} cubins built", cubins).c_str());
 }
 
-TEST_CASE("accepted random schedules equal ref on a GPU", "[.gpu]") {
-    const std::uint64_t wanted = setting("POLYC_RANDOM_SCHEDULES", 500);
-    Tally tally;
-    std::atomic<std::uint64_t> next_seed = first_seed();
+constexpr const char* gpu_test = "accepted random schedules equal ref on a GPU";
+constexpr std::uint64_t accepted_per_batch = 32;
+constexpr std::uint64_t seeds_per_batch = 100;
+
+/// Each thread runs its batches in child processes, since the threads of one process take turns with isl.
+void run_gpu_batches(std::uint64_t wanted) {
+    const std::string program = std::filesystem::read_symlink("/proc/self/exe");
+    std::vector<std::optional<runtime::ProgramResult>> results((wanted + accepted_per_batch - 1) / accepted_per_batch);
+    std::atomic<std::size_t> next = 0;
     const auto work = [&] {
-        while (tally.accepted() < wanted && tally.tried() < 3 * wanted) tally.try_case(Case(next_seed++), Device::Cuda);
+        for (std::size_t batch = next++; batch < results.size(); batch = next++)
+            results[batch] =
+                runtime::run_program({"env", cat("POLYC_RANDOM_SEED={}", first_seed() + batch * seeds_per_batch),
+                                      cat("POLYC_RANDOM_SCHEDULES={}", accepted_per_batch), program, gpu_test});
     };
-    std::vector<std::thread> threads(
-        std::min<std::uint64_t>(std::clamp(std::thread::hardware_concurrency(), 1U, 16U), wanted));
+    std::vector<std::thread> threads(std::clamp(std::thread::hardware_concurrency(), 1U, 16U));
     for (auto& thread : threads) thread = std::thread(work);
     for (auto& thread : threads) thread.join();
+    for (const auto& result : results) {
+        REQUIRE(result);
+        INFO(result->output);
+        CHECK(result->succeeded);
+        for (const auto& line : split(result->output, '\n'))
+            if (line.starts_with("random schedules:")) std::puts(line.c_str());
+    }
+}
+
+TEST_CASE(gpu_test, "[.gpu]") {
+    const std::uint64_t wanted = setting("POLYC_RANDOM_SCHEDULES", 500);
+    if (wanted > accepted_per_batch) return run_gpu_batches(wanted);
+    Tally tally;
+    for (std::uint64_t i = 0; i < seeds_per_batch && tally.accepted() < wanted; ++i) {
+        const Case chosen(first_seed() + i);
+        INFO(chosen.report("by crashing"));
+        tally.try_case(chosen, Device::Cuda);
+    }
     tally.check();
-    CHECK(tally.accepted() >= wanted);
+    CHECK(tally.accepted() == wanted);
 }
 
 }  // namespace

@@ -42,8 +42,7 @@ struct Outcome {
     std::string message;  ///< Why it was refused, or how it failed.
 };
 
-/// Tries the first schedule of a .knl text that has the sizes `n` and `m`. `emu` runs in both thread orders, which it
-/// takes from the environment, so only `cuda` can be tried from several threads.
+/// Tries the first schedule of a .knl text that has the sizes `n` and `m`. `emu` runs in both thread orders.
 Outcome try_schedule(const std::string& text, const std::vector<Sizes>& all_sizes, Device device, std::uint64_t seed);
 
 /// The number in an environment variable.
