@@ -158,7 +158,7 @@ Typer::Typed Typer::type_call(const Expr& expr) const {
     std::vector<Typed> operands;
     operands.reserve(expr->args.size());
     for (const auto& arg : expr->args) operands.push_back(type(arg));
-    const Typed result = combine(expr, std::move(operands), expr->name != "abs" && expr->name != found_index);
+    Typed result = combine(expr, std::move(operands), expr->name != "abs" && expr->name != found_index);
     if (expr->name != "isnan" && expr->name != "isinf") return result;
     return {with_type(result.expr, Type::Bool), Type::Bool};
 }
@@ -181,7 +181,7 @@ Typer::Typed Typer::type_operator(const Expr& expr) const {
         if (op == Op::BitNot) return {with_type(negation(operands[0].expr), Type::Bool), Type::Bool};
         return {typed_node(expr, {operands[0].expr, operands[1].expr}, Type::Bool), Type::Bool};
     }
-    const Typed result = combine(expr, operands, op == Op::Divide);
+    Typed result = combine(expr, operands, op == Op::Divide);
     if (!is_comparison(op)) return result;
     Expr outcome = with_type(result.expr, Type::Bool);
     for (std::size_t side = 0; side < 2 && result.type == Type::U64; ++side)

@@ -367,8 +367,7 @@ class Resolver {
         }
         std::vector<Expr> args = {rule_bodies_.at(use->name)};
         append(args, arguments);
-        const Expr applied =
-            ir::make({.op = Op::RuleUse, .name = use->name, .args = std::move(args), .where = use->where});
+        Expr applied = ir::make({.op = Op::RuleUse, .name = use->name, .args = std::move(args), .where = use->where});
         AnalysisBudget::check();
         if (!has_node(applied, Op::Reduce)) return applied;
         // A reduction becomes instructions of its own, so it cannot stay inside a rule.
