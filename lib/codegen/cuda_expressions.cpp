@@ -109,6 +109,8 @@ CudaExpressions::Text CudaExpressions::conversion(const Expr& expr) {
     const Expr& value = expr->args[0];
     if (value->op == Op::Variable) return variable(value->name, type);
     const Type from = value->type.value_or(value->op == Op::Boolean ? Type::Bool : program_.index_type());
+    if (from == type && is_float(type) && value->op == Op::Multiply)
+        return call(type == Type::F32 ? "__fmul_rn" : "__dmul_rn", value->args);
     if (from == type) return print(value);
     if (is_half(type) && value->op == Op::Float) return literal(with_type(value, type));
     if (is_half(type) || is_half(from)) return call(cat("polyc::to_{}", type_name(type)), {value});

@@ -212,7 +212,10 @@ Typer::Typed Typer::type(const Expr& expr) const {
         }
         case Op::Cast: {
             const Type target = expr->type.value_or(Type::F32);
-            return {convert(type(args[0]), target), target};
+            const Typed value = type(args[0]);
+            // This cast changes no type, but keeps a GPU from fusing the product with an addition.
+            const bool rounds_product = is_float(target) && value.type == target && value.expr->op == Op::Multiply;
+            return {rounds_product ? cast(value.expr, target) : convert(value, target), target};
         }
         case Op::RuleUse: return type(apply_rule(expr));
         case Op::Call: return type_call(expr);

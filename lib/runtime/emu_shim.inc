@@ -320,6 +320,14 @@ extern "C" double fma(double, double, double);
 extern "C" float fmaf(float, float, float);
 // clang-format on
 
+// The host compiler is told not to fuse.
+inline float __fmul_rn(float a, float b) {
+    return a * b;
+}
+inline double __dmul_rn(double a, double b) {
+    return a * b;
+}
+
 inline double rsqrt(double x) {
     return 1 / sqrt(x);
 }
