@@ -1,6 +1,7 @@
 # Looks for all that the build needs, so that one message can name whatever is missing.
 find_package(fmt QUIET)
 find_package(CLI11 2 QUIET)
+find_package(nlohmann_json 3 QUIET)
 find_path(POLYC_ISL_INCLUDE_DIR isl/cpp.h)
 
 set(missing_packages)
@@ -13,9 +14,12 @@ endif()
 if(NOT CLI11_FOUND)
     list(APPEND missing_packages libcli11-dev)
 endif()
+if(NOT nlohmann_json_FOUND)
+    list(APPEND missing_packages nlohmann-json3-dev)
+endif()
 if(missing_packages)
     list(JOIN missing_packages " " missing_packages)
-    message(FATAL_ERROR "polyc needs isl, fmt and CLI11. On Debian or Ubuntu, run `./dev build`, or:\n"
+    message(FATAL_ERROR "polyc needs isl, fmt, CLI11 and nlohmann-json. On Debian or Ubuntu, run `./dev build`, or:\n"
                         "    sudo apt-get install ${missing_packages}\n")
 endif()
 

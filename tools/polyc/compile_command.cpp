@@ -11,7 +11,7 @@ void compile_command(const Function& function, const Options& options) {
         throw UsageError("a cubin is not text; give -o FILE");
     const std::string code = function.compile(
         {.types = options.types, .parameters = options.parameters, .emit = options.emit, .arch = options.arch});
-    write_files({{.path = options.output, .body = code}});
+    write_files({{.path = options.output, .head = code}});
 }
 
 }  // namespace polyc::cli

@@ -85,6 +85,13 @@ void HostArray::Release::operator()(char* memory) const {
     bytes_in_use -= bytes;
 }
 
+void HostArray::reinterpret_as_bytes() {
+    if (shape_.empty()) shape_ = {1};
+    shape_.back() *= static_cast<std::int64_t>(size_of(type_));
+    size_ *= size_of(type_);
+    type_ = Type::U8;
+}
+
 Scalar HostArray::get(std::size_t index) const {
     const char* address = memory_.get() + index * size_of(type_);
     if (type_ == Type::Bool) return *address != 0;

@@ -35,6 +35,8 @@ class HostArray {
 
     /// Keeps the bits. The types must have the same size.
     void reinterpret_as(Type type) { type_ = type; }
+    /// Keeps the bits, as `u8`. The last axis grows by the size of an element.
+    void reinterpret_as_bytes();
 
     Scalar get(std::size_t index) const;
     /// For an array of floats. Rounds to its type.

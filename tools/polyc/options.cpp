@@ -20,6 +20,7 @@ struct RawOptions {
     std::vector<std::string> parameters;
     std::vector<std::string> inputs;
     std::vector<std::string> outputs;
+    std::vector<std::string> byte_inputs;
     std::string emit = "cuda";
     std::string device = "auto";
     std::optional<std::string> seed;
@@ -46,6 +47,23 @@ std::map<std::string, std::string> parse_assignments(const std::vector<std::stri
     return assignments;
 }
 
+/// Only a colon right after the extension starts a key, since paths and keys may have others.
+ArrayFile parse_array_file(const std::string& text) {
+    const std::string extension = ".safetensors";
+    const std::size_t found = text.find(extension + ':');
+    if (found == std::string::npos) return {.path = text, .is_safetensors = text.ends_with(extension)};
+    const std::size_t colon = found + extension.size();
+    if (colon + 1 == text.size()) throw UsageError(cat("a key must follow the colon in '{}'", text));
+    return {.path = text.substr(0, colon), .is_safetensors = true, .key = text.substr(colon + 1)};
+}
+
+std::map<std::string, ArrayFile> parse_array_files(const std::vector<std::string>& texts, std::string_view option) {
+    std::map<std::string, ArrayFile> files;
+    for (const auto& [name, text] : parse_assignments(texts, option, "NAME=FILE.npy or NAME=FILE.safetensors[:KEY]"))
+        files[name] = parse_array_file(text);
+    return files;
+}
+
 Emit parse_emit(const std::string& name) {
     if (name == "cuda") return Emit::Cuda;
     if (name == "ptx") return Emit::Ptx;
@@ -66,8 +84,12 @@ Device parse_device(const std::string& name) {
 
 void parse_values(const RawOptions& raw, Options& options) {
     options.types = parse_assignments(raw.types, "--type", "NAME=TYPE");
-    options.input_files = parse_assignments(raw.inputs, "--in", "NAME=FILE.npy");
-    options.output_files = parse_assignments(raw.outputs, "--out", "NAME=FILE.npy");
+    options.input_files = parse_array_files(raw.inputs, "--in");
+    options.output_files = parse_array_files(raw.outputs, "--out");
+    for (const auto& name : raw.byte_inputs) {
+        if (!options.input_files.contains(name)) throw UsageError(cat("--bytes {0} needs --in {0}=FILE", name));
+        options.input_files.at(name).is_read_as_bytes = true;
+    }
     options.emit = parse_emit(raw.emit);
     options.device = parse_device(raw.device);
     for (const auto& [name, text] : parse_assignments(raw.parameters, "--param", "NAME=VALUE")) {
@@ -118,12 +140,16 @@ void add_commands(CLI::App& app, Options& options, RawOptions& raw) {
     add_text(compile, "-o,--output", options.output, "OUT", "Where to write it (default: standard output)");
     compile.footer("Example:\n  polyc compile kernels/causal_softmax.knl --type T=f16 --param cols=1024 --emit ptx");
 
-    CLI::App& run = add_command(app, "run", "Run a kernel on .npy files or random data", first_that_fits, options, raw);
+    CLI::App& run = add_command(app, "run", "Run a kernel on files or random data", first_that_fits, options, raw);
     add_text(run, "--device", raw.device, "DEVICE",
              "cuda: the GPU; emu: the same CUDA on the CPU; ref: the unscheduled\n"
              "kernel, interpreted; auto (default): the GPU if there is one");
-    add_list(run, "--in", raw.inputs, "NAME=FILE.npy", "Read an array. Outputs that are not read start as zeros");
-    add_list(run, "--out", raw.outputs, "NAME=FILE.npy", "Write an array (default: print a summary of each output)");
+    add_list(run, "--in", raw.inputs, "NAME=FILE",
+             "Read an array from FILE.npy or FILE.safetensors[:KEY].\n"
+             "Outputs that are not read start as zeros");
+    add_list(run, "--out", raw.outputs, "NAME=FILE",
+             "Write an array, likewise (default: print a summary of each output)");
+    add_list(run, "--bytes", raw.byte_inputs, "NAME", "Take this input's bytes as u8, whatever type its file says");
     add_seed(run, raw, "Fill the inputs that have no --in with random data");
     run.footer("Example:\n  polyc run kernels/causal_softmax.knl --in x=scores.npy --out y=weights.npy");
 

@@ -15,6 +15,14 @@ namespace polyc::cli {
 
 enum class Command { Compile, Run, Check };
 
+/// Where `--in` or `--out` says that an array is.
+struct ArrayFile {
+    std::string path;
+    bool is_safetensors = false;
+    std::optional<std::string> key;
+    bool is_read_as_bytes = false;
+};
+
 struct Options {
     Command command = Command::Compile;
     std::string file;
@@ -27,8 +35,8 @@ struct Options {
     std::string output = "-";
 
     Device device = Device::Auto;
-    std::map<std::string, std::string> input_files;
-    std::map<std::string, std::string> output_files;
+    std::map<std::string, ArrayFile> input_files;
+    std::map<std::string, ArrayFile> output_files;
     std::optional<std::uint64_t> seed;
 };
 

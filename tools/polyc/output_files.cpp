@@ -70,7 +70,9 @@ Destination locate(const std::string& given) {
 
 /// Returns 0, or the error number.
 int write_contents(int descriptor, const OutputFile& file) {
-    for (std::span<const char> rest : {std::span<const char>(file.head), file.body}) {
+    std::vector<std::span<const char>> parts = {file.head};
+    for (const auto part : file.body) parts.push_back(part);
+    for (auto rest : parts) {
         while (!rest.empty()) {
             const ssize_t written = write(descriptor, rest.data(), rest.size());
             if (written < 0 && errno != EINTR) return errno;

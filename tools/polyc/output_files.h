@@ -9,7 +9,7 @@ namespace polyc::cli {
 struct OutputFile {
     std::string path;  ///< "-" is standard output.
     std::string head;
-    std::span<const char> body;  ///< Follows `head`. It is not copied.
+    std::vector<std::span<const char>> body;  ///< Its parts follow `head`. They are not copied.
 };
 
 /// Writes all the files or none: each goes to a temporary file beside it, and only when all are complete do they

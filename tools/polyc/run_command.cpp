@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <filesystem>
 
 #include "arguments.h"
 #include "commands.h"
@@ -6,10 +7,24 @@
 #include "npy.h"
 #include "output_files.h"
 #include "random_data.h"
+#include "safetensors.h"
+#include "support/scalar_types.h"
 #include "support/text.h"
 
 namespace polyc::cli {
 namespace {
+
+HostArray read_array(const ArgumentInfo& argument, const ArrayFile& file) {
+    if (file.is_safetensors) return read_safetensor(file.path, file.key, argument.name);
+    auto [array, is_untyped] = read_npy_file(file.path, argument.name);
+    if (argument.type == Type::BF16 && array.type() == Type::U16) {
+        array.reinterpret_as(Type::BF16);
+    } else if (is_untyped && !file.is_read_as_bytes) {
+        refuse_file(file.path, cat("'{}' is not bf16, but this file holds raw two-byte values", argument.name),
+                    argument.type ? "" : cat("if they are bf16, add --type {}=bf16", argument.name));
+    }
+    return std::move(array);
+}
 
 /// Gathers the data of one call, makes it, and hands out the results.
 class Run {
@@ -22,8 +37,10 @@ class Run {
           scalars_(options.parameters) {}
 
     void execute() {
-        for (const auto& [name, file] : options_.output_files)
+        for (const auto& [name, file] : options_.output_files) {
             if (!find_argument(name).is_array) refuse_file("", cat("'{}' is a scalar, so --out cannot write it", name));
+            refuse_to_replace_an_input(file);
+        }
         for (const auto& [name, file] : options_.input_files) read_input(find_argument(name), file);
         allocate_missing_arrays();
         function_(make_arguments(scalars_, arrays_), {.device = options_.device, .types = types_});
@@ -46,22 +63,31 @@ class Run {
                     meant ? cat("did you mean '{}'?", *meant) : cat("its arguments are: {}", join(names)));
     }
 
-    void read_input(const ArgumentInfo& argument, const std::string& file) {
-        auto [array, is_untyped] = read_npy_file(file, argument.name);
-        if (argument.type == Type::BF16 && array.type() == Type::U16) {
-            array.reinterpret_as(Type::BF16);
-        } else if (is_untyped) {
-            refuse_file(file, cat("'{}' is not bf16, but this file holds raw two-byte values", argument.name),
-                        argument.type ? "" : cat("if they are bf16, add --type {}=bf16", argument.name));
-        }
+    /// `--out y=model.safetensors:y` reads as if it added a tensor, but would drop all the others.
+    void refuse_to_replace_an_input(const ArrayFile& output) const {
+        for (const auto& [name, input] : options_.input_files)
+            if (std::error_code absent;
+                input.is_safetensors && std::filesystem::equivalent(input.path, output.path, absent))
+                refuse_file(output.path,
+                            cat("'{}' is read from this file, and --out would replace all its tensors", name),
+                            "write to another file");
+    }
+
+    void read_input(const ArgumentInfo& argument, const ArrayFile& file) {
+        HostArray array = read_array(argument, file);
+        if (file.is_read_as_bytes) array.reinterpret_as_bytes();
+        if (argument.is_array && argument.type == Type::U8 && is_float(array.type()))
+            refuse_file(file.path,
+                        cat("'{}' is u8, but this file holds {}", argument.name, describe(array.type(), array.shape())),
+                        cat("if that is packed data, add --bytes {}", argument.name));
 
         if (argument.is_array) {
             arrays_.emplace(argument.name, std::move(array));
         } else if (array.shape().empty()) {
             scalars_[argument.name] = array.get(0);
         } else {
-            refuse_file(file, cat("'{}' is a scalar, but this file holds {}", argument.name,
-                                  describe(array.type(), array.shape())));
+            refuse_file(file.path, cat("'{}' is a scalar, but this file holds {}", argument.name,
+                                       describe(array.type(), array.shape())));
         }
     }
 
@@ -99,10 +125,17 @@ class Run {
 
     void write_outputs() const {
         std::vector<OutputFile> files;
-        for (const auto& [name, path] : options_.output_files) {
+        std::map<std::string, TensorsByKey> tensors_by_path;
+        for (const auto& [name, file] : options_.output_files) {
             const HostArray& array = arrays_.at(name);
-            files.push_back({.path = path, .head = npy_header(array), .body = array.bytes()});
+            const std::string key = file.key.value_or(name);
+            if (!file.is_safetensors) {
+                files.push_back({.path = file.path, .head = npy_header(array), .body = {array.bytes()}});
+            } else if (!tensors_by_path[file.path].emplace(key, &array).second) {
+                refuse_file(file.path, cat("two outputs would have the key '{}' in this file", key));
+            }
         }
+        for (const auto& [path, tensors] : tensors_by_path) files.push_back(safetensors_file(path, tensors));
         write_files(files);
     }
 
