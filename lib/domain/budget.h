@@ -4,8 +4,8 @@
 
 namespace polyc {
 
-/// While one lives, the sets that its thread works on have `limits::analysis_time` in all. After that, the query
-/// in progress and every later one is refused. An inner budget shares the outer one's time.
+/// While one lives, the sets that its thread works on have `limits::analysis_time` of its processor time in all. After
+/// that, the query in progress and every later one is refused. An inner budget shares the outer one's time.
 class AnalysisBudget {
   public:
     AnalysisBudget();

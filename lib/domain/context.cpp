@@ -1,9 +1,11 @@
 #include "domain/context.h"
 
 #include <isl/options.h>
+#include <pthread.h>
 
 #include <atomic>
 #include <condition_variable>
+#include <ctime>
 #include <thread>
 
 #include "domain/budget.h"
@@ -38,6 +40,12 @@ isl_ctx* shared_context() {
     return context;
 }
 
+std::chrono::nanoseconds time_on(clockid_t clock) {
+    timespec time = {};
+    clock_gettime(clock, &time);
+    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
 [[noreturn]] void refuse_as_too_complex(const std::string& limit) {
     Refusal({}, cat("this is too complex to analyse: it takes more than the limit of {}", limit))
         .help("use fewer loops, alternatives and divisions in its domains, conditions and subscripts")
@@ -54,9 +62,14 @@ std::recursive_mutex& isl_mutex() {
 AnalysisBudget::AnalysisBudget() {
     if (active_watchdog != nullptr) return;
     watchdog_ = std::make_unique<Watchdog>();
-    watchdog_->thread = std::thread([&dog = *watchdog_] {
+    // It counts this thread's own work, so that a busy machine or a wait for the lock refuses nothing.
+    clockid_t clock = CLOCK_MONOTONIC;
+    pthread_getcpuclockid(pthread_self(), &clock);
+    watchdog_->thread = std::thread([&dog = *watchdog_, clock, deadline = time_on(clock) + limits::analysis_time] {
         std::unique_lock lock(dog.mutex);
-        if (dog.wake.wait_for(lock, limits::analysis_time, [&] { return dog.finished; })) return;
+        for (auto now = time_on(clock); now < deadline; now = time_on(clock))
+            if (dog.wake.wait_for(lock, deadline - now + std::chrono::milliseconds(10), [&] { return dog.finished; }))
+                return;
         dog.expired = true;
         if (dog.open_queries > 0) isl_ctx_abort(shared_context());
     });

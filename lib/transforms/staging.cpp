@@ -1,13 +1,10 @@
-// add_prefetch and precompute. Both fill a tile with the values that some loops are going to use, and point the uses at
-// it. They differ only in what a value is: a cell of an array, or a rule applied to its arguments.
+#include "transforms/staging.h"
 
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
 #include "ir/dependencies.h"
 #include "ir/index_math.h"
-#include "parse/expression_parser.h"
 #include "transforms/hoisting.h"
-#include "transforms/transforms.h"
 
 namespace polyc::transforms {
 namespace {
@@ -15,23 +12,6 @@ namespace {
 using ir::Expr;
 using ir::Instruction;
 using ir::Op;
-
-struct Request {
-    Op op;  ///< Element or RuleUse.
-    std::string name;
-    /// For each axis, the subscript that the call gave, if it gave any. A Slice is the whole axis.
-    std::vector<Expr> subscript;
-    NameSet sweep;
-    std::optional<Names> outer;
-    std::vector<std::string> axis_names;  ///< As requested; some may be empty.
-    std::vector<std::string> default_axis_names;
-    std::string tile_name;
-    std::string default_tile_name;
-    std::string instruction_id;
-    std::string tag;
-    std::string space;
-    bool takes_bounding_box = false;
-};
 
 struct Use {
     std::size_t instruction;
@@ -46,7 +26,7 @@ struct TileAxis {
 
 class Stager {
   public:
-    Stager(ir::Kernel& kernel, Request request, Location at)
+    Stager(ir::Kernel& kernel, StagingRequest request, Location at)
         : kernel_(kernel), request_(std::move(request)), at_(std::move(at)) {}
 
     void run() {
@@ -439,7 +419,7 @@ class Stager {
     }
 
     ir::Kernel& kernel_;
-    Request request_;
+    StagingRequest request_;
     Location at_;
     std::vector<Use> uses_;
     Expr model_;  ///< The first use.
@@ -451,64 +431,10 @@ class Stager {
     std::map<std::size_t, Expr> whole_extents_;  ///< By axis with an iname: its extent if all of it is fetched.
 };
 
-void check_axis_names(const Names& names, std::size_t axes, const std::string& owner) {
-    if (names.names.size() > axes)
-        refuse({}, cat("there are {} names for the {} axes of '{}'", names.names.size(), axes, owner));
-}
-
 }  // namespace
 
-void add_prefetch(ir::Kernel& kernel, const std::string& array, const Names& sweep, const PrefetchOptions& options,
-                  const Location& at) {
-    const Expr named = parse::parse_string(array, parse::parse_primary);
-    const std::string& name = named->name;
-    if ((named->op != Op::Variable && named->op != Op::Element) || !kernel.variables.contains(name))
-        Refusal({}, cat("there is no array '{}'", array)).suggest(name, keys(kernel.variables)).raise();
-    const ir::Variable& source = kernel.variable(name);
-    if (source.role == ir::Variable::Role::Accumulator)
-        refuse({}, cat("'{}' is a reduction's accumulator, and cannot be prefetched", name));
-    if (named->op == Op::Element && named->args.size() != source.shape.size())
-        refuse({}, cat("'{}' has {} axes, not {}", name, source.shape.size(), named->args.size()));
-    for (const auto& index : named->args)
-        for (const auto& iname : variables_in(index))
-            if (!kernel.is_parameter(iname) && !kernel.splits.contains(iname)) kernel.require_iname(iname);
-    check_axis_names(options.dim_arg_names, source.shape.size(), name);
-    Request request{.op = Op::Element,
-                    .name = name,
-                    .subscript = named->args,
-                    .sweep = to_name_set(sweep.names),
-                    .outer = options.fetch_outer_inames,
-                    .axis_names = options.dim_arg_names.names,
-                    .tile_name = options.temporary_name,
-                    .default_tile_name = name + "_fetch",
-                    .instruction_id = name + "_fetch_rule",
-                    .tag = options.default_tag,
-                    .space = options.temporary_address_space,
-                    .takes_bounding_box = options.fetch_bounding_box};
-    for (std::size_t axis = 0; axis < source.shape.size(); ++axis)
-        request.default_axis_names.push_back(cat("{}_dim_{}", name, axis));
+void stage(ir::Kernel& kernel, StagingRequest request, const Location& at) {
     Stager(kernel, std::move(request), at).run();
-}
-
-void precompute(ir::Kernel& kernel, const std::string& rule, const Names& sweep, const PrecomputeOptions& options,
-                const Location& at) {
-    if (!kernel.rules.contains(rule))
-        Refusal({}, cat("there is no rule '{}'", rule)).suggest(rule, keys(kernel.rules)).raise();
-    check_axis_names(options.precompute_inames, kernel.rules.at(rule).parameters.size() + sweep.names.size(), rule);
-    Stager(kernel,
-           {.op = Op::RuleUse,
-            .name = rule,
-            .sweep = to_name_set(sweep.names),
-            .outer = options.precompute_outer_inames,
-            .axis_names = options.precompute_inames.names,
-            .default_axis_names = kernel.rules.at(rule).parameters,
-            .tile_name = options.temporary_name,
-            .default_tile_name = rule,
-            .instruction_id = rule,
-            .tag = options.default_tag,
-            .space = options.temporary_address_space},
-           at)
-        .run();
 }
 
 }  // namespace polyc::transforms

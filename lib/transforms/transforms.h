@@ -32,7 +32,7 @@ void assume(ir::Kernel& kernel, const std::string& assumptions, const Location& 
 void assume_distinct(ir::Kernel& kernel, const std::string& array, const Names& inames);
 void add_dtypes(ir::Kernel& kernel, const TypeNames& types);
 
-// staging.cpp
+// prefetch.cpp
 void add_prefetch(ir::Kernel& kernel, const std::string& array, const Names& sweep, const PrefetchOptions& options,
                   const Location& at);
 void precompute(ir::Kernel& kernel, const std::string& rule, const Names& sweep, const PrecomputeOptions& options,

@@ -1,0 +1,71 @@
+// add_prefetch and precompute. They differ only in what they stage: cells of an array, or values of a rule.
+
+#include "parse/expression_parser.h"
+#include "transforms/staging.h"
+
+namespace polyc::transforms {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+void check_axis_names(const Names& names, std::size_t axes, const std::string& owner) {
+    if (names.names.size() > axes)
+        refuse({}, cat("there are {} names for the {} axes of '{}'", names.names.size(), axes, owner));
+}
+
+}  // namespace
+
+void add_prefetch(ir::Kernel& kernel, const std::string& array, const Names& sweep, const PrefetchOptions& options,
+                  const Location& at) {
+    const Expr named = parse::parse_string(array, parse::parse_primary);
+    const std::string& name = named->name;
+    if ((named->op != Op::Variable && named->op != Op::Element) || !kernel.variables.contains(name))
+        Refusal({}, cat("there is no array '{}'", array)).suggest(name, keys(kernel.variables)).raise();
+    const ir::Variable& source = kernel.variable(name);
+    if (source.role == ir::Variable::Role::Accumulator)
+        refuse({}, cat("'{}' is a reduction's accumulator, and cannot be prefetched", name));
+    if (named->op == Op::Element && named->args.size() != source.shape.size())
+        refuse({}, cat("'{}' has {} axes, not {}", name, source.shape.size(), named->args.size()));
+    for (const auto& index : named->args)
+        for (const auto& iname : variables_in(index))
+            if (!kernel.is_parameter(iname) && !kernel.splits.contains(iname)) kernel.require_iname(iname);
+    check_axis_names(options.dim_arg_names, source.shape.size(), name);
+    StagingRequest request{.op = Op::Element,
+                           .name = name,
+                           .subscript = named->args,
+                           .sweep = to_name_set(sweep.names),
+                           .outer = options.fetch_outer_inames,
+                           .axis_names = options.dim_arg_names.names,
+                           .tile_name = options.temporary_name,
+                           .default_tile_name = name + "_fetch",
+                           .instruction_id = name + "_fetch_rule",
+                           .tag = options.default_tag,
+                           .space = options.temporary_address_space,
+                           .takes_bounding_box = options.fetch_bounding_box};
+    for (std::size_t axis = 0; axis < source.shape.size(); ++axis)
+        request.default_axis_names.push_back(cat("{}_dim_{}", name, axis));
+    stage(kernel, std::move(request), at);
+}
+
+void precompute(ir::Kernel& kernel, const std::string& rule, const Names& sweep, const PrecomputeOptions& options,
+                const Location& at) {
+    if (!kernel.rules.contains(rule))
+        Refusal({}, cat("there is no rule '{}'", rule)).suggest(rule, keys(kernel.rules)).raise();
+    check_axis_names(options.precompute_inames, kernel.rules.at(rule).parameters.size() + sweep.names.size(), rule);
+    stage(kernel,
+          {.op = Op::RuleUse,
+           .name = rule,
+           .sweep = to_name_set(sweep.names),
+           .outer = options.precompute_outer_inames,
+           .axis_names = options.precompute_inames.names,
+           .default_axis_names = kernel.rules.at(rule).parameters,
+           .tile_name = options.temporary_name,
+           .default_tile_name = rule,
+           .instruction_id = rule,
+           .tag = options.default_tag,
+           .space = options.temporary_address_space},
+          at);
+}
+
+}  // namespace polyc::transforms
