@@ -162,7 +162,7 @@ std::string Example::iteration(const Instance& instance) const {
     std::vector<std::string> parts;
     for (std::size_t depth = 0; depth < inames.size() && 2 * depth + 1 < instance.stamp().size(); ++depth)
         parts.push_back(cat("{}={}", inames[depth], value(instance.stamp()[2 * depth + 1])));
-    const std::string user = parts.empty() ? cat("'{}'", instance.source().id) : cat("iteration {}", join(parts));
+    std::string user = parts.empty() ? cat("'{}'", instance.source().id) : cat("iteration {}", join(parts));
     if (&instance.source() == &instance.instruction()) return user;
     return cat("the copy into '{}' for {}", instance.instruction().targets[0]->name, user);
 }
