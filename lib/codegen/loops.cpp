@@ -99,12 +99,22 @@ class LoopLowering {
         return result;
     }
 
+    /// Whether all uses of a scalar accumulator are in the body that starts it. Only then does it do no harm to start
+    /// and finish it in an iteration outside its domain.
+    bool lives_within_one_turn(const std::string& accumulator) const {
+        const auto& accesses = state_.plan.accesses.at(accumulator);
+        const schedule::Path& start = state_.plan.placements[accesses[0].instruction].path;
+        return kernel_.variable(accumulator).shape.empty() && all_of(accesses, [&](const ir::Access& access) {
+                   return shared_steps(start, state_.plan.placements[access.instruction].path) == start.size();
+               });
+    }
+
     /// For a loop, only what its bounds do not already say.
     Set guard_of(const LoopNode& node, const Scope& scope) {
         const Activity& own = activity(node);
         if (node.kind == LoopNode::Kind::Statement) {
             const auto& targets = kernel_.instructions[node.index].targets;
-            const bool is_harmless = own.is_collective && (targets.empty() || targets[0]->args.empty());
+            const bool is_harmless = own.is_collective && (targets.empty() || lives_within_one_turn(targets[0]->name));
             return is_harmless ? Set() : scope.remainder(own.points);
         }
         if (!scope.is_possible(own.points)) return Set::empty();

@@ -126,6 +126,16 @@ class StoragePlanner {
         return !enclosing_.contains(iname) && (tag.is_lane() || variable_.role != Role::Temporary);
     }
 
+    /// Threads also take part in the all-reduces of iterations that are not theirs, which the check does not see.
+    void require_no_all_reduce(const std::string& iname) const {
+        if (variable_.role != Role::Accumulator || plan_.reduction_axes(variable_.name).empty()) return;
+        Refusal(variable_.where, cat("the reduction '{}' is spread over threads, and would need an accumulator for "
+                                     "each '{}', whose length is not a constant",
+                                     variable_.name, iname))
+            .help(cat("keep '{}' outside the reduction's loops", iname))
+            .raise();
+    }
+
     Layout lay_out() {
         Layout layout;
         NameSet steady = steady_;
@@ -133,7 +143,10 @@ class StoragePlanner {
             if (!wants_copies(iname) || !separates(iname)) continue;
             StorageAxis axis = fitted(std::vector(accesses_.size(), ir::variable(iname)));
             // If the copies cannot be counted, the check explains what goes wrong without them.
-            if (!axis.extent || (axis.extent->op != Op::Integer && variable_.space != AddressSpace::Global)) continue;
+            if (!axis.extent || (axis.extent->op != Op::Integer && variable_.space != AddressSpace::Global)) {
+                require_no_all_reduce(iname);
+                continue;
+            }
             if (!is_integer(axis.extent, 1)) layout.axes.push_back(std::move(axis));
             steady.insert(iname);
         }

@@ -24,6 +24,18 @@ TEST_CASE("a grid axis starts at the first value of a strided iname", "[property
     CHECK_THAT(objection_to(kernel, "split_iname('j', 3, inner_tag='g.0')"), Catch::Matchers::Equals(""));
 }
 
+TEST_CASE("an all-reduce runs once for a lane, even if its loop also visits values outside the domain", "[property]") {
+    // Only j = 1 exists, so the accumulator has no copies. Its loops also visit j = 3.
+    const std::string kernel = R"(
+        domain { [j] : 0 <= j < m and j mod 3 = 1 }
+        domain { [k] : 0 <= k < 3 }
+        arg a : i32[m, 3]
+        arg out : i32[m]
+        out[j] = sum(k, a[j, k]))";
+    CHECK_THAT(objection_to(kernel, "distribute('j', [(2, 'vec'), (2, 'vec')])\n tag_inames('k:l.0')"),
+               Catch::Matchers::Equals(""));
+}
+
 TEST_CASE("a prefetch inside a reduction leaves the loops around the reduction in place", "[property]") {
     const std::string kernel = R"(
         domain { [i, k] : 0 <= i < n and 0 <= k < m }
