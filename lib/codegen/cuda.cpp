@@ -108,6 +108,7 @@ class CudaPrinter {
         wrapped(name + "(", parameters, ") {");
         ++depth_;
         print_shared(function);
+        line("if (!polyc::await_previous_launch()) return;");
         if (program_.specialization.folds_grid) print_unfolding(launch);
         print_hardware_inames(launch);
         print(function.body);

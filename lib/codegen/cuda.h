@@ -5,7 +5,7 @@
 namespace polyc::codegen {
 
 struct CudaSource {
-    /// Needs no header.
+    /// Needs no header. Each function awaits the previous launch itself, so it may be started early.
     std::string text;
     /// The names of its `extern "C"` functions, in the order of the program's.
     std::vector<std::string> entry_points;

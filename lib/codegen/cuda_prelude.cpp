@@ -69,6 +69,17 @@ template <class I, class N> POLYC_FN I in_range(I index, N, const char*) { retur
 template <class I> POLYC_FN I nonzero(I divisor) { return divisor; }
 #endif
 )"},
+        {"await_previous_launch", R"(
+// Lets the next kernel of the stream start up while this one ends, and waits for the results of the one before.
+// It is always true, but the compiler cannot know that, and so cannot move a read-only load up past the wait.
+POLYC_FN bool await_previous_launch() {
+    unsigned shared_bytes = 0;
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait; mov.u32 %0, %%dynamic_smem_size;" : "=r"(shared_bytes) :: "memory");
+#endif
+    return shared_bytes != ~0u;
+}
+)"},
         {"infinity", R"(
 template <class T> POLYC_FN constexpr T infinity() { return __builtin_bit_cast(float, 0x7f800000); }
 )"},

@@ -96,7 +96,8 @@ std::vector<runtime::EntryPoint> Variant::entry_points() const {
         };
         entries.push_back({compiled_.source.entry_points[entries.size()],
                            {threads(0), threads(1), threads(2)},
-                           static_cast<std::size_t>(function.dynamic_shared_bytes())});
+                           static_cast<std::size_t>(function.dynamic_shared_bytes()),
+                           true});
     }
     return entries;
 }

@@ -33,7 +33,8 @@ Api bind_all(const SharedLibrary& library) {
     bind(calls.find_function, "cuModuleGetFunction");
     bind(calls.function_attribute, "cuFuncGetAttribute");
     bind(calls.set_function_attribute, "cuFuncSetAttribute");
-    bind(calls.launch, "cuLaunchKernel");
+    bind(calls.launch, "cuLaunchKernelEx");
+    bind(calls.version, "cuDriverGetVersion");
     bind(calls.allocate, "cuMemAllocAsync");
     bind(calls.deallocate, "cuMemFreeAsync");
     bind(calls.copy_to_device, "cuMemcpyHtoDAsync_v2");

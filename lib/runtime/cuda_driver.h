@@ -2,6 +2,7 @@
 
 // The part of NVIDIA's driver API that polyc uses, declared here so that building needs no CUDA toolkit.
 
+#include <array>
 #include <cstddef>
 
 namespace polyc::runtime::driver {
@@ -29,6 +30,21 @@ enum class PointerAttribute : int { Owner = 1, Type = 2, DeviceAddress = 3, IsMa
 enum class MemoryType : unsigned { Unknown = 0, OnHost = 1, OnDevice = 2 };
 enum class CaptureMode : int { Relaxed = 2 };
 
+/// CUlaunchAttribute, set to let a launch start before the one ahead of it in the stream has ended.
+struct OverlapAttribute {
+    int id = 6;
+    alignas(8) std::array<int, 16> value = {1};
+};
+
+struct LaunchConfig {
+    std::array<unsigned, 3> grid;
+    std::array<unsigned, 3> block;
+    unsigned dynamic_shared_bytes;
+    Stream stream;
+    const OverlapAttribute* attributes;
+    unsigned attribute_count;
+};
+
 /// Throws the error for a call that did not succeed.
 [[noreturn]] void fail(const char* call, Result result);
 
@@ -46,6 +62,7 @@ struct Call {
 
 struct Api {
     Call<unsigned> init;
+    Call<int*> version;
     Call<Result, const char**> error_name;
     Call<Result, const char**> error_string;
 
@@ -67,8 +84,7 @@ struct Api {
     Call<Function*, Module, const char*> find_function;
     Call<int*, FunctionAttribute, Function> function_attribute;
     Call<Function, FunctionAttribute, int> set_function_attribute;
-    /// Takes the grid's three sizes, the block's three, and the bytes of dynamic shared memory.
-    Call<Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Stream, void**, void**> launch;
+    Call<const LaunchConfig*, Function, void**, void**> launch;
 
     Call<Address*, std::size_t, Stream> allocate;
     Call<Address, Stream> deallocate;

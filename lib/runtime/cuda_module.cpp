@@ -73,10 +73,18 @@ std::vector<driver::Function> LoadedModules::functions(unsigned long long contex
     return found;
 }
 
+/// It takes sm_90, and graphs can capture it since CUDA 12.3.
+bool can_overlap_launches(const std::string& arch) {
+    int version = 0;
+    api().version(&version);
+    return version >= 12030 && std::stoi(arch.substr(arch.find('_') + 1)) >= 90;
+}
+
 /// The entry points in one context. Nodes are only ever added at the front, so a launch reads the list with no lock.
 struct Instance {
     unsigned long long context_id;
     std::vector<driver::Function> functions;
+    bool can_overlap = false;
     std::unique_ptr<const Instance> older;
 };
 
@@ -101,6 +109,7 @@ struct CudaModule::State {
         auto instance = std::make_unique<Instance>();
         instance->context_id = context_id;
         instance->functions = loaded_modules().functions(context_id, arch, source, entries);
+        instance->can_overlap = can_overlap_launches(arch);
         instance->older = std::move(instances);
         instances = std::move(instance);
         published.store(instances.get(), std::memory_order_release);
@@ -121,8 +130,11 @@ void CudaModule::launch(const ContextScope& scope, const Launch& launch, void* s
     if (instance == nullptr) instance = state_->load(scope.context_id_, scope.arch());
     const auto [x, y, z] = launch.grid;
     if (x == 0 || y == 0 || z == 0) return;
-    api().launch(instance->functions[launch.entry], x, y, z, entry.block[0], entry.block[1], entry.block[2],
-                 static_cast<unsigned>(entry.dynamic_shared_bytes), stream, launch.arguments, nullptr);
+    static constexpr driver::OverlapAttribute overlap;
+    const driver::LaunchConfig config{
+        launch.grid, entry.block, static_cast<unsigned>(entry.dynamic_shared_bytes),
+        stream,      &overlap,    instance->can_overlap && entry.awaits_previous_launch ? 1U : 0U};
+    api().launch(&config, instance->functions[launch.entry], launch.arguments, nullptr);
 }
 
 }  // namespace polyc::runtime

@@ -18,6 +18,8 @@ struct EntryPoint {
     std::string name;
     Dim3 block = {1, 1, 1};
     std::size_t dynamic_shared_bytes = 0;
+    /// From sm_90 on it runs `griddepcontrol.wait` before it touches memory, so it may be started early.
+    bool awaits_previous_launch = false;
 };
 
 /// Memory that a launch may touch.

@@ -82,7 +82,7 @@ def test_cupy_work_is_on_the_current_stream(cupy, twice):
 
 
 @pytest.mark.parametrize("n", [256, 1 << 16, 1 << 22])
-def test_each_launch_sees_the_results_of_the_one_before(torch, n):
+def test_a_launch_that_starts_early_still_sees_the_one_before(torch, n):
     step = polyc.load_text("""
         kernel step
             domain { [i] : 0 <= i < n }

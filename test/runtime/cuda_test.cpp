@@ -76,7 +76,7 @@ void check_launches(MockDriver& mock) {
     CHECK(launching(module, nullptr) == "ok");
     CHECK_FAULT(launching(CudaModule(source, {{"k", {1, 1, 1}, 300000}}), nullptr), "refused", "300000 bytes");
     mock.next_launch_result = 700;
-    CHECK_FAULT(launching(module, nullptr), "environment", "cuLaunchKernel failed with CUDA_ERROR_ILLEGAL_ADDRESS");
+    CHECK_FAULT(launching(module, nullptr), "environment", "cuLaunchKernelEx failed with CUDA_ERROR_ILLEGAL_ADDRESS");
 }
 
 void check_memory(const MockDriver& mock) {

@@ -130,15 +130,24 @@ Result cuFuncSetAttribute(Module* function, int attribute, int value) {
     return attribute == 8 && value <= 227 * 1024 ? give(&function->max_dynamic_shared, value) : invalid_value;
 }
 
-int cuLaunchKernel(Module* function, unsigned, unsigned grid_y, unsigned, unsigned, unsigned, unsigned block_z,
-                   unsigned shared_bytes, void* stream, void**, void**) {
+int cuDriverGetVersion(int* version) {
+    *version = 13000;
+    return 0;
+}
+
+struct LaunchConfig {
+    unsigned grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes;
+    void* stream;
+};
+
+int cuLaunchKernelEx(const LaunchConfig* config, Module* function, void**, void**) {
     if (current() == nullptr || current()->id != function->context_id) return invalid_handle;
-    if (static_cast<int>(shared_bytes) > function->max_dynamic_shared) return invalid_value;
+    if (static_cast<int>(config->shared_bytes) > function->max_dynamic_shared) return invalid_value;
     ++mock.launches;
     mock.launch_context = current()->id;
-    mock.launch_grid_y = grid_y;
-    mock.launch_block_z = block_z;
-    mock.launch_stream = stream;
+    mock.launch_grid_y = config->grid_y;
+    mock.launch_block_z = config->block_z;
+    mock.launch_stream = config->stream;
     return mock.next_launch_result;
 }
 
