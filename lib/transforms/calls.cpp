@@ -265,6 +265,12 @@ const std::map<std::string, Transform>& transforms() {
 
 }  // namespace
 
+std::map<std::string, std::string_view> signatures() {
+    std::map<std::string, std::string_view> all;
+    for (const auto& [name, transform] : transforms()) all[name] = transform.signature;
+    return all;
+}
+
 void require_transform(const Expr& call) {
     if (transforms().contains(call->name)) return;
     const Location name{call->where.source, call->where.begin,

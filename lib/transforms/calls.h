@@ -6,6 +6,9 @@
 
 namespace polyc::transforms {
 
+/// Each transform's name, and its parameters as Python would list them, between spaces.
+std::map<std::string, std::string_view> signatures();
+
 /// Refuses a call of a transform that does not exist.
 void require_transform(const ir::Expr& call);
 
