@@ -1,5 +1,7 @@
 #include "driver/layout.h"
 
+#include <numeric>
+
 #include "support/integers.h"
 
 namespace polyc::driver {
@@ -89,6 +91,7 @@ Layout layout_of(const ir::Variable& array, const Tensor& tensor, bool is_writte
     const auto batch_axes = static_cast<std::ptrdiff_t>(tensor.shape.size() - own_axes);
     Layout layout{.shape = {tensor.shape.begin() + batch_axes, tensor.shape.end()},
                   .batch_shape = {tensor.shape.begin(), tensor.shape.begin() + batch_axes}};
+    layout.alignment = std::gcd(reinterpret_cast<std::intptr_t>(tensor.data) % layout.alignment, layout.alignment);
     if (array.has_batch_axes) layout.shape.insert(layout.shape.begin(), cell_count(layout.batch_shape));
     if (cell_count(tensor.shape) == 0 || is_dense(tensor.shape, tensor.strides)) return layout;
 

@@ -14,6 +14,8 @@ struct Layout {
     std::vector<std::int64_t> strides;
     /// The axes that were merged.
     std::vector<std::int64_t> batch_shape;
+    /// The largest power of two, up to 16, that divides the address of its first cell.
+    std::int64_t alignment = 16;
 
     /// The offset of the cell at the lowest address, which a negative stride puts below 0.
     std::int64_t lowest_offset() const;

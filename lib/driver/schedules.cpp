@@ -19,14 +19,38 @@ struct Unknown {
 
 class Evaluator {
   public:
-    Evaluator(const ir::Kernel& kernel, const Scalars& scalars) : kernel_(kernel), scalars_(scalars) {}
+    Evaluator(const ir::Kernel& kernel, const Scalars& scalars, const std::map<std::string, Layout>& layouts)
+        : kernel_(kernel), scalars_(scalars), layouts_(layouts) {}
 
-    void define(const parse::ScheduleLine& line) {
+    void define(const parse::ScheduleLine& line, const Expr& defined) {
         if (kernel_.variables.contains(line.name) || kernel_.type_variables.contains(line.name) ||
             lets_.contains(line.name))
             refuse(line.where, cat("'{}' already has a meaning", line.name));
-        const Expr defined = value(line.value);
         lets_[line.name] = defined;
+    }
+
+    /// Defines a knob. Its value is empty if the wanted one is not among its options.
+    Knob turn(const parse::ScheduleLine& line, const KnobValues& wanted) {
+        const auto wish = wanted.find(line.name);
+        Knob knob{line.name};
+        Expr chosen;
+        for (const auto& listed : line.value->args) {
+            Expr option;
+            try {
+                option = value(listed);
+            } catch (const Unknown&) {
+                // Compiling ahead of a launch needs only the default.
+                if (knob.options.empty()) throw;
+                continue;
+            }
+            const std::string spelling = to_string(option);
+            add_once(knob.options, spelling);
+            if (!chosen && (wish == wanted.end() || wish->second == spelling)) chosen = option;
+        }
+        if (!chosen) return knob;
+        define(line, chosen);
+        knob.value = to_string(chosen);
+        return knob;
     }
 
     bool truth(const Expr& expr) const { return whole(expr) != 0; }
@@ -77,6 +101,60 @@ class Evaluator {
         refusal.suggest(word, known).raise();
     }
 
+    const ir::Variable& array_named(const Expr& name) const {
+        if (name->op != Op::Variable || !contains(kernel_.arguments, name->name) ||
+            !kernel_.variable(name->name).is_array)
+            Refusal(name->where, "expected the name of an array argument, without quotes")
+                .suggest(name->name, kernel_.arguments)
+                .raise();
+        return kernel_.variable(name->name);
+    }
+
+    /// In cells.
+    std::int64_t stride_of(const ir::Variable& array, std::size_t axis, const Location& where) const {
+        const auto passed = layouts_.find(array.name);
+        if (passed != layouts_.end() && !passed->second.strides.empty()) return passed->second.strides[axis];
+        std::int64_t cells = 1;
+        while (++axis < array.shape.size())
+            cells = checked_multiply(
+                cells, passed != layouts_.end() ? passed->second.shape[axis] : length_of(array.shape[axis], where));
+        return cells;
+    }
+
+    std::int64_t length_of(const Expr& extent, const Location& where) const {
+        ir::Values sizes;
+        for (const auto& name : variables_in(extent)) sizes[name] = whole(ir::variable(name, where));
+        return evaluate(extent, sizes).value_or(0);
+    }
+
+    Expr stride(const Expr& call) const {
+        const ir::Variable& array = array_named(call->args[0]);
+        const auto rank = static_cast<std::int64_t>(array.shape.size());
+        const std::int64_t axis = whole(call->args[1]);
+        if (axis < -rank || axis >= rank)
+            refuse(call->args[1]->where,
+                   cat("'{}' has {} {}, so it has no axis {}", array.name, rank, rank == 1 ? "axis" : "axes", axis));
+        return ir::integer(stride_of(array, static_cast<std::size_t>(axis < 0 ? axis + rank : axis), call->where));
+    }
+
+    /// Whether every row starts at a multiple of so many bytes.
+    Expr aligned(const Expr& call) const {
+        const ir::Variable& array = array_named(call->args[0]);
+        const std::int64_t bytes = whole(call->args[1]);
+        if (bytes < 1 || bytes > Layout().alignment || !is_power_of_two(bytes))
+            refuse(call->args[1]->where, "an alignment is 1, 2, 4, 8 or 16 bytes");
+        const auto passed = layouts_.find(array.name);
+        if (passed != layouts_.end() && passed->second.alignment < bytes) return ir::boolean(false);
+        const bool is_dense = passed == layouts_.end() || passed->second.strides.empty();
+        // In a dense array, the other strides are multiples of the rows'.
+        const std::size_t first = is_dense && array.shape.size() > 2 ? array.shape.size() - 2 : 0;
+        for (std::size_t axis = first; axis + 1 < array.shape.size(); ++axis) {
+            const auto cell = static_cast<std::int64_t>(size_of(type_of(call->args[0])));
+            if (stride_of(array, axis, call->where) % bytes * cell % bytes != 0) return ir::boolean(false);
+        }
+        return ir::boolean(true);
+    }
+
     Expr call(const Expr& expr) const {
         const auto& args = expr->args;
         const auto is = [&](std::string_view name, std::size_t count) {
@@ -88,6 +166,8 @@ class Evaluator {
             return make(Op::Dict, std::move(entries));
         }
         if (is("sizeof", 1)) return ir::integer(static_cast<std::int64_t>(size_of(type_of(args[0]))));
+        if (is("stride", 2)) return stride(expr);
+        if (is("aligned", 2)) return aligned(expr);
         if (is("cdiv", 2)) return ir::integer(ceil_divide(whole(args[0]), whole(args[1])));
         if (is("pow2_ceil", 1)) {
             const std::int64_t least = std::max<std::int64_t>(whole(args[0]), 1);
@@ -96,9 +176,9 @@ class Evaluator {
                                                                                 static_cast<std::uint64_t>(least)))));
         }
         if (args.size() < 2 || (expr->name != "min" && expr->name != "max"))
-            refuse(
-                expr->where,
-                "a schedule can compute with sizeof(T), cdiv(a, b), pow2_ceil(a), min(a, b, ...) and max(a, b, ...)");
+            refuse(expr->where,
+                   "a schedule can compute with sizeof(T), cdiv(a, b), pow2_ceil(a), min(a, b, ...), "
+                   "max(a, b, ...), stride(array, axis) and aligned(array, bytes)");
         std::int64_t result = whole(args[0]);
         for (const auto& arg : args)
             result = expr->name == "min" ? std::min(result, whole(arg)) : std::max(result, whole(arg));
@@ -132,23 +212,28 @@ class Evaluator {
 
     const ir::Kernel& kernel_;
     const Scalars& scalars_;
+    const std::map<std::string, Layout>& layouts_;
     std::map<std::string, Expr> lets_;
 };
 
 }  // namespace
 
 EvaluatedSchedule evaluate_schedule(const parse::ScheduleSyntax& schedule, const ir::Kernel& kernel,
-                                    const Scalars& scalars) {
+                                    const Scalars& scalars, const std::map<std::string, Layout>& layouts,
+                                    const KnobValues& wanted) {
     using Kind = parse::ScheduleLine::Kind;
-    Evaluator evaluator(kernel, scalars);
+    Evaluator evaluator(kernel, scalars, layouts);
     EvaluatedSchedule result;
     const auto object = [&](const Location& where, const std::string& reason) {
         return EvaluatedSchedule{.objection = diagnose(Diagnostic::Severity::Error, where,
-                                                       cat("the schedule '{}' {}", schedule.name.text, reason))};
+                                                       cat("the schedule '{}' {}", schedule.name.text, reason)),
+                                 .knobs = result.knobs};
     };
     try {
         for (const auto& line : schedule.lines) {
-            if (line.kind == Kind::Let) evaluator.define(line);
+            if (line.kind == Kind::Let) evaluator.define(line, evaluator.value(line.value));
+            if (line.kind == Kind::Tune && result.knobs.emplace_back(evaluator.turn(line, wanted)).value.empty())
+                return object(line.where, cat("has no value {} for '{}'", wanted.at(line.name), line.name));
             if (line.kind == Kind::When && !evaluator.truth(line.value))
                 return object(line.where, cat("needs {}", to_string(line.value)));
             if (line.kind != Kind::Call) continue;

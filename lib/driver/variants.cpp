@@ -137,7 +137,8 @@ std::variant<Choice, Diagnostic> Variants::apply(const parse::ScheduleSyntax* sc
     Choice choice = unscheduled;
     std::vector<Expr> calls;
     if (schedule != nullptr) {
-        EvaluatedSchedule evaluated = evaluate_schedule(*schedule, *unscheduled.kernel, unscheduled.binding.scalars);
+        EvaluatedSchedule evaluated =
+            evaluate_schedule(*schedule, *unscheduled.kernel, unscheduled.binding.scalars, unscheduled.binding.layouts);
         if (evaluated.objection) return *evaluated.objection;
         calls = std::move(evaluated.calls);
         choice.schedule = schedule->name.text;

@@ -309,12 +309,26 @@ ScheduleLine parse_schedule_line(TokenStream& tokens) {
             .help("leave the kernel out, as in split_iname(\"i\", 16); 'let' names a value")
             .raise();
     } else if (first.kind != Kind::Name || !tokens.peek(1).is("(")) {
-        tokens.refuse_next("a call of a transform, 'let', 'when' or 'end'");
+        tokens.refuse_next("a call of a transform, 'let', 'when', 'tune' or 'end'");
     }
     line.value = line.kind == ScheduleLine::Kind::Call ? parse_primary(tokens) : parse_expression(tokens);
     line.where = tokens.since(first);
     tokens.expect_line_end();
     return line;
+}
+
+/// `NAME = [a, b, c]`
+ScheduleLine parse_knob(TokenStream& tokens) {
+    const Name name = take_name(tokens, "the name of a knob");
+    tokens.expect("=");
+    const Token& opener = tokens.peek();
+    const ir::Expr values = parse_expression(tokens);
+    if (values->op != ir::Op::List || values->args.empty())
+        Refusal(tokens.since(opener), "a knob needs a list of at least one value")
+            .help(cat("the first is the default, as in tune {} = [128, 64, 256]", name.text))
+            .raise();
+    require_at_most(values->args.size(), limits::list_length, name.where, "values of a knob");
+    return {ScheduleLine::Kind::Tune, name.text, values, name.where.through(tokens.previous().where)};
 }
 
 ScheduleSyntax parse_schedule(TokenStream& tokens) {
@@ -326,7 +340,14 @@ ScheduleSyntax parse_schedule(TokenStream& tokens) {
     while (!tokens.take_if("end")) {
         if (tokens.peek().kind == Kind::End || tokens.peek().is("schedule") || tokens.peek().is("kernel"))
             refuse(opener.where, "this 'schedule' has no 'end'");
-        schedule.lines.push_back(parse_schedule_line(tokens));
+        if (!tokens.take_if("tune")) {
+            schedule.lines.push_back(parse_schedule_line(tokens));
+            continue;
+        }
+        do {
+            schedule.lines.push_back(parse_knob(tokens));
+        } while (tokens.take_if(","));
+        tokens.expect_line_end();
     }
     return schedule;
 }

@@ -100,10 +100,10 @@ struct KernelSyntax {
 };
 
 struct ScheduleLine {
-    enum class Kind { Call, Let, When };
+    enum class Kind { Call, Let, When, Tune };
 
     Kind kind = Kind::Call;
-    std::string name;  ///< What a `let` defines.
+    std::string name;  ///< What a `let` or a `tune` defines. Each knob of a `tune` is a line of its own.
     ir::Expr value;
     Location where;
 };
