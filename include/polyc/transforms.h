@@ -105,6 +105,15 @@ struct PrefetchOptions {
 POLYC_API Kernel add_prefetch(const Kernel& kernel, const std::string& var_name, const Names& sweep_inames = {},
                               const PrefetchOptions& options = {});
 
+struct CachePrefetchOptions {
+    std::int64_t distance = 3 << 20;  ///< How far ahead, in bytes of the arrays.
+};
+
+/// Makes each block ask the L2 cache for the cells of these array arguments that a later block will read. It changes
+/// no value, and does nothing before sm_90.
+POLYC_API Kernel prefetch_to_cache(const Kernel& kernel, const Names& var_names,
+                                   const CachePrefetchOptions& options = {});
+
 struct PrecomputeOptions {
     std::string temporary_name;  ///< By default the rule's name.
     Names precompute_inames;     ///< The new inames, one for each argument of the rule.

@@ -108,9 +108,10 @@ class CudaPrinter {
         wrapped(name + "(", parameters, ") {");
         ++depth_;
         print_shared(function);
+        print_lookahead(function.lookahead, launch);
         line("if (!polyc::await_previous_launch()) return;");
         if (program_.specialization.folds_grid) print_unfolding(launch);
-        print_hardware_inames(launch);
+        print_hardware_inames(launch, schedule::axis_count);
         print(function.body);
         --depth_;
         line("}");
@@ -147,8 +148,21 @@ class CudaPrinter {
         line(cat("if (polyc_block_z >= {}) return;", expr_.atom(launch.extents[2])));
     }
 
-    void print_hardware_inames(const schedule::Launch& launch) {
-        for (std::size_t axis = 0; axis < schedule::axis_count; ++axis) {
+    /// It stands before the wait for the previous launch, since the L2 cache never holds stale values.
+    void print_lookahead(const Lookahead& lookahead, const schedule::Launch& launch) {
+        if (lookahead.body.empty()) return;
+        line(cat("polyc::look_ahead<{}, {}>([&](polyc::BlockIndex blockIdx, {} {}) {{", lookahead.blocks,
+                 lookahead.rows, index_type(), names_(lookahead.row)));
+        expr_.ranges[lookahead.row] = {0, lookahead.rows - 1};
+        ++depth_;
+        print_hardware_inames(launch, schedule::first_thread_axis);
+        print(lookahead.body);
+        --depth_;
+        line("});");
+    }
+
+    void print_hardware_inames(const schedule::Launch& launch, std::size_t axes) {
+        for (std::size_t axis = 0; axis < axes; ++axis) {
             for (const auto& [iname, base] : launch.bases) {
                 if (schedule::axis_of(kernel_.tag(iname)) != axis) continue;
                 const Expr id = ir::variable(axis_index(axis));
@@ -236,6 +250,10 @@ class CudaPrinter {
             vector = cat("polyc::rounded<{}>({})", cuda_type(array.type.value_or(Type::F16)), vector);
         line(cat("polyc::{}<{}>({}, {});", array.space == ir::AddressSpace::Local ? "store_shared" : "store",
                  move.width, address, vector));
+    }
+
+    void print(const Prefetch& prefetch) {
+        line(cat("polyc::prefetch(&{}, {});", expr_(prefetch.first_cell), expr_(prefetch.cells)));
     }
 
     void print(const AllReduce& reduce) {

@@ -80,6 +80,33 @@ POLYC_FN bool await_previous_launch() {
     return shared_bytes != ~0u;
 }
 )"},
+        {"prefetch", R"(
+// Asks the L2 cache for `count` cells, and does not wait for them.
+#ifndef POLYC_EMULATED
+template <class T> POLYC_FN void prefetch(const T* first, long long count) {
+#if __CUDA_ARCH__ >= 900
+    const unsigned long long address = reinterpret_cast<unsigned long long>(first);
+    const unsigned bytes = (address % 16 + count * sizeof(T) + 15) & -16;
+    if (count > 0) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"(address & -16), "r"(bytes));
+#endif
+}
+#endif
+)"},
+        {"look_ahead", R"(
+// Calls ask(block, row) for the block that starts BLOCKS after this one, and for this one if no other does.
+struct BlockIndex { unsigned x, y, z; };
+template <unsigned BLOCKS, int ROWS, class Ask> POLYC_FN void look_ahead(Ask ask) {
+#pragma unroll 1
+    for (int row = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z); row < ROWS; row += blockDim.x * blockDim.y * blockDim.z) {
+        BlockIndex block = {blockIdx.x, blockIdx.y, blockIdx.z};
+        if (block.x + 1ull * gridDim.x * (block.y + gridDim.y * block.z) < BLOCKS) ask(block, row);
+        block.x += BLOCKS;
+        if (block.x >= gridDim.x) { block.y += block.x / gridDim.x; block.x %= gridDim.x; }
+        if (block.y >= gridDim.y) { block.z += block.y / gridDim.y; block.y %= gridDim.y; }
+        if (block.z < gridDim.z) ask(block, row);
+    }
+}
+)"},
         {"infinity", R"(
 template <class T> POLYC_FN constexpr T infinity() { return __builtin_bit_cast(float, 0x7f800000); }
 )"},

@@ -48,6 +48,8 @@ void visit_expressions(const Statement& statement, const std::function<void(cons
     if (const auto* move = std::get_if<VectorMove>(&statement.action)) exprs = {move->vector, move->first_cell};
     if (const auto* reduce = std::get_if<AllReduce>(&statement.action))
         exprs = {reduce->accumulator, reduce->member, reduce->scratch};
+    if (const auto* prefetch = std::get_if<Prefetch>(&statement.action))
+        exprs = {prefetch->first_cell, prefetch->cells};
     for (const auto& expr : exprs)
         if (expr) visitor(expr);
 }

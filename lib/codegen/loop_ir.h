@@ -74,16 +74,32 @@ struct AllReduce {
     ir::Expr scratch;  ///< The group's row of a shared array. Null for Warp.
 };
 
+/// Asks the L2 cache for consecutive cells, if there are any.
+struct Prefetch {
+    ir::Expr first_cell;
+    ir::Expr cells;
+};
+
 struct Statement {
-    std::variant<Declare, Assign, For, If, Barrier, VectorMove, AllReduce> action;
+    std::variant<Declare, Assign, For, If, Barrier, VectorMove, AllReduce, Prefetch> action;
 };
 
 /// The Variable that holds the index along a hardware axis.
 std::string axis_index(std::size_t axis);
 
+/// Prefetches that a block issues on behalf of a later one. In `body`, the grid's inames are that later block's.
+struct Lookahead {
+    std::int64_t blocks = 0;
+    /// The body runs once for each value of `row` below `rows`.
+    std::string row;
+    std::int64_t rows = 0;
+    Block body;
+};
+
 struct DeviceFunction {
     schedule::Launch launch;
     std::vector<Storage> shared;
+    Lookahead lookahead;
     Block body;
 
     /// Each array starts at a multiple of 16.

@@ -1,6 +1,7 @@
 #include "codegen/lower.h"
 
 #include "codegen/declarations.h"
+#include "codegen/lookahead.h"
 #include "codegen/loops.h"
 #include "ir/affine_conversion.h"
 #include "schedule/storage.h"
@@ -62,6 +63,7 @@ std::vector<HostStep> lower_host(const schedule::Plan& plan, const LoopNode& hos
         DeviceFunction function{.launch = plan.launches[node.index]};
         FunctionState state(plan, program, function);
         function.body = lower_launch(node, state);
+        function.lookahead = lower_lookahead(node.index, state);
         declare_temporaries(state);
         steps.push_back({.function = program.functions.size()});
         program.functions.push_back(std::move(function));

@@ -118,6 +118,10 @@ Kernel assume_distinct(const Kernel& kernel, const std::string& var_name, const 
     return transformed(kernel, transforms::assume_distinct, var_name, inames);
 }
 
+Kernel prefetch_to_cache(const Kernel& kernel, const Names& var_names, const CachePrefetchOptions& options) {
+    return transformed(kernel, transforms::prefetch_to_cache, var_names, options, Location());
+}
+
 Kernel add_dtypes(const Kernel& kernel, const TypeNames& dtype_dict) {
     return transformed(kernel, transforms::add_dtypes, dtype_dict);
 }

@@ -107,6 +107,8 @@ struct Instruction {
     std::vector<Expr> values;
     /// Conditions that are not affine. The affine ones are part of the domain.
     std::vector<Expr> predicates;
+    /// An Assign that reads and writes its target in one indivisible step, in any order with others like it.
+    bool is_atomic = false;
 
     /// Outermost first.
     std::vector<std::string> inames;
@@ -165,6 +167,13 @@ struct Priority {
     Location where;
 };
 
+/// What `prefetch_to_cache` asks for. It is a hint, and changes no value.
+struct CachePrefetch {
+    NameSet arrays;
+    std::int64_t distance = 0;  ///< In bytes of those arrays.
+    Location where;
+};
+
 struct Kernel {
     std::string name;
     Location where;
@@ -178,6 +187,7 @@ struct Kernel {
     std::vector<Instruction> instructions;
     std::vector<Assumption> assumptions;
     std::vector<Priority> priorities;
+    CachePrefetch cache_prefetch;
     /// What became of an iname that a split replaced.
     struct Split {
         std::vector<std::string> parts;

@@ -26,6 +26,7 @@ enum class AccessKind : int {
     CachedRead,  ///< By `__ldg`, which need not see the writes of its own launch.
     Write,
     Atomic,
+    Prefetch,  ///< It must stay inside an array, but sees no value.
 };
 
 struct SharedDeclaration {

@@ -6,6 +6,7 @@ namespace polyc::runtime::emu {
 
 const char* verb_for(AccessKind kind) {
     if (kind == AccessKind::Atomic) return "atomically updates";
+    if (kind == AccessKind::Prefetch) return "prefetches";
     return kind == AccessKind::Write ? "writes" : "reads";
 }
 
@@ -22,6 +23,7 @@ std::string Region::describe(std::uintptr_t address) const {
 }
 
 void Region::access(std::uintptr_t address, std::size_t bytes, AccessKind kind) {
+    if (kind == AccessKind::Prefetch) return;
     // Reads alone cannot race, so they need no history.
     if (!buffer_.writable && (kind == AccessKind::Read || kind == AccessKind::CachedRead)) return;
     const std::size_t offset = address - begin();

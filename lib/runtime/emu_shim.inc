@@ -376,6 +376,11 @@ POLYC_UNWATCHED I in_range(I index, N extent, const char* array) {
     return index;
 }
 
+template <class T>
+POLYC_UNWATCHED void prefetch(const T* first, long long count) {
+    if (count > 0) POLYC_EMU::host->access(first, count * sizeof(T), sizeof(T), POLYC_EMU::AccessKind::Prefetch);
+}
+
 template <class I>
 POLYC_UNWATCHED I nonzero(I divisor) {
     if (divisor == 0) POLYC_EMU::host->bad_division(true);

@@ -245,6 +245,14 @@ const std::map<std::string, Transform>& transforms() {
                                args.where());
               });
           }}},
+        {"prefetch_to_cache",
+         {"var_names * distance",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              CachePrefetchOptions options;
+              if (const Expr distance = args.optional("distance"); distance->op != Op::None)
+                  options.distance = to_integer(distance);
+              prefetch_to_cache(kernel, to_names(args.required("var_names")), options, args.where());
+          }}},
         {"precompute",
          {"subst_use sweep_inames within storage_axes temporary_name precompute_inames precompute_outer_inames "
           "storage_axis_to_tag "

@@ -38,6 +38,10 @@ void add_prefetch(ir::Kernel& kernel, const std::string& array, const Names& swe
 void precompute(ir::Kernel& kernel, const std::string& rule, const Names& sweep, const PrecomputeOptions& options,
                 const Location& at);
 
+// cache_prefetch.cpp
+void prefetch_to_cache(ir::Kernel& kernel, const Names& arrays, const CachePrefetchOptions& options,
+                       const Location& at);
+
 /// `requested` if there is one, which must be free, and else a free name like `fallback`.
 std::string new_name(const ir::Kernel& kernel, const std::string& requested, const std::string& fallback);
 
