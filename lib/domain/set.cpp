@@ -333,6 +333,32 @@ Interval Set::range(const Affine& value) const {
     return result.value_or(Interval{0, 0});
 }
 
+std::optional<Affine> Set::solved_for(const std::string& name) const {
+    if (is_empty()) return Affine{};
+    const auto solves = [&](const Affine& value) {
+        return !value.involves(name) && implies({equal(Affine::name(name), value)});
+    };
+    const IslQuery query;
+    const int position = isl_set_find_dim_by_name(set_.get(), isl_dim_param, name.c_str());
+    if (position < 0) return std::nullopt;
+    const Set moved(query.checked(isl_set_move_dims(copy(), isl_dim_set, 0, isl_dim_param, position, 1)));
+    if (!query.checked(isl_set_is_bounded(moved.set_.get()))) return std::nullopt;
+    std::vector<OwnedAffine> cases;
+    const auto collect = [](isl_set* where, isl_aff* value, void* list) {
+        isl_set_free(where);
+        static_cast<std::vector<OwnedAffine>*>(list)->emplace_back(isl_aff_floor(value));
+        return isl_stat_ok;
+    };
+    const std::unique_ptr<isl_pw_multi_aff, Freer<isl_pw_multi_aff_free>> first(
+        query.checked(isl_set_lexmin_pw_multi_aff(moved.copy())));
+    const std::unique_ptr<isl_pw_aff, Freer<isl_pw_aff_free>> lowest(
+        query.checked(isl_pw_multi_aff_get_at(first.get(), 0)));
+    isl_pw_aff_foreach_piece(lowest.get(), collect, static_cast<void*>(&cases));
+    for (auto& item : cases)
+        if (Affine value = take_affine(query, item.release()); solves(value)) return value;
+    return std::nullopt;
+}
+
 std::map<std::string, std::int64_t> Set::sample(const std::vector<std::string>& order) const {
     std::map<std::string, std::int64_t> point;
     Set rest = *this;

@@ -72,6 +72,8 @@ class Set {
 
     /// The values that `value` takes. That of an empty set is [0, 0].
     Interval range(const Affine& value) const;
+    /// `name` in terms of the other names. Nothing unless they settle it, and one expression says how.
+    std::optional<Affine> solved_for(const std::string& name) const;
     /// A point that is as near to zero as it can be in each of `order` in turn. The set must not be empty.
     std::map<std::string, std::int64_t> sample(const std::vector<std::string>& order) const;
 

@@ -20,7 +20,7 @@ enum class Op {
     Variable,  ///< An integer that sets can speak of: an iname or a parameter. From the parser, any name.
     Element,   ///< A read or write of data: `name[args]`, or a scalar if there are no `args`.
     Call,      ///< A function `name(args)`.
-    Cast,      ///< `args[0]` as `type`.
+    Cast,      ///< `args[0]` as `type`, or as the type of the variable `name`.
     RuleUse,   ///< The rule `name`, with its body in `args[0]`, applied to the other `args`.
     Reduce,    ///< The reduction `name` over the inames in the List `args[0]`, of the other `args`.
     Select,    ///< `args[1] if args[0] else args[2]`

@@ -75,7 +75,9 @@ std::string to_string(const Expr& expr) {
         case Op::Call:
         case Op::Reduce: return cat("{}({})", expr->name, to_string(args));
         case Op::RuleUse: return cat("{}({})", expr->name, to_string({args.begin() + 1, args.end()}));
-        case Op::Cast: return cat("{}({})", type_name(expr->type.value_or(Type::F32)), to_string(args[0]));
+        case Op::Cast:
+            if (!expr->name.empty()) return cat("typeof({})({})", expr->name, to_string(args[0]));
+            return cat("{}({})", type_name(expr->type.value_or(Type::F32)), to_string(args[0]));
         case Op::List: return cat("[{}]", to_string(args));
         case Op::Dict: return cat("{{{}}}", to_string(args));
         case Op::Keyword: return cat("{}={}", expr->name, to_string(args[0]));

@@ -26,6 +26,14 @@ struct Variable {
         Temporary,    ///< The user's own.
         Accumulator,  ///< Of a reduction.
         Derived,      ///< Made by a transform, and written once in each lifetime before it is read.
+        Buffer,       ///< Stands in for cells of another array: it is filled, read and written, and then stored.
+    };
+
+    /// What a schedule has said about one axis.
+    struct Axis {
+        std::string name;
+        std::optional<int> level;      ///< Among the axes of its storage, where 0 varies fastest.
+        std::int64_t align_bytes = 1;  ///< Its stride is padded to a multiple of this.
     };
 
     std::string name;
@@ -49,6 +57,17 @@ struct Variable {
     Expr fixed_value;         ///< Of a scalar argument that `fix_parameters` replaced.
     Location fixed_at;
     Location where;
+    std::vector<Axis> axes;  ///< Empty, or one for each extent.
+    /// How many of a temporary's last subscripts only pick one of several copies, and say nothing of which value it is.
+    std::size_t copy_axes = 0;
+    std::string storage;  ///< The name of the storage that it shares with other temporaries.
+    /// It has the type that this variable has in the unscheduled kernel.
+    std::string type_source;
+    std::optional<Type> expected_type;  ///< What a schedule says its type is.
+    /// Of a bound that is the start of a chunk: it is `chunk_origin + chunk_length * chunk`, which is not affine.
+    /// `chunk` is the last part of its version.
+    Expr chunk_origin;
+    Expr chunk_length;
 
     /// Of a cell, from the first one.
     Expr offset(const std::vector<Expr>& indices) const;
@@ -87,6 +106,14 @@ std::optional<Reduction> parse_reduction(std::string_view name);
 
 /// The function that reads an index accumulator: -1 if the reduction met no value. Users cannot spell it.
 constexpr const char* found_index = "#found";
+
+/// A reduction over tuples that the user defines.
+struct Combiner {
+    std::string name;
+    std::vector<Expr> identity;
+    /// In terms of the rule parameters of `name`: first those of one tuple, then those of the other.
+    std::vector<Expr> results;
+};
 
 struct Instruction {
     enum class Kind {
@@ -130,7 +157,18 @@ struct Instruction {
     /// For each `for` block around it, the iname and the block's number.
     std::map<std::string, int> blocks;
     Location where;
+    /// The id of the user's instruction that it is, or is a part of. Empty if that is its own.
+    std::string statement;
+    std::shared_ptr<const Combiner> combiner;  ///< If there is one, `reduction` means nothing.
+    /// Where one execution does the work of many, the stamp has Variables of its own, which these conditions range
+    /// over.
+    std::vector<Expr> stamp_conditions;
+    /// The Buffer that it stores. It then stands for the instructions that write that.
+    std::string stored_buffer;
+    /// It is in loops that it does not use, and runs in one iteration of each.
+    bool has_idle_inames = false;
 
+    const std::string& statement_id() const { return statement.empty() ? id : statement; }
     bool has_iname(const std::string& name) const { return contains(inames, name); }
     bool writes(const std::string& name) const;
     /// Replaces each of its expressions, the stamp's included.
@@ -200,6 +238,11 @@ struct Kernel {
     std::vector<Assumption> hazards;
     /// The kernel before any transform, which defines the result. Null in that kernel itself.
     std::shared_ptr<const Kernel> unscheduled;
+    NameSet callees;  ///< The kernels whose calls were inlined into it.
+    /// Its inames are more than parts of the user's, so they may be larger, and of other types.
+    bool is_remapped = false;
+    /// A temporary that outlives a launch goes to global memory, whatever its address space.
+    bool saves_temporaries = false;
 
     const Variable& variable(const std::string& variable_name) const { return variables.at(variable_name); }
     const Tag& tag(const std::string& iname) const { return inames.at(iname).tag; }

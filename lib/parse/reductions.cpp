@@ -220,6 +220,7 @@ void add_points(Instruction& instruction, const Set& points, const ir::Kernel& k
 
 void append_with_reductions(Instruction instruction, ir::Kernel& kernel, DomainTree& domains, const UserLoops& loops,
                             NameSet& used_ids) {
+    instruction.statement = instruction.id;
     ReductionLowering(kernel, domains, loops, used_ids).append(std::move(instruction));
 }
 
