@@ -1,7 +1,8 @@
 # Assembles build/python/polyc, a folder that can be imported as it is, here or on another machine.
 set(package ${PROJECT_BINARY_DIR}/python/polyc)
 set(exports ${PROJECT_SOURCE_DIR}/lib/capi/exports.map)
-file(GLOB package_sources CONFIGURE_DEPENDS polyc/*.py polyc/py.typed)
+file(GLOB package_sources CONFIGURE_DEPENDS polyc/*.py polyc/*.pyi polyc/py.typed)
+file(GLOB kernels LIST_DIRECTORIES false CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/*)
 
 # The package's own link of the library, with a private C++ runtime. Loading the system's would break a PyTorch
 # that is imported later and needs a newer one, as Conda's does. isl is looked for beside it.
@@ -14,12 +15,13 @@ set_target_properties(polyc_for_python PROPERTIES
 add_custom_command(
     OUTPUT ${package}/libpolyc.so
     COMMAND ${CMAKE_COMMAND} -E rm -rf ${package}
-    COMMAND ${CMAKE_COMMAND} -E make_directory ${package}
+    COMMAND ${CMAKE_COMMAND} -E make_directory ${package}/kernels
     COMMAND ${CMAKE_COMMAND} -E copy ${package_sources} ${package}
+    COMMAND ${CMAKE_COMMAND} -E copy ${kernels} ${package}/kernels
     COMMAND ${CMAKE_COMMAND} -DLIBRARY=$<TARGET_FILE:polyc_for_python> -DDESTINATION=${package}
             -P ${PROJECT_SOURCE_DIR}/cmake/CopyIsl.cmake
     COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:polyc_for_python> ${package}/libpolyc.so
-    DEPENDS polyc_for_python ${package_sources} ${PROJECT_SOURCE_DIR}/cmake/CopyIsl.cmake
+    DEPENDS polyc_for_python ${package_sources} ${kernels} ${PROJECT_SOURCE_DIR}/cmake/CopyIsl.cmake
     COMMENT "Assembling the Python package"
     VERBATIM)
 add_custom_target(polyc_python ALL DEPENDS ${package}/libpolyc.so)

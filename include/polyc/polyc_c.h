@@ -1,6 +1,6 @@
 #pragma once
 
-/* The C interface: load a .knl file and call it. It is what the Python package is built on.
+/* The C interface: load or make a kernel, transform, inspect and call it. It is what the Python package is built on.
  *
  * A function that returns a status other than POLYC_OK has changed none of its results, and polyc_last_error() says
  * why. A polyc_function never changes, and any number of threads may use it at once. Text is UTF-8. */
@@ -70,6 +70,36 @@ typedef struct polyc_value {
 
 enum polyc_argument_flag { POLYC_IS_ARRAY = 1, POLYC_IS_READ = 2, POLYC_IS_WRITTEN = 4 };
 
+enum polyc_literal_kind {
+    POLYC_NONE = POLYC_ABSENT,
+    /* Numbers have the kinds POLYC_SIGNED to POLYC_TRUTH. */
+    POLYC_TEXT = 16, /**< In `as.text`. */
+    POLYC_LIST,      /**< Its `count` items follow it. */
+    POLYC_DICT,      /**< Its `count` entries follow it, each a key and then a value. */
+    POLYC_KEYWORD    /**< Names, in `as.text`, the argument that follows it. */
+};
+
+/** An argument of a transform, or a part of one. */
+typedef struct polyc_literal {
+    int32_t kind; /**< A polyc_literal_kind. */
+    uint32_t count;
+    union {
+        const char* text;
+        int64_t i64;
+        uint64_t u64;
+        double f64;
+    } as;
+} polyc_literal;
+
+/** As polyc::Emit describes them. */
+enum polyc_emit { POLYC_EMIT_CUDA, POLYC_EMIT_PTX, POLYC_EMIT_CUBIN, POLYC_EMIT_KERNEL };
+
+/** Text or a binary, which the caller releases with polyc_release_bytes(). A NUL follows its `size` bytes. */
+typedef struct polyc_bytes {
+    char* data;
+    size_t size;
+} polyc_bytes;
+
 /** A kernel with its schedules. */
 typedef struct polyc_function polyc_function;
 
@@ -85,12 +115,31 @@ POLYC_API polyc_status polyc_load(const char* path, const char* kernel, const ch
 /** The same for the text of a .knl file. */
 POLYC_API polyc_status polyc_load_text(const char* text, const char* kernel, const char* schedule,
                                        polyc_function** result);
+/** As polyc::make_kernel. `name` and `assumptions` may be NULL. The function has no schedule. */
+POLYC_API polyc_status polyc_make_kernel(const char* domains, const char* instructions, const char* name,
+                                         const char* assumptions, polyc_function** result);
+/** A new function with the kernel of `function`, and none of its schedules. */
+POLYC_API polyc_status polyc_without_schedules(const polyc_function* function, polyc_function** result);
+/** The same, after one call of any transform that a schedule can call. `literals` has `count` entries in all. For
+ * split_iname("i", 16, inner_tag="l.0") they are a TEXT, a SIGNED, a KEYWORD and a TEXT. */
+POLYC_API polyc_status polyc_transform(const polyc_function* function, const char* name, const polyc_literal* literals,
+                                       size_t count, polyc_function** result);
+/** A line for each transform: its name and then its parameters, between spaces. Those after `*` must be named, and
+ * `**` stands for any name. */
+POLYC_API polyc_status polyc_list_transforms(polyc_bytes* result);
 /** A new function in which an argument or a type variable has the type named `type`, such as "bf16". The two share
  * their compiled code. Both names are checked when it is used. */
 POLYC_API polyc_status polyc_with_type(const polyc_function* function, const char* name, const char* type,
                                        polyc_function** result);
 /** Takes NULL too. */
 POLYC_API void polyc_release(polyc_function* function);
+/** Leaves it empty, which it may be already. */
+POLYC_API void polyc_release_bytes(polyc_bytes* bytes);
+
+/** A JSON object, to which later releases may add members. It has the kernel's `name`, its `listing`, the names of its
+ * `schedules`, and `arguments`, `inames` and `instructions` with the members that polyc/kernel.h gives them. An
+ * argument also has `has_batch_axes`, and `is_overwritten` if each call writes all of its cells and reads none. */
+POLYC_API polyc_status polyc_describe(const polyc_function* function, polyc_bytes* result);
 
 /* The text that these return lasts as long as the function. */
 
@@ -111,6 +160,13 @@ POLYC_API size_t polyc_argument_rank(const polyc_function* function, size_t inde
  * arrays' data is not looked at. */
 POLYC_API polyc_status polyc_resolve(const polyc_function* function, const polyc_value* values, size_t count,
                                      size_t index, int32_t* type, size_t* rank, int64_t* shape);
+/** The name of the schedule that a call would use, or "none". Refuses what that call would refuse for its sizes. */
+POLYC_API polyc_status polyc_schedule_for(const polyc_function* function, const polyc_value* values, size_t count,
+                                          polyc_bytes* result);
+/** Generates code, and needs no GPU. Only scalars may be present: they choose the schedule and the variant, as at a
+ * launch with dense, 16-byte aligned arrays. `emit` is a polyc_emit. A NULL `arch` means "sm_90". */
+POLYC_API polyc_status polyc_compile(const polyc_function* function, const polyc_value* values, size_t count,
+                                     int32_t emit, const char* arch, polyc_bytes* result);
 /** Needs every array, and each scalar that their shapes do not give. `device` is a polyc_device. With arrays in device
  * memory it returns once the work is queued on `stream`, a CUstream or a cudaStream_t. */
 POLYC_API polyc_status polyc_call(const polyc_function* function, const polyc_value* values, size_t count,

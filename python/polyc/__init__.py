@@ -1,23 +1,31 @@
-"""Loads polyc kernels, and calls them on PyTorch, CuPy and NumPy arrays with no copy.
+"""Makes, transforms and loads polyc kernels, and calls them on PyTorch, CuPy, JAX and NumPy arrays with no copy.
 
->>> softmax = polyc.load("kernels/causal_softmax.knl")
+>>> softmax = polyc.load(polyc.KERNELS / "causal_softmax.knl")
 >>> y = softmax(x=x)
 """
 
-from ._errors import Error, InternalError, KernelWarning, RefusedError, UnavailableError
-from ._function import Function, load, load_text
-from ._library import has_gpu, version
+from pathlib import Path as _Path
+
+from ._creation import GlobalArg as GlobalArg
+from ._creation import ValueArg as ValueArg
+from ._creation import load as load
+from ._creation import load_text as load_text
+from ._creation import make_kernel as make_kernel
+from ._description import ArgumentInfo as ArgumentInfo
+from ._description import InstructionInfo as InstructionInfo
+from ._errors import Error as Error
+from ._errors import InternalError as InternalError
+from ._errors import KernelWarning as KernelWarning
+from ._errors import RefusedError as RefusedError
+from ._errors import UnavailableError as UnavailableError
+from ._function import Function as Function
+from ._function import Kernel as Kernel
+from ._function import generate_cuda as generate_cuda
+from ._library import has_gpu as has_gpu
+from ._library import version as version
+from .transforms import *  # noqa: F403
 
 __version__ = version()
 
-__all__ = [
-    "Error",
-    "Function",
-    "InternalError",
-    "KernelWarning",
-    "RefusedError",
-    "UnavailableError",
-    "has_gpu",
-    "load",
-    "load_text",
-]
+KERNELS = _Path(__file__).resolve().with_name("kernels")
+"""The folder of the kernels that come with polyc."""

@@ -1,4 +1,4 @@
-"""What differs between NumPy, CuPy and PyTorch. None is imported: whoever has one of its arrays has done that."""
+"""What differs between the array libraries. None is imported: whoever has one of its arrays has done that."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from ._values import Layout
 
 HOST = -1
 """Stands for the CPU where the number of a GPU is expected."""
+XLA = -2
+"""Stands for wherever JAX will run the call."""
 
 _remember_layouts = functools.lru_cache(maxsize=1024)
 
@@ -25,7 +27,7 @@ class Framework(ABC):
         """Its layout, address and GPU. A ValueError completes the sentence that starts with the array's name."""
 
     @abstractmethod
-    def zeros(self, type_name: str, shape: tuple[int, ...], like: Any) -> Any:
+    def allocate(self, type_name: str, shape: tuple[int, ...], like: Any, cleared: bool) -> Any:
         """A new array where `like` is."""
 
 
@@ -36,7 +38,7 @@ class GpuFramework(Framework):
 
 
 @_remember_layouts
-def _ndarray_layout(
+def ndarray_layout(
     on_gpu: bool, dtype: Any, shape: tuple[int, ...], byte_strides: tuple[int, ...] | None, read_only: bool
 ) -> Layout:
     if not dtype.isnative:
@@ -48,12 +50,12 @@ def _ndarray_layout(
     return Layout(on_gpu, dtype.name, shape, strides, read_only)
 
 
-def _ndarray_zeros(module: Any, type_name: str, shape: tuple[int, ...]) -> Any:
+def _new_ndarray(module: Any, type_name: str, shape: tuple[int, ...], cleared: bool) -> Any:
     try:
         dtype = module.dtype(type_name)
     except TypeError:
         raise ValueError(f"{module.__name__} knows {type_name} only once ml_dtypes is imported") from None
-    return module.zeros(shape, dtype)
+    return (module.zeros if cleared else module.empty)(shape, dtype)
 
 
 class NumPy(Framework):
@@ -62,10 +64,10 @@ class NumPy(Framework):
         if not flags.aligned:
             raise ValueError("is not aligned to the size of its elements")
         strides = None if flags.c_contiguous else array.strides
-        return _ndarray_layout(False, array.dtype, array.shape, strides, not flags.writeable), array.ctypes.data, HOST
+        return ndarray_layout(False, array.dtype, array.shape, strides, not flags.writeable), array.ctypes.data, HOST
 
-    def zeros(self, type_name: str, shape: tuple[int, ...], like: Any) -> Any:
-        return _ndarray_zeros(self.module, type_name, shape)
+    def allocate(self, type_name: str, shape: tuple[int, ...], like: Any, cleared: bool) -> Any:
+        return _new_ndarray(self.module, type_name, shape, cleared)
 
 
 class CuPy(GpuFramework):
@@ -78,23 +80,23 @@ class CuPy(GpuFramework):
     def describe(self, array: Any) -> tuple[Layout, int, int]:
         strides = None if array.flags.c_contiguous else array.strides
         data = array.data
-        return _ndarray_layout(True, array.dtype, array.shape, strides, False), data.ptr, data.device_id
+        return ndarray_layout(True, array.dtype, array.shape, strides, False), data.ptr, data.device_id
 
-    def zeros(self, type_name: str, shape: tuple[int, ...], like: Any) -> Any:
+    def allocate(self, type_name: str, shape: tuple[int, ...], like: Any, cleared: bool) -> Any:
         with like.device:
-            return _ndarray_zeros(self.module, type_name, shape)
+            return _new_ndarray(self.module, type_name, shape, cleared)
 
 
 @_remember_layouts
-def _tensor_layout(on_gpu: bool, dtype: Any, shape: tuple[int, ...], strides: tuple[int, ...] | None) -> Layout:
+def tensor_layout(on_gpu: bool, dtype: Any, shape: tuple[int, ...], strides: tuple[int, ...] | None) -> Layout:
     return Layout(on_gpu, str(dtype).removeprefix("torch."), shape, strides, False)
 
 
 class PyTorch(GpuFramework):
     def __init__(self, module: Any) -> None:
         super().__init__(module)
-        self.current_gpu = module.cuda.current_device
-        # The public way builds a Stream object, which takes longer than a launch.
+        # The public ways take longer than a launch.
+        self.current_gpu = getattr(module._C, "_cuda_getDevice", module.cuda.current_device)
         self.current_stream = getattr(
             module._C, "_cuda_getCurrentRawStream", lambda gpu: module.cuda.current_stream(gpu).cuda_stream
         )
@@ -108,22 +110,40 @@ class PyTorch(GpuFramework):
             raise ValueError("is a lazily negated view; call resolve_neg() on it")
         try:
             strides = None if array.is_contiguous() else array.stride()
-            layout = _tensor_layout(on_gpu, array.dtype, array.shape, strides)
+            layout = tensor_layout(on_gpu, array.dtype, array.shape, strides)
             return layout, array.data_ptr(), array.get_device() if on_gpu else HOST
         except RuntimeError as error:
             raise ValueError(f"is not a plain tensor in memory: {error}") from None
 
-    def zeros(self, type_name: str, shape: tuple[int, ...], like: Any) -> Any:
+    def allocate(self, type_name: str, shape: tuple[int, ...], like: Any, cleared: bool) -> Any:
         dtype = getattr(self.module, type_name, None)
         if dtype is None:
             raise ValueError(f"this PyTorch lacks {type_name}")
-        return self.module.zeros(shape, dtype=dtype, device=like.device)
+        return (like.new_zeros if cleared else like.new_empty)(shape, dtype=dtype)
+
+
+class Jax(Framework):
+    """Only XLA may touch its buffers, so the call itself is left to `_jax`."""
+
+    def describe(self, array: Any) -> tuple[Layout, int, int]:
+        if self.module.dtypes.issubdtype(array.dtype, self.module.dtypes.extended):
+            raise ValueError(f"has the type {array.dtype}, which polyc lacks")
+        return ndarray_layout(False, array.dtype, array.shape, None, False), 0, XLA
+
+    def allocate(self, type_name: str, shape: tuple[int, ...], like: Any, cleared: bool) -> Any:
+        """Only its description: XLA allocates it as a result."""
+        dtype = self.module.numpy.dtype(type_name)
+        if self.module.dtypes.canonicalize_dtype(dtype) != dtype:
+            raise ValueError(f"JAX has {type_name} only with the option jax_enable_x64")
+        return self.module.ShapeDtypeStruct(shape, dtype)
 
 
 _ARRAY_CLASSES: tuple[tuple[str, str, Callable[[Any], Framework]], ...] = (
     ("torch", "Tensor", PyTorch),
     ("cupy", "ndarray", CuPy),
     ("numpy", "ndarray", NumPy),
+    ("jax", "Array", Jax),
+    ("jax.core", "Tracer", Jax),
 )
 
 
@@ -132,5 +152,5 @@ def framework_of(array_class: type) -> Framework:
     for module_name, class_name, make_framework in _ARRAY_CLASSES:
         module = sys.modules.get(module_name)
         if module is not None and issubclass(array_class, getattr(module, class_name)):
-            return make_framework(module)
-    raise ValueError(f"takes a PyTorch, CuPy or NumPy array, not {array_class.__name__}")
+            return make_framework(sys.modules[module_name.partition(".")[0]])
+    raise ValueError(f"takes a PyTorch, CuPy, JAX or NumPy array, not {array_class.__name__}")

@@ -1,43 +1,41 @@
-"""Loading a kernel and calling it."""
+"""Calling a kernel, and looking into it."""
 
 from __future__ import annotations
 
 import ctypes
 import difflib
 import functools
-import os
-import warnings
+import itertools
+import sys
 import weakref
-from typing import Any, cast
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, TypeVar, overload
 
 from . import _library
-from ._errors import KernelWarning, UnavailableError, refusal
-from ._frameworks import HOST, GpuFramework, framework_of
-from ._values import ABSENT, Layout, pack_address, pack_scalar
+from ._description import ArgumentInfo, Description, InstructionInfo
+from ._errors import UnavailableError, refusal
+from ._frameworks import HOST, XLA, framework_of
+from ._library import Handle, c_text
+from ._values import ABSENT, Layout, pack_address, pack_scalar, require_type_name
+
+_Self = TypeVar("_Self", bound="Function")
 
 _DEVICES = {"cuda": _library.DEVICE_CUDA, "emu": _library.DEVICE_EMU, "ref": _library.DEVICE_REF}
-
 _MOST_BATCH_AXES = 64  # As many axes as NumPy and PyTorch allow.
+_MOST_REMEMBERED_SIGNATURES = 1024
+
+FUNCTIONS: weakref.WeakValueDictionary[str, Function] = weakref.WeakValueDictionary()
+"""By their tokens, since a traced graph can hold a string and not an object."""
+_serial_numbers = itertools.count()
 
 
-class _Handle:
-    """Owns a polyc_function, which `create(*parameters, &result)` makes."""
+class NewArray(NamedTuple):
+    """An array that a call lacks."""
 
-    def __init__(self, create: Any, *parameters: Any) -> None:
-        result = ctypes.c_void_p()
-        if status := create(*parameters, ctypes.byref(result)):
-            raise _library.last_error(status)
-        self.address = result.value
-        # At exit another thread may still be in a call, and CUDA may be gone.
-        weakref.finalize(self, _library.release, self.address).atexit = False
-
-
-def _c_text(text: str | None) -> bytes | None:
-    if text is None:
-        return None
-    if "\0" in text:
-        raise refusal("a name or a text has a NUL character in it")
-    return text.encode(errors="surrogateescape")
+    name: str
+    type_name: str
+    shape: tuple[int, ...]
+    cleared: bool
 
 
 class Function:
@@ -46,9 +44,7 @@ class Function:
     It compiles a variant the first time that a call needs it. It is safe to call from several threads.
     """
 
-    __module__ = "polyc"
-
-    def __init__(self, handle: _Handle, device: int | None = None) -> None:
+    def __init__(self, handle: Handle, device: int | None = None) -> None:
         self._handle = handle
         self._device = device
         self._host_device = _library.DEVICE_EMU if device is None else device
@@ -58,6 +54,18 @@ class Function:
         self._slots = {name: (i, bool(self._flags[i] & _library.IS_ARRAY)) for i, name in enumerate(self._names)}
         self._arrays = tuple(name for name, (_, is_array) in self._slots.items() if is_array)
         self._outputs = tuple(name for name in self._arrays if self._flags[self._slots[name][0]] & _library.IS_WRITTEN)
+        self._new_arrays: dict[tuple[Any, ...], list[NewArray]] = {}
+        self._token = str(next(_serial_numbers))
+        FUNCTIONS[self._token] = self
+
+    @functools.cached_property
+    def _description(self) -> Description:
+        return Description(self._handle)
+
+    @property
+    def name(self) -> str:
+        """The kernel's name."""
+        return self._description.name
 
     @property
     def arguments(self) -> tuple[str, ...]:
@@ -65,43 +73,147 @@ class Function:
         return self._names
 
     @property
+    def argument_info(self) -> dict[str, ArgumentInfo]:
+        """The type, shape and use of each argument, in order."""
+        return dict(self._description.arguments)
+
+    @property
     def outputs(self) -> tuple[str, ...]:
         """The names of the arrays that a call returns, in order."""
         return self._outputs
 
-    def __repr__(self) -> str:
-        return f"<polyc.Function ({', '.join(self._names)}) -> ({', '.join(self._outputs)})>"
+    @property
+    def schedules(self) -> tuple[str, ...]:
+        """Their names, in the order that a call tries them."""
+        return self._description.schedules
 
-    def on(self, device: str) -> Function:
+    @property
+    def kernel(self) -> Kernel:
+        """The kernel before any of `schedules`, to be inspected or transformed."""
+        return Kernel(
+            Handle(_library.without_schedules, self._handle.address, recipe=self._handle.recipe), self._device
+        )
+
+    def __repr__(self) -> str:
+        return f"<polyc.{type(self).__name__} ({', '.join(self._names)}) -> ({', '.join(self._outputs)})>"
+
+    def __deepcopy__(self: _Self, memo: object) -> _Self:
+        return self
+
+    def on(self: _Self, device: str) -> _Self:
         """The same function, always run on "cuda", "emu" or "ref"."""
         if device not in _DEVICES:
             raise refusal(f"the devices are 'cuda', 'emu' and 'ref', not {device!r}")
-        return Function(self._handle, _DEVICES[device])
+        return type(self)(self._handle, _DEVICES[device])
 
-    def with_types(self, /, **types: str) -> Function:
+    def with_types(self: _Self, /, **types: Any) -> _Self:
         """The same function with types for arguments or type variables: `with_types(T="bf16")`."""
         handle = self._handle
-        for name, type_name in types.items():
-            if not isinstance(type_name, str):
-                raise refusal(f"the type of '{name}' must be given by its name, such as 'f32'")
-            handle = _Handle(_library.with_type, handle.address, _c_text(name), _c_text(type_name))
-        return Function(handle, self._device)
+        for name, dtype in types.items():
+            texts = (c_text(name), c_text(require_type_name(name, dtype)))
+            handle = Handle(_library.with_type, handle.address, *texts, recipe=handle.recipe + texts)
+        return type(self)(handle, self._device)
+
+    @overload
+    def compile(
+        self,
+        emit: Literal["cuda", "ptx", "kernel"] = ...,
+        *,
+        types: Mapping[str, Any] | None = ...,
+        parameters: Mapping[str, float] | None = ...,
+        arch: str = ...,
+    ) -> str: ...
+
+    @overload
+    def compile(
+        self,
+        emit: Literal["cubin"],
+        *,
+        types: Mapping[str, Any] | None = ...,
+        parameters: Mapping[str, float] | None = ...,
+        arch: str = ...,
+    ) -> bytes: ...
+
+    def compile(
+        self,
+        emit: str = "cuda",
+        *,
+        types: Mapping[str, Any] | None = None,
+        parameters: Mapping[str, float] | None = None,
+        arch: str = "sm_90",
+    ) -> str | bytes:
+        """CUDA text, PTX text, the bytes of a cubin, or the listing of the scheduled kernel. It needs no GPU.
+
+        `types` and `parameters` choose the schedule and the variant, as at a call with dense, aligned arrays.
+        """
+        if emit not in _library.EMITS:
+            raise refusal(f"polyc emits 'cuda', 'ptx', 'cubin' or 'kernel', not {emit!r}")
+        typed = self.with_types(**types or {})
+        values, _signature, *_ = self._gather(parameters or {})
+        options = (_library.EMITS.index(emit), c_text(arch))
+        code = _library.bytes_from(_library.compile, typed._handle.address, b"".join(values), len(values), *options)
+        return code if emit == "cubin" else code.decode()
+
+    def schedule_for(self, /, **arguments: Any) -> str:
+        """The name of the schedule that a call with these arguments would use, or "none". Nothing runs."""
+        values, _signature, *_ = self._gather(arguments)
+        return _library.bytes_from(_library.schedule_for, self._handle.address, b"".join(values), len(values)).decode()
 
     def __call__(self, /, **arguments: Any) -> Any:
         """Runs the kernel, and returns its output, or a tuple of them. Outputs that are not passed start as zeros."""
-        # A launch takes a few microseconds, so the usual case stays in this one function.
-        values = [ABSENT] * len(self._names)
-        layouts = []  # `values` points into them.
-        first: Any = None
-        first_name, first_gpu = "", HOST
+        is_compiling = getattr(sys.modules.get("torch.compiler"), "is_compiling", None)
+        if is_compiling is not None and is_compiling():
+            from . import _torch
+
+            return _torch.trace_call(self, arguments)
+        return self._call(arguments)
+
+    # The rest is the path of each call, which must not take much longer than the launch's few microseconds.
+
+    def _call(self, arguments: dict[str, Any]) -> Any:
+        values, signature, array_count, like, framework, gpu = self._gather(arguments)
+        if array_count < len(self._arrays):
+            for name, type_name, shape, cleared in self._lacking(values, signature):
+                try:
+                    array = arguments[name] = framework.allocate(type_name, shape, like, cleared)
+                except ValueError as problem:
+                    raise refusal(f"cannot allocate '{name}': {problem}") from None
+                layout, address, _ = framework.describe(array)
+                index = self._slots[name][0]
+                signature[index], values[index] = layout, layout.head + pack_address(address)
+        if gpu == HOST:
+            self._run_on_host(values)
+        elif gpu == XLA:
+            from . import _jax
+
+            arguments = _jax.call(self, arguments, values)
+        elif framework.current_gpu() == gpu:
+            self._run_on_gpu(values, framework.current_stream(gpu))
+        else:
+            with framework.using_gpu(gpu):
+                self._run_on_gpu(values, framework.current_stream(gpu))
+        return self._results(arguments)
+
+    def _gather(self, arguments: Mapping[str, Any]) -> tuple[list[bytes], list[Any], int, Any, Any, int]:
+        """The polyc_values; their signature; how many are arrays; and the first of those, with its framework and GPU.
+
+        A signature has all of a call that types and shapes can follow from. The values point into it.
+        """
+        slots = self._slots
+        values = [ABSENT] * len(slots)
+        signature: list[Any] = [None] * len(slots)
+        array_count, first, first_name, first_gpu = 0, None, "", HOST
+        first_framework: Any = None
         for name, value in arguments.items():
-            if name not in self._slots:
+            if name not in slots:
                 raise self._unknown_argument(name)
             if value is None:
                 continue
-            index, is_array = self._slots[name]
+            index, is_array = slots[name]
             if not is_array:
                 values[index] = pack_scalar(name, value)
+                # No size is a fraction, so all of those are alike.
+                signature[index] = float if type(value) is float and value % 1 else values[index]
                 continue
             try:
                 framework = framework_of(value.__class__)
@@ -111,36 +223,48 @@ class Function:
             if first is None:
                 first, first_name, first_framework, first_gpu = value, name, framework, gpu
             elif gpu != first_gpu:
-                raise refusal(f"'{first_name}' is on {_place(first_gpu)}, but '{name}' is on {_place(gpu)}")
+                raise refusal(f"'{first_name}' is {_place(first_gpu)}, but '{name}' is {_place(gpu)}")
             elif gpu != HOST and framework.module is not first_framework.module:
                 raise refusal(f"'{first_name}' and '{name}' belong to different frameworks, each with its own stream")
-            layouts.append(layout)
-            values[index] = layout.head + pack_address(address)
+            array_count += 1
+            signature[index], values[index] = layout, layout.head + pack_address(address)
+        return values, signature, array_count, first, first_framework, first_gpu
 
-        packed = b"".join(values)
-        if len(layouts) < len(self._arrays):
-            return self(**{**arguments, **self._allocate_missing(arguments, packed, first)})
-        if first_gpu == HOST:
-            self._run_on_host(packed)
-        else:
-            self._run_on_gpu(packed, cast("GpuFramework", first_framework), first_gpu)
-        if len(self._outputs) == 1:
-            return arguments[self._outputs[0]]
-        return tuple(arguments[name] for name in self._outputs)
+    def _lacking(self, values: list[bytes], signature: list[Any]) -> list[NewArray]:
+        key = tuple(signature)
+        found = self._new_arrays.get(key)
+        if found is None:
+            if len(self._new_arrays) >= _MOST_REMEMBERED_SIGNATURES:
+                self._new_arrays.clear()
+            found = self._new_arrays[key] = self._resolve(values)
+        return found
 
-    def _run_on_gpu(self, packed: bytes, framework: GpuFramework, gpu: int) -> None:
-        if framework.current_gpu() != gpu:
-            with framework.using_gpu(gpu):
-                return self._run_on_gpu(packed, framework, gpu)
+    def _resolve(self, values: list[bytes]) -> list[NewArray]:
+        missing = {name: self._slots[name][0] for name in self._arrays if values[self._slots[name][0]] is ABSENT}
+        for name, index in missing.items():
+            if self._flags[index] & _library.IS_READ and name not in self._outputs:
+                raise refusal(f"the input '{name}' is missing")
+        if missing and len(missing) == len(self._arrays):
+            raise refusal(f"pass the array '{self._arrays[0]}': no other shows where to allocate it")
+        handle, packed, found = self._handle.address, b"".join(values), []
+        for name, index in missing.items():
+            type_code = ctypes.c_int32()
+            rank = ctypes.c_size_t(_MOST_BATCH_AXES + _library.argument_rank(handle, index))
+            shape = (ctypes.c_int64 * rank.value)()
+            if status := _library.resolve(handle, packed, len(values), index, type_code, rank, shape):
+                raise _library.last_error(status)
+            cleared = not self._description.arguments[name].is_overwritten
+            found.append(NewArray(name, _library.TYPE_NAMES[type_code.value], tuple(shape[: rank.value]), cleared))
+        return found
+
+    def _run_on_gpu(self, values: list[bytes], stream: int) -> None:
         device = self._device or _library.DEVICE_CUDA
-        status = _library.call(self._handle.address, packed, len(self._names), device, framework.current_stream(gpu))
-        if status:
+        if status := _library.call(self._handle.address, b"".join(values), len(values), device, stream):
             raise _library.last_error(status)
-        return None
 
-    def _run_on_host(self, packed: bytes) -> None:
+    def _run_on_host(self, values: list[bytes]) -> None:
         device = self._host_device
-        status = _library.call(self._handle.address, packed, len(self._names), device, None)
+        status = _library.call(self._handle.address, b"".join(values), len(values), device, None)
         if not status:
             return
         error = _library.last_error(status)
@@ -148,31 +272,12 @@ class Function:
         if not may_fall_back or _emulator_works():
             raise error
         self._host_device = _library.DEVICE_REF
-        self._run_on_host(packed)
+        self._run_on_host(values)
 
-    def _allocate_missing(self, arguments: dict[str, Any], packed: bytes, like: Any) -> dict[str, Any]:
-        missing = {name: self._slots[name][0] for name in self._arrays if arguments.get(name) is None}
-        for name, index in missing.items():
-            if self._flags[index] & _library.IS_READ and name not in self._outputs:
-                raise refusal(f"the input '{name}' is missing")
-        if like is None:
-            raise refusal(f"pass the array '{next(iter(missing))}': no other shows where to allocate it")
-        framework = framework_of(like.__class__)
-        allocated = {}
-        for name, index in missing.items():
-            type_code = ctypes.c_int32()
-            rank = ctypes.c_size_t(_MOST_BATCH_AXES + _library.argument_rank(self._handle.address, index))
-            shape = (ctypes.c_int64 * rank.value)()
-            handle = self._handle.address
-            if status := _library.resolve(handle, packed, len(self._names), index, type_code, rank, shape):
-                raise _library.last_error(status)
-            try:
-                allocated[name] = framework.zeros(
-                    _library.TYPE_NAMES[type_code.value], tuple(shape[: rank.value]), like
-                )
-            except ValueError as problem:
-                raise refusal(f"cannot allocate '{name}': {problem}") from None
-        return allocated
+    def _results(self, arguments: Mapping[str, Any]) -> Any:
+        if len(self._outputs) == 1:
+            return arguments[self._outputs[0]]
+        return tuple(arguments[name] for name in self._outputs)
 
     def _unknown_argument(self, name: str) -> Exception:
         meant = difflib.get_close_matches(name, self._names, n=1)
@@ -180,37 +285,39 @@ class Function:
         return refusal(f"the kernel has no argument '{name}'; {advice}")
 
 
+class Kernel(Function):
+    """A computation and the transforms applied to it so far. It never changes: each transform returns a new one."""
+
+    @property
+    def inames(self) -> dict[str, str | None]:
+        """Each loop index with its tag, if it has one."""
+        return dict(self._description.inames)
+
+    @property
+    def instructions(self) -> tuple[InstructionInfo, ...]:
+        """Each comes after those that it depends on."""
+        return self._description.instructions
+
+    def __str__(self) -> str:
+        """A listing for people to read. Its form may change."""
+        return self._description.listing
+
+
+def generate_cuda(kernel: Function) -> str:
+    """The CUDA text of a kernel whose input types are known."""
+    return kernel.compile()
+
+
 def _place(gpu: int) -> str:
-    return "the CPU" if gpu == HOST else f"GPU {gpu}"
+    return {HOST: "on the CPU", XLA: "a JAX array"}.get(gpu, f"on GPU {gpu}")
 
 
 @functools.cache
 def _emulator_works() -> bool:
     """Tells a machine with no host compiler from a run that failed, which may have changed its arrays."""
     text = "kernel probe\n domain { [i] : 0 <= i < 1 }\n arg a : i32[1]\n a[i] = 1\nend\n"
-    probe = _Handle(_library.load_text, text.encode(), None, None)
+    probe = Handle(_library.load_text, text.encode(), None, None)
     cell = (ctypes.c_int32 * 1)()
     layout = Layout(False, "int32", (1,), None, False)
     value = layout.head + pack_address(ctypes.addressof(cell))
     return not _library.call(probe.address, value, 1, _library.DEVICE_EMU, None)
-
-
-def _load(create: Any, source: str, kernel: str | None, schedule: str | None) -> Function:
-    handle = _Handle(create, _c_text(source), _c_text(kernel), _c_text(schedule))
-    if text := _library.warnings(handle.address):
-        warnings.warn(text.decode(errors="replace").rstrip(), KernelWarning, stacklevel=3)
-    return Function(handle)
-
-
-def load(path: str | os.PathLike[str], kernel: str | None = None, schedule: str | None = None) -> Function:
-    """Reads a .knl file.
-
-    `kernel` is by default the first of the file. `schedule` is by default the first that fits each call, and "none"
-    applies no schedule.
-    """
-    return _load(_library.load, os.fsdecode(path), kernel, schedule)
-
-
-def load_text(text: str, kernel: str | None = None, schedule: str | None = None) -> Function:
-    """As `load`, for the text of a .knl file."""
-    return _load(_library.load_text, text, kernel, schedule)

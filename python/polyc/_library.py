@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+import weakref
 from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-from ._errors import Error, InternalError, RefusedError, UnavailableError
+from ._errors import Error, InternalError, RefusedError, UnavailableError, refusal
 
 # In the order of polyc_type. NumPy, CuPy and PyTorch all use these names.
 TYPE_NAMES = (
@@ -16,6 +17,8 @@ TYPE_NAMES = (
 )
 DEVICE_CUDA, DEVICE_EMU, DEVICE_REF = 1, 2, 3
 HOST_ARRAY, DEVICE_ARRAY, SIGNED, UNSIGNED, REAL, TRUTH = range(1, 7)
+TEXT, LIST, DICT, KEYWORD = range(16, 20)
+EMITS = ("cuda", "ptx", "cubin", "kernel")
 IS_ARRAY, IS_READ, IS_WRITTEN = 1, 2, 4
 
 _PATH = Path(__file__).resolve().with_name("libpolyc.so")
@@ -23,6 +26,10 @@ try:
     _library = ctypes.CDLL(str(_PATH))
 except OSError as error:
     raise ImportError(f"cannot load polyc's library: {error}. The build leaves the package in build/python.") from error
+
+
+class _Bytes(ctypes.Structure):
+    _fields_ = (("data", c_void_p), ("size", c_size_t))
 
 
 def _declare(name: str, result: Any, *parameters: Any) -> Any:
@@ -36,14 +43,22 @@ _has_gpu = _declare("has_gpu", c_int)
 _last_error = _declare("last_error", c_char_p)
 load = _declare("load", c_int, c_char_p, c_char_p, c_char_p, POINTER(c_void_p))
 load_text = _declare("load_text", c_int, c_char_p, c_char_p, c_char_p, POINTER(c_void_p))
+make_kernel = _declare("make_kernel", c_int, c_char_p, c_char_p, c_char_p, c_char_p, POINTER(c_void_p))
+without_schedules = _declare("without_schedules", c_int, c_void_p, POINTER(c_void_p))
+list_transforms = _declare("list_transforms", c_int, POINTER(_Bytes))
+describe = _declare("describe", c_int, c_void_p, POINTER(_Bytes))
 with_type = _declare("with_type", c_int, c_void_p, c_char_p, c_char_p, POINTER(c_void_p))
-release = _declare("release", None, c_void_p)
+_release = _declare("release", None, c_void_p)
+_release_bytes = _declare("release_bytes", None, POINTER(_Bytes))
 warnings = _declare("warnings", c_char_p, c_void_p)
 argument_count = _declare("argument_count", c_size_t, c_void_p)
 argument_name = _declare("argument_name", c_char_p, c_void_p, c_size_t)
 argument_flags = _declare("argument_flags", c_int, c_void_p, c_size_t)
 argument_rank = _declare("argument_rank", c_size_t, c_void_p, c_size_t)
-# Both take their array of polyc_value as bytes.
+# These take their array of polyc_literal or polyc_value as bytes.
+transform = _declare("transform", c_int, c_void_p, c_char_p, c_char_p, c_size_t, POINTER(c_void_p))
+schedule_for = _declare("schedule_for", c_int, c_void_p, c_char_p, c_size_t, POINTER(_Bytes))
+compile = _declare("compile", c_int, c_void_p, c_char_p, c_size_t, c_int32, c_char_p, POINTER(_Bytes))
 resolve = _declare(
     "resolve", c_int, c_void_p, c_char_p, c_size_t, c_size_t, POINTER(c_int32), POINTER(c_size_t), POINTER(c_int64)
 )
@@ -63,3 +78,44 @@ def last_error(status: int) -> Error:
     """The exception for the call that has just returned `status` in this thread."""
     kind: type[Error] = {1: RefusedError, 3: UnavailableError}.get(status, InternalError)
     return kind(_last_error().decode(errors="replace"))
+
+
+def c_text(text: str | None) -> bytes | None:
+    if text is None:
+        return None
+    if not isinstance(text, str):
+        raise refusal(f"expected a string, not {type(text).__name__}")
+    if "\0" in text:
+        raise refusal("a name or a text has a NUL character in it")
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeError:
+        raise refusal("a name or a text has half of a surrogate pair in it") from None
+
+
+def bytes_from(function: Any, *parameters: Any) -> bytes:
+    """What `function(*parameters, &result)` leaves in a polyc_bytes."""
+    result = _Bytes()
+    if status := function(*parameters, result):
+        raise last_error(status)
+    try:
+        return ctypes.string_at(result.data, result.size)
+    finally:
+        _release_bytes(result)
+
+
+class Handle:
+    """Owns a polyc_function, which `create(*parameters, &result)` makes."""
+
+    def __init__(self, create: Any, *parameters: Any, recipe: tuple[object, ...] = ()) -> None:
+        self.recipe = recipe
+        """What it was made from, beyond what its description shows: its schedules' text, and types that were given."""
+        result = c_void_p()
+        if status := create(*parameters, ctypes.byref(result)):
+            raise last_error(status)
+        self.address = result.value
+        # At exit another thread may still be in a call, and CUDA may be gone.
+        weakref.finalize(self, _release, self.address).atexit = False
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a polyc function cannot be pickled; load it in each process")

@@ -36,6 +36,22 @@ class Layout:
         self.head = _HEAD.pack(kind, type_code, rank, read_only, address, address + 8 * rank if strides else 0)
 
 
+def to_number(value: Any) -> bool | int | float | None:
+    """Python's own number for one of any library, or None for what is no number."""
+    if isinstance(value, (bool, float)):
+        return value
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    # NumPy's other scalars and its 0-d arrays. A GPU array has `item` too, but that would wait for the GPU.
+    if hasattr(value, "__array_interface__") and getattr(value, "ndim", None) == 0:
+        item = value.item()
+        if isinstance(item, (int, float)):
+            return item
+    return None
+
+
 def pack_scalar(name: str, value: Any) -> bytes:
     if type(value) is int:
         if -(2**63) <= value < 2**63:
@@ -47,13 +63,22 @@ def pack_scalar(name: str, value: Any) -> bytes:
         return _REAL.pack(_library.REAL, value)
     if isinstance(value, bool):
         return _SIGNED.pack(_library.TRUTH, value)
-    if isinstance(value, numbers.Integral):
-        return pack_scalar(name, int(value))
-    if isinstance(value, numbers.Real):
-        return pack_scalar(name, float(value))
-    # NumPy's other scalars and its 0-d arrays. A GPU array has `item` too, but that would wait for the GPU.
-    if hasattr(value, "__array_interface__") and getattr(value, "ndim", None) == 0:
-        item = value.item()
-        if isinstance(item, (int, float)):
-            return pack_scalar(name, item)
-    raise refusal(f"'{name}' is a scalar, so it takes a number, not {type(value).__name__}")
+    number = to_number(value)
+    if number is None:
+        raise refusal(f"'{name}' is a scalar, so it takes a number, not {type(value).__name__}")
+    return pack_scalar(name, number)
+
+
+def to_type_name(value: Any) -> str | None:
+    """For a name, or a type of NumPy, CuPy, JAX or PyTorch. None for anything else."""
+    if isinstance(value, str):
+        return value
+    names = (str(value).removeprefix("torch."), getattr(value, "__name__", "").rstrip("_"))
+    return next((name for name in names if name in _library.TYPE_NAMES), None)
+
+
+def require_type_name(name: str, value: Any) -> str:
+    type_name = to_type_name(value)
+    if type_name is None:
+        raise refusal(f"the type of '{name}' must be a name such as 'f32', or a dtype that polyc has, not {value!r}")
+    return type_name

@@ -23,7 +23,7 @@ USES = {
     "lib/interp": ["lib/schedule"],
     "lib/runtime": ["lib/support"],
     "lib/driver": ["lib/transforms", "lib/codegen", "lib/interp", "lib/runtime"],
-    "lib/capi": ["lib/support"],
+    "lib/capi": ["lib/driver"],
     "tools/polyc": ["lib/support"],
 }
 

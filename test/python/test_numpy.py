@@ -83,7 +83,7 @@ def test_a_read_only_array_is_an_input_only(load):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"a": [1.0]}, "'a' takes a PyTorch, CuPy or NumPy array, not list"),
+        ({"a": [1.0]}, "'a' takes a PyTorch, CuPy, JAX or NumPy array, not list"),
         ({"a": np.ones(2, ">f4")}, "byte order"),
         ({"a": np.ones(2, "c8")}, "complex64"),
         ({"a": np.ones(9, "u1")[1:].view("f4")}, "not aligned"),
@@ -139,7 +139,7 @@ def test_the_folder_works_alone_and_imports_no_framework(build_dir, kernels, tmp
     script = """
 import sys, polyc
 polyc.load(sys.argv[1])
-print({"numpy", "torch", "cupy"} & sys.modules.keys())
+print({"numpy", "torch", "cupy", "jax"} & sys.modules.keys())
 print({line.split(maxsplit=5)[5].rsplit("/", 1)[0] for line in open("/proc/self/maps") if "/libpolyc" in line})
 """
     assert run_python(script, kernels, PYTHONPATH=str(tmp_path)) == f"set()\n{{'{tmp_path / 'polyc'}'}}\n"

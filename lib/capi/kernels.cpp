@@ -1,0 +1,201 @@
+// Making, transforming and inspecting kernels.
+
+#include <cstring>
+#include <span>
+
+#include "capi/boundary.h"
+#include "domain/budget.h"
+#include "driver/kernel_access.h"
+#include "driver/overwritten.h"
+#include "driver/pipeline.h"
+#include "ir/scalars.h"
+#include "support/limits.h"
+#include "transforms/calls.h"
+
+namespace polyc::capi {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+static_assert(POLYC_EMIT_CUDA == static_cast<int>(Emit::Cuda) && POLYC_EMIT_PTX == static_cast<int>(Emit::Ptx) &&
+              POLYC_EMIT_CUBIN == static_cast<int>(Emit::Cubin) && POLYC_EMIT_KERNEL == static_cast<int>(Emit::Kernel));
+
+/// Removes one literal, with its parts, from the front of `rest`. It gives what the parser would for a schedule's line.
+Expr take_literal(std::span<const polyc_literal>& rest, int depth) {
+    if (rest.empty()) refuse({}, "the literals end before a list, a dictionary or a keyword does");
+    if (depth > limits::nesting) refuse({}, cat("an argument is nested more than {} deep", limits::nesting));
+    const polyc_literal& literal = rest.front();
+    rest = rest.subspan(1);
+    const auto text = [&] {
+        require(literal.as.text, "text");
+        return std::string(literal.as.text);
+    };
+    const auto parts = [&](std::uint64_t count) {
+        std::vector<Expr> taken;
+        while (taken.size() < count) taken.push_back(take_literal(rest, depth + 1));
+        return taken;
+    };
+    switch (literal.kind) {
+        case POLYC_NONE: return ir::make({.op = Op::None});
+        case POLYC_SIGNED: return ir::to_literal(literal.as.i64);
+        case POLYC_UNSIGNED: return ir::to_literal(literal.as.u64);
+        case POLYC_REAL: return ir::to_literal(literal.as.f64);
+        case POLYC_TRUTH: return ir::boolean(literal.as.i64 != 0);
+        case POLYC_TEXT: return ir::make({.op = Op::String, .name = text()});
+        case POLYC_LIST: return ir::make(Op::List, parts(literal.count));
+        case POLYC_DICT: return ir::make(Op::Dict, parts(std::uint64_t{2} * literal.count));
+        case POLYC_KEYWORD:
+            if (depth > 0) refuse({}, "a keyword can only name a whole argument");
+            return ir::make({.op = Op::Keyword, .name = text(), .args = parts(1)});
+        default: refuse({}, cat("{} is no polyc_literal_kind", literal.kind));
+    }
+}
+
+Kernel transformed(const Kernel& kernel, const std::string& name, std::span<const polyc_literal> literals) {
+    ir::Node node{.op = Op::Call, .name = name};
+    while (!literals.empty()) node.args.push_back(take_literal(literals, 0));
+    const Expr call = ir::make(std::move(node));
+    transforms::require_transform(call);
+    const AnalysisBudget budget;
+    ir::Kernel copy = driver::start_schedule(KernelAccess::unwrap(kernel));
+    transforms::apply_call(copy, call);
+    return KernelAccess::wrap(std::make_shared<const ir::Kernel>(std::move(copy)));
+}
+
+std::string json_text(std::string_view text) {
+    std::string quoted = "\"";
+    for (const char byte : text) {
+        const auto code = static_cast<unsigned char>(byte);
+        quoted += code < 0x20 || byte == '"' || byte == '\\' ? cat("\\u{:04x}", code) : std::string(1, byte);
+    }
+    return quoted + '"';
+}
+
+template <class Range, class ToJson>
+std::string json_list(const Range& items, ToJson to_json) {
+    return cat("[{}]", join(items, ",", to_json));
+}
+
+std::string describe(const polyc_function& function) {
+    const Kernel kernel = function.function.kernel();
+    const ir::Kernel& inner = *KernelAccess::unwrap(kernel);
+    const NameSet overwritten = driver::overwritten_arrays(inner);
+    const auto argument = [&](const ArgumentInfo& info) {
+        return cat(R"({{"name":{},"is_array":{},"is_read":{},"is_written":{},"is_size":{},"type":{},"shape":{},)"
+                   R"("has_batch_axes":{},"is_overwritten":{}}})",
+                   json_text(info.name), info.is_array, info.is_read, info.is_written, info.is_size,
+                   info.type ? json_text(type_name(*info.type)) : "null", json_list(info.shape, json_text),
+                   inner.variable(info.name).has_batch_axes, overwritten.contains(info.name));
+    };
+    const auto iname = [](const InameInfo& info) {
+        return cat(R"({{"name":{},"tag":{}}})", json_text(info.name), json_text(info.tag));
+    };
+    const auto instruction = [](const InstructionInfo& info) {
+        return cat(R"({{"id":{},"text":{},"inames":{},"depends_on":{},"domain":{}}})", json_text(info.id),
+                   json_text(info.text), json_list(info.inames, json_text), json_list(info.depends_on, json_text),
+                   json_text(info.domain));
+    };
+    return cat(R"({{"name":{},"listing":{},"schedules":{},"arguments":{},"inames":{},"instructions":{}}})",
+               json_text(kernel.name()), json_text(kernel.to_string()),
+               json_list(function.function.schedules(), json_text), json_list(function.arguments, argument),
+               json_list(kernel.inames(), iname), json_list(kernel.instructions(), instruction));
+}
+
+/// As `guarded`, for work whose result the caller gets as bytes.
+template <class Work>
+polyc_status give_bytes(polyc_bytes* result, Work work) noexcept {
+    return guarded([&] {
+        require(result, "result");
+        const std::string bytes = work();
+        *result = {new char[bytes.size() + 1], bytes.size()};
+        std::memcpy(result->data, bytes.c_str(), bytes.size() + 1);
+    });
+}
+
+}  // namespace
+}  // namespace polyc::capi
+
+using namespace polyc;
+using namespace polyc::capi;
+
+polyc_status polyc_make_kernel(const char* domains, const char* instructions, const char* name, const char* assumptions,
+                               polyc_function** result) {
+    return guarded([&] {
+        require(domains, "domains");
+        require(instructions, "instructions");
+        require(static_cast<void*>(result), "result");
+        KernelOptions options{.assumptions = text_or_empty(assumptions)};
+        if (name != nullptr) options.name = name;
+        *result = wrap_function(Function(make_kernel(domains, instructions, options)));
+    });
+}
+
+polyc_status polyc_without_schedules(const polyc_function* function, polyc_function** result) {
+    return guarded([&] {
+        require(function, "function");
+        require(static_cast<void*>(result), "result");
+        *result = wrap_function(Function(function->function.kernel()), function->types);
+    });
+}
+
+polyc_status polyc_transform(const polyc_function* function, const char* name, const polyc_literal* literals,
+                             size_t count, polyc_function** result) {
+    return guarded([&] {
+        require(function, "function");
+        require(name, "name");
+        if (count > 0) require(literals, "literals");
+        require(static_cast<void*>(result), "result");
+        const Kernel kernel = transformed(function->function.kernel(), name, {literals, count});
+        *result = wrap_function(Function(kernel), function->types);
+    });
+}
+
+polyc_status polyc_list_transforms(polyc_bytes* result) {
+    return give_bytes(result, [] {
+        return join(transforms::signatures(), "",
+                    [](const auto& entry) { return cat("{} {}\n", entry.first, entry.second); });
+    });
+}
+
+void polyc_release_bytes(polyc_bytes* bytes) {
+    if (bytes == nullptr) return;
+    delete[] bytes->data;
+    *bytes = {};
+}
+
+polyc_status polyc_describe(const polyc_function* function, polyc_bytes* result) {
+    return give_bytes(result, [&] {
+        require(function, "function");
+        return describe(*function);
+    });
+}
+
+polyc_status polyc_schedule_for(const polyc_function* function, const polyc_value* values, size_t count,
+                                polyc_bytes* result) {
+    return give_bytes(result, [&] {
+        const Arguments arguments = to_arguments(function, values, count);
+        return function->function.schedule_for(arguments, function->types);
+    });
+}
+
+polyc_status polyc_compile(const polyc_function* function, const polyc_value* values, size_t count, int32_t emit,
+                           const char* arch, polyc_bytes* result) {
+    return give_bytes(result, [&] {
+        const Arguments arguments = to_arguments(function, values, count);
+        if (emit < POLYC_EMIT_CUDA || emit > POLYC_EMIT_KERNEL) refuse({}, "'emit' is no polyc_emit");
+        CompileOptions options{.types = function->types, .emit = static_cast<Emit>(emit)};
+        if (arch != nullptr) options.arch = arch;
+        for (const auto& entry : arguments)
+            std::visit(
+                [&](const auto& value) {
+                    if constexpr (std::is_arithmetic_v<std::decay_t<decltype(value)>>) {
+                        options.parameters[entry.first] = value;
+                    } else {
+                        refuse({}, cat("compiling takes no array, but '{}' is one", entry.first));
+                    }
+                },
+                entry.second);
+        return function->function.compile(options);
+    });
+}

@@ -1,0 +1,102 @@
+"""Calls the library's table of transforms, the one that a .knl schedule calls. Arguments cross as data."""
+
+from __future__ import annotations
+
+import ctypes
+import inspect
+import struct
+import warnings
+from collections.abc import Iterable, Mapping, Set
+from typing import Any, Callable
+
+from . import _library
+from ._errors import KernelWarning, refusal
+from ._function import Function, Kernel
+from ._library import Handle, c_text
+from ._values import pack_scalar, to_number, to_type_name
+
+_LITERAL = struct.Struct("=iIQ")  # kind, count, value
+_DEEPEST = 32  # Only a list that holds itself gets this far.
+
+
+class _Literals:
+    """An array of polyc_literal, and the texts that it points to."""
+
+    def __init__(self) -> None:
+        self.packed: list[bytes] = []
+        self._texts: list[Any] = []
+
+    def add_text(self, kind: int, text: str) -> None:
+        self._texts.append(ctypes.create_string_buffer(c_text(text) or b""))
+        self.packed.append(_LITERAL.pack(kind, 0, ctypes.addressof(self._texts[-1])))
+
+    def add(self, name: str, value: Any, depth: int = 0) -> None:
+        parts: Iterable[Any] = ()
+        if depth > _DEEPEST:
+            raise refusal(f"an argument of {name} is nested too deeply")
+        if value is None:
+            self.packed.append(bytes(_LITERAL.size))
+        elif isinstance(value, Mapping):
+            self.packed.append(_LITERAL.pack(_library.DICT, len(value), 0))
+            parts = (part for entry in value.items() for part in entry)
+        elif isinstance(value, (list, tuple, range, Set)):
+            self.packed.append(_LITERAL.pack(_library.LIST, len(value), 0))
+            # A set's own order differs from one process to the next.
+            parts = sorted(value, key=str) if isinstance(value, (set, frozenset)) else value
+        elif to_number(value) is not None:
+            scalar = pack_scalar(name, value)  # A polyc_value too starts with its kind and ends with its bits.
+            self.packed.append(scalar[:8] + scalar[-8:])
+        elif (text := to_type_name(value)) is not None:
+            self.add_text(_library.TEXT, text)
+        else:
+            raise refusal(f"{name} takes strings, numbers, dtypes, and lists and dictionaries of them, not {value!r}")
+        for part in parts:
+            self.add(name, part, depth + 1)
+
+
+def apply_transform(name: str, kernel: object, positional: Iterable[Any], named: Mapping[str, Any]) -> Kernel:
+    if not isinstance(kernel, Kernel):
+        advice = "; a loaded function has one in `.kernel`" if isinstance(kernel, Function) else ""
+        raise refusal(f"the first argument of {name} is a Kernel, not {type(kernel).__name__}{advice}")
+    literals = _Literals()
+    for value in positional:
+        literals.add(name, value)
+    for keyword, value in named.items():
+        literals.add_text(_library.KEYWORD, keyword)
+        literals.add(name, value)
+    before = kernel._handle.address
+    call = (c_text(name), b"".join(literals.packed), len(literals.packed))
+    handle = Handle(_library.transform, before, *call, recipe=kernel._handle.recipe)
+    if text := _library.warnings(handle.address).removeprefix(_library.warnings(before)):
+        warnings.warn(text.decode(errors="replace").rstrip(), KernelWarning, stacklevel=3)
+    return Kernel(handle, kernel._device)
+
+
+def _signature(words: list[str]) -> inspect.Signature:
+    """For `help`. The table does not say which parameters are optional, so none shows a default."""
+    kind: Any = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = [inspect.Parameter("kernel", inspect.Parameter.POSITIONAL_ONLY)]
+    for word in words:
+        if word == "*":
+            kind = inspect.Parameter.KEYWORD_ONLY
+        elif word != "**":
+            parameters.append(inspect.Parameter(word, kind))
+    if "**" in words:
+        parameters.append(inspect.Parameter("values", inspect.Parameter.VAR_KEYWORD))
+    return inspect.Signature(parameters)
+
+
+def _function_for(name: str, parameters: list[str]) -> Callable[..., Kernel]:
+    def transform(kernel: Kernel, /, *positional: Any, **named: Any) -> Kernel:
+        return apply_transform(name, kernel, positional, named)
+
+    transform.__name__ = transform.__qualname__ = name
+    transform.__module__ = "polyc.transforms"
+    transform.__doc__ = f"Returns a new kernel, as after `{name}` in a schedule. docs/transforms.md describes it."
+    vars(transform)["__signature__"] = _signature(parameters)
+    return transform
+
+
+def all_transforms() -> dict[str, Callable[..., Kernel]]:
+    lines = map(str.split, _library.bytes_from(_library.list_transforms).decode().splitlines())
+    return {name: _function_for(name, parameters) for name, *parameters in lines}

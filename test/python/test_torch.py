@@ -1,0 +1,84 @@
+"""The package under torch.compile, on the CPU and on a GPU."""
+
+import pytest
+
+import polyc
+
+torch = pytest.importorskip("torch")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    if request.param == "cuda" and not (polyc.has_gpu() and torch.cuda.is_available()):
+        pytest.skip("there is no GPU")
+    torch.compiler.reset()
+    return request.param
+
+
+@pytest.fixture
+def load(kernels, device):
+    return lambda kernel: polyc.load(kernels, kernel=kernel).on("ref" if device == "cpu" else "cuda")
+
+
+def test_a_call_is_one_operator_of_the_graph(load, device):
+    twice = load("twice")
+    compiled = torch.compile(lambda a: twice(a=a + 1) + 1, fullgraph=True)
+    a = torch.arange(10.0, device=device)
+    assert torch.equal(compiled(a), 2 * a + 3)
+
+
+def test_an_output_that_is_passed_is_written_in_place(load, device):
+    two_outputs = load("two_outputs")
+
+    def step(a, total):
+        before = total + 0
+        less, _ = two_outputs(a=a, total=total)
+        return before, less, total * 10
+
+    a, total = torch.full((3,), 2.0, device=device), torch.ones(3, device=device)
+    results = torch.compile(step, fullgraph=True, backend="aot_eager")(a, total)
+    assert [tensor[0].item() for tensor in (*results, total)] == [1, 1, 30, 3]
+
+
+def test_scalars_may_change_between_calls(load, device):
+    fill = load("fill")
+    compiled = torch.compile(lambda out, value: fill(out=out, value=value), fullgraph=True, backend="aot_eager")
+    for dtype, value in [(torch.int64, 3), (torch.int64, 2**40), (torch.float64, 0.1), (torch.float64, 0.7)]:
+        assert compiled(torch.zeros(2, dtype=dtype, device=device), value).tolist() == [value, value]
+
+
+@pytest.mark.parametrize(("target", "graph_count"), [("y[b, i]", 1), ("y[b, i + 1]", 3)])
+def test_one_graph_serves_all_sizes_if_the_output_has_an_inputs_extents(device, target, graph_count):
+    length = target[5:-1].replace("i", "n")
+    lines = f"arg x : f32[...batch, n]\n arg y : f32[...batch, {length}]\n {target} = x[b, i]"
+    copy = polyc.make_kernel("{ [b, i] : 0 <= b < batch and 0 <= i < n }", lines)
+    copy = copy.on("ref") if device == "cpu" else copy
+    graphs = []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    compiled = torch.compile(lambda x: (y := copy(x=x), y.shape), fullgraph=True, dynamic=True, backend=backend)
+    for shape in [(2, 3, 4), (5, 6, 7), (8, 9, 10)]:
+        x = torch.rand(shape, device=device)
+        y, traced_shape = compiled(x)
+        assert torch.equal(y, copy(x=x))
+        assert traced_shape == y.shape
+    assert len(graphs) == graph_count
+
+
+def test_functions_do_not_share_an_operator(load, device):
+    compiled = torch.compile(lambda function, a: function(a=a), fullgraph=True, backend="aot_eager")
+    a = torch.ones(2, device=device, requires_grad=True)
+    for dtype in (torch.float32, torch.float64):
+        assert compiled(load("twice").with_types(out=dtype), a).dtype == dtype
+
+
+def test_a_strided_view_is_handled_or_refused(load, device):
+    x = torch.rand(2, 6, 12, device=device)[:, :, ::2].transpose(1, 2)
+    softmax = polyc.load(polyc.KERNELS / "causal_softmax.knl")
+    expected = x.masked_fill(torch.ones(6, 6, device=device).triu(1).bool(), -torch.inf).softmax(-1)
+    torch.testing.assert_close(torch.compile(lambda x: softmax(x=x), fullgraph=True, backend="aot_eager")(x), expected)
+    with pytest.raises(polyc.RefusedError, match="'source'"):
+        load("copy")(source=x)
