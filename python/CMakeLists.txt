@@ -25,3 +25,13 @@ add_custom_command(
     COMMENT "Assembling the Python package"
     VERBATIM)
 add_custom_target(polyc_python ALL DEPENDS ${package}/libpolyc.so)
+
+# What a wheel holds: that folder, the program, and the licence of the isl in it.
+set(for_wheel COMPONENT wheel EXCLUDE_FROM_ALL)
+install(DIRECTORY ${package} DESTINATION . USE_SOURCE_PERMISSIONS ${for_wheel} PATTERN __pycache__ EXCLUDE)
+install(TARGETS polyc_program DESTINATION polyc ${for_wheel})
+install(FILES ${POLYC_ISL_INCLUDE_DIR}/../share/doc/libisl-dev/copyright
+        DESTINATION polyc RENAME isl-copyright OPTIONAL ${for_wheel})
+if(SKBUILD)
+    set_target_properties(polyc_program PROPERTIES INSTALL_RPATH $ORIGIN)
+endif()

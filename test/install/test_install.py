@@ -1,16 +1,39 @@
-"""What `cmake --install` gives, after the prefix has been moved."""
+"""What `cmake --install` gives, after the prefix has been moved, and what the packages hold."""
 
+import os
 import re
+import shlex
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+SOFTMAX = Path("share", "polyc", "kernels", "causal_softmax.knl")
 
-def output_of(*words):
-    done = subprocess.run(list(map(str, words)), capture_output=True, text=True, check=False)
+
+def output_of(*words, **variables):
+    environment = {**os.environ, **{name: str(value) for name, value in variables.items()}}
+    done = subprocess.run(list(map(str, words)), env=environment, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def check_softmax(folder, kernel, *program, **variables):
+    np.save(folder / "x.npy", np.zeros((1, 2, 2), "f4"))
+    output_of(*program, "run", kernel, "--in", f"x={folder / 'x.npy'}", "--out", f"y={folder / 'y.npy'}", **variables)
+    assert np.load(folder / "y.npy").ravel().tolist() == [1, 0, 0.5, 0.5]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _nvrtc_of_the_build(build_dir):
+    """On a GPU, what is installed elsewhere cannot find the NVRTC that ./dev fetched."""
+    with pytest.MonkeyPatch.context() as patch:
+        for library in build_dir.glob("nvrtc/libnvrtc.so.*"):
+            patch.setenv("POLYC_NVRTC", str(library))
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -29,8 +52,41 @@ def consumer(prefix, tmp_path_factory):
 
 
 def test_the_program_compiles_an_installed_kernel(prefix):
-    kernel = prefix / "share" / "polyc" / "kernels" / "causal_softmax.knl"
-    assert "__global__" in output_of(prefix / "bin" / "polyc", kernel, "--type", "T=f16")
+    assert "__global__" in output_of(prefix / "bin" / "polyc", prefix / SOFTMAX, "--type", "T=f16")
+
+
+def test_a_cmake_project_runs_the_softmax(prefix, consumer):
+    assert output_of(consumer / "softmax", prefix / SOFTMAX) == "1 0 0.5 0.5\n"
+
+
+def test_pkg_config_gives_the_flags(prefix, kernels, tmp_path):
+    folder = next(prefix.glob("lib*/**/pkgconfig"))
+    flags = shlex.split(output_of("pkg-config", "--cflags", "--libs", "polyc", PKG_CONFIG_PATH=folder))
+    output_of("cc", Path(__file__).with_name("consumer") / "from_c.c", *flags, "-o", tmp_path / "from_c")
+    assert output_of(tmp_path / "from_c", kernels, LD_LIBRARY_PATH=folder.parent) == "1.5 1.5\n"
+
+
+def test_the_tarball_runs_the_softmax(build_dir, tmp_path):
+    output_of("cpack", "--config", build_dir / "CPackConfig.cmake", "-G", "TGZ", "-B", tmp_path)
+    output_of("tar", "-xf", next(tmp_path.glob("*.tar.gz")), "-C", tmp_path, "--strip-components=1")
+    check_softmax(tmp_path, tmp_path / SOFTMAX, tmp_path / "bin" / "polyc")
+
+
+@pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="a .deb needs dpkg-dev")
+def test_the_deb_runs_the_softmax(build_dir, tmp_path):
+    output_of("cpack", "--config", build_dir / "CPackConfig.cmake", "-G", "DEB", "-B", tmp_path)
+    package = next(tmp_path.glob("*.deb"))
+    assert "libisl" in output_of("dpkg-deb", "--field", package, "Depends")
+    output_of("dpkg-deb", "--extract", package, tmp_path)
+    check_softmax(tmp_path, tmp_path / "usr" / SOFTMAX, tmp_path / "usr" / "bin" / "polyc")
+
+
+def test_what_a_wheel_holds_runs_the_softmax(build_dir, tmp_path):
+    """pip would compile everything again, which `./dev package` does."""
+    output_of("cmake", "--install", build_dir, "--component", "wheel", "--prefix", tmp_path)
+    kernel = output_of(sys.executable, "-c", "import polyc; print(polyc.KERNELS, end='')", PYTHONPATH=tmp_path)
+    assert Path(kernel).is_relative_to(tmp_path)
+    check_softmax(tmp_path, Path(kernel, SOFTMAX.name), sys.executable, "-m", "polyc", PYTHONPATH=tmp_path)
 
 
 def test_the_cpp_api_links_and_its_errors_can_be_caught(consumer):

@@ -8,3 +8,6 @@ target_link_libraries(from_cpp PRIVATE polyc::polyc)
 add_executable(from_c from_c.c)
 target_compile_options(from_c PRIVATE -std=c99 -Wall -Wextra -pedantic -Werror)
 target_link_libraries(from_c PRIVATE polyc::polyc)
+
+add_executable(softmax softmax.cpp)
+target_link_libraries(softmax PRIVATE polyc::polyc)
