@@ -36,7 +36,10 @@ std::vector<fs::path> folders_to_search() {
     for (const auto& binary : own_binaries()) {
         std::error_code error;
         const fs::path real = fs::canonical(binary, error);
-        if (!error) folders.push_back(real.parent_path().parent_path() / "nvrtc");
+        if (error) continue;
+        // Where ./dev puts it, and where pip puts NVIDIA's packages for CUDA 13 and 12.
+        for (const char* folder : {"nvrtc", "nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"})
+            folders.push_back(real.parent_path().parent_path() / folder);
     }
     return folders;
 }
@@ -67,8 +70,9 @@ SharedLibrary open_nvrtc() {
         for (const char* name : library_names)
             if (auto library = open_with_builtins(folder / name)) return library;
     fail_environment(
-        "cannot find NVRTC, NVIDIA's run-time compiler (libnvrtc.so.13 or .12). Run `./dev demo` to fetch it, or "
-        "install the CUDA toolkit and set CUDA_HOME, or set POLYC_NVRTC to the library's path");
+        "cannot find NVRTC, NVIDIA's run-time compiler (libnvrtc.so.13 or .12). Run `./dev demo` in a checkout or "
+        "`pip install nvidia-cuda-nvrtc` beside the Python package, or install the CUDA toolkit and set CUDA_HOME, or "
+        "set POLYC_NVRTC to the library's path");
 }
 
 }  // namespace polyc::runtime
