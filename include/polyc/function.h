@@ -59,6 +59,9 @@ class POLYC_API Function {
     std::vector<std::string> schedules() const;
     /// The same kernel with only that schedule, or with none for "none".
     Function with_schedule(const std::string& name) const;
+    /// The same kernel with knobs set by hand, as in `{{"threads", "128"}}`, and with only the schedules that have all
+    /// of them. A value is spelt as in the knob's list, and need not be in it.
+    Function with_knobs(const std::map<std::string, std::string>& values) const;
 
     /// CUDA text, PTX text or the bytes of a cubin. Needs no GPU.
     std::string compile(const CompileOptions& options = {}) const;

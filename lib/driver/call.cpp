@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "domain/budget.h"
+#include "driver/tuning.h"
 #include "interp/arithmetic.h"
 #include "interp/interpreter.h"
 #include "ir/scalars.h"
@@ -79,7 +80,7 @@ std::string PreparedCall::key(const Arguments& arguments, const TypeNames& types
 PreparedCall::PreparedCall(Variants& variants, const ir::Kernel& kernel, const Arguments& arguments,
                            const TypeNames& types, Device device)
     : device_(device) {
-    const Choice choice = variants.choose(bind(kernel, arguments, types));
+    Choice choice = variants.choose(bind(kernel, arguments, types));
     require_scalars(kernel, choice.binding, true);
     sizes_ = choice.binding.sizes();
     const NameSet written = kernel.written_variables();
@@ -105,6 +106,8 @@ PreparedCall::PreparedCall(Variants& variants, const ir::Kernel& kernel, const A
         if (usable < static_cast<std::int64_t>(widest_alignment)) misaligned[name] = usable;
     }
 
+    if (device == Device::Cuda)
+        if (auto tuned = tuned_choice(variants, choice, arguments, misaligned)) choice = std::move(*tuned);
     // Ref runs no schedule, but it refuses one that the other devices would.
     if (device != Device::Ref || choice.kernel->unscheduled) variant_ = variants.variant(choice, misaligned);
     if (device != Device::Cuda && variant_) check_shared_memory(variant_->program(), "sm_90");

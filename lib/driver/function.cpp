@@ -8,6 +8,7 @@
 
 #include "driver/call.h"
 #include "driver/kernel_access.h"
+#include "driver/tuning.h"
 #include "parse/lexer.h"
 #include "runtime/nvrtc.h"
 #include "support/limits.h"
@@ -55,7 +56,14 @@ struct FunctionAccess {
             used, [&](const parse::ScheduleSyntax& schedule) { return !only.empty() && schedule.name.text != only; });
         return Function(std::make_shared<Function::State>(kernel, all, used, !only.empty()));
     }
+
+    static const Function::State& state(const Function& function) { return *function.state_; }
 };
+
+driver::Variants driver::variants_of(const Function& function) {
+    const auto& state = FunctionAccess::state(function);
+    return {state.kernel, state.variants.schedules(), state.variants.is_forced()};
+}
 
 namespace {
 
@@ -110,6 +118,12 @@ std::vector<std::string> Function::schedules() const {
 
 Function Function::with_schedule(const std::string& name) const {
     return FunctionAccess::make(state_->kernel, state_->all_schedules, name);
+}
+
+Function Function::with_knobs(const std::map<std::string, std::string>& values) const {
+    if (values.empty()) return *this;
+    const auto set = driver::set_knobs(state_->variants.schedules(), values, *state_->kernel);
+    return FunctionAccess::make(state_->kernel, set, state_->variants.is_forced() ? set[0].name.text : "");
 }
 
 std::string Function::compile(const CompileOptions& options) const {

@@ -133,14 +133,16 @@ void Variants::take_strides(const std::string& array, Choice& choice) {
             choice.binding.scalars[stride->name] = ir::integer(layout.strides[axis]);
 }
 
-std::variant<Choice, Diagnostic> Variants::apply(const parse::ScheduleSyntax* schedule, const Choice& unscheduled) {
+std::variant<Choice, Diagnostic> Variants::apply(const parse::ScheduleSyntax* schedule, const Choice& unscheduled,
+                                                 const KnobValues& knobs) {
     Choice choice = unscheduled;
     std::vector<Expr> calls;
     if (schedule != nullptr) {
-        EvaluatedSchedule evaluated =
-            evaluate_schedule(*schedule, *unscheduled.kernel, unscheduled.binding.scalars, unscheduled.binding.layouts);
+        EvaluatedSchedule evaluated = evaluate_schedule(*schedule, *unscheduled.kernel, unscheduled.binding.scalars,
+                                                        unscheduled.binding.layouts, knobs);
         if (evaluated.objection) return *evaluated.objection;
         calls = std::move(evaluated.calls);
+        choice.knobs = std::move(evaluated.knobs);
         choice.schedule = schedule->name.text;
         choice.where = schedule->name.where;
     }
@@ -164,8 +166,7 @@ std::variant<Choice, Diagnostic> Variants::apply(const parse::ScheduleSyntax* sc
     return choice;
 }
 
-std::variant<Choice, std::vector<Diagnostic>> Variants::try_to_choose(const Binding& binding) {
-    if (auto broken = broken_assumption(*kernel_, binding)) return std::vector{*broken};
+Choice Variants::without_schedule(const Binding& binding) {
     Choice unscheduled{.where = kernel_->where, .key = key_of(binding.types), .binding = binding};
     const auto bind_types = [&](ir::Kernel& kernel) {
         for (const auto& entry : binding.types)
@@ -174,7 +175,24 @@ std::variant<Choice, std::vector<Diagnostic>> Variants::try_to_choose(const Bind
     unscheduled.kernel = remember(unscheduled.key, bind_types, kernel_);
     for (const auto& entry : binding.layouts)
         if (!entry.second.strides.empty()) take_strides(entry.first, unscheduled);
+    return unscheduled;
+}
 
+std::optional<Choice> Variants::reconfigure(const Choice& choice, const Configuration& configuration) {
+    // What the first schedule fixed stays, so that the result does too. Only its parameters for strides go.
+    Binding binding = choice.binding;
+    std::erase_if(binding.scalars, [&](const auto& entry) { return !contains(kernel_->arguments, entry.first); });
+    for (const auto& schedule : schedules_) {
+        if (schedule.name.text != configuration.schedule) continue;
+        auto outcome = apply(&schedule, without_schedule(binding), configuration.knobs);
+        if (auto* other = std::get_if<Choice>(&outcome)) return std::move(*other);
+    }
+    return std::nullopt;
+}
+
+std::variant<Choice, std::vector<Diagnostic>> Variants::try_to_choose(const Binding& binding) {
+    if (auto broken = broken_assumption(*kernel_, binding)) return std::vector{*broken};
+    const Choice unscheduled = without_schedule(binding);
     const bool knows_all = all_of(kernel_->arguments, [&](const std::string& name) {
         return !kernel_->variable(name).is_size || binding.scalars.contains(name);
     });

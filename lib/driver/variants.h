@@ -6,6 +6,7 @@
 
 #include "driver/binding.h"
 #include "driver/index_width.h"
+#include "driver/knobs.h"
 #include "driver/pipeline.h"
 #include "runtime/cuda.h"
 #include "runtime/emulator.h"
@@ -40,6 +41,7 @@ struct Choice {
     std::shared_ptr<const ir::Kernel> kernel;
     /// The call's, with what the schedule fixes.
     Binding binding;
+    std::vector<Knob> knobs;
 };
 
 /// A kernel's schedules, and all that has been made of them. It takes no lock.
@@ -52,6 +54,14 @@ class Variants {
     Choice choose(const Binding& binding);
     /// The same, or else what stands against each schedule.
     std::variant<Choice, std::vector<Diagnostic>> try_to_choose(const Binding& binding);
+    /// The call of `choice` in another configuration, unless that is ruled out.
+    std::optional<Choice> reconfigure(const Choice& choice, const Configuration& configuration);
+
+    const ir::Kernel& kernel() const { return *kernel_; }
+    const std::vector<parse::ScheduleSyntax>& schedules() const { return schedules_; }
+    bool is_forced() const { return is_forced_; }
+    /// A call before any schedule, with its types bound.
+    Choice without_schedule(const Binding& binding);
 
     /// The chosen kernel with every type known, and the type of its inames.
     std::pair<ir::Kernel, Type> typed(const Choice& choice);
@@ -62,7 +72,8 @@ class Variants {
   private:
     std::shared_ptr<const ir::Kernel> remember(const std::string& key, const std::function<void(ir::Kernel&)>& change,
                                                const std::shared_ptr<const ir::Kernel>& from);
-    std::variant<Choice, Diagnostic> apply(const parse::ScheduleSyntax* schedule, const Choice& unscheduled);
+    std::variant<Choice, Diagnostic> apply(const parse::ScheduleSyntax* schedule, const Choice& unscheduled,
+                                           const KnobValues& knobs = {});
     /// Makes the strides of a tensor that is not dense parameters of the kernel.
     void take_strides(const std::string& array, Choice& choice);
     IndexWidth::Reach reach(const Choice& choice);

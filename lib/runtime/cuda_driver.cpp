@@ -41,6 +41,20 @@ Api bind_all(const SharedLibrary& library) {
     bind(calls.copy_to_host, "cuMemcpyDtoHAsync_v2");
     bind(calls.synchronize, "cuStreamSynchronize");
     bind(calls.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode");
+    bind(calls.device_name, "cuDeviceGetName");
+    bind(calls.copy_on_device, "cuMemcpyDtoDAsync_v2");
+    bind(calls.create_stream, "cuStreamCreate");
+    bind(calls.destroy_stream, "cuStreamDestroy_v2");
+    bind(calls.create_event, "cuEventCreate");
+    bind(calls.record_event, "cuEventRecord");
+    bind(calls.elapsed_time, "cuEventElapsedTime");
+    bind(calls.destroy_event, "cuEventDestroy_v2");
+    bind(calls.begin_capture, "cuStreamBeginCapture_v2");
+    bind(calls.end_capture, "cuStreamEndCapture");
+    bind(calls.destroy_graph, "cuGraphDestroy");
+    bind(calls.instantiate_graph, "cuGraphInstantiateWithFlags");
+    bind(calls.launch_graph, "cuGraphLaunch");
+    bind(calls.destroy_replay, "cuGraphExecDestroy");
     return calls;
 }
 

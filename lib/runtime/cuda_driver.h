@@ -10,6 +10,9 @@ namespace polyc::runtime::driver {
 using Context = struct OpaqueContext*;
 using Module = struct OpaqueModule*;
 using Function = struct OpaqueFunction*;
+using Event = struct OpaqueEvent*;
+using Graph = struct OpaqueGraph*;
+using Replay = struct OpaqueReplay*;  ///< CUgraphExec
 using Stream = void*;
 using Device = int;
 using Address = unsigned long long;
@@ -24,7 +27,7 @@ enum class Result : int {
     LaunchOutOfResources = 701,
     MisalignedAddress = 716,
 };
-enum class DeviceAttribute : int { CapabilityMajor = 75, CapabilityMinor = 76 };
+enum class DeviceAttribute : int { Multiprocessors = 16, L2Bytes = 38, CapabilityMajor = 75, CapabilityMinor = 76 };
 enum class FunctionAttribute : int { MaxDynamicSharedBytes = 8 };
 enum class PointerAttribute : int { Owner = 1, Type = 2, DeviceAddress = 3, IsManaged = 8, DeviceOrdinal = 9 };
 enum class MemoryType : unsigned { Unknown = 0, OnHost = 1, OnDevice = 2 };
@@ -69,6 +72,7 @@ struct Api {
     Call<int*> device_count;
     Call<Device*, int> device_at;
     Call<int*, DeviceAttribute, Device> device_attribute;
+    Call<char*, int, Device> device_name;
 
     Call<Context*, Device> retain_primary_context;
     Call<Context*> current_context;
@@ -92,6 +96,20 @@ struct Api {
     Call<void*, Address, std::size_t, Stream> copy_to_host;
     Call<Stream> synchronize;
     Call<CaptureMode*> exchange_capture_mode;
+
+    Call<Address, Address, std::size_t, Stream> copy_on_device;
+    Call<Stream*, unsigned> create_stream;
+    Call<Stream> destroy_stream;
+    Call<Event*, unsigned> create_event;
+    Call<Event, Stream> record_event;
+    Call<float*, Event, Event> elapsed_time;
+    Call<Event> destroy_event;
+    Call<Stream, CaptureMode> begin_capture;
+    Call<Stream, Graph*> end_capture;
+    Call<Graph> destroy_graph;
+    Call<Replay*, Graph, unsigned long long> instantiate_graph;
+    Call<Replay, Stream> launch_graph;
+    Call<Replay> destroy_replay;
 };
 
 /// Loads and initializes the driver on first use. Fails if there is none, or if it has no GPU.

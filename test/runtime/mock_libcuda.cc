@@ -1,7 +1,10 @@
 // A stand-in for libcuda with two GPUs, which cuda_test.cpp builds. It runs no kernels, but insists on the driver's
-// rules about contexts, stream capture and shared memory.
+// rules about contexts, stream capture and shared memory. Its clock says that blocks of 64 threads are the fastest.
 
 #include "mock_libcuda.h"
+
+#include <stdio.h>
+#include <stdlib.h>
 
 using polyc::runtime::test::MockAllocation;
 using polyc::runtime::test::MockContext;
@@ -21,7 +24,18 @@ struct Module {
 
 MockDriver mock;
 MockContext* stack[8];
-Module modules[32];
+Module modules[256];
+
+/// What cuMemAllocAsync gave, freed or not.
+struct {
+    Address start;
+    Size bytes;
+} pool[4096];
+int pool_size = 0;
+
+/// In milliseconds. An event is a time on it, and a graph is a duration.
+double gpu_clock = 0;
+thread_local double* captured = nullptr;
 
 MockContext* current() {
     return mock.stack_depth > 0 ? stack[mock.stack_depth - 1] : nullptr;
@@ -30,6 +44,9 @@ MockContext* current() {
 const MockAllocation* allocation_at(Address address) {
     for (const auto& allocation : mock.allocations)
         if (reinterpret_cast<Address>(&allocation) == address) return &allocation;
+    static const MockAllocation pooled = {nullptr, 0};
+    for (int i = 0; i < pool_size; ++i)
+        if (address - pool[i].start < pool[i].bytes) return &pooled;
     return nullptr;
 }
 
@@ -67,7 +84,12 @@ Result cuDeviceGet(int* device, int ordinal) {
     return give(device, ordinal);
 }
 Result cuDeviceGetAttribute(int* value, int attribute, int device) {
+    if (attribute == 16 || attribute == 38) return give(value, attribute == 16 ? 4 : 1 << 16);
     return give(value, attribute == 75 ? 9 - device : 0);
+}
+Result cuDeviceGetName(char* name, int length, int device) {
+    snprintf(name, length, "Mock GPU %d", device);
+    return success;
 }
 Result cuDevicePrimaryCtxRetain(MockContext** context, int device) {
     return give(context, &mock.primary[device]);
@@ -148,12 +170,15 @@ int cuLaunchKernelEx(const LaunchConfig* config, Module* function, void**, void*
     mock.launch_grid_y = config->grid_y;
     mock.launch_block_z = config->block_z;
     mock.launch_stream = config->stream;
+    *(captured != nullptr ? captured : &gpu_clock) += 0.001 * (64 + abs(static_cast<int>(config->block_x) - 64));
+    if (getenv("MOCK_PRINTS_LAUNCHES") != nullptr) fprintf(stderr, "launch of %u threads\n", config->block_x);
     return mock.next_launch_result;
 }
 
 Result cuMemAllocAsync(Address* address, Size bytes, void*) {
     ++mock.live_allocations;
     *address = reinterpret_cast<Address>(__builtin_malloc(bytes));
+    if (pool_size < 4096) pool[pool_size++] = {*address, bytes};
     return needs_context();
 }
 
@@ -171,6 +196,51 @@ Result cuMemcpyHtoDAsync_v2(Address target, const void* source, Size bytes, void
 Result cuMemcpyDtoHAsync_v2(void* target, Address source, Size bytes, void*) {
     __builtin_memcpy(target, reinterpret_cast<void*>(source), bytes);
     return needs_context();
+}
+
+Result cuMemcpyDtoDAsync_v2(Address target, Address source, Size bytes, void* stream) {
+    return cuMemcpyHtoDAsync_v2(target, reinterpret_cast<void*>(source), bytes, stream);
+}
+
+Result cuStreamCreate(void** stream, unsigned) {
+    return give(stream, &mock);
+}
+Result cuStreamDestroy_v2(void*) {
+    return success;
+}
+
+Result cuEventCreate(double** event, unsigned) {
+    return give(event, new double);
+}
+Result cuEventRecord(double* event, void*) {
+    return give(event, gpu_clock);
+}
+Result cuEventElapsedTime(float* time, double* start, double* end) {
+    return give(time, static_cast<float>(*end - *start));
+}
+Result cuEventDestroy_v2(double* event) {
+    delete event;
+    return success;
+}
+
+Result cuStreamBeginCapture_v2(void*, int) {
+    return give(&captured, new double(0));
+}
+Result cuStreamEndCapture(void*, double** graph) {
+    *graph = captured;
+    return give(&captured, nullptr);
+}
+Result cuGraphInstantiateWithFlags(double** replay, double* graph, unsigned long long) {
+    return give(replay, new double(*graph));
+}
+Result cuGraphLaunch(double* replay, void*) {
+    return give(&gpu_clock, gpu_clock + *replay);
+}
+Result cuGraphDestroy(double* graph) {
+    return cuEventDestroy_v2(graph);
+}
+Result cuGraphExecDestroy(double* replay) {
+    return cuEventDestroy_v2(replay);
 }
 
 }  // extern "C"

@@ -11,7 +11,7 @@ namespace polyc::cli {
 namespace {
 
 ExitStatus execute(const Options& options) {
-    const Function function = load(options.file, options.load);
+    const Function function = load(options.file, options.load).with_knobs(options.knobs);
     print_diagnostics(function.kernel().warnings());
     switch (options.command) {
         case Command::Compile: compile_command(function, options); break;

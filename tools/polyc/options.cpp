@@ -18,6 +18,7 @@ namespace {
 struct RawOptions {
     std::vector<std::string> types;
     std::vector<std::string> parameters;
+    std::vector<std::string> knobs;
     std::vector<std::string> inputs;
     std::vector<std::string> outputs;
     std::vector<std::string> byte_inputs;
@@ -84,6 +85,7 @@ Device parse_device(const std::string& name) {
 
 void parse_values(const RawOptions& raw, Options& options) {
     options.types = parse_assignments(raw.types, "--type", "NAME=TYPE");
+    options.knobs = parse_assignments(raw.knobs, "--knob", "NAME=VALUE");
     options.input_files = parse_array_files(raw.inputs, "--in");
     options.output_files = parse_array_files(raw.outputs, "--out");
     for (const auto& name : raw.byte_inputs) {
@@ -127,6 +129,7 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* description, 
     add_text(command, "--schedule", options.load.schedule, "S", schedule_help);
     add_list(command, "--type", raw.types, "NAME=TYPE", "The type of an argument or a type variable, such as T=bf16");
     add_list(command, "--param", raw.parameters, "NAME=VALUE", "The value of a scalar argument, such as n=1024");
+    add_list(command, "--knob", raw.knobs, "NAME=VALUE", "Set a schedule's knob by hand, such as threads=128");
     return command;
 }
 

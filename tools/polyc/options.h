@@ -27,6 +27,7 @@ struct Options {
     Command command = Command::Compile;
     std::string file;
     LoadOptions load;
+    std::map<std::string, std::string> knobs;
     TypeNames types;
     std::map<std::string, Scalar> parameters;
 
