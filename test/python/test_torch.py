@@ -1,5 +1,8 @@
 """The package under torch.compile, on the CPU and on a GPU."""
 
+import runpy
+from pathlib import Path
+
 import pytest
 
 import polyc
@@ -82,3 +85,9 @@ def test_a_strided_view_is_handled_or_refused(load, device):
     torch.testing.assert_close(torch.compile(lambda x: softmax(x=x), fullgraph=True, backend="aot_eager")(x), expected)
     with pytest.raises(polyc.RefusedError, match="'source'"):
         load("copy")(source=x)
+
+
+def test_the_example(device):
+    if device == "cpu" and torch.cuda.is_available():
+        pytest.skip("the example prefers the GPU")
+    runpy.run_path(str(Path(__file__).resolve().parents[2] / "examples" / "pytorch_attention.py"), run_name="__main__")
