@@ -90,6 +90,7 @@ class LookaheadLowering {
         std::vector<Expr> subscripts;
         ir::Substitution chosen;
         std::int64_t rows = 1;
+        Scope in_box = scope_;
         for (std::size_t axis = 0;; ++axis) {
             NameSet inner;
             for (std::size_t other = axis + 1; other <= last; ++other) inner.insert(subscript_name(other));
@@ -102,12 +103,14 @@ class LookaheadLowering {
                 const auto cell_bytes = static_cast<std::int64_t>(size_of(array.type.value_or(Type::I32)));
                 block_bytes_ = checked_add(block_bytes_, checked_multiply(checked_multiply(rows, *length), cell_bytes));
                 const Expr count = substitute(ends.high - ends.low + ir::integer(1), chosen);
-                const Expr has_row = substitute(scope_.test(cells.without({subscript_name(last)})), chosen);
+                const Expr has_row = substitute(in_box.test(cells.without({subscript_name(last)})), chosen);
                 return add_rows(rows, has_row, {ir::element(array.name, subscripts), count});
             }
             const Expr higher_digits = make(Op::FloorDivide, {ir::variable(result_.row), ir::integer(rows)});
             subscripts.back() = subscripts.back() + make(Op::Modulo, {higher_digits, ir::integer(*length)});
             chosen[subscript_name(axis)] = subscripts.back();
+            if (const auto low = to_affine(ends.low))
+                in_box = in_box.where(between(0, Affine::name(subscript_name(axis)) - *low, *length - 1));
             rows = checked_multiply(rows, *length);
             if (rows > most_rows) refuse_unbounded(array);
         }
