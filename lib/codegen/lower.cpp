@@ -1,5 +1,6 @@
 #include "codegen/lower.h"
 
+#include "codegen/common_values.h"
 #include "codegen/declarations.h"
 #include "codegen/lookahead.h"
 #include "codegen/loops.h"
@@ -64,6 +65,7 @@ std::vector<HostStep> lower_host(const schedule::Plan& plan, const LoopNode& hos
         FunctionState state(plan, program, function);
         function.body = lower_launch(node, state);
         function.lookahead = lower_lookahead(node.index, state);
+        name_common_values(function.body, state);
         declare_temporaries(state);
         steps.push_back({.function = program.functions.size()});
         program.functions.push_back(std::move(function));

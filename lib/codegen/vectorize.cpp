@@ -17,6 +17,8 @@ constexpr std::int64_t widest_access = 16;
 constexpr std::int64_t most_lanes = 64;
 /// Loads that are issued early take registers, of which a thread has few.
 constexpr std::int64_t most_early_bytes = 256;
+/// Eight for each thread of a warp.
+constexpr std::int64_t most_vectors_near_edges = 256;
 
 /// The consecutive cells that the lanes of one access touch.
 struct Footprint {
@@ -32,6 +34,8 @@ struct Load {
     Footprint footprint;
     Set domain;
     bool is_early = false;
+    /// Of an early load, the steps that its address depends on. It is issued once for all values of the others.
+    std::vector<FixedLoop> steps;
     Expr vector;
 };
 
@@ -44,6 +48,7 @@ class Vectorizer {
           domain_(state_.running_domain(index)),
           steps_(steps),
           lanes_(lanes),
+          outside_(outside),
           scope_(inside_all(outside, steps)),
           lane_range_(between(lanes.first, Affine::name(lanes.iname), lanes.last)),
           divisors_(kernel_.parameter_divisors(widest_access)) {}
@@ -53,9 +58,8 @@ class Vectorizer {
         find_loads();
         if (const auto tile_row = row_to_fill()) {
             state_.packed.insert(instruction_.targets[0]->name);
-            loads_[0].vector = *tile_row;
             state_.count_statements(scope_.copies(), instruction_.where);
-            return in_steps(issue(loads_[0], scope_));
+            return in_steps(issue({.footprint = loads_[0].footprint, .domain = domain_, .vector = *tile_row}, scope_));
         }
         Block block;
         Block early;
@@ -64,7 +68,13 @@ class Vectorizer {
         const Scope busy = scope_.where(any);
         for (auto& load : loads_) {
             declare_vector(load, load.is_early ? block : body);
-            append(load.is_early ? early : body, issue(load, load.is_early ? scope_ : busy));
+            if (!load.is_early) {
+                append(body, issue(load, busy));
+            } else if (load.steps.size() == steps_.size()) {
+                append(early, issue(load, scope_));
+            } else {
+                append(block, in_loops(load.steps, issue(load, inside_all(outside_, load.steps))));
+            }
         }
         append(body, compute(with_loaded_values(), busy));
         append(block, in_steps(std::move(early)));
@@ -87,10 +97,12 @@ class Vectorizer {
         return {{For{loop.iname, ir::integer(loop.first), ir::integer(loop.last + 1), true, std::move(body)}}};
     }
 
-    Block in_steps(Block body) const {
-        for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) body = in_loop(*step, std::move(body));
+    static Block in_loops(const std::vector<FixedLoop>& loops, Block body) {
+        for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) body = in_loop(*loop, std::move(body));
         return body;
     }
+
+    Block in_steps(Block body) const { return in_loops(steps_, std::move(body)); }
 
     std::int64_t lane_count() const { return lanes_.last - lanes_.first + 1; }
     bool is_read_only(const std::string& name) const { return !state_.program.written.contains(name); }
@@ -183,8 +195,7 @@ class Vectorizer {
             known->domain = (known->domain | place.domain).simplified();
             known->is_certain = known->is_certain && place.is_certain;
         });
-        std::int64_t step_count = 1;
-        for (const auto& step : steps_) step_count *= step.last - step.first + 1;
+        const bool has_steps = any_of(steps_, [](const FixedLoop& step) { return step.last > step.first; });
         std::int64_t early_bytes = 0;
         for (const auto& read : reads) {
             const std::string& name = read.expr->name;
@@ -192,11 +203,28 @@ class Vectorizer {
                 continue;
             const auto footprint = footprint_of(read.expr);
             if (!footprint) continue;
-            early_bytes += step_count * std::max<std::int64_t>(
-                                            4, footprint->cells * static_cast<std::int64_t>(size_of(footprint->type)));
-            loads_.push_back({*footprint, read.domain & domain_,
-                              step_count > 1 && is_read_only(name) && early_bytes <= most_early_bytes});
+            const Load in_place{*footprint, read.domain & domain_};
+            const Load early = as_early(in_place);
+            auto bytes =
+                std::max<std::int64_t>(4, footprint->cells * static_cast<std::int64_t>(size_of(footprint->type)));
+            for (const auto& step : early.steps) bytes *= step.last - step.first + 1;
+            early_bytes += bytes;
+            loads_.push_back(has_steps && is_read_only(name) && early_bytes <= most_early_bytes ? early : in_place);
         }
+    }
+
+    Load as_early(Load load) const {
+        load.is_early = true;
+        const NameSet used = variables_in(load.footprint.cell);
+        for (const auto& step : steps_) {
+            if (used.contains(step.iname)) {
+                load.steps.push_back(step);
+            } else {
+                load.domain =
+                    (load.domain & between(step.first, Affine::name(step.iname), step.last)).without({step.iname});
+            }
+        }
+        return load;
     }
 
     /// A plain copy into a private tile can load straight into a row of it.
@@ -229,7 +257,7 @@ class Vectorizer {
                         footprint.type};
         storage.lanes = footprint.cells > 1 ? footprint.cells : 0;
         std::vector<Expr> indices;
-        for (const auto& step : load.is_early ? steps_ : std::vector<FixedLoop>()) {
+        for (const auto& step : load.steps) {
             storage.extents.push_back(step.last - step.first + 1);
             indices.push_back(ir::variable(step.iname) - ir::integer(step.first));
         }
@@ -309,10 +337,37 @@ class Vectorizer {
         return loaded;
     }
 
+    /// A shifted row has a first edge only in its first step. Saying so frees the later steps of that test.
+    Expr edge_test(const Set& condition, const Scope& scope) const {
+        const Set rest = scope.remainder(condition);
+        const auto pieces = rest.pieces();
+        if (steps_.empty() || steps_[0].first == steps_[0].last || pieces.size() != 1 || pieces[0].size() < 2)
+            return scope.tidy(ir::to_expr(rest));
+        const std::string& step = steps_[0].iname;
+        const Affine first = Affine::number(steps_[0].first);
+        const Scope later = scope.where({less(first, Affine::name(step))});
+        std::vector<Expr> tests;
+        for (const auto& constraint : pieces[0]) {
+            tests.push_back(scope.tidy(ir::to_expr(Set{constraint})));
+            if (later.is_certain({constraint}))
+                tests.back() =
+                    make(Op::Or, {make(Op::Greater, {ir::variable(step), ir::to_expr(first)}), tests.back()});
+        }
+        return ir::conjunction(tests);
+    }
+
+    /// Whether most warps hold an edge of the loop. They would run the code for whole vectors and then that for edges,
+    /// so the first pays only if it saves accesses to memory.
+    bool is_mostly_edges() const {
+        const auto split = kernel_.splits.find(kernel_.inames.at(lanes_.iname).origin);
+        return split != kernel_.splits.end() && split->second.tiles.size() == split->second.parts.size() &&
+               split->second.tiles.back() <= most_vectors_near_edges * lane_count();
+    }
+
     Block lane_by_lane(const Instruction& instruction, const Scope& scope) const {
         const Scope lane = inside(scope, lanes_);
         if (!lane.is_possible(domain_)) return {};
-        return in_loop(lanes_, branch(lane.test(domain_), lower_instruction(instruction, lane.where(domain_))));
+        return in_loop(lanes_, branch(edge_test(domain_, lane), lower_instruction(instruction, lane.where(domain_))));
     }
 
     /// The first affine condition in the value that differs from lane to lane.
@@ -329,7 +384,8 @@ class Vectorizer {
     Block for_each_side(const Scope& scope, const std::function<Block(const Scope&)>& lower) const {
         const auto condition = lane_condition();
         if (!condition) return lower(scope);
-        const std::vector<Set> sides = {all_lanes(*condition), all_lanes(Set() - *condition)};
+        std::vector<Set> sides = {all_lanes(*condition), all_lanes(Set() - *condition)};
+        if (is_mostly_edges() && !scope.is_certain(sides[0] | sides[1])) sides[0] = Set::empty();
         Block block = scope.is_certain(sides[0] | sides[1]) ? Block() : lower(scope);
         for (auto side = sides.rbegin(); side != sides.rend(); ++side) {
             if (!scope.is_possible(*side)) continue;
@@ -369,8 +425,11 @@ class Vectorizer {
     Block compute(const Instruction& instruction, const Scope& scope) const {
         const Set whole = all_lanes(domain_);
         if (scope.is_certain(whole)) return compute_whole(instruction, scope);
-        if (!scope.is_possible(whole)) return lane_by_lane(instruction, scope);
-        return branch(scope.test(whole), compute_whole(instruction, scope.where(whole)),
+        const ir::Variable& target = kernel_.variable(instruction.targets[0]->name);
+        const bool stays_in_registers = target.is_temporary() && target.space == ir::AddressSpace::Private;
+        if (!scope.is_possible(whole) || (stays_in_registers && is_mostly_edges()))
+            return lane_by_lane(instruction, scope);
+        return branch(edge_test(whole, scope), compute_whole(instruction, scope.where(whole)),
                       lane_by_lane(instruction, scope));
     }
 
@@ -380,6 +439,7 @@ class Vectorizer {
     Set domain_;
     const std::vector<FixedLoop>& steps_;
     const FixedLoop& lanes_;
+    const Scope& outside_;
     Scope scope_;  ///< Inside the steps.
     Set lane_range_;
     std::map<std::string, std::int64_t> divisors_;
