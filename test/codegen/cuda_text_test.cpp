@@ -104,3 +104,17 @@ TEST_CASE("sizes choose the width of indices and the folding of the grid", "[cod
     CHECK(count(at(65535, "tag_inames('i:g.1')"), "i = blockIdx.y;") == 1);
     CHECK(count(at(65536, "tag_inames('i:g.1')"), "i = polyc_block_y;") == 1);
 }
+
+TEST_CASE("a repeated calculation gets a name, unless a condition guards it", "[codegen]") {
+    const std::string rule = "domain { [i] : 0 <= i < n }\narg a : i32[n]\narg b : i32[n]\nq := (a[i] + 7) // b[i]\n";
+    CHECK(count(cuda(rule + "out[i] = q * q + q", ""), "floor_div") == 1);
+    CHECK(count(cuda(rule + "out[i] = q * q + q if b[i] != 0 else 0", ""), "term") == 0);
+}
+
+TEST_CASE("a vector that all steps share is loaded once", "[codegen]") {
+    const std::string text =
+        cuda("domain { [i, j] : 0 <= i, j < 4 }\narg a : f32[4, 4]\narg x : f32[4]\nout[i, j] = a[i, j] * x[j]",
+             "tag_inames('i:unr, j:vec')");
+    CHECK(count(text, "polyc::load_input<16>(x_lanes, &x[0]);") == 1);
+    CHECK(count(text, "polyc::load_input<16>(a_lanes[i], &a[i * 4]);") == 1);
+}
