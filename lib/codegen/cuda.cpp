@@ -252,6 +252,16 @@ class CudaPrinter {
                  move.width, address, vector));
     }
 
+    void print(const Atomic& atomic) {
+        static const std::map<Op, std::string_view> functions = {
+            {Op::Add, "polyc::atomic_add"}, {Op::Minimum, "atomicMin"}, {Op::Maximum, "atomicMax"},
+            {Op::BitAnd, "atomicAnd"},      {Op::BitOr, "atomicOr"},    {Op::BitXor, "atomicXor"}};
+        const std::string address = "&" + expr_(atomic.target);
+        if (atomic.old.empty()) return line(cat("{}({}, {});", functions.at(atomic.op), address, expr_(atomic.value)));
+        line(cat("polyc::atomic_update({}, [&]({} {}) {{ return {}; }});", address,
+                 cuda_type(atomic.target->type.value_or(Type::I32)), names_(atomic.old), expr_(atomic.value)));
+    }
+
     void print(const Prefetch& prefetch) {
         line(cat("polyc::prefetch(&{}, {});", expr_(prefetch.first_cell), expr_(prefetch.cells)));
     }

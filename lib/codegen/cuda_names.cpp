@@ -20,7 +20,8 @@ const NameSet& reserved_words() {
             "using "
             "virtual void volatile wchar_t while xor xor_eq threadIdx blockIdx blockDim gridDim warpSize assert "
             "offsetof "
-            "defined linux unix i386 errno va_arg va_copy va_end va_start pow powf",
+            "defined linux unix i386 errno va_arg va_copy va_end va_start pow powf atomicMin atomicMax atomicAnd "
+            "atomicOr atomicXor",
             ' '));
         for (const auto& function : ir::function_names()) all.insert({function, function + "f"});
         return all;

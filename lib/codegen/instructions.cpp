@@ -1,6 +1,7 @@
 #include "codegen/instructions.h"
 
 #include "ir/affine_conversion.h"
+#include "ir/atomics.h"
 #include "support/integers.h"
 #include "support/scalar_types.h"
 
@@ -16,6 +17,10 @@ constexpr std::int64_t warp_size = 32;
 
 Type type_of(const Expr& typed) {
     return typed->type.value_or(Type::I32);
+}
+
+bool is_shared(const ir::Variable& variable) {
+    return !variable.is_temporary() || variable.space != ir::AddressSpace::Private;
 }
 
 Expr typed(Op op, std::vector<Expr> args, Type type) {
@@ -58,6 +63,20 @@ Block lower_argument_update(const Instruction& instruction, const Scope& scope) 
     return {{Declare{{candidate->name, type_of(best)}, stored_value(instruction, scope)}},
             {If{typed(Op::Or, {is_better, wins_tie}, Type::Bool),
                 {{Assign{best, candidate}}, {Assign{best_index, index}}}}}};
+}
+
+Block lower_atomic(const Instruction& instruction, const ir::AtomicUpdate& update, const Scope& scope) {
+    FunctionState& state = scope.state();
+    const Expr target = polished_cell(instruction.targets[0], instruction, scope);
+    const Type type = type_of(target);
+    const Expr operand = polish(update.operand, instruction, scope);
+    const Type computed = type_of(operand);
+    const bool has_instruction = update.op == Op::Add || (!is_float(type) && update.op != Op::Multiply);
+    if (has_instruction && computed == type) return {{Atomic{target, operand, "", update.op}}};
+    const Expr old = local_cell(state.new_name("old"), type);
+    const Expr held = local_cell(state.new_name("operand"), computed);
+    return {{Declare{{held->name, computed}, operand}},
+            {Atomic{target, state.typer.value_as(make(update.op, {old, held}), type), old->name}}};
 }
 
 Block all_reduce(const Expr& accumulator, Reduction reduction, const Scope& scope) {
@@ -109,6 +128,9 @@ Block lower_action(const Instruction& instruction, const Scope& scope) {
     const FunctionState& state = scope.state();
     switch (instruction.kind) {
         case Instruction::Kind::Assign:
+            if (const auto update = atomic_update(state.kernel, instruction, state.program.specialization.iname_type);
+                update && is_shared(state.kernel.variable(instruction.targets[0]->name)))
+                return lower_atomic(instruction, *update, scope);
             return {
                 {Assign{polished_cell(instruction.targets[0], instruction, scope), stored_value(instruction, scope)}}};
         case Instruction::Kind::Start: {

@@ -58,6 +58,16 @@ struct VectorMove {
     std::int64_t width = 0;
 };
 
+/// Replaces `target` by `value`, in one indivisible step.
+struct Atomic {
+    ir::Expr target;
+    /// With `old`, any expression in that local variable, which holds the target's value. Without it, the operand that
+    /// the GPU's own instruction for `op` takes.
+    ir::Expr value;
+    std::string old;
+    ir::Op op = ir::Op::Add;
+};
+
 /// Gives each thread of a group the reduction of the group's values.
 struct AllReduce {
     enum class Method {
@@ -81,7 +91,7 @@ struct Prefetch {
 };
 
 struct Statement {
-    std::variant<Declare, Assign, For, If, Barrier, VectorMove, AllReduce, Prefetch> action;
+    std::variant<Declare, Assign, For, If, Barrier, VectorMove, Atomic, AllReduce, Prefetch> action;
 };
 
 /// The Variable that holds the index along a hardware axis.

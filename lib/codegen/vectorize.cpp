@@ -175,7 +175,7 @@ class Vectorizer {
     /// Lanes may only run as one if none of them reads what another writes.
     bool lanes_keep_to_themselves() const {
         const Expr& target = instruction_.targets[0];
-        bool apart = true;
+        bool apart = !instruction_.is_atomic;
         visit_occurrences(instruction_, [&](const ir::Occurrence& place) {
             if (place.expr->op == Op::Element && place.expr->name == target->name &&
                 !same(place.expr->args, target->args))

@@ -101,6 +101,7 @@ class KernelBuilder {
             Instruction& instruction = draft.instruction;
             instruction = {.id = options.id.where ? options.id.text : claim_id(options.id_prefix, ids_),
                            .kind = statement.kind,
+                           .is_atomic = options.is_atomic,
                            .tags = options.tags,
                            .arms = statement.arms,
                            .where = statement.where};

@@ -41,13 +41,13 @@ bool take_mark(std::vector<Name>& items, char mark) {
             .help(key.is("dup") ? "give the instruction an iname of its own" : "list ids or globs in dep=")
             .raise();
     Refusal(key.where, cat("there is no instruction option '{}'", key.text))
-        .suggest(key.text, {"id", "id_prefix", "dep", "inames", "tags"})
+        .suggest(key.text, {"id", "id_prefix", "dep", "inames", "tags", "atomic"})
         .raise();
 }
 
 void parse_option(TokenStream& tokens, Options& options) {
     // They can only relax or order what polyc works out exactly, so they are accepted and change nothing.
-    static const std::vector<std::string_view> hints = {"priority", "nosync", "atomic",   "init",
+    static const std::vector<std::string_view> hints = {"priority", "nosync", "init",
                                                         "mem_kind", "groups", "conflicts"};
     const Token& key = tokens.expect_name("an option such as id or dep");
     if (key.is("if")) {
@@ -71,6 +71,8 @@ void parse_option(TokenStream& tokens, Options& options) {
             options.inames_are_final = true;
         }
         append(options.inames, items);
+    } else if (key.is("atomic")) {
+        options.is_atomic = true;
     } else if (key.is("tags")) {
         for (const auto& item : items) options.tags.push_back(item.text);
     } else if (!contains(hints, key.text)) {

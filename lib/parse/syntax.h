@@ -56,6 +56,7 @@ struct Options {
     std::vector<Name> inames;
     bool inames_are_final = false;
     std::vector<std::string> tags;
+    bool is_atomic = false;
     std::vector<ir::Expr> conditions;  ///< Of `if=`.
 
     std::size_t item_count() const { return dependencies.size() + inames.size() + tags.size() + conditions.size(); }

@@ -270,6 +270,19 @@ POLYC_ATOMIC_ADD(unsigned long long)
 POLYC_ATOMIC_ADD(float)
 POLYC_ATOMIC_ADD(double)
 
+#define POLYC_ATOMIC(name, result)                                                      \
+    template <class T>                                                                  \
+    POLYC_UNWATCHED T name(T* address, typename POLYC_EMU::Element<T>::Type value) {    \
+        const T old = POLYC_EMU::load(address, POLYC_EMU::AccessKind::Atomic);          \
+        *address = result;                                                              \
+        return old;                                                                     \
+    }
+POLYC_ATOMIC(atomicMin, value < old ? value : old)
+POLYC_ATOMIC(atomicMax, old < value ? value : old)
+POLYC_ATOMIC(atomicAnd, old & value)
+POLYC_ATOMIC(atomicOr, old | value)
+POLYC_ATOMIC(atomicXor, old ^ value)
+
 #define POLYC_ATOMIC_CAS(T)                                           \
     inline T atomicCAS(T* address, T expected, T value) {             \
         return POLYC_EMU::compare_and_swap(address, expected, value); \

@@ -1,6 +1,7 @@
 #include "schedule/pairs.h"
 
 #include "ir/affine_conversion.h"
+#include "ir/atomics.h"
 
 namespace polyc::schedule {
 namespace {
@@ -23,7 +24,13 @@ Set with_shared_bounds(const Plan& plan, const Execution& a, const Execution& b,
     return points;
 }
 
+bool are_both_atomic(const Plan& plan, const ir::Access& a, const ir::Access& b) {
+    const auto& instructions = plan.kernel.instructions;
+    return updates_commute(plan.kernel, a.expr->name, instructions[a.instruction], instructions[b.instruction]);
+}
+
 bool are_both_updates(const Plan& plan, const ir::Access& a, const ir::Access& b) {
+    if (are_both_atomic(plan, a, b)) return true;
     return a.instruction == b.instruction && plan.kernel.variable(a.expr->name).role == Role::Accumulator;
 }
 
@@ -105,7 +112,7 @@ void for_each_shared_pair(const Plan& plan,
             const Execution a(plan, Instance(plan.kernel, write, "'a"));
             for (const auto& other : accesses) {
                 if ((other.is_write && &other < &write) || plan.placements[other.instruction].launch != launch ||
-                    plainly_differ(write.expr->args, other.expr->args))
+                    plainly_differ(write.expr->args, other.expr->args) || are_both_atomic(plan, write, other))
                     continue;
                 const Execution b(plan, Instance(plan.kernel, other, "'b"));
                 visitor(a, b, where_both(plan, a, b, same_storage(plan, a, b) & may_agree(a.launch(), b.launch())));
