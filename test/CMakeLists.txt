@@ -10,6 +10,23 @@ target_precompile_headers(polyc_tests PRIVATE support/catch.h)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 polyc_set_warnings(polyc_tests)
 
+add_library(polyc_mock_libcuda MODULE runtime/mock_libcuda.cc)
+set_target_properties(polyc_mock_libcuda PROPERTIES CXX_VISIBILITY_PRESET default)
+add_executable(polyc_soak runtime/soak.cc)
+target_link_libraries(polyc_soak PRIVATE polyc_static)
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+    target_compile_definitions(polyc_soak PRIVATE POLYC_SANITIZED)
+endif()
+polyc_set_warnings(polyc_soak)
+add_dependencies(polyc_soak polyc_mock_libcuda)
+add_dependencies(polyc_tests polyc_soak)
+set_source_files_properties(runtime/cuda_test.cpp PROPERTIES
+                            COMPILE_DEFINITIONS POLYC_MOCK_LIBCUDA="$<TARGET_FILE:polyc_mock_libcuda>")
+add_test(NAME soak COMMAND polyc_soak 100000 20)
+add_test(NAME soak_gpu COMMAND polyc_soak 100000 20)
+set_tests_properties(soak PROPERTIES ENVIRONMENT "POLYC_LIBCUDA=$<TARGET_FILE:polyc_mock_libcuda>")
+set_tests_properties(soak_gpu PROPERTIES SKIP_RETURN_CODE 77 LABELS gpu)
+
 add_test(NAME unit COMMAND polyc_tests)
 add_test(NAME unit_gpu COMMAND polyc_tests [gpu])
 
@@ -37,3 +54,7 @@ set_tests_properties(demo PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DI
 set_tests_properties(unit_gpu conformance_cuda python_gpu kernels_gpu PROPERTIES SKIP_RETURN_CODE 77 LABELS gpu)
 # These load the shared library into programs that are built without sanitizers.
 set_property(TEST python python_gpu kernels kernels_gpu install demo APPEND PROPERTY LABELS shared_library)
+
+# No test touches the user's cache.
+get_property(all_tests DIRECTORY PROPERTY TESTS)
+set_property(TEST ${all_tests} APPEND PROPERTY ENVIRONMENT "POLYC_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache")

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <polyc/kernel.h>
+#include <polyc/plan.h>
 
 #include <filesystem>
 #include <map>
@@ -83,6 +84,10 @@ class POLYC_API Function {
     /// once the work is queued on the stream, and after the first call it can be captured in a CUDA graph.
     void operator()(const Arguments& arguments, const LaunchOptions& options = {}) const;
 
+    /// Does all of that call but the launch, and touches no array. `options.stream` is not used: each launch has its
+    /// own.
+    Plan plan(const Arguments& arguments, const LaunchOptions& options = {}) const;
+
   private:
     struct State;
     friend struct FunctionAccess;
@@ -106,6 +111,10 @@ POLYC_API std::string generate_cuda(const Kernel& kernel);
 
 /// Whether `Device::Cuda` can be used.
 POLYC_API bool has_gpu();
+/// Loaded code outlives its `Function` and its plans, because a CUDA graph may still replay it. This waits for the
+/// current context, and frees the code in it that none of them holds. No graph may replay that code afterwards, and no
+/// stream may be capturing.
+POLYC_API void unload_unused_kernels();
 /// Such as "0.1.0".
 POLYC_API std::string version();
 

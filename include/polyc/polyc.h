@@ -2,8 +2,10 @@
 
 // The whole C++ API.
 
+#include <polyc/dlpack.h>
 #include <polyc/error.h>
 #include <polyc/function.h>
 #include <polyc/kernel.h>
+#include <polyc/plan.h>
 #include <polyc/transforms.h>
 #include <polyc/types.h>

@@ -1,6 +1,7 @@
 #include "domain/context.h"
 
 #include <isl/options.h>
+#include <isl/version.h>
 #include <pthread.h>
 
 #include <atomic>
@@ -9,6 +10,7 @@
 #include <thread>
 
 #include "domain/budget.h"
+#include "domain/version.h"
 #include "support/diagnostics.h"
 #include "support/limits.h"
 
@@ -53,6 +55,10 @@ std::chrono::nanoseconds time_on(clockid_t clock) {
 }
 
 }  // namespace
+
+std::string_view set_library_version() {
+    return isl_version();
+}
 
 std::recursive_mutex& isl_mutex() {
     static auto* const mutex = new std::recursive_mutex;

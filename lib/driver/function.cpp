@@ -3,11 +3,10 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
-#include <shared_mutex>
-#include <unordered_map>
 
-#include "driver/call.h"
+#include "driver/function_state.h"
 #include "driver/kernel_access.h"
+#include "driver/plan.h"
 #include "driver/tuning.h"
 #include "parse/lexer.h"
 #include "runtime/nvrtc.h"
@@ -16,58 +15,7 @@
 
 namespace polyc {
 
-struct Function::State {
-    State(std::shared_ptr<const ir::Kernel> unscheduled, std::vector<parse::ScheduleSyntax> all,
-          const std::vector<parse::ScheduleSyntax>& used, bool is_forced)
-        : kernel(std::move(unscheduled)), all_schedules(std::move(all)), variants(kernel, used, is_forced) {
-        for (const auto& schedule : used) schedule_names.push_back(schedule.name.text);
-    }
-
-    driver::Choice choose(const Arguments& arguments, const TypeNames& types) {
-        driver::Choice choice = variants.choose(driver::bind(*kernel, arguments, types));
-        require_scalars(*kernel, choice.binding, false);
-        return choice;
-    }
-
-    std::shared_ptr<const ir::Kernel> kernel;
-    std::vector<parse::ScheduleSyntax> all_schedules;
-    std::vector<std::string> schedule_names;
-
-    std::mutex variants_mutex;
-    driver::Variants variants;
-
-    // A lock of their own, so that a warm call never waits for another thread's compile.
-    std::shared_mutex calls_mutex;
-    std::unordered_map<std::string, std::shared_ptr<const driver::PreparedCall>> calls;
-};
-
-struct FunctionAccess {
-    static Function make(const std::shared_ptr<const ir::Kernel>& kernel, const std::vector<parse::ScheduleSyntax>& all,
-                         const std::string& only) {
-        std::vector<parse::ScheduleSyntax> used = all;
-        std::vector<std::string> names = {"none"};
-        for (const auto& schedule : all) names.push_back(schedule.name.text);
-        if (!only.empty() && !contains(names, only))
-            Refusal(kernel->where, cat("'{}' has no schedule '{}'", kernel->name, only))
-                .suggest(only, names)
-                .help(cat("the choices are: {}", join(names)))
-                .raise();
-        std::erase_if(
-            used, [&](const parse::ScheduleSyntax& schedule) { return !only.empty() && schedule.name.text != only; });
-        return Function(std::make_shared<Function::State>(kernel, all, used, !only.empty()));
-    }
-
-    static const Function::State& state(const Function& function) { return *function.state_; }
-};
-
-driver::Variants driver::variants_of(const Function& function) {
-    const auto& state = FunctionAccess::state(function);
-    return {state.kernel, state.variants.schedules(), state.variants.is_forced()};
-}
-
 namespace {
-
-constexpr std::size_t most_prepared_calls = 4096;
 
 Device settle(Device device, const Arguments& arguments) {
     if (device != Device::Auto) return device;
@@ -106,24 +54,72 @@ std::string read_file(const std::filesystem::path& path) {
 
 }  // namespace
 
-Function::Function(const Kernel& kernel) : Function(FunctionAccess::make(KernelAccess::unwrap(kernel), {}, "")) {}
+Function::State::State(std::shared_ptr<const ir::Kernel> unscheduled, std::vector<parse::ScheduleSyntax> all,
+                       std::vector<parse::ScheduleSyntax> used, bool is_forced, std::string origin_text)
+    : kernel(std::move(unscheduled)),
+      all_schedules(std::move(all)),
+      origin(std::move(origin_text)),
+      free_scalars(driver::free_scalars(*kernel, used)),
+      variants(kernel, std::move(used), is_forced, origin) {}
+
+driver::Choice Function::State::choose(const Arguments& arguments, const TypeNames& types) {
+    driver::Choice choice = variants.choose(driver::bind(*kernel, arguments, types));
+    require_scalars(*kernel, choice.binding, false);
+    return choice;
+}
+
+std::shared_ptr<const driver::PreparedCall> Function::State::prepare(const Arguments& arguments,
+                                                                     const LaunchOptions& options) {
+    const Device device = settle(options.device, arguments);
+    return calls.find_or({arguments, options.types, device, free_scalars}, [&] {
+        const std::lock_guard compiling(variants_mutex);
+        return driver::PreparedCall(variants, *kernel, arguments, options.types, device);
+    });
+}
+
+Function FunctionAccess::make(const std::shared_ptr<const ir::Kernel>& kernel,
+                              const std::vector<parse::ScheduleSyntax>& all, const std::string& only,
+                              const std::string& origin) {
+    std::vector<parse::ScheduleSyntax> used = all;
+    std::vector<std::string> names = {"none"};
+    for (const auto& schedule : all) names.push_back(schedule.name.text);
+    if (!only.empty() && !contains(names, only))
+        Refusal(kernel->where, cat("'{}' has no schedule '{}'", kernel->name, only))
+            .suggest(only, names)
+            .help(cat("the choices are: {}", join(names)))
+            .raise();
+    std::erase_if(used,
+                  [&](const parse::ScheduleSyntax& schedule) { return !only.empty() && schedule.name.text != only; });
+    return Function(std::make_shared<Function::State>(kernel, all, used, !only.empty(), origin));
+}
+
+driver::Variants driver::variants_of(const Function& function) {
+    const auto& state = FunctionAccess::state(function);
+    return {state.kernel, state.variants.schedules(), state.variants.is_forced(), state.origin};
+}
+
+Function::Function(const Kernel& kernel) : Function(FunctionAccess::make(KernelAccess::unwrap(kernel), {}, "", "")) {}
 
 Kernel Function::kernel() const {
     return KernelAccess::wrap(state_->kernel);
 }
 
 std::vector<std::string> Function::schedules() const {
-    return state_->schedule_names;
+    std::vector<std::string> names;
+    names.reserve(state_->variants.schedules().size());
+    for (const auto& schedule : state_->variants.schedules()) names.push_back(schedule.name.text);
+    return names;
 }
 
 Function Function::with_schedule(const std::string& name) const {
-    return FunctionAccess::make(state_->kernel, state_->all_schedules, name);
+    return FunctionAccess::make(state_->kernel, state_->all_schedules, name, state_->origin);
 }
 
 Function Function::with_knobs(const std::map<std::string, std::string>& values) const {
     if (values.empty()) return *this;
     const auto set = driver::set_knobs(state_->variants.schedules(), values, *state_->kernel);
-    return FunctionAccess::make(state_->kernel, set, state_->variants.is_forced() ? set[0].name.text : "");
+    return FunctionAccess::make(state_->kernel, set, state_->variants.is_forced() ? set[0].name.text : "",
+                                state_->origin);
 }
 
 std::string Function::compile(const CompileOptions& options) const {
@@ -136,7 +132,7 @@ std::string Function::compile(const CompileOptions& options) const {
     if (options.emit == Emit::Kernel) return KernelAccess::wrap(choice.kernel).to_string();
     const auto variant = state_->variants.variant(choice, {});
     lock.unlock();
-    driver::check_shared_memory(variant->program(), options.arch);
+    variant->check_shared_memory(options.arch);
     if (options.emit == Emit::Cuda) return variant->text();
     return located_at(choice.where, [&] {
         return (options.emit == Emit::Ptx ? runtime::compile_to_ptx : runtime::compile_to_cubin)(variant->text(),
@@ -145,21 +141,23 @@ std::string Function::compile(const CompileOptions& options) const {
 }
 
 std::vector<ResolvedArgument> Function::resolve(const Arguments& arguments, const TypeNames& types) const {
-    const std::lock_guard lock(state_->variants_mutex);
-    const driver::Choice choice = state_->choose(arguments, types);
-    const ir::Kernel typed = state_->variants.typed(choice).first;
-    std::vector<ResolvedArgument> arrays;
-    for (const auto& name : state_->kernel->arguments)
-        if (const ir::Variable& array = state_->kernel->variable(name); array.is_array)
-            arrays.push_back({name, typed.variable(name).type.value_or(Type::F32),
-                              tensor_shape(*state_->kernel, array, choice.binding)});
-    return arrays;
+    return *state_->resolutions.find_or({arguments, types, Device::Auto, state_->free_scalars}, [&] {
+        const std::lock_guard lock(state_->variants_mutex);
+        const driver::Choice choice = state_->choose(arguments, types);
+        const ir::Kernel typed = state_->variants.typed(choice).first;
+        std::vector<ResolvedArgument> arrays;
+        for (const auto& name : state_->kernel->arguments)
+            if (const ir::Variable& array = state_->kernel->variable(name); array.is_array)
+                arrays.push_back({name, typed.variable(name).type.value_or(Type::F32),
+                                  tensor_shape(*state_->kernel, array, choice.binding)});
+        return arrays;
+    });
 }
 
 std::string Function::schedule_for(const Arguments& arguments, const TypeNames& types) const {
     const std::lock_guard lock(state_->variants_mutex);
     const driver::Choice choice = state_->choose(arguments, types);
-    driver::check_shared_memory(state_->variants.variant(choice, {})->program(), "sm_90");
+    state_->variants.variant(choice, {})->check_shared_memory("sm_90");
     return choice.schedule;
 }
 
@@ -200,22 +198,15 @@ std::vector<std::int64_t> Function::tile_sizes(const TypeNames& types) const {
 }
 
 void Function::operator()(const Arguments& arguments, const LaunchOptions& options) const {
-    const Device device = settle(options.device, arguments);
-    std::string key = driver::PreparedCall::key(arguments, options.types, device);
-    std::shared_ptr<const driver::PreparedCall> call;
-    {
-        const std::shared_lock lock(state_->calls_mutex);
-        if (const auto known = state_->calls.find(key); known != state_->calls.end()) call = known->second;
-    }
-    if (!call) {
-        const std::lock_guard compiling(state_->variants_mutex);
-        call = std::make_shared<const driver::PreparedCall>(state_->variants, *state_->kernel, arguments, options.types,
-                                                            device);
-        const std::lock_guard lock(state_->calls_mutex);
-        if (state_->calls.size() >= most_prepared_calls) state_->calls.clear();
-        state_->calls.emplace(std::move(key), call);
-    }
-    located_at(state_->kernel->where, [&] { call->run(arguments, options.stream); });
+    const auto call = state_->prepare(arguments, options);
+    driver::ShortList<std::uint64_t> values(call->value_count());
+    call->read(arguments, values.items());
+    call->check(values.items());
+    located_at(state_->kernel->where, [&] { call->run(values.items(), options.stream, nullptr, std::nullopt); });
+}
+
+Plan Function::plan(const Arguments& arguments, const LaunchOptions& options) const {
+    return PlanAccess::make(state_->prepare(arguments, options), arguments, state_->kernel, state_->free_scalars);
 }
 
 Function load_text(const std::string& text, const std::string& name, const LoadOptions& options) {
@@ -236,7 +227,7 @@ Function load_text(const std::string& text, const std::string& name, const LoadO
                   [&](const parse::ScheduleSyntax& schedule) { return schedule.kernel.text != *chosen; });
     return FunctionAccess::make(
         std::make_shared<const ir::Kernel>(driver::make_unscheduled(file.kernels[chosen - names.begin()])),
-        file.schedules, options.schedule);
+        file.schedules, options.schedule, cat("\n{}\n{}", *chosen, text));
 }
 
 Function load(const std::filesystem::path& path, const LoadOptions& options) {
@@ -249,6 +240,10 @@ std::string generate_cuda(const Kernel& kernel) {
 
 bool has_gpu() {
     return runtime::gpu_available();
+}
+
+void unload_unused_kernels() {
+    if (has_gpu()) runtime::unload_unused_modules(runtime::ContextScope(nullptr));
 }
 
 std::string version() {

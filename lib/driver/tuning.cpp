@@ -82,7 +82,7 @@ std::optional<Choice> tuned_choice(Variants& variants, const Choice& untuned, co
             std::find_if(records->rbegin(), records->rend(), [&](const TuningRecord& each) { return each.key == key; });
         if (record == records->rend()) return std::nullopt;
         auto choice = variants.reconfigure(untuned, record->winner);
-        if (choice) check_shared_memory(variants.variant(*choice, misaligned)->program(), context.arch());
+        if (choice) variants.variant(*choice, misaligned)->check_shared_memory(context.arch());
         return choice;
     } catch (const Error&) {
         // If it is the call that is at fault and not the record, the untuned call will say so.

@@ -3,10 +3,10 @@
 #include <numeric>
 
 #include "domain/budget.h"
+#include "driver/compiled_cache.h"
 #include "ir/affine_conversion.h"
 #include "ir/scalars.h"
 #include "ir/typing.h"
-#include "support/limits.h"
 #include "support/scalar_types.h"
 #include "transforms/calls.h"
 
@@ -86,31 +86,9 @@ bool has_wide_bound(const ir::Kernel& kernel) {
 
 }  // namespace
 
-Variant::Variant(Compiled compiled) : compiled_(std::move(compiled)), gpu_(text(), entry_points()) {}
-
-std::vector<runtime::EntryPoint> Variant::entry_points() const {
-    std::vector<runtime::EntryPoint> entries;
-    for (const auto& function : program().functions) {
-        const auto threads = [&](std::size_t axis) {
-            return static_cast<std::uint32_t>(function.launch.threads(axis));
-        };
-        entries.push_back({compiled_.source.entry_points[entries.size()],
-                           {threads(0), threads(1), threads(2)},
-                           static_cast<std::size_t>(function.dynamic_shared_bytes()),
-                           true});
-    }
-    return entries;
-}
-
-const runtime::EmulatedModule& Variant::on_emulator() const {
-    const std::lock_guard lock(mutex_);
-    if (!emulated_) emulated_ = std::make_unique<runtime::EmulatedModule>(text(), entry_points());
-    return *emulated_;
-}
-
 Variants::Variants(std::shared_ptr<const ir::Kernel> kernel, std::vector<parse::ScheduleSyntax> schedules,
-                   bool is_forced)
-    : kernel_(std::move(kernel)), schedules_(std::move(schedules)), is_forced_(is_forced) {}
+                   bool is_forced, std::string origin)
+    : kernel_(std::move(kernel)), schedules_(std::move(schedules)), is_forced_(is_forced), origin_(std::move(origin)) {}
 
 std::shared_ptr<const ir::Kernel> Variants::remember(const std::string& key,
                                                      const std::function<void(ir::Kernel&)>& change,
@@ -246,17 +224,20 @@ std::pair<ir::Kernel, Type> Variants::typed(const Choice& choice) {
 }
 
 std::shared_ptr<const Variant> Variants::compile_once(const Choice& choice, const codegen::Specialization& wanted) {
-    const std::string key =
-        cat("{};{};{};{}{}{};{}", choice.key,
-            join(choice.binding.aliases, ",", [](const auto& entry) { return entry.second; }),
-            key_of(natural_types(choice)), wanted.is_wide, wanted.folds_grid, type_name(wanted.iname_type),
-            join(wanted.misaligned, ",", [](const auto& entry) { return cat("{}@{}", entry.first, entry.second); }));
+    const std::string key = cat(
+        "{};{};{};{}{}{};{}", choice.key,
+        join(choice.binding.aliases, ",", [](const auto& entry) { return cat("{}={}", entry.first, entry.second); }),
+        key_of(natural_types(choice)), wanted.is_wide, wanted.folds_grid, type_name(wanted.iname_type),
+        join(wanted.misaligned, ",", [](const auto& entry) { return cat("{}@{}", entry.first, entry.second); }));
     if (const auto known = variants_.find(key); known != variants_.end()) return known->second;
-    ir::Kernel kernel = typed(choice).first;
-    codegen::Specialization specialization = wanted;
-    specialization.is_wide = wanted.is_wide || has_wide_bound(kernel);
-    return variants_[key] = std::make_shared<const Variant>(
-               located_at(choice.where, [&] { return compile(std::move(kernel), specialization); }));
+    const auto make = [&] {
+        ir::Kernel kernel = typed(choice).first;
+        codegen::Specialization specialization = wanted;
+        specialization.is_wide = wanted.is_wide || has_wide_bound(kernel);
+        return located_at(choice.where, [&] { return compile(std::move(kernel), specialization); });
+    };
+    Compiled compiled = origin_.empty() ? make() : cached_or(cat("{}\n{}{}", key.size(), key, origin_), make);
+    return variants_[key] = std::make_shared<const Variant>(std::move(compiled), choice.kernel);
 }
 
 std::shared_ptr<const Variant> Variants::variant(const Choice& choice,
@@ -272,47 +253,19 @@ std::shared_ptr<const Variant> Variants::variant(const Choice& choice,
 
     // How large the grid and the global temporaries are is only known once there is code.
     const auto first = compile_once(choice, wanted);
-    const codegen::Program& program = first->program();
+    const Compiled& compiled = first->compiled();
     ir::Values sizes = choice.binding.sizes();
-    for_each_launch(program.steps, sizes, [&](std::size_t function) {
-        const auto grid = grid_of(program.functions[function].launch, sizes);
+    for_each_launch(compiled.steps, sizes, [&](std::size_t function) {
+        const auto grid = grid_of(compiled.functions[function], sizes);
         wanted.folds_grid = wanted.folds_grid || (grid && !fits_cuda_limits(*grid));
     });
-    for (const ir::Variable* parameter : program.parameters())
-        if (parameter->is_temporary() &&
-            static_cast<double>(cell_count(required_shape(*parameter, choice.binding))) >= narrow_limit)
+    for (const Parameter& parameter : compiled.parameters) {
+        const auto cells = [&] { return temporary_cells(parameter, sizes); };
+        if (parameter.is_temporary &&
+            static_cast<double>(located_at(where_of(*choice.kernel, parameter.name), cells)) >= narrow_limit)
             wanted.is_wide = true;
+    }
     return compile_once(choice, wanted);
-}
-
-std::optional<std::array<std::int64_t, 3>> grid_of(const schedule::Launch& launch, const ir::Values& sizes) {
-    std::array<std::int64_t, 3> grid = {};
-    for (std::size_t axis = 0; axis < grid.size(); ++axis) {
-        const auto length = evaluate(launch.extents[axis], sizes);
-        if (!length) return std::nullopt;
-        grid[axis] = std::max<std::int64_t>(*length, 0);
-    }
-    return contains(grid, 0) ? std::array<std::int64_t, 3>{} : grid;
-}
-
-bool fits_cuda_limits(const std::array<std::int64_t, 3>& grid) {
-    return grid[0] <= limits::blocks_along_x && std::max(grid[1], grid[2]) <= limits::blocks_along_y_and_z;
-}
-
-void for_each_launch(const std::vector<codegen::HostStep>& steps, ir::Values& sizes,
-                     const std::function<void(std::size_t)>& visitor) {
-    for (const auto& step : steps) {
-        if (step.iname.empty()) {
-            visitor(step.function);
-            continue;
-        }
-        const auto low = evaluate(step.low, sizes);
-        const auto high = evaluate(step.high, sizes);
-        for (std::int64_t value = low.value_or(0); low && high && value <= *high; ++value) {
-            sizes[step.iname] = value;
-            for_each_launch(step.body, sizes, visitor);
-        }
-    }
 }
 
 }  // namespace polyc::driver

@@ -2,35 +2,13 @@
 
 // Which schedule a call gets, and which variant of its code.
 
-#include <mutex>
-
 #include "driver/binding.h"
 #include "driver/index_width.h"
 #include "driver/knobs.h"
 #include "driver/pipeline.h"
-#include "runtime/cuda.h"
-#include "runtime/emulator.h"
+#include "driver/variant.h"
 
 namespace polyc::driver {
-
-/// CUDA text, and what each device has made of it.
-class Variant {
-  public:
-    explicit Variant(Compiled compiled);
-
-    const codegen::Program& program() const { return compiled_.program; }
-    const std::string& text() const { return compiled_.source.text; }
-    const runtime::CudaModule& on_gpu() const { return gpu_; }
-    const runtime::EmulatedModule& on_emulator() const;
-
-  private:
-    std::vector<runtime::EntryPoint> entry_points() const;
-
-    Compiled compiled_;
-    runtime::CudaModule gpu_;
-    mutable std::mutex mutex_;
-    mutable std::unique_ptr<runtime::EmulatedModule> emulated_;
-};
 
 /// A schedule, applied for a call.
 struct Choice {
@@ -47,8 +25,10 @@ struct Choice {
 /// A kernel's schedules, and all that has been made of them. It takes no lock.
 class Variants {
   public:
-    /// With `is_forced`, the one schedule is used even where it does not fit all sizes.
-    Variants(std::shared_ptr<const ir::Kernel> kernel, std::vector<parse::ScheduleSyntax> schedules, bool is_forced);
+    /// With `is_forced`, the one schedule is used even where it does not fit all sizes. `origin` is text that
+    /// settles the kernel. Without one, its variants cannot be kept on disk.
+    Variants(std::shared_ptr<const ir::Kernel> kernel, std::vector<parse::ScheduleSyntax> schedules, bool is_forced,
+             std::string origin = "");
 
     /// The first schedule whose conditions and assumptions hold. Where sizes are not known, one that holds for all.
     Choice choose(const Binding& binding);
@@ -82,17 +62,10 @@ class Variants {
     std::shared_ptr<const ir::Kernel> kernel_;
     std::vector<parse::ScheduleSyntax> schedules_;
     bool is_forced_;
+    std::string origin_;
     std::optional<IndexWidth> width_;
     std::map<std::string, std::shared_ptr<const ir::Kernel>> kernels_;
     std::map<std::string, std::shared_ptr<const Variant>> variants_;
 };
-
-/// The lengths of the grid, if the sizes say.
-std::optional<std::array<std::int64_t, 3>> grid_of(const schedule::Launch& launch, const ir::Values& sizes);
-bool fits_cuda_limits(const std::array<std::int64_t, 3>& grid);
-
-/// Visits each launch in order, with the sizes and the values of the host loops around it.
-void for_each_launch(const std::vector<codegen::HostStep>& steps, ir::Values& sizes,
-                     const std::function<void(std::size_t function)>& visitor);
 
 }  // namespace polyc::driver

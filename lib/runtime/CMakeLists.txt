@@ -1,5 +1,7 @@
 polyc_add_layer(runtime USES support)
 target_link_libraries(polyc_runtime PUBLIC ${CMAKE_DL_LIBS})
+# The disk cache tells one build of polyc from another by it.
+target_link_options(polyc_runtime INTERFACE LINKER:--build-id)
 
 # The library carries the emulator's shim as a string, so that it needs no file of its own at run time.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS emu_abi.h emu_shim.inc)

@@ -17,28 +17,33 @@ struct OpaqueContext;
 /// Whether the driver loads and has a device. Never throws.
 bool gpu_available();
 
+struct ContextHandle {
+    driver::OpaqueContext* context = nullptr;
+    unsigned long long id = 0;  ///< Unlike the pointer, it is never used again for another context.
+    int device = 0;
+};
+
 /// Makes a context current for its lifetime, and then restores the caller's. It is the context that owns
 /// `device_pointer`; for a null pointer, the current one or else the primary context of device 0.
 /// Refuses a pointer that the GPU cannot reach. The rest of this header needs one of these alive.
 class ContextScope {
   public:
     explicit ContextScope(const void* device_pointer);
+    /// That of an earlier scope. Refuses one that has been destroyed since.
+    explicit ContextScope(const ContextHandle& handle);
     ~ContextScope();
     ContextScope(const ContextScope&) = delete;
     ContextScope& operator=(const ContextScope&) = delete;
 
+    const ContextHandle& handle() const { return handle_; }
     /// Such as "sm_90".
     const std::string& arch() const;
     /// Refuses a pointer that this context's kernels cannot use. Messages call it `name`.
     void check_reachable(const void* device_pointer, const std::string& name) const;
 
   private:
-    friend class CudaModule;
-
-    const void* first_pointer_;
-    driver::OpaqueContext* context_ = nullptr;
-    unsigned long long context_id_ = 0;  ///< Unlike the handle, it is never used again for another context.
-    int device_ = 0;
+    const void* first_pointer_ = nullptr;
+    ContextHandle handle_;
     bool pushed_ = false;
 };
 
@@ -48,13 +53,18 @@ class CudaModule {
     CudaModule(std::string source, std::vector<EntryPoint> entries);
     ~CudaModule();
 
-    /// Only queues the launch. After the first call in a context it neither allocates nor waits.
+    bool is_loaded(const ContextScope& scope) const;
+    void load(const ContextScope& scope) const;
+    /// Loads it if need be, and only queues the launch. Once it is loaded this neither allocates, locks nor waits.
     void launch(const ContextScope& scope, const Launch& launch, void* stream) const;
 
   private:
     struct State;
     std::unique_ptr<State> state_;
 };
+
+/// Waits for the context, and unloads from it the code that no CudaModule holds.
+void unload_unused_modules(const ContextScope& scope);
 
 /// Device memory that is allocated and freed in the order of a stream, so both can be captured in a graph.
 class DeviceMemory {

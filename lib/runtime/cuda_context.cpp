@@ -123,15 +123,26 @@ bool gpu_available() {
 ContextScope::ContextScope(const void* device_pointer) : first_pointer_(device_pointer) {
     Context current = nullptr;
     api().current_context(&current);
-    context_ = context_for(device_pointer, current);
-    api().context_id(context_, &context_id_);
-    if (context_ != current) {
-        api().push_context(context_);
+    handle_.context = context_for(device_pointer, current);
+    api().context_id(handle_.context, &handle_.id);
+    if (handle_.context != current) {
+        api().push_context(handle_.context);
         pushed_ = true;
     }
-    const Result result = api().current_device.unchecked(&device_);
+    const Result result = api().current_device.unchecked(&handle_.device);
     if (result != Result::Success && pushed_) pop_context();
     api().current_device.check(result);
+}
+
+ContextScope::ContextScope(const ContextHandle& handle) : handle_(handle) {
+    unsigned long long id = 0;
+    if (api().context_id.unchecked(handle.context, &id) != Result::Success || id != handle.id)
+        refuse({}, "the CUDA context that this was loaded in has been destroyed or reset");
+    Context current = nullptr;
+    api().current_context(&current);
+    if (current == handle.context) return;
+    api().push_context(handle.context);
+    pushed_ = true;
 }
 
 ContextScope::~ContextScope() {
@@ -140,12 +151,12 @@ ContextScope::~ContextScope() {
 
 const std::string& ContextScope::arch() const {
     const std::lock_guard lock(devices().mutex);
-    std::string& name = devices().archs[device_];
+    std::string& name = devices().archs[handle_.device];
     if (name.empty()) {
         int major = 0;
         int minor = 0;
-        api().device_attribute(&major, driver::DeviceAttribute::CapabilityMajor, device_);
-        api().device_attribute(&minor, driver::DeviceAttribute::CapabilityMinor, device_);
+        api().device_attribute(&major, driver::DeviceAttribute::CapabilityMajor, handle_.device);
+        api().device_attribute(&minor, driver::DeviceAttribute::CapabilityMinor, handle_.device);
         name = cat("sm_{}{}", major, minor);
     }
     return name;
@@ -154,13 +165,14 @@ const std::string& ContextScope::arch() const {
 void ContextScope::check_reachable(const void* device_pointer, const std::string& name) const {
     if (device_pointer == nullptr) refuse({}, cat("'{}' is a null pointer", name));
     if (device_pointer == first_pointer_) return;
-    const Allocation allocation = allocation_of(device_pointer, context_);
+    const Allocation allocation = allocation_of(device_pointer, handle_.context);
     if (allocation.type == MemoryType::Unknown)
         refuse({}, cat("'{}' is said to be on the GPU, but {} is not memory of a GPU", name, device_pointer));
-    if (allocation.owner == context_ || allocation.is_managed != 0) return;
+    if (allocation.owner == handle_.context || allocation.is_managed != 0) return;
     if (allocation.type == MemoryType::OnDevice) {
-        if (device_at(allocation.ordinal) != device_)
-            refuse({}, cat("'{}' is on GPU {}, but the kernel runs on GPU {}", name, allocation.ordinal, device_));
+        if (device_at(allocation.ordinal) != handle_.device)
+            refuse({},
+                   cat("'{}' is on GPU {}, but the kernel runs on GPU {}", name, allocation.ordinal, handle_.device));
         if (allocation.owner == nullptr) return;
     }
     if (!is_mapped_in_current_context(device_pointer))

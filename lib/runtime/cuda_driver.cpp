@@ -27,9 +27,11 @@ Api bind_all(const SharedLibrary& library) {
     bind(calls.context_id, "cuCtxGetId");
     bind(calls.push_context, "cuCtxPushCurrent_v2");
     bind(calls.pop_context, "cuCtxPopCurrent_v2");
+    bind(calls.synchronize_context, "cuCtxSynchronize");
     bind(calls.pointer_attribute, "cuPointerGetAttribute");
     bind(calls.pointer_attributes, "cuPointerGetAttributes");
     bind(calls.load_module, "cuModuleLoadData");
+    bind(calls.unload_module, "cuModuleUnload");
     bind(calls.find_function, "cuModuleGetFunction");
     bind(calls.function_attribute, "cuFuncGetAttribute");
     bind(calls.set_function_attribute, "cuFuncSetAttribute");

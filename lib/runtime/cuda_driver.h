@@ -80,11 +80,13 @@ struct Api {
     Call<Context, unsigned long long*> context_id;
     Call<Context> push_context;
     Call<Context*> pop_context;
+    Call<> synchronize_context;
 
     Call<void*, PointerAttribute, Address> pointer_attribute;
     Call<unsigned, PointerAttribute*, void**, Address> pointer_attributes;
 
     Call<Module*, const void*> load_module;
+    Call<Module> unload_module;
     Call<Function*, Module, const char*> find_function;
     Call<int*, FunctionAttribute, Function> function_attribute;
     Call<Function, FunctionAttribute, int> set_function_attribute;

@@ -12,17 +12,18 @@ namespace {
 
 using driver::api;
 
-/// Every module that was ever loaded. None is unloaded, because a graph may replay its kernels at any later time
-/// and nothing tells us. Equal text shares a module, so loading one kernel over and over costs no memory.
+using SharedModule = std::shared_ptr<const driver::Module>;
+
+/// The loaded modules. None is unloaded unasked, because a graph may replay its kernels at any later time and nothing
+/// tells us. Equal text shares a module, so loading one kernel over and over costs no memory.
 class LoadedModules {
   public:
-    /// For the current context, whose id is `context_id`.
-    std::vector<driver::Function> functions(unsigned long long context_id, const std::string& arch,
-                                            const std::string& source, const std::vector<EntryPoint>& entries);
+    SharedModule find_or_load(const ContextScope& scope, const std::string& source);
+    void unload_unused(const ContextScope& scope);
 
   private:
     std::mutex mutex_;
-    std::map<std::pair<unsigned long long, std::string>, driver::Module> by_context_and_source_;
+    std::map<std::pair<unsigned long long, std::string>, SharedModule> by_context_and_source_;
 };
 
 LoadedModules& loaded_modules() {
@@ -32,6 +33,7 @@ LoadedModules& loaded_modules() {
 }
 
 std::string compile_for_gpu(const std::string& source, const std::string& arch) {
+    if (auto cubin = cached_cubin(source, arch)) return *cubin;
     if (!nvrtc_supports(arch))
         fail_environment(cat("this NVRTC cannot compile for the GPU, an {}; set POLYC_NVRTC to one that can", arch));
     return compile_to_cubin(source, arch);
@@ -51,26 +53,32 @@ void allow_dynamic_shared(driver::Function function, const EntryPoint& entry) {
     api().set_function_attribute.check(result);
 }
 
-std::vector<driver::Function> LoadedModules::functions(unsigned long long context_id, const std::string& arch,
-                                                       const std::string& source,
-                                                       const std::vector<EntryPoint>& entries) {
-    const driver::RelaxedCapture relaxed;
+SharedModule LoadedModules::find_or_load(const ContextScope& scope, const std::string& source) {
+    const std::pair key(scope.handle().id, source);
     std::unique_lock lock(mutex_);
-    driver::Module& module = by_context_and_source_[{context_id, source}];
-    if (module == nullptr) {
-        lock.unlock();
-        const std::string cubin = compile_for_gpu(source, arch);
-        lock.lock();
-        driver::Module loaded = module;
-        if (loaded == nullptr) api().load_module(&loaded, cubin.data());
-        module = loaded;
+    if (by_context_and_source_.contains(key)) return by_context_and_source_.at(key);
+    lock.unlock();
+    const std::string cubin = compile_for_gpu(source, scope.arch());
+    lock.lock();
+    if (by_context_and_source_.contains(key)) return by_context_and_source_.at(key);
+    driver::Module module = nullptr;
+    api().load_module(&module, cubin.data());
+    return by_context_and_source_[key] = std::make_shared<const driver::Module>(module);
+}
+
+void LoadedModules::unload_unused(const ContextScope& scope) {
+    std::vector<driver::Module> unused;
+    {
+        const std::lock_guard lock(mutex_);
+        std::erase_if(by_context_and_source_, [&](const auto& entry) {
+            const bool is_unused = entry.first.first == scope.handle().id && entry.second.use_count() == 1;
+            if (is_unused) unused.push_back(*entry.second);
+            return is_unused;
+        });
     }
-    std::vector<driver::Function> found;
-    for (const auto& entry : entries) {
-        api().find_function(&found.emplace_back(), module, entry.name.c_str());
-        if (entry.dynamic_shared_bytes > 0) allow_dynamic_shared(found.back(), entry);
-    }
-    return found;
+    // Only now can nothing queue any more of their kernels.
+    api().synchronize_context();
+    for (const driver::Module module : unused) api().unload_module(module);
 }
 
 /// It takes sm_90, and graphs can capture it since CUDA 12.3.
@@ -83,6 +91,7 @@ bool can_overlap_launches(const std::string& arch) {
 /// The entry points in one context. Nodes are only ever added at the front, so a launch reads the list with no lock.
 struct Instance {
     unsigned long long context_id;
+    SharedModule module;
     std::vector<driver::Function> functions;
     bool can_overlap = false;
     std::unique_ptr<const Instance> older;
@@ -103,13 +112,19 @@ struct CudaModule::State {
         return instance;
     }
 
-    const Instance* load(unsigned long long context_id, const std::string& arch) {
+    const Instance* load(const ContextScope& scope) {
+        if (const Instance* instance = find(scope.handle().id)) return instance;
         const std::lock_guard lock(loading);
-        if (const Instance* instance = find(context_id)) return instance;
+        if (const Instance* instance = find(scope.handle().id)) return instance;
+        const driver::RelaxedCapture relaxed;
         auto instance = std::make_unique<Instance>();
-        instance->context_id = context_id;
-        instance->functions = loaded_modules().functions(context_id, arch, source, entries);
-        instance->can_overlap = can_overlap_launches(arch);
+        instance->context_id = scope.handle().id;
+        instance->module = loaded_modules().find_or_load(scope, source);
+        for (const auto& entry : entries) {
+            api().find_function(&instance->functions.emplace_back(), *instance->module, entry.name.c_str());
+            if (entry.dynamic_shared_bytes > 0) allow_dynamic_shared(instance->functions.back(), entry);
+        }
+        instance->can_overlap = can_overlap_launches(scope.arch());
         instance->older = std::move(instances);
         instances = std::move(instance);
         published.store(instances.get(), std::memory_order_release);
@@ -124,10 +139,17 @@ CudaModule::CudaModule(std::string source, std::vector<EntryPoint> entries) : st
 
 CudaModule::~CudaModule() = default;
 
+bool CudaModule::is_loaded(const ContextScope& scope) const {
+    return state_->find(scope.handle().id) != nullptr;
+}
+
+void CudaModule::load(const ContextScope& scope) const {
+    state_->load(scope);
+}
+
 void CudaModule::launch(const ContextScope& scope, const Launch& launch, void* stream) const {
     const EntryPoint& entry = state_->entries.at(launch.entry);
-    const Instance* instance = state_->find(scope.context_id_);
-    if (instance == nullptr) instance = state_->load(scope.context_id_, scope.arch());
+    const Instance* instance = state_->load(scope);
     const auto [x, y, z] = launch.grid;
     if (x == 0 || y == 0 || z == 0) return;
     static constexpr driver::OverlapAttribute overlap;
@@ -135,6 +157,10 @@ void CudaModule::launch(const ContextScope& scope, const Launch& launch, void* s
         launch.grid, entry.block, static_cast<unsigned>(entry.dynamic_shared_bytes),
         stream,      &overlap,    instance->can_overlap && entry.awaits_previous_launch ? 1U : 0U};
     api().launch(&config, instance->functions[launch.entry], launch.arguments, nullptr);
+}
+
+void unload_unused_modules(const ContextScope& scope) {
+    loaded_modules().unload_unused(scope);
 }
 
 }  // namespace polyc::runtime

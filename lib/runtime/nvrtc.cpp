@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "runtime/disk_cache.h"
 #include "runtime/nvrtc_search.h"
 #include "support/diagnostics.h"
 
@@ -33,6 +34,7 @@ struct Product {
 };
 
 struct Nvrtc {
+    Status (*version)(int* major, int* minor);
     const char* (*error_string)(Status);
     Status (*count_archs)(int*);
     Status (*list_archs)(int*);
@@ -44,9 +46,17 @@ struct Nvrtc {
     Product cubin;
 };
 
+/// Fixed before polyc loads NVRTC, which would change it.
+const std::string& search_key() {
+    static const auto* const key = new std::string("nvrtc\n" + describe_nvrtc_search());
+    return *key;
+}
+
 Nvrtc load_nvrtc() {
+    search_key();
     auto library = open_nvrtc();
     Nvrtc api{};
+    library.bind(api.version, "nvrtcVersion");
     library.bind(api.error_string, "nvrtcGetErrorString");
     library.bind(api.count_archs, "nvrtcGetNumSupportedArchs");
     library.bind(api.list_archs, "nvrtcGetSupportedArchs");
@@ -140,9 +150,15 @@ void check_local_memory(const std::string& ptx, const std::string& arch) {
     }
 }
 
+std::vector<std::string> options_for(const std::string& arch) {
+    return {"--gpu-architecture=" + arch, "-std=c++17"};
+}
+
 Status run_compiler(Program program, const std::string& arch) {
-    const std::string arch_option = "--gpu-architecture=" + arch;
-    const std::array options = {arch_option.c_str(), "-std=c++17"};
+    const std::vector<std::string> texts = options_for(arch);
+    std::vector<const char*> options;
+    options.reserve(texts.size());
+    for (const auto& text : texts) options.push_back(text.c_str());
     // NVRTC leaks, and a sanitized program would take the blame.
     if (__lsan_disable != nullptr) __lsan_disable();
     const Status status = nvrtc().compile(program, static_cast<int>(options.size()), options.data());
@@ -165,6 +181,27 @@ std::string compile(const std::string& source, const std::string& arch, Product 
     return fetch(program, nvrtc().*product);
 }
 
+/// Its version, then the stamp and the name of its file, which tell patch releases apart.
+std::string loaded_identity() {
+    int major = 0;
+    int minor = 0;
+    check(nvrtc().version(&major, &minor), "tell its version");
+    const std::string file = file_holding(reinterpret_cast<const void*>(nvrtc().version));
+    return cat("{}.{}\n{}\n{}", major, minor, file_stamp(file), file);
+}
+
+/// That of the NVRTC which the same search found last time, if its file is as it was. Loading it would take longer
+/// than all the rest of a hit.
+std::optional<std::string> remembered_identity() {
+    auto identity = read_cached(search_key());
+    const auto lines = split(identity.value_or(""), '\n');
+    return lines.size() == 3 && file_stamp(lines[2]) == lines[1] ? identity : std::nullopt;
+}
+
+std::string cubin_key(const std::string& identity, const std::string& source, const std::string& arch) {
+    return cat("cubin\n{}\n{}\n{}", identity, join(options_for(arch), " "), source);
+}
+
 }  // namespace
 
 bool nvrtc_supports(const std::string& arch) {
@@ -176,8 +213,20 @@ std::string compile_to_ptx(const std::string& source, const std::string& arch) {
     return without_terminator(compile(source, arch, &Nvrtc::ptx));
 }
 
+std::optional<std::string> cached_cubin(const std::string& source, const std::string& arch) {
+    const auto identity = remembered_identity();
+    return identity ? read_cached(cubin_key(*identity, source, arch)) : std::nullopt;
+}
+
 std::string compile_to_cubin(const std::string& source, const std::string& arch) {
-    return compile(source, arch, &Nvrtc::cubin);
+    if (auto cubin = cached_cubin(source, arch)) return *cubin;
+    static const auto* const identity = new std::string(loaded_identity());
+    if (remembered_identity() != *identity) write_cached(search_key(), *identity);
+    const std::string key = cubin_key(*identity, source, arch);
+    if (auto cubin = read_cached(key)) return *cubin;
+    std::string cubin = compile(source, arch, &Nvrtc::cubin);
+    write_cached(key, cubin);
+    return cubin;
 }
 
 }  // namespace polyc::runtime

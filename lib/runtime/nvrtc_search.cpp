@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "runtime/disk_cache.h"
 #include "runtime/environment.h"
 #include "support/diagnostics.h"
 
@@ -18,11 +19,7 @@ constexpr std::array library_names = {"libnvrtc.so.13", "libnvrtc.so.12", "libnv
 
 /// The shared library that holds this code, if there is one, and the program.
 std::vector<fs::path> own_binaries() {
-    std::vector<fs::path> binaries;
-    Dl_info info{};
-    if (dladdr(&library_names, &info) != 0 && info.dli_fname != nullptr) binaries.emplace_back(info.dli_fname);
-    binaries.emplace_back("/proc/self/exe");
-    return binaries;
+    return {file_holding(&library_names), "/proc/self/exe"};
 }
 
 /// The empty path stands for the loader's own search.
@@ -73,6 +70,22 @@ SharedLibrary open_nvrtc() {
         "cannot find NVRTC, NVIDIA's run-time compiler (libnvrtc.so.13 or .12). Run `./dev demo` in a checkout or "
         "`pip install nvidia-cuda-nvrtc` beside the Python package, or install the CUDA toolkit and set CUDA_HOME, or "
         "set POLYC_NVRTC to the library's path");
+}
+
+std::string describe_nvrtc_search() {
+    const std::string chosen = environment_variable("POLYC_NVRTC");
+    std::string text = cat("{} {}\n{}\n", chosen, file_stamp(chosen), file_stamp("/etc/ld.so.cache"));
+    std::vector<fs::path> folders = folders_to_search();
+    for (const auto& folder : split(environment_variable("LD_LIBRARY_PATH"), ':')) folders.emplace_back(folder);
+    for (const char* name : library_names) {
+        for (const auto& folder : folders) text += cat("{} {}\n", (folder / name).native(), file_stamp(folder / name));
+        // The loader takes one that the host program has loaded before any other.
+        if (void* loaded = dlopen(name, RTLD_LAZY | RTLD_NOLOAD)) {
+            text += file_holding(dlsym(loaded, "nvrtcVersion")) + "\n";
+            dlclose(loaded);
+        }
+    }
+    return text;
 }
 
 }  // namespace polyc::runtime

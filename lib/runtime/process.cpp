@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <fstream>
 
+#include "runtime/descriptor.h"
 #include "runtime/environment.h"
 #include "support/diagnostics.h"
 
@@ -18,19 +19,6 @@ namespace {
 std::string last_error() {
     return std::generic_category().message(errno);
 }
-
-class Descriptor {
-  public:
-    explicit Descriptor(int number) : number_(number) {}
-    ~Descriptor() { close(number_); }
-    Descriptor(const Descriptor&) = delete;
-    Descriptor& operator=(const Descriptor&) = delete;
-
-    int number() const { return number_; }
-
-  private:
-    int number_;
-};
 
 std::optional<pid_t> spawn(std::vector<std::string>& command, const Descriptor& output) {
     std::vector<char*> argv;

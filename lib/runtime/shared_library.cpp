@@ -24,4 +24,9 @@ void* SharedLibrary::find(const char* name) const {
     return symbol;
 }
 
+std::string file_holding(const void* address) {
+    Dl_info info{};
+    return dladdr(address, &info) != 0 && info.dli_fname != nullptr ? info.dli_fname : "";
+}
+
 }  // namespace polyc::runtime

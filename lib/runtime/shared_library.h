@@ -37,4 +37,7 @@ class SharedLibrary {
     std::string error_;
 };
 
+/// The library or program that has this address. Empty if none has.
+std::string file_holding(const void* address);
+
 }  // namespace polyc::runtime

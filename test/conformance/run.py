@@ -30,6 +30,9 @@ TIME_LIMIT_S = 120
 ENVIRONMENT_LACKS_SOMETHING = 3
 SKIPPED = 77
 
+# Every case is compiled afresh, and leaves the user's cache alone.
+os.environ["POLYC_CACHE_MB"] = "0"
+
 
 def mismatch(got: np.ndarray, want: np.ndarray, tolerance: float) -> str | None:
     if (got.dtype, got.shape) != (want.dtype, want.shape):

@@ -35,6 +35,11 @@ void compile_each_schedule(const polyc::Function& function) {
 }  // namespace
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer names it.
+extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
+    return setenv("POLYC_CACHE_MB", "0", 1);
+}
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer names it.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
     expect_no_bug([&] { compile_each_schedule(polyc::load_text(std::string(data, data + size))); });
     return 0;

@@ -103,3 +103,4 @@ def test_the_library_exports_only_its_api(prefix):
     listing = output_of("nm", "--dynamic", "--defined-only", "--demangle", next(prefix.glob("lib*/**/libpolyc.so")))
     exported = {re.match(r"\S+ \S (?:[\w ]+ for )?(?:polyc::)?(\w+)", line)[1] for line in listing.splitlines()}
     assert exported == api
+    assert not re.search(r"::State\b|polyc::(ir|driver|runtime)::", listing)

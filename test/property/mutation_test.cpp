@@ -28,8 +28,8 @@ class Mutant {
         ir::Kernel typed = variants.typed(choice).first;
         transforms::assign_automatic_axes(typed);
         plan_ = schedule::make_plan(std::move(typed));
-        compiled_.program = codegen::lower(plan_, {});
-        compiled_.source = codegen::print_cuda(compiled_.program);
+        program_ = codegen::lower(plan_, {});
+        compiled_ = driver::summarize(program_, codegen::print_cuda(program_));
     }
 
     bool is_legal() const {
@@ -44,7 +44,7 @@ class Mutant {
 
     /// False if it has none.
     bool remove_barriers() {
-        std::string& text = compiled_.source.text;
+        std::string& text = compiled_.text;
         const std::size_t length = text.size();
         text = std::regex_replace(text, std::regex(R"(__syncthreads\(\);)"), "");
         return text.size() < length;
@@ -54,7 +54,7 @@ class Mutant {
     std::string symptom() const {
         CallData expected = make_data();
         expected.run(unscheduled_, Device::Ref);
-        const driver::Variant variant(compiled_);
+        const driver::Variant variant(compiled_, std::make_shared<const ir::Kernel>(program_.kernel));
         const runtime::EmulatedModule& module = variant.on_emulator();
         CallData got = make_data();
         try {
@@ -69,7 +69,7 @@ class Mutant {
     CallData make_data() const { return {unscheduled_, sizes_, 0}; }
 
     void run(const runtime::EmulatedModule& module, const Arguments& arguments) const {
-        const codegen::Program& program = compiled_.program;
+        const codegen::Program& program = program_;
         ir::Values sizes = binding_.sizes();
         std::list<cli::HostArray> temporaries;
         std::vector<runtime::Buffer> buffers;
@@ -96,7 +96,7 @@ class Mutant {
             std::vector<void*> pointers;
             pointers.reserve(all.size());
             for (auto& value : all) pointers.push_back(&value);
-            const auto lengths = driver::grid_of(launch, sizes).value();
+            const auto lengths = driver::grid_of(compiled_.functions[function], sizes).value();
             runtime::Dim3 grid;
             std::copy(lengths.begin(), lengths.end(), grid.begin());
             module.launch({function, grid, pointers.data()}, buffers);
@@ -107,6 +107,7 @@ class Mutant {
     Sizes sizes_;
     driver::Binding binding_;
     schedule::Plan plan_;
+    codegen::Program program_;
     driver::Compiled compiled_;
 };
 

@@ -1,4 +1,7 @@
+#include <polyc/function.h>
+
 #include <array>
+#include <numeric>
 #include <thread>
 
 #include "helpers.h"
@@ -118,6 +121,65 @@ TEST_CASE("even a first launch can be captured, and its graph outlives the modul
     call_driver("cuGraphExecDestroy", executable);
     call_driver("cuGraphDestroy", graph);
     call_driver("cuStreamDestroy_v2", stream);
+}
+
+TEST_CASE("a plan in the host's own context replays from a graph to the same values", "[.gpu]") {
+    constexpr std::int64_t length = 100'000;
+    constexpr std::size_t bytes = length * sizeof(int);
+    const Function function = load_text(R"(
+        kernel turn
+            domain { [i, j] : 0 <= i, j < n }
+            arg a : i32[n]
+            arg out : i32[n]
+            arg step : i32
+            temp turned : i32[n] global
+            turned[i] = a[i] + step {id=turn}
+            ... gbarrier {id=between, dep=turn}
+            out[j] = 2 * turned[n - 1 - j] {dep=between}
+        end
+        schedule blocks for turn
+            split_iname("i", 128, outer_tag="g.0", inner_tag="l.0")
+            split_iname("j", 128, outer_tag="g.0", inner_tag="l.0")
+        end)");
+    void* context = nullptr;
+    void* stream = nullptr;
+    std::array<void*, 4> memory = {};
+    call_driver("cuCtxCreate_v2", &context, 0U, 0);
+    call_driver("cuStreamCreate", &stream, 0U);
+    for (void*& allocation : memory) call_driver("cuMemAlloc_v2", &allocation, 2 * bytes);
+    const auto [a, direct, replayed, workspace] = memory;
+    std::vector<int> values(length);
+    std::iota(values.begin(), values.end(), 0);
+    call_driver("cuMemcpyHtoD_v2", a, values.data(), bytes);
+    const auto read = [&](void* array) {
+        call_driver("cuMemcpyDtoH_v2", values.data(), array, bytes);
+        return values;
+    };
+    const Plan plan = function.plan({{"a", Tensor{a, Type::I32, {length}}},
+                                     {"out", Tensor{direct, Type::I32, {length}}},
+                                     {"step", std::int64_t{1}}});
+    std::string outcome;
+    std::thread([&] { outcome = outcome_of([&] { plan.launch({{"step", 5}}, stream); }); }).join();
+    REQUIRE(outcome == "ok");
+    const std::vector<int> wanted = read(direct);
+    CHECK((wanted.front() == 2 * (length + 4) && wanted.back() == 10));
+
+    for (void* const given_workspace : {workspace, static_cast<void*>(nullptr)}) {
+        void* graph = nullptr;
+        void* executable = nullptr;
+        call_driver("cuStreamBeginCapture_v2", stream, 0);
+        plan.launch({{"out", replayed}, {"step", 5}}, stream, given_workspace);
+        call_driver("cuStreamEndCapture", stream, &graph);
+        call_driver("cuGraphInstantiateWithFlags", &executable, graph, 0ULL);
+        for (int replay = 0; replay < 2; ++replay) {
+            call_driver("cuMemsetD32_v2", replayed, 0U, static_cast<std::size_t>(length));
+            call_driver("cuGraphLaunch", executable, stream);
+            CHECK((read(replayed) == wanted));
+        }
+        call_driver("cuGraphExecDestroy", executable);
+        call_driver("cuGraphDestroy", graph);
+    }
+    call_driver("cuCtxDestroy_v2", context);
 }
 
 }  // namespace polyc::runtime::test

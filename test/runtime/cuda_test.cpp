@@ -2,10 +2,11 @@
 
 #include "runtime/cuda.h"
 
+#include <polyc/function.h>
+
 #include "helpers.h"
 #include "mock_libcuda.h"
 #include "runtime/environment.h"
-#include "runtime/host_compiler.h"
 #include "runtime/shared_library.h"
 
 namespace polyc::runtime::test {
@@ -91,6 +92,52 @@ void check_memory(const MockDriver& mock) {
     CHECK(received == sent);
 }
 
+Function load_with_temporary() {
+    return load_text(R"(
+        kernel turn
+            domain { [i, j] : 0 <= i, j < n }
+            arg a : f32[n]
+            temp turned : f32[n] global
+            turned[i] = a[n - 1 - i] {id=turn, dep=*}
+            a[j] = turned[j] {dep=turn}
+        end)");
+}
+
+void check_plans(MockDriver& mock) {
+    auto* const on_second = reinterpret_cast<char*>(MockDriver::memory_start + MockDriver::memory_bytes);
+    const int launches = mock.launches;
+    const int loads = mock.loads;
+    const Plan plan = load_with_temporary().plan({{"a", Tensor{on_second, Type::F32, {100}}}});
+    CHECK((mock.launches == launches && mock.loads == loads + 1 && plan.workspace_bytes() == 512));
+
+    const ContextScope on_first(nullptr);
+    const int queries = mock.pointer_queries;
+    int stream = 0;
+    plan.launch({{"a", on_second + 1024}}, &stream);
+    CHECK((mock.launch_context == mock.primary[1].id && mock.launch_stream == &stream && mock.stack_depth == 1));
+    CHECK(mock.pointer_queries == queries);
+    const auto with_workspace = [&](int at) { return outcome_of([&] { plan.launch({}, nullptr, on_second + at); }); };
+    CHECK(with_workspace(400) == "ok");
+    CHECK_FAULT(with_workspace(384), "refused", "'a' overlaps the workspace");
+    CHECK_FAULT(with_workspace(404), "refused", "multiple of 16");
+
+    mock.primary[1].id = 98;
+    CHECK_FAULT(outcome_of([&] { plan.launch(); }), "refused", "destroyed or reset");
+}
+
+void check_unloading(const MockDriver& mock) {
+    unload_unused_kernels();
+    const int others = mock.live_modules;
+    std::optional plan =
+        load_with_temporary().plan({{"a", Tensor{reinterpret_cast<void*>(MockDriver::memory_start), Type::F32, {4}}}});
+    unload_unused_kernels();
+    CHECK(mock.live_modules == others + 1);
+    plan.reset();
+    CHECK(mock.live_modules == others + 1);
+    unload_unused_kernels();
+    CHECK(mock.live_modules == others);
+}
+
 }  // namespace
 
 TEST_CASE("with the mock driver", "[.][own-process]") {
@@ -99,19 +146,16 @@ TEST_CASE("with the mock driver", "[.][own-process]") {
     check_loading(mock);
     check_launches(mock);
     check_memory(mock);
+    mock.next_launch_result = 0;
+    mock.is_capturing = false;
+    check_plans(mock);
+    check_unloading(mock);
     CHECK(mock.live_allocations == 0);
     CHECK(mock.stack_depth == 0);
 }
 
 TEST_CASE("the driver's rules are kept", "[cuda]") {
-    const TemporaryFolder folder;
-    const std::string library = folder.path() / "libmock.so";
-    const std::string mock_source = POLYC_SOURCE_DIR "/test/runtime/mock_libcuda.cc";
-    const auto built = run_program({find_host_compiler().command, "-shared", "-fPIC", mock_source, "-o", library});
-    REQUIRE(built.has_value());
-    INFO(built->output);
-    REQUIRE(built->succeeded);
-    const ScopedVariable variable("POLYC_LIBCUDA", library);
+    const ScopedVariable variable("POLYC_LIBCUDA", POLYC_MOCK_LIBCUDA);
     run_in_new_process("with the mock driver");
 }
 

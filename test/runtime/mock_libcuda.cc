@@ -1,4 +1,4 @@
-// A stand-in for libcuda with two GPUs, which cuda_test.cpp builds. It runs no kernels, but insists on the driver's
+// A stand-in for libcuda with two GPUs. It runs no kernels, but insists on the driver's
 // rules about contexts, stream capture and shared memory. Its clock says that blocks of 64 threads are the fastest.
 
 #include "mock_libcuda.h"
@@ -23,8 +23,10 @@ struct Module {
 };
 
 MockDriver mock;
-MockContext* stack[8];
-Module modules[256];
+std::atomic<Address> next_address = MockDriver::memory_start;
+thread_local MockContext* stack[8];
+thread_local int depth = 0;
+thread_local int capture_mode = 0;
 
 /// What cuMemAllocAsync gave, freed or not.
 struct {
@@ -34,14 +36,16 @@ struct {
 int pool_size = 0;
 
 /// In milliseconds. An event is a time on it, and a graph is a duration.
-double gpu_clock = 0;
+std::atomic<double> gpu_clock = 0;
 thread_local double* captured = nullptr;
 
 MockContext* current() {
-    return mock.stack_depth > 0 ? stack[mock.stack_depth - 1] : nullptr;
+    return depth > 0 ? stack[depth - 1] : nullptr;
 }
 
 const MockAllocation* allocation_at(Address address) {
+    if (const Address device = (address - MockDriver::memory_start) / MockDriver::memory_bytes; device < 2)
+        return &mock.allocations[device];
     for (const auto& allocation : mock.allocations)
         if (reinterpret_cast<Address>(&allocation) == address) return &allocation;
     static const MockAllocation pooled = {nullptr, 0};
@@ -104,18 +108,23 @@ Result cuCtxGetId(MockContext* context, unsigned long long* id) {
     return give(id, context->id);
 }
 Result cuCtxPushCurrent_v2(MockContext* context) {
-    return give(&stack[mock.stack_depth++], context);
+    ++mock.stack_depth;
+    return give(&stack[depth++], context);
 }
 Result cuCtxPopCurrent_v2(MockContext** context) {
-    return give(context, stack[--mock.stack_depth]);
+    --mock.stack_depth;
+    return give(context, stack[--depth]);
+}
+Result cuCtxSynchronize() {
+    return mock.is_capturing ? capture_unsupported : needs_context();
 }
 Result cuStreamSynchronize(void*) {
     return needs_context();
 }
 
 Result cuThreadExchangeStreamCaptureMode(int* mode) {
-    const int old = mock.capture_mode;
-    mock.capture_mode = *mode;
+    const int old = capture_mode;
+    mock.capture_mode = capture_mode = *mode;
     return give(mode, old);
 }
 
@@ -125,6 +134,7 @@ Result cuPointerGetAttribute(void*, int, Address) {
 
 Result cuPointerGetAttributes(unsigned count, const int* attributes, void** values, Address address) {
     if (current() == nullptr) return invalid_context;
+    ++mock.pointer_queries;
     const MockAllocation* allocation = allocation_at(address);
     for (unsigned i = 0; i < count && allocation != nullptr; ++i) {
         if (attributes[i] == 1) *static_cast<MockContext**>(values[i]) = allocation->owner;
@@ -136,10 +146,18 @@ Result cuPointerGetAttributes(unsigned count, const int* attributes, void** valu
 
 Result cuModuleLoadData(Module** module, const void* image) {
     if (current() == nullptr) return invalid_context;
-    if (mock.is_capturing && mock.capture_mode != 2) return capture_unsupported;
+    if (mock.is_capturing && capture_mode != 2) return capture_unsupported;
     if (__builtin_memcmp(image, "\177ELF", 4) != 0) return invalid_value;
-    modules[mock.loads] = {current()->id, 48 * 1024};
-    return give(module, &modules[mock.loads++]);
+    ++mock.loads;
+    ++mock.live_modules;
+    return give(module, new Module{current()->id, 48 * 1024});
+}
+
+Result cuModuleUnload(Module* module) {
+    if (current() == nullptr || current()->id != module->context_id) return invalid_context;
+    --mock.live_modules;
+    delete module;
+    return success;
 }
 
 Result cuModuleGetFunction(Module** function, Module* module, const char*) {
@@ -170,9 +188,21 @@ int cuLaunchKernelEx(const LaunchConfig* config, Module* function, void**, void*
     mock.launch_grid_y = config->grid_y;
     mock.launch_block_z = config->block_z;
     mock.launch_stream = config->stream;
-    *(captured != nullptr ? captured : &gpu_clock) += 0.001 * (64 + abs(static_cast<int>(config->block_x) - 64));
+    const double duration = 0.001 * (64 + abs(static_cast<int>(config->block_x) - 64));
+    if (captured != nullptr) *captured += duration;
+    if (captured == nullptr) gpu_clock = gpu_clock + duration;
     if (getenv("MOCK_PRINTS_LAUNCHES") != nullptr) fprintf(stderr, "launch of %u threads\n", config->block_x);
     return mock.next_launch_result;
+}
+
+Result cuMemAlloc_v2(Address* address, Size bytes) {
+    return give(address, next_address += (bytes + 255) / 256 * 256 + (1U << 20U));
+}
+
+/// Each module and each allocation from the pool counts as a byte.
+Result cuMemGetInfo_v2(Size* free_bytes, Size* total_bytes) {
+    *total_bytes = MockDriver::memory_bytes;
+    return give(free_bytes, MockDriver::memory_bytes - mock.live_modules - mock.live_allocations);
 }
 
 Result cuMemAllocAsync(Address* address, Size bytes, void*) {
@@ -213,7 +243,7 @@ Result cuEventCreate(double** event, unsigned) {
     return give(event, new double);
 }
 Result cuEventRecord(double* event, void*) {
-    return give(event, gpu_clock);
+    return give(event, gpu_clock.load());
 }
 Result cuEventElapsedTime(float* time, double* start, double* end) {
     return give(time, static_cast<float>(*end - *start));

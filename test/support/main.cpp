@@ -9,10 +9,13 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <string>
 
 int main(int argc, char** argv) {
     constexpr int skipped = 77;
+    // Tests of the disk cache turn it on, in a folder of their own.
+    setenv("POLYC_CACHE_MB", "0", 1);
     Catch::Session session;
     if (const int status = session.applyCommandLine(argc, argv); status != 0) return status;
     const auto& selection = session.configData().testsOrTags;

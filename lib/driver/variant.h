@@ -1,0 +1,38 @@
+#pragma once
+
+#include <mutex>
+
+#include "driver/compiled.h"
+#include "runtime/cuda.h"
+#include "runtime/emulator.h"
+
+namespace polyc::driver {
+
+/// Where the variable is declared, or else where the kernel is.
+Location where_of(const ir::Kernel& kernel, const std::string& variable);
+
+/// CUDA text, and what each device has made of it.
+class Variant {
+  public:
+    /// `kernel` gives messages their places.
+    Variant(Compiled compiled, std::shared_ptr<const ir::Kernel> kernel);
+
+    const Compiled& compiled() const { return compiled_; }
+    const std::string& text() const { return compiled_.text; }
+    const runtime::CudaModule& on_gpu() const { return gpu_; }
+    const runtime::EmulatedModule& on_emulator() const;
+
+    /// Refuses blocks that need more shared memory than `arch` has.
+    void check_shared_memory(const std::string& arch) const;
+
+  private:
+    std::vector<runtime::EntryPoint> entry_points() const;
+
+    Compiled compiled_;
+    std::shared_ptr<const ir::Kernel> kernel_;
+    runtime::CudaModule gpu_;
+    mutable std::mutex mutex_;
+    mutable std::unique_ptr<runtime::EmulatedModule> emulated_;
+};
+
+}  // namespace polyc::driver
