@@ -25,7 +25,8 @@ polyc_add_layer(interp USES schedule)
 add_subdirectory(runtime)
 polyc_add_layer(driver USES transforms codegen interp runtime)
 target_compile_definitions(polyc_driver PRIVATE POLYC_VERSION="${PROJECT_VERSION}")
+polyc_add_layer(performance USES driver)
 
 # All of the layers, for the program and the tests.
 add_library(polyc_static INTERFACE)
-target_link_libraries(polyc_static INTERFACE polyc_driver)
+target_link_libraries(polyc_static INTERFACE polyc_performance)

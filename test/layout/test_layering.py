@@ -23,8 +23,9 @@ USES = {
     "lib/interp": ["lib/schedule"],
     "lib/runtime": ["lib/support"],
     "lib/driver": ["lib/transforms", "lib/codegen", "lib/interp", "lib/runtime"],
+    "lib/performance": ["lib/driver"],
     "lib/capi": ["lib/driver"],
-    "tools/polyc": ["lib/support"],
+    "tools/polyc": ["lib/performance"],
 }
 
 
