@@ -13,8 +13,9 @@ BUILD_DIR = Path(os.environ.get("POLYC_BUILD_DIR", SOURCE_DIR / "build")).resolv
 SKIPPED = 77
 
 sys.path.insert(0, str(BUILD_DIR / "python"))
-# Tests leave the user's cache alone.
+# Tests leave the user's cache and tuning records alone.
 os.environ["POLYC_CACHE_DIR"] = str(BUILD_DIR / "test" / "cache")
+os.environ["POLYC_TUNING"] = "off"
 
 
 @pytest.fixture(scope="session")

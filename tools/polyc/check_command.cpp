@@ -8,6 +8,7 @@
 #include "compare.h"
 #include "failure.h"
 #include "output_files.h"
+#include "performance/configurations.h"
 #include "random_data.h"
 #include "support/scalar_types.h"
 #include "support/text.h"
@@ -17,6 +18,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+constexpr std::size_t most_combinations = 256;
 constexpr std::size_t most_elements = 1 << 19;
 // The count of elements does not bound the work on them. Trials run from small to large, and stop at these times.
 constexpr auto longest_reference_run = std::chrono::seconds(1);
@@ -41,18 +43,6 @@ struct Outcome {
     std::optional<Error> cause;
 };
 
-/// Returns the refusal that `work` throws, if any. Other errors end the whole command.
-template <class Work>
-std::optional<Error> refusal_of(Work work) {
-    try {
-        work();
-        return std::nullopt;
-    } catch (const Error& error) {
-        if (error.kind() != Error::Kind::Refused) throw;
-        return error;
-    }
-}
-
 class Checker {
   public:
     Checker(const Function& function, const Options& options)
@@ -67,11 +57,12 @@ class Checker {
         choose_scalars();
     }
 
-    Outcome check(const std::string& schedule) {
+    Outcome check(const performance::Configuration& configuration) {
         where_.clear();
         reference_refusal_.reset();
         std::optional<Outcome> outcome;
-        const auto refusal = refusal_of([&] { outcome = run_trials(function_.with_schedule(schedule)); });
+        const auto refusal =
+            refusal_of([&] { outcome = run_trials(performance::configured(function_, configuration)); });
         return outcome.value_or(Outcome{Verdict::Failed, "REFUSED" + where_, refusal});
     }
 
@@ -229,16 +220,24 @@ bool check_command(const Function& function, const Options& options) {
 
     Checker checker(function, options);
     std::map<Verdict, std::size_t> counts;
+    NameSet passed;
     for (const auto& schedule : schedules) {
-        const Outcome outcome = checker.check(schedule);
-        print(cat("{} [{}]: {}\n", function.kernel().name(), schedule, outcome.text));
-        if (outcome.cause) print_error(*outcome.cause, options.file);
-        ++counts[outcome.verdict];
+        std::vector<performance::Configuration> configurations = {{schedule}};
+        if (options.checks_all_knobs)
+            configurations = performance::written_configurations(function, schedule, most_combinations);
+        for (const auto& configuration : configurations) {
+            const Outcome outcome = checker.check(configuration);
+            print(cat("{} [{}]: {}\n", function.kernel().name(), to_string(configuration), outcome.text));
+            if (outcome.cause) print_error(*outcome.cause, options.file);
+            ++counts[outcome.verdict];
+            if (outcome.verdict == Verdict::Passed) passed.insert(schedule);
+        }
     }
     const std::size_t unchecked = counts[Verdict::NotChecked];
     print(cat("{} passed, {} failed{}\n", counts[Verdict::Passed], counts[Verdict::Failed],
               unchecked > 0 ? cat(", {} not checked", unchecked) : ""));
-    return counts[Verdict::Passed] == schedules.size();
+    // A `when` may rule some combinations out at every size, so one that passes is enough.
+    return counts[Verdict::Failed] == 0 && passed.size() == schedules.size();
 }
 
 }  // namespace polyc::cli

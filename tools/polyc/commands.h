@@ -10,5 +10,8 @@ void compile_command(const Function& function, const Options& options);
 void run_command(const Function& function, const Options& options);
 /// Whether every schedule passed.
 bool check_command(const Function& function, const Options& options);
+void bench_command(const Function& function, const Options& options);
+/// Whether no candidate gave a wrong result.
+bool tune_command(const Function& function, const Options& options);
 
 }  // namespace polyc::cli

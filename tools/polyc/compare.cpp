@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
+#include <future>
 
 #include "support/scalar_types.h"
 #include "support/text.h"
@@ -22,15 +24,23 @@ double float_at(const HostArray& array, std::size_t index) {
     return std::get<double>(array.get(index));
 }
 
+/// What one thread compares at least, and how many values a median is taken of at most.
+constexpr std::size_t many = 1 << 20;
+
 double median_magnitude(const HostArray& array) {
     std::vector<double> magnitudes;
-    for (std::size_t i = 0; i < array.size(); ++i)
+    for (std::size_t i = 0; i < array.size(); i += (array.size() / many) | 1U)
         if (const double value = float_at(array, i); std::isfinite(value)) magnitudes.push_back(std::abs(value));
     if (magnitudes.empty()) return 0;
     const auto middle = magnitudes.begin() + static_cast<std::ptrdiff_t>(magnitudes.size() / 2);
     std::nth_element(magnitudes.begin(), middle, magnitudes.end());
     return *middle;
 }
+
+struct Tally {
+    std::size_t wrong = 0;
+    std::size_t first = 0;
+};
 
 Shape subscripts_of(std::size_t index, const Shape& shape) {
     Shape subscripts(shape.size());
@@ -56,10 +66,31 @@ std::optional<std::string> find_difference(const std::string& name, const HostAr
         return std::abs(value - wanted) <= relative * std::abs(wanted) + absolute;
     };
 
+    const std::size_t width = size_of(expected.type());
+    const auto compare = [&](std::size_t begin, std::size_t end) {
+        constexpr std::size_t run = 16;
+        Tally tally;
+        for (; begin < end; begin += run) {
+            const std::size_t count = std::min(run, end - begin);
+            if (std::memcmp(&got.bytes()[begin * width], &expected.bytes()[begin * width], count * width) == 0)
+                continue;
+            for (std::size_t i = begin; i < begin + count; ++i)
+                if (!agree(i) && tally.wrong++ == 0) tally.first = i;
+        }
+        return tally;
+    };
+    const std::size_t share = std::max(many, expected.size() / std::max(std::thread::hardware_concurrency(), 1U) + 1);
+    std::vector<std::future<Tally>> parts;
+    for (std::size_t begin = 0; begin < expected.size(); begin += share)
+        parts.push_back(std::async(begin == 0 ? std::launch::deferred : std::launch::async, compare, begin,
+                                   std::min(begin + share, expected.size())));
     std::size_t wrong = 0;
     std::size_t first = 0;
-    for (std::size_t i = 0; i < expected.size(); ++i)
-        if (!agree(i) && wrong++ == 0) first = i;
+    for (auto& part : parts) {
+        const Tally tally = part.get();
+        if (wrong == 0) first = tally.first;
+        wrong += tally.wrong;
+    }
     if (wrong == 0) return std::nullopt;
     return cat("{}[{}] is {}, expected {} ({} of {} values differ)", name, join(subscripts_of(first, expected.shape())),
                got.format(first), expected.format(first), wrong, expected.size());

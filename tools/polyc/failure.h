@@ -4,6 +4,7 @@
 
 #include <polyc/error.h>
 
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -22,6 +23,18 @@ struct UsageError : std::runtime_error {
 
 /// For a system call on `file` that set `error_number`. A wrong path is a refusal; a full disk is not.
 [[noreturn]] void fail_on_file(const std::string& file, const std::string& action, int error_number);
+
+/// Returns the refusal that `work` throws, if any. Other errors end the whole command.
+template <class Work>
+std::optional<Error> refusal_of(Work work) {
+    try {
+        work();
+        return std::nullopt;
+    } catch (const Error& error) {
+        if (error.kind() != Error::Kind::Refused) throw;
+        return error;
+    }
+}
 
 /// To standard error, in colour if that is a terminal.
 void print_diagnostics(const std::vector<Diagnostic>& diagnostics);

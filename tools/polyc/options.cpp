@@ -5,6 +5,7 @@
 #include <CLI/Formatter.hpp>
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <filesystem>
 
 #include "failure.h"
@@ -13,6 +14,8 @@
 
 namespace polyc::cli {
 namespace {
+
+constexpr unsigned most_jobs = 1024;
 
 /// The options that need more parsing than CLI11 does.
 struct RawOptions {
@@ -25,6 +28,8 @@ struct RawOptions {
     std::string emit = "cuda";
     std::string device = "auto";
     std::optional<std::string> seed;
+    std::string budget = "60";
+    std::string jobs = "0";
 };
 
 template <class Number>
@@ -104,6 +109,14 @@ void parse_values(const RawOptions& raw, Options& options) {
         options.seed = parse_number<std::uint64_t>(*raw.seed);
         if (!options.seed) throw UsageError(cat("--seed takes an integer from 0 up, not '{}'", *raw.seed));
     }
+    options.budget_seconds = parse_number<double>(raw.budget).value_or(-1);
+    if (std::isnan(options.budget_seconds) || options.budget_seconds < 0)
+        throw UsageError(cat("--budget takes a number of seconds, not '{}'", raw.budget));
+    const auto jobs = parse_number<unsigned>(raw.jobs);
+    if (!jobs || *jobs > most_jobs) throw UsageError(cat("--jobs takes 0 to {}, not '{}'", most_jobs, raw.jobs));
+    options.jobs = *jobs;
+    // Timing needs some data, but seldom any in particular.
+    if (options.command == Command::Bench || options.command == Command::Tune) options.seed = options.seed.value_or(0);
     if (options.output.empty()) throw UsageError("-o takes the name of a file");
 }
 
@@ -130,6 +143,16 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* description, 
     add_list(command, "--type", raw.types, "NAME=TYPE", "The type of an argument or a type variable, such as T=bf16");
     add_list(command, "--param", raw.parameters, "NAME=VALUE", "The value of a scalar argument, such as n=1024");
     add_list(command, "--knob", raw.knobs, "NAME=VALUE", "Set a schedule's knob by hand, such as threads=128");
+    return command;
+}
+
+CLI::App& add_timing_command(CLI::App& app, const char* name, const char* description, const char* schedule_help,
+                             Options& options, RawOptions& raw) {
+    CLI::App& command = add_command(app, name, description, schedule_help, options, raw);
+    add_list(command, "--in", raw.inputs, "NAME=FILE", "Read an array, as 'run' does (default: random data)");
+    add_list(command, "--bytes", raw.byte_inputs, "NAME", "Take this input's bytes as u8, whatever type its file says");
+    add_seed(command, raw, "For the random data (default: 0)");
+    command.add_flag("--json", options.prints_json, "Print the report as JSON");
     return command;
 }
 
@@ -160,13 +183,28 @@ void add_commands(CLI::App& app, Options& options, RawOptions& raw) {
                                   "Which schedule, or 'none' (default: all)", options, raw);
     add_text(check, "--device", raw.device, "DEVICE", "cuda, emu, or auto (default): the GPU if there is one");
     add_seed(check, raw, "For the random data (default: 0)");
+    check.add_flag("--all-knobs", options.checks_all_knobs,
+                   "Check every combination of knob values, not just the defaults");
     check.footer("Example:\n  polyc check kernels/nf4_dequant.knl --type T=bf16 --param blocksize=64");
+
+    CLI::App& bench = add_timing_command(app, "bench", "Time a call on the GPU, and compare it with the roofline",
+                                         first_that_fits, options, raw);
+    bench.footer(
+        "Example:\n  polyc bench kernels/nf4_dequant.knl --type T=bf16 --param n=58720256 --param blocksize=64");
+
+    CLI::App& tune = add_timing_command(app, "tune", "Find the fastest schedule and knobs for a call, and keep them",
+                                        "Search only this schedule (default: all that fit)", options, raw);
+    add_text(tune, "--budget", raw.budget, "SECONDS", "Start no candidate after this time (default: 60)");
+    add_text(tune, "--jobs", raw.jobs, "N", "How many to compile at once (default: one for each core)");
+    tune.footer(
+        "The winner goes to $POLYC_TUNING, or else to ~/.local/share/polyc/tuning.txt.\n\n"
+        "Example:\n  polyc tune kernels/nf4_dequant.knl --type T=bf16 --param n=58720256 --param blocksize=64");
 }
 
 /// `polyc FILE.knl` is `polyc compile FILE.knl`.
 void insert_default_command(std::vector<std::string>& words) {
     if (words.empty()) throw UsageError("a .knl file is needed");
-    const std::vector<std::string> commands = {"compile", "run", "check"};
+    const std::vector<std::string> commands = {"compile", "run", "check", "bench", "tune"};
     const std::string first = words.front();
     if (first == "-h" || first == "--help" || first == "--version") return;
     if (std::find(commands.begin(), commands.end(), first) != commands.end()) return;
@@ -212,6 +250,8 @@ std::optional<Options> parse_command_line(std::vector<std::string> words) {
     }
     if (app.got_subcommand("run")) options.command = Command::Run;
     if (app.got_subcommand("check")) options.command = Command::Check;
+    if (app.got_subcommand("bench")) options.command = Command::Bench;
+    if (app.got_subcommand("tune")) options.command = Command::Tune;
     parse_values(raw, options);
     return options;
 }

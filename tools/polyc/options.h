@@ -13,7 +13,7 @@
 
 namespace polyc::cli {
 
-enum class Command { Compile, Run, Check };
+enum class Command { Compile, Run, Check, Bench, Tune };
 
 /// Where `--in` or `--out` says that an array is.
 struct ArrayFile {
@@ -39,6 +39,11 @@ struct Options {
     std::map<std::string, ArrayFile> input_files;
     std::map<std::string, ArrayFile> output_files;
     std::optional<std::uint64_t> seed;
+
+    bool checks_all_knobs = false;
+    bool prints_json = false;
+    double budget_seconds = 60;
+    unsigned jobs = 0;  ///< 0 is one for each core.
 };
 
 /// `words` are without the program's name. Absent if they asked for help or the version, which is then printed.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "support/scalar_types.h"
 
@@ -42,6 +43,18 @@ void fill_randomly(HostArray& array, Random random, const ValueRange& range) {
         highest = type == Type::U64 ? range.highest_integer : std::min(range.highest_integer, highest_integer(type));
     }
     for (std::size_t i = 0; i < array.size(); ++i) array.set_integer(i, random.integer(lowest, highest));
+}
+
+void fill_periodically(HostArray& array, Random random) {
+    constexpr std::size_t period = 1'048'573;
+    if (array.size() <= period) return fill_randomly(array, random);
+    HostArray pattern("", array.type(), {period});
+    fill_randomly(pattern, random);
+    for (auto rest = array.bytes(); !rest.empty();) {
+        const std::size_t length = std::min(rest.size(), pattern.bytes().size());
+        std::memcpy(rest.data(), pattern.bytes().data(), length);
+        rest = rest.subspan(length);
+    }
 }
 
 }  // namespace polyc::cli

@@ -32,5 +32,7 @@ struct ValueRange {
 };
 
 void fill_randomly(HostArray& array, Random random, const ValueRange& range = {});
+/// Much quicker for a large array: its values repeat after about a million, a prime number of them.
+void fill_periodically(HostArray& array, Random random);
 
 }  // namespace polyc::cli

@@ -1,0 +1,81 @@
+#include "call_data.h"
+
+#include "failure.h"
+#include "npy.h"
+#include "safetensors.h"
+#include "support/scalar_types.h"
+#include "support/text.h"
+
+namespace polyc::cli {
+namespace {
+
+HostArray read_array(const ArgumentInfo& argument, const ArrayFile& file) {
+    if (file.is_safetensors) return read_safetensor(file.path, file.key, argument.name);
+    auto [array, is_untyped] = read_npy_file(file.path, argument.name);
+    if (argument.type == Type::BF16 && array.type() == Type::U16) {
+        array.reinterpret_as(Type::BF16);
+    } else if (is_untyped && !file.is_read_as_bytes) {
+        refuse_file(file.path, cat("'{}' is not bf16, but this file holds raw two-byte values", argument.name),
+                    argument.type ? "" : cat("if they are bf16, add --type {}=bf16", argument.name));
+    }
+    return std::move(array);
+}
+
+}  // namespace
+
+CallData::CallData(const Function& function, const Options& options)
+    : function_(function),
+      options_(options),
+      declared_(typed_arguments(function.kernel(), options.types)),
+      types_(options.types),
+      scalars_(options.parameters) {}
+
+const ArgumentInfo& CallData::find_argument(const std::string& name) const {
+    std::vector<std::string> names;
+    for (const auto& argument : declared_) {
+        if (argument.name == name) return argument;
+        names.push_back(argument.name);
+    }
+    const auto meant = closest_name(name, names);
+    refuse_file("", cat("kernel '{}' has no argument '{}'", function_.kernel().name(), name),
+                meant ? cat("did you mean '{}'?", *meant) : cat("its arguments are: {}", join(names)));
+}
+
+void CallData::read_input(const ArgumentInfo& argument, const ArrayFile& file) {
+    HostArray array = read_array(argument, file);
+    if (file.is_read_as_bytes) array.reinterpret_as_bytes();
+    if (argument.is_array && argument.type == Type::U8 && is_float(array.type()))
+        refuse_file(file.path,
+                    cat("'{}' is u8, but this file holds {}", argument.name, describe(array.type(), array.shape())),
+                    cat("if that is packed data, add --bytes {}", argument.name));
+
+    if (argument.is_array) {
+        arrays_.emplace(argument.name, std::move(array));
+    } else if (array.shape().empty()) {
+        scalars_[argument.name] = array.get(0);
+    } else {
+        refuse_file(file.path, cat("'{}' is a scalar, but this file holds {}", argument.name,
+                                   describe(array.type(), array.shape())));
+    }
+}
+
+void CallData::gather() {
+    for (const auto& [name, file] : options_.input_files) read_input(find_argument(name), file);
+    for (const auto& argument : declared_) {
+        if (!is_input(argument) || arrays_.contains(argument.name) || scalars_.contains(argument.name)) continue;
+        if (!options_.seed)
+            refuse_file("", cat("the input '{}' is missing", argument.name),
+                        cat("give --in {}=FILE.npy, or --seed N for random data", argument.name));
+        random_inputs_.push_back(argument.name);
+    }
+    if (!random_inputs_.empty()) {
+        for (const auto& [name, array] : arrays_) types_.emplace(name, type_name(array.type()));
+        default_to_f32(function_.kernel(), random_inputs_, types_);
+    }
+
+    for (const auto& [name, type, shape] : function_.resolve(arguments(), types_))
+        arrays_.try_emplace(name, name, type, shape);
+    print_diagnostics(function_.warnings_for(arguments(), types_));
+}
+
+}  // namespace polyc::cli

@@ -1,0 +1,36 @@
+#pragma once
+
+// What `--json` prints. Only json_report.cpp includes the JSON library, which is slow to compile.
+
+#include <cstddef>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace polyc::cli {
+
+struct Json {
+    using List = std::vector<Json>;
+    using Object = std::vector<std::pair<std::string, Json>>;
+
+    Json() = default;
+    template <class Value>
+    requires(!std::is_same_v<Value, Json>) Json(Value given) {
+        if constexpr (std::is_arithmetic_v<Value> && !std::is_same_v<Value, bool>) {
+            value = static_cast<double>(given);
+        } else if constexpr (std::is_convertible_v<Value, std::string_view>) {
+            value = std::string(given);
+        } else {
+            value = std::move(given);
+        }
+    }
+
+    /// A number that is whole is printed as an integer, and one that is not finite as null.
+    std::variant<std::nullptr_t, bool, double, std::string, List, Object> value;
+};
+
+/// Prints the members after "version", which says their format.
+void print_json(const Json::Object& members);
+
+}  // namespace polyc::cli
