@@ -27,6 +27,9 @@ struct ArgumentInfo {
 struct InameInfo {
     std::string name;
     std::string tag;  ///< As `tag_inames` takes it; empty if there is none.
+    /// Its lowest and its highest value, where those are constants.
+    std::optional<std::int64_t> first;
+    std::optional<std::int64_t> last;
 };
 
 struct InstructionInfo {
@@ -35,6 +38,16 @@ struct InstructionInfo {
     std::vector<std::string> inames;  ///< Outermost first.
     std::vector<std::string> depends_on;
     std::string domain;  ///< An isl set.
+    std::vector<std::string> tags;
+    std::vector<std::string> reads;  ///< Arrays and scalars, without the integer parameters.
+    std::vector<std::string> writes;
+};
+
+/// A loop with its body, or else an instruction.
+struct LoopTreeNode {
+    std::string iname;
+    std::string instruction;  ///< An id.
+    std::vector<LoopTreeNode> body;
 };
 
 /// A computation and the transforms applied to it so far. It is immutable, cheap to copy and safe to share
@@ -46,6 +59,10 @@ class POLYC_API Kernel {
     std::vector<InameInfo> inames() const;
     /// A reduction appears as three instructions: its start, its update and its end.
     std::vector<InstructionInfo> instructions() const;
+    /// The ids of the instructions that a match expression, such as "writes:out and iname:i", selects.
+    std::vector<std::string> find_instructions(const std::string& match) const;
+    /// What each thread runs, in order. Inames on hardware axes are no loops, and so are not in it.
+    std::vector<LoopTreeNode> loop_tree() const;
     std::vector<Diagnostic> warnings() const;
     /// A listing for people to read. Its form may change.
     std::string to_string() const;

@@ -1,11 +1,16 @@
 #pragma once
 
 // Transforms. Each returns a new kernel, and has the name and the arguments of its call in a .knl schedule.
-// None of them checks that the result is kept: that happens once, when the kernel is compiled.
+// None of them checks that the result is kept: that happens once, when the kernel is compiled. So a
+// transform of your own is a function that inspects a Kernel and calls these, or `map_instructions` at the end.
+//
+// `within` and other matches are Loopy's match expressions, such as "id:load_* or writes:out". An empty one matches
+// all.
 
 #include <polyc/kernel.h>
 
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <map>
 #include <optional>
@@ -46,10 +51,15 @@ struct SplitOptions {
     std::string inner_tag;
     /// How many of the first and of the last outer iterations get code of their own, which frees the rest of guards.
     std::pair<int, int> slabs = {0, 0};
+    std::string within;
 };
 
 /// Replaces `iname` by `inner_length * outer + inner`. The order of iterations is kept.
 POLYC_API Kernel split_iname(const Kernel& kernel, const std::string& iname, std::int64_t inner_length,
+                             const SplitOptions& options = {});
+
+/// Splits `iname` into `num_chunks` outer iterations, each as long as is needed. The order of iterations is kept.
+POLYC_API Kernel chunk_iname(const Kernel& kernel, const std::string& iname, std::int64_t num_chunks,
                              const SplitOptions& options = {});
 
 /// `split_iname(iname, factor, inner_tag="unr")`.
@@ -78,6 +88,95 @@ POLYC_API Kernel tag_inames(const Kernel& kernel, const InameTags& iname_to_tag)
 /// Nests the loops in this order, outermost first, around each instruction that has several of them.
 POLYC_API Kernel prioritize_loops(const Kernel& kernel, const Names& loop_priority);
 
+struct WithinOptions {
+    std::string within;
+};
+
+struct JoinOptions {
+    std::string new_iname;  ///< By default I_and_J.
+    std::string tag;
+    std::string within;
+};
+
+/// Replaces the inames by one that counts from 0. The last varies fastest, and all but the first need a constant bound.
+POLYC_API Kernel join_inames(const Kernel& kernel, const Names& inames, const JoinOptions& options = {});
+
+/// Replaces inames by those that equations such as "wave = 2*i + j" define. The map must be one-to-one.
+POLYC_API Kernel affine_map_inames(const Kernel& kernel, const Names& old_inames, const Names& new_inames,
+                                   const std::vector<std::string>& equations);
+
+/// The same for an isl map, such as "{ [i, j] -> [wave, row] : wave = i + j and row = i }". The new inames nest as
+/// they are listed.
+POLYC_API Kernel map_domain(const Kernel& kernel, const std::string& transform_map);
+
+struct DuplicateOptions {
+    Names new_inames;                         ///< By default INAME_0.
+    std::string suffix;                       ///< Makes the default INAME + suffix.
+    std::map<std::string, std::string> tags;  ///< For the copies, by the old name.
+};
+
+/// Gives the matching instructions loops of their own.
+POLYC_API Kernel duplicate_inames(const Kernel& kernel, const Names& inames, const std::string& within,
+                                  const DuplicateOptions& options = {});
+
+struct RenameOptions {
+    bool existing_ok = false;  ///< The new name may be an iname already. Their loops are then fused.
+    std::string within;
+    bool preserve_tags = true;
+};
+
+POLYC_API Kernel rename_iname(const Kernel& kernel, const std::string& old_iname, const std::string& new_iname,
+                              const RenameOptions& options = {});
+/// Gives all of them one name, which fuses their loops.
+POLYC_API Kernel rename_inames(const Kernel& kernel, const Names& old_inames, const std::string& new_iname,
+                               const RenameOptions& options = {});
+
+POLYC_API Kernel untag_inames(const Kernel& kernel, const Names& iname_to_untag);
+
+struct UniqueInamesOptions {
+    Names inames;  ///< By default all.
+    std::string within;
+};
+
+/// Gives each of the reductions that share an iname a copy of it, named INAME_0, INAME_1...
+POLYC_API Kernel make_reduction_inames_unique(const Kernel& kernel, const UniqueInamesOptions& options = {});
+
+/// Frees the names of inames that no instruction has: of those listed, or of all.
+POLYC_API Kernel remove_unused_inames(const Kernel& kernel, const Names& inames = {});
+
+/// Moves the matching instructions into more loops. They are repeated if they set temporaries that only those loops
+/// read, and otherwise run in the first iteration.
+POLYC_API Kernel add_inames_to_insn(const Kernel& kernel, const Names& inames, const std::string& insn_match);
+
+/// Changes nothing, since an instruction need not use every hardware axis.
+POLYC_API Kernel add_inames_for_unused_hw_axes(const Kernel& kernel, const WithinOptions& options = {});
+
+/// Makes the instructions that match `insn_match` wait for those that match `depends_on`.
+POLYC_API Kernel add_dependency(const Kernel& kernel, const std::string& insn_match, const std::string& depends_on);
+
+struct BarrierOptions {
+    std::string id_based_on;  ///< By default g_barrier or l_barrier.
+    Names tags;
+    std::string synchronization_kind = "global";  ///< Or "local".
+    std::optional<Names> within_inames;           ///< By default the sequential loops that all the matches share.
+};
+
+/// Puts a barrier after the instructions that match `insn_before`, and before those that match `insn_after`.
+POLYC_API Kernel add_barrier(const Kernel& kernel, const std::string& insn_before, const std::string& insn_after,
+                             const BarrierOptions& options = {});
+
+POLYC_API Kernel tag_instructions(const Kernel& kernel, const std::string& new_tag, const WithinOptions& options = {});
+
+/// Runs the matching instructions as early as their dependencies allow, or if `priority` is negative as late.
+POLYC_API Kernel set_instruction_priority(const Kernel& kernel, const std::string& insn_match, std::int64_t priority);
+
+/// Changes nothing, since polyc places only the barriers that the result needs.
+POLYC_API Kernel add_nosync(const Kernel& kernel, const std::string& scope, const std::string& source,
+                            const std::string& sink);
+
+/// Only barriers, nops and writes to temporaries that nothing else reads can be removed.
+POLYC_API Kernel remove_instructions(const Kernel& kernel, const Names& insn_ids);
+
 /// Replaces scalar arguments by constants. A call may still pass them, and is refused if the values differ.
 POLYC_API Kernel fix_parameters(const Kernel& kernel, const std::map<std::string, Scalar>& values);
 
@@ -98,6 +197,9 @@ struct PrefetchOptions {
     std::string temporary_address_space;  ///< "private" or "local". By default it follows from the tags.
     bool fetch_bounding_box = false;
     std::optional<Names> fetch_outer_inames;  ///< The loops around the fetch.
+    std::string within;
+    std::string prefetch_insn_id;                   ///< By default ARRAY_fetch_rule.
+    std::vector<std::string> footprint_subscripts;  ///< Such as "i, :", in place of a subscript in `var_name`.
 };
 
 /// Copies the cells of an array that the loops `sweep_inames` read into a temporary, and reads them from there.
@@ -121,10 +223,124 @@ struct PrecomputeOptions {
     std::string default_tag;
     bool fetch_bounding_box = false;
     std::string temporary_address_space;
+    std::string within;
+    Names storage_axes;  ///< The rule's parameters and swept inames, in the order of the temporary's axes.
+    std::map<std::string, std::string> storage_axis_to_tag;
+    std::string dtype;            ///< Refused unless it is the type of the rule's values.
+    std::string compute_insn_id;  ///< By default the rule's name.
 };
 
 /// Stores the values of a substitution rule that the loops `sweep_inames` use, and reads them from there.
 POLYC_API Kernel precompute(const Kernel& kernel, const std::string& subst_use, const Names& sweep_inames = {},
                             const PrecomputeOptions& options = {});
+
+struct BufferOptions {
+    // These three are promises: the check believes that they keep the result.
+    std::string init_expression;   ///< In terms of `base`, the array's cell. By default that.
+    std::string store_expression;  ///< In terms of `base` and `buffer`. By default `buffer`.
+    bool stores = true;
+    std::string within;
+    std::string default_tag = "l.auto";
+    std::string temporary_scope;  ///< An address space.
+};
+
+/// Holds the cells of an array that the loops `buffer_inames` write in the temporary ARRAY_buf, and stores them once.
+POLYC_API Kernel buffer_array(const Kernel& kernel, const std::string& var_name, const Names& buffer_inames,
+                              const BufferOptions& options = {});
+
+/// Makes a rule of each expression that matches `pattern`, in which `parameters` stand for anything.
+POLYC_API Kernel extract_subst(const Kernel& kernel, const std::string& subst_name, const std::string& pattern,
+                               const Names& parameters = {}, const WithinOptions& options = {});
+
+struct AssignmentToSubstOptions {
+    Names extra_arguments;  ///< Inames that become parameters of the rule, after the subscripts.
+    std::string within;
+};
+
+/// Replaces reads of a variable by the rule NAME_subst, which computes the value that was assigned.
+POLYC_API Kernel assignment_to_subst(const Kernel& kernel, const std::string& lhs_name,
+                                     const AssignmentToSubstOptions& options = {});
+
+/// Replaces uses of rules by their bodies. `within` may pick rules, as in "... > id:flux".
+POLYC_API Kernel expand_subst(const Kernel& kernel, const WithinOptions& options = {});
+
+struct PrivatizeOptions {
+    Names only_var_names;
+};
+
+/// Gives the temporaries that these loops write a copy for each iteration.
+POLYC_API Kernel privatize_temporaries_with_inames(const Kernel& kernel, const Names& privatizing_inames,
+                                                   const PrivatizeOptions& options = {});
+/// Drops each axis of a temporary whose subscript is always one of these inames.
+POLYC_API Kernel unprivatize_temporaries_with_inames(const Kernel& kernel, const Names& privatizing_inames,
+                                                     const PrivatizeOptions& options = {});
+
+/// `address_space` is "private", "local" or "global".
+POLYC_API Kernel set_temporary_address_space(const Kernel& kernel, const Names& temp_var_names,
+                                             const std::string& address_space);
+
+/// Moves each temporary whose values cross a global barrier to global memory.
+POLYC_API Kernel save_and_reload_temporaries(const Kernel& kernel);
+
+struct AliasOptions {
+    std::string base_name_prefix = "temp_storage";
+    bool synchronize_for_exclusive_use = true;  ///< Adds dependencies, so that they are used one after the other.
+};
+
+/// Lets temporaries share their storage.
+POLYC_API Kernel alias_temporaries(const Kernel& kernel, const Names& names, const AliasOptions& options = {});
+
+/// Orders the axes in memory: "c,c", "f,f", or levels such as "N0,N2,N1", where N0 varies fastest. An argument becomes
+/// `strided`, and so takes its layout from each call.
+POLYC_API Kernel tag_array_axes(const Kernel& kernel, const Names& ary_names, const Names& dim_tags);
+
+/// Names axes, for the inames that `add_prefetch` and `buffer_array` make.
+POLYC_API Kernel set_array_axis_names(const Kernel& kernel, const Names& ary_names, const Names& dim_names);
+
+/// Pads the stride of an axis to a multiple of `align_bytes`. An argument becomes `strided`.
+POLYC_API Kernel add_padding(const Kernel& kernel, const std::string& variable, std::int64_t axis,
+                             std::int64_t align_bytes);
+
+struct SplitArrayOptions {
+    std::string order = "C";  ///< With "F", the axis of length `count` comes first.
+};
+
+/// Splits an axis in two. For an argument, this changes the shape that a call passes.
+POLYC_API Kernel split_array_axis(const Kernel& kernel, const Names& array_names, std::int64_t axis_nr,
+                                  std::int64_t count, const SplitArrayOptions& options = {});
+
+// The rest change what a call passes.
+
+POLYC_API Kernel rename_argument(const Kernel& kernel, const std::string& old_name, const std::string& new_name);
+
+/// Orders the parameters of the generated function. Those that are not listed come last.
+POLYC_API Kernel set_argument_order(const Kernel& kernel, const Names& arg_names);
+
+struct BatchOptions {
+    std::string batch_iname_prefix = "ibatch";
+    bool sequential = false;  ///< Tags the new loop `for`.
+};
+
+/// Runs the kernel `nbatches` times, which is a number or the name of a new parameter. The listed arguments get a
+/// first axis for the batch.
+POLYC_API Kernel to_batched(const Kernel& kernel, const std::string& nbatches, const Names& batch_varying_args,
+                            const BatchOptions& options = {});
+
+// Transforms of your own.
+
+/// What `map_instructions` changes about one instruction. Fields that are left alone change nothing.
+struct InstructionChange {
+    /// A one-to-one isl map from some of its inames to those that replace them, which nest as they are listed. For
+    /// example, "{ [i, j] -> [j, back] : back = n - i }". A new iname that exists fuses the instruction into that loop.
+    std::string loops;
+    /// Ids that replace those that it waits for.
+    std::optional<std::vector<std::string>> depends_on;
+};
+
+/// Calls `change` for each matching instruction of `kernel`, and applies what it returns. Together the changes can give
+/// every iteration of every instruction a new time. They need not be legal: compiling the result refuses it if they
+/// are not. The steps of a reduction go with the instruction that it is written in, whose map may name its inames.
+POLYC_API Kernel map_instructions(const Kernel& kernel, const std::string& insn_match,
+                                  const std::function<InstructionChange(const InstructionInfo&)>& change);
 
 }  // namespace polyc

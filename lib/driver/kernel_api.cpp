@@ -1,22 +1,16 @@
-// polyc/kernel.h and polyc/transforms.h.
+// polyc/kernel.h.
 
 #include "domain/budget.h"
 #include "driver/kernel_access.h"
 #include "driver/pipeline.h"
 #include "ir/accesses.h"
 #include "ir/typing.h"
+#include "schedule/loop_tree.h"
+#include "transforms/edits.h"
 #include "transforms/transforms.h"
 
 namespace polyc {
 namespace {
-
-template <class Transform, class... Args>
-Kernel transformed(const Kernel& kernel, Transform transform, const Args&... args) {
-    const AnalysisBudget budget;
-    ir::Kernel copy = driver::start_schedule(KernelAccess::unwrap(kernel));
-    transform(copy, args...);
-    return KernelAccess::wrap(std::make_shared<const ir::Kernel>(std::move(copy)));
-}
 
 /// With the types that follow from those that it has.
 ir::Kernel with_inferred_types(const ir::Kernel& kernel) {
@@ -27,6 +21,16 @@ ir::Kernel with_inferred_types(const ir::Kernel& kernel) {
         return kernel;
     }
     return typed;
+}
+
+std::vector<LoopTreeNode> nodes_under(const ir::Kernel& kernel, const schedule::LoopNode& parent) {
+    std::vector<LoopTreeNode> nodes;
+    for (const auto& node : parent.body) {
+        const bool is_statement = node.kind == schedule::LoopNode::Kind::Statement;
+        nodes.push_back(
+            {node.iname, is_statement ? kernel.instructions[node.index].id : "", nodes_under(kernel, node)});
+    }
+    return nodes;
 }
 
 }  // namespace
@@ -58,17 +62,43 @@ std::vector<ArgumentInfo> Kernel::arguments() const {
 std::vector<InameInfo> Kernel::inames() const {
     std::vector<InameInfo> inames;
     inames.reserve(kernel_->inames.size());
-    for (const auto& [name, iname] : kernel_->inames) inames.push_back({name, ir::to_string(iname.tag)});
+    const AnalysisBudget budget;
+    const Set context = kernel_->context();
+    const transforms::Selection all(*kernel_, "");
+    for (const auto& [name, iname] : kernel_->inames) {
+        const Set values = transforms::values_of(*kernel_, name, all) & context;
+        const Interval range = values.is_empty() ? Interval() : values.range(Affine::name(name));
+        inames.push_back({name, ir::to_string(iname.tag), range.low, range.high});
+    }
     return inames;
 }
 
 std::vector<InstructionInfo> Kernel::instructions() const {
     std::vector<InstructionInfo> instructions;
     instructions.reserve(kernel_->instructions.size());
-    for (const auto& instruction : kernel_->instructions)
-        instructions.push_back({instruction.id, ir::to_string(instruction), instruction.inames, instruction.depends_on,
-                                domain_to_string(instruction)});
+    for (const auto& instruction : kernel_->instructions) {
+        InstructionInfo info{instruction.id,         ir::to_string(instruction),    instruction.inames,
+                             instruction.depends_on, domain_to_string(instruction), instruction.tags};
+        append(info.reads, variables_read(instruction));
+        for (const auto& target : instruction.targets) add_once(info.writes, target->name);
+        instructions.push_back(std::move(info));
+    }
     return instructions;
+}
+
+std::vector<std::string> Kernel::find_instructions(const std::string& match) const {
+    const transforms::Selection selection(*kernel_, match, true);
+    std::vector<std::string> ids;
+    for (const auto& instruction : kernel_->instructions)
+        if (selection.has(instruction)) ids.push_back(instruction.id);
+    return ids;
+}
+
+std::vector<LoopTreeNode> Kernel::loop_tree() const {
+    const AnalysisBudget budget;
+    ir::Kernel kernel = *kernel_;
+    transforms::assign_automatic_axes(kernel);
+    return nodes_under(kernel, schedule::build_loop_tree(kernel));
 }
 
 std::vector<Diagnostic> Kernel::warnings() const {
@@ -82,58 +112,6 @@ std::string Kernel::to_string() const {
 Kernel make_kernel(const std::string& domains, const std::string& instructions, const KernelOptions& options) {
     return KernelAccess::wrap(std::make_shared<const ir::Kernel>(
         driver::make_unscheduled(parse::parse_kernel(options.name, domains, instructions, options.assumptions))));
-}
-
-Kernel split_iname(const Kernel& kernel, const std::string& iname, std::int64_t inner_length,
-                   const SplitOptions& options) {
-    return transformed(kernel, transforms::split_iname, iname, inner_length, options, Location());
-}
-
-Kernel unroll(const Kernel& kernel, const std::string& iname, std::int64_t factor) {
-    return transformed(kernel, transforms::unroll, iname, factor, Location());
-}
-
-Kernel distribute(const Kernel& kernel, const Names& inames, const std::vector<Level>& levels,
-                  const DistributeOptions& options) {
-    return transformed(kernel, transforms::distribute, inames, levels, options, Location());
-}
-
-Kernel tag_inames(const Kernel& kernel, const InameTags& iname_to_tag) {
-    return transformed(kernel, transforms::tag_inames, iname_to_tag, Location());
-}
-
-Kernel prioritize_loops(const Kernel& kernel, const Names& loop_priority) {
-    return transformed(kernel, transforms::prioritize_loops, loop_priority, Location());
-}
-
-Kernel fix_parameters(const Kernel& kernel, const std::map<std::string, Scalar>& values) {
-    return transformed(kernel, transforms::fix_parameters, values, Location());
-}
-
-Kernel assume(const Kernel& kernel, const std::string& assumptions) {
-    return transformed(kernel, transforms::assume, assumptions, Location());
-}
-
-Kernel assume_distinct(const Kernel& kernel, const std::string& var_name, const Names& inames) {
-    return transformed(kernel, transforms::assume_distinct, var_name, inames);
-}
-
-Kernel prefetch_to_cache(const Kernel& kernel, const Names& var_names, const CachePrefetchOptions& options) {
-    return transformed(kernel, transforms::prefetch_to_cache, var_names, options, Location());
-}
-
-Kernel add_dtypes(const Kernel& kernel, const TypeNames& dtype_dict) {
-    return transformed(kernel, transforms::add_dtypes, dtype_dict);
-}
-
-Kernel add_prefetch(const Kernel& kernel, const std::string& var_name, const Names& sweep_inames,
-                    const PrefetchOptions& options) {
-    return transformed(kernel, transforms::add_prefetch, var_name, sweep_inames, options, Location());
-}
-
-Kernel precompute(const Kernel& kernel, const std::string& subst_use, const Names& sweep_inames,
-                  const PrecomputeOptions& options) {
-    return transformed(kernel, transforms::precompute, subst_use, sweep_inames, options, Location());
 }
 
 }  // namespace polyc

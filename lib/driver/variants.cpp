@@ -246,6 +246,11 @@ std::shared_ptr<const Variant> Variants::variant(const Choice& choice,
     codegen::Specialization wanted{.is_wide = reached.arithmetic >= narrow_limit};
     if (reached.inames > static_cast<double>(highest_integer(Type::I32))) wanted.iname_type = Type::I64;
     if (has_vector_tag(*choice.kernel)) wanted.misaligned = misaligned;
+    if (choice.kernel->is_remapped) {
+        const AnalysisBudget budget;
+        wanted.is_wide =
+            wanted.is_wide || IndexWidth(*choice.kernel).reach(choice.binding.sizes()).arithmetic >= narrow_limit;
+    }
     double overhang = 1;
     for (const auto& entry : choice.kernel->splits)
         overhang = std::max(overhang, static_cast<double>(choice.kernel->longest_tile(entry.first)));

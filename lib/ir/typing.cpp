@@ -100,6 +100,21 @@ Expr with_sign_test(const Expr& comparison, const Expr& operand, std::size_t sid
     refusal.help(cat("declare it, or give it as in --type {}=f32", variable.name)).raise();
 }
 
+/// Once transforms have moved or removed what is stored in a variable, only the unscheduled kernel says its type.
+void take_reference_types(Kernel& kernel, Type iname_type) {
+    const bool has_sources =
+        any_of(kernel.variables, [](const auto& entry) { return !entry.second.type_source.empty(); });
+    if (!kernel.unscheduled || (!kernel.is_remapped && !has_sources)) return;
+    Kernel reference = *kernel.unscheduled;
+    reference.type_variables = kernel.type_variables;
+    for (auto& [name, variable] : reference.variables) variable.type = kernel.variable(name).type;
+    infer_types(reference, iname_type);
+    for (auto& [name, variable] : kernel.variables)
+        if (const auto source = reference.variables.find(variable.type_source.empty() ? name : variable.type_source);
+            source != reference.variables.end())
+            variable.type = source->second.type;
+}
+
 }  // namespace
 
 std::optional<std::size_t> function_arity(const std::string& name) {
@@ -191,6 +206,15 @@ Typer::Typed Typer::type_operator(const Expr& expr) const {
 
 Typer::Typed Typer::type(const Expr& expr) const {
     const auto& args = expr->args;
+    // A joined or skewed iname may be wider than the one that it gives back, and division does not wrap along with it.
+    if (kernel_.is_remapped && (expr->op == Op::FloorDivide || expr->op == Op::Modulo) && is_affine(expr)) {
+        const NameSet names = variables_in(expr);
+        const auto is_new = [&](const std::string& name) {
+            return kernel_.inames.contains(name) && kernel_.unscheduled && !kernel_.unscheduled->inames.contains(name);
+        };
+        if (any_of(names, is_new) && !any_of(names, [&](const auto& name) { return kernel_.is_parameter(name); }))
+            return {cast(expr, iname_type_), iname_type_};
+    }
     switch (expr->op) {
         case Op::Integer: {
             const Type type = expr->type.value_or(fits(expr->integer, Type::I32) ? Type::I32 : Type::I64);
@@ -211,8 +235,10 @@ Typer::Typed Typer::type(const Expr& expr) const {
             return {typed, typed->type.value_or(Type::I32)};
         }
         case Op::Cast: {
-            const Type target = expr->type.value_or(Type::F32);
+            const Type target =
+                (expr->name.empty() ? expr->type : kernel_.variable(expr->name).type).value_or(Type::F32);
             const Typed value = type(args[0]);
+            if (!expr->name.empty()) return {convert(value, target), target};
             // This cast changes no type, but keeps a GPU from fusing the product with an addition.
             const bool rounds_product = is_float(target) && value.type == target && value.expr->op == Op::Multiply;
             return {rounds_product ? cast(value.expr, target) : convert(value, target), target};
@@ -330,6 +356,7 @@ void infer_types(Kernel& kernel, Type iname_type) {
             Refusal(shared.where, cat("the type variable '{}' has no type", name))
                 .help(cat("give it one, as in --type {}=f32", name))
                 .raise();
+    take_reference_types(kernel, iname_type);
     const NameSet written = kernel.written_variables();
     NameSet inferred;
     for (auto& [name, variable] : kernel.variables) {
@@ -381,6 +408,10 @@ void infer_types(Kernel& kernel, Type iname_type) {
         if (!kernel.variable(name).type) refuse_untyped(kernel, kernel.variable(name));
     for (const auto& name : inferred)
         if (!kernel.variable(name).type) refuse_untyped(kernel, kernel.variable(name));
+    for (const auto& [name, variable] : kernel.variables)
+        if (variable.expected_type && variable.type && variable.type != variable.expected_type)
+            refuse(variable.where, cat("the values of '{}' are {}, and holding them as {} could change the result",
+                                       name, type_name(*variable.type), type_name(*variable.expected_type)));
 }
 
 }  // namespace polyc::ir

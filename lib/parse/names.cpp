@@ -8,6 +8,7 @@
 #include "ir/index_math.h"
 #include "ir/typing.h"
 #include "parse/constants.h"
+#include "parse/expression_parser.h"
 #include "support/integers.h"
 #include "support/limits.h"
 #include "support/scalar_types.h"
@@ -73,6 +74,23 @@ class Resolver {
         for (auto& branching : syntax_.branchings)
             for (auto& condition : branching.conditions) condition = resolve(condition, {});
         find_parameters();
+    }
+
+    /// For a kernel that is complete.
+    Expr resolve_alone(const Expr& expr, const ir::Substitution& parameters) {
+        visit(expr, [&](const Expr& node) {
+            if (node->op != Op::Variable && node->op != Op::Element && node->op != Op::Call) return;
+            if (node->op == Op::Variable && parameters.contains(node->name)) return;
+            if (kernel_.rules.contains(node->name) || (node->op == Op::Call && is_reduction(node->name)))
+                refuse({}, cat("a rule or a reduction, such as '{}', cannot be used here", node->name));
+            if (node->op == Op::Call || kernel_.variables.contains(node->name) || named_constant(node)) return;
+            if (node->op == Op::Element || !kernel_.inames.contains(node->name))
+                Refusal({}, cat("there is no variable or iname '{}'", node->name))
+                    .suggest(node->name, keys(kernel_.variables))
+                    .raise();
+        });
+        ranked_ = to_name_set(keys(kernel_.variables));
+        return with_variables(resolve(expr, parameters), true);
     }
 
   private:
@@ -341,8 +359,9 @@ class Resolver {
     /// Put into the body, such an argument would mean the reduction's own loop.
     static void refuse_captured_inames(const Expr& applied) {
         for (std::size_t i = 1; i < applied->args.size(); ++i)
-            for (const auto& iname : reduced_around(applied->args[0], ir::rule_parameter(applied->name, i - 1)))
-                if (ir::free_variables_in(applied->args[i]).contains(iname))
+            for (const auto& iname :
+                 reduced_around(inline_rules(applied->args[0]), ir::rule_parameter(applied->name, i - 1)))
+                if (ir::free_variables_in(inline_rules(applied->args[i])).contains(iname))
                     Refusal(applied->where,
                             cat("the rule '{}' reduces over '{}', which its argument uses too", applied->name, iname))
                         .help("give the rule's reduction an iname of its own")
@@ -369,10 +388,8 @@ class Resolver {
         append(args, arguments);
         Expr applied = ir::make({.op = Op::RuleUse, .name = use->name, .args = std::move(args), .where = use->where});
         AnalysisBudget::check();
-        if (!has_node(applied, Op::Reduce)) return applied;
-        // A reduction becomes instructions of its own, so it cannot stay inside a rule.
-        refuse_captured_inames(applied);
-        return apply_rule(applied);
+        if (has_node(applied, Op::Reduce)) refuse_captured_inames(applied);
+        return applied;
     }
 
     /// `use` says what the name is wanted for.
@@ -454,6 +471,12 @@ class Resolver {
 };
 
 }  // namespace
+
+Expr resolve_expression(const std::string& text, const ir::Kernel& kernel, const ir::Substitution& parameters) {
+    KernelSyntax syntax;
+    ir::Kernel scratch = kernel;
+    return Resolver(syntax, scratch).resolve_alone(parse_string(text, parse_expression), parameters);
+}
 
 KernelSyntax resolve_names(KernelSyntax syntax, ir::Kernel& kernel) {
     Resolver(syntax, kernel).run();

@@ -8,4 +8,8 @@ namespace polyc::parse {
 /// with its expressions resolved: scalars as Elements, and calls as rule uses, casts, reductions or functions.
 KernelSyntax resolve_names(KernelSyntax syntax, ir::Kernel& kernel);
 
+/// An expression in a transform's argument, in which `parameters` replace their names. It may use no rule, no reduction
+/// and no name that the kernel lacks.
+ir::Expr resolve_expression(const std::string& text, const ir::Kernel& kernel, const ir::Substitution& parameters);
+
 }  // namespace polyc::parse

@@ -20,6 +20,9 @@ class ReductionLowering {
         : kernel_(kernel), domains_(domains), loops_(loops), used_ids_(used_ids) {}
 
     void append(Instruction instruction) {
+        if (instruction.targets.size() > 1)
+            for (auto& value : instruction.values)
+                while (value->op == Op::RuleUse) value = apply_rule(value);
         if (instruction.kind == Instruction::Kind::Assign && instruction.targets.size() > 1)
             return append_pair(std::move(instruction));
         for (auto* list : {&instruction.values, &instruction.targets})
@@ -57,14 +60,27 @@ class ReductionLowering {
                        cat("'{0}' has two results; assign them, as in 'value, index = {0}(...)'", expr->name));
             return reduce(expr, parent, conditions)[0];
         }
+        if (expr->op == Op::RuleUse) return hoist_from_rule(expr, parent, conditions);
         std::vector<Expr> args;
         for (const auto& arg : expr->args) {
             std::vector<Expr> inner = conditions;
             if (!args.empty() && (expr->op == Op::Select || expr->op == Op::And || expr->op == Op::Or))
-                inner.push_back(args.size() == 1 && expr->op != Op::Or ? args[0] : negation(args[0]));
+                inner.push_back(
+                    as_part_of(rules_, args.size() == 1 && expr->op != Op::Or ? args[0] : negation(args[0])));
             args.push_back(hoist(arg, parent, inner));
         }
         return with_args(expr, std::move(args));
+    }
+
+    /// The use stays, with accumulators in its body, so that it can still be precomputed.
+    Expr hoist_from_rule(const Expr& use, Instruction& parent, const std::vector<Expr>& conditions) {
+        std::vector<Expr> args = use->args;
+        if (std::any_of(args.begin() + 1, args.end(), [](const Expr& arg) { return has_node(arg, Op::Reduce); }))
+            return hoist(apply_rule(use), parent, conditions);
+        rules_.push_back(use);
+        args[0] = hoist(args[0], parent, conditions);
+        rules_.pop_back();
+        return with_args(use, std::move(args));
     }
 
     /// Adds the reduction's loops to `update`. One that is already open around it gets a copy under a new name.
@@ -112,7 +128,7 @@ class ReductionLowering {
     /// The reduced inames in which a scalar that the reduction reads is set, as in `<> t = a[k]` with `sum(k, t)`.
     NameSet loops_to_join(const Expr& reduction, const Instruction& parent) const {
         NameSet joined;
-        for (const auto& name : ir::variables_read({.values = {reduction}}))
+        for (const auto& name : ir::variables_read({.values = {as_part_of(rules_, reduction)}}))
             for (const auto& iname : reduction->args[0]->args)
                 if (loops_.of_scalar.contains(name) && loops_.of_scalar.at(name).contains(iname->name) &&
                     !parent.has_iname(iname->name))
@@ -169,8 +185,11 @@ class ReductionLowering {
         join_loops(loops_to_join(reduction, parent), start, update);
         parent.depends_on.push_back(finish.id);
 
+        for (auto& value : update.values) value = as_part_of(rules_, value);
+        std::vector<Expr> rules = std::exchange(rules_, {});
         append(start);
         append(std::move(update));
+        rules_ = std::move(rules);
         append(std::move(finish));
         return start.targets;
     }
@@ -179,10 +198,25 @@ class ReductionLowering {
     DomainTree& domains_;
     const UserLoops& loops_;
     NameSet& used_ids_;
+    std::vector<Expr> rules_;                    ///< The uses around the expression at hand, outermost first.
     std::map<std::string, std::string> copies_;  ///< From each copy of an iname to that iname.
 };
 
 }  // namespace
+
+Expr as_part_of(const std::vector<Expr>& uses, Expr part) {
+    for (auto use = uses.rbegin(); use != uses.rend(); ++use) {
+        ir::Node node = **use;
+        node.integer = 1;
+        node.args[0] = std::move(part);
+        part = make(std::move(node));
+    }
+    return part;
+}
+
+bool is_part_of_rule(const Expr& expr) {
+    return expr->op == Op::RuleUse && expr->integer == 1;
+}
 
 std::string claim_id(const std::string& base, NameSet& used) {
     std::string id = base;

@@ -24,4 +24,10 @@ void append_with_reductions(ir::Instruction instruction, ir::Kernel& kernel, Dom
 /// `base`, or else `base_0`, `base_1`..., which it adds to `used`.
 std::string claim_id(const std::string& base, NameSet& used);
 
+/// An expression from the body of the last of `uses`, each of which is in the body of the one before it, with their
+/// arguments. This is how a reduction's update holds on to the parameters of the rule that it is written in.
+ir::Expr as_part_of(const std::vector<ir::Expr>& uses, ir::Expr part);
+/// Whether it is such a RuleUse, and so does not give the rule's value.
+bool is_part_of_rule(const ir::Expr& expr);
+
 }  // namespace polyc::parse

@@ -1,5 +1,7 @@
 #include "schedule/instances.h"
 
+#include <limits>
+
 #include "ir/affine_conversion.h"
 #include "ir/index_math.h"
 
@@ -8,6 +10,7 @@ namespace {
 
 using ir::Expr;
 using ir::Op;
+using Kind = ir::Instruction::Kind;
 
 bool are_constants(const Expr& a, const Expr& b) {
     return a->op == Op::Integer && b->op == Op::Integer;
@@ -17,6 +20,17 @@ Affine affine_time(const Expr& component) {
     const auto value = to_affine(component);
     if (!value) fail_internal(cat("the time '{}' is not affine", to_string(component)));
     return *value;
+}
+
+/// The cell of the tile that a copy fills or stores.
+Expr tile_cell(const ir::Instruction& copy) {
+    if (copy.stored_buffer.empty()) return copy.targets[0];
+    Expr cell;
+    visit(copy.values[0], [&](const Expr& node) {
+        if (node->op == Op::Element && node->name == copy.stored_buffer) cell = node;
+    });
+    if (!cell) fail_internal(cat("'{}' does not read the buffer that it stores", copy.id));
+    return cell;
 }
 
 }  // namespace
@@ -32,32 +46,55 @@ Instance::Instance(const ir::Kernel& kernel, const ir::Access& access, std::stri
       suffix_(std::move(suffix)),
       set_(own(access.domain)) {
     stamp_ = own(instruction().stamp);
+    for (const auto& condition : instruction().stamp_conditions) set_ = set_ & may_be(own(condition), true);
 }
 
 std::vector<Instance> Instance::stamped(const ir::Kernel& kernel, const ir::AccessesByVariable& accesses,
                                         const ir::Access& access, const std::string& suffix) {
-    const Instance plain(kernel, access, suffix);
+    Instance plain(kernel, access, suffix);
     if (!plain.stamp_.empty() || kernel.variable(access.expr->name).role == ir::Variable::Role::Derived) return {plain};
-    // Follows the copies, each to the reads of what it wrote, until it reaches an instruction of the user's.
+    if (tile_cell(plain.instruction())->name == access.expr->name) {
+        if (const Kind kind = plain.instruction().kind; kind != Kind::Assign) {
+            // The steps of a copied reduction come in their order, and before whatever reads its result.
+            plain.stamp_ = {ir::integer(kind == Kind::Start ? -3 : kind == Kind::Update ? -2 : -1)};
+            return {plain};
+        }
+        // A buffer is filled before all of its uses, and stored after them.
+        plain.stamp_ = {ir::integer(access.is_write ? -1 : std::numeric_limits<std::int32_t>::max())};
+        return {plain};
+    }
+    // Follows the copies, each to the uses of its tile, until it reaches an instruction of the user's.
     std::vector<Instance> found;
-    const std::function<void(const Instance&, const Set&)> follow = [&](const Instance& copy, const Set& so_far) {
-        const Expr& target = copy.instruction().targets[0];
-        for (const auto& use : accesses.at(target->name)) {
-            if (use.is_write) continue;
-            const Instance reader(kernel, use, copy.suffix_ + "u");
-            const Set linked = so_far & reader.set_ & may_agree(copy.own(target->version), reader.version());
-            if (reader.stamp_.empty()) {
-                follow(reader, linked);
-            } else if (!linked.is_empty()) {
-                Instance& instance = found.emplace_back(plain);
-                instance.set_ = linked;
-                instance.stamp_ = reader.stamp_;
-                instance.source_ = reader.source_;
+    const std::function<void(const Instance&, Instance)> follow = [&](const Instance& copy, Instance so_far) {
+        const Expr cell = tile_cell(copy.instruction());
+        const bool is_buffer = kernel.variable(cell->name).role == ir::Variable::Role::Buffer;
+        const bool is_store = !copy.instruction().stored_buffer.empty();
+        if (is_buffer) so_far.buffered_[cell->name] = copy.own(cell->version);
+        for (const auto& use : accesses.at(cell->name)) {
+            const ir::Instruction& user = kernel.instructions[use.instruction];
+            if ((use.is_write ? !is_buffer : is_store) || (user.stamp.empty() && tile_cell(user)->name == cell->name))
+                continue;
+            const Instance served(kernel, use, copy.suffix_ + "u");
+            Instance linked = so_far;
+            linked.set_ = so_far.set_ & served.set_ & may_agree(copy.own(cell->version), served.version());
+            if (served.stamp_.empty()) {
+                follow(served, std::move(linked));
+            } else if (!linked.set_.is_empty()) {
+                linked.stamp_ = served.stamp_;
+                linked.source_ = served.source_;
+                found.push_back(std::move(linked));
             }
         }
     };
-    follow(plain, plain.set_);
+    follow(plain, plain);
     return found;
+}
+
+Set Instance::apart_from(const Instance& other) const {
+    Set apart;
+    for (const auto& [buffer, version] : buffered_)
+        if (other.buffered_.contains(buffer)) apart = apart & must_differ(version, other.buffered_.at(buffer));
+    return apart;
 }
 
 std::string Instance::own_name(const std::string& name) const {

@@ -14,8 +14,8 @@ class Instance {
   public:
     Instance(const ir::Kernel& kernel, const ir::Access& access, std::string suffix);
 
-    /// An access of an instruction that a transform made has no stamp of its own. This gives one instance for each read
-    /// that it serves, with that read's stamp. For any other access it gives the plain instance.
+    /// An access of an instruction that a transform made has no stamp of its own. This gives one instance for each use
+    /// that it serves, with that use's stamp. For any other access it gives the plain instance.
     static std::vector<Instance> stamped(const ir::Kernel& kernel, const ir::AccessesByVariable& accesses,
                                          const ir::Access& access, const std::string& suffix);
 
@@ -32,6 +32,8 @@ class Instance {
     Set own(const Set& set) const;
     std::vector<ir::Expr> indices() const { return own(access_->expr->args); }
     std::vector<ir::Expr> version() const { return own(access_->expr->version); }
+    /// Where the two do not fill and store the same cell of a buffer. Two that do are ordered through that buffer.
+    Set apart_from(const Instance& other) const;
 
   private:
     std::string own_name(const std::string& name) const;
@@ -42,6 +44,7 @@ class Instance {
     std::string suffix_;
     Set set_;
     std::vector<ir::Expr> stamp_;
+    std::map<std::string, std::vector<ir::Expr>> buffered_;  ///< The versions of the buffers that it serves.
 };
 
 /// Where two lists may agree. What is not affine may always agree.

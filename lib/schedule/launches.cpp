@@ -153,7 +153,7 @@ class LaunchPlanner {
         return any_of(instruction.targets, [&](const Expr& target) {
             const ir::Variable& variable = kernel_.variable(target->name);
             return !variable.is_temporary() ||
-                   (plan_.launches.size() > 1 && variable.role == ir::Variable::Role::Temporary);
+                   (plan_.launches.size() > 1 && variable.role != ir::Variable::Role::Accumulator);
         });
     }
 

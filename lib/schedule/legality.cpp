@@ -115,6 +115,12 @@ class Checker {
         for (const auto& iname : a.instruction().inames)
             if (const ir::Tag& tag = kernel_.tag(iname); (tag.is_lane() || tag.is_hardware()) && differs(iname))
                 return {kernel_.inames.at(iname).tagged_at, iname};
+        // A loop that a call has made, where the stamp shows no split.
+        for (const auto* execution : {&b, &a})
+            for (const auto& iname : execution->instruction().inames)
+                if (const ir::Iname& loop = kernel_.inames.at(iname);
+                    !contains(execution->instruction().source_inames, loop.origin.empty() ? iname : loop.origin))
+                    return {loop.where};
         for (const auto& instruction : kernel_.instructions)
             if (instruction.stamp.empty()) return {instruction.where};
         return {kernel_.priorities.empty() ? Location() : kernel_.priorities.back().where};
@@ -162,8 +168,16 @@ class Checker {
         const bool crosses_launches = !in_another_launch.is_empty();
         const Set points = crosses_launches ? in_another_launch : crossings(plan_, flow, 0, owners);
         if (points.is_empty()) {
-            if ((flow.points & must_differ(flow.first.indices(), flow.second.indices())).is_empty()) return;
-            fail_internal(cat("the storage of '{}' loses a value", variable.name));
+            const Set lost = flow.points & must_differ(flow.first.indices(), flow.second.indices());
+            if (lost.is_empty()) return;
+            if (variable.copy_axes == 0) fail_internal(cat("the storage of '{}' loses a value", variable.name));
+            const Example example(kernel_, lost);
+            refusal({},
+                    cat("'{}' is privatized, but {} to another copy{}", variable.name,
+                        describe(example, flow.first, flow.second), example.sizes()),
+                    flow.first, flow.second)
+                .help("privatize only along loops that carry none of its values")
+                .raise();
         }
         const bool crosses_blocks = !crosses_launches && !crossings(plan_, flow, 0, first_thread_axis).is_empty();
         const Example example(kernel_, crosses_blocks ? crossings(plan_, flow, 0, first_thread_axis) : points);

@@ -10,11 +10,30 @@ using ir::Expr;
 using ir::Op;
 using Role = ir::Variable::Role;
 
+/// All that isl can be told of where two chunks start: they follow each other, and do not overlap.
+Set chunks_in_order(const Execution& a, const Expr& first, const Execution& b, const Expr& second, const Expr& length) {
+    const Expr chunk_a = a.own(first->version.back());
+    const Expr chunk_b = b.own(second->version.back());
+    const Expr start_a = a.own(ir::variable(first->name));
+    const Expr start_b = b.own(ir::variable(second->name));
+    const auto holds = [](Op op, const Expr& left, const Expr& right) { return may_be(make(op, {left, right}), true); };
+    return may_agree({chunk_a, start_a}, {chunk_b, start_b}) |
+           (holds(Op::Less, chunk_a, chunk_b) & holds(Op::LessEqual, start_a + length, start_b)) |
+           (holds(Op::Less, chunk_b, chunk_a) & holds(Op::LessEqual, start_b + length, start_a));
+}
+
 /// A bound that a transform derived is unknown to isl, but two executions that read one version of it get one value.
 Set with_shared_bounds(const Plan& plan, const Execution& a, const Execution& b, Set points) {
     for (const auto& bound : a.instruction().bounds) {
-        if (plan.kernel.variable(bound->name).role != Role::Derived) continue;
+        const ir::Variable& own = plan.kernel.variable(bound->name);
+        if (own.role != Role::Derived) continue;
         for (const auto& other : b.instruction().bounds) {
+            if (const ir::Variable& theirs = plan.kernel.variable(other->name); own.chunk_length) {
+                if (theirs.chunk_length && same(own.chunk_length, theirs.chunk_length) &&
+                    same(own.chunk_origin, theirs.chunk_origin))
+                    points = points & chunks_in_order(a, bound, b, other, own.chunk_length);
+                continue;
+            }
             if (other->name != bound->name || !points.implies(may_agree(a.own(bound->version), b.own(other->version))))
                 continue;
             const Expr value = ir::variable(bound->name);
@@ -140,7 +159,7 @@ std::vector<Dependence> dependences_of(const Plan& plan, const std::string& vari
                 (!plan.kernel.variable(variable).is_temporary() &&
                  plainly_differ(a.access().expr->args, b.access().expr->args)))
                 continue;
-            const Set same_value = where_both(plan, a, b, may_agree(a.identity(), b.identity()));
+            const Set same_value = where_both(plan, a, b, may_agree(a.identity(), b.identity()) & a.apart_from(b));
             // What a transform derives is written once, before all of its reads.
             const Set points = is_derived ? same_value : same_value & comes_first(a, b);
             if (!points.is_empty()) dependences.push_back({a, b, points});

@@ -2,6 +2,7 @@
 
 #include "ir/affine_conversion.h"
 #include "ir/index_math.h"
+#include "schedule/layouts.h"
 #include "schedule/pairs.h"
 #include "support/integers.h"
 #include "support/limits.h"
@@ -16,13 +17,6 @@ using ir::Expr;
 using ir::Instruction;
 using ir::Op;
 using Role = ir::Variable::Role;
-
-/// One axis of a temporary's storage.
-struct StorageAxis {
-    std::vector<Expr> indices;        ///< By access.
-    Expr extent;                      ///< Null if it has no end.
-    std::optional<std::size_t> kept;  ///< The axis of the user's that it is, if its subscripts stay as written.
-};
 
 struct Layout {
     std::vector<StorageAxis> axes;
@@ -48,6 +42,11 @@ class StoragePlanner {
         flows_ = dependences_of(plan_, variable_.name, true);
         find_enclosing_loops();
         if (was_automatic_) variable_.space = nearest_space();
+        if (kernel_.saves_temporaries && variable_.role != Role::Accumulator &&
+            any_of(flows_, [](const Dependence& flow) { return !across_launches(flow).is_empty(); })) {
+            was_automatic_ = true;
+            variable_.space = AddressSpace::Global;
+        }
         Layout layout = lay_out();
         if (should_move_to_global(layout)) {
             variable_.space = AddressSpace::Global;
@@ -97,13 +96,16 @@ class StoragePlanner {
         });
     }
 
+    static Set across_launches(const Dependence& flow) {
+        return flow.points & must_differ(flow.first.launch(), flow.second.launch());
+    }
+
     AddressSpace nearest_space() const {
         const auto any_flow = [&](auto crosses) {
             return any_of(flows_, [&](const Dependence& flow) { return !crosses(flow).is_empty(); });
         };
         if (any_flow([&](const Dependence& flow) {
-                return (flow.points & must_differ(flow.first.launch(), flow.second.launch())) |
-                       crossings(plan_, flow, 0, first_thread_axis);
+                return across_launches(flow) | crossings(plan_, flow, 0, first_thread_axis);
             }))
             return variable_.role == Role::Derived ? AddressSpace::Local : AddressSpace::Global;
         // As in Loopy, a tile that the threads fill together is shared, even if each then reads only its own part.
@@ -122,7 +124,9 @@ class StoragePlanner {
     /// Whether iterations of an iname that are alive together would share the storage, and may be given their own.
     bool wants_copies(const std::string& iname) const {
         const ir::Tag& tag = kernel_.tag(iname);
-        if (tag.is_hardware()) return was_automatic_ && axis_of(tag) >= owning_axes(variable_);
+        if (tag.is_hardware())
+            return (was_automatic_ || variable_.space == AddressSpace::Global) &&
+                   axis_of(tag) >= owning_axes(variable_);
         return !enclosing_.contains(iname) && (tag.is_lane() || variable_.role != Role::Temporary);
     }
 
@@ -150,8 +154,9 @@ class StoragePlanner {
             if (!is_integer(axis.extent, 1)) layout.axes.push_back(std::move(axis));
             steady.insert(iname);
         }
-        for (std::size_t axis = 0; axis < variable_.written_rank; ++axis)
-            append(layout.axes, lay_out_axis(axis, steady));
+        std::vector<std::vector<StorageAxis>> own;
+        for (std::size_t axis = 0; axis < variable_.shape.size(); ++axis) own.push_back(lay_out_axis(axis, steady));
+        append(layout.axes, arranged(variable_, own, accesses_.size()));
         return layout;
     }
 
@@ -179,7 +184,9 @@ class StoragePlanner {
     std::optional<std::string> steady_name(const std::string& name, const NameSet& steady) const {
         if (steady.contains(name) || kernel_.is_parameter(name)) return name;
         if (!kernel_.inames.contains(name))
-            return kernel_.variable(name).role == Role::Derived ? std::optional(name) : std::nullopt;
+            return kernel_.variable(name).role == Role::Derived && !kernel_.variable(name).chunk_length
+                       ? std::optional(name)
+                       : std::nullopt;
         const ir::Tag& tag = kernel_.tag(name);
         if (!tag.is_hardware() || axis_of(tag) >= owning_axes(variable_)) return std::nullopt;
         return tag.kind == ir::Tag::Kind::Thread ? to_string(tag) : name;
@@ -275,7 +282,7 @@ class StoragePlanner {
 
     void check_size(const Layout& layout) const {
         const std::string& name = variable_.name;
-        const bool is_derived = variable_.role == Role::Derived;
+        const bool is_derived = variable_.role == Role::Derived || variable_.role == Role::Buffer;
         if (contains(layout.shape(), nullptr))
             Refusal(variable_.where, cat("the size of '{}' depends on data", name))
                 .help(is_derived ? "split the loops that it sweeps, and sweep only the inner parts"
@@ -327,8 +334,11 @@ void check_bounds_are_private(const ir::Kernel& kernel) {
                                            variable.name, type_name(*variable.type)));
             if (variable.role == Role::Derived && !variable.shape.empty())
                 Refusal(variable.where,
-                        "to align a loop to the rows of an array, the loops that pick the row must be outside it")
-                    .help("move them out with prioritize_loops, or leave out 'align'")
+                        variable.chunk_length
+                            ? "the loops that were outside a loop when it was chunked must stay outside its inner part"
+                            : "to align a loop to the rows of an array, the loops that pick the row must be outside it")
+                    .help(variable.chunk_length ? "call prioritize_loops before chunk_iname"
+                                                : "move them out with prioritize_loops, or leave out 'align'")
                     .raise();
             if (variable.space != AddressSpace::Private || !variable.shape.empty())
                 refuse(variable.where,
@@ -351,12 +361,13 @@ std::optional<std::int64_t> storage_bytes(const ir::Variable& variable) {
 
 void plan_storage(Plan& plan) {
     ir::Kernel& kernel = plan.kernel;
-    rewrite_temporaries(kernel, [](std::size_t, const Expr& cell) {
+    rewrite_temporaries(kernel, [&](std::size_t, const Expr& cell) {
         std::vector<Expr> identity = cell->version;
-        for (const auto& index : cell->args) identity.push_back(for_identity(index));
+        for (std::size_t axis = 0; axis + kernel.variable(cell->name).copy_axes < cell->args.size(); ++axis)
+            identity.push_back(for_identity(cell->args[axis]));
         return with_version(cell, std::move(identity));
     });
-    for (auto& entry : kernel.variables) entry.second.written_rank = entry.second.shape.size();
+    for (auto& entry : kernel.variables) entry.second.written_rank = entry.second.shape.size() - entry.second.copy_axes;
     plan.accesses = accesses_by_variable(kernel);
 
     std::map<std::string, Layout> layouts;
@@ -369,7 +380,10 @@ void plan_storage(Plan& plan) {
         const auto first = std::partition_point(accesses.begin(), accesses.end(),
                                                 [&](const Access& access) { return access.instruction < instruction; });
         const auto access = std::find_if(first, accesses.end(), [&](const Access& candidate) {
-            return same(candidate.expr->version, cell->version);
+            const auto copies = static_cast<int>(kernel.variable(cell->name).copy_axes);
+            return same(candidate.expr->version, cell->version) &&
+                   ir::same({candidate.expr->args.end() - copies, candidate.expr->args.end()},
+                            {cell->args.end() - copies, cell->args.end()});
         });
         if (access == accesses.end() || access->instruction != instruction)
             fail_internal(cat("'{}' has no storage", to_string(cell)));
@@ -379,8 +393,9 @@ void plan_storage(Plan& plan) {
         return with_args(cell, std::move(indices));
     });
     for (const auto& [name, layout] : layouts) kernel.variables.at(name).shape = layout.shape();
-    plan.accesses = accesses_by_variable(kernel);
     check_bounds_are_private(kernel);
+    share_storage(plan);
+    plan.accesses = accesses_by_variable(kernel);
 }
 
 }  // namespace polyc::schedule

@@ -1,8 +1,6 @@
 #include "transforms/calls.h"
 
-#include <utility>
-
-#include "support/scalar_types.h"
+#include "transforms/call_arguments.h"
 #include "transforms/transforms.h"
 
 namespace polyc::transforms {
@@ -11,143 +9,58 @@ namespace {
 using ir::Expr;
 using ir::Op;
 
-[[noreturn]] void refuse_value(const Expr& value, std::string_view expected) {
-    refuse(value->where, cat("expected {}, not {}", expected, to_string(value)));
-}
-
-std::string to_text(const Expr& value) {
-    if (value->op == Op::None) return "";
-    if (value->op != Op::String) refuse_value(value, "a string");
-    return value->name;
-}
-
-std::int64_t to_integer(const Expr& value) {
-    if (value->op != Op::Integer || value->type) refuse_value(value, "an integer");
-    return value->integer;
-}
-
-Names to_names(const Expr& value) {
-    if (value->op == Op::String || value->op == Op::None) return to_text(value);
-    if (value->op != Op::List) refuse_value(value, "a name or a list of names");
-    Names names;
-    for (const auto& item : value->args) names.names.push_back(to_text(item));
-    return names;
-}
-
-/// A dictionary, or a list of pairs.
-std::vector<std::pair<Expr, Expr>> to_pairs(const Expr& value, std::string_view expected) {
-    std::vector<std::pair<Expr, Expr>> pairs;
-    if (value->op != Op::Dict && value->op != Op::List) refuse_value(value, expected);
-    for (std::size_t i = 0; i < value->args.size(); i += value->op == Op::Dict ? 2 : 1) {
-        const Expr& item = value->args[i];
-        if (value->op == Op::List && (item->op != Op::List || item->args.size() != 2)) refuse_value(item, "a pair");
-        pairs.push_back(value->op == Op::Dict ? std::pair(item, value->args[i + 1])
-                                              : std::pair(item->args[0], item->args[1]));
-    }
-    return pairs;
-}
-
-InameTags to_tags(const Expr& value) {
-    if (value->op == Op::String) return value->name;
-    const auto is_text = [](const Expr& item) { return item->op == Op::String; };
-    if (value->op == Op::List && all_of(value->args, is_text)) return join(value->args, ",", to_text);
-    std::vector<InameTags::Pair> tags;
-    for (const auto& [iname, tag] : to_pairs(value, "\"INAME:TAG\" or a dictionary"))
-        tags.emplace_back(to_text(iname), to_text(tag));
-    return tags;
-}
-
 void drop_tags(ir::Kernel& kernel, const InameTags& tags) {
     for (auto& [name, iname] : kernel.inames)
         for (const auto& pair : tags.tags)
             if (matches_glob(pair.first, name)) iname.tag = {};
 }
 
-Scalar to_scalar(const Expr& value) {
-    if (value->op == Op::Float) return value->real;
-    if (value->op == Op::Boolean) return value->integer != 0;
-    if (value->op != Op::Integer) refuse_value(value, "a number");
-    return value->type == Type::U64 ? Scalar(static_cast<std::uint64_t>(value->integer)) : Scalar(value->integer);
+SplitOptions split_options(CallArguments& args) {
+    // A tagged iname is refused either way.
+    args.flag("do_tagged_check");
+    return {args.text("outer_iname"),
+            args.text("inner_iname"),
+            args.text("outer_tag"),
+            args.text("inner_tag"),
+            args.slabs(),
+            args.text("within")};
 }
 
-/// A call's arguments, matched to the parameters as Python would.
-class CallArguments {
-  public:
-    /// In `signature`, the parameters after `*` take only keywords, and `**` takes any keyword.
-    CallArguments(const Expr& call, std::string_view signature) : call_(call), parameters_(split(signature, ' ')) {
-        std::size_t position = 0;
-        for (const auto& arg : call->args) {
-            const bool is_named = arg->op == Op::Keyword;
-            if (!is_named &&
-                (position >= parameters_.size() || parameters_[position][0] == '*' || position != given_.size()))
-                refuse(arg->where, cat("{} takes no argument in this position; name it", call->name));
-            const std::string& name = is_named ? arg->name : parameters_[position++];
-            if (!contains(parameters_, name) && !contains(parameters_, "**"))
-                Refusal(arg->where, cat("{} has no argument '{}'", call->name, name))
-                    .suggest(name, parameters_)
-                    .raise();
-            if (!given_.try_emplace(name, is_named ? arg->args[0] : arg).second)
-                refuse(arg->where, cat("'{}' is given twice", name));
-        }
-    }
+RenameOptions rename_options(CallArguments& args) {
+    // Each instruction keeps its own domain, so those of fused loops may differ.
+    args.flag("raise_on_domain_mismatch");
+    return {args.flag("existing_ok"), args.text("within"), args.flag("preserve_tags", true)};
+}
 
-    const Location& where() const { return call_->where; }
+BufferOptions buffer_options(CallArguments& args) {
+    // The footprint may have any form.
+    args.flag("fetch_bounding_box");
+    const Expr store = args.optional("store_expression");
+    const bool stores = store->op != Op::Boolean || store->integer != 0;
+    return {to_formula(args.optional("init_expression")),
+            stores ? to_formula(store) : "",
+            stores,
+            args.text("within"),
+            args.text("default_tag", BufferOptions().default_tag),
+            args.text("temporary_scope")};
+}
 
-    Expr optional(const std::string& name) {
-        auto entry = given_.extract(name);
-        return entry ? entry.mapped() : ir::make({.op = Op::None});
-    }
+/// Of "f", or of uses such as ["f(i)", "f(i + 1)"], which must all be of one rule.
+std::string rule_use(const Expr& value) {
+    const std::vector<std::string> uses = to_texts(value);
+    const auto rule = [](std::string_view use) { return trim(use.substr(0, use.find('('))); };
+    if (uses.empty() || !all_of(uses, [&](const std::string& use) { return rule(use) == rule(uses[0]); }))
+        refuse_value(value, "uses of one rule");
+    return uses[0];
+}
 
-    Expr required(const std::string& name) {
-        if (!given_.contains(name)) refuse(call_->where, cat("{} needs its argument '{}'", call_->name, name));
-        return optional(name);
-    }
+void call_add_dtypes(ir::Kernel& kernel, CallArguments& args) {
+    add_dtypes(kernel, to_dictionary(args.required("dtype_dict")));
+}
 
-    std::string text(const std::string& name) { return to_text(optional(name)); }
-    Names names(const std::string& name) { return to_names(optional(name)); }
-
-    std::optional<Names> names_if_given(const std::string& name) {
-        const Expr value = optional(name);
-        return value->op == Op::None ? std::nullopt : std::optional(to_names(value));
-    }
-
-    bool flag(const std::string& name) {
-        const Expr value = optional(name);
-        if (value->op != Op::Boolean && value->op != Op::None) refuse_value(value, "True or False");
-        return value->integer != 0;
-    }
-
-    std::pair<int, int> slabs() {
-        const Expr value = optional("slabs");
-        if (value->op == Op::None) return {0, 0};
-        const auto is_count = [](const Expr& item) {
-            return item->op == Op::Integer && fits(item->integer, Type::U16);
-        };
-        if (value->op != Op::List || value->args.size() != 2 || !all_of(value->args, is_count))
-            refuse_value(value, "a pair of small counts");
-        return {static_cast<int>(value->args[0]->integer), static_cast<int>(value->args[1]->integer)};
-    }
-
-    std::map<std::string, Expr> take_rest() { return std::exchange(given_, {}); }
-
-  private:
-    Expr call_;
-    std::vector<std::string> parameters_;
-    std::map<std::string, Expr> given_;
-};
-
-/// Runs a transform that adds copies, and gives them the id that its call asks for, if any.
-void with_copies_named(ir::Kernel& kernel, const std::string& id, const std::function<void()>& transform) {
-    NameSet older;
-    for (const auto& instruction : kernel.instructions) older.insert(instruction.id);
-    if (older.contains(id)) refuse({}, cat("another instruction has the id '{}'", id));
-    transform();
-    for (auto& copy : kernel.instructions) {
-        if (id.empty() || older.contains(copy.id) || copy.id == id) continue;
-        const std::string replaced = std::exchange(copy.id, kernel.fresh_id(id));
-        for (auto& user : kernel.instructions)
-            std::replace(user.depends_on.begin(), user.depends_on.end(), replaced, copy.id);
-    }
+void call_set_address_space(ir::Kernel& kernel, CallArguments& args) {
+    const Names names = args.required_names("temp_var_names");
+    set_temporary_address_space(kernel, names, args.required_text("address_space"));
 }
 
 struct Transform {
@@ -156,29 +69,32 @@ struct Transform {
     void (*apply)(ir::Kernel&, CallArguments&);
 };
 
-const std::map<std::string, Transform>& transforms() {
-    static const std::map<std::string, Transform> table = {
+using Table = std::map<std::string, Transform>;
+
+Table loop_transforms() {
+    return {
         {"split_iname",
          {"split_iname inner_length * outer_iname inner_iname outer_tag inner_tag slabs do_tagged_check within",
           [](ir::Kernel& kernel, CallArguments& args) {
-              // A tagged iname is refused either way.
-              args.flag("do_tagged_check");
-              const std::string iname = to_text(args.required("split_iname"));
-              split_iname(kernel, iname, to_integer(args.required("inner_length")),
-                          {args.text("outer_iname"), args.text("inner_iname"), args.text("outer_tag"),
-                           args.text("inner_tag"), args.slabs()},
-                          args.where());
+              const std::string iname = args.required_text("split_iname");
+              split_iname(kernel, iname, to_integer(args.required("inner_length")), split_options(args), args.where());
+          }}},
+        {"chunk_iname",
+         {"split_iname num_chunks outer_iname inner_iname outer_tag inner_tag slabs do_tagged_check within",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              chunk_iname(kernel, args.required_text("split_iname"), to_integer(args.required("num_chunks")),
+                          split_options(args), args.where());
           }}},
         {"unroll",
          {"iname factor",
           [](ir::Kernel& kernel, CallArguments& args) {
-              const std::string iname = to_text(args.required("iname"));
+              const std::string iname = args.required_text("iname");
               unroll(kernel, iname, to_integer(args.required("factor")), args.where());
           }}},
         {"distribute",
          {"inames levels * align slabs",
           [](ir::Kernel& kernel, CallArguments& args) {
-              const Names inames = to_names(args.required("inames"));
+              const Names inames = args.required_names("inames");
               std::vector<Level> levels;
               for (const auto& [length, tag] : to_pairs(args.required("levels"), "a list of (length, tag)"))
                   levels.push_back(
@@ -197,11 +113,185 @@ const std::map<std::string, Transform>& transforms() {
               if (args.flag("force")) drop_tags(kernel, tags);
               tag_inames(kernel, tags, args.where());
           }}},
+        {"untag_inames",
+         {"iname_to_untag tag_type",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              untag_inames(kernel, args.required_names("iname_to_untag"));
+          }}},
         {"prioritize_loops",
          {"loop_priority",
           [](ir::Kernel& kernel, CallArguments& args) {
-              prioritize_loops(kernel, to_names(args.required("loop_priority")), args.where());
+              prioritize_loops(kernel, args.required_names("loop_priority"), args.where());
           }}},
+        {"join_inames",
+         {"inames new_iname tag within",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              join_inames(kernel, args.required_names("inames"),
+                          {args.text("new_iname"), args.text("tag"), args.text("within")}, args.where());
+          }}},
+        {"affine_map_inames",
+         {"old_inames new_inames equations",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              affine_map_inames(kernel, args.required_names("old_inames"), args.required_names("new_inames"),
+                                to_texts(args.required("equations")), args.where());
+          }}},
+        {"map_domain",
+         {"transform_map",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              map_domain(kernel, args.required_text("transform_map"), args.where());
+          }}},
+        {"duplicate_inames",
+         {"inames within new_inames suffix tags",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              duplicate_inames(kernel, args.required_names("inames"), args.required_text("within"),
+                               {args.names("new_inames"), args.text("suffix"), to_dictionary(args.optional("tags"))},
+                               args.where());
+          }}},
+        {"rename_iname",
+         {"old_iname new_iname existing_ok within preserve_tags raise_on_domain_mismatch",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              rename_inames(kernel, {args.required_text("old_iname")}, args.required_text("new_iname"),
+                            rename_options(args), args.where());
+          }}},
+        {"rename_inames",
+         {"old_inames new_iname existing_ok within raise_on_domain_mismatch",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              rename_inames(kernel, args.required_names("old_inames"), args.required_text("new_iname"),
+                            rename_options(args), args.where());
+          }}},
+        {"make_reduction_inames_unique",
+         {"inames within",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              make_reduction_inames_unique(kernel, {args.names("inames"), args.text("within")}, args.where());
+          }}},
+        {"remove_unused_inames",
+         {"inames",
+          [](ir::Kernel& kernel, CallArguments& args) { remove_unused_inames(kernel, args.names("inames")); }}},
+        {"add_inames_to_insn",
+         {"inames insn_match",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              add_inames_to_insn(kernel, args.required_names("inames"), args.required_text("insn_match"));
+          }}},
+        {"add_inames_for_unused_hw_axes",
+         {"within", [](ir::Kernel& kernel,
+                       CallArguments& args) { add_inames_for_unused_hw_axes(kernel, {args.text("within")}); }}},
+    };
+}
+
+Table staging_transforms() {
+    return {
+        {"add_prefetch",
+         {"var_name sweep_inames dim_arg_names default_tag rule_name temporary_name temporary_address_space "
+          "temporary_scope footprint_subscripts fetch_bounding_box fetch_outer_inames prefetch_insn_id within",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              // No rule is made on the way, so its name only serves as the default id.
+              const std::string id = args.text_or("prefetch_insn_id", "rule_name");
+              add_prefetch(kernel, args.required_text("var_name"), args.names("sweep_inames"),
+                           {args.names("dim_arg_names"), args.text("default_tag"), args.text("temporary_name"),
+                            args.text_or("temporary_address_space", "temporary_scope"), args.flag("fetch_bounding_box"),
+                            args.names_if_given("fetch_outer_inames"), args.text("within"), id,
+                            to_texts(args.optional("footprint_subscripts"))},
+                           args.where());
+          }}},
+        {"prefetch_to_cache",
+         {"var_names * distance",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              CachePrefetchOptions options;
+              if (const Expr distance = args.optional("distance"); distance->op != Op::None)
+                  options.distance = to_integer(distance);
+              prefetch_to_cache(kernel, args.required_names("var_names"), options, args.where());
+          }}},
+        {"precompute",
+         {"subst_use sweep_inames within storage_axes temporary_name precompute_inames precompute_outer_inames "
+          "storage_axis_to_tag default_tag dtype fetch_bounding_box temporary_address_space compute_insn_id",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              precompute(kernel, rule_use(args.required("subst_use")), args.names("sweep_inames"),
+                         {args.text("temporary_name"), args.names("precompute_inames"),
+                          args.names_if_given("precompute_outer_inames"), args.text("default_tag"),
+                          args.flag("fetch_bounding_box"), args.text("temporary_address_space"), args.text("within"),
+                          to_labels(args.optional("storage_axes")), to_dictionary(args.optional("storage_axis_to_tag")),
+                          args.text("dtype"), args.text("compute_insn_id")},
+                         args.where());
+          }}},
+        {"buffer_array",
+         {"var_name buffer_inames init_expression store_expression within default_tag temporary_scope "
+          "fetch_bounding_box",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              buffer_array(kernel, args.required_text("var_name"), args.required_names("buffer_inames"),
+                           buffer_options(args), args.where());
+          }}},
+        {"extract_subst",
+         {"subst_name template parameters within",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              extract_subst(kernel, args.required_text("subst_name"), args.required_text("template"),
+                            args.names("parameters"), {args.text("within")}, args.where());
+          }}},
+        {"assignment_to_subst",
+         {"lhs_name extra_arguments within force_retain_argument",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              // An argument is retained either way.
+              args.flag("force_retain_argument");
+              assignment_to_subst(kernel, args.required_text("lhs_name"),
+                                  {args.names("extra_arguments"), args.text("within")});
+          }}},
+        {"expand_subst",
+         {"within", [](ir::Kernel& kernel, CallArguments& args) { expand_subst(kernel, {args.text("within")}); }}},
+    };
+}
+
+Table array_transforms() {
+    return {
+        {"privatize_temporaries_with_inames",
+         {"privatizing_inames only_var_names",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              privatize_temporaries_with_inames(kernel, args.required_names("privatizing_inames"),
+                                                {args.names("only_var_names")});
+          }}},
+        {"unprivatize_temporaries_with_inames",
+         {"privatizing_inames only_var_names",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              unprivatize_temporaries_with_inames(kernel, args.required_names("privatizing_inames"),
+                                                  {args.names("only_var_names")});
+          }}},
+        {"set_temporary_address_space", {"temp_var_names address_space", call_set_address_space}},
+        {"set_temporary_scope", {"temp_var_names address_space", call_set_address_space}},
+        {"save_and_reload_temporaries",
+         {"entrypoint", [](ir::Kernel& kernel, CallArguments& /*args*/) { save_and_reload_temporaries(kernel); }}},
+        {"alias_temporaries",
+         {"names base_name_prefix synchronize_for_exclusive_use",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              const std::string prefix = args.text("base_name_prefix");
+              alias_temporaries(kernel, args.required_names("names"),
+                                {prefix.empty() ? AliasOptions().base_name_prefix : prefix,
+                                 args.flag("synchronize_for_exclusive_use", true)});
+          }}},
+        {"tag_array_axes",
+         {"ary_names dim_tags",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              tag_array_axes(kernel, args.required_names("ary_names"), args.required_names("dim_tags"));
+          }}},
+        {"set_array_axis_names",
+         {"ary_names dim_names",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              set_array_axis_names(kernel, args.required_names("ary_names"), args.required_names("dim_names"));
+          }}},
+        {"add_padding",
+         {"variable axis align_bytes",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              add_padding(kernel, args.required_text("variable"), to_integer(args.required("axis")),
+                          to_integer(args.required("align_bytes")));
+          }}},
+        {"split_array_axis",
+         {"array_names axis_nr count order",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              split_array_axis(kernel, args.required_names("array_names"), to_integer(args.required("axis_nr")),
+                               to_integer(args.required("count")), {args.text("order", "C")});
+          }}},
+    };
+}
+
+Table argument_transforms() {
+    return {
         {"fix_parameters",
          {"**",
           [](ir::Kernel& kernel, CallArguments& args) {
@@ -210,64 +300,84 @@ const std::map<std::string, Transform>& transforms() {
               fix_parameters(kernel, values, args.where());
           }}},
         {"assume",
-         {"assumptions",
-          [](ir::Kernel& kernel, CallArguments& args) {
-              assume(kernel, to_text(args.required("assumptions")), args.where());
-          }}},
+         {"assumptions", [](ir::Kernel& kernel,
+                            CallArguments& args) { assume(kernel, args.required_text("assumptions"), args.where()); }}},
         {"assume_distinct",
          {"var_name inames",
           [](ir::Kernel& kernel, CallArguments& args) {
-              const std::string array = to_text(args.required("var_name"));
-              assume_distinct(kernel, array, to_names(args.required("inames")));
+              const std::string array = args.required_text("var_name");
+              assume_distinct(kernel, array, args.required_names("inames"));
           }}},
-        {"add_dtypes",
-         {"dtype_dict",
+        {"add_dtypes", {"dtype_dict", call_add_dtypes}},
+        {"add_and_infer_dtypes", {"dtype_dict", call_add_dtypes}},
+        {"rename_argument",
+         {"old_name new_name existing_ok",
           [](ir::Kernel& kernel, CallArguments& args) {
-              TypeNames types;
-              for (const auto& [name, type] : to_pairs(args.required("dtype_dict"), "a dictionary"))
-                  types[to_text(name)] = to_text(type);
-              add_dtypes(kernel, types);
+              // A name that is in use is refused either way.
+              args.flag("existing_ok");
+              rename_argument(kernel, args.required_text("old_name"), args.required_text("new_name"));
           }}},
-        {"add_prefetch",
-         {"var_name sweep_inames dim_arg_names default_tag rule_name temporary_name temporary_address_space "
-          "temporary_scope "
-          "footprint_subscripts fetch_bounding_box fetch_outer_inames prefetch_insn_id within",
+        {"set_argument_order",
+         {"arg_names", [](ir::Kernel& kernel,
+                          CallArguments& args) { set_argument_order(kernel, args.required_names("arg_names")); }}},
+        {"to_batched",
+         {"nbatches batch_varying_args batch_iname_prefix sequential",
           [](ir::Kernel& kernel, CallArguments& args) {
-              const std::string array = to_text(args.required("var_name"));
-              // No rule is made on the way, so its name only serves as the default id.
-              const std::string rule = args.text("rule_name");
-              const std::string id = args.text("prefetch_insn_id");
-              with_copies_named(kernel, id.empty() ? rule : id, [&] {
-                  add_prefetch(kernel, array, args.names("sweep_inames"),
-                               {args.names("dim_arg_names"), args.text("default_tag"), args.text("temporary_name"),
-                                args.text("temporary_address_space"), args.flag("fetch_bounding_box"),
-                                args.names_if_given("fetch_outer_inames")},
-                               args.where());
-              });
-          }}},
-        {"prefetch_to_cache",
-         {"var_names * distance",
-          [](ir::Kernel& kernel, CallArguments& args) {
-              CachePrefetchOptions options;
-              if (const Expr distance = args.optional("distance"); distance->op != Op::None)
-                  options.distance = to_integer(distance);
-              prefetch_to_cache(kernel, to_names(args.required("var_names")), options, args.where());
-          }}},
-        {"precompute",
-         {"subst_use sweep_inames within storage_axes temporary_name precompute_inames precompute_outer_inames "
-          "storage_axis_to_tag "
-          "default_tag dtype fetch_bounding_box temporary_address_space compute_insn_id",
-          [](ir::Kernel& kernel, CallArguments& args) {
-              const std::string rule = to_text(args.required("subst_use"));
-              with_copies_named(kernel, args.text("compute_insn_id"), [&] {
-                  precompute(kernel, rule, args.names("sweep_inames"),
-                             {args.text("temporary_name"), args.names("precompute_inames"),
-                              args.names_if_given("precompute_outer_inames"), args.text("default_tag"),
-                              args.flag("fetch_bounding_box"), args.text("temporary_address_space")},
-                             args.where());
-              });
+              to_batched(kernel, to_formula(args.required("nbatches")), args.required_names("batch_varying_args"),
+                         {args.text("batch_iname_prefix", BatchOptions().batch_iname_prefix), args.flag("sequential")},
+                         args.where());
           }}},
     };
+}
+
+Table instruction_transforms() {
+    return {
+        {"add_dependency",
+         {"insn_match depends_on",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              add_dependency(kernel, args.required_text("insn_match"), args.required_text("depends_on"));
+          }}},
+        {"add_barrier",
+         {"insn_before insn_after id_based_on tags synchronization_kind mem_kind within_inames",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              // A barrier orders both kinds of memory.
+              if (const std::string kind = args.text("mem_kind"); !kind.empty() && kind != "global" && kind != "local")
+                  refuse({}, cat(R"(mem_kind is "global" or "local", not '{}')", kind));
+              add_barrier(kernel, args.text("insn_before"), args.text("insn_after"),
+                          {args.text("id_based_on"), args.names("tags"), args.text("synchronization_kind", "global"),
+                           args.names_if_given("within_inames")},
+                          args.where());
+          }}},
+        {"tag_instructions",
+         {"new_tag within",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              tag_instructions(kernel, args.required_text("new_tag"), {args.text("within")});
+          }}},
+        {"set_instruction_priority",
+         {"insn_match priority",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              set_instruction_priority(kernel, args.required_text("insn_match"), to_integer(args.required("priority")));
+          }}},
+        {"add_nosync",
+         {"scope source sink bidirectional force empty_ok",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              for (const char* name : {"bidirectional", "force", "empty_ok"}) args.flag(name);
+              add_nosync(kernel, args.required_text("scope"), args.required_text("source"), args.required_text("sink"));
+          }}},
+        {"remove_instructions",
+         {"insn_ids", [](ir::Kernel& kernel,
+                         CallArguments& args) { remove_instructions(kernel, args.required_names("insn_ids")); }}},
+    };
+}
+
+const Table& transforms() {
+    static const Table table = [] {
+        Table all;
+        for (auto* group :
+             {loop_transforms, staging_transforms, array_transforms, argument_transforms, instruction_transforms})
+            all.merge(group());
+        return all;
+    }();
     return table;
 }
 

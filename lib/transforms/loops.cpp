@@ -4,7 +4,7 @@
 #include "ir/affine_conversion.h"
 #include "ir/index_math.h"
 #include "support/integers.h"
-#include "support/limits.h"
+#include "transforms/edits.h"
 #include "transforms/transforms.h"
 
 namespace polyc::transforms {
@@ -27,18 +27,20 @@ void require_length(std::int64_t length, const std::string& iname) {
         refuse({}, cat("cannot split '{}' by {}: a length must be from 1 to 2**40", iname, length));
 }
 
-void require_splittable(const ir::Kernel& kernel, const std::string& iname) {
-    kernel.require_iname(iname);
-    const ir::Iname& loop = kernel.inames.at(iname);
-    if (loop.tag.kind != TagKind::None && loop.tag.kind != TagKind::For && loop.tag.kind != TagKind::AnyThread)
-        Refusal({}, cat("'{}' is tagged {}, so it cannot be split", iname, to_string(loop.tag)))
-            .note(loop.tagged_at, "it is tagged here")
-            .raise();
+void record_split(ir::Kernel& kernel, const std::string& iname, ir::Kernel::Split split) {
+    const std::string origin = kernel.inames.at(iname).origin;
+    for (const auto& part : split.parts)
+        kernel.inames[part] = {.origin = origin.empty() ? iname : origin, .where = split.where};
+    retire_inames(kernel, {iname}, split.parts);
+    // Of two splits of one iname, each within other instructions, the longer decides the width of indices.
+    ir::Kernel::Split& recorded = kernel.splits[iname];
+    if (split.tiles >= recorded.tiles) recorded = std::move(split);
 }
 
 /// Replaces `iname` by its parts, outermost first, as the digits of `iname + shift`. `shift` is a scalar or null.
 void replace_by_parts(ir::Kernel& kernel, const std::string& iname, const std::vector<Part>& parts, const Expr& shift,
-                      const Location& at) {
+                      const Location& at, const std::string& within = "") {
+    const Selection selection(kernel, within);
     Affine value = shift ? Affine::name(shift->name) * -1 : Affine{};
     Set digits;
     ir::Kernel::Split split{.where = at};
@@ -53,29 +55,18 @@ void replace_by_parts(ir::Kernel& kernel, const std::string& iname, const std::v
     }
     if (shift) digits = digits & between(0, Affine::name(shift->name), *parts.back().length - 1);
 
-    const auto replace_in = [&](std::vector<std::string>& names) {
-        const auto position = std::find(names.begin(), names.end(), iname);
-        if (position != names.end()) names.insert(names.erase(position), split.parts.begin(), split.parts.end());
-    };
     const ir::Substitution substitution = {{iname, ir::to_expr(value)}};
     std::optional<std::pair<Set, Set>> last;  // Neighbours mostly share a domain.
     for (auto& instruction : kernel.instructions) {
-        if (!instruction.has_iname(iname)) continue;
+        if (!instruction.has_iname(iname) || !selection.has(instruction)) continue;
         if (!last || !last->first.is_plainly_same(instruction.domain))
             last = {instruction.domain, instruction.domain.substituted(iname, value) & digits};
         instruction.domain = last->second;
-        instruction.rewrite([&](const Expr& expr) { return substitute(expr, substitution); });
-        replace_in(instruction.inames);
+        replace_inames(instruction, {iname}, split.parts, substitution);
         if (shift && !any_of(instruction.bounds, [&](const Expr& bound) { return bound->name == shift->name; }))
             instruction.bounds.push_back(shift);
-        if (instruction.inames.size() > limits::loops_around_an_instruction)
-            refuse({}, cat("an instruction may be in at most {} loops", limits::loops_around_an_instruction));
     }
-    for (auto& priority : kernel.priorities) replace_in(priority.inames);
-    const ir::Iname whole = kernel.inames.extract(iname).mapped();
-    for (const auto& part : parts)
-        kernel.inames[part.name] = {.origin = whole.origin.empty() ? iname : whole.origin, .where = at};
-    kernel.splits[iname] = std::move(split);
+    record_split(kernel, iname, std::move(split));
 }
 
 void set_slabs(ir::Kernel& kernel, const std::string& iname, const std::pair<int, int>& slabs) {
@@ -187,19 +178,111 @@ std::optional<std::int64_t> length_of(const ir::Kernel& kernel, const Instructio
     return (instruction.domain & kernel.context()).range(Affine::name(iname)).length();
 }
 
-}  // namespace
-
-void split_iname(ir::Kernel& kernel, const std::string& iname, std::int64_t inner_length, const SplitOptions& options,
-                 const Location& at) {
-    require_splittable(kernel, iname);
-    require_length(inner_length, iname);
+/// Names the outer and the inner part, has `replace` put them in, and tags them.
+void split_in_two(ir::Kernel& kernel, const std::string& iname, const SplitOptions& options, const Location& at,
+                  const std::function<void(const std::string&, const std::string&)>& replace) {
     const std::string outer = new_name(kernel, options.outer_iname, iname + "_outer");
     kernel.inames[outer];
     const std::string inner = new_name(kernel, options.inner_iname, iname + "_inner");
-    replace_by_parts(kernel, iname, {{outer}, {inner, inner_length}}, nullptr, at);
+    kernel.inames[inner];
+    replace(outer, inner);
     set_slabs(kernel, outer, options.slabs);
     tag_iname(kernel, outer, options.outer_tag, at);
     tag_iname(kernel, inner, options.inner_tag, at);
+}
+
+/// One of the ends that all hold, where there are several.
+std::optional<Affine> affine_end(const Expr& end) {
+    if (!end) return std::nullopt;
+    return end->op == Op::Minimum || end->op == Op::Maximum ? affine_end(end->args[0]) : to_affine(end);
+}
+
+/// Replaces `iname` by `start + inner`. No set can multiply `outer` by a length that depends on parameters, so
+/// instructions compute `start`, and the check is told how it grows.
+void replace_by_chunks(ir::Kernel& kernel, const std::string& iname, const ir::Kernel::Split& split,
+                       std::int64_t chunks, const Affine& low, const Affine& high, const SplitOptions& options) {
+    const Selection selection(kernel, options.within);
+    const std::string& outer = split.parts[0];
+    const Affine inner = Affine::name(split.parts[1]);
+    const Affine length = (high - low + chunks).floor_divided(chunks);
+    const std::string start = kernel.fresh_name(iname + "_start");
+    kernel.variables[start] = {.name = start,
+                               .role = ir::Variable::Role::Derived,
+                               .space = ir::AddressSpace::Private,
+                               .where = split.where,
+                               .chunk_origin = ir::to_expr(low),
+                               .chunk_length = ir::to_expr(length)};
+    const Expr first = ir::to_expr(low) + ir::variable(outer) * ir::to_expr(length);
+    const Set all_chunks = between(0, Affine::name(outer), chunks - 1);
+    const Set inside = {at_most(Affine{}, inner), at_most(inner * chunks, high - low),
+                        at_most(low, Affine::name(start))};
+
+    std::vector<Instruction> setters;
+    for (auto& user : kernel.instructions) {
+        if (!user.has_iname(iname) || !selection.has(user)) continue;
+        std::vector<std::string> loops(user.inames.begin(), std::find(user.inames.begin(), user.inames.end(), iname));
+        if (ir::parse_tag(options.outer_tag).is_hardware()) loops.clear();
+        const Set around = projected(kernel, user.domain, loops) & all_chunks;
+        loops.push_back(outer);
+        auto setter =
+            std::find_if(setters.begin(), setters.end(), [&](const auto& one) { return one.inames == loops; });
+        if (setter == setters.end()) {
+            const auto number = std::ssize(setters);
+            setter = setters.insert(
+                setter, {.id = kernel.fresh_id(number == 0 ? start : cat("{}_in_{}", start, number)),
+                         .targets = {with_version(ir::element(start, {}, split.where), version_of(loops, number))},
+                         .values = {make(Op::Minimum, {first, ir::to_expr(high + 1)})},
+                         .inames = loops,
+                         .domain = around,
+                         .where = split.where});
+        }
+        setter->domain = (setter->domain | around).simplified();
+        user.domain = user.domain.substituted(iname, Affine::name(start) + inner) & all_chunks & inside;
+        replace_inames(user, {iname}, split.parts, {{iname, ir::variable(start) + ir::to_expr(inner)}});
+        user.bounds.push_back(setter->targets[0]);
+        user.depends_on.push_back(setter->id);
+    }
+    append(kernel.instructions, setters);
+    sort_instructions(kernel);
+    record_split(kernel, iname, split);
+}
+
+}  // namespace
+
+void require_replaceable(const ir::Kernel& kernel, const std::string& iname) {
+    kernel.require_iname(iname);
+    const ir::Iname& loop = kernel.inames.at(iname);
+    if (loop.tag.kind != TagKind::None && loop.tag.kind != TagKind::For && loop.tag.kind != TagKind::AnyThread)
+        Refusal({}, cat("'{}' is tagged {}, so it cannot be split, joined or mapped", iname, to_string(loop.tag)))
+            .note(loop.tagged_at, "it is tagged here")
+            .raise();
+}
+
+void split_iname(ir::Kernel& kernel, const std::string& iname, std::int64_t inner_length, const SplitOptions& options,
+                 const Location& at) {
+    require_replaceable(kernel, iname);
+    require_length(inner_length, iname);
+    split_in_two(kernel, iname, options, at, [&](const std::string& outer, const std::string& inner) {
+        replace_by_parts(kernel, iname, {{outer}, {inner, inner_length}}, nullptr, at, options.within);
+    });
+}
+
+void chunk_iname(ir::Kernel& kernel, const std::string& iname, std::int64_t chunks, const SplitOptions& options,
+                 const Location& at) {
+    constexpr std::int64_t most_chunks = 1 << 29;
+    require_replaceable(kernel, iname);
+    if (chunks < 1 || chunks > most_chunks) refuse({}, cat("there must be from 1 to 2**29 chunks, not {}", chunks));
+    const Set values = values_of(kernel, iname, Selection(kernel, options.within));
+    const Interval range = (values & kernel.context()).range(Affine::name(iname));
+    if (const auto length = range.length(); length && range.low == 0)
+        return split_iname(kernel, iname, ceil_divide(*length, chunks), options, at);
+    const ir::Bounds ends = ir::bounds_of(values.hull(), iname);
+    const auto low = range.low ? Affine::number(*range.low) : affine_end(ends.low);
+    const auto high = range.high ? Affine::number(*range.high) : affine_end(ends.high);
+    if (!low || !high) refuse({}, cat("'{}' cannot be chunked: its ends must follow from the parameters", iname));
+    split_in_two(kernel, iname, options, at, [&](const std::string& outer, const std::string& inner) {
+        replace_by_chunks(kernel, iname, {.parts = {outer, inner}, .where = at}, chunks, *low, *high, options);
+    });
 }
 
 void unroll(ir::Kernel& kernel, const std::string& iname, std::int64_t factor, const Location& at) {
@@ -210,7 +293,7 @@ void distribute(ir::Kernel& kernel, const Names& inames, const std::vector<Level
                 const DistributeOptions& options, const Location& at) {
     if (inames.names.empty() || levels.empty()) refuse({}, "distribute needs at least one iname and one level");
     if (to_name_set(inames.names).size() < inames.names.size()) refuse({}, "an iname is listed twice");
-    for (const auto& iname : inames.names) require_splittable(kernel, iname);
+    for (const auto& iname : inames.names) require_replaceable(kernel, iname);
     std::int64_t room = 1;
     for (const auto& level : levels) {
         if (!level.length && &level != levels.data()) refuse({}, "only the outermost level may be without a length");
@@ -248,7 +331,15 @@ void tag_inames(ir::Kernel& kernel, const InameTags& tags, const Location& at) {
     }
 }
 
+void untag_inames(ir::Kernel& kernel, const Names& inames) {
+    for (const auto& iname : inames.names) {
+        kernel.require_iname(iname);
+        kernel.inames.at(iname).tag = {};
+    }
+}
+
 void assign_automatic_axes(ir::Kernel& kernel) {
+    leave_idle_axes(kernel);
     if (!any_of(kernel.inames, [](const auto& entry) { return entry.second.tag.kind == TagKind::AnyThread; })) return;
     std::array<std::int64_t, 3> block = {1, 1, 1};
     for (const auto& instruction : kernel.instructions)

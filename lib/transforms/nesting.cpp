@@ -1,5 +1,6 @@
 // The order in which loops nest.
 
+#include "transforms/edits.h"
 #include "transforms/transforms.h"
 
 namespace polyc::transforms {
@@ -67,8 +68,7 @@ void nest_loops(ir::Kernel& kernel, const Nestings& wishes) {
 }
 
 void prioritize_loops(ir::Kernel& kernel, const Names& inames, const Location& at) {
-    for (const auto& iname : inames.names) kernel.require_iname(iname);
-    if (to_name_set(inames.names).size() < inames.names.size()) refuse({}, "an iname is listed twice");
+    require_inames(kernel, inames);
     kernel.priorities.push_back({inames.names, at});
     nest_loops(kernel, {});
 }

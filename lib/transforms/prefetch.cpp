@@ -1,6 +1,8 @@
 // add_prefetch and precompute. They differ only in what they stage: cells of an array, or values of a rule.
 
 #include "parse/expression_parser.h"
+#include "support/scalar_types.h"
+#include "transforms/edits.h"
 #include "transforms/staging.h"
 
 namespace polyc::transforms {
@@ -25,46 +27,71 @@ void add_prefetch(ir::Kernel& kernel, const std::string& array, const Names& swe
     const ir::Variable& source = kernel.variable(name);
     if (source.role == ir::Variable::Role::Accumulator)
         refuse({}, cat("'{}' is a reduction's accumulator, and cannot be prefetched", name));
-    if (named->op == Op::Element && named->args.size() != source.shape.size())
-        refuse({}, cat("'{}' has {} axes, not {}", name, source.shape.size(), named->args.size()));
-    for (const auto& index : named->args)
-        for (const auto& iname : variables_in(index))
-            if (!kernel.is_parameter(iname) && !kernel.splits.contains(iname)) kernel.require_iname(iname);
+    std::vector<Expr> footprints;
+    if (named->op == Op::Element) footprints.push_back(named);
+    for (const auto& subscript : options.footprint_subscripts)
+        footprints.push_back(parse::parse_string(cat("{}[{}]", name, subscript), parse::parse_primary));
+    std::vector<Expr> widest;
+    for (const auto& footprint : footprints) {
+        if (footprint->args.size() != source.shape.size())
+            refuse({}, cat("'{}' has {} axes, not {}", name, source.shape.size(), footprint->args.size()));
+        widest.resize(source.shape.size());
+        for (std::size_t axis = 0; axis < widest.size(); ++axis) {
+            const Expr& index = footprint->args[axis];
+            for (const auto& iname : variables_in(index))
+                if (!kernel.is_parameter(iname) && !kernel.splits.contains(iname) &&
+                    !(kernel.unscheduled && kernel.unscheduled->inames.contains(iname)))
+                    kernel.require_iname(iname);
+            if (!widest[axis] || index->op == Op::Slice) widest[axis] = index;
+        }
+    }
     check_axis_names(options.dim_arg_names, source.shape.size(), name);
     StagingRequest request{.op = Op::Element,
                            .name = name,
-                           .subscript = named->args,
-                           .sweep = to_name_set(sweep.names),
+                           .subscript = widest,
+                           .sweep = sweep.names,
                            .outer = options.fetch_outer_inames,
                            .axis_names = options.dim_arg_names.names,
                            .tile_name = options.temporary_name,
                            .default_tile_name = name + "_fetch",
-                           .instruction_id = name + "_fetch_rule",
+                           .instruction_id = options.prefetch_insn_id,
+                           .default_instruction_id = name + "_fetch_rule",
                            .tag = options.default_tag,
                            .space = options.temporary_address_space,
-                           .takes_bounding_box = options.fetch_bounding_box};
+                           .takes_bounding_box = options.fetch_bounding_box,
+                           .within = options.within};
     for (std::size_t axis = 0; axis < source.shape.size(); ++axis)
-        request.default_axis_names.push_back(cat("{}_dim_{}", name, axis));
+        request.default_axis_names.push_back(cat("{}_dim_{}", name, axis_label(source, axis)));
     stage(kernel, std::move(request), at);
 }
 
-void precompute(ir::Kernel& kernel, const std::string& rule, const Names& sweep, const PrecomputeOptions& options,
+void precompute(ir::Kernel& kernel, const std::string& use, const Names& sweep, const PrecomputeOptions& options,
                 const Location& at) {
+    // The footprint is always that of the uses, so the arguments of a use such as "f(i, j)" add nothing.
+    const std::string rule = parse::parse_string(use, parse::parse_primary)->name;
+    const auto type = parse_type(options.dtype);
+    if (!type && !options.dtype.empty())
+        Refusal({}, cat("there is no type '{}'", options.dtype)).suggest(options.dtype, all_type_names()).raise();
     if (!kernel.rules.contains(rule))
-        Refusal({}, cat("there is no rule '{}'", rule)).suggest(rule, keys(kernel.rules)).raise();
+        Refusal({}, cat("there is no rule '{}'", use)).suggest(rule, keys(kernel.rules)).raise();
     check_axis_names(options.precompute_inames, kernel.rules.at(rule).parameters.size() + sweep.names.size(), rule);
     stage(kernel,
           {.op = Op::RuleUse,
            .name = rule,
-           .sweep = to_name_set(sweep.names),
+           .sweep = sweep.names,
            .outer = options.precompute_outer_inames,
            .axis_names = options.precompute_inames.names,
            .default_axis_names = kernel.rules.at(rule).parameters,
            .tile_name = options.temporary_name,
            .default_tile_name = rule,
-           .instruction_id = rule,
+           .instruction_id = options.compute_insn_id,
+           .default_instruction_id = rule,
            .tag = options.default_tag,
-           .space = options.temporary_address_space},
+           .space = options.temporary_address_space,
+           .within = options.within,
+           .storage_axes = options.storage_axes.names,
+           .axis_tags = options.storage_axis_to_tag,
+           .type = type},
           at);
 }
 

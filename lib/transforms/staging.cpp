@@ -4,7 +4,12 @@
 #include "ir/affine_conversion.h"
 #include "ir/dependencies.h"
 #include "ir/index_math.h"
+#include "parse/lexer.h"
+#include "parse/reductions.h"
+#include "transforms/edits.h"
+#include "transforms/footprints.h"
 #include "transforms/hoisting.h"
+#include "transforms/unfolding.h"
 
 namespace polyc::transforms {
 namespace {
@@ -17,17 +22,14 @@ struct Use {
     std::size_t instruction;
     ir::Occurrence place;
     std::vector<Expr> coordinates;
-};
-
-struct TileAxis {
-    std::string iname;  ///< Empty if the tile is one cell thick here.
-    Expr base;          ///< The coordinate of the tile's first cell.
+    /// What must be the same for all uses: the rule's body, or the array's version.
+    std::vector<Expr> essence;
 };
 
 class Stager {
   public:
     Stager(ir::Kernel& kernel, StagingRequest request, Location at)
-        : kernel_(kernel), request_(std::move(request)), at_(std::move(at)) {}
+        : kernel_(kernel), request_(std::move(request)), sweep_(to_name_set(request_.sweep)), at_(std::move(at)) {}
 
     void run() {
         for (const auto& iname : request_.sweep) kernel_.require_iname(iname);
@@ -35,7 +37,9 @@ class Stager {
         choose_outer_inames();
         check_value_can_move();
         add_tile();
-        for (std::size_t axis = 0; axis < uses_[0].coordinates.size(); ++axis) axes_.push_back(plan_axis(axis));
+        order_axes();
+        axes_.resize(order_.size());
+        for (const std::size_t axis : order_) axes_[axis] = plan_axis(axis);
 
         const std::vector<std::vector<Use>> groups = group_uses();
         Nestings wishes;
@@ -45,13 +49,22 @@ class Stager {
                     if (!contains(outer_, iname)) wishes.emplace_back(outer, iname);
         // From the back, so that inserting a fill moves no use that is still to be handled.
         for (std::size_t group = groups.size(); group-- > 0;) stage(groups, group);
+        remove_unread_reductions(kernel_, replaced_reads_);
+        if (barriers_.size() == 1)
+            add_barrier(kernel_, "id:" + barriers_[0], "reads:" + tile_,
+                        {.id_based_on = request_.default_instruction_id + "_barrier", .within_inames = Names()}, at_);
         nest_loops(kernel_, wishes);
+        for (const auto& [own, shared] : shared_inames_)
+            rename_inames(kernel_, own, shared, {.existing_ok = true, .preserve_tags = false}, at_);
+        if (!request_.tile_name.empty() && tile_ != request_.tile_name) share_storage_with(request_.tile_name);
     }
 
   private:
     bool is_prefetch() const { return request_.op == Op::Element; }
     const Instruction& instruction(const Use& use) const { return kernel_.instructions[use.instruction]; }
-    bool matches(const Expr& node) const { return node->op == request_.op && node->name == request_.name; }
+    bool matches(const Expr& node) const {
+        return node->op == request_.op && node->name == request_.name && !parse::is_part_of_rule(node);
+    }
 
     /// An array's subscripts or a rule's arguments, and then the swept inames that the rule's body uses directly.
     std::vector<Expr> coordinates_of(const Expr& node) const {
@@ -61,33 +74,42 @@ class Stager {
         return coordinates;
     }
 
-    /// What is the same for all uses: the rule's body, or the array's version.
-    std::vector<Expr> essence(const Expr& node) const {
-        return is_prefetch() ? node->version : std::vector{node->args[0]};
-    }
-
     void find_uses() {
+        const Selection selection(kernel_, request_.within, request_.within.find('>') != std::string::npos);
         for (std::size_t i = 0; i < kernel_.instructions.size(); ++i) {
             const Instruction& user = kernel_.instructions[i];
             const bool is_swept = request_.sweep.empty() || any_of(request_.sweep, [&](const std::string& iname) {
                                       return user.has_iname(iname);
                                   });
-            if (!is_swept || any_of(user.bounds, [&](const Expr& bound) { return matches(bound); })) continue;
+            if (!is_swept || (!selection.has(user) && !selection.has(user, {request_.name})) ||
+                user.stored_buffer == request_.name ||
+                any_of(user.bounds, [&](const Expr& bound) { return matches(bound); }))
+                continue;
             visit_occurrences(user, [&](const ir::Occurrence& place) {
-                if (matches(place.expr)) uses_.push_back({i, place});
+                if (!matches(place.expr) || (user.is_atomic && user.writes(request_.name))) return;
+                uses_.push_back({i,
+                                 place,
+                                 {},
+                                 is_prefetch() ? place.expr->version
+                                               : std::vector{unfolded(kernel_, place.expr, place.domain)->args[0]}});
             });
         }
         if (uses_.empty())
             Refusal({}, cat("nothing {} '{}'{}", is_prefetch() ? "reads" : "uses", request_.name,
                             request_.sweep.empty() ? "" : cat(" inside {}", join(request_.sweep))))
                 .help(is_prefetch() ? "an earlier prefetch may have taken all of its reads"
-                                    : "a rule that holds a reduction is expanded at once, and cannot be precomputed")
+                                    : "an earlier precompute or expand_subst may have taken all of its uses")
                 .raise();
         model_ = uses_[0].place.expr;
-        keep_instructions_where([&](const Use& use) { return same(essence(use.place.expr), essence(model_)); });
+        essence_ = uses_[0].essence;
+        keep_instructions_where([&](const Use& use) {
+            return is_prefetch() ? same(use.essence, essence_) : same_unfolded(kernel_, use.essence[0], essence_[0]);
+        });
+        if (uses_.empty())
+            refuse({}, cat("the uses of '{}' in one instruction differ in more than their arguments", request_.name));
         if (!is_prefetch())
-            for (const auto& name : variables_in(inline_rules(model_->args[0])))
-                if (request_.sweep.contains(name)) implicit_inames_.push_back(name);
+            for (const auto& name : request_.sweep)
+                if (ir::free_variables_in(inline_rules(essence_[0])).contains(name)) add_once(implicit_inames_, name);
         for (auto& use : uses_) use.coordinates = coordinates_of(use.place.expr);
     }
 
@@ -105,7 +127,7 @@ class Stager {
 
     /// The inames that a use's value depends on, and the loops in which what it reads is written.
     NameSet loops_that_matter(const Use& use) const {
-        std::vector<Expr> parts = essence(use.place.expr);
+        std::vector<Expr> parts = use.essence;
         for (std::size_t axis = 0; axis < use.coordinates.size(); ++axis)
             if (!is_whole(axis)) parts.push_back(use.coordinates[axis]);
         NameSet loops;
@@ -122,9 +144,8 @@ class Stager {
         for (const auto& writer : kernel_.instructions)
             if (any_of(read, [&](const std::string& name) { return writer.writes(name); }))
                 loops.insert(writer.inames.begin(), writer.inames.end());
-        std::erase_if(loops, [&](const std::string& name) {
-            return !instruction(use).has_iname(name) || request_.sweep.contains(name);
-        });
+        std::erase_if(
+            loops, [&](const std::string& name) { return !instruction(use).has_iname(name) || sweep_.contains(name); });
         return loops;
     }
 
@@ -137,7 +158,7 @@ class Stager {
             outer = to_name_set(request_.outer->names);
             for (const auto& iname : outer) {
                 kernel_.require_iname(iname);
-                if (request_.sweep.contains(iname)) refuse({}, cat("'{}' cannot be both swept and outside", iname));
+                if (sweep_.contains(iname)) refuse({}, cat("'{}' cannot be both swept and outside", iname));
             }
         } else {
             for (const auto& use : uses_) outer.merge(loops_that_matter(use));
@@ -145,7 +166,9 @@ class Stager {
             keep_instructions_where([&](const Use& use) {
                 return all_of(loops_that_matter(use), [&](const std::string& iname) { return outer.contains(iname); });
             });
-            for (const auto& iname : loops_that_stay_outside(kernel_, instruction(uses_[0]), outer, request_.sweep))
+            if (uses_.empty())
+                refuse({}, cat("the uses of '{}' have no loops in common to stage it in", request_.name));
+            for (const auto& iname : loops_that_stay_outside(kernel_, instruction(uses_[0]), outer, sweep_))
                 if (all_of(uses_, [&](const Use& use) { return instruction(use).has_iname(iname); }))
                     outer.insert(iname);
         }
@@ -183,7 +206,13 @@ class Stager {
     void check_value_can_move() const {
         ir::Substitution swept;
         for (const auto& iname : implicit_inames_) swept[iname] = ir::integer(0);
-        for (const auto& part : essence(model_))
+        for (const auto& part : essence_) {
+            visit(part, [&](const Expr& node) {
+                if (node->op != Op::Reduce) return;
+                for (const auto& iname : node->args[0]->args) swept[iname->name] = ir::integer(0);
+            });
+        }
+        for (const auto& part : essence_)
             if (!is_known_at_fill(substitute(part, swept)))
                 Refusal({}, cat("'{}' depends on a loop that is neither swept nor outside", request_.name))
                     .help("add that loop to the outer inames")
@@ -194,7 +223,7 @@ class Stager {
             return use.place.is_certain && instruction(use).bounds.size() == bounds_.size();
         });
         bool can_fault = false;
-        visit(inline_rules(model_->args[0]), [&](const Expr& node) {
+        visit(inline_rules(essence_[0]), [&](const Expr& node) {
             const bool divides =
                 (node->op == Op::FloorDivide || node->op == Op::Modulo) && node->args[1]->op != Op::Integer;
             can_fault = can_fault || divides || (node->op == Op::Element && !all_of(node->args, ir::is_affine));
@@ -207,57 +236,92 @@ class Stager {
     }
 
     void add_tile() {
-        const auto space =
-            request_.space.empty() ? ir::AddressSpace::Automatic : ir::parse_address_space(request_.space);
-        if (!space)
-            refuse({}, cat("there is no address space '{}'; use \"private\", \"local\" or \"global\"", request_.space));
         // As in Loopy, the temporary can take the name of its rule.
         const bool takes_rule_name = !is_prefetch() && !kernel_.variables.contains(request_.name) &&
                                      (request_.tile_name.empty() || request_.tile_name == request_.name);
-        tile_ = takes_rule_name ? request_.name : new_name(kernel_, request_.tile_name, request_.default_tile_name);
-        kernel_.variables[tile_] = {.name = tile_, .role = ir::Variable::Role::Derived, .space = *space, .where = at_};
+        const auto earlier = kernel_.variables.find(request_.tile_name);
+        const bool is_reused =
+            earlier != kernel_.variables.end() && earlier->second.role == ir::Variable::Role::Derived;
+        tile_ = takes_rule_name ? request_.name
+                : is_reused     ? kernel_.fresh_name(request_.tile_name)
+                                : new_name(kernel_, request_.tile_name, request_.default_tile_name);
+        kernel_.variables[tile_] = {.name = tile_,
+                                    .role = ir::Variable::Role::Derived,
+                                    .space = address_space(request_.space),
+                                    .where = at_,
+                                    .expected_type = request_.type};
+    }
+
+    /// A tile that is given the name of an earlier one takes turns with all those in its storage.
+    void share_storage_with(const std::string& earlier) {
+        const std::string storage = kernel_.variable(earlier).storage;
+        Names tiles;
+        for (auto& [name, variable] : kernel_.variables) {
+            if (name != earlier && name != tile_ && (storage.empty() || variable.storage != storage)) continue;
+            variable.storage.clear();
+            tiles.names.push_back(name);
+        }
+        alias_temporaries(kernel_, tiles, {.base_name_prefix = storage.empty() ? earlier : storage});
+    }
+
+    /// A rule's parameter, or a swept iname that its body uses.
+    const std::string& axis_name(std::size_t axis) const {
+        const std::size_t named = request_.default_axis_names.size();
+        return axis < named ? request_.default_axis_names[axis] : implicit_inames_[axis - named];
+    }
+
+    void order_axes() {
+        std::vector<std::string> names;
+        for (std::size_t axis = 0; axis < uses_[0].coordinates.size(); ++axis) names.push_back(axis_name(axis));
+        for (const auto& name : request_.storage_axes) {
+            std::size_t axis = 0;
+            while (axis < names.size() && name != names[axis] && name != cat("{}", axis)) ++axis;
+            if (axis == names.size())
+                refuse({}, cat("'{}' has no axis '{}'; it has: {}", request_.name, name, join(names)));
+            add_once(order_, axis);
+        }
+        // As in Loopy, a swept iname that is in no argument comes first.
+        const std::size_t named = request_.default_axis_names.size();
+        for (std::size_t axis = named; axis < names.size(); ++axis) {
+            const auto is_in_argument = [&](const Use& use) {
+                return std::any_of(use.coordinates.begin(), use.coordinates.begin() + static_cast<int>(named),
+                                   [&](const Expr& argument) { return variables_in(argument).contains(names[axis]); });
+            };
+            if (!any_of(uses_, is_in_argument)) add_once(order_, axis);
+        }
+        for (std::size_t axis = 0; axis < names.size(); ++axis) add_once(order_, axis);
+        for (const auto& entry : request_.axis_tags)
+            if (!any_of(order_, [&](std::size_t axis) { return is_called(axis, entry.first); }))
+                refuse({}, cat("'{}' has no axis '{}'; it has: {}", request_.name, entry.first, join(names)));
+    }
+
+    /// Empty if the call gives the axis's iname no name.
+    std::string requested_iname(std::size_t axis) const {
+        const std::size_t position = std::find(order_.begin(), order_.end(), axis) - order_.begin();
+        return position < request_.axis_names.size() ? request_.axis_names[position] : "";
+    }
+
+    bool is_called(std::size_t axis, const std::string& name) const {
+        return name == axis_name(axis) || name == cat("{}", axis) || name == requested_iname(axis);
+    }
+
+    std::string add_iname(std::size_t axis) {
+        const std::string requested = requested_iname(axis);
+        const std::string fallback =
+            axis < request_.default_axis_names.size() ? axis_name(axis) : cat("{}_{}", request_.name, axis_name(axis));
+        // An iname that exists is shared: the fill first gets one of its own, which then takes that name.
+        const bool is_shared = older_inames_.contains(requested);
+        std::string iname = new_name(kernel_, is_shared ? "" : requested, fallback);
+        if (is_shared) shared_inames_[iname] = requested;
+        std::string tag = request_.tag;
+        for (const auto& entry : request_.axis_tags)
+            if (is_called(axis, entry.first)) tag = entry.second;
+        kernel_.inames[iname] = {.tag = ir::parse_tag(tag), .where = at_, .tagged_at = at_};
+        return iname;
     }
 
     Set known_part(const Set& set, const NameSet& also) const {
         return set.onto([&](const std::string& name) { return also.contains(name) || is_known_at_fill(name); });
-    }
-
-    /// The terms that all uses' coordinates have, and that the fill knows. Null if they differ.
-    Expr common_offset(std::size_t axis) const {
-        std::optional<Affine> common;
-        for (const auto& use : uses_) {
-            auto offset = to_affine(use.coordinates[axis]);
-            if (!offset) return nullptr;
-            std::erase_if(offset->terms, [&](const auto& term) { return !is_known_at_fill(term.first); });
-            if (common && common->terms != offset->terms) return nullptr;
-            common = Affine{.terms = offset->terms};
-        }
-        return ir::to_expr(common.value_or(Affine{}));
-    }
-
-    /// The first coordinate, among a few candidates, from which the footprint is shortest; and that length.
-    std::pair<Expr, std::optional<std::int64_t>> best_base(std::size_t axis) const {
-        const std::string cell = "#cell";
-        Set cells = Set::empty();
-        for (const auto& use : uses_)
-            cells = (cells | known_part(use.place.domain & kernel_.context() &
-                                            may_be(make(Op::Equal, {ir::variable(cell), use.coordinates[axis]}), true),
-                                        {cell}))
-                        .simplified();
-        std::vector<Expr> candidates = {common_offset(axis), ir::bounds_of(cells, cell).low};
-        for (std::size_t i = 1; i < candidates.size(); ++i)
-            if (candidates[i] && candidates[i]->op >= Op::Minimum && candidates[i]->op <= Op::Maximum)
-                append(candidates, std::vector(candidates[i]->args));
-        Expr best;
-        std::optional<std::int64_t> shortest;
-        for (const auto& candidate : candidates) {
-            const auto base = candidate ? to_affine(candidate) : std::nullopt;
-            const Interval range = base ? cells.range(Affine::name(cell) - *base) : Interval();
-            if (!range.low || (best && (!range.high || (shortest && range.length() >= shortest)))) continue;
-            best = simplify(candidate + ir::integer(*range.low));
-            shortest = range.length();
-        }
-        return {best ? best : ir::integer(0), shortest};
     }
 
     TileAxis plan_axis(std::size_t axis) {
@@ -275,7 +339,10 @@ class Stager {
         TileAxis planned{.base = ir::integer(0)};
         Expr extent;
         if (!is_whole(axis) && coordinate_is(ir::is_affine)) {
-            const auto [base, length] = best_base(axis);
+            std::vector<Touch> touches;
+            for (const auto& use : uses_) touches.push_back({use.place.domain, use.coordinates[axis]});
+            const auto [base, length] =
+                best_base(kernel_, touches, [&](const std::string& name) { return is_known_at_fill(name); });
             planned.base = base;
             if (length == 1) return planned;
         } else {
@@ -284,10 +351,7 @@ class Stager {
                 refuse({}, cat("argument {} of '{}' is not affine, so its values cannot be listed", axis + 1,
                                request_.name));
         }
-        const std::size_t named = request_.default_axis_names.size();
-        planned.iname = new_name(kernel_, axis < request_.axis_names.size() ? request_.axis_names[axis] : "",
-                                 axis < named ? request_.default_axis_names[axis] : implicit_inames_[axis - named]);
-        kernel_.inames[planned.iname] = {.tag = ir::parse_tag(request_.tag), .where = at_, .tagged_at = at_};
+        planned.iname = add_iname(axis);
         kernel_.variables.at(tile_).shape.push_back(extent);
         whole_extents_[axis] = extent;
         return planned;
@@ -317,20 +381,15 @@ class Stager {
 
     Expr tile_cell(const std::vector<Expr>& coordinates, std::size_t group, const Location& where) const {
         std::vector<Expr> indices;
-        for (std::size_t axis = 0; axis < axes_.size(); ++axis)
+        for (const std::size_t axis : order_)
             if (!axes_[axis].iname.empty()) indices.push_back(coordinates[axis] - axes_[axis].base);
-        std::vector<Expr> version = {ir::integer(static_cast<std::int64_t>(group))};
-        for (const auto& iname : outer_) version.push_back(ir::variable(iname));
-        return with_version(simplify_subscripts(element(tile_, std::move(indices), where)), std::move(version));
+        return with_version(simplify_subscripts(element(tile_, std::move(indices), where)),
+                            version_of(outer_, static_cast<std::int64_t>(group)));
     }
 
     Set footprint(const std::vector<Use>& uses, const std::vector<Expr>& coordinates) const {
         NameSet own;
         for (const auto& axis : axes_) own.insert(axis.iname);
-        const auto within = [](const Expr& index, const Expr& extent) {
-            return may_be(
-                ir::conjunction({make(Op::LessEqual, {ir::integer(0), index}), make(Op::Less, {index, extent})}), true);
-        };
         Set cells = Set::empty();
         for (const auto& use : uses) {
             Set touched = use.place.domain;
@@ -338,7 +397,7 @@ class Stager {
                 if (axes_[axis].iname.empty()) continue;
                 const Expr& extent = whole_extents_.at(axis);
                 touched =
-                    touched & (extent ? within(coordinates[axis], extent)
+                    touched & (extent ? in_range(coordinates[axis], extent)
                                       : may_be(make(Op::Equal, {coordinates[axis], use.coordinates[axis]}), true));
             }
             cells = (cells | known_part(touched, own)).simplified();
@@ -356,17 +415,20 @@ class Stager {
         }
         for (std::size_t axis = 0; axis < axes_.size(); ++axis)
             if (array.shape[axis])
-                cells = cells & within(coordinates[axis], array.shape[axis]).given(cells & kernel_.context());
+                cells = cells & in_range(coordinates[axis], array.shape[axis]).given(cells & kernel_.context());
         return cells.simplified();
     }
 
     Instruction make_fill(const std::vector<Use>& uses, std::size_t group) const {
-        Instruction fill{.id = kernel_.fresh_id(request_.instruction_id), .inames = outer_, .where = at_};
+        Instruction fill{.id = kernel_.fresh_id(request_.instruction_id.empty() ? request_.default_instruction_id
+                                                                                : request_.instruction_id),
+                         .inames = outer_,
+                         .where = at_};
         std::vector<Expr> coordinates;
-        for (const auto& axis : axes_) {
+        for (const auto& axis : axes_)
             coordinates.push_back(axis.iname.empty() ? axis.base : axis.base + ir::variable(axis.iname));
-            if (!axis.iname.empty()) fill.inames.push_back(axis.iname);
-        }
+        for (const std::size_t axis : order_)
+            if (!axes_[axis].iname.empty()) fill.inames.push_back(axes_[axis].iname);
         fill.targets = {tile_cell(coordinates, group, at_)};
         fill.domain = footprint(uses, coordinates);
         fill.bounds = bounds_;
@@ -379,7 +441,7 @@ class Stager {
         for (std::size_t axis = 0; axis < coordinates.size(); ++axis)
             arguments[axis < named ? ir::rule_parameter(request_.name, axis) : implicit_inames_[axis - named]] =
                 coordinates[axis];
-        fill.values = {substitute(model_->args[0], arguments)};
+        fill.values = {substitute(essence_[0], arguments)};
         return fill;
     }
 
@@ -399,6 +461,7 @@ class Stager {
                 fill.depends_on.push_back(earlier.id);
         }
         for (const auto& use : uses) {
+            replaced_reads_.merge(ir::variables_read({.values = {use.place.expr}}));
             Instruction& user = kernel_.instructions[use.instruction];
             if (contains(user.depends_on, fill.id)) continue;
             user.depends_on.push_back(fill.id);
@@ -407,33 +470,41 @@ class Stager {
                     return matches(node) ? tile_cell(coordinates_of(node), group, node->where) : node;
                 });
             };
-            for (auto* list : {&user.values, &user.predicates})
-                for (auto& expr : *list) expr = redirect(expr);
-            for (auto& target : user.targets) {
-                std::vector<Expr> indices = target->args;
-                for (auto& index : indices) index = redirect(index);
-                target = with_args(target, std::move(indices));
-            }
+            rewrite_reads(user, redirect);
         }
+        const bool fills_whole_grid = outer_.empty() && kernel_.variable(tile_).space == ir::AddressSpace::Global;
+        if (fills_whole_grid) barriers_.push_back(fill.id);
         kernel_.instructions.insert(kernel_.instructions.begin() + static_cast<int>(position), std::move(fill));
+        fold_reductions(kernel_, position);
     }
 
     ir::Kernel& kernel_;
     StagingRequest request_;
+    NameSet sweep_;
     Location at_;
     std::vector<Use> uses_;
-    Expr model_;  ///< The first use.
+    Expr model_;                 ///< The first use.
+    std::vector<Expr> essence_;  ///< That of the first use.
     std::vector<std::string> implicit_inames_;
     std::vector<std::string> outer_;
     std::vector<Expr> bounds_;  ///< The scalars that bound the uses' loops, and that are set before the fill.
     std::string tile_;
+    std::vector<std::string> barriers_;  ///< The fills that other blocks wait for.
+    NameSet replaced_reads_;
+    NameSet older_inames_ = to_name_set(keys(kernel_.inames));
+    std::map<std::string, std::string> shared_inames_;  ///< From the fill's own.
     std::vector<TileAxis> axes_;
+    std::vector<std::size_t> order_;             ///< Of those in the tile.
     std::map<std::size_t, Expr> whole_extents_;  ///< By axis with an iname: its extent if all of it is fetched.
 };
 
 }  // namespace
 
 void stage(ir::Kernel& kernel, StagingRequest request, const Location& at) {
+    if (const std::string& id = request.instruction_id; !id.empty()) {
+        if (!parse::is_identifier(id)) refuse({}, cat("'{}' cannot be an id", id));
+        if (kernel.fresh_id(id) != id) refuse({}, cat("another instruction has the id '{}'", id));
+    }
     Stager(kernel, std::move(request), at).run();
 }
 

@@ -17,7 +17,7 @@ USES = {
     "lib/domain": ["lib/support"],
     "lib/ir": ["lib/domain"],
     "lib/parse": ["lib/ir"],
-    "lib/transforms": ["lib/parse"],
+    "lib/transforms": ["lib/parse", "lib/schedule"],
     "lib/schedule": ["lib/ir"],
     "lib/codegen": ["lib/schedule"],
     "lib/interp": ["lib/schedule"],

@@ -1,0 +1,200 @@
+// Replaces inames by any one-to-one affine function of them. Each instruction keeps its iterations and their stamps,
+// so whether the new order is legal is left to the check.
+
+#include "ir/affine_conversion.h"
+#include "ir/index_math.h"
+#include "parse/expression_parser.h"
+#include "support/integers.h"
+#include "support/scalar_types.h"
+#include "transforms/edits.h"
+#include "transforms/transforms.h"
+
+namespace polyc::transforms {
+namespace {
+
+using ir::Expr;
+using ir::Instruction;
+using ir::Op;
+
+struct InameMap {
+    /// An iname that is in both keeps its value, and may only change its place in the nest.
+    Inames from;
+    Inames to;
+    /// Over those, and over parameters and other inames.
+    Set relation;
+};
+
+Inames those_not_in(Inames names, const Inames& others) {
+    std::erase_if(names, [&](const std::string& name) { return contains(others, name); });
+    return names;
+}
+
+/// `name` as a function of `known` and the parameters.
+std::optional<Affine> solve(const ir::Kernel& kernel, const Set& relation, const Set& domain, const std::string& name,
+                            Inames known) {
+    known.push_back(name);
+    // Without the domain, all instructions get the same answer, and a simpler one.
+    if (auto value = projected(kernel, relation, known).solved_for(name)) return value;
+    return projected(kernel, relation & domain, known).solved_for(name);
+}
+
+/// Returns what stands against it, or nothing. An instruction that has only some of the old inames gets those new ones
+/// that they settle.
+std::string try_to_map(const ir::Kernel& kernel, Instruction& instruction, const InameMap& map) {
+    const Set domain = projected(kernel, instruction.domain & kernel.context(), instruction.inames);
+    Inames from = map.from;
+    std::erase_if(from, [&](const std::string& iname) { return !instruction.has_iname(iname); });
+    const Inames replaced = those_not_in(from, map.to);
+    Inames to = map.to;
+    std::erase_if(to, [&](const std::string& iname) {
+        return !instruction.has_iname(iname) &&
+               (contains(map.from, iname) || !solve(kernel, map.relation, domain, iname, instruction.inames));
+    });
+    if (from.size() == map.from.size() && to.size() < map.to.size())
+        return cat("it does not give '{}' a single value", those_not_in(map.to, to)[0]);
+    Inames all = instruction.inames;
+    append(all, to);
+    const Set relation = projected(kernel, map.relation, all);
+    if (!domain.implies(projected(kernel, relation, instruction.inames))) return "it leaves out some iterations";
+    ir::Substitution values;
+    for (const auto& iname : replaced) {
+        const auto value = solve(kernel, relation, domain, iname, those_not_in(all, replaced));
+        if (!value) return cat("the new inames do not give '{}' back, so it is not one-to-one", iname);
+        values[iname] = ir::to_expr(*value);
+        for (const auto& name : variables_in(values[iname]))
+            if (kernel.is_parameter(name) && is_unsigned(kernel.variable(name).type.value_or(Type::I32)))
+                return cat("arithmetic on '{}', which is unsigned, could wrap", name);
+    }
+    instruction.domain = (instruction.domain & relation).without(to_name_set(replaced)).simplified();
+    replace_inames(instruction, from, to, values);
+    return "";
+}
+
+/// With `may_fuse`, a new iname may be that of other instructions.
+void remap(ir::Kernel& kernel, const InameMap& map, const std::function<bool(const Instruction&)>& is_selected,
+           const Location& at, bool may_fuse = false) {
+    require_inames(kernel, map.from);
+    if (map.from.empty() || map.to.empty()) refuse({}, "a map needs old inames and new ones");
+    if (to_name_set(map.to).size() < map.to.size()) refuse({}, "an iname is listed twice");
+    const Inames replaced = those_not_in(map.from, map.to);
+    const Inames added = those_not_in(map.to, map.from);
+    for (const auto& iname : replaced) require_replaceable(kernel, iname);
+    for (const auto& iname : added) {
+        if (iname.empty()) refuse({}, "a new iname needs a name");
+        if (may_fuse && kernel.inames.contains(iname)) continue;
+        const std::string name = new_name(kernel, iname, "");
+        kernel.inames[name] = {.where = at};
+    }
+    Inames needed = map.from;
+    for (const auto& name : map.relation.names()) {
+        if (kernel.is_parameter(name) || contains(added, name)) continue;
+        kernel.require_iname(name);
+        needed.push_back(name);
+    }
+    bool is_used = false;
+    for (auto& instruction : kernel.instructions) {
+        const auto has = [&](const std::string& iname) { return instruction.has_iname(iname); };
+        if (!is_selected(instruction) || !any_of(map.from, has)) continue;
+        if (any_of(added, has)) refuse({}, cat("'{}' is already in one of {}", instruction.id, join(added)));
+        // One that is only in some of the loops may have to stay in those.
+        const std::string objection = try_to_map(kernel, instruction, map);
+        if (!objection.empty() && all_of(needed, has))
+            Refusal({}, cat("cannot map {} to {}: {}", join(map.from), join(map.to), objection))
+                .note(instruction.where, "this instruction is in those loops")
+                .raise();
+        is_used = is_used || objection.empty();
+    }
+    if (!is_used) refuse({}, cat("no instruction is in all of {}", join(to_name_set(needed))));
+    kernel.is_remapped = true;
+    retire_inames(kernel, replaced, added);
+}
+
+/// `[n] -> { [i, j] -> [k, l = j] : CONSTRAINTS }`, as a List of the old inames, the new ones and the constraints.
+Expr parse_map(parse::TokenStream& tokens) {
+    std::vector<Expr> constraints;
+    const auto tuple = [&] {
+        std::vector<Expr> names;
+        if (!tokens.peek().is("[") && tokens.peek(1).is("[")) tokens.take();
+        tokens.expect("[");
+        while (!tokens.take_if("]")) {
+            names.push_back(ir::variable(std::string(tokens.expect_name("an iname").text)));
+            if (tokens.take_if("=")) constraints.push_back(make(Op::Equal, {names.back(), parse_expression(tokens)}));
+            if (!tokens.peek().is("]")) tokens.expect(",");
+        }
+        return make(Op::List, std::move(names));
+    };
+    if (tokens.peek().is("[")) {
+        tuple();
+        tokens.expect("->");
+    }
+    tokens.expect("{");
+    const Expr from = tuple();
+    tokens.expect("->");
+    const Expr to = tuple();
+    if (tokens.take_if(":")) constraints.push_back(parse_constraints(tokens));
+    tokens.expect("}");
+    return make(Op::List, {from, to, ir::conjunction(constraints)});
+}
+
+Inames names_in(const Expr& list) {
+    Inames names;
+    for (const auto& item : list->args) names.push_back(item->name);
+    return names;
+}
+
+InameMap read_map(const std::string& text) {
+    const Expr parts = parse::parse_string(text, parse_map);
+    return {names_in(parts->args[0]), names_in(parts->args[1]), constraints_to_set(parts->args[2])};
+}
+
+bool any_instruction(const Instruction& /*instruction*/) {
+    return true;
+}
+
+}  // namespace
+
+void join_inames(ir::Kernel& kernel, const Names& inames, const JoinOptions& options, const Location& at) {
+    require_inames(kernel, inames);
+    if (inames.names.empty()) refuse({}, "there is no iname to join");
+    const Selection selection(kernel, options.within);
+    const std::string joined = new_name(kernel, options.new_iname, join(inames.names, "_and_"));
+    Affine position;
+    Set digits;
+    for (const auto& iname : inames.names) {
+        const Affine value = Affine::name(iname);
+        const Interval range = (values_of(kernel, iname, selection) & kernel.context()).range(value);
+        const bool is_first = iname == inames.names[0];
+        if (!is_first && !range.is_bounded())
+            Refusal({},
+                    cat("'{}' cannot be joined: only the first iname may have a length that is not a constant", iname))
+                .help("bound its length with fix_parameters or assume")
+                .raise();
+        const std::int64_t low = range.low.value_or(0);
+        if (!is_first) digits = digits & between(low, value, range.high.value_or(0));
+        position = position * (is_first ? 1 : range.length().value_or(1)) + value + checked_subtract(0, low);
+    }
+    remap(
+        kernel, {inames.names, {joined}, digits & Set{equal(Affine::name(joined), position)}},
+        [&](const Instruction& one) { return selection.has(one); }, at);
+    tag_inames(kernel, {{joined, options.tag}}, at);
+}
+
+void affine_map_inames(ir::Kernel& kernel, const Names& old_inames, const Names& new_inames,
+                       const std::vector<std::string>& equations, const Location& at) {
+    Set relation;
+    for (const auto& equation : equations)
+        relation = relation & constraints_to_set(parse::parse_string(equation, parse::parse_constraints));
+    for (const auto& iname : new_inames.names) new_name(kernel, iname, "");
+    remap(kernel, {old_inames.names, new_inames.names, relation}, any_instruction, at);
+}
+
+void map_domain(ir::Kernel& kernel, const std::string& map, const Location& at) {
+    remap(kernel, read_map(map), any_instruction, at);
+}
+
+void map_instruction(ir::Kernel& kernel, const std::string& id, const std::string& map) {
+    remap(
+        kernel, read_map(map), [&](const Instruction& one) { return one.id == id; }, {}, true);
+}
+
+}  // namespace polyc::transforms
