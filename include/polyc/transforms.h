@@ -333,13 +333,13 @@ struct InstructionChange {
     /// A one-to-one isl map from some of its inames to those that replace them, which nest as they are listed. For
     /// example, "{ [i, j] -> [j, back] : back = n - i }". A new iname that exists fuses the instruction into that loop.
     std::string loops;
-    /// Ids that replace those that it waits for.
+    /// Ids that replace those that it waits for. A reduction's steps, and copies, stay in order with their users.
     std::optional<std::vector<std::string>> depends_on;
 };
 
 /// Calls `change` for each matching instruction of `kernel`, and applies what it returns. Together the changes can give
 /// every iteration of every instruction a new time. They need not be legal: compiling the result refuses it if they
-/// are not. The steps of a reduction go with the instruction that it is written in, whose map may name its inames.
+/// are not. Each of a reduction's three instructions is changed on its own.
 POLYC_API Kernel map_instructions(const Kernel& kernel, const std::string& insn_match,
                                   const std::function<InstructionChange(const InstructionInfo&)>& change);
 

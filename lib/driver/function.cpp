@@ -7,6 +7,7 @@
 #include "driver/function_state.h"
 #include "driver/kernel_access.h"
 #include "driver/plan.h"
+#include "driver/signature.h"
 #include "driver/tuning.h"
 #include "parse/lexer.h"
 #include "runtime/nvrtc.h"
@@ -90,7 +91,12 @@ Function FunctionAccess::make(const std::shared_ptr<const ir::Kernel>& kernel,
             .raise();
     std::erase_if(used,
                   [&](const parse::ScheduleSyntax& schedule) { return !only.empty() && schedule.name.text != only; });
-    return Function(std::make_shared<Function::State>(kernel, all, used, !only.empty(), origin));
+    const auto settled = used.size() == 1 ? driver::settle_signature(kernel, used[0]) : kernel;
+    // What was taken out of the schedule still shapes the code.
+    const std::string key = settled == kernel || origin.empty() ? origin : cat("{}\n{}", origin, used[0].name.text);
+    auto state = std::make_shared<Function::State>(settled, all, used, !only.empty(), key);
+    state->as_written = kernel;
+    return Function(std::move(state));
 }
 
 driver::Variants driver::variants_of(const Function& function) {
@@ -112,7 +118,7 @@ std::vector<std::string> Function::schedules() const {
 }
 
 Function Function::with_schedule(const std::string& name) const {
-    return FunctionAccess::make(state_->kernel, state_->all_schedules, name, state_->origin);
+    return FunctionAccess::make(state_->as_written, state_->all_schedules, name, state_->origin);
 }
 
 Function Function::with_knobs(const std::map<std::string, std::string>& values) const {

@@ -17,6 +17,7 @@ struct __attribute__((visibility("hidden"))) Function::State {
     std::shared_ptr<const driver::PreparedCall> prepare(const Arguments& arguments, const LaunchOptions& options);
 
     std::shared_ptr<const ir::Kernel> kernel;
+    std::shared_ptr<const ir::Kernel> as_written;  ///< The same, unless the schedule changes its signature.
     std::vector<parse::ScheduleSyntax> all_schedules;
     /// The text that settles `kernel` and its schedules, if there is one.
     std::string origin;

@@ -4,6 +4,7 @@
 
 #include "domain/budget.h"
 #include "driver/compiled_cache.h"
+#include "driver/signature.h"
 #include "ir/affine_conversion.h"
 #include "ir/scalars.h"
 #include "ir/typing.h"
@@ -120,6 +121,12 @@ std::variant<Choice, Diagnostic> Variants::apply(const parse::ScheduleSyntax* sc
                                                         unscheduled.binding.layouts, knobs);
         if (evaluated.objection) return *evaluated.objection;
         calls = std::move(evaluated.calls);
+        for (const auto& call : calls)
+            if (changes_signature(*kernel_, call))
+                return diagnose(Diagnostic::Severity::Error, call->where,
+                                cat("the schedule '{}' changes what a call passes, so it must be chosen by name, and "
+                                    "must write out the names of those arguments",
+                                    schedule->name.text));
         choice.knobs = std::move(evaluated.knobs);
         choice.schedule = schedule->name.text;
         choice.where = schedule->name.where;

@@ -1,10 +1,13 @@
 #include "parse/build_kernel.h"
 
+#include <span>
+
 #include "domain/budget.h"
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
 #include "ir/dependencies.h"
 #include "ir/shapes.h"
+#include "parse/lexer.h"
 #include "parse/names.h"
 #include "parse/nesting.h"
 #include "parse/reductions.h"
@@ -300,7 +303,30 @@ class KernelBuilder {
         add_points(instruction, domains_.points_of(draft.inames), kernel_);
         if (!instruction.targets.empty()) domains_.warn_of_dropped_points(draft.inames, instruction.where);
         for (const auto& condition : conditions_of(draft)) add_condition(instruction, condition);
+        const std::size_t first = kernel_.instructions.size();
         append_with_reductions(std::move(instruction), kernel_, domains_, loops, ids_);
+        if (draft.statement == nullptr) return;
+        for (const auto& item : draft.statement->options.duplicates) duplicate_iname(item, first);
+    }
+
+    /// Gives the instructions from `first` on a loop of their own, as an item of `dup=` asks.
+    void duplicate_iname(const Name& item, std::size_t first) {
+        const std::size_t arrow = item.text.find("->");
+        const std::string iname = item.text.substr(0, arrow);
+        const std::string copy = arrow == std::string::npos ? kernel_.fresh_name(iname) : item.text.substr(arrow + 2);
+        const std::span own = std::span(kernel_.instructions).subspan(first);
+        if (!any_of(own, [&](const Instruction& one) { return one.has_iname(iname); }))
+            refuse(item.where, cat("this instruction has no iname '{}' to duplicate", iname));
+        if (!is_identifier(copy) || kernel_.has_name(copy))
+            refuse(item.where, cat("'{}' cannot be a name, or is already in use", copy));
+        kernel_.inames[copy] = {.where = item.where};
+        for (auto& instruction : own) {
+            std::replace(instruction.inames.begin(), instruction.inames.end(), iname, copy);
+            instruction.blocks.erase(iname);
+            instruction.domain =
+                instruction.domain.renamed([&](const auto& name) { return name == iname ? copy : name; });
+            instruction.rewrite([&](const Expr& expr) { return substitute(expr, {{iname, ir::variable(copy)}}); });
+        }
     }
 
     ir::Kernel kernel_;

@@ -36,9 +36,9 @@ bool take_mark(std::vector<Name>& items, char mark) {
 }
 
 [[noreturn]] void refuse_option(const Token& key) {
-    if (key.is("dup") || key.is("dep_query"))
+    if (key.is("dep_query"))
         Refusal(key.where, cat("polyc does not support the option '{}'", key.text))
-            .help(key.is("dup") ? "give the instruction an iname of its own" : "list ids or globs in dep=")
+            .help("list ids or globs in dep=")
             .raise();
     Refusal(key.where, cat("there is no instruction option '{}'", key.text))
         .suggest(key.text, {"id", "id_prefix", "dep", "inames", "tags", "atomic"})
@@ -47,7 +47,7 @@ bool take_mark(std::vector<Name>& items, char mark) {
 
 void parse_option(TokenStream& tokens, Options& options) {
     // They can only relax or order what polyc works out exactly, so they are accepted and change nothing.
-    static const std::vector<std::string_view> hints = {"priority", "nosync", "init",
+    static const std::vector<std::string_view> hints = {"priority", "nosync", "nosync_query", "init",
                                                         "mem_kind", "groups", "conflicts"};
     const Token& key = tokens.expect_name("an option such as id or dep");
     if (key.is("if")) {
@@ -71,6 +71,8 @@ void parse_option(TokenStream& tokens, Options& options) {
             options.inames_are_final = true;
         }
         append(options.inames, items);
+    } else if (key.is("dup")) {
+        append(options.duplicates, items);
     } else if (key.is("atomic")) {
         options.is_atomic = true;
     } else if (key.is("tags")) {

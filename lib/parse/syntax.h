@@ -55,11 +55,14 @@ struct Options {
     bool dependencies_are_final = false;
     std::vector<Name> inames;
     bool inames_are_final = false;
+    std::vector<Name> duplicates;  ///< Of `dup=`: each is `OLD` or `OLD->NEW`.
     std::vector<std::string> tags;
     bool is_atomic = false;
     std::vector<ir::Expr> conditions;  ///< Of `if=`.
 
-    std::size_t item_count() const { return dependencies.size() + inames.size() + tags.size() + conditions.size(); }
+    std::size_t item_count() const {
+        return dependencies.size() + inames.size() + duplicates.size() + tags.size() + conditions.size();
+    }
 };
 
 /// The `for` blocks around something, outermost first: each iname with its block's number.

@@ -159,6 +159,12 @@ Table loop_transforms() {
               rename_inames(kernel, args.required_names("old_inames"), args.required_text("new_iname"),
                             rename_options(args), args.where());
           }}},
+        {"rename_inames_in_batch",
+         {"batches",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              for (const auto& [fused, inames] : to_pairs(args.required("batches"), "a dictionary"))
+                  rename_inames(kernel, to_names(inames), to_text(fused), {.existing_ok = true}, args.where());
+          }}},
         {"make_reduction_inames_unique",
          {"inames within",
           [](ir::Kernel& kernel, CallArguments& args) {

@@ -22,6 +22,8 @@ struct InameMap {
     Inames to;
     /// Over those, and over parameters and other inames.
     Set relation;
+    /// Old inames in terms of the new ones, where that is known. The rest are solved for.
+    ir::Substitution inverse;
 };
 
 Inames those_not_in(Inames names, const Inames& others) {
@@ -36,6 +38,20 @@ std::optional<Affine> solve(const ir::Kernel& kernel, const Set& relation, const
     // Without the domain, all instructions get the same answer, and a simpler one.
     if (auto value = projected(kernel, relation, known).solved_for(name)) return value;
     return projected(kernel, relation & domain, known).solved_for(name);
+}
+
+/// Those of `replaced` that the others of `all` settle. isl finds no single expression for a middle digit, until the
+/// digits around it are known.
+ir::Substitution invert(const ir::Kernel& kernel, const Set& relation, const Set& domain, const Inames& replaced,
+                        const Inames& all) {
+    ir::Substitution values;
+    for (std::size_t pass = 0; pass < replaced.size(); ++pass) {
+        const Inames open = those_not_in(replaced, keys(values));
+        for (const auto& iname : open)
+            if (const auto value = solve(kernel, relation, domain, iname, those_not_in(all, open)))
+                values.emplace(iname, simplify(substitute(ir::to_expr(*value), values)));
+    }
+    return values;
 }
 
 /// Returns what stands against it, or nothing. An instruction that has only some of the old inames gets those new ones
@@ -56,11 +72,10 @@ std::string try_to_map(const ir::Kernel& kernel, Instruction& instruction, const
     append(all, to);
     const Set relation = projected(kernel, map.relation, all);
     if (!domain.implies(projected(kernel, relation, instruction.inames))) return "it leaves out some iterations";
-    ir::Substitution values;
+    ir::Substitution values = map.inverse;
+    if (values.empty() || from.size() < map.from.size()) values = invert(kernel, relation, domain, replaced, all);
     for (const auto& iname : replaced) {
-        const auto value = solve(kernel, relation, domain, iname, those_not_in(all, replaced));
-        if (!value) return cat("the new inames do not give '{}' back, so it is not one-to-one", iname);
-        values[iname] = ir::to_expr(*value);
+        if (!values.contains(iname)) return cat("the new inames do not give '{}' back, so it is not one-to-one", iname);
         for (const auto& name : variables_in(values[iname]))
             if (kernel.is_parameter(name) && is_unsigned(kernel.variable(name).type.value_or(Type::I32)))
                 return cat("arithmetic on '{}', which is unsigned, could wrap", name);
@@ -160,6 +175,7 @@ void join_inames(ir::Kernel& kernel, const Names& inames, const JoinOptions& opt
     const std::string joined = new_name(kernel, options.new_iname, join(inames.names, "_and_"));
     Affine position;
     Set digits;
+    std::vector<Interval> ranges;
     for (const auto& iname : inames.names) {
         const Affine value = Affine::name(iname);
         const Interval range = (values_of(kernel, iname, selection) & kernel.context()).range(value);
@@ -169,12 +185,22 @@ void join_inames(ir::Kernel& kernel, const Names& inames, const JoinOptions& opt
                     cat("'{}' cannot be joined: only the first iname may have a length that is not a constant", iname))
                 .help("bound its length with fix_parameters or assume")
                 .raise();
+        ranges.push_back(range);
         const std::int64_t low = range.low.value_or(0);
         if (!is_first) digits = digits & between(low, value, range.high.value_or(0));
         position = position * (is_first ? 1 : range.length().value_or(1)) + value + checked_subtract(0, low);
     }
+    ir::Substitution inverse;
+    std::int64_t step = 1;
+    for (std::size_t i = ranges.size(); i-- > 0;) {
+        const std::int64_t length = i == 0 ? 1 : ranges[i].length().value_or(1);
+        Expr digit = make(Op::FloorDivide, {ir::variable(joined), ir::integer(step)});
+        if (i > 0) digit = make(Op::Modulo, {digit, ir::integer(length)});
+        inverse[inames.names[i]] = simplify(digit) + ir::integer(ranges[i].low.value_or(0));
+        step = checked_multiply(step, length);
+    }
     remap(
-        kernel, {inames.names, {joined}, digits & Set{equal(Affine::name(joined), position)}},
+        kernel, {inames.names, {joined}, digits & Set{equal(Affine::name(joined), position)}, inverse},
         [&](const Instruction& one) { return selection.has(one); }, at);
     tag_inames(kernel, {{joined, options.tag}}, at);
 }

@@ -47,7 +47,7 @@ class Checker {
   public:
     Checker(const Function& function, const Options& options)
         : function_(function),
-          reference_(function.with_schedule("none")),
+          reference_(function.kernel()),
           // Left to itself, `Device::Auto` may interpret the kernel, and that would compare `ref` with itself.
           device_(options.device != Device::Auto ? options.device : (has_gpu() ? Device::Cuda : Device::Emu)),
           seed_(options.seed.value_or(0)),
@@ -218,10 +218,12 @@ bool check_command(const Function& function, const Options& options) {
     if (!options.load.schedule.empty()) schedules = {options.load.schedule};
     if (schedules.empty()) schedules = {"none"};
 
-    Checker checker(function, options);
     std::map<Verdict, std::size_t> counts;
     NameSet passed;
     for (const auto& schedule : schedules) {
+        // A schedule may change what a call passes.
+        const Function chosen = function.with_schedule(schedule);
+        Checker checker(chosen, options);
         std::vector<performance::Configuration> configurations = {{schedule}};
         if (options.checks_all_knobs)
             configurations = performance::written_configurations(function, schedule, most_combinations);
