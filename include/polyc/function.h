@@ -23,6 +23,9 @@ enum class Emit {
     Ptx,
     Cubin,
     Kernel,  ///< The listing of the kernel after its schedule, as `Kernel::to_string` gives it.
+    /// The calls of the schedule `auto`, or of the one that was asked for, with the choices of `auto_schedule` in its
+    /// place. It is a schedule named `proposed`, for the kernel's file.
+    Schedule,
 };
 
 struct CompileOptions {

@@ -216,6 +216,20 @@ struct CachePrefetchOptions {
 POLYC_API Kernel prefetch_to_cache(const Kernel& kernel, const Names& var_names,
                                    const CachePrefetchOptions& options = {});
 
+/// Fills these tiles up with zeros where the domain ends, so that the reductions that read them need no guards there.
+POLYC_API Kernel pad_tiles(const Kernel& kernel, const Names& tiles);
+
+/// Gives each tile a second copy, which an iteration of `iname` fills for the next one while it uses the first.
+POLYC_API Kernel double_buffer(const Kernel& kernel, const Names& tiles, const std::string& iname);
+
+/// Leaves an assignment the iterations where the first condition holds. Each other condition, and what none covers,
+/// gets a copy of it.
+POLYC_API Kernel partition_instruction(const Kernel& kernel, const std::string& insn_id,
+                                       const std::vector<std::string>& conditions);
+
+/// Leaves launches, threads and tiles to polyc, which chooses them for the types and sizes of each call.
+POLYC_API Kernel auto_schedule(const Kernel& kernel);
+
 struct PrecomputeOptions {
     std::string temporary_name;  ///< By default the rule's name.
     Names precompute_inames;     ///< The new inames, one for each argument of the rule.

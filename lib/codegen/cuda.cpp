@@ -93,6 +93,7 @@ class CudaPrinter {
     void print_function(const DeviceFunction& function, const std::string& name) {
         const schedule::Launch& launch = function.launch;
         block_size_ = launch.block_size();
+        has_async_copies_ = function.has_async_copies;
         const auto extents = [&](std::size_t first) {
             return ir::to_string({launch.extents.begin() + first, launch.extents.begin() + first + 3});
         };
@@ -237,7 +238,15 @@ class CudaPrinter {
         line("}");
     }
 
-    void print(const Barrier& /*barrier*/) { line("__syncthreads();"); }
+    void print(const Barrier& /*barrier*/) {
+        if (has_async_copies_) line("polyc::await_copies();");
+        line("__syncthreads();");
+    }
+
+    void print(const AsyncCopy& copy) {
+        line(cat("polyc::start_copy<{}, {}>(&{}, &{});", copy.width, copy.cells, expr_(copy.first_target),
+                 expr_(copy.first_source)));
+    }
 
     void print(const VectorMove& move) {
         const ir::Variable& array = kernel_.variable(move.first_cell->name);
@@ -285,6 +294,7 @@ class CudaPrinter {
     std::string text_;
     std::size_t depth_ = 0;
     std::int64_t block_size_ = 1;
+    bool has_async_copies_ = false;
     std::map<std::string, std::size_t> vector_ranks_;  ///< For each array of vectors, how many subscripts pick one.
 };
 

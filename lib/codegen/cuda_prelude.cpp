@@ -258,6 +258,28 @@ template <int BYTES, class T, int N> POLYC_FN void store_shared(T* to, const Vec
     keep_order();
 }
 )"},
+        {"start_copy await_copies", R"(
+// Copies cells from global to shared memory in the background, BYTES at a time. await_copies() waits for this thread's.
+#ifndef POLYC_EMULATED
+template <int BYTES, int CELLS, class T> POLYC_FN void start_copy(T* to, const T* from) {
+#if __CUDA_ARCH__ >= 800
+#pragma unroll
+    for (int at = 0; at < CELLS; at += BYTES / sizeof(T)) {
+        const unsigned target = __cvta_generic_to_shared(to + at);
+        if constexpr (BYTES == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" :: "r"(target), "l"(from + at) : "memory");
+        else asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" :: "r"(target), "l"(from + at), "n"(BYTES) : "memory");
+    }
+#else
+    for (int at = 0; at < CELLS; ++at) to[at] = from[at];
+#endif
+}
+POLYC_FN void await_copies() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+#endif
+)"},
         {"rounded", R"(
 template <class Half, int N> POLYC_FN Vector<Half, N> rounded(const Vector<float, N>& from) {
     Vector<Half, N> to;

@@ -79,6 +79,16 @@ Block lower_atomic(const Instruction& instruction, const ir::AtomicUpdate& updat
             {Atomic{target, state.typer.value_as(make(update.op, {old, held}), type), old->name}}};
 }
 
+std::optional<AsyncCopy> lower_async_copy(const Instruction& instruction, const Scope& scope) {
+    FunctionState& state = scope.state();
+    if (!state.plan.is_asynchronous(instruction)) return std::nullopt;
+    const Expr target = polished_cell(instruction.targets[0], instruction, scope);
+    const auto width = static_cast<std::int64_t>(size_of(type_of(target)));
+    if (width < AsyncCopy::least_width) return std::nullopt;
+    state.function.has_async_copies = true;
+    return AsyncCopy{target, polished_cell(instruction.values[0], instruction, scope), 1, width};
+}
+
 Block all_reduce(const Expr& accumulator, Reduction reduction, const Scope& scope) {
     FunctionState& state = scope.state();
     const schedule::Launch& launch = state.function.launch;
@@ -128,6 +138,7 @@ Block lower_action(const Instruction& instruction, const Scope& scope) {
     const FunctionState& state = scope.state();
     switch (instruction.kind) {
         case Instruction::Kind::Assign:
+            if (auto copy = lower_async_copy(instruction, scope)) return {{std::move(*copy)}};
             if (const auto update = atomic_update(state.kernel, instruction, state.program.specialization.iname_type);
                 update && is_shared(state.kernel.variable(instruction.targets[0]->name)))
                 return lower_atomic(instruction, *update, scope);

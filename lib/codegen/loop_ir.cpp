@@ -43,6 +43,7 @@ void visit_expressions(const Statement& statement, const std::function<void(cons
     std::vector<ir::Expr> exprs;
     if (const auto* declare = std::get_if<Declare>(&statement.action)) exprs = {declare->value};
     if (const auto* assign = std::get_if<Assign>(&statement.action)) exprs = {assign->target, assign->value};
+    if (const auto* copy = std::get_if<AsyncCopy>(&statement.action)) exprs = {copy->first_target, copy->first_source};
     if (const auto* atomic = std::get_if<Atomic>(&statement.action)) exprs = {atomic->target, atomic->value};
     if (const auto* loop = std::get_if<For>(&statement.action)) exprs = {loop->low, loop->end};
     if (const auto* test = std::get_if<If>(&statement.action)) exprs = {test->condition};

@@ -58,6 +58,16 @@ struct VectorMove {
     std::int64_t width = 0;
 };
 
+/// Starts to copy consecutive cells from global to shared memory, `width` bytes at a time. The next barrier ends it.
+struct AsyncCopy {
+    ir::Expr first_target;
+    ir::Expr first_source;
+    std::int64_t cells = 1;
+    std::int64_t width = 0;
+
+    static constexpr std::int64_t least_width = 4;
+};
+
 /// Replaces `target` by `value`, in one indivisible step.
 struct Atomic {
     ir::Expr target;
@@ -91,7 +101,7 @@ struct Prefetch {
 };
 
 struct Statement {
-    std::variant<Declare, Assign, For, If, Barrier, VectorMove, Atomic, AllReduce, Prefetch> action;
+    std::variant<Declare, Assign, For, If, Barrier, VectorMove, AsyncCopy, Atomic, AllReduce, Prefetch> action;
 };
 
 /// The Variable that holds the index along a hardware axis.
@@ -111,6 +121,7 @@ struct DeviceFunction {
     std::vector<Storage> shared;
     Lookahead lookahead;
     Block body;
+    bool has_async_copies = false;
 
     /// Each array starts at a multiple of 16.
     std::int64_t shared_bytes() const;

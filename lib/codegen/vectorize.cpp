@@ -55,6 +55,7 @@ class Vectorizer {
 
     Block run() {
         if (lane_count() > most_lanes) return in_steps(lane_by_lane(instruction_, scope_));
+        if (auto copy = copy_asynchronously()) return in_steps(std::move(*copy));
         find_loads();
         if (const auto tile_row = row_to_fill()) {
             state_.packed.insert(instruction_.targets[0]->name);
@@ -183,6 +184,24 @@ class Vectorizer {
         });
         const auto footprint = apart ? footprint_of(target) : std::nullopt;
         return footprint && footprint->cells == lane_count();
+    }
+
+    /// Nothing unless the instruction is such a copy. It moves vectors if its lanes lie alike on both sides.
+    std::optional<Block> copy_asynchronously() const {
+        if (!state_.plan.is_asynchronous(instruction_) || !instruction_.predicates.empty()) return std::nullopt;
+        const auto target = footprint_of(instruction_.targets[0]);
+        const auto source = footprint_of(instruction_.values[0]);
+        const Set whole = all_lanes(domain_);
+        if (!target || !source || !same(target->lane_index, source->lane_index) || !scope_.is_possible(whole) ||
+            std::min(target->width, source->width) < AsyncCopy::least_width)
+            return lane_by_lane(instruction_, scope_);
+        const Scope busy = scope_.where(whole);
+        state_.count_statements(scope_.copies(), instruction_.where);
+        state_.function.has_async_copies = true;
+        Block copy = {{AsyncCopy{address(target->first_cell, busy), address(source->first_cell, busy), target->cells,
+                                 std::min(target->width, source->width)}}};
+        if (scope_.is_certain(whole)) return copy;
+        return branch(scope_.test(whole), std::move(copy), lane_by_lane(instruction_, scope_.where(Set() - whole)));
     }
 
     void find_loads() {

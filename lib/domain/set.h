@@ -78,6 +78,7 @@ class Set {
     std::map<std::string, std::int64_t> sample(const std::vector<std::string>& order) const;
 
   private:
+    friend struct SetAccess;
     explicit Set(isl_set* owned);
     isl_set* copy() const;
 

@@ -80,8 +80,10 @@ PreparedCall::PreparedCall(Variants& variants, const ir::Kernel& kernel, const A
     sizes_ = choice.binding.sizes();
     const auto misaligned = check_arrays(kernel, arguments, choice.binding, device);
 
-    if (device == Device::Cuda)
-        if (auto tuned = tuned_choice(variants, choice, arguments, misaligned)) choice = std::move(*tuned);
+    if (device == Device::Cuda) {
+        auto tuned = tuned_choice(variants, choice, arguments, misaligned);
+        choice = tuned ? std::move(*tuned) : variants.with_default_schedule(std::move(choice));
+    }
     // Ref runs no schedule, but it refuses one that the other devices would.
     if (device != Device::Ref || choice.kernel->unscheduled) variant_ = variants.variant(choice, misaligned);
     if (device != Device::Cuda && variant_) variant_->check_shared_memory("sm_90");

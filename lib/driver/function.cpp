@@ -84,6 +84,10 @@ Function FunctionAccess::make(const std::shared_ptr<const ir::Kernel>& kernel,
     std::vector<parse::ScheduleSyntax> used = all;
     std::vector<std::string> names = {"none"};
     for (const auto& schedule : all) names.push_back(schedule.name.text);
+    if (!contains(names, "auto")) {
+        names.emplace_back("auto");
+        if (only == "auto") used.push_back(driver::automatic_schedule(*kernel));
+    }
     if (!only.empty() && !contains(names, only))
         Refusal(kernel->where, cat("'{}' has no schedule '{}'", kernel->name, only))
             .suggest(only, names)
@@ -129,6 +133,7 @@ Function Function::with_knobs(const std::map<std::string, std::string>& values) 
 }
 
 std::string Function::compile(const CompileOptions& options) const {
+    if (options.emit == Emit::Schedule && !state_->variants.is_forced()) return with_schedule("auto").compile(options);
     Arguments arguments;
     for (const auto& entry : options.parameters)
         std::visit([&](auto value) { arguments[entry.first] = value; }, entry.second);
@@ -137,6 +142,12 @@ std::string Function::compile(const CompileOptions& options) const {
         driver::bind(*state_->kernel, arguments, with_default_types(*state_->kernel, options.types)));
     if (options.emit == Emit::Kernel) return KernelAccess::wrap(choice.kernel).to_string();
     const auto variant = state_->variants.variant(choice, {});
+    if (options.emit == Emit::Schedule) {
+        const auto line = [](const ir::Expr& call) {
+            return call->name == "auto_schedule" ? "" : to_string(call) + '\n';
+        };
+        return driver::schedule_text(*choice.kernel, join(choice.calls, "", line) + choice.proposed_lines);
+    }
     lock.unlock();
     variant->check_shared_memory(options.arch);
     if (options.emit == Emit::Cuda) return variant->text();

@@ -143,6 +143,23 @@ Kernel prefetch_to_cache(const Kernel& kernel, const Names& var_names, const Cac
     return transformed(kernel, transforms::prefetch_to_cache, var_names, options, Location());
 }
 
+Kernel pad_tiles(const Kernel& kernel, const Names& tiles) {
+    return transformed(kernel, transforms::pad_tiles, tiles);
+}
+
+Kernel double_buffer(const Kernel& kernel, const Names& tiles, const std::string& iname) {
+    return transformed(kernel, transforms::double_buffer, tiles, iname);
+}
+
+Kernel partition_instruction(const Kernel& kernel, const std::string& insn_id,
+                             const std::vector<std::string>& conditions) {
+    return transformed(kernel, transforms::partition_instruction, insn_id, conditions);
+}
+
+Kernel auto_schedule(const Kernel& kernel) {
+    return transformed(kernel, [](ir::Kernel& copy) { copy.auto_scheduled_at = copy.where; });
+}
+
 Kernel precompute(const Kernel& kernel, const std::string& subst_use, const Names& sweep_inames,
                   const PrecomputeOptions& options) {
     return transformed(kernel, transforms::precompute, subst_use, sweep_inames, options, Location());

@@ -71,7 +71,7 @@ TuningKey tuning_key(const Variants& variants, const Binding& binding, const std
 
 std::optional<Choice> tuned_choice(Variants& variants, const Choice& untuned, const Arguments& arguments,
                                    const std::map<std::string, std::int64_t>& misaligned) {
-    if (variants.schedules().empty()) return std::nullopt;
+    if (variants.schedules().empty() || !variants.schedules()[0].name.where) return std::nullopt;
     const auto records = read_tuning(tuning_path());
     if (!any_of(*records, [&](const TuningRecord& record) { return record.key.kernel == variants.kernel().name; }))
         return std::nullopt;

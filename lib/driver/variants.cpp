@@ -25,7 +25,7 @@ bool has_vector_tag(const ir::Kernel& kernel) {
 }
 
 bool may_tag_vectors(const Expr& call) {
-    bool found = false;
+    bool found = call->name == "auto_schedule";
     visit(call, [&](const Expr& node) {
         found = found || (node->op == Op::String && node->name.find("vec") != std::string::npos);
     });
@@ -132,7 +132,7 @@ std::variant<Choice, Diagnostic> Variants::apply(const parse::ScheduleSyntax* sc
         choice.where = schedule->name.where;
     }
     std::map<std::string, std::int64_t> divisors;
-    if (has_vector_tag(*kernel_) || any_of(calls, may_tag_vectors))
+    if (has_vector_tag(*kernel_) || kernel_->auto_scheduled_at || any_of(calls, may_tag_vectors))
         divisors = stride_divisors(*unscheduled.kernel, choice.binding.sizes());
     choice.key += cat(";{};{};{}", choice.schedule, to_string(calls),
                       join(divisors, ",", [](const auto& entry) { return cat("{}%{}", entry.first, entry.second); }));
@@ -148,7 +148,36 @@ std::variant<Choice, Diagnostic> Variants::apply(const parse::ScheduleSyntax* sc
     choice.kernel = remember(choice.key, transform, unscheduled.kernel);
     infer_scalars(*choice.kernel, choice.binding);
     if (auto broken = broken_assumption(*choice.kernel, choice.binding)) return *broken;
+    choice.calls = std::move(calls);
+    if (const auto where = choice.kernel->auto_scheduled_at) located_at(*where, [&] { apply_proposal(choice); });
     return choice;
+}
+
+void Variants::apply_proposal(Choice& choice) {
+    const auto types = natural_types(choice);
+    const auto bind_types = [&](ir::Kernel& kernel) {
+        for (const auto& [name, type] : types) bind_type(kernel, name, type);
+    };
+    const std::string typed_key = cat("{};typed {}", choice.key, key_of(types));
+    const auto& proposal = proposals_.find(typed_key, *remember(typed_key, bind_types, choice.kernel), choice.binding);
+    const auto calls =
+        evaluate_schedule(proposal.schedule, *choice.kernel, choice.binding.scalars, choice.binding.layouts).calls;
+    choice.proposed_lines = proposal.lines;
+    choice.key += cat(";proposed {}", to_string(calls));
+    const auto transform = [&](ir::Kernel& kernel) {
+        for (const auto& call : calls) transforms::apply_call(kernel, call);
+    };
+    choice.kernel = remember(choice.key, transform, choice.kernel);
+    if (const auto broken = broken_assumption(*choice.kernel, choice.binding))
+        fail_internal(cat("the proposed schedule does not fit its call: {}", broken->message));
+}
+
+Choice Variants::with_default_schedule(Choice choice) {
+    if (!schedules_.empty() || is_forced_ || !lacks_schedule(*kernel_)) return choice;
+    Binding binding = choice.binding;
+    std::erase_if(binding.scalars, [&](const auto& entry) { return !contains(kernel_->arguments, entry.first); });
+    const parse::ScheduleSyntax automatic = automatic_schedule(*kernel_);
+    return std::get<Choice>(apply(&automatic, without_schedule(binding)));
 }
 
 Choice Variants::without_schedule(const Binding& binding) {

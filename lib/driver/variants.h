@@ -6,6 +6,7 @@
 #include "driver/index_width.h"
 #include "driver/knobs.h"
 #include "driver/pipeline.h"
+#include "driver/proposals.h"
 #include "driver/variant.h"
 
 namespace polyc::driver {
@@ -20,6 +21,9 @@ struct Choice {
     /// The call's, with what the schedule fixes.
     Binding binding;
     std::vector<Knob> knobs;
+    /// The schedule's calls, with literals for arguments, and the lines that `auto_schedule` has added to them.
+    std::vector<ir::Expr> calls;
+    std::string proposed_lines;
 };
 
 /// A kernel's schedules, and all that has been made of them. It takes no lock.
@@ -36,6 +40,9 @@ class Variants {
     std::variant<Choice, std::vector<Diagnostic>> try_to_choose(const Binding& binding);
     /// The call of `choice` in another configuration, unless that is ruled out.
     std::optional<Choice> reconfigure(const Choice& choice, const Configuration& configuration);
+
+    /// What a GPU runs for `choice`: the schedule `auto` if the kernel has none, and no one has asked for none.
+    Choice with_default_schedule(Choice choice);
 
     const ir::Kernel& kernel() const { return *kernel_; }
     const std::vector<parse::ScheduleSyntax>& schedules() const { return schedules_; }
@@ -54,6 +61,7 @@ class Variants {
                                                const std::shared_ptr<const ir::Kernel>& from);
     std::variant<Choice, Diagnostic> apply(const parse::ScheduleSyntax* schedule, const Choice& unscheduled,
                                            const KnobValues& knobs = {});
+    void apply_proposal(Choice& choice);
     /// Makes the strides of a tensor that is not dense parameters of the kernel.
     void take_strides(const std::string& array, Choice& choice);
     IndexWidth::Reach reach(const Choice& choice);
@@ -63,6 +71,7 @@ class Variants {
     std::vector<parse::ScheduleSyntax> schedules_;
     bool is_forced_;
     std::string origin_;
+    Proposals proposals_{origin_};
     std::optional<IndexWidth> width_;
     std::map<std::string, std::shared_ptr<const ir::Kernel>> kernels_;
     std::map<std::string, std::shared_ptr<const Variant>> variants_;

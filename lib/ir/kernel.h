@@ -136,6 +136,8 @@ struct Instruction {
     std::vector<Expr> predicates;
     /// An Assign that reads and writes its target in one indivisible step, in any order with others like it.
     bool is_atomic = false;
+    /// A fill whose values are not needed until a later iteration, so it may go on in the background.
+    bool runs_ahead = false;
 
     /// Outermost first.
     std::vector<std::string> inames;
@@ -238,6 +240,8 @@ struct Kernel {
     std::vector<Assumption> hazards;
     /// The kernel before any transform, which defines the result. Null in that kernel itself.
     std::shared_ptr<const Kernel> unscheduled;
+    /// The call of `auto_schedule`, which takes effect once a launch has given the types and the sizes.
+    std::optional<Location> auto_scheduled_at;
     NameSet callees;  ///< The kernels whose calls were inlined into it.
     /// Its inames are more than parts of the user's, so they may be larger, and of other types.
     bool is_remapped = false;

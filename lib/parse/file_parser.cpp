@@ -398,6 +398,11 @@ FileSyntax parse_file(const std::shared_ptr<const Source>& source) {
     return file;
 }
 
+ScheduleSyntax parse_lone_schedule(const std::shared_ptr<const Source>& source) {
+    TokenStream tokens(source);
+    return parse_schedule(tokens);
+}
+
 KernelSyntax parse_kernel(const std::string& name, const std::string& domains, const std::string& body,
                           const std::string& assumptions) {
     if (!is_identifier(name)) refuse({}, cat("'{}' cannot be the name of a kernel", name));

@@ -124,6 +124,8 @@ struct FileSyntax {
 };
 
 FileSyntax parse_file(const std::shared_ptr<const Source>& source);
+/// A text that holds one schedule and nothing else.
+ScheduleSyntax parse_lone_schedule(const std::shared_ptr<const Source>& source);
 /// The pieces that `make_kernel` takes.
 KernelSyntax parse_kernel(const std::string& name, const std::string& domains, const std::string& body,
                           const std::string& assumptions);

@@ -34,8 +34,11 @@ void add_hazards(Plan& plan, const Execution& first, const Execution& second, co
 
 void find_hazards(Plan& plan) {
     for_each_shared_pair(plan, [&](const Execution& a, const Execution& b, const Set& same_cell) {
-        const Set conflicts = same_cell & may_agree(a.ids(0, first_thread_axis), b.ids(0, first_thread_axis)) &
-                              must_differ(a.ids(first_thread_axis, axis_count), b.ids(first_thread_axis, axis_count));
+        Set conflicts = same_cell & may_agree(a.ids(0, first_thread_axis), b.ids(0, first_thread_axis));
+        // Even the thread that started a copy has to wait for it.
+        if (!plan.is_asynchronous(a.instruction()) && !plan.is_asynchronous(b.instruction()))
+            conflicts =
+                conflicts & must_differ(a.ids(first_thread_axis, axis_count), b.ids(first_thread_axis, axis_count));
         if (conflicts.is_empty()) return;
         add_hazards(plan, a, b, conflicts);
         add_hazards(plan, b, a, conflicts);

@@ -30,6 +30,18 @@ bool Plan::runs_all_along(std::size_t instruction, std::size_t axis) const {
     return target.space != ir::AddressSpace::Local || axis < first_thread_axis;
 }
 
+bool Plan::is_asynchronous(const ir::Instruction& instruction) const {
+    if (!instruction.runs_ahead || instruction.values[0]->op != ir::Op::Element) return false;
+    const ir::Variable& tile = kernel.variable(instruction.targets[0]->name);
+    const ir::Variable& source = kernel.variable(instruction.values[0]->name);
+    const auto has_threads = [&](const ir::Access& access) {
+        return launches[placements[access.instruction].launch].block_size() > 1;
+    };
+    return tile.space == ir::AddressSpace::Local && all_of(accesses.at(tile.name), has_threads) &&
+           source.role == ir::Variable::Role::Argument && source.is_array && source.type == tile.type &&
+           !any_of(accesses.at(source.name), [](const ir::Access& access) { return access.is_write; });
+}
+
 std::vector<std::size_t> Plan::reduction_axes(const std::string& accumulator) const {
     std::array<int, 3> users = {};
     for (const auto& access : accesses.at(accumulator)) {

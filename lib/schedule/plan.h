@@ -61,6 +61,8 @@ struct Plan {
 
     /// Whether an instruction runs at every index of an axis on which it has no iname, and not only at index 0.
     bool runs_all_along(std::size_t instruction, std::size_t axis) const;
+    /// Whether it is a copy from global to local memory that is only started, and ends at the next barrier.
+    bool is_asynchronous(const ir::Instruction& instruction) const;
     /// The thread axes, from 0 to 2, over which the reduction that has this accumulator is spread.
     std::vector<std::size_t> reduction_axes(const std::string& accumulator) const;
 };

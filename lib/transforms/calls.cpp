@@ -199,6 +199,13 @@ Table staging_transforms() {
                             to_texts(args.optional("footprint_subscripts"))},
                            args.where());
           }}},
+        {"pad_tiles",
+         {"tiles", [](ir::Kernel& kernel, CallArguments& args) { pad_tiles(kernel, args.required_names("tiles")); }}},
+        {"double_buffer",
+         {"tiles iname",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              double_buffer(kernel, args.required_names("tiles"), args.required_text("iname"));
+          }}},
         {"prefetch_to_cache",
          {"var_names * distance",
           [](ir::Kernel& kernel, CallArguments& args) {
@@ -370,6 +377,13 @@ Table instruction_transforms() {
               for (const char* name : {"bidirectional", "force", "empty_ok"}) args.flag(name);
               add_nosync(kernel, args.required_text("scope"), args.required_text("source"), args.required_text("sink"));
           }}},
+        {"partition_instruction",
+         {"insn_id conditions",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              partition_instruction(kernel, args.required_text("insn_id"), to_texts(args.required("conditions")));
+          }}},
+        {"auto_schedule",
+         {"", [](ir::Kernel& kernel, CallArguments& args) { kernel.auto_scheduled_at = args.where(); }}},
         {"remove_instructions",
          {"insn_ids", [](ir::Kernel& kernel,
                          CallArguments& args) { remove_instructions(kernel, args.required_names("insn_ids")); }}},

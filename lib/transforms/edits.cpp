@@ -39,6 +39,13 @@ ir::Variable& require_variable(ir::Kernel& kernel, const std::string& name) {
     return kernel.variables.at(name);
 }
 
+void require_tile(const ir::Kernel& kernel, const std::string& name) {
+    if (!kernel.variables.contains(name) || kernel.variable(name).role != ir::Variable::Role::Derived)
+        Refusal({}, cat("'{}' is no tile that add_prefetch or precompute has made", name))
+            .suggest(name, keys(kernel.variables))
+            .raise();
+}
+
 Set projected(const ir::Kernel& kernel, const Set& domain, const Inames& inames) {
     return domain.onto([&](const std::string& name) { return contains(inames, name) || kernel.is_parameter(name); });
 }

@@ -16,6 +16,9 @@ void require_inames(const ir::Kernel& kernel, const Names& inames);
 /// Refuses a name that is no variable.
 ir::Variable& require_variable(ir::Kernel& kernel, const std::string& name);
 
+/// Refuses a name that is not that of a tile.
+void require_tile(const ir::Kernel& kernel, const std::string& name);
+
 /// A domain's projection onto some inames and the parameters.
 Set projected(const ir::Kernel& kernel, const Set& domain, const Inames& inames);
 /// The values that an iname has in the selected instructions, in terms of the parameters.

@@ -74,6 +74,15 @@ void add_prefetch(ir::Kernel& kernel, const std::string& array, const Names& swe
 void precompute(ir::Kernel& kernel, const std::string& rule, const Names& sweep, const PrecomputeOptions& options,
                 const Location& at);
 
+// tile_padding.cpp
+void pad_tiles(ir::Kernel& kernel, const Names& tiles);
+
+// double_buffer.cpp
+void double_buffer(ir::Kernel& kernel, const Names& tiles, const std::string& iname);
+
+// partition.cpp
+void partition_instruction(ir::Kernel& kernel, const std::string& id, const std::vector<std::string>& conditions);
+
 // cache_prefetch.cpp
 void prefetch_to_cache(ir::Kernel& kernel, const Names& arrays, const CachePrefetchOptions& options,
                        const Location& at);

@@ -166,6 +166,12 @@ void add_commands(CLI::App& app, Options& options, RawOptions& raw) {
     add_text(compile, "-o,--output", options.output, "OUT", "Where to write it (default: standard output)");
     compile.footer("Example:\n  polyc compile kernels/causal_softmax.knl --type T=f16 --param cols=1024 --emit ptx");
 
+    CLI::App& schedule =
+        add_command(app, "schedule", "Print the calls that auto_schedule chooses, as a schedule to edit",
+                    "Which schedule's calls (default: auto)", options, raw);
+    add_text(schedule, "-o,--output", options.output, "OUT", "Where to write it (default: standard output)");
+    schedule.footer("Example:\n  polyc schedule kernels/transpose.knl --param rows=4096 --param cols=4096");
+
     CLI::App& run = add_command(app, "run", "Run a kernel on files or random data", first_that_fits, options, raw);
     add_text(run, "--device", raw.device, "DEVICE",
              "cuda: the GPU; emu: the same CUDA on the CPU; ref: the unscheduled\n"
@@ -204,7 +210,7 @@ void add_commands(CLI::App& app, Options& options, RawOptions& raw) {
 /// `polyc FILE.knl` is `polyc compile FILE.knl`.
 void insert_default_command(std::vector<std::string>& words) {
     if (words.empty()) throw UsageError("a .knl file is needed");
-    const std::vector<std::string> commands = {"compile", "run", "check", "bench", "tune"};
+    const std::vector<std::string> commands = {"compile", "schedule", "run", "check", "bench", "tune"};
     const std::string first = words.front();
     if (first == "-h" || first == "--help" || first == "--version") return;
     if (std::find(commands.begin(), commands.end(), first) != commands.end()) return;
@@ -253,6 +259,7 @@ std::optional<Options> parse_command_line(std::vector<std::string> words) {
     if (app.got_subcommand("bench")) options.command = Command::Bench;
     if (app.got_subcommand("tune")) options.command = Command::Tune;
     parse_values(raw, options);
+    if (app.got_subcommand("schedule")) options.emit = Emit::Schedule;
     return options;
 }
 

@@ -1,0 +1,174 @@
+#include "autoschedule/analysis.h"
+
+#include <numeric>
+
+#include "domain/budget.h"
+#include "ir/atomics.h"
+#include "schedule/instances.h"
+
+namespace polyc::autoschedule {
+
+using ir::Expr;
+using ir::Op;
+using Role = ir::Variable::Role;
+
+Set in_same_iteration(const Inames& loops) {
+    Conjunction ties;
+    for (const auto& loop : loops) ties.push_back(equal(Affine::name(loop + "'a"), Affine::name(loop + "'b")));
+    return ties;
+}
+
+Analysis::Analysis(const Draft& draft, Span span)
+    : kernel_(draft.typed()), span_(span), sizes_(draft.typical_sizes()), accesses_(accesses_by_variable(kernel_)) {
+    for (const auto& entry : accesses_) find_dependences(entry.first);
+    for (std::size_t index = span.first; index < span.end; ++index) {
+        estimate_trips(index);
+        std::vector<ir::Access>& arrays = arrays_[index];
+        for (const auto& access : accesses_of(kernel_, index)) {
+            const ir::Variable& variable = kernel_.variable(access.expr->name);
+            const auto repeats = [&](const ir::Access& other) {
+                return other.is_write == access.is_write && same(other.expr, access.expr);
+            };
+            if (variable.role != Role::Table && (variable.is_array || !variable.shape.empty()) &&
+                !any_of(arrays, repeats))
+                arrays.push_back(access);
+        }
+    }
+}
+
+void Analysis::find_dependences(const std::string& variable) {
+    std::vector<schedule::Instance> firsts;
+    std::vector<schedule::Instance> seconds;
+    const auto& accesses = accesses_.at(variable);
+    if (!any_of(accesses, [](const ir::Access& access) { return access.is_write; })) return;
+    for (const auto& access : accesses) {
+        if (!span_.has(access.instruction)) continue;
+        firsts.emplace_back(kernel_, access, "'a");
+        seconds.emplace_back(kernel_, access, "'b");
+    }
+    const bool is_accumulator = kernel_.variable(variable).role == Role::Accumulator;
+    const Set context = kernel_.context();
+    for (const auto& a : firsts) {
+        AnalysisBudget::check();
+        for (const auto& b : seconds) {
+            const ir::Access& first = a.access();
+            const ir::Access& second = b.access();
+            if ((!first.is_write && !second.is_write) ||
+                schedule::plainly_differ(first.expr->args, second.expr->args) ||
+                schedule::plainly_differ(first.expr->version, second.expr->version) ||
+                (is_accumulator && (first.instruction == second.instruction || second.is_write)) ||
+                updates_commute(kernel_, variable, a.instruction(), b.instruction()))
+                continue;
+            const Set pairs = schedule::may_agree(a.version(), b.version()) &
+                              schedule::may_agree(a.indices(), b.indices()) & a.set() & b.set() & context &
+                              comes_first(a, b);
+            if (!pairs.is_empty())
+                dependences_.push_back(
+                    {first.instruction, second.instruction, variable, first.is_write && !second.is_write, pairs});
+        }
+    }
+}
+
+/// Each loop's length is taken in the middle of the loops around it.
+void Analysis::estimate_trips(std::size_t index) {
+    constexpr double when_data_decides = 32;
+    const ir::Instruction& own = instruction(index);
+    if (index > span_.first && instruction(index - 1).inames == own.inames &&
+        instruction(index - 1).domain.is_plainly_same(own.domain)) {
+        trips_[index] = trips_.at(index - 1);
+        return;
+    }
+    auto& trips = trips_[index];
+    Set points = own.domain.relaxed();
+    for (const auto& [name, size] : sizes_) points = points & Set{equal(Affine::name(name), Affine::number(size))};
+    for (const auto& iname : own.inames) {
+        const Affine value = Affine::name(iname);
+        const Interval range = points.range(value);
+        if (!range.low || !range.high) {
+            trips[iname] = when_data_decides;
+            ragged_loops_.insert(iname);
+            continue;
+        }
+        trips[iname] = static_cast<double>(*range.high) - static_cast<double>(*range.low) + 1;
+        const std::int64_t middle = std::midpoint(*range.low, *range.high);
+        // One step further, in case the loop has a stride.
+        points = points & between(middle, value, middle + 1);
+    }
+}
+
+Inames Analysis::loops_in(Span span, const Inames& outer) const {
+    Inames loops;
+    for (std::size_t i = span.first; i < span.end; ++i)
+        for (const auto& iname : instruction(i).inames)
+            if (!contains(outer, iname)) add_once(loops, iname);
+    return loops;
+}
+
+bool Analysis::holds_within(const Dependence& dependence, const Inames& outer) const {
+    const auto [answer, is_new] = answers_.try_emplace({&dependence, join(outer)});
+    if (is_new) answer->second = !(dependence.pairs & in_same_iteration(outer)).is_empty();
+    return answer->second;
+}
+
+bool Analysis::crosses(const Dependence& dependence, const Inames& outer, const std::string& from,
+                       const std::string& to) const {
+    const auto [answer, is_new] = answers_.try_emplace({&dependence, cat("{};{};{}", join(outer), from, to)});
+    if (is_new)
+        answer->second = !(dependence.pairs & in_same_iteration(outer))
+                              .implies({equal(Affine::name(from + "'a"), Affine::name(to + "'b"))});
+    return answer->second;
+}
+
+bool Analysis::can_outlive_launch(const std::string& variable, const Inames& outer) const {
+    if (!kernel_.variable(variable).is_temporary()) return true;
+    const auto is_bounded_by_it = [&](const ir::Access& access) {
+        return any_of(instruction(access.instruction).bounds,
+                      [&](const Expr& bound) { return bound->name == variable; });
+    };
+    const auto has_one_copy = [&](const ir::Access& access) {
+        return all_of(schedule::Instance(kernel_, access, "").version(), [&](const Expr& component) {
+            return all_of(variables_in(component),
+                          [&](const std::string& name) { return kernel_.is_parameter(name) || contains(outer, name); });
+        });
+    };
+    const auto& accesses = accesses_.at(variable);
+    return kernel_.variable(variable).role != Role::Accumulator && !any_of(accesses, is_bounded_by_it) &&
+           all_of(accesses, has_one_copy);
+}
+
+double Analysis::trips(Span span, const std::string& iname) const {
+    double most = 1;
+    for (std::size_t i = span.first; i < span.end; ++i)
+        if (instruction(i).has_iname(iname)) most = std::max(most, trips(i, iname));
+    return most;
+}
+
+Stride Analysis::stride(const ir::Access& access, const std::string& iname) const {
+    constexpr std::int64_t steps = 32;
+    Stride stride = Stride::None;
+    for (const auto& subscript : access.expr->args) {
+        const Expr index = inline_rules(subscript);
+        const NameSet names = variables_in(index);
+        const bool follows_data = (!is_index(index) && (names.empty() || names.contains(iname))) ||
+                                  (!names.contains(iname) && any_of(names, [&](const std::string& name) {
+                                      return ragged_loops_.contains(name);
+                                  }));
+        if (follows_data && instruction(access.instruction).has_iname(iname)) return Stride::Scattered;
+        if (!names.contains(iname)) continue;
+        ir::Values values = sizes_;
+        for (const auto& name : names) values.try_emplace(name, 2 * steps);
+        const std::int64_t before = evaluate(index, values).value_or(0);
+        values[iname] += steps;
+        const std::int64_t distance = std::abs(evaluate(index, values).value_or(0) - before);
+        if (distance < steps / 4) continue;
+        if (distance > 2 * steps || &subscript != &access.expr->args.back()) return Stride::Scattered;
+        stride = Stride::Unit;
+    }
+    return stride;
+}
+
+std::int64_t Analysis::cell_bytes(const ir::Access& access) const {
+    return static_cast<std::int64_t>(size_of(kernel_.variable(access.expr->name).type.value_or(Type::F32)));
+}
+
+}  // namespace polyc::autoschedule

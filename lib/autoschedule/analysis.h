@@ -1,0 +1,68 @@
+#pragma once
+
+// What the planner asks about a kernel: its exact dependences, and estimates of its loops and accesses.
+
+#include "autoschedule/draft.h"
+#include "ir/accesses.h"
+
+namespace polyc::autoschedule {
+
+/// Where `first` and then `second` touch the same value, and one of them writes. Their inames end in 'a and 'b.
+struct Dependence {
+    std::size_t first;
+    std::size_t second;
+    std::string variable;
+    bool is_flow;
+    Set pairs;
+};
+
+/// How an access moves from one iteration of a loop to the next.
+enum class Stride { None, Unit, Scattered };
+
+class Analysis {
+  public:
+    Analysis(const Draft& draft, Span span);
+
+    const ir::Kernel& kernel() const { return kernel_; }
+    const ir::Instruction& instruction(std::size_t index) const { return kernel_.instructions[index]; }
+    Span span() const { return span_; }
+    const std::vector<Dependence>& dependences() const { return dependences_; }
+    /// The loops of some instructions, other than `outer`.
+    Inames loops_in(Span span, const Inames& outer) const;
+
+    /// Whether a dependence holds within one iteration of the loops `outer`.
+    bool holds_within(const Dependence& dependence, const Inames& outer) const;
+    /// Whether it then leads from one value of `from` to another of `to`.
+    bool crosses(const Dependence& dependence, const Inames& outer, const std::string& from,
+                 const std::string& to) const;
+    /// Whether a variable can go to global memory, with one copy for all that runs inside the loops `outer`.
+    bool can_outlive_launch(const std::string& variable, const Inames& outer) const;
+
+    /// How often a loop typically runs, each time that it starts.
+    double trips(std::size_t instruction, const std::string& iname) const { return trips_.at(instruction).at(iname); }
+    /// The most of any of the instructions.
+    double trips(Span span, const std::string& iname) const;
+    /// An instruction's accesses to arrays other than tables, each once.
+    const std::vector<ir::Access>& array_accesses(std::size_t instruction) const { return arrays_.at(instruction); }
+    Stride stride(const ir::Access& access, const std::string& iname) const;
+    std::int64_t cell_bytes(const ir::Access& access) const;
+
+  private:
+    void find_dependences(const std::string& variable);
+    void estimate_trips(std::size_t index);
+
+    ir::Kernel kernel_;
+    Span span_;
+    ir::Values sizes_;
+    ir::AccessesByVariable accesses_;
+    std::vector<Dependence> dependences_;
+    std::map<std::size_t, std::map<std::string, double>> trips_;
+    NameSet ragged_loops_;  ///< Those whose bounds come from data.
+    std::map<std::size_t, std::vector<ir::Access>> arrays_;
+    mutable std::map<std::pair<const Dependence*, std::string>, bool> answers_;
+};
+
+/// Where a dependence stays within one iteration of some loops.
+Set in_same_iteration(const Inames& loops);
+
+}  // namespace polyc::autoschedule

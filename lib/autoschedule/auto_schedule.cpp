@@ -1,0 +1,111 @@
+#include "autoschedule/auto_schedule.h"
+
+#include <bit>
+
+#include "autoschedule/recipes.h"
+#include "autoschedule/restructure.h"
+#include "codegen/lower.h"
+#include "domain/budget.h"
+#include "schedule/legality.h"
+
+namespace polyc::autoschedule {
+namespace {
+
+using ir::Expr;
+using ir::Instruction;
+using ir::Op;
+
+/// The parameters by which a subscript divides. As constants they make it affine, and the division cheap.
+NameSet divisors_in(const ir::Kernel& kernel) {
+    NameSet divisors;
+    const auto add_from = [&](const Expr& node) {
+        if ((node->op == Op::FloorDivide || node->op == Op::Modulo) && node->args[1]->op == Op::Variable &&
+            kernel.is_parameter(node->args[1]->name))
+            divisors.insert(node->args[1]->name);
+    };
+    for (const auto& entry : accesses_by_variable(kernel))
+        for (const auto& access : entry.second)
+            for (const auto& index : access.expr->args) visit(inline_rules(index), add_from);
+    return divisors;
+}
+
+/// Takes back the kernel's own advice on barriers and address spaces, which was meant for some other schedule.
+void clear_the_ground(Draft& draft) {
+    std::vector<std::string> idle;
+    for (const auto& instruction : draft.kernel().instructions)
+        if (instruction.targets.empty()) idle.push_back(instruction.id);
+    if (!idle.empty()) draft.call(cat("remove_instructions([{}])", join(idle, ", ", in_quotes)));
+    std::vector<std::string> placed;
+    for (const auto& [name, variable] : draft.kernel().variables)
+        if (variable.role == ir::Variable::Role::Temporary && variable.space != ir::AddressSpace::Automatic)
+            placed.push_back(name);
+    if (!placed.empty()) draft.call(cat("set_temporary_address_space({}, None)", in_quotes(join(placed))));
+    for (const auto& name : divisors_in(draft.kernel()))
+        if (draft.exact_size(name) > 0) draft.call(cat("fix_parameters({0}={0})", name));
+}
+
+std::string attempt(const ir::Kernel& kernel, const CallClass& calls, Ambition ambition) {
+    const AnalysisBudget budget;
+    Draft draft(kernel, calls);
+    clear_the_ground(draft);
+    if (ambition >= Ambition::Teams) restructure(draft, ambition);
+    const Analysis analysis(draft, {0, draft.kernel().instructions.size()});
+    write_steps(draft, analysis, plan_steps(analysis, ambition).steps);
+
+    const schedule::Plan plan = schedule::make_plan(draft.typed());
+    schedule::check_legality(plan);
+    for (const auto& function : codegen::lower(plan, {}).functions)
+        if (function.shared_bytes() > machine::shared_bytes) refuse({}, "it needs too much shared memory");
+    return draft.text();
+}
+
+}  // namespace
+
+std::string CallClass::key() const {
+    const auto range = [](const auto& entry) { return cat("{}<={}", entry.first, entry.second.high.value_or(0)); };
+    const auto alias = [](const auto& entry) { return cat("{}={}", entry.first, entry.second); };
+    return cat("{};{}", join(sizes, ",", range), join(aliases, ",", alias));
+}
+
+CallClass class_of(const ir::Kernel& kernel, const ir::Values& sizes, std::map<std::string, std::string> aliases) {
+    constexpr int kept_bits = 4;
+    constexpr std::int64_t largest_rounded = std::int64_t{1} << 60;
+    const NameSet divisors = divisors_in(kernel);
+    CallClass calls{.aliases = std::move(aliases)};
+    for (const auto& [name, value] : sizes) {
+        if (!contains(kernel.arguments, name) || !kernel.variable(name).is_size) continue;
+        const bool is_exact = value <= 1 << kept_bits || value > largest_rounded || divisors.contains(name);
+        const int dropped =
+            is_exact ? 0 : static_cast<int>(std::bit_width(static_cast<std::uint64_t>(value - 1))) - kept_bits;
+        const std::int64_t low = is_exact ? value : ((value - 1) >> dropped << dropped) + 1;
+        calls.sizes[name] = {low, low - 1 + (std::int64_t{1} << dropped)};
+    }
+    return calls;
+}
+
+bool is_open(const ir::Kernel& kernel) {
+    return all_of(kernel.inames, [](const auto& entry) { return entry.second.tag == ir::Tag{}; }) &&
+           all_of(kernel.instructions,
+                  [](const Instruction& one) { return !one.stamp.empty() || one.targets.empty(); });
+}
+
+std::string propose(const ir::Kernel& kernel, const CallClass& calls) {
+    if (!is_open(kernel))
+        Refusal({}, "auto_schedule chooses all tags and tiles itself, and this kernel has some already")
+            .help("'polyc schedule' prints its choices as calls, which can be edited")
+            .raise();
+    // The planner's tests are cheaper than the check, and not as thorough, so a plainer plan may have to do.
+    std::string remarks;
+    for (const Ambition ambition : {Ambition::Staging, Ambition::Teams, Ambition::Points}) {
+        try {
+            return remarks + attempt(kernel, calls, ambition);
+        } catch (const Error& error) {
+            if (error.kind() != Error::Kind::Refused) throw;
+            const std::string& reason = error.diagnostics().front().message;
+            remarks += cat("# A faster plan was refused: {}\n", reason.substr(0, reason.find('\n')));
+        }
+    }
+    return remarks;
+}
+
+}  // namespace polyc::autoschedule

@@ -1,0 +1,31 @@
+#pragma once
+
+// Proposes a schedule for a GPU, as the lines that a person would write.
+
+#include "ir/index_math.h"
+#include "ir/kernel.h"
+
+namespace polyc::autoschedule {
+
+/// The calls that one proposal serves.
+struct CallClass {
+    /// Of the sizes that are known.
+    ir::Ranges sizes;
+    /// From each input that is passed as the same tensor as an output, to that output.
+    std::map<std::string, std::string> aliases;
+
+    /// Equal keys mean equal classes.
+    std::string key() const;
+};
+
+/// Sizes within an eighth of each other mostly share a class.
+CallClass class_of(const ir::Kernel& kernel, const ir::Values& sizes, std::map<std::string, std::string> aliases);
+
+/// Whether no transform has yet said where or how anything runs.
+bool is_open(const ir::Kernel& kernel);
+
+/// The lines of a schedule that has passed the legality check. The kernel's inputs have their types. Refuses one that
+/// is not open.
+std::string propose(const ir::Kernel& kernel, const CallClass& calls);
+
+}  // namespace polyc::autoschedule

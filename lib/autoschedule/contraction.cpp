@@ -1,0 +1,183 @@
+#include "autoschedule/contraction.h"
+
+#include <cmath>
+
+#include "ir/affine_conversion.h"
+
+namespace polyc::autoschedule {
+namespace {
+
+using ir::Expr;
+using ir::Instruction;
+
+/// A block has this many threads along each side of its results, and a tile this many steps of the reduction.
+constexpr std::int64_t side = 16;
+
+/// An array that is read with one subscript for the reduction's loop, and one for a grid loop.
+struct Operand {
+    Expr cell;
+    std::size_t grid_axis;  ///< Of the mapping.
+    std::size_t outer_subscript;
+    std::size_t reduced_subscript;
+};
+
+/// The one subscript that uses a loop, if that advances by one and uses no other of `loops`.
+std::optional<std::size_t> subscript_of(const Expr& cell, const std::string& loop, const Inames& loops) {
+    std::optional<std::size_t> found;
+    for (std::size_t axis = 0; axis < cell->args.size(); ++axis) {
+        const auto index = to_affine(inline_rules(cell->args[axis]));
+        if (!index) return std::nullopt;
+        if (!index->involves(loop)) continue;
+        if (found || index->coefficient(loop) != 1 || !index->floors.empty() ||
+            any_of(loops, [&](const std::string& other) { return other != loop && index->involves(other); }))
+            return std::nullopt;
+        found = axis;
+    }
+    return found;
+}
+
+/// Empty unless each array that it reads is an operand, and both grid loops have one.
+std::vector<Operand> operands_of(const ir::Kernel& kernel, const Instruction& update, const Mapping& mapping) {
+    const Inames loops = {mapping.grid[0], mapping.grid[1], mapping.team[0]};
+    std::vector<Operand> operands;
+    bool fits = update.predicates.empty() && update.bounds.empty();
+    visit_occurrences(update, [&](const ir::Occurrence& place) {
+        const Expr& cell = place.expr;
+        if (cell->op != ir::Op::Element) return;
+        fits = fits && place.is_certain;
+        if (cell->args.empty()) {
+            fits = fits && !kernel.variable(cell->name).is_temporary();
+            return;
+        }
+        if (any_of(operands, [&](const Operand& known) { return same(known.cell, cell); })) return;
+        const NameSet used = variables_in(inline_rules(cell));
+        const std::size_t grid_axis = used.contains(loops[0]) ? 0 : 1;
+        const auto outer = subscript_of(cell, loops[grid_axis], loops);
+        const auto reduced = subscript_of(cell, loops[2], loops);
+        fits = fits && !used.contains(loops[1 - grid_axis]) &&
+               !any_of(operands, [&](const Operand& known) { return known.cell->name == cell->name; });
+        fits = fits && outer && reduced;
+        if (outer && reduced) operands.push_back({cell, grid_axis, *outer, *reduced});
+    });
+    for (const std::size_t axis : {0, 1})
+        fits = fits && any_of(operands, [&](const Operand& operand) { return operand.grid_axis == axis; });
+    return fits ? operands : std::vector<Operand>();
+}
+
+/// The one instruction that has a loop of its own, if it reduces over just that.
+std::optional<std::size_t> lone_update(const Analysis& analysis, Span span, const std::string& loop) {
+    std::optional<std::size_t> found;
+    for (std::size_t i = span.first; i < span.end; ++i) {
+        if (!analysis.instruction(i).has_iname(loop)) continue;
+        if (found || analysis.instruction(i).kind != Instruction::Kind::Update) return std::nullopt;
+        found = i;
+    }
+    return found;
+}
+
+/// A multiprocessor's time goes to arithmetic or to reading shared memory, and the two mostly overlap.
+double microseconds_of(const Analysis& analysis, Span span, const Mapping& mapping, std::int64_t cell_bytes) {
+    constexpr double warps = side * side / static_cast<double>(machine::warp);
+    const auto x = static_cast<double>(mapping.x);
+    const auto y = static_cast<double>(mapping.y);
+    const auto bytes = static_cast<double>(cell_bytes);
+    double blocks = std::ceil(analysis.trips(span, mapping.grid[0]) / (side * x)) *
+                    std::ceil(analysis.trips(span, mapping.grid[1]) / (side * y));
+    if (mapping.grid.size() > 2) blocks *= analysis.trips(span, mapping.grid[2]);
+    const double arithmetic = warps * x * y * std::max(bytes, 4.0) / 16;
+    const double reading = warps * (x + y) * bytes / 8;
+    const double steps = analysis.trips(span, mapping.team[0]);
+    const double cycles = (steps + 2 * side) * (std::max(arithmetic, reading) + std::min(arithmetic, reading) / 3);
+    return machine::launch_time +
+           std::ceil(blocks / machine::multiprocessors) * cycles / machine::cycles_per_microsecond;
+}
+
+}  // namespace
+
+Mapping as_contraction(const Analysis& analysis, Span span, const Inames& host, const Inames& independent) {
+    Inames outer = host;
+    append(outer, independent);
+    const Inames inner = analysis.loops_in(span, outer);
+    if (independent.size() < 2 || independent.size() > 3 || inner.size() != 1) return {};
+    const auto update = lone_update(analysis, span, inner[0]);
+    if (!update || analysis.trips(span, inner[0]) < side) return {};
+    Mapping best;
+    Mapping mapping{Mapping::Kind::Tiles, independent, inner};
+    std::sort(mapping.grid.begin(), mapping.grid.end());
+    do {
+        const auto stores_along_warp = [&](const ir::Access& access) {
+            return !access.is_write || analysis.stride(access, mapping.grid[0]) != Stride::Scattered;
+        };
+        const std::vector<Operand> operands = operands_of(analysis.kernel(), analysis.instruction(*update), mapping);
+        if (operands.empty() || analysis.trips(span, mapping.grid[0]) < 2 * side ||
+            analysis.trips(span, mapping.grid[1]) < 2 * side)
+            continue;
+        std::int64_t cell_bytes = 4;
+        for (const auto& access : analysis.array_accesses(*update))
+            cell_bytes = std::max(cell_bytes, analysis.cell_bytes(access));
+        mapping.lanes = machine::vector_bytes / cell_bytes;
+        const double penalty = all_of(analysis.array_accesses(span.end - 1), stores_along_warp) ? 1 : 1.25;
+        for (mapping.x = mapping.lanes; mapping.x <= 8; mapping.x += mapping.lanes) {
+            for (mapping.y = 2; mapping.y <= 8; ++mapping.y) {
+                std::int64_t shared_bytes = 0;
+                for (const auto& operand : operands)
+                    shared_bytes += 2 * side * (operand.grid_axis == 0 ? mapping.x : mapping.y) *
+                                    (side + mapping.lanes) * cell_bytes;
+                mapping.microseconds = penalty * microseconds_of(analysis, span, mapping, cell_bytes);
+                if (shared_bytes <= machine::shared_bytes && mapping.microseconds < best.microseconds) best = mapping;
+            }
+        }
+    } while (std::next_permutation(mapping.grid.begin(), mapping.grid.end()));
+    return best;
+}
+
+void write_contraction(Draft& draft, const Instruction& update, const Mapping& mapping) {
+    const std::vector<Operand> operands = operands_of(draft.kernel(), update, mapping);
+    const auto parts_of = [&](const std::string& loop) { return draft.kernel().splits.at(loop).parts; };
+    const std::int64_t lanes = mapping.lanes;
+    // The threads along a row take two axes, so that a copy can use either one or both.
+    const std::string row_threads = cat(R"(({}, "l.1"), ({}, "l.0"), ({}, "vec"))", lanes, side / lanes, lanes);
+    const std::string across = draft.knob("across", {mapping.x / lanes, 8 / lanes, 4 / lanes});
+    const std::string down = draft.knob("down", {mapping.y, 8, 4});
+    draft.call(cat(R"(distribute({}, [(None, "g.0"), ({}, "ilp"), {}], slabs=(0, 1)))", in_quotes(mapping.grid[0]),
+                   across, row_threads));
+    draft.call(cat(R"(distribute({}, [(None, "g.1"), ({}, "ilp"), ({}, "l.2")], slabs=(0, 1)))",
+                   in_quotes(mapping.grid[1]), down, side));
+    if (mapping.grid.size() > 2) draft.call(cat(R"(tag_inames("{}:g.2"))", mapping.grid[2]));
+    draft.call(cat(R"(split_iname({}, {}, inner_tag="unr", slabs=(0, 1)))", in_quotes(mapping.team[0]), side));
+    const Inames steps = parts_of(mapping.team[0]);
+
+    Inames sweep = {steps[1]};
+    for (const std::size_t axis : {0, 1}) {
+        const Inames parts = parts_of(mapping.grid[axis]);
+        sweep.insert(sweep.end(), parts.begin() + 1, parts.end());
+    }
+    Inames tiles;
+    std::vector<std::string> copies;
+    for (const auto& operand : operands) {
+        const std::string& array = operand.cell->name;
+        const std::string tile = tiles.emplace_back(draft.kernel().fresh_name(array + "_tile"));
+        Inames loops(operand.cell->args.size());
+        const std::string outer = loops[operand.outer_subscript] = draft.kernel().fresh_name(array + "_outer");
+        const std::string reduced = loops[operand.reduced_subscript] = draft.kernel().fresh_name(array + "_inner");
+        draft.call(cat(R"(add_prefetch({}, {}, [{}], temporary_name={}, temporary_address_space="local"))",
+                       in_quotes(array), in_quotes(join(sweep)), join(loops, ", ", in_quotes), in_quotes(tile)));
+        if (operand.reduced_subscript < operand.outer_subscript) {
+            copies.push_back(cat(R"(distribute({}, [(None, "unr"), {}]))", in_quotes(outer), row_threads));
+            copies.push_back(cat(R"(tag_inames("{}:l.2"))", reduced));
+            continue;
+        }
+        copies.push_back(
+            cat(R"(distribute({}, [(None, "unr"), ({}, "l.2"), ({}, "l.1")]))", in_quotes(outer), side, lanes));
+        copies.push_back(cat(R"(split_iname({}, {}, outer_tag="l.0", inner_tag="vec"))", in_quotes(reduced), lanes));
+        // A warp reads down this tile's columns, which would otherwise lie in one bank.
+        if (operand.grid_axis == 0)
+            copies.push_back(
+                cat("add_padding({}, 0, {})", in_quotes(tile), (side + lanes) * machine::vector_bytes / lanes));
+    }
+    draft.call(cat("pad_tiles({})", in_quotes(join(tiles))));
+    for (const auto& line : copies) draft.call(line);
+    draft.call(cat("double_buffer({}, {})", in_quotes(join(tiles)), in_quotes(steps[0])));
+}
+
+}  // namespace polyc::autoschedule

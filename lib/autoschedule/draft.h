@@ -1,0 +1,57 @@
+#pragma once
+
+// A schedule as it is being written: its lines, and the kernel that they give.
+
+#include "autoschedule/auto_schedule.h"
+
+namespace polyc::autoschedule {
+
+using Inames = std::vector<std::string>;
+
+/// Instructions, from `first` up to `end`.
+struct Span {
+    std::size_t first = 0;
+    std::size_t end = 0;
+
+    bool has(std::size_t instruction) const { return instruction >= first && instruction < end; }
+};
+
+std::string in_quotes(const std::string& text);
+
+/// A match expression for the statements of some instructions, with its quotes.
+std::string match_of(const ir::Kernel& kernel, Span span);
+
+class Draft {
+  public:
+    Draft(ir::Kernel kernel, CallClass calls);
+
+    const ir::Kernel& kernel() const { return kernel_; }
+    /// As it would be compiled.
+    ir::Kernel typed() const;
+    const std::string& text() const { return text_; }
+
+    /// Holds for the sizes of every call that the schedule is for.
+    Set size_bounds() const;
+    /// The largest of them, or else a guess.
+    const ir::Values& typical_sizes() const { return typical_sizes_; }
+    /// 0 unless all calls have the same.
+    std::int64_t exact_size(const std::string& parameter) const;
+
+    /// Adds a line and applies it, with each knob at its default.
+    void call(const std::string& line);
+    void comment(const std::string& remark);
+    /// Adds a knob with a name like `base`, and returns the name. The first option is the default.
+    std::string knob(const std::string& base, const std::vector<std::int64_t>& options);
+    /// Gives the instructions of a match their own copy of each of these loops that others are in too. Returns the
+    /// names that the loops then have there.
+    Inames detach(const Inames& loops, const std::string& match);
+
+  private:
+    ir::Kernel kernel_;
+    CallClass calls_;
+    ir::Values typical_sizes_;
+    ir::Substitution values_;  ///< Of the names that lines may use.
+    std::string text_;
+};
+
+}  // namespace polyc::autoschedule

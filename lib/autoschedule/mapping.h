@@ -1,0 +1,52 @@
+#pragma once
+
+// How the loops of one launch go to blocks and threads.
+
+#include <limits>
+
+#include "autoschedule/analysis.h"
+#include "autoschedule/machine.h"
+
+namespace polyc::autoschedule {
+
+/// How much a plan may try. Each includes those before it.
+enum class Ambition {
+    Points,   ///< Threads that never meet.
+    Teams,    ///< Threads that share inner loops, and loops that are skewed or fused.
+    Staging,  ///< Vectors and tiles.
+};
+
+struct Mapping {
+    enum class Kind {
+        Points,   ///< A thread for each iteration of the grid loops. With none, one thread.
+        Rows,     ///< A team along l.0 for each.
+        Columns,  ///< Neighbours in the first grid loop along l.0, and a team along l.1 for each.
+        Squares,  ///< As Points, where a read runs along the second grid loop: each thread turns a square.
+        Tiles,    ///< A contraction over the first two grid loops, through shared memory and registers.
+    };
+
+    Kind kind = Kind::Points;
+    /// The loops whose iterations are independent, up to three.
+    Inames grid;
+    /// The inner loops that a team shares; no instruction is in two. For Tiles, the reduction's.
+    Inames team;
+    /// Threads along l.0 and l.1. For Tiles, a thread's cells along the first two grid loops.
+    std::int64_t x = 1;
+    std::int64_t y = 1;
+    /// Cells in a vector, along the loops on l.0.
+    std::int64_t lanes = 1;
+    double microseconds = std::numeric_limits<double>::infinity();
+};
+
+/// The fastest that the estimates can find, for instructions that the host runs inside the loops `host`.
+Mapping choose_mapping(const Analysis& analysis, Span span, const Inames& host, Ambition ambition);
+
+/// Whether an instruction's only access to an array reads along the second grid loop, and across the first.
+bool is_read_across(const Analysis& analysis, const ir::Access& access, const Inames& grid);
+
+/// The least that any mapping could take.
+double ideal_microseconds(const Analysis& analysis, Span span);
+
+std::int64_t power_of_two_above(double count);
+
+}  // namespace polyc::autoschedule

@@ -1,0 +1,34 @@
+#pragma once
+
+// Where a kernel is cut into launches, and which loops the host runs around them.
+
+#include "autoschedule/mapping.h"
+
+namespace polyc::autoschedule {
+
+/// A launch, or a loop on the host.
+struct Step {
+    Span span;
+    std::string host_loop;
+    std::vector<Step> body;
+
+    Mapping mapping;
+    /// Later instructions of a launch, whose own grid loops are to become those of the mapping.
+    struct Fused {
+        Span span;
+        Inames grid;
+    };
+    std::vector<Fused> fused;
+};
+
+struct Steps {
+    std::vector<Step> steps;
+    double microseconds = 0;
+};
+
+Steps plan_steps(const Analysis& analysis, Ambition ambition);
+
+/// The shortest runs of instructions that can each run to its end before the next starts, within the loops `host`.
+std::vector<Span> separable_parts(const Analysis& analysis, Span span, const Inames& host);
+
+}  // namespace polyc::autoschedule

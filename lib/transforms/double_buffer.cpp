@@ -1,0 +1,107 @@
+// double_buffer: each iteration of a loop fills a tile for the next one, while it uses the tile's other copy.
+
+#include "ir/affine_conversion.h"
+#include "ir/index_math.h"
+#include "transforms/edits.h"
+#include "transforms/transforms.h"
+
+namespace polyc::transforms {
+namespace {
+
+using ir::Expr;
+using ir::Instruction;
+using ir::Op;
+
+void require_tile_in_loop(const ir::Kernel& kernel, const std::string& tile, const std::string& iname) {
+    require_tile(kernel, tile);
+    for (const auto& instruction : kernel.instructions) {
+        if (any_of(instruction.bounds, [&](const Expr& bound) { return bound->name == tile; }))
+            refuse({}, cat("'{}' bounds a loop, so it cannot be filled ahead", tile));
+        if (!touches(instruction, tile)) continue;
+        if (!instruction.has_iname(iname))
+            Refusal({}, cat("'{}' is not filled anew in each iteration of '{}'", tile, iname))
+                .help("name the innermost sequential loop around its copy")
+                .raise();
+        if (instruction.writes(tile) && instruction.runs_ahead)
+            refuse({}, cat("'{}' is double-buffered already", tile));
+        if (instruction.writes(tile) && !instruction.bounds.empty())
+            refuse({}, cat("'{}' cannot be filled ahead, since data bounds the loops around its copy", tile));
+    }
+}
+
+/// Where the loop starts for a tile's fills, in terms of the parameters.
+Affine first_iteration(const ir::Kernel& kernel, const std::string& tile, const std::string& iname) {
+    Set values = Set::empty();
+    for (const auto& fill : kernel.instructions)
+        if (fill.writes(tile)) values = values | projected(kernel, fill.domain & kernel.context(), {iname});
+    if (const auto low = values.range(Affine::name(iname)).low) return Affine::number(*low);
+    const Expr low = ir::bounds_of(values, iname).low;
+    const auto first = low ? to_affine(low) : std::nullopt;
+    if (!first) refuse({}, cat("the loop over '{}' has no first iteration that is known before the launch", iname));
+    return *first;
+}
+
+/// Makes an instruction do what it did in the iteration `value`, which may involve `iname`.
+void take_iteration(Instruction& instruction, const std::string& iname, const Affine& value) {
+    const std::string old = "#iteration";
+    instruction.rewrite([&](const Expr& expr) { return substitute(expr, {{iname, ir::to_expr(value)}}); });
+    instruction.domain = instruction.domain.renamed([&](const std::string& name) { return name == iname ? old : name; })
+                             .substituted(old, value);
+}
+
+/// The fill for the first iteration, which runs before the loop.
+Instruction first_fill(const ir::Kernel& kernel, Instruction fill, const std::string& iname, const Affine& first) {
+    take_iteration(fill, iname, first);
+    fill.id = kernel.fresh_id(fill.id + "_first");
+    std::erase(fill.inames, iname);
+    for (const auto& other : kernel.instructions)
+        if (other.has_iname(iname)) std::erase(fill.depends_on, other.id);
+    return fill;
+}
+
+/// Its subscript comes last, but each copy keeps the layout that the tile had.
+void add_outermost_axis(ir::Variable& tile) {
+    tile.axes.resize(tile.shape.size());
+    int level = 0;
+    for (const auto& axis : tile.axes) level = std::max(level, axis.level.value_or(-1) + 1);
+    for (auto axis = tile.axes.rbegin(); axis != tile.axes.rend(); ++axis)
+        if (!axis->level) axis->level = level++;
+    tile.axes.emplace_back();
+    tile.shape.push_back(ir::integer(2));
+    ++tile.copy_axes;
+}
+
+void fill_ahead(ir::Kernel& kernel, const std::string& tile, const std::string& iname) {
+    require_tile_in_loop(kernel, tile, iname);
+    const Affine first = first_iteration(kernel, tile, iname);
+    const Affine current = Affine::name(iname);
+    const Expr copy = make(Op::Modulo, {ir::to_expr(current - first), ir::integer(2)});
+    for (auto& instruction : kernel.instructions)
+        rewrite_cells(instruction, tile, [&](const Expr& cell) {
+            std::vector<Expr> indices = cell->args;
+            indices.push_back(copy);
+            return with_args(cell, std::move(indices));
+        });
+    add_outermost_axis(kernel.variables.at(tile));
+
+    std::vector<Instruction> first_fills;
+    for (auto& fill : kernel.instructions) {
+        if (!fill.writes(tile)) continue;
+        fill.runs_ahead = true;
+        first_fills.push_back(first_fill(kernel, fill, iname, first));
+        take_iteration(fill, iname, current + 1);
+        fill.domain = fill.domain & Set{at_most(first, current)};
+        fill.depends_on.push_back(first_fills.back().id);
+    }
+    append(kernel.instructions, first_fills);
+    sort_instructions(kernel);
+}
+
+}  // namespace
+
+void double_buffer(ir::Kernel& kernel, const Names& tiles, const std::string& iname) {
+    kernel.require_iname(iname);
+    for (const auto& tile : tiles.names) fill_ahead(kernel, tile, iname);
+}
+
+}  // namespace polyc::transforms
