@@ -10,14 +10,22 @@ import argparse
 import sys
 from pathlib import Path
 
+import automatic
 import nf4
+import numerics
 import other_kernels
 import softmax
 import torch
 from racing import measure_floor
 from report import draw_chart, tables
 
-GROUPS = {"softmax": softmax.measure, "nf4": nf4.measure, "others": other_kernels.measure}
+GROUPS = {
+    "softmax": softmax.measure,
+    "nf4": nf4.measure,
+    "others": other_kernels.measure,
+    "numerics": numerics.measure,
+    "auto": automatic.measure,
+}
 
 
 def main() -> None:

@@ -23,7 +23,7 @@ Floor = Callable[[int, int], float]  # bytes read, bytes written -> microseconds
 KERNELS = Path(__file__).parents[1] / "kernels"
 YARDSTICK = Path(__file__).with_name("yardstick.cu").read_text()
 C_TYPES = {torch.float32: "float", torch.float16: "__half", torch.bfloat16: "__nv_bfloat16"}
-SHORT_NAMES = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
+SHORT_NAMES = {torch.float64: "f64", torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
 ROTATION_BYTES = 1 << 29
 
 
