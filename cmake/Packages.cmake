@@ -12,6 +12,6 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-# The emulator builds each kernel with it.
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "g++")
+# The emulator builds each kernel with the first. The second has the headers, such as stddef.h, that imported C includes.
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "g++, libclang-common-19-dev")
 include(CPack)

@@ -18,6 +18,7 @@ target_link_libraries(polyc_domain PRIVATE ${ISL_LIBRARY})
 
 polyc_add_layer(ir USES domain)
 polyc_add_layer(parse USES ir)
+polyc_add_layer(import USES ir)
 polyc_add_layer(schedule USES ir)
 polyc_add_layer(transforms USES parse schedule)
 polyc_add_layer(codegen USES schedule)

@@ -48,6 +48,8 @@ polyc_add_pytest(python_gpu test/python -m gpu)
 polyc_add_pytest(kernels test/kernels -m "not gpu")
 polyc_add_pytest(kernels_gpu test/kernels -m gpu)
 polyc_add_pytest(install test/install)
+polyc_add_pytest(import test/import)
+set_tests_properties(import PROPERTIES SKIP_RETURN_CODE 77 LABELS shared_library)
 
 add_test(NAME demo COMMAND ${Python3_EXECUTABLE} ${PROJECT_SOURCE_DIR}/examples/demo.py)
 set_tests_properties(demo PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python")

@@ -19,7 +19,7 @@ def test_version(polyc):
 def test_help_lists_what_exists(polyc):
     overview = polyc("--help").stdout
     assert all(word in overview for word in ("compile", "run", "check", "Exit status"))
-    assert "import" not in overview
+    assert "--function" in polyc("import", "--help").stdout
     assert "--emit" in polyc("compile", "--help").stdout
     assert "--in" in polyc("run", "--help").stdout
 
@@ -36,7 +36,7 @@ def test_help_lists_what_exists(polyc):
         ("a.knl --emit c", "no C target"),
         ("run a.knl --device cpu", "no C target"),
         ("run a.knl --device tpu", "tpu"),
-        ("import a.c", "cannot import"),
+        ("import -- -DN=3", "FILE.c"),
         ("a.knl --type f32", "NAME=TYPE"),
         ("a.knl --param n=ten", "ten"),
         ("a.knl --param n=1 --param n=2", "twice"),

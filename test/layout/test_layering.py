@@ -18,6 +18,7 @@ USES = {
     "lib/ir": ["lib/domain"],
     "lib/parse": ["lib/ir"],
     "lib/transforms": ["lib/parse", "lib/schedule"],
+    "lib/import": ["lib/ir"],
     "lib/schedule": ["lib/ir"],
     "lib/codegen": ["lib/schedule"],
     "lib/interp": ["lib/schedule"],
@@ -26,7 +27,8 @@ USES = {
     "lib/driver": ["lib/autoschedule", "lib/interp", "lib/runtime"],
     "lib/performance": ["lib/driver"],
     "lib/capi": ["lib/driver"],
-    "tools/polyc": ["lib/performance"],
+    "tools/polyc": ["lib/performance", "lib/import"],
+    "tools/polyc-import": ["lib/import"],
 }
 
 

@@ -13,5 +13,7 @@ bool check_command(const Function& function, const Options& options);
 void bench_command(const Function& function, const Options& options);
 /// Whether no candidate gave a wrong result.
 bool tune_command(const Function& function, const Options& options);
+/// False if Clang has found errors in the C, and printed them.
+bool import_command(const Options& options);
 
 }  // namespace polyc::cli

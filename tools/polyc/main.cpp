@@ -11,6 +11,7 @@ namespace polyc::cli {
 namespace {
 
 ExitStatus execute(const Options& options) {
+    if (options.command == Command::Import) return import_command(options) ? ExitStatus::Done : ExitStatus::Refused;
     const Function function = load(options.file, options.load).with_knobs(options.knobs);
     print_diagnostics(function.kernel().warnings());
     switch (options.command) {
@@ -19,6 +20,7 @@ ExitStatus execute(const Options& options) {
         case Command::Check: return check_command(function, options) ? ExitStatus::Done : ExitStatus::Refused;
         case Command::Bench: bench_command(function, options); break;
         case Command::Tune: return tune_command(function, options) ? ExitStatus::Done : ExitStatus::Refused;
+        case Command::Import: break;
     }
     return ExitStatus::Done;
 }

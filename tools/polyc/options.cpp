@@ -207,14 +207,32 @@ void add_commands(CLI::App& app, Options& options, RawOptions& raw) {
         "Example:\n  polyc tune kernels/nf4_dequant.knl --type T=bf16 --param n=58720256 --param blocksize=64");
 }
 
+void add_import_command(CLI::App& app, Options& options) {
+    CLI::App& command = *app.add_subcommand("import", "Turn loops of C into a kernel");
+    command.add_option("FILE.c", options.file, "C, or C++ that is like C")->type_name("")->required();
+    add_text(command, "--function", options.c_function, "F", "Which function (default: those with '#pragma scop')");
+    add_text(command, "-p,--compile-commands", options.c_database, "PATH",
+             "A compile_commands.json, or its folder, to take flags from");
+    add_text(command, "-o,--output", options.output, "OUT.knl", "Where to write it (default: standard output)");
+    command.footer(
+        "What follows '--' goes to Clang.\n\n"
+        "Example:\n  polyc import blur.c --function blur -o blur.knl -- -Iinclude -DRADIUS=2");
+}
+
+void take_compiler_flags(std::vector<std::string>& words, Options& options) {
+    const auto separator = std::find(words.begin(), words.end(), "--");
+    if (words.front() != "import" || separator == words.end()) return;
+    options.c_flags.assign(separator + 1, words.end());
+    words.erase(separator, words.end());
+}
+
 /// `polyc FILE.knl` is `polyc compile FILE.knl`.
 void insert_default_command(std::vector<std::string>& words) {
     if (words.empty()) throw UsageError("a .knl file is needed");
-    const std::vector<std::string> commands = {"compile", "schedule", "run", "check", "bench", "tune"};
+    const std::vector<std::string> commands = {"compile", "schedule", "run", "check", "bench", "tune", "import"};
     const std::string first = words.front();
     if (first == "-h" || first == "--help" || first == "--version") return;
     if (std::find(commands.begin(), commands.end(), first) != commands.end()) return;
-    if (first == "import") throw UsageError("this version cannot import C");
 
     std::error_code unknown;
     if (first.find_first_of("./-") == std::string::npos && !std::filesystem::exists(first, unknown)) {
@@ -236,12 +254,14 @@ std::optional<Options> parse_command_line(std::vector<std::string> words) {
     app.set_version_flag("--version", "polyc " + version(), "Print the version");
     app.require_subcommand(1);
     add_commands(app, options, raw);
+    add_import_command(app, options);
     app.footer(
         "'polyc FILE.knl' is 'polyc compile FILE.knl'. 'polyc SUBCOMMAND --help' lists the options.\n\n"
         "Exit status: 0 done; 1 the input was refused; 2 wrong usage; 3 the environment lacks\n"
         "something; 70 a bug in polyc.");
 
     insert_default_command(words);
+    take_compiler_flags(words, options);
     std::reverse(words.begin(), words.end());  // CLI11 takes them from the back.
     try {
         app.parse(words);
@@ -258,6 +278,7 @@ std::optional<Options> parse_command_line(std::vector<std::string> words) {
     if (app.got_subcommand("check")) options.command = Command::Check;
     if (app.got_subcommand("bench")) options.command = Command::Bench;
     if (app.got_subcommand("tune")) options.command = Command::Tune;
+    if (app.got_subcommand("import")) options.command = Command::Import;
     parse_values(raw, options);
     if (app.got_subcommand("schedule")) options.emit = Emit::Schedule;
     return options;

@@ -13,7 +13,7 @@
 
 namespace polyc::cli {
 
-enum class Command { Compile, Run, Check, Bench, Tune };
+enum class Command { Compile, Run, Check, Bench, Tune, Import };
 
 /// Where `--in` or `--out` says that an array is.
 struct ArrayFile {
@@ -44,6 +44,10 @@ struct Options {
     bool prints_json = false;
     double budget_seconds = 60;
     unsigned jobs = 0;  ///< 0 is one for each core.
+
+    std::string c_function;
+    std::string c_database;
+    std::vector<std::string> c_flags;
 };
 
 /// `words` are without the program's name. Absent if they asked for help or the version, which is then printed.

@@ -1,0 +1,65 @@
+#pragma once
+
+// C's operators and library functions, in .knl's terms.
+
+#include "import/program.h"
+
+namespace polyc::import {
+
+/// A number that C computes.
+struct Value {
+    Expr expr;  ///< Gives it, once converted to `type`.
+    Type type = Type::I32;
+    /// The same in exact arithmetic on inames and parameters, if that is known. Subscripts, bounds and conditions use
+    /// this, since it is what the legality check can reason about. For an unsigned type it is only congruent.
+    Expr index;
+    std::vector<Expr> provided;  ///< The conditions under which `index` is right.
+};
+
+Value integer_value(std::int64_t number, Type type = Type::I32);
+
+class Arithmetic {
+  public:
+    explicit Arithmetic(Program& program) : program_(program) {}
+
+    /// What the loops and conditions around the current statement say.
+    Set known;
+
+    /// Adds what its type says of a parameter.
+    void limit_parameter(const std::string& name);
+    bool proves(const Expr& condition) const;
+    /// Assumes sizes at which `condition` holds at all `points`. False if there are none.
+    bool require(const Expr& condition, const Set& points);
+
+    /// The conditions under which the value's index equals it.
+    static std::vector<Expr> conditions_of(const Value& value);
+    /// That index, if the conditions hold here, or fail only at huge sizes, which are then assumed away. Else null.
+    Expr exact_index(const Value& value);
+    Expr subscript(const Value& value);
+    Expr condition(const Value& value);
+    /// With the value's conversion made explicit.
+    Expr settled(const Value& value) const;
+
+    Value convert(const Value& value, Type type) const;
+    Value unary(std::string_view op, const Value& operand);
+    /// The operands have one type, except for a shift. Not for `&&` and `||`.
+    Value binary(std::string_view op, const Value& a, const Value& b);
+    Value select(const Expr& condition, const Value& a, const Value& b) const;
+    /// 1 or 0.
+    static Value truth(const Expr& condition);
+    /// Nothing if .knl has no such function.
+    std::optional<Value> call(std::string name, std::vector<Value> arguments, Type result);
+
+  private:
+    Value compare(Op op, const Value& a, const Value& b);
+    Value divide(Op op, const Value& a, const Value& b) const;
+    Value shift(Op op, const Value& a, const Value& count) const;
+    Value apply(const Expr& operation, const std::vector<Value>& operands, Type type) const;
+    bool is_natural(const Expr& index) const;
+    Expr wrapping(const Value& value) const;
+
+    Program& program_;
+    Set limits_;
+};
+
+}  // namespace polyc::import

@@ -1,0 +1,106 @@
+#pragma once
+
+// C functions as a small tree, which polyc-import makes of Clang's and hands to polyc in a file. Macros and typedefs
+// are gone, conversions are explicit, integer constants are folded, and C++'s references are pointers.
+
+#include <polyc/types.h>
+
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+namespace polyc::import {
+
+/// A position in one of the lists of a `CTree`.
+using Id = std::int64_t;
+constexpr Id no_id = -1;
+
+/// A range of bytes in one of the files.
+struct CRange {
+    Id file = no_id;
+    std::uint32_t begin = 0;
+    std::uint32_t end = 0;
+};
+
+struct CNode {
+    enum class Kind {
+        Integer,      ///< The value is `number`.
+        Real,         ///< `number` has the bits of a double.
+        Variable,     ///< The variable `number`.
+        Unary,        ///< The operator `text`.
+        Binary,       ///< The operator `text`.
+        Conditional,  ///< Condition, then, else.
+        Cast,         ///< To `type`.
+        Assign,       ///< Target and value. A compound one applies the operator `text` in the type `computed`.
+        Step,         ///< Adds `number` to the target. `text` is "post" if it yields the old value.
+        Comma,
+        Call,         ///< Of the function `number`, or else of the library's function `text`.
+        Decay,        ///< From an array to the address of its first element.
+        Offset,       ///< A pointer and an integer, with "+" or "-" in `text`.
+        Dereference,  ///< `a[i]` is the Dereference of an Offset.
+        Address,
+        List,     ///< An array's initializer: Items.
+        Item,     ///< The value of the cell that is `number` from the first.
+        Block,    ///< `text` is "once" for `do { ... } while (0)`, which a `continue` leaves.
+        Region,   ///< The statements of a `#pragma scop`.
+        Declare,  ///< The variable `number`, with its initializer if it has one.
+        For,      ///< Start, condition, step and body. What is left out is an empty Block.
+        If,       ///< Condition, then, else.
+        Return,
+        Continue,
+        Unsupported,  ///< `text` says why. The children are the Variables that it mentions.
+    };
+
+    Kind kind = Kind::Block;
+    std::string text;
+    std::int64_t number = 0;
+    /// Of a number. Pointers, arrays and statements have none.
+    std::optional<Type> type;
+    std::optional<Type> computed;
+    std::vector<Id> children;
+    CRange range;
+};
+
+struct CVariable {
+    std::string name;
+    Type type = Type::I32;  ///< Its own, or that of its cells.
+    /// Of an array's axes. A pointer's first is `no_id`, unless it was declared as an array.
+    std::vector<Id> extents;
+    bool is_pointer = false;
+    bool is_static = false;  ///< It outlives a call.
+    Id table = no_id;        ///< The List of a constant array.
+    std::string obstacle;    ///< Why it cannot be imported, if so.
+    CRange range;
+};
+
+struct CFunction {
+    std::string name;
+    std::vector<Id> parameters;
+    std::optional<Type> result;
+    Id body = no_id;
+    bool is_candidate = false;  ///< It has the name that was asked for, or with no name, is in the main file.
+    CRange range;
+};
+
+struct CFile {
+    std::string name;
+    std::string text;
+};
+
+struct CTree {
+    bool has_errors = false;  ///< If so, Clang has printed them, and the rest is empty.
+    std::vector<CFile> files;
+    std::vector<CNode> nodes;
+    std::vector<CVariable> variables;
+    std::vector<CFunction> functions;
+
+    const CNode& node(Id id) const { return nodes.at(id); }
+    const CNode& child(const CNode& parent, std::size_t position) const { return node(parent.children.at(position)); }
+};
+
+void write_tree(std::ostream& stream, CTree tree);
+/// Nothing if the stream is cut short, or comes from another version.
+std::optional<CTree> read_tree(std::istream& stream);
+
+}  // namespace polyc::import

@@ -1,0 +1,27 @@
+#pragma once
+
+// What `import_c` does to a program, in this order.
+
+#include "import/program.h"
+
+namespace polyc::import {
+
+/// Gives each unrelated use of a scalar a temporary of its own, so that it can be private to its iteration. Removes
+/// what nothing reads, and refuses a read that nothing has set.
+void separate_scalars(Program& program);
+void remove_unused(Program& program);
+
+/// Gives each pointer the axes that its subscripts suggest, and assumes the sizes that keep all subscripts in bounds.
+void infer_shapes(Program& program);
+
+/// Takes accumulations out of their loops, as reductions, wherever the dependences allow.
+void form_reductions(Program& program);
+
+struct Listing {
+    std::string text;
+    std::vector<Location> origins;  ///< For each line of the text, the C that it comes from.
+    std::string schedule;
+};
+Listing print_kernel(Program program);
+
+}  // namespace polyc::import

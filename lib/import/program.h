@@ -1,0 +1,109 @@
+#pragma once
+
+// What lies between C and a kernel: statements that still run in their order, but of .knl's expressions, with no side
+// effects, pointers or calls.
+
+#include <list>
+
+#include "domain/set.h"
+#include "ir/expr.h"
+
+namespace polyc::import {
+
+using ir::Expr;
+using ir::Op;
+
+struct Variable {
+    enum class Role { Argument, Temporary, Table };
+
+    Role role = Role::Temporary;
+    Type type = Type::I32;
+    std::vector<Expr> shape;       ///< A pointer's first extent is null until `infer_shapes`.
+    bool is_parameter = false;     ///< An integer argument that is never written, which expressions hold as a Variable.
+    bool is_in_signature = false;  ///< It stays even if nothing uses it.
+    bool takes_any_axes = false;   ///< Its one axis may be passed as several.
+    std::vector<Expr> table;
+    Location where;
+};
+
+struct Loop {
+    /// Affine in inames, in parameters, and in temporaries that hold bounds. All of them are Variables here.
+    Expr domain;
+    Expr counter;  ///< The value of C's counter, if that is not the iname.
+};
+
+struct Statement;
+/// A list, so that statements stay where they are while others come and go.
+using Body = std::list<Statement>;
+
+struct Statement {
+    enum class Kind { Assign, Loop, If };
+
+    Kind kind = Kind::Assign;
+    Expr target;
+    Expr value;  ///< Of an Assign, where null leaves a scalar undefined; or the condition of an If.
+    std::string iname;
+    Body body;
+    Body otherwise;
+    Location where;
+};
+
+/// Names other than those of arguments end in `#NUMBER` until they are printed.
+struct Program {
+    std::string name;
+    Location where;
+    std::map<std::string, Variable> variables;
+    std::vector<std::string> arguments;
+    std::map<std::string, Loop> loops;
+    Body body;
+    std::vector<Set> assumptions;
+    Set context;  ///< The assumptions, and that no extent is negative.
+
+    /// A new name that prints like `like`.
+    std::string fresh(const std::string& like);
+    std::string add_temporary(const std::string& like, Type type, const Location& where);
+    /// Returns its name, which is `like` if that is free and .knl allows it.
+    std::string add_argument(const std::string& like, Variable variable);
+
+    bool is_parameter(const std::string& name) const;
+    bool has_only_parameters(const Expr& expr) const;
+    Set onto_parameters(const Set& set) const;
+    Set points_of(const std::string& iname) const;
+    /// The temporaries in a loop's domain.
+    NameSet bounds_of(const std::string& iname) const;
+    void assume(const Set& sizes);
+
+  private:
+    int names_made_ = 0;
+};
+
+/// Without its `#NUMBER`.
+std::string base_name(const std::string& name);
+/// `like`, or else `like_1`, `like_2`..., as .knl allows it.
+std::string claim_name(const std::string& like, NameSet& taken);
+
+/// Visits each statement before those in it.
+void for_each_statement(Body& body, const std::function<void(Statement&)>& visitor);
+/// Rewrites targets, values and conditions.
+void rewrite_all(Body& body, const std::function<Expr(const Expr&)>& rewriter);
+/// The scalars and arrays that an expression reads, the bounds of its reductions included.
+NameSet names_read(const Program& program, const Expr& expr);
+/// Those that a statement itself reads, without the statements in it.
+NameSet names_read(const Program& program, const Statement& statement);
+
+struct Access {
+    Expr cell;
+    bool is_write = false;
+    const Statement* statement = nullptr;
+    std::size_t position = 0;  ///< Of the statement, in the order of the text.
+    std::vector<std::string> inames;
+    Set loops;   ///< The points of its loops.
+    Set domain;  ///< Those of them at which it may happen.
+    bool has_data_bounds = false;
+};
+
+/// All that a statement and those in it access, at the points `around` it.
+std::vector<Access> accesses_in(const Program& program, const Statement& statement, const Set& around = {});
+std::vector<Access> all_accesses(const Program& program);
+
+}  // namespace polyc::import

@@ -1,0 +1,169 @@
+// Parses a C file with Clang and writes its functions as a `CTree`. `polyc import` starts it, and does the rest.
+
+#include <clang/AST/ASTConsumer.h>
+#include <clang/Frontend/CompilerInstance.h>
+#include <clang/Frontend/FrontendAction.h>
+#include <clang/Lex/Pragma.h>
+#include <clang/Lex/Preprocessor.h>
+#include <clang/Tooling/JSONCompilationDatabase.h>
+#include <clang/Tooling/Tooling.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "translator.h"
+
+namespace polyc::import {
+namespace {
+
+struct Request {
+    std::string source;
+    std::string function;  ///< Empty for all of the file's.
+    std::string database;  ///< Empty to look for one, if there are no flags.
+    std::vector<std::string> flags;
+};
+
+void report(clang::DiagnosticsEngine& diagnostics, clang::SourceLocation place, const char* message) {
+    diagnostics.Report(place, diagnostics.getCustomDiagID(clang::DiagnosticsEngine::Error, "%0")) << message;
+}
+
+/// `#pragma scop` starts a region, and `#pragma endscop` gives it its end.
+class RegionPragma : public clang::PragmaHandler {
+  public:
+    RegionPragma(llvm::StringRef name, std::vector<clang::SourceRange>& regions)
+        : PragmaHandler(name), regions_(regions) {}
+
+    void HandlePragma(clang::Preprocessor& preprocessor, clang::PragmaIntroducer pragma, clang::Token&) override {
+        const bool is_open = !regions_.empty() && regions_.back().getEnd().isInvalid();
+        if (is_open != (getName() == "endscop")) {
+            report(preprocessor.getDiagnostics(), pragma.Loc,
+                   is_open ? "a '#pragma scop' is already open" : "this '#pragma endscop' has no '#pragma scop'");
+        } else if (is_open) {
+            regions_.back().setEnd(pragma.Loc);
+        } else {
+            regions_.emplace_back(pragma.Loc, clang::SourceLocation());
+        }
+    }
+
+  private:
+    std::vector<clang::SourceRange>& regions_;
+};
+
+class Reader : public clang::ASTConsumer {
+  public:
+    Reader(clang::Preprocessor& preprocessor, const Request& request, CTree& tree) : request_(request), tree_(tree) {
+        // The preprocessor owns its handlers.
+        for (const char* name : {"scop", "endscop"}) preprocessor.AddPragmaHandler(new RegionPragma(name, regions_));
+    }
+
+    void HandleTranslationUnit(clang::ASTContext& context) override {
+        clang::DiagnosticsEngine& diagnostics = context.getDiagnostics();
+        if (!regions_.empty() && regions_.back().getEnd().isInvalid())
+            report(diagnostics, regions_.back().getBegin(), "this '#pragma scop' has no '#pragma endscop'");
+        if (diagnostics.hasErrorOccurred()) return;
+        const clang::SourceManager& sources = context.getSourceManager();
+        find_candidates(context.getTranslationUnitDecl(), sources);
+        Translator(context, regions_, tree_).add_candidates(candidates_);
+        for (const auto& region : regions_)
+            for (const auto* candidate : candidates_)
+                if (sources.isPointWithin(region.getBegin(), candidate->getBeginLoc(), candidate->getEndLoc()))
+                    report(diagnostics, region.getBegin(),
+                           "a region must start and end in one block, and have only 'for' and 'if' around it");
+    }
+
+  private:
+    void find_candidates(const clang::DeclContext* scope, const clang::SourceManager& sources) {
+        for (const clang::Decl* declaration : scope->decls()) {
+            if (sources.isInSystemHeader(declaration->getLocation())) continue;
+            if (llvm::isa<clang::NamespaceDecl, clang::LinkageSpecDecl>(declaration))
+                find_candidates(llvm::cast<clang::DeclContext>(declaration), sources);
+            if (const auto* generic = llvm::dyn_cast<clang::FunctionTemplateDecl>(declaration))
+                for (const auto* instance : generic->specializations()) consider(instance, sources);
+            if (const auto* function = llvm::dyn_cast<clang::FunctionDecl>(declaration)) consider(function, sources);
+        }
+    }
+
+    void consider(const clang::FunctionDecl* function, const clang::SourceManager& sources) {
+        if (!function->doesThisDeclarationHaveABody() || function->isTemplated() ||
+            llvm::isa<clang::CXXMethodDecl>(function))
+            return;
+        const std::string& wanted = request_.function;
+        if (wanted.empty() ? sources.isInMainFile(sources.getExpansionLoc(function->getLocation()))
+                           : function->getNameAsString() == wanted || function->getQualifiedNameAsString() == wanted)
+            candidates_.push_back(function);
+    }
+
+    const Request& request_;
+    CTree& tree_;
+    std::vector<clang::SourceRange> regions_;
+    std::vector<const clang::FunctionDecl*> candidates_;
+};
+
+class Action : public clang::ASTFrontendAction {
+  public:
+    Action(const Request& request, CTree& tree) : request_(request), tree_(tree) {}
+
+    std::unique_ptr<clang::ASTConsumer> CreateASTConsumer(clang::CompilerInstance& compiler, llvm::StringRef) override {
+        return std::make_unique<Reader>(compiler.getPreprocessor(), request_, tree_);
+    }
+
+  private:
+    const Request& request_;
+    CTree& tree_;
+};
+
+using Database = std::unique_ptr<clang::tooling::CompilationDatabase>;
+
+/// Null if there is none, or it cannot be read.
+Database open_database(const Request& request) {
+    using namespace clang::tooling;
+    std::string error;
+    if (request.database.empty())
+        return request.flags.empty() ? CompilationDatabase::autoDetectFromSource(request.source, error) : nullptr;
+    std::filesystem::path path = request.database;
+    if (std::error_code unknown; std::filesystem::is_directory(path, unknown)) path /= "compile_commands.json";
+    Database database = JSONCompilationDatabase::loadFromFile(path.string(), error, JSONCommandLineSyntax::AutoDetect);
+    if (!database) llvm::errs() << path.string() << ": error: " << error << '\n';
+    return database;
+}
+
+bool parse(const Request& request, CTree& tree) {
+    using namespace clang::tooling;
+    const Database database = open_database(request);
+    const auto listed =
+        database ? database->getCompileCommands(getAbsolutePath(request.source)) : std::vector<CompileCommand>();
+    if (!request.database.empty() && listed.empty()) {
+        if (database) llvm::errs() << request.database << ": error: it has no command for " << request.source << '\n';
+        return false;
+    }
+    clang::FileSystemOptions files;
+    std::vector<std::string> words = {"clang", request.source};
+    if (!listed.empty()) {
+        files.WorkingDir = listed[0].Directory;
+        words = getClangStripDependencyFileAdjuster()(getClangStripOutputAdjuster()(listed[0].CommandLine, ""), "");
+    }
+    // Flags come before the file, where `-x` has its effect.
+    words.insert(words.begin() + 1, {"-fsyntax-only", "-w", "-resource-dir=" POLYC_CLANG_RESOURCES});
+    words.insert(listed.empty() ? words.end() - 1 : words.end(), request.flags.begin(), request.flags.end());
+    words.emplace_back("-fno-openmp");
+    const llvm::IntrusiveRefCntPtr<clang::FileManager> manager(new clang::FileManager(files));
+    if (std::error_code unknown; !listed.empty()) std::filesystem::current_path(files.WorkingDir, unknown);
+    return ToolInvocation(words, std::make_unique<Action>(request, tree), manager.get()).run();
+}
+
+}  // namespace
+}  // namespace polyc::import
+
+int main(int argc, char** argv) {
+    using namespace polyc::import;
+    const std::vector<std::string> words(argv, argv + argc);
+    if (words.size() < 5) {
+        llvm::errs() << "polyc-import is a part of 'polyc import', which starts it.\n";
+        return 2;
+    }
+    std::ofstream output(words[1], std::ios::binary);
+    CTree tree;
+    if (!parse({words[2], words[3], words[4], {words.begin() + 5, words.end()}}, tree)) tree = {.has_errors = true};
+    write_tree(output, std::move(tree));
+    return output.flush() ? 0 : 1;
+}
