@@ -126,7 +126,12 @@ Expr Lowering::hold_bound(Header& header, std::string_view suffix, const Value& 
 Lowering::Header Lowering::start_loop(const CNode& node, const Increment& increment) {
     Header header{.where = at(node), .scalar = binding(child(*increment.node, 0)).place.name};
     header.iname = ir::variable(program_.fresh(header.scalar));
-    const Value start = read({header.scalar}, at(node));
+    Value start = read({header.scalar}, at(node));
+    // Taking the value from the loop's first clause leaves that assignment unread.
+    const Statement* last = output_->empty() ? nullptr : &output_->back();
+    if (last != nullptr && last->target && last->value && last->target->name == header.scalar &&
+        !names_read(program_, *last).contains(header.scalar))
+        start.expr = last->value;
     header.start = start.index ? simplify(start.index) : hold_bound(header, "start", start);
     if (start.index) header.provided = start.provided;
 

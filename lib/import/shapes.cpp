@@ -187,7 +187,8 @@ class Shaper {
                         .help("a kernel is checked as if each condition on data could go either way")
                         .raise();
                 // `n <= 100` says it better than `n <= 100 or m <= 0`, and rules out only calls that do nothing here.
-                if (is_above && (shape[axis]->op == Op::Integer || open_extents_.contains(shape[axis]->name)))
+                const bool is_capacity = shape[axis]->op == Op::Integer || open_extents_.contains(shape[axis]->name);
+                if ((is_above && is_capacity) || (Set() - failing).given(program_.context).pieces().size() > 2)
                     failing = failing.given(program_.onto_parameters(access.loops));
                 program_.assume((Set() - failing).given(program_.context));
             }

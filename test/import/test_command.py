@@ -166,6 +166,7 @@ def test_wrong_files(run_import, tmp_path):
     assert (tmp_path / "f.c").read_text() == FILL
 
 
+@pytest.mark.usefixtures("run_import")
 def test_says_that_the_importer_is_missing(program, tmp_path):
     (tmp_path / "f.c").write_text(FILL)
     command = [shutil.copy(program, tmp_path), "import", tmp_path / "f.c"]

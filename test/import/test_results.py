@@ -84,7 +84,7 @@ def results_of_c(c_function, count, function, arguments):
 def compare(name, run_import, compiled, schedule, device):
     path, notes, count = CASES[name]
     text = run_import(path, "--function", name).stdout
-    function = polyc.load_text(text.split("\nschedule ")[0], schedule=schedule).on(device)
+    function = polyc.load_text(text, schedule=schedule).on(device)
     is_rounded = ("rounded", "") in notes or device == "cuda"
     for call in dict(notes)["call"].split("|")[: None if device == "ref" else 1]:
         arguments = arguments_for(function, call)
@@ -112,5 +112,12 @@ def test_unscheduled(name, run_import, compiled):
 
 
 @pytest.mark.parametrize("name", SCHEDULED)
-def test_emulated(name, run_import, compiled):
-    compare(name, run_import, compiled, "none", "emu")
+def test_auto_emulated(name, run_import, compiled):
+    compare(name, run_import, compiled, "auto", "emu")
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not polyc.has_gpu(), reason="there is no GPU")
+@pytest.mark.parametrize("name", SCHEDULED)
+def test_auto_on_the_gpu(name, run_import, compiled):
+    compare(name, run_import, compiled, "auto", "cuda")

@@ -101,7 +101,9 @@ void compact(int n, const float a[n], float kept[n], int* count) {
 }
 
 // call: n=5 count=12
+// has: <i32> k_start = starts[i]
 // has: sum(k,
+// rounded
 // auto
 void sparse_rows(int n, int count, const int starts[n + 1], const int places[count], const float values[count],
                  const float x[n], float y[n]) {
