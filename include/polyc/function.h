@@ -12,10 +12,11 @@
 namespace polyc {
 
 enum class Device {
-    Auto,  ///< The GPU if there is one, else the CPU.
+    Auto,  ///< Cuda if there is a GPU, else Cpu, or Ref if there is no C compiler either.
     Cuda,  ///< The GPU. Tensors in host memory are copied there and back, and then the call waits.
     Emu,   ///< Runs the generated CUDA text on the CPU, and reports races and stray accesses.
     Ref,   ///< Interprets the unscheduled kernel.
+    Cpu,   ///< Runs generated C, with SIMD and on all cores.
 };
 
 enum class Emit {
@@ -23,6 +24,7 @@ enum class Emit {
     Ptx,
     Cubin,
     Kernel,  ///< The listing of the kernel after its schedule, as `Kernel::to_string` gives it.
+    C,       ///< What `Device::Cpu` runs on this machine.
     /// The calls of the schedule `auto`, or of the one that was asked for, with the choices of `auto_schedule` in its
     /// place. It is a schedule named `proposed`, for the kernel's file.
     Schedule,
@@ -67,7 +69,7 @@ class POLYC_API Function {
     /// of them. A value is spelt as in the knob's list, and need not be in it.
     Function with_knobs(const std::map<std::string, std::string>& values) const;
 
-    /// CUDA text, PTX text or the bytes of a cubin. Needs no GPU.
+    /// CUDA, PTX or C text, or the bytes of a cubin. Needs no GPU.
     std::string compile(const CompileOptions& options = {}) const;
 
     /// Describes every array of the kernel, those missing from `arguments` too, so that the caller can allocate them.
@@ -75,9 +77,11 @@ class POLYC_API Function {
     std::vector<ResolvedArgument> resolve(const Arguments& arguments, const TypeNames& types = {}) const;
     /// The name of the schedule that a call would use, or "none". Refuses what that call would refuse for its sizes.
     std::string schedule_for(const Arguments& arguments, const TypeNames& types = {}) const;
+    std::string schedule_for(const Arguments& arguments, const TypeNames& types, Device device) const;
     /// False if these sizes fail an assumption of the kernel, or an assumption or a condition of every schedule.
     /// Whether a schedule is legal is not looked at, nor is the tensors' data.
     bool accepts(const Arguments& arguments, const TypeNames& types = {}) const;
+    bool accepts(const Arguments& arguments, const TypeNames& types, Device device) const;
     /// The lengths that the schedules split loops by, and their products. Sizes near them make the best tests.
     std::vector<std::int64_t> tile_sizes(const TypeNames& types = {}) const;
     /// What a call with these arguments is to be warned of, beyond `kernel().warnings()`.
@@ -111,6 +115,8 @@ POLYC_API Function load_text(const std::string& text, const std::string& name = 
 
 /// The CUDA text of a kernel whose input types are known, for any sizes that 32-bit indices can reach.
 POLYC_API std::string generate_cuda(const Kernel& kernel);
+/// Its C text, likewise.
+POLYC_API std::string generate_c(const Kernel& kernel);
 
 /// Whether `Device::Cuda` can be used.
 POLYC_API bool has_gpu();

@@ -40,7 +40,7 @@ enum polyc_type {
 };
 
 /** As polyc::Device describes them. */
-enum polyc_device { POLYC_DEVICE_AUTO, POLYC_DEVICE_CUDA, POLYC_DEVICE_EMU, POLYC_DEVICE_REF };
+enum polyc_device { POLYC_DEVICE_AUTO, POLYC_DEVICE_CUDA, POLYC_DEVICE_EMU, POLYC_DEVICE_REF, POLYC_DEVICE_CPU };
 
 enum polyc_value_kind {
     POLYC_ABSENT,
@@ -92,7 +92,7 @@ typedef struct polyc_literal {
 } polyc_literal;
 
 /** As polyc::Emit describes them. */
-enum polyc_emit { POLYC_EMIT_CUDA, POLYC_EMIT_PTX, POLYC_EMIT_CUBIN, POLYC_EMIT_KERNEL };
+enum polyc_emit { POLYC_EMIT_CUDA, POLYC_EMIT_PTX, POLYC_EMIT_CUBIN, POLYC_EMIT_KERNEL, POLYC_EMIT_C };
 
 /** Text or a binary, which the caller releases with polyc_release_bytes(). A NUL follows its `size` bytes. */
 typedef struct polyc_bytes {
@@ -160,9 +160,10 @@ POLYC_API size_t polyc_argument_rank(const polyc_function* function, size_t inde
  * arrays' data is not looked at. */
 POLYC_API polyc_status polyc_resolve(const polyc_function* function, const polyc_value* values, size_t count,
                                      size_t index, int32_t* type, size_t* rank, int64_t* shape);
-/** The name of the schedule that a call would use, or "none". Refuses what that call would refuse for its sizes. */
+/** The name of the schedule that a call on `device` would use, or "none". Refuses what that call would refuse for its
+ * sizes. */
 POLYC_API polyc_status polyc_schedule_for(const polyc_function* function, const polyc_value* values, size_t count,
-                                          polyc_bytes* result);
+                                          int32_t device, polyc_bytes* result);
 /** Generates code, and needs no GPU. Only scalars may be present: they choose the schedule and the variant, as at a
  * launch with dense, 16-byte aligned arrays. `emit` is a polyc_emit. A NULL `arch` means "sm_90". */
 POLYC_API polyc_status polyc_compile(const polyc_function* function, const polyc_value* values, size_t count,

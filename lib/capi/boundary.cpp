@@ -58,6 +58,11 @@ polyc_function* wrap_function(const Function& function, const TypeNames& types) 
     return new polyc_function{function, kernel.arguments(), render(kernel.warnings()), types};
 }
 
+Device to_device(std::int32_t device) {
+    if (device < POLYC_DEVICE_AUTO || device > POLYC_DEVICE_CPU) refuse({}, "'device' is no polyc_device");
+    return static_cast<Device>(device);
+}
+
 Arguments to_arguments(const polyc_function* function, const polyc_value* values, std::size_t count) {
     require(function, "function");
     if (count != function->arguments.size())

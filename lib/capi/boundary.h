@@ -38,6 +38,7 @@ inline std::string text_or_empty(const char* text) {
 }
 
 polyc_function* wrap_function(const Function& function, const TypeNames& types = {});
+Device to_device(std::int32_t device);
 Arguments to_arguments(const polyc_function* function, const polyc_value* values, std::size_t count);
 
 }  // namespace polyc::capi

@@ -11,7 +11,8 @@ static_assert(POLYC_BOOL == static_cast<int>(Type::Bool) && POLYC_U8 == static_c
               POLYC_BF16 == static_cast<int>(Type::BF16) && POLYC_F64 == static_cast<int>(Type::F64));
 static_assert(POLYC_DEVICE_AUTO == static_cast<int>(Device::Auto) &&
               POLYC_DEVICE_CUDA == static_cast<int>(Device::Cuda) &&
-              POLYC_DEVICE_EMU == static_cast<int>(Device::Emu) && POLYC_DEVICE_REF == static_cast<int>(Device::Ref));
+              POLYC_DEVICE_EMU == static_cast<int>(Device::Emu) && POLYC_DEVICE_REF == static_cast<int>(Device::Ref) &&
+              POLYC_DEVICE_CPU == static_cast<int>(Device::Cpu));
 
 LoadOptions load_options(const char* kernel, const char* schedule) {
     return {.kernel = text_or_empty(kernel), .schedule = text_or_empty(schedule)};
@@ -121,8 +122,6 @@ polyc_status polyc_call(const polyc_function* function, const polyc_value* value
                         void* stream) {
     return guarded([&] {
         const Arguments arguments = to_arguments(function, values, count);
-        if (device < POLYC_DEVICE_AUTO || device > POLYC_DEVICE_REF) refuse({}, "'device' is no polyc_device");
-        function->function(arguments,
-                           {.device = static_cast<Device>(device), .stream = stream, .types = function->types});
+        function->function(arguments, {.device = to_device(device), .stream = stream, .types = function->types});
     });
 }

@@ -82,7 +82,8 @@ class ValueNamer {
 void name_common_values(Block& block, FunctionState& state) {
     Block result;
     for (auto& statement : block) {
-        for (Block* inner : inner_blocks(statement)) name_common_values(*inner, state);
+        if (const auto* loop = std::get_if<For>(&statement.action); loop == nullptr || !loop->is_simd)
+            for (Block* inner : inner_blocks(statement)) name_common_values(*inner, state);
         if (auto* assign = std::get_if<Assign>(&statement.action);
             assign != nullptr && assign->value->size > 2 * least_size)
             assign->value = ValueNamer(state).run(assign->value, result);

@@ -48,7 +48,9 @@ const std::string& CudaNames::operator()(const std::string& name) {
         plain +=
             static_cast<unsigned char>(c) < 0x80 ? std::string(1, c) : cat("x{:02x}", static_cast<unsigned char>(c));
     }
-    if (reserved_words().contains(plain) || may_be_macro(plain)) plain += plain.back() == '_' ? "v" : "_v";
+    if (reserved_words().contains(plain) || may_be_macro(plain) ||
+        (is_also_reserved_ != nullptr && is_also_reserved_(plain)))
+        plain += plain.back() == '_' ? "v" : "_v";
     std::string spelling = plain;
     for (int number = 2; (spelling != name && kernel_.has_name(spelling)) || !taken_.insert(spelling).second; ++number)
         spelling = cat("{}{}", plain, number);

@@ -7,12 +7,15 @@ namespace polyc::codegen {
 /// Spells the user's names in CUDA: as they are, unless C++ or CUDA has a use for them.
 class CudaNames {
   public:
-    explicit CudaNames(const ir::Kernel& kernel) : kernel_(kernel) {}
+    /// `is_also_reserved` adds the names that another dialect has a use for.
+    explicit CudaNames(const ir::Kernel& kernel, bool (*is_also_reserved)(const std::string&) = nullptr)
+        : kernel_(kernel), is_also_reserved_(is_also_reserved) {}
 
     const std::string& operator()(const std::string& name);
 
   private:
     const ir::Kernel& kernel_;
+    bool (*is_also_reserved_)(const std::string&);
     std::map<std::string, std::string> spellings_;
     NameSet taken_;
 };

@@ -62,6 +62,28 @@ std::vector<Block*> inner_blocks(Statement& statement) {
     return {};
 }
 
+std::vector<const Block*> inner_blocks(const Statement& statement) {
+    const std::vector<Block*> blocks = inner_blocks(const_cast<Statement&>(statement));
+    return {blocks.begin(), blocks.end()};
+}
+
+void visit_statements(const Statement& statement, const std::function<void(const Statement&)>& visitor) {
+    visitor(statement);
+    for (const Block* block : inner_blocks(statement))
+        for (const auto& inner : *block) visit_statements(inner, visitor);
+}
+
+NameSet names_in(const Statement& statement) {
+    NameSet names;
+    const auto add = [&](const ir::Expr& node) {
+        if (node->op == ir::Op::Variable || node->op == ir::Op::Element) names.insert(node->name);
+    };
+    visit_statements(statement, [&](const Statement& inner) {
+        visit_expressions(inner, [&](const ir::Expr& expr) { visit(expr, add); });
+    });
+    return names;
+}
+
 Block branch(const ir::Expr& condition, Block then, Block otherwise) {
     if (condition->op == ir::Op::Boolean) return condition->integer != 0 ? std::move(then) : std::move(otherwise);
     if (then.empty() && otherwise.empty()) return {};

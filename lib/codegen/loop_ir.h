@@ -39,6 +39,9 @@ struct For {
     ir::Expr end;
     bool is_unrolled = false;
     Block body;
+    /// Only for a CPU: it runs from 0 to a power of two, and its body is one Assign, which may read for all iterations
+    /// before it writes for any. If they all have one target, that is an accumulator, and they may come in any order.
+    bool is_simd = false;
 };
 
 struct If {
@@ -122,6 +125,9 @@ struct DeviceFunction {
     Lookahead lookahead;
     Block body;
     bool has_async_copies = false;
+    /// Only for a CPU: the variables of which a block keeps a copy for each thread. Each use means the running
+    /// thread's.
+    std::vector<Storage> per_thread;
 
     /// Each array starts at a multiple of 16.
     std::int64_t shared_bytes() const;
@@ -148,6 +154,10 @@ struct Specialization {
     bool folds_grid = false;
     /// The arrays that are aligned to fewer than 16 bytes, and to how many.
     std::map<std::string, std::int64_t> misaligned;
+    /// The size of the CPU's SIMD registers, or 0 if the code is for a GPU.
+    std::int64_t simd_bytes = 0;
+
+    bool is_for_cpu() const { return simd_bytes > 0; }
 };
 
 struct Program {
@@ -173,6 +183,11 @@ struct Program {
 /// Visits the expressions of a statement, but not those of the blocks inside it.
 void visit_expressions(const Statement& statement, const std::function<void(const ir::Expr&)>& visitor);
 std::vector<Block*> inner_blocks(Statement& statement);
+std::vector<const Block*> inner_blocks(const Statement& statement);
+/// Visits a statement, and then all those inside it.
+void visit_statements(const Statement& statement, const std::function<void(const Statement&)>& visitor);
+/// The Variables and the Elements that a statement or any inside it names.
+NameSet names_in(const Statement& statement);
 
 /// `then` itself if the condition is plainly true, and so on.
 Block branch(const ir::Expr& condition, Block then, Block otherwise = {});

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "codegen/instructions.h"
+#include "codegen/simd.h"
 #include "codegen/vectorize.h"
 #include "ir/affine_conversion.h"
 
@@ -194,8 +195,11 @@ class LoopLowering {
         }
         const Instruction& instruction = kernel_.instructions[node->index];
         const FixedLoop lanes = loops.back();
-        if (kernel_.tag(lanes.iname).kind != TagKind::Vector || instruction.values.empty()) return std::nullopt;
+        if (kernel_.tag(lanes.iname).kind != TagKind::Vector) return std::nullopt;
         loops.pop_back();
+        if (state_.program.specialization.is_for_cpu())
+            return located_at(instruction.where, [&] { return lower_simd(node->index, loops, lanes, scope); });
+        if (instruction.values.empty()) return std::nullopt;
         return located_at(instruction.where, [&] { return vectorize(node->index, loops, lanes, scope); });
     }
 

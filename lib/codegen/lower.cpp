@@ -4,6 +4,9 @@
 #include "codegen/declarations.h"
 #include "codegen/lookahead.h"
 #include "codegen/loops.h"
+#include "codegen/partial_results.h"
+#include "codegen/thread_loops.h"
+#include "codegen/unswitch.h"
 #include "ir/affine_conversion.h"
 #include "schedule/storage.h"
 #include "support/limits.h"
@@ -49,6 +52,23 @@ HostStep host_loop(const schedule::Plan& plan, const LoopNode& loop, const NameS
     return {.iname = loop.iname, .low = bounds.low, .high = bounds.high};
 }
 
+DeviceFunction lower_function(const schedule::Plan& plan, const LoopNode& launch, const Program& program) {
+    const bool is_for_cpu = program.specialization.is_for_cpu();
+    DeviceFunction function{.launch = plan.launches[launch.index]};
+    FunctionState state(plan, program, function);
+    function.body = lower_launch(launch, state);
+    if (is_for_cpu) {
+        keep_partial_results(state);
+        unswitch_simd_loops(function.body);
+    } else {
+        function.lookahead = lower_lookahead(launch.index, state);
+    }
+    name_common_values(function.body, state);
+    declare_temporaries(state);
+    if (is_for_cpu) run_threads_in_turn(state);
+    return function;
+}
+
 std::vector<HostStep> lower_host(const schedule::Plan& plan, const LoopNode& host, const NameSet& open,
                                  Program& program) {
     std::vector<HostStep> steps;
@@ -61,14 +81,8 @@ std::vector<HostStep> lower_host(const schedule::Plan& plan, const LoopNode& hos
             steps.push_back(std::move(loop));
             continue;
         }
-        DeviceFunction function{.launch = plan.launches[node.index]};
-        FunctionState state(plan, program, function);
-        function.body = lower_launch(node, state);
-        function.lookahead = lower_lookahead(node.index, state);
-        name_common_values(function.body, state);
-        declare_temporaries(state);
         steps.push_back({.function = program.functions.size()});
-        program.functions.push_back(std::move(function));
+        program.functions.push_back(lower_function(plan, node, program));
     }
     return steps;
 }

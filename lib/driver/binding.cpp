@@ -106,8 +106,8 @@ ir::Values Binding::sizes() const {
     return values;
 }
 
-Binding bind(const ir::Kernel& kernel, const Arguments& arguments, const TypeNames& types) {
-    Binding binding;
+Binding bind(const ir::Kernel& kernel, const Arguments& arguments, const TypeNames& types, Target target) {
+    Binding binding{.target = target};
     for (const auto& [name, text] : types) {
         const auto type = parse_type(text);
         if (!type) Refusal(kernel.where, cat("there is no type '{}'", text)).suggest(text, all_type_names()).raise();

@@ -19,13 +19,15 @@ struct Binding {
     Scalars scalars;
     /// Those that were asked for, and then those of the arrays.
     std::vector<std::pair<std::string, Type>> types;
+    Target target = Target::Cuda;
 
     /// The scalars that are integers.
     ir::Values sizes() const;
 };
 
 /// Refuses an unknown name, an array for a scalar and the reverse, and a wrong number of axes.
-Binding bind(const ir::Kernel& kernel, const Arguments& arguments, const TypeNames& types);
+Binding bind(const ir::Kernel& kernel, const Arguments& arguments, const TypeNames& types,
+             Target target = Target::Cuda);
 
 /// Adds the scalars that the kernel fixes, and then those that the shapes give.
 void infer_scalars(const ir::Kernel& kernel, Binding& binding);

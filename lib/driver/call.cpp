@@ -75,7 +75,8 @@ std::uint64_t bits_of_number(Number number, const Parameter& scalar, const Locat
 PreparedCall::PreparedCall(Variants& variants, const ir::Kernel& kernel, const Arguments& arguments,
                            const TypeNames& types, Device device)
     : device_(device), where_(kernel.where) {
-    Choice choice = variants.choose(bind(kernel, arguments, types));
+    Choice choice = device == Device::Ref ? variants.choose_for_either(bind(kernel, arguments, types))
+                                          : variants.choose(bind(kernel, arguments, types, target_of(device)));
     require_scalars(kernel, choice.binding, true);
     sizes_ = choice.binding.sizes();
     const auto misaligned = check_arrays(kernel, arguments, choice.binding, device);

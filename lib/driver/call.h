@@ -15,6 +15,10 @@ inline std::int64_t alignment_of(const void* pointer) {
     return std::int64_t{1} << std::countr_zero(reinterpret_cast<std::uintptr_t>(pointer) | widest_alignment);
 }
 
+inline Target target_of(Device device) {
+    return device == Device::Cpu ? Target::Cpu : Target::Cuda;
+}
+
 /// A list whose first few items need no allocation.
 template <class Item>
 class ShortList {
@@ -91,6 +95,7 @@ class PreparedCall {
     void check_workspace(Values values, const void* workspace) const;
     void place_temporaries(Values values, const void* workspace) const;
     void run_on_gpu(const runtime::ContextScope& context, Values values, void* stream, void* workspace) const;
+    void run_on_cpu(Values values, void* workspace) const;
     void run_on_emulator(Values values) const;
     void interpret(Values values) const;
 

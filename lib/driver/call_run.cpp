@@ -1,5 +1,6 @@
 // A prepared call on each device.
 
+#include <cstdlib>
 #include <list>
 
 #include "driver/call.h"
@@ -78,6 +79,7 @@ void PreparedCall::load_into(const runtime::ContextScope& context, Values values
 }
 
 std::optional<runtime::ContextHandle> PreparedCall::load(Values values) const {
+    if (device_ == Device::Cpu) variant_->on_cpu();
     if (device_ == Device::Emu) variant_->on_emulator();
     if (device_ != Device::Cuda) return std::nullopt;
     const runtime::ContextScope context(first_device_array(values));
@@ -111,6 +113,21 @@ void PreparedCall::run_on_gpu(const runtime::ContextScope& context, Values value
     launch_all(values, [&](const runtime::Launch& launch) { variant_->on_gpu().launch(context, launch, stream); });
     if (!copies.empty()) runtime::synchronize(stream);
     for (const auto& [copy, host] : results) copy->download(host);
+}
+
+void PreparedCall::run_on_cpu(Values values, void* workspace) const {
+    const bool needs_memory = workspace == nullptr && workspace_bytes_ > 0;
+    const std::unique_ptr<void, void (*)(void*)> own_workspace(
+        needs_memory ? std::aligned_alloc(temporary_alignment, workspace_bytes_) : nullptr, std::free);
+    if (needs_memory && !own_workspace)
+        fail_environment(cat("out of memory: the kernel's temporaries need {} bytes", workspace_bytes_));
+    ShortList<void*> list(values.size());
+    const auto pointers = list.items();
+    for (std::size_t i = 0; i < slots_.size(); ++i) {
+        if (slots_[i].is_temporary) values[i] += address_of(needs_memory ? own_workspace.get() : workspace);
+        pointers[i] = &values[i];
+    }
+    if (const runtime::CpuModule* code = variant_->on_cpu()) code->run(pointers.data());
 }
 
 void PreparedCall::run_on_emulator(Values values) const {
@@ -149,6 +166,7 @@ void PreparedCall::interpret(Values values) const {
 void PreparedCall::run(Values values, void* stream, void* workspace,
                        const std::optional<runtime::ContextHandle>& context) const {
     if (workspace != nullptr && workspace_bytes_ > 0) check_workspace(values, workspace);
+    if (device_ == Device::Cpu) return run_on_cpu(values, workspace);
     if (device_ == Device::Emu) return run_on_emulator(values);
     if (device_ == Device::Ref) return interpret(values);
     if (context) return run_on_gpu(runtime::ContextScope(*context), values, stream, workspace);

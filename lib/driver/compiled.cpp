@@ -50,6 +50,14 @@ Compiled summarize(const codegen::Program& program, codegen::CudaSource source) 
     return compiled;
 }
 
+Compiled summarize(const codegen::Program& program, codegen::CSource source) {
+    Compiled compiled = summarize(
+        program,
+        codegen::CudaSource{std::move(source.text), std::vector(program.functions.size(), source.entry_point)});
+    compiled.steps.clear();
+    return compiled;
+}
+
 std::optional<Grid> grid_of(const CompiledFunction& function, const ir::Values& sizes) {
     Grid grid = {};
     for (std::size_t axis = 0; axis < grid.size(); ++axis) {

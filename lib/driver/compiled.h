@@ -2,6 +2,7 @@
 
 // What the compiler makes of one variant. It is plain data, with no set in it, so the disk cache can keep it.
 
+#include "codegen/c.h"
 #include "codegen/cuda.h"
 #include "runtime/launch.h"
 
@@ -43,6 +44,8 @@ struct Compiled {
 };
 
 Compiled summarize(const codegen::Program& program, codegen::CudaSource source);
+/// C text runs its launches itself, so it has no `steps`, and all of its `functions` have its one entry point.
+Compiled summarize(const codegen::Program& program, codegen::CSource source);
 
 using Grid = std::array<std::int64_t, 3>;
 

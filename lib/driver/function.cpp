@@ -25,7 +25,7 @@ Device settle(Device device, const Arguments& arguments) {
         return tensor != nullptr && tensor->memory == Memory::Device;
     });
     if (has_gpu_data || runtime::gpu_available()) return Device::Cuda;
-    return runtime::emulator_available() ? Device::Emu : Device::Ref;
+    return runtime::cpu_available() ? Device::Cpu : Device::Ref;
 }
 
 /// With no data to take it from, a type variable that lists its types gets the first of them.
@@ -64,7 +64,7 @@ Function::State::State(std::shared_ptr<const ir::Kernel> unscheduled, std::vecto
       variants(kernel, std::move(used), is_forced, origin) {}
 
 driver::Choice Function::State::choose(const Arguments& arguments, const TypeNames& types) {
-    driver::Choice choice = variants.choose(driver::bind(*kernel, arguments, types));
+    driver::Choice choice = variants.choose_for_either(driver::bind(*kernel, arguments, types));
     require_scalars(*kernel, choice.binding, false);
     return choice;
 }
@@ -138,9 +138,12 @@ std::string Function::compile(const CompileOptions& options) const {
     for (const auto& entry : options.parameters)
         std::visit([&](auto value) { arguments[entry.first] = value; }, entry.second);
     std::unique_lock lock(state_->variants_mutex);
-    const driver::Choice choice = state_->variants.choose(
-        driver::bind(*state_->kernel, arguments, with_default_types(*state_->kernel, options.types)));
-    if (options.emit == Emit::Kernel) return KernelAccess::wrap(choice.kernel).to_string();
+    const driver::Binding binding =
+        driver::bind(*state_->kernel, arguments, with_default_types(*state_->kernel, options.types),
+                     options.emit == Emit::C ? driver::Target::Cpu : driver::Target::Cuda);
+    if (options.emit == Emit::Kernel)
+        return KernelAccess::wrap(state_->variants.choose_for_either(binding).kernel).to_string();
+    const driver::Choice choice = state_->variants.choose(binding);
     const auto variant = state_->variants.variant(choice, {});
     if (options.emit == Emit::Schedule) {
         const auto line = [](const ir::Expr& call) {
@@ -150,7 +153,7 @@ std::string Function::compile(const CompileOptions& options) const {
     }
     lock.unlock();
     variant->check_shared_memory(options.arch);
-    if (options.emit == Emit::Cuda) return variant->text();
+    if (options.emit == Emit::Cuda || options.emit == Emit::C) return variant->text();
     return located_at(choice.where, [&] {
         return (options.emit == Emit::Ptx ? runtime::compile_to_ptx : runtime::compile_to_cubin)(variant->text(),
                                                                                                  options.arch);
@@ -172,16 +175,30 @@ std::vector<ResolvedArgument> Function::resolve(const Arguments& arguments, cons
 }
 
 std::string Function::schedule_for(const Arguments& arguments, const TypeNames& types) const {
+    return schedule_for(arguments, types, Device::Auto);
+}
+
+std::string Function::schedule_for(const Arguments& arguments, const TypeNames& types, Device device) const {
+    device = settle(device, arguments);
+    const driver::Binding binding = driver::bind(*state_->kernel, arguments, types, driver::target_of(device));
     const std::lock_guard lock(state_->variants_mutex);
-    const driver::Choice choice = state_->choose(arguments, types);
+    const driver::Choice choice =
+        device == Device::Ref ? state_->variants.choose_for_either(binding) : state_->variants.choose(binding);
+    require_scalars(*state_->kernel, choice.binding, false);
     state_->variants.variant(choice, {})->check_shared_memory("sm_90");
     return choice.schedule;
 }
 
 bool Function::accepts(const Arguments& arguments, const TypeNames& types) const {
+    return accepts(arguments, types, Device::Auto);
+}
+
+bool Function::accepts(const Arguments& arguments, const TypeNames& types, Device device) const {
+    device = settle(device, arguments);
+    if (device == Device::Ref) return accepts(arguments, types, Device::Cuda) || accepts(arguments, types, Device::Cpu);
+    const driver::Binding binding = driver::bind(*state_->kernel, arguments, types, driver::target_of(device));
     const std::lock_guard lock(state_->variants_mutex);
-    return std::holds_alternative<driver::Choice>(
-        state_->variants.try_to_choose(driver::bind(*state_->kernel, arguments, types)));
+    return std::holds_alternative<driver::Choice>(state_->variants.try_to_choose(binding));
 }
 
 std::vector<Diagnostic> Function::warnings_for(const Arguments& arguments, const TypeNames& types) const {
@@ -203,7 +220,9 @@ std::vector<std::int64_t> Function::tile_sizes(const TypeNames& types) const {
         Arguments arguments;
         for (const auto& name : kernel.arguments)
             if (size > 0 && kernel.variable(name).is_size) arguments[name] = size;
-        const auto outcome = state_->variants.try_to_choose(driver::bind(kernel, arguments, types));
+        auto outcome = state_->variants.try_to_choose(driver::bind(kernel, arguments, types));
+        if (!std::holds_alternative<driver::Choice>(outcome))
+            outcome = state_->variants.try_to_choose(driver::bind(kernel, arguments, types, driver::Target::Cpu));
         const auto* choice = std::get_if<driver::Choice>(&outcome);
         if (choice == nullptr) continue;
         for (const auto& [iname, split] : choice->kernel->splits) {
@@ -253,6 +272,10 @@ Function load(const std::filesystem::path& path, const LoadOptions& options) {
 
 std::string generate_cuda(const Kernel& kernel) {
     return Function(kernel).compile();
+}
+
+std::string generate_c(const Kernel& kernel) {
+    return Function(kernel).compile({.emit = Emit::C});
 }
 
 bool has_gpu() {

@@ -26,6 +26,7 @@ Compiled compile(ir::Kernel kernel, const codegen::Specialization& specializatio
     const schedule::Plan plan = schedule::make_plan(std::move(kernel));  // launches, loop tree, storage, barriers
     schedule::check_legality(plan);
     const codegen::Program program = codegen::lower(plan, specialization);  // bounds, guards, vectors, all-reduces
+    if (specialization.is_for_cpu()) return summarize(program, codegen::print_c(program));
     return summarize(program, codegen::print_cuda(program));
 }
 

@@ -13,7 +13,7 @@ ir::Kernel make_unscheduled(const parse::KernelSyntax& syntax);
 /// A copy to apply transforms to, which remembers what it has to compute.
 ir::Kernel start_schedule(const std::shared_ptr<const ir::Kernel>& kernel);
 
-/// From a scheduled kernel with all of its types to CUDA text, or to a refusal of the schedule.
+/// From a scheduled kernel with all of its types to CUDA or C text, or to a refusal of the schedule.
 Compiled compile(ir::Kernel kernel, const codegen::Specialization& specialization);
 
 }  // namespace polyc::driver

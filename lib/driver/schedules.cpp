@@ -4,6 +4,7 @@
 
 #include "ir/index_math.h"
 #include "parse/constants.h"
+#include "runtime/cpu.h"
 #include "support/integers.h"
 
 namespace polyc::driver {
@@ -19,8 +20,9 @@ struct Unknown {
 
 class Evaluator {
   public:
-    Evaluator(const ir::Kernel& kernel, const Scalars& scalars, const std::map<std::string, Layout>& layouts)
-        : kernel_(kernel), scalars_(scalars), layouts_(layouts) {}
+    Evaluator(const ir::Kernel& kernel, const Scalars& scalars, const std::map<std::string, Layout>& layouts,
+              Target target)
+        : kernel_(kernel), scalars_(scalars), layouts_(layouts), target_(target) {}
 
     void define(const parse::ScheduleLine& line, const Expr& defined) {
         if (kernel_.variables.contains(line.name) || kernel_.type_variables.contains(line.name) ||
@@ -91,9 +93,13 @@ class Evaluator {
             throw Unknown{name};
         }
         if (contains(kernel_.arguments, word) && !kernel_.variable(word).is_array) throw Unknown{name};
+        if (word == "device") return text(target_ == Target::Cpu ? "cpu" : "cuda");
+        if (word == "vector_bytes")
+            return ir::integer(target_ == Target::Cpu ? runtime::simd_bytes() : Layout().alignment);
         if (word == "None") return ir::make({.op = Op::None});
         if (const auto type = parse_type(word)) return text(type_name(*type));
         Refusal refusal(name->where, cat("'{}' is neither a scalar argument nor defined by 'let'", word));
+        if (word == "cpu" || word == "cuda") refusal.help(cat("a device's name is a string: \"{}\"", word)).raise();
         if (kernel_.has_name(word)) refusal.help(cat("a call takes names as strings: \"{}\"", word)).raise();
         if (word == kernel_.name) refusal.help("a call leaves out its first argument, the kernel").raise();
         std::vector<std::string> known = keys(lets_);
@@ -185,6 +191,19 @@ class Evaluator {
         return ir::integer(result);
     }
 
+    /// A misspelt one would quietly rule its schedule out.
+    void check_device_name(const Expr& comparison, const std::vector<Expr>& values) const {
+        for (std::size_t side = 0; side < 2; ++side) {
+            const Expr& name = comparison->args[side];
+            const Expr& other = values[1 - side];
+            if (name->op == Op::Variable && name->name == "device" && !lets_.contains("device") &&
+                other->op == Op::String && other->name != "cpu" && other->name != "cuda")
+                Refusal(other->where, cat("'device' is \"cpu\" or \"cuda\", and never {}", to_string(other)))
+                    .help("emu and ref take the schedules for \"cuda\"")
+                    .raise();
+        }
+    }
+
     Expr compute(const Expr& expr) const {
         switch (expr->op) {
             case Op::Variable: return named(expr);
@@ -198,6 +217,7 @@ class Evaluator {
         }
         std::vector<Expr> args = expr->args;
         for (auto& arg : args) arg = value(arg);
+        if (is_comparison(expr->op)) check_device_name(expr, args);
         Expr result = parse::fold_constants(with_args(expr, args));
         if (result->op < Op::Negate || result->op > Op::NotEqual) return result;
         const auto is_whole = [](const Expr& arg) { return arg->op == Op::Integer || arg->op == Op::Boolean; };
@@ -213,6 +233,7 @@ class Evaluator {
     const ir::Kernel& kernel_;
     const Scalars& scalars_;
     const std::map<std::string, Layout>& layouts_;
+    Target target_;
     std::map<std::string, Expr> lets_;
 };
 
@@ -220,9 +241,9 @@ class Evaluator {
 
 EvaluatedSchedule evaluate_schedule(const parse::ScheduleSyntax& schedule, const ir::Kernel& kernel,
                                     const Scalars& scalars, const std::map<std::string, Layout>& layouts,
-                                    const KnobValues& wanted) {
+                                    const KnobValues& wanted, Target target) {
     using Kind = parse::ScheduleLine::Kind;
-    Evaluator evaluator(kernel, scalars, layouts);
+    Evaluator evaluator(kernel, scalars, layouts, target);
     EvaluatedSchedule result;
     const auto object = [&](const Location& where, const std::string& reason) {
         return EvaluatedSchedule{.objection = diagnose(Diagnostic::Severity::Error, where,

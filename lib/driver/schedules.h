@@ -7,6 +7,9 @@
 
 namespace polyc::driver {
 
+/// What code is made for, and what a schedule knows as `device`. `emu` and `ref` stand in for a GPU.
+enum class Target { Cuda, Cpu };
+
 /// The literal that each known scalar argument has.
 using Scalars = std::map<std::string, ir::Expr>;
 
@@ -33,6 +36,6 @@ struct EvaluatedSchedule {
 /// default, and a wanted value that is not among a knob's options is an objection.
 EvaluatedSchedule evaluate_schedule(const parse::ScheduleSyntax& schedule, const ir::Kernel& kernel,
                                     const Scalars& scalars, const std::map<std::string, Layout>& layouts,
-                                    const KnobValues& wanted = {});
+                                    const KnobValues& wanted = {}, Target target = Target::Cuda);
 
 }  // namespace polyc::driver

@@ -41,6 +41,13 @@ const runtime::EmulatedModule& Variant::on_emulator() const {
     return *emulated_;
 }
 
+const runtime::CpuModule* Variant::on_cpu() const {
+    const std::lock_guard lock(mutex_);
+    if (!native_ && !compiled_.functions.empty())
+        native_ = std::make_unique<runtime::CpuModule>(text(), compiled_.functions[0].entry.name);
+    return native_.get();
+}
+
 void Variant::check_shared_memory(const std::string& arch) const {
     const std::int64_t available = shared_bytes_of(arch);
     for (const auto& function : compiled_.functions)

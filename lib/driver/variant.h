@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "driver/compiled.h"
+#include "runtime/cpu.h"
 #include "runtime/cuda.h"
 #include "runtime/emulator.h"
 
@@ -11,7 +12,7 @@ namespace polyc::driver {
 /// Where the variable is declared, or else where the kernel is.
 Location where_of(const ir::Kernel& kernel, const std::string& variable);
 
-/// CUDA text, and what each device has made of it.
+/// CUDA or C text, and what each device has made of it.
 class Variant {
   public:
     /// `kernel` gives messages their places.
@@ -21,6 +22,8 @@ class Variant {
     const std::string& text() const { return compiled_.text; }
     const runtime::CudaModule& on_gpu() const { return gpu_; }
     const runtime::EmulatedModule& on_emulator() const;
+    /// Null if it has no launch.
+    const runtime::CpuModule* on_cpu() const;
 
     /// Refuses blocks that need more shared memory than `arch` has.
     void check_shared_memory(const std::string& arch) const;
@@ -33,6 +36,7 @@ class Variant {
     runtime::CudaModule gpu_;
     mutable std::mutex mutex_;
     mutable std::unique_ptr<runtime::EmulatedModule> emulated_;
+    mutable std::unique_ptr<runtime::CpuModule> native_;
 };
 
 }  // namespace polyc::driver

@@ -118,7 +118,7 @@ std::variant<Choice, Diagnostic> Variants::apply(const parse::ScheduleSyntax* sc
     std::vector<Expr> calls;
     if (schedule != nullptr) {
         EvaluatedSchedule evaluated = evaluate_schedule(*schedule, *unscheduled.kernel, unscheduled.binding.scalars,
-                                                        unscheduled.binding.layouts, knobs);
+                                                        unscheduled.binding.layouts, knobs, unscheduled.binding.target);
         if (evaluated.objection) return *evaluated.objection;
         calls = std::move(evaluated.calls);
         for (const auto& call : calls)
@@ -132,7 +132,9 @@ std::variant<Choice, Diagnostic> Variants::apply(const parse::ScheduleSyntax* sc
         choice.where = schedule->name.where;
     }
     std::map<std::string, std::int64_t> divisors;
-    if (has_vector_tag(*kernel_) || kernel_->auto_scheduled_at || any_of(calls, may_tag_vectors))
+    // A CPU loads a vector from any address.
+    if (choice.binding.target == Target::Cuda &&
+        (has_vector_tag(*kernel_) || kernel_->auto_scheduled_at || any_of(calls, may_tag_vectors)))
         divisors = stride_divisors(*unscheduled.kernel, choice.binding.sizes());
     choice.key += cat(";{};{};{}", choice.schedule, to_string(calls),
                       join(divisors, ",", [](const auto& entry) { return cat("{}%{}", entry.first, entry.second); }));
@@ -238,6 +240,16 @@ Choice Variants::choose(const Binding& binding) {
     return std::get<Choice>(std::move(outcome));
 }
 
+Choice Variants::choose_for_either(Binding binding) {
+    for (const Target target : {Target::Cuda, Target::Cpu}) {
+        binding.target = target;
+        auto outcome = try_to_choose(binding);
+        if (auto* choice = std::get_if<Choice>(&outcome)) return std::move(*choice);
+    }
+    binding.target = Target::Cuda;
+    return choose(binding);
+}
+
 IndexWidth::Reach Variants::reach(const Choice& choice) {
     if (!width_) {
         const AnalysisBudget budget;
@@ -261,7 +273,7 @@ std::pair<ir::Kernel, Type> Variants::typed(const Choice& choice) {
 
 std::shared_ptr<const Variant> Variants::compile_once(const Choice& choice, const codegen::Specialization& wanted) {
     const std::string key = cat(
-        "{};{};{};{}{}{};{}", choice.key,
+        "{};{};{};{};{}{}{};{}", choice.key, wanted.simd_bytes,
         join(choice.binding.aliases, ",", [](const auto& entry) { return cat("{}={}", entry.first, entry.second); }),
         key_of(natural_types(choice)), wanted.is_wide, wanted.folds_grid, type_name(wanted.iname_type),
         join(wanted.misaligned, ",", [](const auto& entry) { return cat("{}@{}", entry.first, entry.second); }));
@@ -281,6 +293,9 @@ std::shared_ptr<const Variant> Variants::variant(const Choice& choice,
     const IndexWidth::Reach reached = reach(choice);
     codegen::Specialization wanted{.is_wide = reached.arithmetic >= narrow_limit};
     if (reached.inames > static_cast<double>(highest_integer(Type::I32))) wanted.iname_type = Type::I64;
+    if (choice.binding.target == Target::Cpu)
+        return compile_once(choice,
+                            {.is_wide = true, .iname_type = wanted.iname_type, .simd_bytes = runtime::simd_bytes()});
     if (has_vector_tag(*choice.kernel)) wanted.misaligned = misaligned;
     if (choice.kernel->is_remapped) {
         const AnalysisBudget budget;

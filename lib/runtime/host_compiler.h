@@ -4,7 +4,7 @@
 
 namespace polyc::runtime {
 
-/// The machine's C++ compiler: GCC or Clang.
+/// GCC or Clang.
 struct HostCompiler {
     std::string command;
     bool is_clang = false;
@@ -13,5 +13,7 @@ struct HostCompiler {
 
 /// $POLYC_CXX, or else the first of g++, c++ and clang++ that runs. Fails if there is none.
 HostCompiler find_host_compiler();
+/// Likewise $POLYC_CC, or cc, gcc or clang.
+HostCompiler find_c_compiler();
 
 }  // namespace polyc::runtime

@@ -17,8 +17,12 @@ void SharedLibrary::Closer::operator()(void* handle) const {
     if (closes) dlclose(handle);
 }
 
+void* SharedLibrary::look_up(const char* name) const {
+    return dlsym(handle_.get(), name);
+}
+
 void* SharedLibrary::find(const char* name) const {
-    void* symbol = dlsym(handle_.get(), name);
+    void* symbol = look_up(name);
     if (symbol == nullptr)
         fail_environment(cat("{} has no function {}: it is too old, or the wrong file", file_, name));
     return symbol;

@@ -21,6 +21,9 @@ class SharedLibrary {
         function = reinterpret_cast<Function*>(find(name));
     }
 
+    /// A symbol of the library or of one that it needs. Null if there is none.
+    void* look_up(const char* name) const;
+
     /// Leaves the library loaded for the rest of the process.
     void keep_loaded() { handle_.get_deleter().closes = false; }
 

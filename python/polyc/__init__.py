@@ -20,6 +20,7 @@ from ._errors import RefusedError as RefusedError
 from ._errors import UnavailableError as UnavailableError
 from ._function import Function as Function
 from ._function import Kernel as Kernel
+from ._function import generate_c as generate_c
 from ._function import generate_cuda as generate_cuda
 from ._library import has_gpu as has_gpu
 from ._library import version as version

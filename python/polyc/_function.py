@@ -20,7 +20,12 @@ from ._values import ABSENT, Layout, pack_address, pack_scalar, require_type_nam
 
 _Self = TypeVar("_Self", bound="Function")
 
-_DEVICES = {"cuda": _library.DEVICE_CUDA, "emu": _library.DEVICE_EMU, "ref": _library.DEVICE_REF}
+_DEVICES = {
+    "cuda": _library.DEVICE_CUDA,
+    "cpu": _library.DEVICE_CPU,
+    "emu": _library.DEVICE_EMU,
+    "ref": _library.DEVICE_REF,
+}
 _MOST_BATCH_AXES = 64  # As many axes as NumPy and PyTorch allow.
 _MOST_REMEMBERED_SIGNATURES = 1024
 
@@ -47,7 +52,7 @@ class Function:
     def __init__(self, handle: Handle, device: int | None = None) -> None:
         self._handle = handle
         self._device = device
-        self._host_device = _library.DEVICE_EMU if device is None else device
+        self._host_device = _library.DEVICE_CPU if device is None else device
         indices = range(_library.argument_count(handle.address))
         self._names: tuple[str, ...] = tuple(_library.argument_name(handle.address, i).decode() for i in indices)
         self._flags: tuple[int, ...] = tuple(_library.argument_flags(handle.address, i) for i in indices)
@@ -101,9 +106,9 @@ class Function:
         return self
 
     def on(self: _Self, device: str) -> _Self:
-        """The same function, always run on "cuda", "emu" or "ref"."""
+        """The same function, always run on "cuda", "cpu", "emu" or "ref"."""
         if device not in _DEVICES:
-            raise refusal(f"the devices are 'cuda', 'emu' and 'ref', not {device!r}")
+            raise refusal(f"the devices are 'cuda', 'cpu', 'emu' and 'ref', not {device!r}")
         return type(self)(self._handle, _DEVICES[device])
 
     def with_types(self: _Self, /, **types: Any) -> _Self:
@@ -117,7 +122,7 @@ class Function:
     @overload
     def compile(
         self,
-        emit: Literal["cuda", "ptx", "kernel"] = ...,
+        emit: Literal["cuda", "ptx", "c", "kernel"] = ...,
         *,
         types: Mapping[str, Any] | None = ...,
         parameters: Mapping[str, float] | None = ...,
@@ -142,12 +147,12 @@ class Function:
         parameters: Mapping[str, float] | None = None,
         arch: str = "sm_90",
     ) -> str | bytes:
-        """CUDA text, PTX text, the bytes of a cubin, or the listing of the scheduled kernel. It needs no GPU.
+        """CUDA, PTX or C text, the bytes of a cubin, or the listing of the scheduled kernel. It needs no GPU.
 
         `types` and `parameters` choose the schedule and the variant, as at a call with dense, aligned arrays.
         """
         if emit not in _library.EMITS:
-            raise refusal(f"polyc emits 'cuda', 'ptx', 'cubin' or 'kernel', not {emit!r}")
+            raise refusal(f"polyc emits 'cuda', 'ptx', 'cubin', 'c' or 'kernel', not {emit!r}")
         typed = self.with_types(**types or {})
         values, _signature, *_ = self._gather(parameters or {})
         options = (_library.EMITS.index(emit), c_text(arch))
@@ -156,8 +161,12 @@ class Function:
 
     def schedule_for(self, /, **arguments: Any) -> str:
         """The name of the schedule that a call with these arguments would use, or "none". Nothing runs."""
-        values, _signature, *_ = self._gather(arguments)
-        return _library.bytes_from(_library.schedule_for, self._handle.address, b"".join(values), len(values)).decode()
+        values, _signature, array_count, _like, _framework, gpu = self._gather(arguments)
+        return self._schedule_on(self._host_device if array_count and gpu == HOST else _library.DEVICE_AUTO, values)
+
+    def _schedule_on(self, usual_device: int, values: list[bytes]) -> str:
+        call = (self._handle.address, b"".join(values), len(values), self._device or usual_device)
+        return _library.bytes_from(_library.schedule_for, *call).decode()
 
     def __call__(self, /, **arguments: Any) -> Any:
         """Runs the kernel, and returns its output, or a tuple of them. Outputs that are not passed start as zeros."""
@@ -268,8 +277,8 @@ class Function:
         if not status:
             return
         error = _library.last_error(status)
-        may_fall_back = self._device is None and device == _library.DEVICE_EMU and isinstance(error, UnavailableError)
-        if not may_fall_back or _emulator_works():
+        may_fall_back = self._device is None and device == _library.DEVICE_CPU and isinstance(error, UnavailableError)
+        if not may_fall_back or _c_compiler_works():
             raise error
         self._host_device = _library.DEVICE_REF
         self._run_on_host(values)
@@ -308,16 +317,21 @@ def generate_cuda(kernel: Function) -> str:
     return kernel.compile()
 
 
+def generate_c(kernel: Function) -> str:
+    """Its C text, likewise."""
+    return kernel.compile("c")
+
+
 def _place(gpu: int) -> str:
     return {HOST: "on the CPU", XLA: "a JAX array"}.get(gpu, f"on GPU {gpu}")
 
 
 @functools.cache
-def _emulator_works() -> bool:
-    """Tells a machine with no host compiler from a run that failed, which may have changed its arrays."""
+def _c_compiler_works() -> bool:
+    """Tells a machine with no C compiler from a run that failed, which may have changed its arrays."""
     text = "kernel probe\n domain { [i] : 0 <= i < 1 }\n arg a : i32[1]\n a[i] = 1\nend\n"
     probe = Handle(_library.load_text, text.encode(), None, None)
     cell = (ctypes.c_int32 * 1)()
     layout = Layout(False, "int32", (1,), None, False)
     value = layout.head + pack_address(ctypes.addressof(cell))
-    return not _library.call(probe.address, value, 1, _library.DEVICE_EMU, None)
+    return not _library.call(probe.address, value, 1, _library.DEVICE_CPU, None)

@@ -55,7 +55,7 @@ def _operation(
         layouts[name].head + pack_address(0) if name in layouts else scalars[i]
         for i, name in enumerate(function.arguments)
     ]
-    _library.bytes_from(_library.schedule_for, function._handle.address, b"".join(values), len(values))
+    function._schedule_on(_library.DEVICE_CPU if jax.default_backend() == "cpu" else _library.DEVICE_CUDA, values)
 
     results = [name for name in types if name in function.outputs or name not in passed]
     # A result that keeps some of its cells starts as an operand: XLA copies that, unless nothing else needs it.

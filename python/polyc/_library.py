@@ -15,10 +15,10 @@ TYPE_NAMES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "bfloat16", "float32", "float64"),
 )
-DEVICE_CUDA, DEVICE_EMU, DEVICE_REF = 1, 2, 3
+DEVICE_AUTO, DEVICE_CUDA, DEVICE_EMU, DEVICE_REF, DEVICE_CPU = range(5)
 HOST_ARRAY, DEVICE_ARRAY, SIGNED, UNSIGNED, REAL, TRUTH = range(1, 7)
 TEXT, LIST, DICT, KEYWORD = range(16, 20)
-EMITS = ("cuda", "ptx", "cubin", "kernel")
+EMITS = ("cuda", "ptx", "cubin", "kernel", "c")
 IS_ARRAY, IS_READ, IS_WRITTEN = 1, 2, 4
 
 _PATH = Path(__file__).resolve().with_name("libpolyc.so")
@@ -57,7 +57,7 @@ argument_flags = _declare("argument_flags", c_int, c_void_p, c_size_t)
 argument_rank = _declare("argument_rank", c_size_t, c_void_p, c_size_t)
 # These take their array of polyc_literal or polyc_value as bytes.
 transform = _declare("transform", c_int, c_void_p, c_char_p, c_char_p, c_size_t, POINTER(c_void_p))
-schedule_for = _declare("schedule_for", c_int, c_void_p, c_char_p, c_size_t, POINTER(_Bytes))
+schedule_for = _declare("schedule_for", c_int, c_void_p, c_char_p, c_size_t, c_int32, POINTER(_Bytes))
 compile = _declare("compile", c_int, c_void_p, c_char_p, c_size_t, c_int32, c_char_p, POINTER(_Bytes))
 resolve = _declare(
     "resolve", c_int, c_void_p, c_char_p, c_size_t, c_size_t, POINTER(c_int32), POINTER(c_size_t), POINTER(c_int64)

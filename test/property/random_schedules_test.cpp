@@ -95,6 +95,16 @@ TEST_CASE("accepted random schedules equal ref on emu", "[property]") {
     tally.check();
 }
 
+TEST_CASE("accepted random schedules equal ref on cpu", "[property]") {
+    Tally tally;
+    for (std::uint64_t i = 0; i < setting("POLYC_RANDOM_SCHEDULES", 100); ++i) {
+        const Case chosen(first_seed() + i);
+        INFO(chosen.report("by crashing"));
+        tally.try_case(chosen, Device::Cpu);
+    }
+    tally.check();
+}
+
 TEST_CASE("NVRTC compiles accepted random schedules", "[property]") {
     int cubins = 0;
     const std::uint64_t count = setting("POLYC_RANDOM_SCHEDULES", 400) / 10;

@@ -32,9 +32,9 @@ class ThreadOrder {
 
 /// Nothing if the schedule is accepted, or is not for these sizes. Running out of analysis time is no verdict on
 /// kernels this small.
-std::optional<std::string> refusal_of(const Function& function, const Arguments& arguments) {
+std::optional<std::string> refusal_of(const Function& function, const Arguments& arguments, Device device) {
     try {
-        if (function.accepts(arguments)) function.schedule_for(arguments);
+        if (function.accepts(arguments, {}, device)) function.schedule_for(arguments, {}, device);
         return std::nullopt;
     } catch (const Error& error) {
         const std::string& message = error.diagnostics()[0].message;
@@ -141,9 +141,9 @@ Outcome try_schedule(const std::string& text, const std::vector<Sizes>& all_size
             const auto make_data = [&] { return CallData(unscheduled, sizes, seed, is_misaligned); };
             CallData expected = make_data();
             // Sizes pick variants, and a variant may assume enough to be legal where another is not.
-            if (const auto refusal = refusal_of(function, expected.arguments()))
+            if (const auto refusal = refusal_of(function, expected.arguments(), device))
                 return outcome.kind == Outcome::Kind::Accepted ? outcome : Outcome{outcome.kind, *refusal};
-            if (!function.accepts(expected.arguments())) continue;
+            if (!function.accepts(expected.arguments(), {}, device)) continue;
             expected.run(unscheduled, Device::Ref);
             if (const auto difference = compare(function, device, make_data, expected))
                 return {Outcome::Kind::Failed, cat("{}: {}", stage, *difference)};

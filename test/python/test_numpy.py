@@ -127,11 +127,11 @@ import sys, numpy, polyc
 twice = polyc.load(sys.argv[1])
 print(twice(a=numpy.float32([4]))[0])
 try:
-    twice.on("emu")(a=numpy.float32([4]))
+    twice.on("cpu")(a=numpy.float32([4]))
 except polyc.UnavailableError:
-    print("no emu")
+    print("no cpu")
 """
-    assert run_python(script, kernels, PYTHONPATH=str(build_dir / "python"), POLYC_CXX="./absent") == "8.0\nno emu\n"
+    assert run_python(script, kernels, PYTHONPATH=str(build_dir / "python"), POLYC_CC="./absent") == "8.0\nno cpu\n"
 
 
 def test_the_folder_works_alone_and_imports_no_framework(build_dir, kernels, tmp_path):

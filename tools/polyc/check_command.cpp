@@ -35,7 +35,7 @@ struct Trial {
     std::string where;  ///< Such as " at n=3, m=17".
 };
 
-enum class Verdict { Passed, Failed, NotChecked };
+enum class Verdict { Passed, Failed, NotChecked, ForAnotherDevice };
 
 struct Outcome {
     Verdict verdict;
@@ -48,8 +48,7 @@ class Checker {
     Checker(const Function& function, const Options& options)
         : function_(function),
           reference_(function.kernel()),
-          // Left to itself, `Device::Auto` may interpret the kernel, and that would compare `ref` with itself.
-          device_(options.device != Device::Auto ? options.device : (has_gpu() ? Device::Cuda : Device::Emu)),
+          asked_(options.device),
           seed_(options.seed.value_or(0)),
           types_(options.types),
           scalars_(options.parameters) {
@@ -113,7 +112,7 @@ class Checker {
         }
         // Sizes that the user or the kernel has fixed are run however large they are.
         if (trial.elements > most_elements && !sizes.empty()) return std::nullopt;
-        return scheduled.accepts(arguments, types_) ? std::optional(std::move(trial)) : std::nullopt;
+        return scheduled.accepts(arguments, types_, device_) ? std::optional(std::move(trial)) : std::nullopt;
     }
 
     std::vector<Trial> plan_trials(const Function& scheduled) {
@@ -161,7 +160,17 @@ class Checker {
     }
 
     Outcome run_trials(const Function& scheduled) {
-        const std::vector<Trial> trials = plan_trials(scheduled);
+        // Left to itself, `Device::Auto` may interpret the kernel, and that would compare `ref` with itself.
+        const Device for_cuda = has_gpu() ? Device::Cuda : Device::Emu;
+        device_ = asked_ == Device::Auto ? for_cuda : asked_;
+        std::vector<Trial> trials = plan_trials(scheduled);
+        if (trials.empty()) {
+            device_ = device_ == Device::Cpu ? for_cuda : Device::Cpu;
+            trials = plan_trials(scheduled);
+            if (!trials.empty() && asked_ != Device::Auto)
+                return {Verdict::ForAnotherDevice,
+                        cat("skipped: it is for {}", device_ == Device::Cpu ? "cpu" : "cuda")};
+        }
         if (trials.empty())
             return {Verdict::NotChecked, "NOT CHECKED: found no small sizes that it accepts; give them with --param",
                     reference_refusal_};
@@ -191,8 +200,10 @@ class Checker {
         // Agreeing only where there is nothing to compute is not passing.
         if (compared == 0 || (!saw_data && compared < tried))
             return {Verdict::NotChecked, "NOT CHECKED: the unscheduled kernel refuses random data", reference_refusal_};
-        std::string text =
-            cat("ok at {} size{} on {}", compared, compared == 1 ? "" : "s", device_ == Device::Cuda ? "cuda" : "emu");
+        std::string text = cat("ok at {} size{} on {}", compared, compared == 1 ? "" : "s",
+                               device_ == Device::Cuda  ? "cuda"
+                               : device_ == Device::Cpu ? "cpu"
+                                                        : "emu");
         if (compared < tried) text += cat("; the unscheduled kernel refused the data of {} more", tried - compared);
         if (tried < trials.size()) text += cat("; {} larger left out for time", trials.size() - tried);
         return {Verdict::Passed, text};
@@ -200,7 +211,8 @@ class Checker {
 
     const Function& function_;
     Function reference_;
-    Device device_;
+    Device asked_;
+    Device device_ = Device::Emu;  ///< Of the schedule that is being checked.
     std::uint64_t seed_;
     TypeNames types_;
     Scalars scalars_;  ///< All but the sizes that vary.
@@ -232,14 +244,17 @@ bool check_command(const Function& function, const Options& options) {
             print(cat("{} [{}]: {}\n", function.kernel().name(), to_string(configuration), outcome.text));
             if (outcome.cause) print_error(*outcome.cause, options.file);
             ++counts[outcome.verdict];
-            if (outcome.verdict == Verdict::Passed) passed.insert(schedule);
+            if (outcome.verdict == Verdict::Passed || outcome.verdict == Verdict::ForAnotherDevice)
+                passed.insert(schedule);
         }
     }
     const std::size_t unchecked = counts[Verdict::NotChecked];
-    print(cat("{} passed, {} failed{}\n", counts[Verdict::Passed], counts[Verdict::Failed],
-              unchecked > 0 ? cat(", {} not checked", unchecked) : ""));
+    const std::size_t skipped = counts[Verdict::ForAnotherDevice];
+    print(cat("{} passed, {} failed{}{}\n", counts[Verdict::Passed], counts[Verdict::Failed],
+              unchecked > 0 ? cat(", {} not checked", unchecked) : "",
+              skipped > 0 ? cat(", {} skipped", skipped) : ""));
     // A `when` may rule some combinations out at every size, so one that passes is enough.
-    return counts[Verdict::Failed] == 0 && passed.size() == schedules.size();
+    return counts[Verdict::Failed] == 0 && counts[Verdict::Passed] > 0 && passed.size() == schedules.size();
 }
 
 }  // namespace polyc::cli

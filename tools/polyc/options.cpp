@@ -75,8 +75,8 @@ Emit parse_emit(const std::string& name) {
     if (name == "ptx") return Emit::Ptx;
     if (name == "cubin") return Emit::Cubin;
     if (name == "kernel") return Emit::Kernel;
-    if (name == "c") throw UsageError("this version has no C target; --emit takes cuda, ptx, cubin or kernel");
-    throw UsageError(cat("--emit takes cuda, ptx, cubin or kernel, not '{}'", name));
+    if (name == "c") return Emit::C;
+    throw UsageError(cat("--emit takes cuda, ptx, cubin, c or kernel, not '{}'", name));
 }
 
 Device parse_device(const std::string& name) {
@@ -84,8 +84,8 @@ Device parse_device(const std::string& name) {
     if (name == "cuda") return Device::Cuda;
     if (name == "emu") return Device::Emu;
     if (name == "ref") return Device::Ref;
-    if (name == "cpu") throw UsageError("this version has no C target; --device emu runs a kernel on the CPU");
-    throw UsageError(cat("--device takes auto, cuda, emu or ref, not '{}'", name));
+    if (name == "cpu") return Device::Cpu;
+    throw UsageError(cat("--device takes auto, cuda, cpu, emu or ref, not '{}'", name));
 }
 
 void parse_values(const RawOptions& raw, Options& options) {
@@ -160,8 +160,8 @@ void add_commands(CLI::App& app, Options& options, RawOptions& raw) {
     const char* first_that_fits = "Which schedule, or 'none' (default: the first that fits)";
 
     CLI::App& compile =
-        add_command(app, "compile", "Turn a kernel into CUDA, PTX or a cubin", first_that_fits, options, raw);
-    add_text(compile, "--emit", raw.emit, "WHAT", "cuda (default), ptx, cubin, or kernel: the scheduled kernel");
+        add_command(app, "compile", "Turn a kernel into CUDA, PTX, a cubin or C", first_that_fits, options, raw);
+    add_text(compile, "--emit", raw.emit, "WHAT", "cuda (default), ptx, cubin, c, or kernel: the scheduled kernel");
     add_text(compile, "--arch", options.arch, "ARCH", "The GPU architecture (default: sm_90)");
     add_text(compile, "-o,--output", options.output, "OUT", "Where to write it (default: standard output)");
     compile.footer("Example:\n  polyc compile kernels/causal_softmax.knl --type T=f16 --param cols=1024 --emit ptx");
@@ -174,8 +174,8 @@ void add_commands(CLI::App& app, Options& options, RawOptions& raw) {
 
     CLI::App& run = add_command(app, "run", "Run a kernel on files or random data", first_that_fits, options, raw);
     add_text(run, "--device", raw.device, "DEVICE",
-             "cuda: the GPU; emu: the same CUDA on the CPU; ref: the unscheduled\n"
-             "kernel, interpreted; auto (default): the GPU if there is one");
+             "cuda: the GPU; cpu: C on all cores; emu: the CUDA on the CPU, checked;\n"
+             "ref: the unscheduled kernel, interpreted; auto (default): cuda or cpu");
     add_list(run, "--in", raw.inputs, "NAME=FILE",
              "Read an array from FILE.npy or FILE.safetensors[:KEY].\n"
              "Outputs that are not read start as zeros");
@@ -187,7 +187,9 @@ void add_commands(CLI::App& app, Options& options, RawOptions& raw) {
 
     CLI::App& check = add_command(app, "check", "Compare schedules with the unscheduled kernel, at awkward sizes",
                                   "Which schedule, or 'none' (default: all)", options, raw);
-    add_text(check, "--device", raw.device, "DEVICE", "cuda, emu, or auto (default): the GPU if there is one");
+    add_text(check, "--device", raw.device, "DEVICE",
+             "cuda, cpu, emu, or auto (default): the GPU if there is one, else emu,\nand cpu for a schedule that is "
+             "only for that");
     add_seed(check, raw, "For the random data (default: 0)");
     check.add_flag("--all-knobs", options.checks_all_knobs,
                    "Check every combination of knob values, not just the defaults");

@@ -117,7 +117,7 @@ class Tuner {
         Candidate& candidate = tuning_.candidates[index];
         const auto refusal = refusal_of([&] {
             const Function function = performance::configured(function_, candidate.configuration);
-            if (function.accepts(arguments_, call_.data.types())) {
+            if (function.accepts(arguments_, call_.data.types(), Device::Cuda)) {
                 plans_[index] = call_.testbed.plan(function);
             } else {
                 candidate.status = Status::RuledOut;

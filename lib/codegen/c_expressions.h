@@ -1,0 +1,46 @@
+#pragma once
+
+#include "codegen/cuda_names.h"
+#include "codegen/infix.h"
+#include "codegen/loop_ir.h"
+
+namespace polyc::codegen {
+
+std::string c_type(Type type);
+
+/// Scalar expressions in C. A subscript or a divisor that is not proved safe makes the function around it return.
+class CExpressions : public InfixPrinter {
+  public:
+    CExpressions(const Program& program, CudaNames& names);
+
+    /// How each `axis_index` reads here.
+    std::map<std::string, std::string> axes;
+    /// For each variable with a copy for each thread, the axes that pick the copy.
+    std::map<std::string, std::vector<std::string>> copies;
+    /// The Variables and the Elements that have been printed.
+    NameSet mentioned;
+
+    Text print(const ir::Expr& expr) override;
+    const ir::Kernel& kernel() const { return program_.kernel; }
+    /// Without its subscripts.
+    std::string name(const std::string& variable);
+
+  private:
+    static Text converted(const Text& value, Type type);
+    static Text literal(const ir::Expr& expr);
+    /// A function of the prelude, for the type of the first operand.
+    Text helper(std::string_view function, const std::vector<ir::Expr>& args);
+    Text variable(const std::string& variable, Type wanted);
+    Text cell(const ir::Expr& expr);
+    Text conversion(const ir::Expr& expr);
+    Text function(const ir::Expr& expr);
+    Text division(const ir::Expr& expr);
+    Text power(const ir::Expr& expr);
+
+    const Program& program_;
+    CudaNames& names_;
+    /// Then scalars get the same `exp` as vectors, so that a value does not depend on being in a tail.
+    bool has_vectors_;
+};
+
+}  // namespace polyc::codegen
