@@ -118,7 +118,11 @@ Expr Arithmetic::subscript(const Value& value) {
     // An offset of 64 bits wraps as an address does.
     Value offset = value;
     if (value.type == Type::U64) offset.type = Type::I64;
-    if (const Expr index = exact_index(offset)) return index;
+    // In a loop up to `n / 2`, the sign of `n` is no longer in doubt.
+    if (const Expr index = exact_index(offset))
+        return rewrite(index, [&](const Expr& node) {
+            return node->op == Op::Select && proves(node->args[0]) ? node->args[1] : node;
+        });
     return holds_all_of(value.type, type_of(program_, value.expr)) && has_node(value.expr, Op::Element)
                ? value.expr
                : wrapping(value);

@@ -82,6 +82,7 @@ std::map<const Statement*, std::string> ordering_options(const Program& program)
         if (assignment.lists_all || !assignment.listed.empty())
             parts.push_back(cat("dep={}{}", assignment.lists_all ? "*" : "",
                                 join(assignment.listed, ":", [&](std::size_t earlier) { return all[earlier].id; })));
+        if (assignment.statement->is_atomic) parts.emplace_back("atomic");
         if (!parts.empty()) options[assignment.statement] = join(parts);
     }
     return options;

@@ -42,18 +42,32 @@ Expr slope_of(const Expr& index, const std::string& name) {
 }
 
 std::vector<Division> divisions(const Expr& index, const Expr& divisor) {
-    const auto affine = ir::to_affine(divisor);
-    if (!affine || affine->terms.empty() || !affine->floors.empty()) return {};
+    // A quotient in the divisor, as in `i * (n // 2) + j`, is divided by like a name.
+    ir::Substitution quotients;
+    visit(ir::simplify(divisor), [&](const Expr& node) {
+        if (node->op == Op::FloorDivide) quotients[to_string(node)] = node;
+    });
+    const auto with_names = [&](const Expr& expr) {
+        return rewrite(ir::simplify(expr), [&](const Expr& node) {
+            const bool is_named = node->op == Op::FloorDivide && quotients.contains(to_string(node));
+            return is_named ? ir::variable(to_string(node)) : node;
+        });
+    };
+    const Expr step = with_names(divisor);
+    const auto affine = ir::to_affine(step);
+    if (!affine || affine->terms.empty()) return {};
     const auto& [name, coefficient] = *affine->terms.begin();
     Expr quotient = ir::integer(0);
-    Expr remainder = ir::simplify(index);
+    Expr remainder = ir::simplify(with_names(index));
     // Each round lowers the degree in `name`.
     while (true) {
         const Expr more = divide_terms(remainder, coefficient, name);
         if (is_integer(more, 0)) break;
         quotient = quotient + more;
-        remainder = ir::simplify(remainder - more * divisor);
+        remainder = ir::simplify(remainder - more * step);
     }
+    quotient = substitute(quotient, quotients);
+    remainder = substitute(remainder, quotients);
     if (!ir::is_affine(remainder)) return {};
     std::vector<Division> ways;
     for (const int carry : {0, 1, -1, 2, -2})

@@ -42,6 +42,7 @@ struct Statement {
     Kind kind = Kind::Assign;
     Expr target;
     Expr value;  ///< Of an Assign, where null leaves a scalar undefined; or the condition of an If.
+    bool is_atomic = false;
     std::string iname;
     Body body;
     Body otherwise;

@@ -291,6 +291,14 @@ class Search {
 
 void form_reductions(Program& program) {
     for (Search search(program); search.extract_one(program.body, {});) remove_unused(program);
+    // What adds to a cell that data chooses cannot be a reduction, but needs no order either.
+    for_each_statement(program.body, [&](Statement& statement) {
+        if (!statement.target ||
+            all_of(statement.target->args, [](const Expr& e) { return !has_node(e, Op::Element); }))
+            return;
+        const auto accumulation = as_accumulation(program, statement);
+        statement.is_atomic = accumulation && accumulation->reduction == "sum";
+    });
 }
 
 }  // namespace polyc::import

@@ -81,11 +81,11 @@ class Shaper {
             for (const auto& variable : variables_in(index)) {
                 if (program_.is_parameter(variable)) add(parameters, ir::variable(variable));
                 const Expr step = slope_of(index, variable);
-                const auto affine = ir::to_affine(step);
-                if (program_.is_parameter(variable) || !affine || affine->terms.empty() ||
+                if (program_.is_parameter(variable) || !ir::to_affine(step) || step->op == Op::Integer ||
                     !program_.has_only_parameters(step))
                     continue;
-                add(steps, affine->terms.begin()->second > 0 ? step : ir::simplify(integer(0) - step));
+                add(steps, step);
+                add(steps, ir::simplify(integer(0) - step));
             }
         }
         if (steps_first) std::swap(parameters, steps);
@@ -95,8 +95,10 @@ class Shaper {
 
     /// The row and the column of an access. With `may_assume`, some sizes are enough that keep it in its row.
     std::optional<Division> locate(const Access& access, const Expr& length, bool may_assume) const {
-        const Set points = access.domain & program_.context & ir::may_be(make(Op::Greater, {length, integer(0)}), true);
+        const Set has_rows = ir::may_be(make(Op::Greater, {length, integer(0)}), true);
+        const Set points = access.domain & program_.context & has_rows;
         const Set ordinary = at_ordinary_sizes(points);
+        if (ordinary.is_empty() && !at_ordinary_sizes(access.domain & program_.context).is_empty()) return std::nullopt;
         for (const auto& way : divisions(cell_of(access)->args[0], length)) {
             const Set outside = ir::may_be(is_within(way.remainder, length), false);
             const bool is_fixed_column = program_.has_only_parameters(way.remainder);
@@ -154,8 +156,16 @@ class Shaper {
         // A stencil leaves the same margin at both ends.
         const Expr extent = ir::simplify(bounds.high + bounds.low + integer(1));
         const auto affine = ir::to_affine(extent);
-        if (!affine || !affine->floors.empty() || (affine->constant < 0 && affine->terms.size() == 1)) return nullptr;
-        return bounds.low->integer == 0 || extent->op == Op::Variable ? extent : nullptr;
+        if (!affine) return nullptr;
+        // A loop that stops short of `n`, or at half of it, may well be given all of it.
+        const bool is_fraction = !affine->floors.empty() && program_.variables.at(name).shape.size() == 1;
+        if (is_fraction || (affine->constant < 0 && affine->terms.size() == 1)) return nullptr;
+        if (bounds.low->integer != 0 && extent->op != Op::Variable) return nullptr;
+        if (!affine->terms.empty() || affine->floors.size() != 1 || affine->floors[0].coefficient != 1) return extent;
+        // `n // 2`, and not `(n - 2) // 2 + 1`.
+        const auto& floor = affine->floors[0];
+        return ir::to_expr(
+            (*floor.numerator + Affine::number(affine->constant) * floor.denominator).floor_divided(floor.denominator));
     }
 
     Expr open_extent(const std::string& name) {

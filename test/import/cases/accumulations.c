@@ -121,3 +121,10 @@ void reused_scalar(int n, float a[n], float b[n]) {
         b[i] = t * t;
     }
 }
+
+// call: n=40
+// has: atomic}
+// auto
+void histogram(int n, const unsigned char bytes[n], int counts[16]) {
+    for (int i = 0; i < n; i++) counts[bytes[i] / 16]++;
+}

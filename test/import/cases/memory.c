@@ -117,3 +117,27 @@ void helpers(int n, int m, const float x[n], float a[n][m]) {
         swap(&a[i][0], a[i] + m - 1);
     }
 }
+
+// call: H=6 W=7 K=3
+// has: arg out : i32[H + 1 - K, W + 1 - K]
+// auto
+void convolution(int H, int W, int K, const int* in, const int* weights, int* out) {
+    for (int y = 0; y < H - K + 1; y++)
+        for (int x = 0; x < W - K + 1; x++)
+            for (int u = 0; u < K; u++)
+                for (int v = 0; v < K; v++) out[y * (W - K + 1) + x] += in[(y + u) * W + x + v] * weights[u * K + v];
+}
+
+// call: h=6 w=7 | h=5 w=2
+// has: arg out : i32[h // 2, w // 2]
+void pooling(int h, int w, const int in[h][w], int* out) {
+    const int half = w / 2;
+    for (int i = 0; i < h / 2; i++)
+        for (int j = 0; j < half; j++) out[i * half + j] = in[2 * i][2 * j] + in[2 * i + 1][2 * j + 1];
+}
+
+// call: n=3 m=4 out_length=12
+void running_pointer(int n, int m, const float in[m][n], float* out) {
+    for (int i = 0; i < n; i++)
+        for (int j = 0; j < m; j++) *out++ = in[j][i];
+}
