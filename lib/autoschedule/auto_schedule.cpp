@@ -55,7 +55,7 @@ std::string attempt(const ir::Kernel& kernel, const CallClass& calls, Ambition a
     const schedule::Plan plan = schedule::make_plan(draft.typed());
     schedule::check_legality(plan);
     for (const auto& function : codegen::lower(plan, {}).functions)
-        if (function.shared_bytes() > machine::shared_bytes) refuse({}, "it needs too much shared memory");
+        if (function.shared_bytes() > calls.shared_bytes) refuse({}, "it needs too much shared memory");
     return draft.text();
 }
 
@@ -64,23 +64,23 @@ std::string attempt(const ir::Kernel& kernel, const CallClass& calls, Ambition a
 std::string CallClass::key() const {
     const auto range = [](const auto& entry) { return cat("{}<={}", entry.first, entry.second.high.value_or(0)); };
     const auto alias = [](const auto& entry) { return cat("{}={}", entry.first, entry.second); };
-    return cat("{};{}", join(sizes, ",", range), join(aliases, ",", alias));
+    return cat("{};{};{}", join(sizes, ",", range), join(aliases, ",", alias), shared_bytes);
 }
 
-CallClass class_of(const ir::Kernel& kernel, const ir::Values& sizes, std::map<std::string, std::string> aliases) {
+ir::Ranges class_of(const ir::Kernel& kernel, const ir::Values& sizes) {
     constexpr int kept_bits = 4;
     constexpr std::int64_t largest_rounded = std::int64_t{1} << 60;
     const NameSet divisors = divisors_in(kernel);
-    CallClass calls{.aliases = std::move(aliases)};
+    ir::Ranges ranges;
     for (const auto& [name, value] : sizes) {
         if (!contains(kernel.arguments, name) || !kernel.variable(name).is_size) continue;
         const bool is_exact = value <= 1 << kept_bits || value > largest_rounded || divisors.contains(name);
         const int dropped =
             is_exact ? 0 : static_cast<int>(std::bit_width(static_cast<std::uint64_t>(value - 1))) - kept_bits;
         const std::int64_t low = is_exact ? value : ((value - 1) >> dropped << dropped) + 1;
-        calls.sizes[name] = {low, low - 1 + (std::int64_t{1} << dropped)};
+        ranges[name] = {low, low - 1 + (std::int64_t{1} << dropped)};
     }
-    return calls;
+    return ranges;
 }
 
 bool is_open(const ir::Kernel& kernel) {

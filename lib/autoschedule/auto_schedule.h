@@ -13,13 +13,15 @@ struct CallClass {
     ir::Ranges sizes;
     /// From each input that is passed as the same tensor as an output, to that output.
     std::map<std::string, std::string> aliases;
+    /// What a block may take.
+    std::int64_t shared_bytes = 0;
 
     /// Equal keys mean equal classes.
     std::string key() const;
 };
 
 /// Sizes within an eighth of each other mostly share a class.
-CallClass class_of(const ir::Kernel& kernel, const ir::Values& sizes, std::map<std::string, std::string> aliases);
+ir::Ranges class_of(const ir::Kernel& kernel, const ir::Values& sizes);
 
 /// Whether no transform has yet said where or how anything runs.
 bool is_open(const ir::Kernel& kernel);

@@ -10,8 +10,37 @@ namespace {
 using ir::Expr;
 using ir::Instruction;
 
-/// A block has this many threads along each side of its results, and a tile this many steps of the reduction.
+/// A block has this many threads along each side of its results.
 constexpr std::int64_t side = 16;
+
+/// After each row of a tile, so that the rows start in different banks.
+constexpr std::int64_t spare_cells = 4;
+
+/// The levels of `distribute` that spread a block's work over its threads.
+struct BlockShape {
+    std::string_view columns;
+    std::string_view rows;
+    std::string steps;
+    /// For the grid loop and the reduction's loop of a copy, by which of them runs along the array's rows.
+    std::pair<std::string_view, std::string_view> copy_along_steps;
+    std::pair<std::string_view, std::string_view> copy_across_steps;
+};
+
+BlockShape block_shape(std::int64_t lanes, std::int64_t depth) {
+    // As the fragments of the tensor cores' f64 instruction lie.
+    if (lanes == 2)
+        return {R"((4, "l.2"), (4, "l.0"), (2, "vec"))",
+                R"((16, "l.1"))",
+                cat(R"(({}, "unr"), (4, "ilp"))", depth / 4),
+                {R"((4, "l.2"), (16, "l.1"))", R"((4, "l.0"), (2, "vec"))"},
+                {R"((4, "l.2"), (4, "l.0"), (2, "vec"))", R"((16, "l.1"))"}};
+    // Shared memory serves vectors twice as fast where pairs of neighbouring threads read the same one.
+    return {R"((16, "l.1"), (4, "vec"))",
+            R"((8, "l.2"), (2, "l.0"))",
+            cat(R"(({}, "unr"))", depth),
+            {R"((8, "l.2"), (16, "l.1"))", R"((2, "l.0"), (4, "vec"))"},
+            {R"((16, "l.1"), (2, "l.0"), (4, "vec"))", R"((8, "l.2"))"}};
+}
 
 /// An array that is read with one subscript for the reduction's loop, and one for a grid loop.
 struct Operand {
@@ -19,6 +48,8 @@ struct Operand {
     std::size_t grid_axis;  ///< Of the mapping.
     std::size_t outer_subscript;
     std::size_t reduced_subscript;
+
+    bool runs_along_steps() const { return reduced_subscript > outer_subscript; }
 };
 
 /// The one subscript that uses a loop, if that advances by one and uses no other of `loops`.
@@ -75,17 +106,25 @@ std::optional<std::size_t> lone_update(const Analysis& analysis, Span span, cons
     return found;
 }
 
+std::int64_t shared_bytes_of(const std::vector<Operand>& operands, const Mapping& mapping) {
+    std::int64_t cells = 0;
+    for (const auto& operand : operands) {
+        const std::int64_t length = side * (operand.grid_axis == 0 ? mapping.x : mapping.y);
+        cells += length * mapping.depth + spare_cells * (operand.runs_along_steps() ? length : mapping.depth);
+    }
+    return 2 * cells * machine::vector_bytes / mapping.lanes;
+}
+
 /// A multiprocessor's time goes to arithmetic or to reading shared memory, and the two mostly overlap.
-double microseconds_of(const Analysis& analysis, Span span, const Mapping& mapping, std::int64_t cell_bytes) {
+double microseconds_of(const Analysis& analysis, Span span, const Mapping& mapping) {
     constexpr double warps = side * side / static_cast<double>(machine::warp);
     const auto x = static_cast<double>(mapping.x);
     const auto y = static_cast<double>(mapping.y);
-    const auto bytes = static_cast<double>(cell_bytes);
     double blocks = std::ceil(analysis.trips(span, mapping.grid[0]) / (side * x)) *
                     std::ceil(analysis.trips(span, mapping.grid[1]) / (side * y));
     if (mapping.grid.size() > 2) blocks *= analysis.trips(span, mapping.grid[2]);
-    const double arithmetic = warps * x * y * std::max(bytes, 4.0) / 16;
-    const double reading = warps * (x + y) * bytes / 8;
+    const double arithmetic = warps * x * y / 4;
+    const double reading = warps * (x + y) / 2;
     const double steps = analysis.trips(span, mapping.team[0]);
     const double cycles = (steps + 2 * side) * (std::max(arithmetic, reading) + std::min(arithmetic, reading) / 3);
     return machine::launch_time +
@@ -118,13 +157,13 @@ Mapping as_contraction(const Analysis& analysis, Span span, const Inames& host, 
         mapping.lanes = machine::vector_bytes / cell_bytes;
         const double penalty = all_of(analysis.array_accesses(span.end - 1), stores_along_warp) ? 1 : 1.25;
         for (mapping.x = mapping.lanes; mapping.x <= 8; mapping.x += mapping.lanes) {
-            for (mapping.y = 2; mapping.y <= 8; ++mapping.y) {
-                std::int64_t shared_bytes = 0;
-                for (const auto& operand : operands)
-                    shared_bytes += 2 * side * (operand.grid_axis == 0 ? mapping.x : mapping.y) *
-                                    (side + mapping.lanes) * cell_bytes;
-                mapping.microseconds = penalty * microseconds_of(analysis, span, mapping, cell_bytes);
-                if (shared_bytes <= machine::shared_bytes && mapping.microseconds < best.microseconds) best = mapping;
+            for (mapping.y = 2; mapping.y <= 8; mapping.y += 2) {
+                // The tensor cores use up a short tile before the next has arrived. Two blocks still have to fit.
+                mapping.depth = 2 * side;
+                if (mapping.lanes != 2 || 2 * shared_bytes_of(operands, mapping) > analysis.shared_bytes()) mapping.depth = side;
+                mapping.microseconds = penalty * microseconds_of(analysis, span, mapping);
+                if (shared_bytes_of(operands, mapping) <= analysis.shared_bytes() && mapping.microseconds < best.microseconds)
+                    best = mapping;
             }
         }
     } while (std::next_permutation(mapping.grid.begin(), mapping.grid.end()));
@@ -134,22 +173,17 @@ Mapping as_contraction(const Analysis& analysis, Span span, const Inames& host, 
 void write_contraction(Draft& draft, const Instruction& update, const Mapping& mapping) {
     const std::vector<Operand> operands = operands_of(draft.kernel(), update, mapping);
     const auto parts_of = [&](const std::string& loop) { return draft.kernel().splits.at(loop).parts; };
-    const std::int64_t lanes = mapping.lanes;
-    // The threads along a row take two axes, so that a copy can use either one or both.
-    const std::string row_threads = cat(R"(({}, "l.1"), ({}, "l.0"), ({}, "vec"))", lanes, side / lanes, lanes);
-    const std::string across = draft.knob("across", {mapping.x / lanes, 8 / lanes, 4 / lanes});
+    const BlockShape block = block_shape(mapping.lanes, mapping.depth);
+    const std::string across = draft.knob("across", {mapping.x / mapping.lanes, 8 / mapping.lanes, 4 / mapping.lanes});
     const std::string down = draft.knob("down", {mapping.y, 8, 4});
-    draft.call(cat(R"(distribute({}, [(None, "g.0"), ({}, "ilp"), {}], slabs=(0, 1)))", in_quotes(mapping.grid[0]),
-                   across, row_threads));
-    draft.call(cat(R"(distribute({}, [(None, "g.1"), ({}, "ilp"), ({}, "l.2")], slabs=(0, 1)))",
-                   in_quotes(mapping.grid[1]), down, side));
+    draft.call(cat(R"(distribute({}, [(None, "g.0"), ({}, "ilp"), {}]))", in_quotes(mapping.grid[0]), across, block.columns));
+    draft.call(cat(R"(distribute({}, [(None, "g.1"), ({}, "ilp"), {}]))", in_quotes(mapping.grid[1]), down, block.rows));
     if (mapping.grid.size() > 2) draft.call(cat(R"(tag_inames("{}:g.2"))", mapping.grid[2]));
-    draft.call(cat(R"(split_iname({}, {}, inner_tag="unr", slabs=(0, 1)))", in_quotes(mapping.team[0]), side));
-    const Inames steps = parts_of(mapping.team[0]);
+    draft.call(cat(R"(distribute({}, [(None, "for"), {}], slabs=(0, 1)))", in_quotes(mapping.team[0]), block.steps));
 
-    Inames sweep = {steps[1]};
-    for (const std::size_t axis : {0, 1}) {
-        const Inames parts = parts_of(mapping.grid[axis]);
+    Inames sweep;
+    for (const auto& loop : {mapping.grid[0], mapping.grid[1], mapping.team[0]}) {
+        const Inames parts = parts_of(loop);
         sweep.insert(sweep.end(), parts.begin() + 1, parts.end());
     }
     Inames tiles;
@@ -158,26 +192,22 @@ void write_contraction(Draft& draft, const Instruction& update, const Mapping& m
         const std::string& array = operand.cell->name;
         const std::string tile = tiles.emplace_back(draft.kernel().fresh_name(array + "_tile"));
         Inames loops(operand.cell->args.size());
-        const std::string outer = loops[operand.outer_subscript] = draft.kernel().fresh_name(array + "_outer");
-        const std::string reduced = loops[operand.reduced_subscript] = draft.kernel().fresh_name(array + "_inner");
-        draft.call(cat(R"(add_prefetch({}, {}, [{}], temporary_name={}, temporary_address_space="local"))",
-                       in_quotes(array), in_quotes(join(sweep)), join(loops, ", ", in_quotes), in_quotes(tile)));
-        if (operand.reduced_subscript < operand.outer_subscript) {
-            copies.push_back(cat(R"(distribute({}, [(None, "unr"), {}]))", in_quotes(outer), row_threads));
-            copies.push_back(cat(R"(tag_inames("{}:l.2"))", reduced));
-            continue;
-        }
-        copies.push_back(
-            cat(R"(distribute({}, [(None, "unr"), ({}, "l.2"), ({}, "l.1")]))", in_quotes(outer), side, lanes));
-        copies.push_back(cat(R"(split_iname({}, {}, outer_tag="l.0", inner_tag="vec"))", in_quotes(reduced), lanes));
-        // A warp reads down this tile's columns, which would otherwise lie in one bank.
-        if (operand.grid_axis == 0)
-            copies.push_back(
-                cat("add_padding({}, 0, {})", in_quotes(tile), (side + lanes) * machine::vector_bytes / lanes));
+        loops[operand.outer_subscript] = draft.kernel().fresh_name(array + "_outer");
+        loops[operand.reduced_subscript] = draft.kernel().fresh_name(array + "_inner");
+        draft.call(cat(R"(add_prefetch({}, {}, [{}], temporary_name={}, temporary_address_space="local"))", in_quotes(array),
+                       in_quotes(join(sweep)), join(loops, ", ", in_quotes), in_quotes(tile)));
+        const bool runs_along_steps = operand.runs_along_steps();
+        const auto& [outer_levels, reduced_levels] = runs_along_steps ? block.copy_along_steps : block.copy_across_steps;
+        copies.push_back(cat(R"(distribute({}, [(None, "unr"), {}]))", in_quotes(loops[operand.outer_subscript]), outer_levels));
+        copies.push_back(cat(R"(distribute({}, [(None, "unr"), {}]))", in_quotes(loops[operand.reduced_subscript]), reduced_levels));
+        const std::string row = runs_along_steps         ? cat("{}", mapping.depth)
+                                : operand.grid_axis == 0 ? cat("{} * {}", side * mapping.lanes, across)
+                                                         : cat("{} * {}", side, down);
+        copies.push_back(cat("add_padding({}, 0, {} * ({} + {}))", in_quotes(tile), machine::vector_bytes / mapping.lanes, row, spare_cells));
     }
     draft.call(cat("pad_tiles({})", in_quotes(join(tiles))));
     for (const auto& line : copies) draft.call(line);
-    draft.call(cat("double_buffer({}, {})", in_quotes(join(tiles)), in_quotes(steps[0])));
+    draft.call(cat("double_buffer({}, {})", in_quotes(join(tiles)), in_quotes(parts_of(mapping.team[0])[0])));
 }
 
 }  // namespace polyc::autoschedule

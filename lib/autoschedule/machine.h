@@ -13,8 +13,6 @@ constexpr std::int64_t vector_bytes = 16;
 /// What a multiprocessor holds at once.
 constexpr double resident_threads = 2048;
 constexpr double resident_blocks = 32;
-/// What a block can have on every supported GPU.
-constexpr std::int64_t shared_bytes = 64 << 10;
 
 // In microseconds.
 constexpr double launch_time = 2.5;

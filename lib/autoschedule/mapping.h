@@ -36,6 +36,8 @@ struct Mapping {
     /// Cells in a vector, along the loops on l.0.
     std::int64_t lanes = 1;
     double microseconds = std::numeric_limits<double>::infinity();
+    /// For Tiles, how many steps of the reduction one holds.
+    std::int64_t depth = 1;
 };
 
 /// The fastest that the estimates can find, for instructions that the host runs inside the loops `host`.

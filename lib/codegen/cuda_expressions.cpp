@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "codegen/tensor_cores.h"
 #include "ir/typing.h"
 #include "support/scalar_types.h"
 
@@ -76,6 +77,7 @@ CudaExpressions::Text CudaExpressions::function(const Expr& expr) {
         return {cat("{0} == {1} ? -1 : {0}", atom(first),
                     literal(identity(ir::Reduction::ArgMin, 1, first->type.value_or(Type::I32))).text),
                 Conditional};
+    if (name == warp_product) return call("polyc::warp_product", expr->args);
     if (name == "abs") return call(has_float_type(first) ? math_function("fabs", first) : "polyc::abs", expr->args);
     if (name == "isnan" || name == "isinf") return call("polyc::is_" + name.substr(2), expr->args);
     if (name == "fast_exp") return call(first->type == Type::F32 ? "polyc::fast_exp" : "exp", expr->args);

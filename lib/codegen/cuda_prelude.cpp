@@ -197,6 +197,28 @@ template <class T, int N> struct Vector {
     }
 };
 )"},
+        {"warp_product", R"(
+// The warp adds a 16 x 4 by 4 x 8 product to its sums. Lane 4y + x passes a[y][x], a[y + 8][x] and b[x][y], and holds
+// columns 2x and 2x + 1 of those two rows.
+POLYC_FN Vector<double, 4> warp_product(double a0, double a1, double b, double s0, double s1, double s2, double s3) {
+#if !defined(POLYC_EMULATED) && __CUDA_ARCH__ >= 900
+    asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+                 : "+d"(s0), "+d"(s1), "+d"(s2), "+d"(s3) : "d"(a0), "d"(a1), "d"(b));
+#elif !defined(POLYC_EMULATED) && __CUDA_ARCH__ >= 800
+    asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+d"(s0), "+d"(s1) : "d"(a0), "d"(b));
+    asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+d"(s2), "+d"(s3) : "d"(a1), "d"(b));
+#else
+    for (int k = 0; k < 4; ++k) {
+        const double upper = __shfl_sync(~0u, a0, k, 4), lower = __shfl_sync(~0u, a1, k, 4);
+        const double left = __shfl_sync(~0u, b, 8 * threadIdx.x + k), right = __shfl_sync(~0u, b, 8 * threadIdx.x + 4 + k);
+        s0 += upper * left, s1 += upper * right, s2 += lower * left, s3 += lower * right;
+    }
+#endif
+    Vector<double, 4> sums;
+    sums.set(0, s0), sums.set(1, s1), sums.set(2, s2), sums.set(3, s3);
+    return sums;
+}
+)"},
         {"load_words", R"(
 template <int BYTES, class Read, class T, int N> POLYC_FN void load_words(Vector<T, N>& to, const T* from) {
     const Read read = {};

@@ -4,6 +4,7 @@
 
 #include "codegen/instructions.h"
 #include "codegen/simd.h"
+#include "codegen/tensor_cores.h"
 #include "codegen/vectorize.h"
 #include "ir/affine_conversion.h"
 
@@ -183,6 +184,16 @@ class LoopLowering {
         return range.low && range.high ? std::optional(FixedLoop{node.iname, *range.low, *range.high}) : std::nullopt;
     }
 
+    /// Whether a block's threads take the same way through the loops around an instruction, the `inner` ones aside.
+    bool is_reached_together(std::size_t instruction, std::size_t inner) {
+        const schedule::Path& path = state_.plan.placements[instruction].path;
+        for (auto step = path.rbegin() + static_cast<int>(inner);; ++step) {
+            const LoopNode& around = *step->parent;
+            if (around.kind == LoopNode::Kind::Launch) return activity(around).is_collective;
+            if (!activity(around).is_collective && !fixed_loop(around)) return false;
+        }
+    }
+
     /// Nothing unless the node is unrolled loops around one `vec` loop.
     std::optional<Block> lower_vector_nest(const LoopNode& outermost, const Scope& scope) {
         if (activity(outermost).is_collective) return std::nullopt;
@@ -200,7 +211,12 @@ class LoopLowering {
         if (state_.program.specialization.is_for_cpu())
             return located_at(instruction.where, [&] { return lower_simd(node->index, loops, lanes, scope); });
         if (instruction.values.empty()) return std::nullopt;
-        return located_at(instruction.where, [&] { return vectorize(node->index, loops, lanes, scope); });
+        return located_at(instruction.where, [&] {
+            auto product = is_reached_together(node->index, loops.size() + 1)
+                               ? multiply_on_tensor_cores(node->index, loops, lanes, scope)
+                               : std::nullopt;
+            return product ? std::move(*product) : vectorize(node->index, loops, lanes, scope);
+        });
     }
 
     ir::Bounds bounds_of_loop(const LoopNode& node, const Scope& scope) {

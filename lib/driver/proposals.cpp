@@ -2,6 +2,7 @@
 
 #include "autoschedule/auto_schedule.h"
 #include "domain/version.h"
+#include "driver/variant.h"
 #include "parse/lexer.h"
 #include "runtime/build_id.h"
 #include "runtime/disk_cache.h"
@@ -26,7 +27,7 @@ std::string schedule_text(const ir::Kernel& kernel, const std::string& lines) {
 }
 
 const Proposals::Proposal& Proposals::find(const std::string& key, const ir::Kernel& kernel, const Binding& binding) {
-    const autoschedule::CallClass calls = autoschedule::class_of(kernel, binding.sizes(), binding.aliases);
+    const autoschedule::CallClass calls = {autoschedule::class_of(kernel, binding.sizes()), binding.aliases, shared_bytes_of(binding.arch)};
     const std::string own_key = cat("{};{}", key, calls.key());
     if (const auto known = known_.find(own_key); known != known_.end()) return known->second;
 

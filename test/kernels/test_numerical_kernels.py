@@ -21,10 +21,12 @@ def normal(*shapes, dtype="f4"):
     return [generator.standard_normal(shape).astype(dtype) for shape in shapes]
 
 
-@pytest.mark.parametrize(("n", "m", "p"), [(260, 264, 40), (131, 5, 35), (4, 4, 0)])
-def test_matmul(device, n, m, p):
-    a, b = normal((n, p), (p, m))
-    np.testing.assert_allclose(load("matmul", device)(a=a, b=b), a.astype("f8") @ b, atol=1e-4)
+@pytest.mark.parametrize(
+    ("n", "m", "p", "dtype"), [(256, 256, 256, "f4"), (131, 5, 35, "f2"), (4, 4, 0, "f4"), (150, 170, 70, "f8")]
+)
+def test_matmul(device, n, m, p, dtype):
+    a, b = (matrix.round() for matrix in normal((n, p), (p, m), dtype=dtype))
+    np.testing.assert_array_equal(load("matmul", device)(a=a, b=b), a.astype("f8") @ b)
 
 
 @pytest.mark.parametrize("shape", [(35, 11, 136), (3, 3, 3), (2, 9, 9)])
