@@ -19,7 +19,11 @@ Set in_same_iteration(const Inames& loops) {
 }
 
 Analysis::Analysis(const Draft& draft, Span span)
-    : kernel_(draft.typed()), span_(span), shared_bytes_(draft.shared_bytes()), sizes_(draft.typical_sizes()), accesses_(accesses_by_variable(kernel_)) {
+    : kernel_(draft.typed()),
+      span_(span),
+      shared_bytes_(draft.shared_bytes()),
+      sizes_(draft.typical_sizes()),
+      accesses_(accesses_by_variable(kernel_)) {
     for (const auto& entry : accesses_) find_dependences(entry.first);
     for (std::size_t index = span.first; index < span.end; ++index) {
         estimate_trips(index);

@@ -160,9 +160,11 @@ Mapping as_contraction(const Analysis& analysis, Span span, const Inames& host, 
             for (mapping.y = 2; mapping.y <= 8; mapping.y += 2) {
                 // The tensor cores use up a short tile before the next has arrived. Two blocks still have to fit.
                 mapping.depth = 2 * side;
-                if (mapping.lanes != 2 || 2 * shared_bytes_of(operands, mapping) > analysis.shared_bytes()) mapping.depth = side;
+                if (mapping.lanes != 2 || 2 * shared_bytes_of(operands, mapping) > analysis.shared_bytes())
+                    mapping.depth = side;
                 mapping.microseconds = penalty * microseconds_of(analysis, span, mapping);
-                if (shared_bytes_of(operands, mapping) <= analysis.shared_bytes() && mapping.microseconds < best.microseconds)
+                if (shared_bytes_of(operands, mapping) <= analysis.shared_bytes() &&
+                    mapping.microseconds < best.microseconds)
                     best = mapping;
             }
         }
@@ -176,8 +178,10 @@ void write_contraction(Draft& draft, const Instruction& update, const Mapping& m
     const BlockShape block = block_shape(mapping.lanes, mapping.depth);
     const std::string across = draft.knob("across", {mapping.x / mapping.lanes, 8 / mapping.lanes, 4 / mapping.lanes});
     const std::string down = draft.knob("down", {mapping.y, 8, 4});
-    draft.call(cat(R"(distribute({}, [(None, "g.0"), ({}, "ilp"), {}]))", in_quotes(mapping.grid[0]), across, block.columns));
-    draft.call(cat(R"(distribute({}, [(None, "g.1"), ({}, "ilp"), {}]))", in_quotes(mapping.grid[1]), down, block.rows));
+    draft.call(
+        cat(R"(distribute({}, [(None, "g.0"), ({}, "ilp"), {}]))", in_quotes(mapping.grid[0]), across, block.columns));
+    draft.call(
+        cat(R"(distribute({}, [(None, "g.1"), ({}, "ilp"), {}]))", in_quotes(mapping.grid[1]), down, block.rows));
     if (mapping.grid.size() > 2) draft.call(cat(R"(tag_inames("{}:g.2"))", mapping.grid[2]));
     draft.call(cat(R"(distribute({}, [(None, "for"), {}], slabs=(0, 1)))", in_quotes(mapping.team[0]), block.steps));
 
@@ -194,16 +198,20 @@ void write_contraction(Draft& draft, const Instruction& update, const Mapping& m
         Inames loops(operand.cell->args.size());
         loops[operand.outer_subscript] = draft.kernel().fresh_name(array + "_outer");
         loops[operand.reduced_subscript] = draft.kernel().fresh_name(array + "_inner");
-        draft.call(cat(R"(add_prefetch({}, {}, [{}], temporary_name={}, temporary_address_space="local"))", in_quotes(array),
-                       in_quotes(join(sweep)), join(loops, ", ", in_quotes), in_quotes(tile)));
+        draft.call(cat(R"(add_prefetch({}, {}, [{}], temporary_name={}, temporary_address_space="local"))",
+                       in_quotes(array), in_quotes(join(sweep)), join(loops, ", ", in_quotes), in_quotes(tile)));
         const bool runs_along_steps = operand.runs_along_steps();
-        const auto& [outer_levels, reduced_levels] = runs_along_steps ? block.copy_along_steps : block.copy_across_steps;
-        copies.push_back(cat(R"(distribute({}, [(None, "unr"), {}]))", in_quotes(loops[operand.outer_subscript]), outer_levels));
-        copies.push_back(cat(R"(distribute({}, [(None, "unr"), {}]))", in_quotes(loops[operand.reduced_subscript]), reduced_levels));
+        const auto& [outer_levels, reduced_levels] =
+            runs_along_steps ? block.copy_along_steps : block.copy_across_steps;
+        copies.push_back(
+            cat(R"(distribute({}, [(None, "unr"), {}]))", in_quotes(loops[operand.outer_subscript]), outer_levels));
+        copies.push_back(
+            cat(R"(distribute({}, [(None, "unr"), {}]))", in_quotes(loops[operand.reduced_subscript]), reduced_levels));
         const std::string row = runs_along_steps         ? cat("{}", mapping.depth)
                                 : operand.grid_axis == 0 ? cat("{} * {}", side * mapping.lanes, across)
                                                          : cat("{} * {}", side, down);
-        copies.push_back(cat("add_padding({}, 0, {} * ({} + {}))", in_quotes(tile), machine::vector_bytes / mapping.lanes, row, spare_cells));
+        copies.push_back(cat("add_padding({}, 0, {} * ({} + {}))", in_quotes(tile),
+                             machine::vector_bytes / mapping.lanes, row, spare_cells));
     }
     draft.call(cat("pad_tiles({})", in_quotes(join(tiles))));
     for (const auto& line : copies) draft.call(line);

@@ -38,8 +38,8 @@ bool is_common_knowledge(const Expr& factor, const FunctionState& state) {
     bool is_common = true;
     visit(factor, [&](const Expr& node) {
         if (node->op != Op::Element) return;
-        const bool is_shared =
-            state.kernel.variable(node->name).space == ir::AddressSpace::Local || !state.program.written.contains(node->name);
+        const bool is_shared = state.kernel.variable(node->name).space == ir::AddressSpace::Local ||
+                               !state.program.written.contains(node->name);
         is_common = is_common && is_shared && all_of(node->args, ir::is_affine);
     });
     return is_common;
@@ -66,10 +66,12 @@ std::optional<Product> as_product(std::size_t index, const std::vector<FixedLoop
     const bool is_swapped = uses(value->args[0], product.x);
     product.left = value->args[is_swapped ? 1 : 0];
     product.right = value->args[is_swapped ? 0 : 1];
-    if (uses(product.left, product.x) || uses(product.left, lanes.iname) || uses(product.right, product.y)) return std::nullopt;
+    if (uses(product.left, product.x) || uses(product.left, lanes.iname) || uses(product.right, product.y))
+        return std::nullopt;
     for (const auto& step : steps) {
         if (!uses(sum, step.iname) && has_length(step, threads_along_x)) product.reduced = step;
-        if (uses(sum, step.iname) && !uses(product.right, step.iname) && step.first == 0 && step.last % 2 == 1) product.rows = step;
+        if (uses(sum, step.iname) && !uses(product.right, step.iname) && step.first == 0 && step.last % 2 == 1)
+            product.rows = step;
     }
     if (product.reduced.iname.empty() || product.rows.iname.empty()) return std::nullopt;
     return product;
@@ -95,8 +97,12 @@ Set where_whole(std::size_t index, std::vector<FixedLoop> loops, const FunctionS
 
 Block lower_product(const Instruction& update, const Product& product, const FixedLoop& lanes, const Scope& scope) {
     FunctionState& state = scope.state();
-    const auto at = [&](const Expr& typed, const ir::Substitution& values) { return polish(substitute(typed, values), update, scope); };
-    const auto row = [&](std::int64_t which) { return ir::integer(2) * ir::variable(product.rows.iname) + ir::integer(which); };
+    const auto at = [&](const Expr& typed, const ir::Substitution& values) {
+        return polish(substitute(typed, values), update, scope);
+    };
+    const auto row = [&](std::int64_t which) {
+        return ir::integer(2) * ir::variable(product.rows.iname) + ir::integer(which);
+    };
     const Expr x = ir::variable(product.x);
     const Expr column = make(Op::Modulo, {ir::variable(product.y), ir::integer(threads_along_y)});
     const Expr width = ir::integer(columns_per_thread);
@@ -106,16 +112,20 @@ Block lower_product(const Instruction& update, const Product& product, const Fix
     for (const std::int64_t which : {0, 1}) {
         arguments.push_back(at(product.left, {{product.rows.iname, row(which)}, {product.reduced.iname, x}}));
         for (std::int64_t lane = 0; lane < columns_per_thread; ++lane)
-            sums.push_back(at(state.typer.cell(update.targets[0]), {{product.rows.iname, row(which)}, {lanes.iname, ir::integer(lane)}}));
+            sums.push_back(at(state.typer.cell(update.targets[0]),
+                              {{product.rows.iname, row(which)}, {lanes.iname, ir::integer(lane)}}));
     }
     arguments.push_back(at(product.right, {{product.reduced.iname, x},
                                            {product.x, make(Op::FloorDivide, {column, width})},
                                            {lanes.iname, make(Op::Modulo, {column, width})}}));
     append(arguments, sums);
     const Storage results{state.new_name("sums"), Type::F64, {}, std::ssize(sums)};
-    Block block = {{Declare{results, ir::make({.op = Op::Call, .name = warp_product, .type = Type::F64, .args = arguments})}}};
+    Block block = {
+        {Declare{results, ir::make({.op = Op::Call, .name = warp_product, .type = Type::F64, .args = arguments})}}};
     for (std::int64_t i = 0; i < results.lanes; ++i)
-        block.push_back({Assign{sums[i], ir::make({.op = Op::Lane, .type = Type::F64, .args = {local_cell(results.name, Type::F64), ir::integer(i)}})}});
+        block.push_back({Assign{sums[i], ir::make({.op = Op::Lane,
+                                                   .type = Type::F64,
+                                                   .args = {local_cell(results.name, Type::F64), ir::integer(i)}})}});
     state.count_statements(scope.copies(), update.where);
     return block;
 }

@@ -133,6 +133,14 @@ Binding bind(const ir::Kernel& kernel, const Arguments& arguments, const TypeNam
     return binding;
 }
 
+const void* device_pointer_in(const Arguments& arguments) {
+    for (const auto& entry : arguments)
+        if (const auto* tensor = std::get_if<Tensor>(&entry.second);
+            tensor != nullptr && tensor->memory == Memory::Device && !contains(tensor->shape, 0))
+            return tensor->data;
+    return nullptr;
+}
+
 void infer_scalars(const ir::Kernel& kernel, Binding& binding) {
     for (const auto& name : kernel.arguments)
         if (const Expr& fixed = kernel.variable(name).fixed_value) binding.scalars.try_emplace(name, fixed);

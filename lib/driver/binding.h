@@ -11,6 +11,8 @@
 namespace polyc::driver {
 
 struct Binding {
+    /// Of the GPU that a proposed schedule has to fit.
+    std::string arch = "sm_90";
     /// Of the arrays that were passed.
     std::map<std::string, Layout> layouts;
     /// From each input that was passed as the same tensor as an output, to that output.
@@ -28,6 +30,9 @@ struct Binding {
 /// Refuses an unknown name, an array for a scalar and the reverse, and a wrong number of axes.
 Binding bind(const ir::Kernel& kernel, const Arguments& arguments, const TypeNames& types,
              Target target = Target::Cuda);
+
+/// Any of the call's pointers into GPU memory, or null.
+const void* device_pointer_in(const Arguments& arguments);
 
 /// Adds the scalars that the kernel fixes, and then those that the shapes give.
 void infer_scalars(const ir::Kernel& kernel, Binding& binding);

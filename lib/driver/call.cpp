@@ -47,6 +47,15 @@ std::map<std::string, std::int64_t> check_arrays(const ir::Kernel& kernel, const
     return misaligned;
 }
 
+/// Nothing if the call is at fault, which a later check says better.
+std::optional<std::string> gpu_arch(const Arguments& arguments) {
+    try {
+        return runtime::ContextScope(device_pointer_in(arguments)).arch();
+    } catch (const Error&) {
+        return std::nullopt;
+    }
+}
+
 std::uint64_t bits_of(interp::Value value, const Parameter& scalar) {
     std::uint64_t bits = 0;
     interp::store(&bits, 0, scalar.passed_type, value);
@@ -75,8 +84,9 @@ std::uint64_t bits_of_number(Number number, const Parameter& scalar, const Locat
 PreparedCall::PreparedCall(Variants& variants, const ir::Kernel& kernel, const Arguments& arguments,
                            const TypeNames& types, Device device)
     : device_(device), where_(kernel.where) {
-    Choice choice = device == Device::Ref ? variants.choose_for_either(bind(kernel, arguments, types))
-                                          : variants.choose(bind(kernel, arguments, types, target_of(device)));
+    Binding binding = bind(kernel, arguments, types, target_of(device));
+    if (device == Device::Cuda) binding.arch = gpu_arch(arguments).value_or(binding.arch);
+    Choice choice = device == Device::Ref ? variants.choose_for_either(binding) : variants.choose(binding);
     require_scalars(kernel, choice.binding, true);
     sizes_ = choice.binding.sizes();
     const auto misaligned = check_arrays(kernel, arguments, choice.binding, device);

@@ -27,7 +27,8 @@ std::string schedule_text(const ir::Kernel& kernel, const std::string& lines) {
 }
 
 const Proposals::Proposal& Proposals::find(const std::string& key, const ir::Kernel& kernel, const Binding& binding) {
-    const autoschedule::CallClass calls = {autoschedule::class_of(kernel, binding.sizes()), binding.aliases, shared_bytes_of(binding.arch)};
+    const autoschedule::CallClass calls = {autoschedule::class_of(kernel, binding.sizes()), binding.aliases,
+                                           shared_bytes_of(binding.arch)};
     const std::string own_key = cat("{};{}", key, calls.key());
     if (const auto known = known_.find(own_key); known != known_.end()) return known->second;
 

@@ -52,15 +52,6 @@ std::string shape_class(const ir::Kernel& kernel, const Binding& binding) {
     return join(words, " ");
 }
 
-/// Any of the call's pointers into GPU memory, or null.
-const void* device_pointer_in(const Arguments& arguments) {
-    for (const auto& entry : arguments)
-        if (const auto* tensor = std::get_if<Tensor>(&entry.second);
-            tensor != nullptr && tensor->memory == Memory::Device && !contains(tensor->shape, 0))
-            return tensor->data;
-    return nullptr;
-}
-
 }  // namespace
 
 TuningKey tuning_key(const Variants& variants, const Binding& binding, const std::string& gpu) {

@@ -1,7 +1,6 @@
 #include "driver/variant.h"
 
 namespace polyc::driver {
-namespace {
 
 std::int64_t shared_bytes_of(const std::string& arch) {
     static constexpr std::array<std::pair<std::string_view, std::int64_t>, 9> kibibytes = {{{"sm_70", 96},
@@ -17,8 +16,6 @@ std::int64_t shared_bytes_of(const std::string& arch) {
         if (arch.starts_with(prefix)) return size << 10U;
     return std::int64_t{227} << 10U;
 }
-
-}  // namespace
 
 Location where_of(const ir::Kernel& kernel, const std::string& variable) {
     const auto found = kernel.variables.find(variable);

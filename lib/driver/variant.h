@@ -9,6 +9,9 @@
 
 namespace polyc::driver {
 
+/// What a block may take on an architecture such as "sm_90".
+std::int64_t shared_bytes_of(const std::string& arch);
+
 /// Where the variable is declared, or else where the kernel is.
 Location where_of(const ir::Kernel& kernel, const std::string& variable);
 

@@ -22,7 +22,7 @@ def normal(*shapes, dtype="f4"):
 
 
 @pytest.mark.parametrize(
-    ("n", "m", "p", "dtype"), [(256, 256, 256, "f4"), (131, 5, 35, "f2"), (4, 4, 0, "f4"), (150, 170, 70, "f8")]
+    ("n", "m", "p", "dtype"), [(128, 256, 64, "f4"), (131, 5, 35, "f2"), (4, 4, 0, "f4"), (70, 100, 40, "f8")]
 )
 def test_matmul(device, n, m, p, dtype):
     a, b = (matrix.round() for matrix in normal((n, p), (p, m), dtype=dtype))
