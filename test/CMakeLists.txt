@@ -35,6 +35,8 @@ add_test(NAME conformance_emu COMMAND ${run_cases} --device emu core_* safety_* 
 add_test(NAME conformance_cpu COMMAND ${run_cases} --device cpu core_* report_*)
 add_test(NAME conformance_ref COMMAND ${run_cases} --device ref core_* report_*)
 add_test(NAME conformance_cuda COMMAND ${run_cases} --device cuda --skip-if-unavailable core_* safety_* report_*)
+add_test(NAME conformance_auto COMMAND ${run_cases} --device emu --auto)
+add_test(NAME conformance_auto_cuda COMMAND ${run_cases} --device cuda --auto --skip-if-unavailable)
 add_test(NAME conformance_cubins COMMAND ${run_cases} --cubins core_* report_*)
 
 function(polyc_add_pytest name)
@@ -48,6 +50,8 @@ polyc_add_pytest(python test/python -m "not gpu")
 polyc_add_pytest(python_gpu test/python -m gpu)
 polyc_add_pytest(kernels test/kernels -m "not gpu")
 polyc_add_pytest(kernels_gpu test/kernels -m gpu)
+polyc_add_pytest(autoschedule test/autoschedule -m "not gpu")
+polyc_add_pytest(autoschedule_gpu test/autoschedule -m gpu)
 polyc_add_pytest(install test/install)
 polyc_add_pytest(import test/import -m "not gpu")
 polyc_add_pytest(import_gpu test/import -m gpu)
@@ -58,7 +62,9 @@ add_test(NAME demo COMMAND ${Python3_EXECUTABLE} ${PROJECT_SOURCE_DIR}/examples/
 set_tests_properties(demo PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python")
 
 set_tests_properties(unit_gpu conformance_cuda python_gpu kernels_gpu PROPERTIES SKIP_RETURN_CODE 77 LABELS gpu)
+set_tests_properties(conformance_auto_cuda autoschedule_gpu PROPERTIES SKIP_RETURN_CODE 77 LABELS gpu)
 # These load the shared library into programs that are built without sanitizers.
+set_property(TEST autoschedule autoschedule_gpu APPEND PROPERTY LABELS shared_library)
 set_property(TEST python python_gpu kernels kernels_gpu install demo APPEND PROPERTY LABELS shared_library)
 
 # No test touches the user's cache.

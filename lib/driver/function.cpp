@@ -138,8 +138,9 @@ std::string Function::compile(const CompileOptions& options) const {
     for (const auto& entry : options.parameters)
         std::visit([&](auto value) { arguments[entry.first] = value; }, entry.second);
     std::unique_lock lock(state_->variants_mutex);
-    driver::Binding binding = driver::bind(*state_->kernel, arguments, with_default_types(*state_->kernel, options.types),
-                                           options.emit == Emit::C ? driver::Target::Cpu : driver::Target::Cuda);
+    driver::Binding binding =
+        driver::bind(*state_->kernel, arguments, with_default_types(*state_->kernel, options.types),
+                     options.emit == Emit::C ? driver::Target::Cpu : driver::Target::Cuda);
     binding.arch = options.arch;
     if (options.emit == Emit::Kernel)
         return KernelAccess::wrap(state_->variants.choose_for_either(binding).kernel).to_string();

@@ -134,6 +134,12 @@ def judge(options: argparse.Namespace, case: Path, schedule: str) -> str | None:
             return f"no answer in {TIME_LIMIT_S} s"
 
 
+def schedules_of(text: str, is_automatic: bool) -> list[str]:
+    if is_automatic:
+        return [] if re.search(r"^# (refuse|either) none", text, re.M) else ["auto"]
+    return ["none", *re.findall(r"^schedule (\w+)", text, re.M)]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("polyc")
@@ -141,6 +147,7 @@ def main() -> int:
     parser.add_argument("--device", default="emu")
     parser.add_argument("--cases", type=Path, default=Path(__file__).parent / "cases")
     parser.add_argument("-j", "--jobs", type=int, default=min(16, len(os.sched_getaffinity(0))))
+    parser.add_argument("--auto", action="store_true", help="run each valid kernel under auto_schedule instead")
     parser.add_argument("--cubins", action="store_true", help="build a cubin of each case instead of running it")
     parser.add_argument(
         "--skip-if-unavailable", action="store_true", help=f"exit with {SKIPPED} if the device is missing"
@@ -154,7 +161,7 @@ def main() -> int:
         (case, schedule)
         for case in sorted(options.cases.glob("*.knl"))
         if any(fnmatch(case.stem, pattern) for pattern in options.patterns or ["*"])
-        for schedule in ["none", *re.findall(r"^schedule (\w+)", case.read_text(encoding="utf-8"), re.M)]
+        for schedule in schedules_of(case.read_text(encoding="utf-8"), options.auto)
     ]
     passed = failed = 0
     with ThreadPoolExecutor(max(1, options.jobs)) as pool:
