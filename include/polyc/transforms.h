@@ -93,7 +93,7 @@ struct WithinOptions {
 };
 
 struct JoinOptions {
-    std::string new_iname;  ///< By default I_and_J.
+    std::string new_iname;  ///< For "i, j", by default j_and_i.
     std::string tag;
     std::string within;
 };

@@ -97,7 +97,7 @@ std::vector<std::string> Kernel::find_instructions(const std::string& match) con
 std::vector<LoopTreeNode> Kernel::loop_tree() const {
     const AnalysisBudget budget;
     ir::Kernel kernel = *kernel_;
-    transforms::assign_automatic_axes(kernel);
+    transforms::finish_schedule(kernel);
     return nodes_under(kernel, schedule::build_loop_tree(kernel));
 }
 

@@ -22,7 +22,7 @@ ir::Kernel start_schedule(const std::shared_ptr<const ir::Kernel>& kernel) {
 
 Compiled compile(ir::Kernel kernel, const codegen::Specialization& specialization) {
     const AnalysisBudget budget;
-    transforms::assign_automatic_axes(kernel);
+    transforms::finish_schedule(kernel);
     const schedule::Plan plan = schedule::make_plan(std::move(kernel));  // launches, loop tree, storage, barriers
     schedule::check_legality(plan);
     const codegen::Program program = codegen::lower(plan, specialization);  // bounds, guards, vectors, all-reduces

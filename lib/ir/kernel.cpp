@@ -23,6 +23,7 @@ const std::vector<std::pair<std::string, Tag>>& tag_names() {
         {"", {}},
         {"for", {Kind::For}},
         {"ord", {Kind::For}},
+        {"unr_hint", {Kind::For}},
         {"g.0", {Kind::Block, 0}},
         {"g.1", {Kind::Block, 1}},
         {"g.2", {Kind::Block, 2}},

@@ -57,7 +57,7 @@ bool bounds_a_loop(const ir::Kernel& kernel, const std::string& name) {
 /// Accumulators get their copies by themselves, and a loop's bound has to stay a scalar.
 std::vector<std::string> temporaries_to_privatize(ir::Kernel& kernel, const PrivatizeOptions& options) {
     std::vector<std::string> names = options.only_var_names.names;
-    for (const auto& name : names) temporary(kernel, name);
+    for (auto& name : names) name = temporary(kernel, name).name;
     if (names.empty()) names = keys(kernel.variables);
     std::erase_if(names, [&](const std::string& name) {
         const ir::Variable& variable = kernel.variable(name);
@@ -312,7 +312,7 @@ void alias_temporaries(ir::Kernel& kernel, const Names& names, const AliasOption
     std::vector<std::string> by_first_read;
     for (const auto& instruction : kernel.instructions)
         for (const auto& name : variables_read(instruction))
-            if (contains(names.names, name)) add_once(by_first_read, name);
+            if (kernel.variable(name).storage == storage) add_once(by_first_read, name);
     for (std::size_t i = 1; i < by_first_read.size(); ++i) order_users(kernel, by_first_read[i - 1], by_first_read[i]);
 }
 
@@ -350,8 +350,9 @@ void split_array_axis(ir::Kernel& kernel, const Names& arrays, std::int64_t axis
     if (count < 1 || count > 1 << 30) refuse({}, cat("the count must be from 1 to 2**30, not {}", count));
     if (options.order != "C" && options.order != "F")
         refuse({}, cat(R"(the order is "C" or "F", not '{}')", options.order));
-    for (const auto& name : arrays.names) {
-        const ir::Variable& array = require_variable(kernel, name);
+    for (const auto& given : arrays.names) {
+        const ir::Variable& array = require_variable(kernel, given);
+        const std::string& name = array.name;
         const std::size_t number = axis_number(array, axis);
         const auto is_alias = [&](const auto& entry) { return entry.second.may_alias == name; };
         if (array.role == Role::Table || array.has_batch_axes || !array.may_alias.empty() ||

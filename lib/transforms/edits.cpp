@@ -33,7 +33,14 @@ void require_inames(const ir::Kernel& kernel, const Names& inames) {
     if (to_name_set(inames.names).size() < inames.names.size()) refuse({}, "an iname is listed twice");
 }
 
-ir::Variable& require_variable(ir::Kernel& kernel, const std::string& name) {
+std::string variable_named(const ir::Kernel& kernel, const std::string& name) {
+    const std::string rule = name.ends_with("_0") ? name.substr(0, name.size() - 2) : "";
+    return !kernel.variables.contains(name) && kernel.rules.contains(rule) && kernel.variables.contains(rule) ? rule
+                                                                                                              : name;
+}
+
+ir::Variable& require_variable(ir::Kernel& kernel, const std::string& given) {
+    const std::string name = variable_named(kernel, given);
     if (!kernel.variables.contains(name))
         Refusal({}, cat("there is no variable '{}'", name)).suggest(name, keys(kernel.variables)).raise();
     return kernel.variables.at(name);

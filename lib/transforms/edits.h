@@ -13,8 +13,10 @@ using Inames = std::vector<std::string>;
 /// Refuses a name that is no iname, or that is listed twice.
 void require_inames(const ir::Kernel& kernel, const Names& inames);
 
+/// The name itself, unless it is Loopy's `RULE_0` for the tile of a rule, which here has the rule's own name.
+std::string variable_named(const ir::Kernel& kernel, const std::string& name);
 /// Refuses a name that is no variable.
-ir::Variable& require_variable(ir::Kernel& kernel, const std::string& name);
+ir::Variable& require_variable(ir::Kernel& kernel, const std::string& given);
 
 /// Refuses a name that is not that of a tile.
 void require_tile(const ir::Kernel& kernel, const std::string& name);

@@ -4,6 +4,7 @@
 #include "ir/affine_conversion.h"
 #include "ir/index_math.h"
 #include "support/integers.h"
+#include "transforms/chunk_starts.h"
 #include "transforms/edits.h"
 #include "transforms/transforms.h"
 
@@ -212,38 +213,17 @@ void replace_by_chunks(ir::Kernel& kernel, const std::string& iname, const ir::K
                                .where = split.where,
                                .chunk_origin = ir::to_expr(low),
                                .chunk_length = ir::to_expr(length)};
-    const Expr first = ir::to_expr(low) + ir::variable(outer) * ir::to_expr(length);
     const Set all_chunks = between(0, Affine::name(outer), chunks - 1);
     const Set inside = {at_most(Affine{}, inner), at_most(inner * chunks, high - low),
                         at_most(low, Affine::name(start))};
 
-    std::vector<Instruction> setters;
     for (auto& user : kernel.instructions) {
         if (!user.has_iname(iname) || !selection.has(user)) continue;
-        std::vector<std::string> loops(user.inames.begin(), std::find(user.inames.begin(), user.inames.end(), iname));
-        if (ir::parse_tag(options.outer_tag).is_hardware()) loops.clear();
-        const Set around = projected(kernel, user.domain, loops) & all_chunks;
-        loops.push_back(outer);
-        auto setter =
-            std::find_if(setters.begin(), setters.end(), [&](const auto& one) { return one.inames == loops; });
-        if (setter == setters.end()) {
-            const auto number = std::ssize(setters);
-            setter = setters.insert(
-                setter, {.id = kernel.fresh_id(number == 0 ? start : cat("{}_in_{}", start, number)),
-                         .targets = {with_version(ir::element(start, {}, split.where), version_of(loops, number))},
-                         .values = {make(Op::Minimum, {first, ir::to_expr(high + 1)})},
-                         .inames = loops,
-                         .domain = around,
-                         .where = split.where});
-        }
-        setter->domain = (setter->domain | around).simplified();
         user.domain = user.domain.substituted(iname, Affine::name(start) + inner) & all_chunks & inside;
         replace_inames(user, {iname}, split.parts, {{iname, ir::variable(start) + ir::to_expr(inner)}});
-        user.bounds.push_back(setter->targets[0]);
-        user.depends_on.push_back(setter->id);
+        user.bounds.push_back(with_version(ir::element(start, {}, split.where), version_of({outer})));
     }
-    append(kernel.instructions, setters);
-    sort_instructions(kernel);
+    place_chunk_start(kernel, start, ir::to_expr(high + 1));
     record_split(kernel, iname, split);
 }
 
@@ -339,7 +319,6 @@ void untag_inames(ir::Kernel& kernel, const Names& inames) {
 }
 
 void assign_automatic_axes(ir::Kernel& kernel) {
-    leave_idle_axes(kernel);
     if (!any_of(kernel.inames, [](const auto& entry) { return entry.second.tag.kind == TagKind::AnyThread; })) return;
     std::array<std::int64_t, 3> block = {1, 1, 1};
     for (const auto& instruction : kernel.instructions)
@@ -370,6 +349,12 @@ void assign_automatic_axes(ir::Kernel& kernel) {
             }
         }
     }
+}
+
+void finish_schedule(ir::Kernel& kernel) {
+    leave_idle_axes(kernel);
+    assign_automatic_axes(kernel);
+    move_chunk_starts(kernel);
 }
 
 }  // namespace polyc::transforms

@@ -83,6 +83,11 @@ void add_facts(const ir::Kernel& kernel, const ir::Instruction& instruction, Fac
         for (const auto& name : variables_in(inline_rules(value)))
             if (kernel.is_parameter(name)) facts["reads"].insert(name);
     for (const auto& target : instruction.targets) facts["writes"].insert(target->name);
+    // Loopy calls the tile of a rule RULE_0.
+    for (const char* keyword : {"reads", "writes"})
+        for (const auto& name : NameSet(facts[keyword]))
+            if (kernel.rules.contains(name) && !kernel.variables.contains(name + "_0"))
+                facts[keyword].insert(name + "_0");
     // As in Loopy, an instruction is not in the loops of its own reductions.
     if (instruction.id == instruction.statement_id()) facts["iname"] = to_name_set(instruction.inames);
 }

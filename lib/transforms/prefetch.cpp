@@ -21,7 +21,7 @@ void check_axis_names(const Names& names, std::size_t axes, const std::string& o
 void add_prefetch(ir::Kernel& kernel, const std::string& array, const Names& sweep, const PrefetchOptions& options,
                   const Location& at) {
     const Expr named = parse::parse_string(array, parse::parse_primary);
-    const std::string& name = named->name;
+    const std::string name = variable_named(kernel, named->name);
     if ((named->op != Op::Variable && named->op != Op::Element) || !kernel.variables.contains(name))
         Refusal({}, cat("there is no array '{}'", array)).suggest(name, keys(kernel.variables)).raise();
     const ir::Variable& source = kernel.variable(name);

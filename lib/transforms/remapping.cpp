@@ -172,7 +172,8 @@ void join_inames(ir::Kernel& kernel, const Names& inames, const JoinOptions& opt
     require_inames(kernel, inames);
     if (inames.names.empty()) refuse({}, "there is no iname to join");
     const Selection selection(kernel, options.within);
-    const std::string joined = new_name(kernel, options.new_iname, join(inames.names, "_and_"));
+    const std::string joined =
+        new_name(kernel, options.new_iname, join(Inames(inames.names.rbegin(), inames.names.rend()), "_and_"));
     Affine position;
     Set digits;
     std::vector<Interval> ranges;

@@ -236,7 +236,7 @@ class Stager {
     }
 
     void add_tile() {
-        // As in Loopy, the temporary can take the name of its rule.
+        // The temporary can take the name of its rule.
         const bool takes_rule_name = !is_prefetch() && !kernel_.variables.contains(request_.name) &&
                                      (request_.tile_name.empty() || request_.tile_name == request_.name);
         const auto earlier = kernel_.variables.find(request_.tile_name);

@@ -23,6 +23,8 @@ void untag_inames(ir::Kernel& kernel, const Names& inames);
 void require_replaceable(const ir::Kernel& kernel, const std::string& iname);
 /// Gives each `l.auto` iname a thread axis, once the schedule has settled the block's shape.
 void assign_automatic_axes(ir::Kernel& kernel);
+/// Decides what has to wait for the last transform, such as those axes.
+void finish_schedule(ir::Kernel& kernel);
 
 // inames.cpp
 void duplicate_inames(ir::Kernel& kernel, const Names& inames, const std::string& within,

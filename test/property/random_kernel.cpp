@@ -1,6 +1,7 @@
 #include "property/random_kernel.h"
 
 #include <list>
+#include <regex>
 
 #include "property/dice.h"
 #include "support/containers.h"
@@ -119,16 +120,23 @@ class KernelWriter {
     /// Each waits for the one before it.
     void instruction(const std::string& text) {
         const std::string previous = instructions_ == 0 ? "" : cat("s{}", instructions_ - 1);
+        static const std::regex assignment(R"(^(?:<\w*> )?(\w+)[ \[])");
+        std::smatch target;
+        std::regex_search(text, target, assignment);
+        kernel_.lines.push_back({cat("s{}", instructions_), open_loops_, target.str(1)});
+        std::erase(kernel_.lines.back().inames, "");
         line(cat("{} {{id=s{}, dep=*{}}}", text, instructions_++, previous));
     }
 
     void begin(const std::string& header) {
         line(header);
+        open_loops_.push_back(header.starts_with("for ") ? header.substr(4) : "");
         ++depth_;
     }
 
     void close(const std::string& word = "end") {
         --depth_;
+        if (word == "end") open_loops_.pop_back();
         line(word);
     }
 
@@ -453,6 +461,7 @@ class KernelWriter {
     std::list<Array> arrays_;
     std::string declarations_;
     std::string body_;
+    std::vector<std::string> open_loops_;  ///< Empty for an `if`.
     int depth_ = 1;
     int names_ = 0;
     int instructions_ = 0;

@@ -51,11 +51,19 @@ struct Row {
     std::string iname;
 };
 
+/// An instruction.
+struct Line {
+    std::string id;
+    std::vector<std::string> inames;
+    std::string target;  ///< The variable that it writes, if it has just one.
+};
+
 struct RandomKernel {
     std::string text;  ///< It is called `random`.
     std::vector<Loop> loops;
     std::vector<Use> uses;
     std::vector<Row> rows;
+    std::vector<Line> lines;
 };
 
 RandomKernel random_kernel(std::uint64_t seed);

@@ -4,7 +4,7 @@
 #include <map>
 #include <utility>
 
-#include "property/dice.h"
+#include "property/random_rewrites.h"
 #include "support/containers.h"
 #include "support/text.h"
 
@@ -31,8 +31,9 @@ std::string quoted(const std::string& text) {
 class ScheduleWriter {
   public:
     ScheduleWriter(std::uint64_t seed, const RandomKernel& kernel)
-        : seed_(seed), dice_(seed, "schedule"), treats_alike_(dice_.percent(40)), kernel_(kernel) {
-        for (const auto& loop : kernel.loops)
+        : seed_(seed), dice_(seed, "schedule"), treats_alike_(dice_.percent(40)), as_written_(kernel), kernel_(kernel) {
+        if (rewrites_) call(random_opening(rewrite_dice_, kernel_));
+        for (const auto& loop : kernel_.loops)
             parts_.push_back({loop.iname, &loop, loop.has_constant_length ? loop.end.constant - loop.low : 0});
     }
 
@@ -50,18 +51,23 @@ class ScheduleWriter {
         if (dice_.percent(20)) transform(dice_.one_of(parts_).iname);
         if (dice_.percent(25)) prioritize();
         for (int chance = 45; !kernel_.uses.empty() && dice_.percent(chance); chance -= 15) stage();
+        if (rewrites_ && rewrite_dice_.percent(40)) buffer();
         if (dice_.percent(8)) prioritize();
+        if (rewrites_) call(random_ending(rewrite_dice_, kernel_, tiles_));
         return {cat("schedule chosen for random\n{}end\n", calls_), sizes_};
     }
 
   private:
     void call(const std::string& text) { calls_ += cat("    {}\n", text); }
+    void call(const std::vector<std::string>& texts) {
+        for (const auto& text : texts) call(text);
+    }
 
     std::int64_t iterations(const Sizes& sizes) const {
         std::int64_t most = 0;
-        for (const auto& loop : kernel_.loops) {
+        for (const auto& loop : as_written_.loops) {
             std::int64_t count = 1;
-            for (const auto& other : kernel_.loops)
+            for (const auto& other : as_written_.loops)
                 if (&other == &loop || contains(loop.outer, other.iname))
                     count *= std::max(other.end.at(sizes) - other.low, 1);
             most = std::max(most, count);
@@ -172,6 +178,7 @@ class ScheduleWriter {
         }
         const Part whole = *found;
         parts_.erase(found);
+        if (rewrites_ && rewrite_dice_.percent(12)) return chunk(whole);
         if (whole.iname == whole.loop->iname && dice_.percent(40)) return distribute(whole);
         split(whole);
     }
@@ -187,6 +194,14 @@ class ScheduleWriter {
             return call(cat("unroll(\"{}\", {})", whole.iname, length));
         call(cat("split_iname(\"{}\", {}, outer_tag={}, inner_tag={}{})", whole.iname, length, quoted(outer),
                  quoted(inner), slabs()));
+    }
+
+    void chunk(const Part& whole) {
+        const int count = dice_.between(1, 5);
+        const std::string outer = dice_.percent(50) ? outer_tag(*whole.loop) : inner_tag(*whole.loop, count);
+        parts_.push_back({whole.iname + "_outer", whole.loop, count, outer});
+        parts_.push_back({whole.iname + "_inner", whole.loop});
+        call(cat("chunk_iname(\"{}\", {}, outer_tag={})", whole.iname, count, quoted(outer)));
     }
 
     void distribute(const Part& whole) {
@@ -250,7 +265,7 @@ class ScheduleWriter {
             const bool is_short = part.length > 0 && !part.tag.starts_with("g.");
             (dice_.percent(is_short ? 75 : 3) ? sweep : outer).push_back(part.iname);
         }
-        const bool splits_fill = !sweep.empty() && dice_.percent(30);
+        const bool splits_fill = !sweep.empty() && !use.last_axis.empty() && dice_.percent(30);
         const auto tag = dice_.one_of<std::string>({"", "l.auto", "l.auto", "l.auto", "l.0", lane_tags_[0]});
         std::string options = cat("default_tag={}", quoted(splits_fill ? "" : tag));
         if (dice_.percent(25))
@@ -258,7 +273,13 @@ class ScheduleWriter {
         if (dice_.percent(20)) options += ", fetch_bounding_box=True";
         if (dice_.percent(20))
             options += cat(", {}=\"{}\"", use.is_rule ? "precompute_outer_inames" : "fetch_outer_inames", join(outer));
-        if (dice_.percent(10)) options += cat(", temporary_name=\"{}_tile\"", use.name);
+        const bool is_named = dice_.percent(10);
+        if (is_named) options += cat(", temporary_name=\"{}_tile\"", use.name);
+        tiles_.push_back({use.name + (is_named      ? "_tile"
+                                      : use.is_rule ? ""
+                                                    : "_fetch"),
+                          use.last_axis.ends_with("_dim_1") ? 2 : 1});
+        if (sweep.empty()) tiles_.pop_back();
         call(
             cat("{}(\"{}\", \"{}\", {})", use.is_rule ? "precompute" : "add_prefetch", use.name, join(sweep), options));
         if (!splits_fill) return;
@@ -267,10 +288,25 @@ class ScheduleWriter {
         transform_loop(fill);
     }
 
+    void buffer() {
+        if (kernel_.lines.empty()) return;
+        const Line line = dice_.one_of(kernel_.lines);
+        if (!line.target.starts_with("out") && !line.target.starts_with("tmp")) return;
+        std::vector<std::string> sweep;
+        for (const auto& part : parts_of(line.inames))
+            if (part.length > 0 && !part.tag.starts_with("g.") && dice_.percent(70)) sweep.push_back(part.iname);
+        call(cat("buffer_array(\"{}\", \"{}\", default_tag={})", line.target, join(sweep),
+                 quoted(dice_.one_of<std::string>({"", "l.auto", lane_tags_[0]}))));
+    }
+
     std::uint64_t seed_;
     Dice dice_;
     bool treats_alike_;  ///< Whether loops at one depth roll the same numbers, and so tend to get the same threads.
-    const RandomKernel& kernel_;
+    Dice rewrite_dice_{seed_, "rewrites"};
+    bool rewrites_ = rewrite_dice_.percent(50);  ///< Whether it does more than split, tag and stage.
+    const RandomKernel& as_written_;
+    RandomKernel kernel_;  ///< After the opening.
+    std::vector<Tile> tiles_;
     std::vector<Part> parts_;
     std::vector<std::string> lane_tags_;
     std::vector<Sizes> sizes_;
