@@ -335,9 +335,9 @@ void check_bounds_are_private(const ir::Kernel& kernel) {
             if (variable.role == Role::Derived && !variable.shape.empty())
                 Refusal(variable.where,
                         variable.chunk_length
-                            ? "the loops that were outside a loop when it was chunked must stay outside its inner part"
+                            ? "a chunk whose length is not a constant cannot start inside this nest of unrolled loops"
                             : "to align a loop to the rows of an array, the loops that pick the row must be outside it")
-                    .help(variable.chunk_length ? "call prioritize_loops before chunk_iname"
+                    .help(variable.chunk_length ? "tag the ilp and vec loops around it unr"
                                                 : "move them out with prioritize_loops, or leave out 'align'")
                     .raise();
             if (variable.space != AddressSpace::Private || !variable.shape.empty())

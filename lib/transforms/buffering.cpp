@@ -216,12 +216,51 @@ class Bufferer {
         return all;
     }
 
+    /// Whether each point of its domain writes a cell that is known.
+    bool surely_writes(const Access& use) const {
+        for (std::size_t axis = 0; axis < axes_.size(); ++axis)
+            if (!axes_[axis].iname.empty() && !to_affine(use.expr->args[axis])) return false;
+        return use.is_write && use.is_certain && user(use).bounds.size() == bounds_.size();
+    }
+
+    /// The points at which a use needs what the array held before the fill.
+    Set exposed(const Access& use) const {
+        if (use.is_write) return surely_writes(use) ? Set::empty() : use.domain;
+        const schedule::Instance read(kernel_, use, "");
+        std::vector<Expr> lifetime = version_of(outer_);
+        for (const auto& bound : bounds_) lifetime.push_back(ir::variable(bound->name));
+        Set points = use.domain;
+        for (std::size_t axis = 0; axis < axes_.size(); ++axis)
+            if (!axes_[axis].iname.empty() && !to_affine(use.expr->args[axis])) return points;
+        for (const auto& other : uses_) {
+            if (!surely_writes(other)) continue;
+            const schedule::Instance write(kernel_, other, "'w");
+            const Set fed = write.set() & comes_first(write, read) &
+                            schedule::may_agree(write.indices(), read.indices()) &
+                            schedule::may_agree(write.own(lifetime), lifetime);
+            points = points - fed.onto([](const std::string& name) { return !name.ends_with("'w"); });
+        }
+        return points;
+    }
+
     Set footprint(bool only_writes) const {
+        return cells_of([&](const Access& use) { return only_writes && !use.is_write ? Set::empty() : use.domain; });
+    }
+
+    /// Filling more than is needed keeps guards simple, but the other cells of a temporary may never have been written.
+    Set cells_to_fill() const {
+        const Set all = footprint(false);
+        if (!options_.init_expression.empty()) return all;
+        const Set needed = cells_of([&](const Access& use) { return exposed(use); });
+        if ((needed & kernel_.context()).is_empty()) return Set::empty();
+        return array_.is_temporary() && !all.implies(needed) ? needed : all;
+    }
+
+    Set cells_of(const std::function<Set(const Access&)>& points_of) const {
         const std::vector<Expr> cell = coordinates();
         Set cells = Set::empty();
         for (const auto& use : uses_) {
-            if (only_writes && !use.is_write) continue;
-            Set touched = use.domain;
+            Set touched = points_of(use);
             for (std::size_t axis = 0; axis < axes_.size(); ++axis)
                 if (!axes_[axis].iname.empty())
                     touched = touched & schedule::may_agree({cell[axis]}, {use.expr->args[axis]});
@@ -267,7 +306,7 @@ class Bufferer {
                          .targets = {is_store ? base : buffer},
                          .values = {text.empty() ? (is_store ? buffer : base) : promised(text, names)},
                          .inames = outer_,
-                         .domain = footprint(is_store),
+                         .domain = is_store ? footprint(true) : cells_to_fill(),
                          .bounds = bounds_,
                          .where = at_,
                          .stored_buffer = is_store ? buffer_ : ""};

@@ -38,11 +38,13 @@ void record_split(ir::Kernel& kernel, const std::string& iname, ir::Kernel::Spli
     if (split.tiles >= recorded.tiles) recorded = std::move(split);
 }
 
-/// Replaces `iname` by its parts, outermost first, as the digits of `iname + shift`. `shift` is a scalar or null.
+/// Replaces `iname` by its parts, outermost first, as the digits of `iname - origin + shift`. `shift` is a scalar or
+/// null.
 void replace_by_parts(ir::Kernel& kernel, const std::string& iname, const std::vector<Part>& parts, const Expr& shift,
-                      const Location& at, const std::string& within = "") {
+                      const Location& at, const std::string& within = "", std::int64_t origin = 0) {
     const Selection selection(kernel, within);
     Affine value = shift ? Affine::name(shift->name) * -1 : Affine{};
+    value = value + origin;
     Set digits;
     ir::Kernel::Split split{.where = at};
     std::int64_t step = 1;
@@ -254,8 +256,14 @@ void chunk_iname(ir::Kernel& kernel, const std::string& iname, std::int64_t chun
     if (chunks < 1 || chunks > most_chunks) refuse({}, cat("there must be from 1 to 2**29 chunks, not {}", chunks));
     const Set values = values_of(kernel, iname, Selection(kernel, options.within));
     const Interval range = (values & kernel.context()).range(Affine::name(iname));
-    if (const auto length = range.length(); length && range.low == 0)
-        return split_iname(kernel, iname, ceil_divide(*length, chunks), options, at);
+    if (const auto length = range.length()) {
+        const std::int64_t inner_length = ceil_divide(*length, chunks);
+        require_length(inner_length, iname);
+        return split_in_two(kernel, iname, options, at, [&](const std::string& outer, const std::string& inner) {
+            replace_by_parts(kernel, iname, {{outer}, {inner, inner_length}}, nullptr, at, options.within,
+                             range.low.value_or(0));
+        });
+    }
     const ir::Bounds ends = ir::bounds_of(values.hull(), iname);
     const auto low = range.low ? Affine::number(*range.low) : affine_end(ends.low);
     const auto high = range.high ? Affine::number(*range.high) : affine_end(ends.high);
