@@ -63,7 +63,8 @@ class POLYC_API Function {
     Kernel kernel() const;
     /// Their names, in the order that a launch tries them.
     std::vector<std::string> schedules() const;
-    /// The same kernel with only that schedule, or with none for "none".
+    /// The same kernel with only that schedule, or with none for "none". Unless the file has a schedule "auto", that
+    /// stands for `auto_schedule`, which is also what a GPU runs for a kernel with no schedule.
     Function with_schedule(const std::string& name) const;
     /// The same kernel with knobs set by hand, as in `{{"threads", "128"}}`, and with only the schedules that have all
     /// of them. A value is spelt as in the knob's list, and need not be in it.

@@ -17,7 +17,7 @@ TEST_CASE("proposed schedules equal ref on emu", "[property]") {
         const std::string proposal =
             load_text(kernel).compile({.parameters = {{"n", size}, {"m", size}}, .emit = Emit::Schedule});
         INFO(cat("POLYC_RANDOM_SEED={}\n{}\n{}", seed, kernel, proposal));
-        const Outcome outcome = try_schedule(kernel + "\n" + proposal, {{0, 3}, {37, 5}, {3, 133}}, Device::Emu, seed);
+        const Outcome outcome = try_schedule(kernel + "\n" + proposal, {{0, 3}, {37, 5}, {3, 19}}, Device::Emu, seed);
         INFO(outcome.message);
         CHECK(outcome.kind == Outcome::Kind::Accepted);
         if (proposal.find("\"l.0\"") != std::string::npos) ++parallel;

@@ -275,13 +275,13 @@ class ScheduleWriter {
             options += cat(", {}=\"{}\"", use.is_rule ? "precompute_outer_inames" : "fetch_outer_inames", join(outer));
         const bool is_named = dice_.percent(10);
         if (is_named) options += cat(", temporary_name=\"{}_tile\"", use.name);
-        tiles_.push_back({use.name + (is_named      ? "_tile"
-                                      : use.is_rule ? ""
-                                                    : "_fetch"),
-                          use.last_axis.ends_with("_dim_1") ? 2 : 1});
-        if (sweep.empty()) tiles_.pop_back();
+        const std::string tile = use.name + (is_named ? "_tile" : use.is_rule ? "" : "_fetch");
+        if (!sweep.empty()) tiles_.push_back({tile, use.last_axis.ends_with("_dim_1") ? 2 : 1});
         call(
             cat("{}(\"{}\", \"{}\", {})", use.is_rule ? "precompute" : "add_prefetch", use.name, join(sweep), options));
+        if (!sweep.empty() && dice_.percent(8)) call(cat("pad_tiles({})", quoted(tile)));
+        if (!sweep.empty() && !outer.empty() && dice_.percent(25))
+            call(cat("double_buffer({}, {})", quoted(tile), quoted(outer.back())));
         if (!splits_fill) return;
         const Loop& fill = fills_.emplace_back(Loop{use.last_axis, {use.inames.begin(), use.inames.end() - 1}});
         parts_.push_back({fill.iname, &fill});
