@@ -36,6 +36,7 @@ add_test(NAME conformance_cpu COMMAND ${run_cases} --device cpu core_* report_*)
 add_test(NAME conformance_ref COMMAND ${run_cases} --device ref core_* report_*)
 add_test(NAME conformance_cuda COMMAND ${run_cases} --device cuda --skip-if-unavailable core_* safety_* report_*)
 add_test(NAME conformance_auto COMMAND ${run_cases} --device emu --auto)
+add_test(NAME conformance_auto_cpu COMMAND ${run_cases} --device cpu --auto)
 add_test(NAME conformance_auto_cuda COMMAND ${run_cases} --device cuda --auto --skip-if-unavailable)
 add_test(NAME conformance_cubins COMMAND ${run_cases} --cubins core_* report_*)
 

@@ -92,7 +92,14 @@ typedef struct polyc_literal {
 } polyc_literal;
 
 /** As polyc::Emit describes them. */
-enum polyc_emit { POLYC_EMIT_CUDA, POLYC_EMIT_PTX, POLYC_EMIT_CUBIN, POLYC_EMIT_KERNEL, POLYC_EMIT_C };
+enum polyc_emit {
+    POLYC_EMIT_CUDA,
+    POLYC_EMIT_PTX,
+    POLYC_EMIT_CUBIN,
+    POLYC_EMIT_KERNEL,
+    POLYC_EMIT_C,
+    POLYC_EMIT_SCHEDULE
+};
 
 /** Text or a binary, which the caller releases with polyc_release_bytes(). A NUL follows its `size` bytes. */
 typedef struct polyc_bytes {

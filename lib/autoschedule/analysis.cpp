@@ -21,7 +21,7 @@ Set in_same_iteration(const Inames& loops) {
 Analysis::Analysis(const Draft& draft, Span span)
     : kernel_(draft.typed()),
       span_(span),
-      shared_bytes_(draft.shared_bytes()),
+      calls_(draft.calls()),
       sizes_(draft.typical_sizes()),
       accesses_(accesses_by_variable(kernel_)) {
     for (const auto& entry : accesses_) find_dependences(entry.first);

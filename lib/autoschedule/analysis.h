@@ -25,8 +25,7 @@ class Analysis {
 
     const ir::Kernel& kernel() const { return kernel_; }
     const ir::Instruction& instruction(std::size_t index) const { return kernel_.instructions[index]; }
-    /// What a block may take.
-    std::int64_t shared_bytes() const { return shared_bytes_; }
+    const CallClass& calls() const { return calls_; }
     Span span() const { return span_; }
     const std::vector<Dependence>& dependences() const { return dependences_; }
     /// The loops of some instructions, other than `outer`.
@@ -55,7 +54,7 @@ class Analysis {
 
     ir::Kernel kernel_;
     Span span_;
-    std::int64_t shared_bytes_;
+    CallClass calls_;
     ir::Values sizes_;
     ir::AccessesByVariable accesses_;
     std::vector<Dependence> dependences_;

@@ -48,13 +48,13 @@ std::string attempt(const ir::Kernel& kernel, const CallClass& calls, Ambition a
     const AnalysisBudget budget;
     Draft draft(kernel, calls);
     clear_the_ground(draft);
-    if (ambition >= Ambition::Teams) restructure(draft, ambition);
+    if (ambition >= Ambition::Teams && calls.simd_bytes == 0) restructure(draft, ambition);
     const Analysis analysis(draft, {0, draft.kernel().instructions.size()});
     write_steps(draft, analysis, plan_steps(analysis, ambition).steps);
 
     const schedule::Plan plan = schedule::make_plan(draft.typed());
     schedule::check_legality(plan);
-    for (const auto& function : codegen::lower(plan, {}).functions)
+    for (const auto& function : codegen::lower(plan, {.simd_bytes = calls.simd_bytes}).functions)
         if (function.shared_bytes() > calls.shared_bytes) refuse({}, "it needs too much shared memory");
     return draft.text();
 }
@@ -64,7 +64,7 @@ std::string attempt(const ir::Kernel& kernel, const CallClass& calls, Ambition a
 std::string CallClass::key() const {
     const auto range = [](const auto& entry) { return cat("{}<={}", entry.first, entry.second.high.value_or(0)); };
     const auto alias = [](const auto& entry) { return cat("{}={}", entry.first, entry.second); };
-    return cat("{};{};{}", join(sizes, ",", range), join(aliases, ",", alias), shared_bytes);
+    return cat("{};{};{};{}", join(sizes, ",", range), join(aliases, ",", alias), shared_bytes, simd_bytes);
 }
 
 ir::Ranges class_of(const ir::Kernel& kernel, const ir::Values& sizes) {

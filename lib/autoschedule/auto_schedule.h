@@ -1,6 +1,6 @@
 #pragma once
 
-// Proposes a schedule for a GPU, as the lines that a person would write.
+// Proposes a schedule, as the lines that a person would write.
 
 #include "ir/index_math.h"
 #include "ir/kernel.h"
@@ -15,6 +15,8 @@ struct CallClass {
     std::map<std::string, std::string> aliases;
     /// What a block may take.
     std::int64_t shared_bytes = 0;
+    /// The size of the CPU's SIMD registers, or 0 if the calls run on a GPU.
+    std::int64_t simd_bytes = 0;
 
     /// Equal keys mean equal classes.
     std::string key() const;

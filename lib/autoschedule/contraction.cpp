@@ -160,10 +160,10 @@ Mapping as_contraction(const Analysis& analysis, Span span, const Inames& host, 
             for (mapping.y = 2; mapping.y <= 8; mapping.y += 2) {
                 // The tensor cores use up a short tile before the next has arrived. Two blocks still have to fit.
                 mapping.depth = 2 * side;
-                if (mapping.lanes != 2 || 2 * shared_bytes_of(operands, mapping) > analysis.shared_bytes())
+                if (mapping.lanes != 2 || 2 * shared_bytes_of(operands, mapping) > analysis.calls().shared_bytes)
                     mapping.depth = side;
                 mapping.microseconds = penalty * microseconds_of(analysis, span, mapping);
-                if (shared_bytes_of(operands, mapping) <= analysis.shared_bytes() &&
+                if (shared_bytes_of(operands, mapping) <= analysis.calls().shared_bytes &&
                     mapping.microseconds < best.microseconds)
                     best = mapping;
             }

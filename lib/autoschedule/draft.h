@@ -28,7 +28,7 @@ class Draft {
     const ir::Kernel& kernel() const { return kernel_; }
     /// As it would be compiled.
     ir::Kernel typed() const;
-    std::int64_t shared_bytes() const { return calls_.shared_bytes; }
+    const CallClass& calls() const { return calls_; }
     const std::string& text() const { return text_; }
 
     /// Holds for the sizes of every call that the schedule is for.

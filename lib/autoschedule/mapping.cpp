@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "autoschedule/contraction.h"
-#include "domain/budget.h"
+#include "autoschedule/cores.h"
 #include "ir/affine_conversion.h"
 #include "support/limits.h"
 
@@ -18,88 +18,26 @@ constexpr double least_for_vectors = 1 << 16;
 
 class Mapper {
   public:
-    Mapper(const Analysis& analysis, Span span, const Inames& host, Ambition ambition)
-        : analysis_(analysis), span_(span), host_(host), ambition_(ambition), loops_(analysis.loops_in(span, host)) {
-        for (std::size_t i = span.first; i < span.end; ++i) members_.push_back(i);
-        for (const auto& dependence : analysis.dependences()) {
-            const bool is_inside = span.has(dependence.first) && span.has(dependence.second);
-            if (is_inside) dependences_.push_back(&dependence);
-            if (dependence.is_flow &&
-                (!is_inside ||
-                 any_of(host, [&](const std::string& loop) { return analysis.crosses(dependence, {}, loop, loop); })) &&
-                (span.has(dependence.first) || span.has(dependence.second)))
-                lasting_.insert(dependence.variable);
-        }
-        std::stable_sort(loops_.begin(), loops_.end(),
-                         [&](const auto& a, const auto& b) { return trips(a) > trips(b); });
-    }
+    Mapper(const Parallelism& launch, Ambition ambition)
+        : launch_(launch), analysis_(launch.analysis()), span_(launch.span()), ambition_(ambition) {}
 
     Mapping run() {
-        Inames independent;
-        Inames shared;
-        for (const auto& loop : loops_) {
-            if (!is_independent(loop)) continue;
-            independent.push_back(loop);
-            if (all_of(members_, [&](std::size_t i) { return has(i, loop); })) shared.push_back(loop);
-        }
+        const Inames& independent = launch_.independent();
+        const Inames& outermost = launch_.outermost();
         consider({});
         for (const auto& loop : independent) consider_points(grid_of(independent, loop));
-        if (shared != independent)
-            for (const auto& loop : shared) consider_points(grid_of(shared, loop));
+        if (outermost != independent)
+            for (const auto& loop : outermost) consider_points(grid_of(outermost, loop));
         if (ambition_ >= Ambition::Teams) {
-            consider_rows(shared.empty() ? shared : grid_of(shared, shared[0]));
-            for (const auto& loop : shared) consider_columns(grid_of(shared, loop));
+            consider_rows(outermost.empty() ? outermost : grid_of(outermost, outermost[0]));
+            for (const auto& loop : outermost) consider_columns(grid_of(outermost, loop));
         }
-        if (ambition_ >= Ambition::Staging) keep_if_faster(as_contraction(analysis_, span_, host_, shared));
+        if (ambition_ >= Ambition::Staging) keep_if_faster(as_contraction(analysis_, span_, launch_.host(), outermost));
         return best_;
     }
 
   private:
-    bool has(std::size_t instruction, const std::string& loop) const {
-        return analysis_.instruction(instruction).has_iname(loop);
-    }
     double trips(const std::string& loop) const { return analysis_.trips(span_, loop); }
-
-    /// Whether every thread can run it for itself.
-    bool is_repeatable(std::size_t instruction) const {
-        return all_of(analysis_.instruction(instruction).targets, [&](const ir::Expr& target) {
-            return analysis_.kernel().variable(target->name).is_temporary() && target->args.empty() &&
-                   !lasting_.contains(target->name);
-        });
-    }
-
-    bool is_known_at_launch(const Instruction& instruction, const std::string& loop) const {
-        if (instruction.bounds.empty()) return true;
-        const Set values = instruction.domain.onto([&](const std::string& name) {
-            return name == loop || analysis_.kernel().is_parameter(name) || contains(host_, name);
-        });
-        const ir::Bounds ends = ir::bounds_of(values, loop);
-        return ends.low && ends.high;
-    }
-
-    /// Whether its iterations can run in different blocks.
-    bool is_independent(const std::string& loop) const {
-        AnalysisBudget::check();
-        const auto allows = [&](std::size_t i) {
-            return has(i, loop) ? is_known_at_launch(analysis_.instruction(i), loop) : is_repeatable(i);
-        };
-        return all_of(members_, allows) && all_of(dependences_, [&](const Dependence* dependence) {
-                   if (!has(dependence->first, loop)) return true;
-                   return has(dependence->second, loop) ? !analysis_.crosses(*dependence, host_, loop, loop)
-                                                        : !analysis_.holds_within(*dependence, host_);
-               });
-    }
-
-    /// Whether its iterations can run in different threads, which meet between the turns of the loops around it.
-    bool can_be_shared(const std::string& loop) const {
-        return all_of(dependences_, [&](const Dependence* dependence) {
-            if (!has(dependence->first, loop) || !has(dependence->second, loop)) return true;
-            const Inames& nest = analysis_.instruction(dependence->first).inames;
-            Inames outer(nest.begin(), std::find(nest.begin(), nest.end(), loop));
-            std::erase_if(outer, [&](const std::string& other) { return !has(dependence->second, other); });
-            return !analysis_.crosses(*dependence, outer, loop, loop);
-        });
-    }
 
     static Inames grid_of(const Inames& candidates, const std::string& first) {
         Inames grid = {first};
@@ -108,48 +46,34 @@ class Mapper {
         return grid;
     }
 
-    double scattered_accesses(const std::string& loop) const {
-        double count = 0;
-        for (const std::size_t i : members_)
-            for (const auto& access : analysis_.array_accesses(i))
-                count += analysis_.stride(access, loop) == Stride::Scattered ? 1 : 0;
-        return count;
-    }
-
     /// Long loops first. With `is_along_warp`, those with fewer scattered accesses before them.
     Inames choose_team(const Inames& grid, bool is_along_warp) const {
-        Inames candidates = loops_;
+        Inames candidates = launch_.loops();
         std::erase_if(candidates, [&](const auto& loop) {
-            return contains(grid, loop) || trips(loop) < 2 || !can_be_shared(loop);
+            return contains(grid, loop) || trips(loop) < 2 || !launch_.can_be_shared(loop);
         });
         const auto rank = [&](const std::string& loop) {
-            return std::pair(trips(loop) < machine::warp / 2, scattered_accesses(loop));
+            return std::pair(trips(loop) < machine::warp / 2, launch_.count_accesses(loop, Stride::Scattered));
         };
         if (is_along_warp)
             std::stable_sort(candidates.begin(), candidates.end(),
                              [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
-        Inames team;
-        for (const auto& loop : candidates) {
-            const auto is_taken = [&](std::size_t i) {
-                return has(i, loop) && any_of(team, [&](const std::string& other) { return has(i, other); });
-            };
-            if (!any_of(members_, is_taken)) team.push_back(loop);
-        }
-        return team;
+        return launch_.one_for_each_instruction(candidates);
     }
 
     /// 1 unless all loops are among `parallel`, and there is much to do.
     std::int64_t lanes_along(const Inames& along, const Inames& parallel) const {
         if (ambition_ < Ambition::Staging ||
-            !all_of(loops_, [&](const auto& loop) { return contains(parallel, loop); }))
+            !all_of(launch_.loops(), [&](const auto& loop) { return contains(parallel, loop); }))
             return 1;
         std::int64_t widest = 0;
         double most = 0;
-        for (const std::size_t i : members_) {
+        for (const std::size_t i : launch_.members()) {
             const Instruction& instruction = analysis_.instruction(i);
             if (!instruction.bounds.empty()) return 1;
             double points = 1;
-            for (const auto& loop : instruction.inames) points *= contains(host_, loop) ? 1 : analysis_.trips(i, loop);
+            for (const auto& loop : instruction.inames)
+                points *= contains(launch_.host(), loop) ? 1 : analysis_.trips(i, loop);
             most = std::max(most, points);
             for (const auto& access : analysis_.array_accesses(i))
                 if (any_of(along, [&](const auto& loop) { return analysis_.stride(access, loop) == Stride::Unit; }))
@@ -162,7 +86,7 @@ class Mapper {
 
     /// Whether it is one assignment that writes along the first loop, and reads along the second.
     bool turns_its_input(const Inames& grid) const {
-        if (members_.size() != 1 || !analysis_.instruction(span_.first).predicates.empty()) return false;
+        if (launch_.members().size() != 1 || !analysis_.instruction(span_.first).predicates.empty()) return false;
         const auto& accesses = analysis_.array_accesses(span_.first);
         return any_of(accesses, [&](const ir::Access& read) { return is_read_across(analysis_, read, grid); }) &&
                any_of(accesses, [&](const ir::Access& write) {
@@ -256,11 +180,11 @@ class Mapper {
         for (const auto& loop : mapping.grid) blocks *= std::ceil(trips(loop) / width_of(mapping, loop));
         double cycles = 0;
         double latency = 0;
-        for (const std::size_t i : members_) {
+        for (const std::size_t i : launch_.members()) {
             const Instruction& instruction = analysis_.instruction(i);
             double steps = 1;
             for (const auto& loop : instruction.inames)
-                if (!contains(host_, loop) && !contains(mapping.grid, loop))
+                if (!contains(launch_.host(), loop) && !contains(mapping.grid, loop))
                     steps *= std::ceil(analysis_.trips(i, loop) / width_of(mapping, loop));
             const bool is_all_reduce = instruction.kind == Instruction::Kind::Finish && !mapping.team.empty();
             cycles += steps * (is_all_reduce ? shuffle_cycles : cycles_of(i, mapping));
@@ -284,14 +208,10 @@ class Mapper {
             best_ = mapping;
     }
 
+    const Parallelism& launch_;
     const Analysis& analysis_;
     Span span_;
-    const Inames& host_;
     Ambition ambition_;
-    Inames loops_;  ///< Longest first.
-    std::vector<std::size_t> members_;
-    std::vector<const Dependence*> dependences_;
-    NameSet lasting_;  ///< The variables that bring values into the launch, or take them out.
     Mapping best_;
 };
 
@@ -324,7 +244,8 @@ double ideal_microseconds(const Analysis& analysis, Span span) {
 }
 
 Mapping choose_mapping(const Analysis& analysis, Span span, const Inames& host, Ambition ambition) {
-    return Mapper(analysis, span, host, ambition).run();
+    const Parallelism launch(analysis, span, host);
+    return analysis.calls().simd_bytes > 0 ? map_to_cores(launch, ambition) : Mapper(launch, ambition).run();
 }
 
 }  // namespace polyc::autoschedule

@@ -23,6 +23,7 @@ struct Mapping {
         Columns,  ///< Neighbours in the first grid loop along l.0, and a team along l.1 for each.
         Squares,  ///< As Points, where a read runs along the second grid loop: each thread turns a square.
         Tiles,    ///< A contraction over the first two grid loops, through shared memory and registers.
+        Cores,    ///< For a CPU: `x` iterations of the grid loop at a time on a core, and the team's loops in lanes.
     };
 
     Kind kind = Kind::Points;

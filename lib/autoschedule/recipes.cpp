@@ -1,6 +1,7 @@
 #include "autoschedule/recipes.h"
 
 #include "autoschedule/contraction.h"
+#include "autoschedule/cores.h"
 #include "ir/affine_conversion.h"
 #include "support/integers.h"
 #include "support/limits.h"
@@ -45,6 +46,7 @@ class LaunchWriter {
             case Kind::Columns: return columns();
             case Kind::Squares: return squares();
             case Kind::Tiles: return tiles();
+            case Kind::Cores: return cores();
         }
     }
 
@@ -196,6 +198,11 @@ class LaunchWriter {
                             in_quotes(read.expr->name), in_quotes(join(sweep)), join(axes, ", ", in_quotes)));
             draft_.call(cat(R"(tag_inames("{}:vec", force=True))", axes.back()));
         }
+    }
+
+    void cores() {
+        describe("cores and SIMD lanes");
+        write_for_cores(draft_, mapping_);
     }
 
     void tiles() {

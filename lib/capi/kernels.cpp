@@ -20,7 +20,8 @@ using ir::Op;
 
 static_assert(POLYC_EMIT_CUDA == static_cast<int>(Emit::Cuda) && POLYC_EMIT_PTX == static_cast<int>(Emit::Ptx) &&
               POLYC_EMIT_CUBIN == static_cast<int>(Emit::Cubin) &&
-              POLYC_EMIT_KERNEL == static_cast<int>(Emit::Kernel) && POLYC_EMIT_C == static_cast<int>(Emit::C));
+              POLYC_EMIT_KERNEL == static_cast<int>(Emit::Kernel) && POLYC_EMIT_C == static_cast<int>(Emit::C) &&
+              POLYC_EMIT_SCHEDULE == static_cast<int>(Emit::Schedule));
 
 /// Removes one literal, with its parts, from the front of `rest`. It gives what the parser would for a schedule's line.
 Expr take_literal(std::span<const polyc_literal>& rest, int depth) {
@@ -184,7 +185,7 @@ polyc_status polyc_compile(const polyc_function* function, const polyc_value* va
                            const char* arch, polyc_bytes* result) {
     return give_bytes(result, [&] {
         const Arguments arguments = to_arguments(function, values, count);
-        if (emit < POLYC_EMIT_CUDA || emit > POLYC_EMIT_C) refuse({}, "'emit' is no polyc_emit");
+        if (emit < POLYC_EMIT_CUDA || emit > POLYC_EMIT_SCHEDULE) refuse({}, "'emit' is no polyc_emit");
         CompileOptions options{.types = function->types, .emit = static_cast<Emit>(emit)};
         if (arch != nullptr) options.arch = arch;
         for (const auto& entry : arguments)

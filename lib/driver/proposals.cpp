@@ -5,6 +5,7 @@
 #include "driver/variant.h"
 #include "parse/lexer.h"
 #include "runtime/build_id.h"
+#include "runtime/cpu.h"
 #include "runtime/disk_cache.h"
 
 namespace polyc::driver {
@@ -28,7 +29,8 @@ std::string schedule_text(const ir::Kernel& kernel, const std::string& lines) {
 
 const Proposals::Proposal& Proposals::find(const std::string& key, const ir::Kernel& kernel, const Binding& binding) {
     const autoschedule::CallClass calls = {autoschedule::class_of(kernel, binding.sizes()), binding.aliases,
-                                           shared_bytes_of(binding.arch)};
+                                           shared_bytes_of(binding.arch),
+                                           binding.target == Target::Cpu ? runtime::simd_bytes() : 0};
     const std::string own_key = cat("{};{}", key, calls.key());
     if (const auto known = known_.find(own_key); known != known_.end()) return known->second;
 

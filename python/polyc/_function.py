@@ -122,7 +122,7 @@ class Function:
     @overload
     def compile(
         self,
-        emit: Literal["cuda", "ptx", "c", "kernel"] = ...,
+        emit: Literal["cuda", "ptx", "c", "kernel", "schedule"] = ...,
         *,
         types: Mapping[str, Any] | None = ...,
         parameters: Mapping[str, float] | None = ...,
@@ -152,7 +152,7 @@ class Function:
         `types` and `parameters` choose the schedule and the variant, as at a call with dense, aligned arrays.
         """
         if emit not in _library.EMITS:
-            raise refusal(f"polyc emits 'cuda', 'ptx', 'cubin', 'c' or 'kernel', not {emit!r}")
+            raise refusal(f"polyc emits 'cuda', 'ptx', 'cubin', 'c', 'kernel' or 'schedule', not {emit!r}")
         typed = self.with_types(**types or {})
         values, _signature, *_ = self._gather(parameters or {})
         options = (_library.EMITS.index(emit), c_text(arch))

@@ -18,7 +18,7 @@ TYPE_NAMES = (
 DEVICE_AUTO, DEVICE_CUDA, DEVICE_EMU, DEVICE_REF, DEVICE_CPU = range(5)
 HOST_ARRAY, DEVICE_ARRAY, SIGNED, UNSIGNED, REAL, TRUTH = range(1, 7)
 TEXT, LIST, DICT, KEYWORD = range(16, 20)
-EMITS = ("cuda", "ptx", "cubin", "kernel", "c")
+EMITS = ("cuda", "ptx", "cubin", "kernel", "c", "schedule")
 IS_ARRAY, IS_READ, IS_WRITTEN = 1, 2, 4
 
 _PATH = Path(__file__).resolve().with_name("libpolyc.so")

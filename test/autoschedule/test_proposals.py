@@ -50,6 +50,18 @@ def test_proposal(program, kernel, device):
         np.testing.assert_equal(results(function.on(device), sizes), results(function.on("ref"), sizes))
 
 
+@pytest.mark.parametrize("kernel", BODIES)
+def test_on_a_cpu(kernel):
+    function = polyc.load(NESTS, kernel=kernel, schedule="auto")
+    sizes = {name: size for name, size in [("n", 131), ("m", 150)] if name in function.arguments}
+    np.testing.assert_equal(results(function.on("cpu"), sizes), results(function.on("ref"), sizes))
+
+
+def test_a_cpu_gets_its_cores():
+    function = polyc.load(NESTS, kernel="centered", schedule="auto")
+    assert "omp parallel" in function.compile(emit="c")
+
+
 def test_sizes_choose_the_plan(program):
     assert "add_barrier" not in propose(program, "time_steps", "--param=n=8", "--param=m=8")
 
@@ -59,7 +71,7 @@ def test_it_is_a_transform(device):
     kernel = polyc.auto_schedule(
         polyc.make_kernel("{ [i, k] : 0 <= i < n and 0 <= k < m }", "out[i] = sum(k, a[i, k])")
     )
-    assert "reduce_" in polyc.generate_cuda(polyc.add_dtypes(kernel, {"a": "f32"}))
+    assert "a team for each i shares k" in kernel.compile(emit="schedule", types={"a": "f32"})
     a = np.arange(35 * 70, dtype="i4").reshape(35, 70)
     np.testing.assert_array_equal(kernel.on(device)(a=a), a.sum(1))
 
