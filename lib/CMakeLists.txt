@@ -19,6 +19,8 @@ target_link_libraries(polyc_domain PRIVATE ${ISL_LIBRARY})
 polyc_add_layer(ir USES domain)
 polyc_add_layer(parse USES ir)
 polyc_add_layer(import USES ir)
+# An import's time goes into Clang and isl, so optimizing the rest would only slow the build.
+target_compile_options(polyc_import PRIVATE -O0)
 polyc_add_layer(schedule USES ir)
 polyc_add_layer(transforms USES parse schedule)
 polyc_add_layer(codegen USES schedule)

@@ -180,7 +180,7 @@ Value Arithmetic::unary(std::string_view op, const Value& operand) {
         negative.real = -negative.real;
         return {make(std::move(negative)), operand.type};
     }
-    const Value result = apply(ir::make(op == "-" ? Op::Negate : Op::BitNot, {}), {operand}, operand.type);
+    Value result = apply(ir::make(op == "-" ? Op::Negate : Op::BitNot, {}), {operand}, operand.type);
     if (!operand.index) return result;
     return with_index(result, integer(op == "-" ? 0 : -1) - operand.index, {operand});
 }
@@ -218,7 +218,7 @@ Value Arithmetic::divide(Op op, const Value& a, const Value& b) const {
                is_natural(value.index);
     };
     const bool rounds_alike = has_no_sign(a) && has_no_sign(b);
-    const Value result =
+    Value result =
         apply(rounds_alike ? ir::make(op, {}) : function_call(op == Op::Modulo ? "c_mod" : "c_div"), {a, b}, a.type);
     const Value divisor = unwrapped(b);
     if (!a.index || !divisor.index || is_integer(divisor.index, 0)) return result;
@@ -240,7 +240,7 @@ Value Arithmetic::divide(Op op, const Value& a, const Value& b) const {
 Value Arithmetic::shift(Op op, const Value& a, const Value& count) const {
     Expr expr = make(op, {a.expr, settled(count)});
     if (type_of(program_, expr) != a.type) expr = make(op, {cast(a.expr, a.type), expr->args[1]});
-    const Value result{expr, a.type};
+    Value result{expr, a.type};
     const Value operand = op == Op::ShiftLeft ? a : unwrapped(a);
     if (!operand.index || count.expr->op != Op::Integer || count.expr->integer < 0 || count.expr->integer > 30)
         return result;
@@ -256,7 +256,7 @@ Value Arithmetic::binary(std::string_view symbol, const Value& a, const Value& b
     if (is_float(a.type)) return apply(ir::make(op, {}), {a, b}, a.type);
     if (op == Op::Divide || op == Op::Modulo) return divide(op == Op::Divide ? Op::FloorDivide : op, a, b);
     if ((op == Op::Add || op == Op::Subtract) && is_integer(b.expr, 0)) return a;
-    const Value result = apply(ir::make(op, {}), {a, b}, a.type);
+    Value result = apply(ir::make(op, {}), {a, b}, a.type);
     if (!a.index || !b.index || op == Op::BitOr || op == Op::BitXor) return result;
     // Hashes multiply by numbers that no index does.
     const auto is_large = [](const Value& value) {
@@ -297,7 +297,7 @@ std::optional<Value> Arithmetic::call(std::string name, std::vector<Value> argum
     }
     if (is("abs labs llabs", 1) && is_integer(result)) {
         const Value& operand = arguments[0];
-        const Value size = apply(function_call("abs"), arguments, result);
+        Value size = apply(function_call("abs"), arguments, result);
         if (!operand.index || !ir::is_affine(operand.index)) return size;
         return with_index(size, make(Op::Maximum, {operand.index, ir::simplify(integer(0) - operand.index)}),
                           arguments);

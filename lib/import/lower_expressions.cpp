@@ -123,7 +123,7 @@ Value Lowering::logical(const CNode& node) {
     const Expr left = arithmetic_.condition(value(child(node, 0)));
     Expr right;
     const std::size_t count = output_->size();
-    const Value outcome = choose(left, node, [&](bool holds) {
+    Value outcome = choose(left, node, [&](bool holds) {
         if (holds != is_and) return integer_value(holds ? 1 : 0);
         right = arithmetic_.condition(value(child(node, 1)));
         return Arithmetic::truth(right);

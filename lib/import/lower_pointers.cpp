@@ -62,7 +62,7 @@ Place Lowering::pointer(const CNode& node) {
                 return place(operand);
             // C++ binds a reference to a temporary.
             const Value held = value(operand);
-            const Place temporary{program_.add_temporary("held", held.type, at(node))};
+            Place temporary{program_.add_temporary("held", held.type, at(node))};
             escaped_.insert(temporary.name);
             store(temporary, held, at(node));
             return temporary;

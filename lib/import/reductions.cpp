@@ -182,7 +182,7 @@ class Extraction {
             if (position->target && same(position->target, sum_.target)) {
                 if (any_of(names_read(program_, *position), [&](const auto& name) { return written.contains(name); }))
                     break;
-                const Expr start = as_type(program_, position->value, program_.variables.at(sum_.target->name).type);
+                Expr start = as_type(program_, position->value, program_.variables.at(sum_.target->name).type);
                 if (sum_.compares && start->op != Op::Float) break;
                 body.erase(position);
                 return start;

@@ -154,7 +154,7 @@ class Shaper {
         const ir::Bounds bounds = ir::bounds_of(cells, cell);
         if (!bounds.low || !bounds.high || bounds.low->op != Op::Integer || bounds.low->integer < 0) return nullptr;
         // A stencil leaves the same margin at both ends.
-        const Expr extent = ir::simplify(bounds.high + bounds.low + integer(1));
+        Expr extent = ir::simplify(bounds.high + bounds.low + integer(1));
         const auto affine = ir::to_affine(extent);
         if (!affine) return nullptr;
         // A loop that stops short of `n`, or at half of it, may well be given all of it.

@@ -63,7 +63,7 @@ Expr converted_literal(const Expr& expr, Type type) {
 }
 
 Expr for_conversion_to(const Program& program, const Expr& expr, Type type) {
-    if (const Expr literal = converted_literal(expr, type)) return literal;
+    if (Expr literal = converted_literal(expr, type)) return literal;
     const bool would_be_redone = type == Type::F32 && has_only_literals(expr) && type_of(program, expr) == Type::F64;
     return would_be_redone ? cast(expr, Type::F64) : expr;
 }
