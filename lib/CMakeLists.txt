@@ -30,7 +30,11 @@ polyc_add_layer(autoschedule USES transforms codegen)
 polyc_add_layer(driver USES autoschedule interp runtime)
 target_compile_definitions(polyc_driver PRIVATE POLYC_VERSION="${PROJECT_VERSION}")
 polyc_add_layer(performance USES driver)
+target_link_libraries(polyc_performance PRIVATE nlohmann_json::nlohmann_json)
+# Optimizing the JSON library doubles the time of this file's build and gains nothing.
+set_source_files_properties(performance/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+polyc_add_layer(explain USES performance)
 
 # All of the layers, for the program and the tests.
 add_library(polyc_static INTERFACE)
-target_link_libraries(polyc_static INTERFACE polyc_performance)
+target_link_libraries(polyc_static INTERFACE polyc_explain)

@@ -4,6 +4,7 @@
 
 #include <polyc/dlpack.h>
 #include <polyc/error.h>
+#include <polyc/explain.h>
 #include <polyc/function.h>
 #include <polyc/kernel.h>
 #include <polyc/plan.h>

@@ -175,6 +175,9 @@ POLYC_API polyc_status polyc_schedule_for(const polyc_function* function, const 
  * launch with dense, 16-byte aligned arrays. `emit` is a polyc_emit. A NULL `arch` means "sm_90". */
 POLYC_API polyc_status polyc_compile(const polyc_function* function, const polyc_value* values, size_t count,
                                      int32_t emit, const char* arch, polyc_bytes* result);
+/** As polyc::explain. `format` is "text", "json" or "html". NULL means "text", and for `card` "h200". */
+POLYC_API polyc_status polyc_explain(const polyc_function* function, const polyc_value* values, size_t count,
+                                     const char* format, const char* card, polyc_bytes* result);
 /** Needs every array, and each scalar that their shapes do not give. `device` is a polyc_device. With arrays in device
  * memory it returns once the work is queued on `stream`, a CUstream or a cudaStream_t. */
 POLYC_API polyc_status polyc_call(const polyc_function* function, const polyc_value* values, size_t count,

@@ -1,5 +1,7 @@
 // Making, transforming and inspecting kernels.
 
+#include <polyc/explain.h>
+
 #include <cstring>
 #include <span>
 
@@ -178,6 +180,20 @@ polyc_status polyc_schedule_for(const polyc_function* function, const polyc_valu
     return give_bytes(result, [&] {
         const Arguments arguments = to_arguments(function, values, count);
         return function->function.schedule_for(arguments, function->types, to_device(device));
+    });
+}
+
+polyc_status polyc_explain(const polyc_function* function, const polyc_value* values, size_t count, const char* format,
+                           const char* card, polyc_bytes* result) {
+    return give_bytes(result, [&] {
+        const Arguments arguments = to_arguments(function, values, count);
+        const std::map<std::string, ExplainFormat> formats = {
+            {"text", ExplainFormat::Text}, {"json", ExplainFormat::Json}, {"html", ExplainFormat::Html}};
+        const std::string name = format != nullptr ? format : "text";
+        if (!formats.contains(name)) refuse({}, cat("the formats are 'text', 'json' and 'html', not '{}'", name));
+        ExplainOptions options{.types = function->types, .format = formats.at(name)};
+        if (card != nullptr) options.card = card;
+        return explain(function->function, arguments, options);
     });
 }
 

@@ -141,6 +141,16 @@ const void* device_pointer_in(const Arguments& arguments) {
     return nullptr;
 }
 
+TypeNames with_default_types(const ir::Kernel& kernel, TypeNames types) {
+    NameSet bound;
+    for (const auto& entry : types)
+        bound.insert(kernel.variables.contains(entry.first) ? kernel.variable(entry.first).type_variable : entry.first);
+    for (const auto& [name, shared] : kernel.type_variables)
+        if (!shared.type && !shared.allowed.empty() && !bound.contains(name))
+            types[name] = type_name(shared.allowed[0]);
+    return types;
+}
+
 void infer_scalars(const ir::Kernel& kernel, Binding& binding) {
     for (const auto& name : kernel.arguments)
         if (const Expr& fixed = kernel.variable(name).fixed_value) binding.scalars.try_emplace(name, fixed);

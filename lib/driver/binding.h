@@ -34,6 +34,9 @@ Binding bind(const ir::Kernel& kernel, const Arguments& arguments, const TypeNam
 /// Any of the call's pointers into GPU memory, or null.
 const void* device_pointer_in(const Arguments& arguments);
 
+/// With no data to take it from, a type variable that lists its types gets the first of them.
+TypeNames with_default_types(const ir::Kernel& kernel, TypeNames types);
+
 /// Adds the scalars that the kernel fixes, and then those that the shapes give.
 void infer_scalars(const ir::Kernel& kernel, Binding& binding);
 

@@ -28,17 +28,6 @@ Device settle(Device device, const Arguments& arguments) {
     return runtime::cpu_available() ? Device::Cpu : Device::Ref;
 }
 
-/// With no data to take it from, a type variable that lists its types gets the first of them.
-TypeNames with_default_types(const ir::Kernel& kernel, TypeNames types) {
-    NameSet bound;
-    for (const auto& entry : types)
-        bound.insert(kernel.variables.contains(entry.first) ? kernel.variable(entry.first).type_variable : entry.first);
-    for (const auto& [name, shared] : kernel.type_variables)
-        if (!shared.type && !shared.allowed.empty() && !bound.contains(name))
-            types[name] = type_name(shared.allowed[0]);
-    return types;
-}
-
 std::string read_file(const std::filesystem::path& path) {
     const auto close = [](std::FILE* file) { static_cast<void>(std::fclose(file)); };
     const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
@@ -139,7 +128,7 @@ std::string Function::compile(const CompileOptions& options) const {
         std::visit([&](auto value) { arguments[entry.first] = value; }, entry.second);
     std::unique_lock lock(state_->variants_mutex);
     driver::Binding binding =
-        driver::bind(*state_->kernel, arguments, with_default_types(*state_->kernel, options.types),
+        driver::bind(*state_->kernel, arguments, driver::with_default_types(*state_->kernel, options.types),
                      options.emit == Emit::C ? driver::Target::Cpu : driver::Target::Cuda);
     binding.arch = options.arch;
     if (options.emit == Emit::Kernel)

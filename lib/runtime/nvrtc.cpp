@@ -154,8 +154,8 @@ std::vector<std::string> options_for(const std::string& arch) {
     return {"--gpu-architecture=" + arch, "-std=c++17"};
 }
 
-Status run_compiler(Program program, const std::string& arch) {
-    const std::vector<std::string> texts = options_for(arch);
+Status run_compiler(Program program, const std::string& arch, std::vector<std::string> texts) {
+    for (const auto& option : options_for(arch)) texts.push_back(option);
     std::vector<const char*> options;
     options.reserve(texts.size());
     for (const auto& text : texts) options.push_back(text.c_str());
@@ -167,7 +167,8 @@ Status run_compiler(Program program, const std::string& arch) {
 }
 
 /// Goes all the way to machine code even for PTX, so that both are refused for the same kernels.
-std::string compile(const std::string& source, const std::string& arch, Product Nvrtc::*product) {
+std::string compile(const std::string& source, const std::string& arch, Product Nvrtc::*product,
+                    const std::vector<std::string>& more_options = {}) {
     if (!arch_number(arch)) refuse({}, cat("'{}' is not the name of an architecture, such as 'sm_90'", arch));
     if (!nvrtc_supports(arch)) refuse_unknown_arch(arch);
 
@@ -175,7 +176,7 @@ std::string compile(const std::string& source, const std::string& arch, Product 
     check(nvrtc().create(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr), "create a program");
     const std::unique_ptr<Program, Status (*)(Program*)> owner(&program, nvrtc().destroy);
 
-    const Status status = run_compiler(program, arch);
+    const Status status = run_compiler(program, arch, more_options);
     if (status != Status::Success) report_failure(status, without_terminator(fetch(program, nvrtc().log)), arch);
     check_local_memory(fetch(program, nvrtc().ptx), arch);
     return fetch(program, nvrtc().*product);
@@ -211,6 +212,29 @@ bool nvrtc_supports(const std::string& arch) {
 
 std::string compile_to_ptx(const std::string& source, const std::string& arch) {
     return without_terminator(compile(source, arch, &Nvrtc::ptx));
+}
+
+std::map<std::string, Resources> compiled_resources(const std::string& source, const std::string& arch) {
+    std::vector<std::string> options = {"--ptxas-options=-v"};
+    // From 12.9 on NVRTC has a cache of its own, and a hit reports nothing.
+    std::pair<int, int> version;
+    check(nvrtc().version(&version.first, &version.second), "tell its version");
+    if (version >= std::pair(12, 9)) options.emplace_back("--no-cache");
+
+    std::map<std::string, Resources> found;
+    std::string function;
+    for (const auto& line : split(compile(source, arch, &Nvrtc::log, options), '\n')) {
+        if (line.find("Function properties for ") != std::string::npos) function = split(line, ' ').back();
+        const auto read = [&](std::string_view unit, std::int64_t Resources::*member) {
+            if (const auto end = line.find(unit); end != std::string::npos)
+                found[function].*member =
+                    std::strtoll(&line[line.find_last_not_of("0123456789", end - 1) + 1], nullptr, 10);
+        };
+        read(" registers", &Resources::registers);
+        read(" bytes stack frame", &Resources::stack_bytes);
+        read(" bytes spill stores", &Resources::spill_bytes);
+    }
+    return found;
 }
 
 std::optional<std::string> cached_cubin(const std::string& source, const std::string& arch) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -11,6 +13,16 @@ std::string compile_to_cubin(const std::string& source, const std::string& arch)
 
 /// What `compile_to_cubin` has left in the disk cache. It does not load NVRTC.
 std::optional<std::string> cached_cubin(const std::string& source, const std::string& arch);
+
+/// What one thread of a compiled function takes.
+struct Resources {
+    std::int64_t registers = 0;
+    /// In local memory: spills, and private arrays whose subscripts are not constants.
+    std::int64_t stack_bytes = 0;
+    std::int64_t spill_bytes = 0;  ///< That its code stores there for want of registers.
+};
+/// By function, as NVRTC's assembler reports them.
+std::map<std::string, Resources> compiled_resources(const std::string& source, const std::string& arch);
 
 /// Whether the NVRTC that was found can compile for `arch`.
 bool nvrtc_supports(const std::string& arch);

@@ -159,6 +159,23 @@ class Function:
         code = _library.bytes_from(_library.compile, typed._handle.address, b"".join(values), len(values), *options)
         return code if emit == "cubin" else code.decode()
 
+    def explain(
+        self,
+        format: Literal["text", "json", "html"] = "text",
+        *,
+        types: Mapping[str, Any] | None = None,
+        arguments: Mapping[str, Any] | None = None,
+        card: str = "h200",
+    ) -> str:
+        """How a call would use a GPU, and what to try where it would be slow. It needs no GPU and runs nothing.
+
+        `arguments` has any of the call's scalars and arrays. The report says which sizes it assumed.
+        """
+        typed = self.with_types(**types or {})
+        values, _signature, *_ = self._gather(arguments or {})
+        call = (typed._handle.address, b"".join(values), len(values))
+        return _library.bytes_from(_library.explain, *call, c_text(format), c_text(card)).decode(errors="replace")
+
     def schedule_for(self, /, **arguments: Any) -> str:
         """The name of the schedule that a call with these arguments would use, or "none". Nothing runs."""
         values, _signature, array_count, _like, _framework, gpu = self._gather(arguments)

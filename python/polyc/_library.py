@@ -59,6 +59,7 @@ argument_rank = _declare("argument_rank", c_size_t, c_void_p, c_size_t)
 transform = _declare("transform", c_int, c_void_p, c_char_p, c_char_p, c_size_t, POINTER(c_void_p))
 schedule_for = _declare("schedule_for", c_int, c_void_p, c_char_p, c_size_t, c_int32, POINTER(_Bytes))
 compile = _declare("compile", c_int, c_void_p, c_char_p, c_size_t, c_int32, c_char_p, POINTER(_Bytes))
+explain = _declare("explain", c_int, c_void_p, c_char_p, c_size_t, c_char_p, c_char_p, POINTER(_Bytes))
 resolve = _declare(
     "resolve", c_int, c_void_p, c_char_p, c_size_t, c_size_t, POINTER(c_int32), POINTER(c_size_t), POINTER(c_int64)
 )

@@ -26,6 +26,7 @@ USES = {
     "lib/autoschedule": ["lib/transforms", "lib/codegen"],
     "lib/driver": ["lib/autoschedule", "lib/interp", "lib/runtime"],
     "lib/performance": ["lib/driver"],
+    "lib/explain": ["lib/performance"],
     "lib/capi": ["lib/driver"],
     "tools/polyc": ["lib/performance", "lib/import"],
     "tools/polyc-import": ["lib/import"],

@@ -6,7 +6,7 @@ target_include_directories(polyc_cli PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(polyc_cli PUBLIC polyc_static PRIVATE polyc_import CLI11::CLI11 nlohmann_json::nlohmann_json)
 polyc_set_warnings(polyc_cli)
 # Optimizing CLI11 and the JSON parser doubles the time of these files' build and gains nothing.
-set_source_files_properties(json_report.cpp options.cpp safetensors.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(options.cpp safetensors.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(polyc_program main.cpp)
 set_target_properties(polyc_program PROPERTIES OUTPUT_NAME polyc)

@@ -1,9 +1,13 @@
 #include "commands.h"
 #include "output_files.h"
+#include "performance/report.h"
 #include "timed_call.h"
-#include "work_report.h"
 
 namespace polyc::cli {
+
+using performance::duration;
+using performance::Json;
+using performance::with_unit;
 
 void bench_command(const Function& function, const Options& options) {
     TimedCall call(function, options);
@@ -17,7 +21,7 @@ void bench_command(const Function& function, const Options& options) {
 
     if (options.prints_json) {
         Json::Object report = {{"kernel", function.kernel().name()}, {"gpu", call.testbed.gpu().name}};
-        append(report, to_json(configuration));
+        append(report, performance::to_json(configuration));
         append(report, Json::Object{{"tuned", is_tuned},
                                     {"microseconds", timing.median},
                                     {"fastest_microseconds", timing.fastest},
@@ -25,7 +29,7 @@ void bench_command(const Function& function, const Options& options) {
                                     {"share_of_roofline", share},
                                     {"roofline", to_json(roofline, work)},
                                     {"work", to_json(work)}});
-        return print_json(report);
+        return print(performance::json_report(report));
     }
     const auto rate = [&](double amount, std::string_view unit) {
         return with_unit({timing.median > 0 ? 1e6 * amount / timing.median : 0}, unit);

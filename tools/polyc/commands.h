@@ -10,6 +10,7 @@ void compile_command(const Function& function, const Options& options);
 void run_command(const Function& function, const Options& options);
 /// Whether every schedule passed.
 bool check_command(const Function& function, const Options& options);
+void explain_command(const Function& function, const Options& options);
 void bench_command(const Function& function, const Options& options);
 /// Whether no candidate gave a wrong result.
 bool tune_command(const Function& function, const Options& options);

@@ -18,6 +18,7 @@ ExitStatus execute(const Options& options) {
         case Command::Compile: compile_command(function, options); break;
         case Command::Run: run_command(function, options); break;
         case Command::Check: return check_command(function, options) ? ExitStatus::Done : ExitStatus::Refused;
+        case Command::Explain: explain_command(function, options); break;
         case Command::Bench: bench_command(function, options); break;
         case Command::Tune: return tune_command(function, options) ? ExitStatus::Done : ExitStatus::Refused;
         case Command::Import: break;

@@ -117,7 +117,8 @@ void parse_values(const RawOptions& raw, Options& options) {
     options.jobs = *jobs;
     // Timing needs some data, but seldom any in particular.
     if (options.command == Command::Bench || options.command == Command::Tune) options.seed = options.seed.value_or(0);
-    if (options.output.empty()) throw UsageError("-o takes the name of a file");
+    if (options.output.empty())
+        throw UsageError(cat("{} takes the name of a file", options.writes_html ? "--html" : "-o"));
 }
 
 void add_text(CLI::App& command, const char* name, std::string& value, const char* form, const char* help) {
@@ -195,6 +196,19 @@ void add_commands(CLI::App& app, Options& options, RawOptions& raw) {
                    "Check every combination of knob values, not just the defaults");
     check.footer("Example:\n  polyc check kernels/nf4_dequant.knl --type T=bf16 --param blocksize=64");
 
+    CLI::App& explain = add_command(app, "explain", "Predict how a schedule uses a GPU, and say what slows it",
+                                    first_that_fits, options, raw);
+    add_text(explain, "--card", options.card, "CARD", "h200 (default), h100, a100, rtx4090 or t4");
+    const auto keep_page = [&options](const std::string& path) {
+        options.writes_html = true;
+        options.output = path;
+    };
+    explain.add_option_function<std::string>("--html", keep_page, "Write the report as one page, with pictures")
+        ->type_name("OUT")
+        ->excludes(explain.add_flag("--json", options.prints_json, "Print the report as JSON"));
+    explain.footer(
+        "Example:\n  polyc explain kernels/transpose.knl --param rows=4096 --param cols=4096 --html page.html");
+
     CLI::App& bench = add_timing_command(app, "bench", "Time a call on the GPU, and compare it with the roofline",
                                          first_that_fits, options, raw);
     bench.footer(
@@ -231,7 +245,7 @@ void take_compiler_flags(std::vector<std::string>& words, Options& options) {
 /// `polyc FILE.knl` is `polyc compile FILE.knl`.
 void insert_default_command(std::vector<std::string>& words) {
     if (words.empty()) throw UsageError("a .knl file is needed");
-    const std::vector<std::string> commands = {"compile", "schedule", "run", "check", "bench", "tune", "import"};
+    const std::vector<std::string> commands = {"compile", "schedule", "run", "check", "explain", "bench", "tune", "import"};
     const std::string first = words.front();
     if (first == "-h" || first == "--help" || first == "--version") return;
     if (std::find(commands.begin(), commands.end(), first) != commands.end()) return;
@@ -278,6 +292,7 @@ std::optional<Options> parse_command_line(std::vector<std::string> words) {
     }
     if (app.got_subcommand("run")) options.command = Command::Run;
     if (app.got_subcommand("check")) options.command = Command::Check;
+    if (app.got_subcommand("explain")) options.command = Command::Explain;
     if (app.got_subcommand("bench")) options.command = Command::Bench;
     if (app.got_subcommand("tune")) options.command = Command::Tune;
     if (app.got_subcommand("import")) options.command = Command::Import;

@@ -2,6 +2,7 @@
 
 // The command line, and the text of its values. What is malformed throws `UsageError`.
 
+#include <polyc/explain.h>
 #include <polyc/function.h>
 
 #include <cstdint>
@@ -13,7 +14,7 @@
 
 namespace polyc::cli {
 
-enum class Command { Compile, Run, Check, Bench, Tune, Import };
+enum class Command { Compile, Run, Check, Explain, Bench, Tune, Import };
 
 /// Where `--in` or `--out` says that an array is.
 struct ArrayFile {
@@ -42,6 +43,8 @@ struct Options {
 
     bool checks_all_knobs = false;
     bool prints_json = false;
+    bool writes_html = false;  ///< To `output`.
+    std::string card = ExplainOptions().card;
     double budget_seconds = 60;
     unsigned jobs = 0;  ///< 0 is one for each core.
 

@@ -1,10 +1,14 @@
 #include "commands.h"
 #include "failure.h"
 #include "output_files.h"
+#include "performance/report.h"
 #include "tuner.h"
-#include "work_report.h"
 
 namespace polyc::cli {
+
+using performance::duration;
+using performance::Json;
+
 namespace {
 
 using Status = Candidate::Status;
@@ -61,19 +65,19 @@ void print_text(const Tuning& tuning, const driver::TuningKey& key, const std::s
 void print_as_json(const Tuning& tuning, const driver::TuningKey& key, const std::string& kept_in) {
     Json::List candidates;
     for (const auto& candidate : tuning.candidates) {
-        Json::Object members = to_json(candidate.configuration);
+        Json::Object members = performance::to_json(candidate.configuration);
         members.emplace_back("status", to_string(candidate.status));
         if (candidate.status == Status::Timed) members.emplace_back("microseconds", candidate.microseconds);
         if (!candidate.reason.empty()) members.emplace_back("reason", candidate.reason);
         candidates.emplace_back(members);
     }
-    print_json({{"kernel", key.kernel},
-                {"gpu", key.gpu},
-                {"shape_class", key.shape_class},
-                {"compared_with", tuning.is_checked_by_ref ? "ref" : "untuned"},
-                {"winner", tuning.winner ? candidates[*tuning.winner] : Json()},
-                {"kept_in", kept_in.empty() ? Json() : Json(kept_in)},
-                {"candidates", candidates}});
+    print(performance::json_report({{"kernel", key.kernel},
+                                    {"gpu", key.gpu},
+                                    {"shape_class", key.shape_class},
+                                    {"compared_with", tuning.is_checked_by_ref ? "ref" : "untuned"},
+                                    {"winner", tuning.winner ? candidates[*tuning.winner] : Json()},
+                                    {"kept_in", kept_in.empty() ? Json() : Json(kept_in)},
+                                    {"candidates", candidates}}));
 }
 
 }  // namespace

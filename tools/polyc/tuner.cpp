@@ -6,10 +6,10 @@
 
 #include "compare.h"
 #include "failure.h"
+#include "performance/report.h"
 #include "performance/search.h"
 #include "progress_bar.h"
 #include "support/scalar_types.h"
-#include "work_report.h"
 
 namespace polyc::cli {
 namespace {
@@ -89,7 +89,7 @@ class Tuner {
         std::string text = cat("{} of {}, {:.0f} s", tried_, count, seconds());
         if (const auto ranking = search_.ranking(); !ranking.empty()) {
             const Candidate& best = tuning_.candidates[ranking[0]];
-            text += cat(", best {} {}", duration(best.microseconds), to_string(best.configuration));
+            text += cat(", best {} {}", performance::duration(best.microseconds), to_string(best.configuration));
         }
         const double by_time = options_.budget_seconds > 0 ? seconds() / options_.budget_seconds : 1;
         bar_.show(std::max(static_cast<double>(tried_) / static_cast<double>(count), by_time), text);

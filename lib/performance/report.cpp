@@ -1,8 +1,8 @@
-#include "work_report.h"
+#include "performance/report.h"
 
-namespace polyc::cli {
+namespace polyc::performance {
 
-std::string with_unit(const performance::Count& count, std::string_view unit) {
+std::string with_unit(const Count& count, std::string_view unit) {
     constexpr std::string_view prefixes = "kMGTPE";
     double value = count.value;
     std::size_t thousands = 0;
@@ -17,7 +17,7 @@ std::string duration(double microseconds) {
     return microseconds >= 100 ? cat("{:.1f} us", microseconds) : cat("{:.2f} us", microseconds);
 }
 
-std::string describe(const performance::Work& work) {
+std::string describe(const Work& work) {
     std::string text;
     for (const auto& [array, read, written] : work.footprints) {
         std::vector<std::string> parts;
@@ -33,7 +33,7 @@ std::string describe(const performance::Work& work) {
     return text;
 }
 
-Json to_json(const performance::Work& work) {
+Json to_json(const Work& work) {
     Json::List arrays;
     for (const auto& [array, read, written] : work.footprints)
         arrays.emplace_back(Json::Object{{"name", array},
@@ -52,16 +52,16 @@ Json to_json(const performance::Work& work) {
                         {"operations", operations}};
 }
 
-Json to_json(const performance::Roofline& roofline, const performance::Work& work) {
+Json to_json(const Roofline& roofline, const Work& work) {
     return Json::Object{{"microseconds", roofline.floor(work)},     {"bound", roofline.bound(work)},
                         {"copy_bytes_per_second", roofline.copy},   {"read_bytes_per_second", roofline.read},
                         {"write_bytes_per_second", roofline.write}, {"f32_flops_per_second", roofline.f32},
                         {"f64_flops_per_second", roofline.f64}};
 }
 
-Json::Object to_json(const performance::Configuration& configuration) {
+Json::Object to_json(const Configuration& configuration) {
     return {{"schedule", configuration.schedule},
             {"knobs", Json::Object(configuration.knobs.begin(), configuration.knobs.end())}};
 }
 
-}  // namespace polyc::cli
+}  // namespace polyc::performance

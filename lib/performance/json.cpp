@@ -1,11 +1,9 @@
-#include "json_report.h"
+#include "performance/json.h"
 
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "output_files.h"
-
-namespace polyc::cli {
+namespace polyc::performance {
 namespace {
 
 using Converted = nlohmann::ordered_json;
@@ -30,10 +28,10 @@ Converted convert(const Json& json) {
 
 }  // namespace
 
-void print_json(const Json::Object& members) {
+std::string json_report(const Json::Object& members) {
     Json::Object report = {{"version", 1}};
     report.insert(report.end(), members.begin(), members.end());
-    print(convert(report).dump(2, ' ', false, Converted::error_handler_t::replace) + "\n");
+    return convert(report).dump(2, ' ', false, Converted::error_handler_t::replace) + "\n";
 }
 
-}  // namespace polyc::cli
+}  // namespace polyc::performance

@@ -1,6 +1,6 @@
 #pragma once
 
-// What `--json` prints. Only json_report.cpp includes the JSON library, which is slow to compile.
+// What `--json` prints. Only json.cpp includes the JSON library, which is slow to compile.
 
 #include <cstddef>
 #include <string>
@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-namespace polyc::cli {
+namespace polyc::performance {
 
 struct Json {
     using List = std::vector<Json>;
@@ -30,7 +30,7 @@ struct Json {
     std::variant<std::nullptr_t, bool, double, std::string, List, Object> value;
 };
 
-/// Prints the members after "version", which says their format.
-void print_json(const Json::Object& members);
+/// The members after "version", which says their format.
+std::string json_report(const Json::Object& members);
 
-}  // namespace polyc::cli
+}  // namespace polyc::performance
