@@ -107,7 +107,7 @@ class ProblemFinder {
                     to_string(access.kind), access.cost_per_request(), access.least_per_request()),
                 std::move(advice), std::move(transform));
         };
-        if (access.has_data_address)
+        if (access.has_data_address && walking_iname(access).empty())
             return report(
                 cat("data choose its cells, taken here as random; sort them, or if '{}' is small, keep it in shared "
                     "memory with {}",

@@ -27,14 +27,7 @@ const std::string& name_of(const Expr& target) {
 }
 
 void visit_statements(const Block& block, const std::function<void(const codegen::Statement&)>& visitor) {
-    for (const auto& statement : block) {
-        visitor(statement);
-        if (const auto* loop = std::get_if<codegen::For>(&statement.action)) visit_statements(loop->body, visitor);
-        if (const auto* test = std::get_if<codegen::If>(&statement.action)) {
-            visit_statements(test->then, visitor);
-            visit_statements(test->otherwise, visitor);
-        }
-    }
+    for (const auto& statement : block) codegen::visit_statements(statement, visitor);
 }
 
 double count_statements(const Block& block) {
@@ -50,7 +43,7 @@ double count_statements(const Block& block) {
     return count;
 }
 
-/// Guards have no place of their own, so they get that of what they guard.
+/// Of its first access. Guards have no place of their own.
 Location first_place(const Block& block) {
     Location found;
     visit_statements(block, [&](const codegen::Statement& statement) {
@@ -213,8 +206,8 @@ BranchTrace& WarpTracer::branch(const void* statement, const std::function<Branc
 void WarpTracer::run(const codegen::If& test) {
     const LaneValues condition = evaluate(test.condition);
     BranchTrace& record = branch(&test, [&] {
-        return BranchTrace{"if " + readable(test.condition),
-                           test.condition->where ? test.condition->where : first_place(test.then)};
+        const Location own = first_place({{codegen::If{test.condition}}});
+        return BranchTrace{"if " + readable(test.condition), own ? own : first_place(test.then)};
     });
     const Mask known = active_ & ~condition.from_data;
     const double weight = warp_.weight * turn_weight_;

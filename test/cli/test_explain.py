@@ -194,7 +194,7 @@ def test_branches_that_indices_and_data_decide(explain):
     by_index, by_data = report["launches"][0]["branches"]
     assert (by_index["runs"], by_index["divergent_runs"], by_index["depends_on_data"]) == (4, 4, False)
     assert by_data["text"].endswith("a[64 * i_outer + i_inner] > 0.0")
-    assert by_data["depends_on_data"]
+    assert (by_data["line"], by_data["depends_on_data"]) == (6, True)
     assert access(report, "more", "store")["depends_on_data"]
 
 
