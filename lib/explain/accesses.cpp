@@ -7,6 +7,8 @@ namespace {
 
 using ir::Expr;
 
+constexpr std::size_t longest_made_text = 40;
+
 /// In one line, whatever it spans.
 std::string text_at(const Location& where) {
     return join(split(where.text(), '\n'), " ", [](const std::string& line) {
@@ -98,7 +100,9 @@ AccessReport describe_access(const Subject& subject, std::size_t function, const
         report.instruction = &plan.kernel.instructions[access.instruction];
         // What a transform adds has the place of its call.
         const std::string written = text_at(where);
-        report.text = written.empty() || written.find_first_of("\"'") != std::string::npos ? to_string(cell) : written;
+        const bool is_written = !written.empty() && written.find_first_of("\"'") == std::string::npos;
+        report.text = is_written ? written : to_string(cell);
+        if (!is_written && report.text.size() > longest_made_text) report.text = cell->name + "[...]";
         report.strides = strides_of(subject, *report.instruction, cell);
         report.width_limit = width_limit(subject, report, access);
         break;
