@@ -87,7 +87,8 @@ Subject make_subject(const Function& function, const Arguments& arguments, const
     const TypeNames all_types = complete_types(variants.kernel(), arguments, types);
     Arguments all_arguments = arguments;
     Subject subject{.assumed = assume_sizes(variants, all_arguments, all_types)};
-    const driver::Binding binding = driver::bind(variants.kernel(), all_arguments, all_types);
+    driver::Binding binding = driver::bind(variants.kernel(), all_arguments, all_types);
+    binding.arch = arch;
     subject.choice = variants.with_default_schedule(variants.choose(binding));
     require_scalars(variants.kernel(), subject.choice.binding, false);
     subject.sizes = subject.choice.binding.sizes();
@@ -108,7 +109,7 @@ Subject make_subject(const Function& function, const Arguments& arguments, const
     auto [kernel, iname_type] = variants.typed(subject.choice);
     specialization.iname_type = iname_type;
     specialization.is_wide = subject.compiled.is_wide;
-    transforms::assign_automatic_axes(kernel);
+    transforms::finish_schedule(kernel);
     subject.plan = schedule::make_plan(std::move(kernel));
     subject.program = codegen::lower(subject.plan, specialization);
     return subject;
