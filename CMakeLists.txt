@@ -31,6 +31,7 @@ if(NOT SKBUILD)
 endif()
 add_subdirectory(python)
 include(cmake/Install.cmake)
+include(cmake/polycKernels.cmake)
 
 if(POLYC_BUILD_TESTS)
     enable_testing()

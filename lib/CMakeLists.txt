@@ -34,6 +34,7 @@ target_link_libraries(polyc_performance PRIVATE nlohmann_json::nlohmann_json)
 # Optimizing the JSON library doubles the time of this file's build and gains nothing.
 set_source_files_properties(performance/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
 polyc_add_layer(explain USES performance)
+polyc_add_layer(launcher USES driver)
 
 # All of the layers, for the program and the tests.
 add_library(polyc_static INTERFACE)

@@ -8,6 +8,9 @@
 namespace polyc::codegen {
 namespace {
 
+constexpr std::string_view opening = "#define POLYC_FN __device__ __forceinline__\nnamespace polyc {\n";
+constexpr std::string_view closing = "\n}  // namespace polyc\n\n";
+
 struct Piece {
     std::string_view defines;  ///< Names, separated by spaces.
     std::string_view text;
@@ -86,8 +89,8 @@ POLYC_FN bool await_previous_launch() {
 template <class T> POLYC_FN void prefetch(const T* first, long long count) {
 #if __CUDA_ARCH__ >= 900
     const unsigned long long address = reinterpret_cast<unsigned long long>(first);
-    const unsigned bytes = (address % 16 + count * sizeof(T) + 15) & -16;
-    if (count > 0) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"(address & -16), "r"(bytes));
+    const unsigned bytes = (address % 16 + count * sizeof(T) + 15) & ~15ull;
+    if (count > 0) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"(address & ~15ull), "r"(bytes));
 #endif
 }
 #endif
@@ -414,7 +417,13 @@ std::string prelude_for(const std::string& code) {
                    [&](const std::string& name) { return has_word(code, "polyc::" + name) || calls(text, name); }))
             text.insert(0, piece->text);
     if (text.empty()) return "";
-    return cat("#define POLYC_FN __device__ __forceinline__\nnamespace polyc {{\n{}\n}}  // namespace polyc\n\n", text);
+    return cat("{}{}{}", opening, text, closing);
+}
+
+std::string without_prelude(std::string text) {
+    if (const std::size_t start = text.find(opening); start != std::string::npos)
+        text.erase(start, text.find(closing, start) + closing.size() - start);
+    return text;
 }
 
 }  // namespace polyc::codegen

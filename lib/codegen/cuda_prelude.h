@@ -7,4 +7,7 @@ namespace polyc::codegen {
 /// The definitions of the `polyc::` helpers that `code` names, and of no others.
 std::string prelude_for(const std::string& code);
 
+/// Generated text less its prelude, so that several can share one.
+std::string without_prelude(std::string text);
+
 }  // namespace polyc::codegen

@@ -29,6 +29,27 @@ double magnitude(const Expr& expr, const Magnitudes& known, double& largest) {
     return result;
 }
 
+/// `magnitude` as a formula. Its leaves are at least 1, so only a division can have a part that is larger than itself.
+/// Those parts are added to `parts`.
+Expr magnitude_formula(const Expr& expr, std::vector<Expr>& parts) {
+    if (expr->op == Op::Variable) return expr;
+    if (expr->op == Op::Integer)
+        return ir::integer(std::max({expr->integer, -std::max(expr->integer, -INT64_MAX), std::int64_t{1}}));
+    std::vector<Expr> args = expr->args;
+    for (auto& arg : args) arg = magnitude_formula(arg, parts);
+    if (expr->op == Op::Add || expr->op == Op::Subtract) return args[0] + args[1];
+    if (expr->op == Op::Multiply) return args[0] * args[1];
+    if (expr->op == Op::ShiftLeft) return make(Op::ShiftLeft, args);
+    if (expr->op == Op::Modulo || (expr->op == Op::FloorDivide && expr->args[1]->op == Op::Integer)) {
+        append(parts, args);
+        return expr->op == Op::Modulo ? args[1] : make(Op::FloorDivide, args) + ir::integer(1);
+    }
+    Expr largest = ir::integer(1);
+    for (const auto& arg : args)
+        if (!is_integer(arg, 1)) largest = is_integer(largest, 1) ? arg : make(Op::Maximum, {largest, arg});
+    return largest;
+}
+
 }  // namespace
 
 IndexWidth::IndexWidth(const ir::Kernel& kernel) {
@@ -75,6 +96,30 @@ IndexWidth::Reach IndexWidth::reach(const ir::Values& sizes) const {
         result.inames = std::max(result.inames, largest);
     }
     for (const auto& index : indices_) magnitude(index, known, result.arithmetic);
+    return result;
+}
+
+IndexWidth::Formulas IndexWidth::formulas() const {
+    Formulas result;
+    std::vector<Expr> indices = indices_;
+    NameSet seen;
+    for (const auto& [iname, end] : iname_ends_) {
+        if (!seen.insert(cat("{} {}", iname, to_string(end))).second) continue;
+        indices.push_back(end);
+        const Expr absolute = ir::make({.op = Op::Call, .name = "abs", .args = {end}});
+        Expr& largest = result.inames[iname];
+        largest = largest ? make(Op::Maximum, {largest, absolute}) : absolute;
+    }
+    for (const auto& index : indices) {
+        // Each side of a condition has a line of its own.
+        std::vector<Expr> pending = {magnitude_formula(index, result.arithmetic)};
+        while (!pending.empty()) {
+            const Expr bound = pending.back();
+            pending.pop_back();
+            if (bound->op == Op::Maximum) append(pending, bound->args);
+            if (bound->op != Op::Maximum) result.arithmetic.push_back(bound);
+        }
+    }
     return result;
 }
 

@@ -21,6 +21,16 @@ class IndexWidth {
     /// A size that is not given counts as 1.
     Reach reach(const ir::Values& sizes) const;
 
+    /// The same, for a host that works it out by itself.
+    struct Formulas {
+        /// The largest absolute value of each, in terms of the sizes.
+        std::map<std::string, ir::Expr> inames;
+        /// The largest of these is at least `Reach::arithmetic`. A Variable stands for its largest absolute value, or
+        /// for 1 if that is more or is not known.
+        std::vector<ir::Expr> arithmetic;
+    };
+    Formulas formulas() const;
+
   private:
     std::vector<std::pair<std::string, ir::Expr>> iname_ends_;
     std::vector<ir::Expr> indices_;

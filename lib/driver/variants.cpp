@@ -20,10 +20,6 @@ using Origin = ir::Assumption::Origin;
 
 constexpr std::int64_t widest_vector_bytes = 16;
 
-bool has_vector_tag(const ir::Kernel& kernel) {
-    return any_of(kernel.inames, [](const auto& entry) { return entry.second.tag.kind == ir::Tag::Kind::Vector; });
-}
-
 bool may_tag_vectors(const Expr& call) {
     bool found = call->name == "auto_schedule";
     visit(call, [&](const Expr& node) {
@@ -86,6 +82,10 @@ bool has_wide_bound(const ir::Kernel& kernel) {
 }
 
 }  // namespace
+
+bool has_vector_tag(const ir::Kernel& kernel) {
+    return any_of(kernel.inames, [](const auto& entry) { return entry.second.tag.kind == ir::Tag::Kind::Vector; });
+}
 
 Variants::Variants(std::shared_ptr<const ir::Kernel> kernel, std::vector<parse::ScheduleSyntax> schedules,
                    bool is_forced, std::string origin)
@@ -250,12 +250,16 @@ Choice Variants::choose_for_either(Binding binding) {
     return choose(binding);
 }
 
-IndexWidth::Reach Variants::reach(const Choice& choice) {
+const IndexWidth& Variants::width() {
     if (!width_) {
         const AnalysisBudget budget;
         width_.emplace(kernel_->unscheduled ? *kernel_->unscheduled : *kernel_);
     }
-    IndexWidth::Reach reached = width_->reach(choice.binding.sizes());
+    return *width_;
+}
+
+IndexWidth::Reach Variants::reach(const Choice& choice) {
+    IndexWidth::Reach reached = width().reach(choice.binding.sizes());
     for (const auto& entry : choice.binding.layouts)
         reached.arithmetic = std::max(reached.arithmetic, static_cast<double>(entry.second.span()));
     return reached;
@@ -289,9 +293,11 @@ std::shared_ptr<const Variant> Variants::compile_once(const Choice& choice, cons
 }
 
 std::shared_ptr<const Variant> Variants::variant(const Choice& choice,
-                                                 const std::map<std::string, std::int64_t>& misaligned) {
+                                                 const std::map<std::string, std::int64_t>& misaligned,
+                                                 bool is_unbounded) {
     const IndexWidth::Reach reached = reach(choice);
-    codegen::Specialization wanted{.is_wide = reached.arithmetic >= narrow_limit};
+    codegen::Specialization wanted{.is_wide = is_unbounded || reached.arithmetic >= narrow_limit,
+                                   .folds_grid = is_unbounded};
     if (reached.inames > static_cast<double>(highest_integer(Type::I32))) wanted.iname_type = Type::I64;
     if (choice.binding.target == Target::Cpu)
         return compile_once(choice,

@@ -26,6 +26,9 @@ struct Choice {
     std::string proposed_lines;
 };
 
+/// If not, its code is the same however its arrays are aligned.
+bool has_vector_tag(const ir::Kernel& kernel);
+
 /// A kernel's schedules, and all that has been made of them. It takes no lock.
 class Variants {
   public:
@@ -55,8 +58,12 @@ class Variants {
     /// The chosen kernel with every type known, and the type of its inames.
     std::pair<ir::Kernel, Type> typed(const Choice& choice);
 
-    /// `misaligned` is as in a Specialization.
-    std::shared_ptr<const Variant> variant(const Choice& choice, const std::map<std::string, std::int64_t>& misaligned);
+    /// `misaligned` is as in a Specialization. With `is_unbounded`, indices have 64 bits and the grid is folded,
+    /// whatever the sizes.
+    std::shared_ptr<const Variant> variant(const Choice& choice, const std::map<std::string, std::int64_t>& misaligned,
+                                           bool is_unbounded = false);
+
+    const IndexWidth& width();
 
   private:
     std::shared_ptr<const ir::Kernel> remember(const std::string& key, const std::function<void(ir::Kernel&)>& change,

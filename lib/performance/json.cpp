@@ -1,6 +1,7 @@
 #include "performance/json.h"
 
 #include <cmath>
+#include <cstdint>
 #include <nlohmann/json.hpp>
 
 namespace polyc::performance {

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 SOFTMAX = Path("share", "polyc", "kernels", "causal_softmax.knl")
+needs_toolkit = pytest.mark.skipif(not shutil.which("nvcc"), reason="there is no CUDA toolkit")
 
 
 def output_of(*words, **variables):
@@ -43,12 +44,58 @@ def prefix(build_dir, tmp_path_factory):
     return (folder / "first").rename(folder / "moved here")
 
 
+def build_project(source, folder, prefix):
+    output_of("cmake", "-S", source, "-B", folder, f"-DCMAKE_PREFIX_PATH={prefix}")
+    output_of("cmake", "--build", folder, "--parallel", 2)
+    return folder
+
+
 @pytest.fixture(scope="module")
 def consumer(prefix, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("consumer")
-    output_of("cmake", "-S", Path(__file__).with_name("consumer"), "-B", folder, f"-DCMAKE_PREFIX_PATH={prefix}")
-    output_of("cmake", "--build", folder)
-    return folder
+    return build_project(Path(__file__).with_name("consumer"), tmp_path_factory.mktemp("consumer"), prefix)
+
+
+@pytest.fixture(scope="module")
+def examples(prefix, tmp_path_factory):
+    return build_project(prefix / "share" / "doc" / "polyc" / "examples", tmp_path_factory.mktemp("examples"), prefix)
+
+
+def run_on_gpu(example):
+    done = subprocess.run([example], capture_output=True, text=True, check=False)
+    if done.returncode == 77:
+        pytest.skip("there is no GPU")
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_smallest_host(examples):
+    assert output_of(examples / "smallest_host") == "2 4 6\n"
+
+
+def test_a_custom_transform(examples):
+    assert re.search(r"(?s)is refused.*is legal.*the plain sweep's values", output_of(examples / "custom_transform"))
+
+
+@needs_toolkit
+def test_the_stream_pipeline(examples):
+    assert run_on_gpu(examples / "stream_pipeline").count("correct") == 2
+
+
+@needs_toolkit
+def test_a_program_with_a_launcher_does_not_need_polyc(examples):
+    assert not re.search(r"lib(polyc|nvrtc|isl)", output_of("ldd", examples / "ahead_of_time"))
+    done = subprocess.run([examples / "ahead_of_time"], capture_output=True, text=True, check=False)
+    assert "the kernel assumes rows <= cols" in done.stdout
+
+
+@needs_toolkit
+def test_a_program_with_a_launcher_runs_the_softmax(examples):
+    assert run_on_gpu(examples / "ahead_of_time").endswith("1 0 0.5 0.5\n")
+
+
+@needs_toolkit
+def test_the_benchmark_builds(prefix, tmp_path):
+    assert (build_project(Path(__file__).parents[2] / "bench", tmp_path, prefix) / "host_costs").exists()
 
 
 def test_the_program_compiles_an_installed_kernel(prefix):

@@ -27,8 +27,9 @@ USES = {
     "lib/driver": ["lib/autoschedule", "lib/interp", "lib/runtime"],
     "lib/performance": ["lib/driver"],
     "lib/explain": ["lib/performance"],
+    "lib/launcher": ["lib/driver"],
     "lib/capi": ["lib/driver"],
-    "tools/polyc": ["lib/performance", "lib/import"],
+    "tools/polyc": ["lib/performance", "lib/launcher", "lib/import"],
     "tools/polyc-import": ["lib/import"],
 }
 

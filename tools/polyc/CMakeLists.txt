@@ -3,12 +3,14 @@ file(GLOB cli_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER cli_sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(polyc_cli STATIC ${cli_sources})
 target_include_directories(polyc_cli PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(polyc_cli PUBLIC polyc_static PRIVATE polyc_import CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(polyc_cli PUBLIC polyc_static
+                      PRIVATE polyc_import polyc_launcher CLI11::CLI11 nlohmann_json::nlohmann_json)
 polyc_set_warnings(polyc_cli)
 # Optimizing CLI11 and the JSON parser doubles the time of these files' build and gains nothing.
 set_source_files_properties(options.cpp safetensors.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(polyc_program main.cpp)
-set_target_properties(polyc_program PROPERTIES OUTPUT_NAME polyc)
+set_target_properties(polyc_program PROPERTIES OUTPUT_NAME polyc EXPORT_NAME program)
+add_executable(polyc::program ALIAS polyc_program)
 target_link_libraries(polyc_program PRIVATE polyc_cli)
 polyc_set_warnings(polyc_program)

@@ -25,6 +25,7 @@ struct RawOptions {
     std::vector<std::string> inputs;
     std::vector<std::string> outputs;
     std::vector<std::string> byte_inputs;
+    std::vector<std::string> variants;
     std::string emit = "cuda";
     std::string device = "auto";
     std::optional<std::string> seed;
@@ -71,12 +72,12 @@ std::map<std::string, ArrayFile> parse_array_files(const std::vector<std::string
 }
 
 Emit parse_emit(const std::string& name) {
-    if (name == "cuda") return Emit::Cuda;
+    if (name == "cuda" || name == "launcher") return Emit::Cuda;
     if (name == "ptx") return Emit::Ptx;
     if (name == "cubin") return Emit::Cubin;
     if (name == "kernel") return Emit::Kernel;
     if (name == "c") return Emit::C;
-    throw UsageError(cat("--emit takes cuda, ptx, cubin, c or kernel, not '{}'", name));
+    throw UsageError(cat("--emit takes cuda, ptx, cubin, c, launcher or kernel, not '{}'", name));
 }
 
 Device parse_device(const std::string& name) {
@@ -86,6 +87,23 @@ Device parse_device(const std::string& name) {
     if (name == "ref") return Device::Ref;
     if (name == "cpu") return Device::Cpu;
     throw UsageError(cat("--device takes auto, cuda, cpu, emu or ref, not '{}'", name));
+}
+
+void parse_launcher_options(const RawOptions& raw, Options& options) {
+    options.emits_launcher = raw.emit == "launcher";
+    if (!options.emits_launcher && (!raw.variants.empty() || !options.launcher_name.empty()))
+        throw UsageError("--variant and --name need --emit launcher");
+    if (options.emits_launcher && std::filesystem::path(options.output).extension() != ".cu")
+        throw UsageError("--emit launcher needs -o FILE.cu, and writes FILE.h beside it");
+    for (const auto& variant : raw.variants) {
+        auto& values = options.variants.emplace_back(options.parameters);
+        for (const auto& [name, text] : parse_assignments(split(variant, ','), "--variant", "NAME=VALUE,...")) {
+            const auto value = parse_scalar(text);
+            if (!value) throw UsageError(cat("--variant takes a number for '{}', not '{}'", name, text));
+            values[name] = *value;
+        }
+    }
+    if (options.variants.empty()) options.variants.push_back(options.parameters);
 }
 
 void parse_values(const RawOptions& raw, Options& options) {
@@ -105,6 +123,7 @@ void parse_values(const RawOptions& raw, Options& options) {
         if (options.input_files.contains(name)) throw UsageError(cat("both --in and --param give '{}'", name));
         options.parameters[name] = *value;
     }
+    parse_launcher_options(raw, options);
     if (raw.seed) {
         options.seed = parse_number<std::uint64_t>(*raw.seed);
         if (!options.seed) throw UsageError(cat("--seed takes an integer from 0 up, not '{}'", *raw.seed));
@@ -162,7 +181,11 @@ void add_commands(CLI::App& app, Options& options, RawOptions& raw) {
 
     CLI::App& compile =
         add_command(app, "compile", "Turn a kernel into CUDA, PTX, a cubin or C", first_that_fits, options, raw);
-    add_text(compile, "--emit", raw.emit, "WHAT", "cuda (default), ptx, cubin, c, or kernel: the scheduled kernel");
+    add_text(compile, "--emit", raw.emit, "WHAT",
+             "cuda (default), ptx, cubin, c; kernel: the scheduled kernel;\n"
+             "launcher: a .cu and a .h for a host that has no polyc");
+    add_list(compile, "--variant", raw.variants, "NAME=VALUE,...", "Give the launcher code for these values too");
+    add_text(compile, "--name", options.launcher_name, "NAME", "Of the launcher (default: the kernel's)");
     add_text(compile, "--arch", options.arch, "ARCH", "The GPU architecture (default: sm_90)");
     add_text(compile, "-o,--output", options.output, "OUT", "Where to write it (default: standard output)");
     compile.footer("Example:\n  polyc compile kernels/causal_softmax.knl --type T=f16 --param cols=1024 --emit ptx");

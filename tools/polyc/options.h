@@ -35,6 +35,9 @@ struct Options {
     Emit emit = Emit::Cuda;
     std::string arch = CompileOptions().arch;
     std::string output = "-";
+    bool emits_launcher = false;
+    std::string launcher_name;
+    std::vector<std::map<std::string, Scalar>> variants;
 
     Device device = Device::Auto;
     std::map<std::string, ArrayFile> input_files;

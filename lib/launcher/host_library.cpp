@@ -1,0 +1,209 @@
+#include "launcher/host_library.h"
+
+namespace polyc::launcher {
+
+const std::string_view host_types = R"(
+// An exact integer. After an overflow or a division by zero it has no value, and no condition on it holds.
+struct Int {
+    long long value;
+    bool is_valid;
+    Int(long long number = 0, bool valid = true) : value(valid ? number : 0), is_valid(valid) {}
+};
+inline bool holds(Int a) { return a.value != 0; }
+inline Int result(Int a, Int b, __int128 exact, bool is_defined = true) {
+    return {(long long)exact, a.is_valid && b.is_valid && is_defined && exact == (long long)exact};
+}
+inline Int choose(Int test, Int a, Int b) { return !test.is_valid ? test : holds(test) ? a : b; }
+inline Int operator+(Int a, Int b) { return result(a, b, (__int128)a.value + b.value); }
+inline Int operator-(Int a, Int b) { return result(a, b, (__int128)a.value - b.value); }
+inline Int operator*(Int a, Int b) { return result(a, b, (__int128)a.value * b.value); }
+inline Int operator&(Int a, Int b) { return result(a, b, a.value & b.value); }
+inline Int operator|(Int a, Int b) { return result(a, b, a.value | b.value); }
+inline Int operator^(Int a, Int b) { return result(a, b, a.value ^ b.value); }
+inline Int operator<(Int a, Int b) { return result(a, b, a.value < b.value); }
+inline Int operator==(Int a, Int b) { return result(a, b, a.value == b.value); }
+inline Int operator-(Int a) { return 0 - a; }
+inline Int operator~(Int a) { return -1 - a; }
+inline Int operator!(Int a) { return a == 0; }
+inline Int operator>(Int a, Int b) { return b < a; }
+inline Int operator<=(Int a, Int b) { return !(b < a); }
+inline Int operator>=(Int a, Int b) { return !(a < b); }
+inline Int operator!=(Int a, Int b) { return !(a == b); }
+inline Int operator&&(Int a, Int b) { return choose(a, b != 0, 0); }
+inline Int operator||(Int a, Int b) { return choose(a, 1, b != 0); }
+inline Int minimum(Int a, Int b) { return choose(a < b, a, b); }
+inline Int maximum(Int a, Int b) { return choose(a < b, b, a); }
+inline Int absolute(Int a) { return choose(a < 0, -a, a); }
+inline Int floor_div(Int a, Int b) {
+    if (b.value == 0 || b.value == -1) return b.value == 0 ? Int(0, false) : -a;
+    return result(a, b, a.value / b.value - (a.value % b.value != 0 && (a.value < 0) != (b.value < 0)));
+}
+inline Int floor_mod(Int a, Int b) { return a - floor_div(a, b) * b; }
+inline Int cdiv(Int a, Int b) { return -floor_div(-a, b); }
+inline Int power(Int a, Int b) {
+    if (b.value <= 0) return result(a, b, 1, b.value == 0);
+    const Int root = power(a, b.value / 2);
+    return root * root * (b.value % 2 == 1 ? a : 1);
+}
+inline Int shift_left(Int a, Int b) { return a * power(2, b); }
+inline Int shift_right(Int a, Int b) { return result(a, b, a.value >> (b.value > 63 ? 63 : b.value & 63), b.value >= 0); }
+inline Int pow2_ceil(Int a) {
+    Int least = result(a, a, 1);
+    while (holds(least < a)) least = least * 2;
+    return least;
+}
+inline Int address(const void* data) { return (long long)reinterpret_cast<std::uintptr_t>(data); }
+inline bool has_bits(double number, unsigned long long bits) { return std::memcmp(&number, &bits, 8) == 0; }
+
+inline Int cells(std::initializer_list<Int> shape) {
+    Int count = 1;
+    for (const Int length : shape) {
+        if (holds(length <= 0)) return 0;
+        count = count * length;
+    }
+    return count;
+}
+
+struct Array {
+    const void* data;
+    Int cell_count;
+    int cell_bytes;
+
+    Int end() const { return address(data) + cell_count * cell_bytes; }
+    bool is_sound() const {
+        return end().is_valid && (!holds(cell_count) || (data != nullptr && address(data).value % cell_bytes == 0));
+    }
+    bool overlaps(const Array& other) const {
+        return holds(cell_count && other.cell_count && address(data) < other.end() && address(other.data) < end());
+    }
+};
+
+constexpr long long narrow_limit = 1LL << 30, most_i32 = 2147483647;
+
+// How large the indices of a call get.
+struct Reach {
+    bool has_wide_inames = false;
+    bool is_wide = false;
+
+    Int iname(Int largest) {
+        has_wide_inames |= !holds(largest <= most_i32);
+        return maximum(largest, 1);
+    }
+    void index(Int largest) { is_wide |= !holds(largest < narrow_limit); }
+};
+
+// Whether a kernel waits for the one before it by itself, so that it may be started early. It does in code for sm_90 on.
+inline bool may_start_early(const void* kernel) {
+    constexpr int most_devices = 64;
+    static std::atomic<int> architectures[most_devices];
+    int device = 0;
+    if (CUDART_VERSION < 12030 || cudaGetDevice(&device) != cudaSuccess || device >= most_devices) return false;
+    if (architectures[device] == 0) {
+        cudaFuncAttributes attributes = {};
+        int driver = 0;
+        if (cudaFuncGetAttributes(&attributes, kernel) != cudaSuccess) return false;
+        if (cudaDriverGetVersion(&driver) != cudaSuccess) return false;
+        architectures[device] = driver >= 12030 ? attributes.ptxVersion : -1;
+    }
+    return architectures[device] >= 90;
+}
+
+// Takes a variant's temporaries and launches. A trial queues nothing, and only finds out whether all of them fit.
+struct Queue {
+    bool is_wide = false;
+    bool folds_grid = false;
+    bool is_trial = true;
+    cudaStream_t stream = nullptr;
+    void* workspace = nullptr;
+    Int workspace_bytes = 0;
+    cudaError_t status = cudaSuccess;
+
+    bool require(bool condition) {
+        if (!condition && status == cudaSuccess) status = cudaErrorInvalidValue;
+        return status == cudaSuccess;
+    }
+    bool continues(Int test) { return require(test.is_valid) && holds(test); }
+
+    void* temporary(Int cell_count, int cell_bytes) {
+        const Int start = address(workspace) + workspace_bytes;
+        workspace_bytes = workspace_bytes + cdiv(cell_count * cell_bytes, 256) * 256;
+        require(workspace_bytes.is_valid && (is_wide || holds(cell_count < narrow_limit)));
+        return reinterpret_cast<void*>(start.value);
+    }
+
+    template <class... Parameters, class... Values>
+    void launch(void (*kernel)(Parameters...), Int x, Int y, Int z, dim3 block, int shared_bytes, Values... values) {
+        const Int blocks = cells({x, y, z});
+        if (!continues(blocks)) return;
+        if (folds_grid) {
+            y = cdiv(blocks, most_i32);
+            x = cdiv(blocks, y);
+            z = 1;
+        }
+        if (!require(holds(x <= most_i32 && y <= 65535 && z <= 65535)) || is_trial) return;
+        start(reinterpret_cast<const void*>(kernel), dim3(x.value, y.value, z.value), block, shared_bytes,
+              (Parameters)values...);
+    }
+
+    template <class... Values>
+    void start(const void* kernel, dim3 grid, dim3 block, int shared_bytes, Values... values) {
+        if (shared_bytes > 0)
+            status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
+        cudaLaunchAttribute early = {};
+        early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        early.val.programmaticStreamSerializationAllowed = 1;
+        const cudaLaunchConfig_t config = {grid, block, std::size_t(shared_bytes), stream, &early, may_start_early(kernel)};
+        void* arguments[] = {&values..., nullptr};
+        if (status == cudaSuccess) status = cudaLaunchKernelExC(&config, kernel, arguments);
+    }
+};
+
+struct Call;
+struct Variant {
+    bool (*is_made_for)(const Call&);
+    bool (*fits)(const Call&);
+    void (*run)(const Call&, Queue&);
+    bool is_wide, has_wide_inames, folds_grid;
+};
+)";
+
+const std::string_view host_dispatch = R"(
+struct Choice {
+    const char* refusal = nullptr;
+    const Variant* variant = nullptr;
+    std::size_t workspace_bytes = 0;
+};
+
+// A variant that was made for the call's very sizes, or else the first that fits.
+Choice choose_variant(const Call& call) {
+    if (const char* reason = refusal(call, {})) return {reason};
+    const Reach reached = reach(call);
+    for (const bool is_exact : {true, false}) {
+        for (const Variant& variant : variants) {
+            if (variant.is_made_for(call) != is_exact || !variant.fits(call)) continue;
+            if ((reached.is_wide && !variant.is_wide) || reached.has_wide_inames != variant.has_wide_inames) continue;
+            Queue trial = {variant.is_wide, variant.folds_grid};
+            variant.run(call, trial);
+            if (trial.status == cudaSuccess) return {nullptr, &variant, std::size_t(trial.workspace_bytes.value)};
+        }
+    }
+    return {"no variant fits these arguments; compile one with --variant"};
+}
+
+cudaError_t launch(const Call& call, void* workspace, cudaStream_t stream) {
+    const Choice choice = choose_variant(call);
+    if (choice.variant == nullptr) return cudaErrorInvalidValue;
+    Queue queue = {choice.variant->is_wide, choice.variant->folds_grid, false, stream, workspace};
+    const bool allocates = choice.workspace_bytes > 0 && workspace == nullptr;
+    if (allocates) {
+        if (const cudaError_t status = cudaMallocAsync(&queue.workspace, choice.workspace_bytes, stream)) return status;
+    } else if (choice.workspace_bytes > 0 && refusal(call, {workspace, (long long)choice.workspace_bytes / 16, 16})) {
+        return cudaErrorInvalidValue;
+    }
+    choice.variant->run(call, queue);
+    const cudaError_t freed = allocates ? cudaFreeAsync(queue.workspace, stream) : cudaSuccess;
+    return queue.status != cudaSuccess ? queue.status : freed;
+}
+)";
+
+}  // namespace polyc::launcher

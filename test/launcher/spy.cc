@@ -1,0 +1,27 @@
+// Stands between a launcher and CUDA's runtime, by the linker's --wrap, and prints what it is asked for.
+
+#include <cuda_runtime_api.h>
+
+#include <cstdio>
+
+extern "C" {
+
+cudaError_t __wrap_cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* kernel, void**) {
+    std::printf("launch %p grid %u,%u,%u block %u,%u,%u\n", kernel, config->gridDim.x, config->gridDim.y,
+                config->gridDim.z, config->blockDim.x, config->blockDim.y, config->blockDim.z);
+    std::fflush(stdout);
+    return cudaSuccess;
+}
+
+cudaError_t __wrap_cudaMallocAsync(void** memory, size_t bytes, cudaStream_t) {
+    std::printf("allocate %zu\n", bytes);
+    *memory = reinterpret_cast<void*>(1ULL << 46U);
+    return cudaSuccess;
+}
+
+cudaError_t __wrap_cudaFreeAsync(void*, cudaStream_t) {
+    std::puts("free");
+    std::fflush(stdout);
+    return cudaSuccess;
+}
+}
