@@ -234,7 +234,7 @@ def test_registers_and_spills(explain):
 def test_a_shipped_kernel_has_a_page(polyc, name):
     page = Page(polyc("explain", ROOT / "kernels" / f"{name}.knl", "--html", "-").stdout)
     assert {"Iteration domain", "Instruction graph"} <= set(page.attributes["aria-label"])
-    assert "uncoalesced:" not in page.text or "random" in page.text
+    assert "global load" in page.text
 
 
 def test_the_text_says_it_in_words(polyc):
