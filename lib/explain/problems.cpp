@@ -120,6 +120,11 @@ class ProblemFinder {
                                 "with add_prefetch"
                               : cat("make '{}' longer in its split_iname, so that a warp covers whole sectors", first));
         const ir::Tag& tag = kernel_.tag(walker);
+        if (tag.is_unrolled() && access.width() < widest_access)
+            return report(
+                cat("a thread moves neighbouring cells along '{}' one at a time; tag it vec, with its rows aligned, "
+                    "or put l.0 inside it",
+                    walker));
         const bool is_first_needed = any_of(launch_.accesses, [&](const AccessReport& other) {
             return other.instruction == access.instruction && other.level == Level::Global &&
                    walking_iname(other) == first;
