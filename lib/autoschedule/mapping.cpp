@@ -53,7 +53,7 @@ class Mapper {
             return contains(grid, loop) || trips(loop) < 2 || !launch_.can_be_shared(loop);
         });
         const auto rank = [&](const std::string& loop) {
-            return std::pair(trips(loop) < machine::warp / 2, launch_.count_accesses(loop, Stride::Scattered));
+            return std::pair(2 * trips(loop) < machine::warp, launch_.count_accesses(loop, Stride::Scattered));
         };
         if (is_along_warp)
             std::stable_sort(candidates.begin(), candidates.end(),

@@ -83,7 +83,7 @@ class StepPlanner {
 
     /// Takes forever unless one more loop is around all of the instructions.
     Steps in_host_loop(Span span, const Inames& host) const {
-        const Steps never = {{}, Mapping().microseconds};
+        Steps never = {{}, Mapping().microseconds};
         const Inames& nest = analysis_.instruction(span.first).inames;
         if (nest.size() <= host.size()) return never;
         const std::string& loop = nest[host.size()];
