@@ -249,7 +249,7 @@ class Bufferer {
 
     /// Filling more than is needed keeps guards simple, but the other cells of a temporary may never have been written.
     Set cells_to_fill() const {
-        const Set all = footprint(false);
+        Set all = footprint(false);
         if (!options_.init_expression.empty()) return all;
         const Set needed = cells_of([&](const Access& use) { return exposed(use); });
         if ((needed & kernel_.context()).is_empty()) return Set::empty();

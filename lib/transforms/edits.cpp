@@ -59,9 +59,13 @@ Set projected(const ir::Kernel& kernel, const Set& domain, const Inames& inames)
 
 Set values_of(const ir::Kernel& kernel, const std::string& iname, const Selection& selection) {
     Set values = Set::empty();
-    for (const auto& instruction : kernel.instructions)
-        if (instruction.has_iname(iname) && selection.has(instruction))
-            values = (values | projected(kernel, instruction.domain, {iname})).simplified();
+    const Set* last = nullptr;  // Neighbours mostly share a domain.
+    for (const auto& instruction : kernel.instructions) {
+        if (!instruction.has_iname(iname) || !selection.has(instruction)) continue;
+        if (last != nullptr && last->is_plainly_same(instruction.domain)) continue;
+        last = &instruction.domain;
+        values = (values | projected(kernel, instruction.domain, {iname})).simplified();
+    }
     return values;
 }
 
