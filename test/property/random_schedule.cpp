@@ -281,7 +281,7 @@ class ScheduleWriter {
             cat("{}(\"{}\", \"{}\", {})", use.is_rule ? "precompute" : "add_prefetch", use.name, join(sweep), options));
         if (!sweep.empty() && dice_.percent(8)) call(cat("pad_tiles({})", quoted(tile)));
         if (!sweep.empty() && !outer.empty() && dice_.percent(25))
-            call(cat("double_buffer({}, {})", quoted(tile), quoted(outer.back())));
+            call(cat(R"(double_buffer("{}", "{}"))", tile, outer.back()));
         if (!splits_fill) return;
         const Loop& fill = fills_.emplace_back(Loop{use.last_axis, {use.inames.begin(), use.inames.end() - 1}});
         parts_.push_back({fill.iname, &fill});
