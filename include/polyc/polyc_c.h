@@ -131,6 +131,11 @@ POLYC_API polyc_status polyc_without_schedules(const polyc_function* function, p
  * split_iname("i", 16, inner_tag="l.0") they are a TEXT, a SIGNED, a KEYWORD and a TEXT. */
 POLYC_API polyc_status polyc_transform(const polyc_function* function, const char* name, const polyc_literal* literals,
                                        size_t count, polyc_function** result);
+/** The kernel among these that calls the others, with their instructions in place of the calls. */
+POLYC_API polyc_status polyc_merge(const polyc_function* const* functions, size_t count, polyc_function** result);
+/** Their kernels as one. `literals` are the arguments `suffixes` and `data_flow`, as for polyc_transform. */
+POLYC_API polyc_status polyc_fuse_kernels(const polyc_function* const* functions, size_t count,
+                                          const polyc_literal* literals, size_t literal_count, polyc_function** result);
 /** A line for each transform: its name and then its parameters, between spaces. Those after `*` must be named, and
  * `**` stands for any name. */
 POLYC_API polyc_status polyc_list_transforms(polyc_bytes* result);

@@ -340,6 +340,46 @@ struct BatchOptions {
 POLYC_API Kernel to_batched(const Kernel& kernel, const std::string& nbatches, const Names& batch_varying_args,
                             const BatchOptions& options = {});
 
+// Reductions.
+
+/// `sum((i, j), x)` with "j" becomes `sum(i, sum(j, x))`.
+POLYC_API Kernel split_reduction_inward(const Kernel& kernel, const Names& inames, const WithinOptions& options = {});
+/// `sum((i, j), x)` with "j" becomes `sum(j, sum(i, x))`.
+POLYC_API Kernel split_reduction_outward(const Kernel& kernel, const Names& inames, const WithinOptions& options = {});
+
+struct RealizeOptions {
+    Names insn_id_filter;             ///< All instructions if it is empty.
+    bool automagic_scans_ok = false;  ///< Makes a scan of each reduction that is one.
+    bool force_scan = false;          ///< The same, but refuses if none is.
+    std::string force_outer_iname_for_scan;
+};
+
+/// Makes scans, and gives a reduction over blocks a second launch, which combines the blocks' parts.
+POLYC_API Kernel realize_reduction(const Kernel& kernel, const RealizeOptions& options = {});
+
+// Kernels made of kernels. Put them together first, and transform the result.
+
+/// The kernel among these that calls the others, with their instructions in place of the calls.
+POLYC_API Kernel merge(const std::vector<Kernel>& kernels);
+
+/// Only checks that the kernel has called `function_name`, since every call is inlined.
+POLYC_API Kernel inline_callable_kernel(const Kernel& kernel, const std::string& function_name);
+
+/// The kernel number `to` reads what the kernel number `from` writes to a variable.
+struct DataFlow {
+    std::string variable;
+    std::size_t from = 0;
+    std::size_t to = 0;
+};
+
+struct FuseOptions {
+    std::vector<std::string> suffixes;  ///< For each kernel, what its temporaries, rules and ids end in.
+    std::vector<DataFlow> data_flow;    ///< Needed only where it goes against the order of the list.
+};
+
+/// Computes what the kernels do one after another, with one loop for the inames of one name.
+POLYC_API Kernel fuse_kernels(const std::vector<Kernel>& kernels, const FuseOptions& options = {});
+
 // Transforms of your own.
 
 /// What `map_instructions` changes about one instruction. Fields that are left alone change nothing.

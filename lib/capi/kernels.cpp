@@ -6,10 +6,9 @@
 #include <span>
 
 #include "capi/boundary.h"
-#include "domain/budget.h"
+#include "driver/composition.h"
 #include "driver/kernel_access.h"
 #include "driver/overwritten.h"
-#include "driver/pipeline.h"
 #include "ir/scalars.h"
 #include "support/limits.h"
 #include "transforms/calls.h"
@@ -56,15 +55,28 @@ Expr take_literal(std::span<const polyc_literal>& rest, int depth) {
     }
 }
 
+/// Reads the literals as further arguments of `call`.
+Expr with_literals(ir::Node call, std::span<const polyc_literal> literals) {
+    while (!literals.empty()) call.args.push_back(take_literal(literals, 0));
+    return ir::make(std::move(call));
+}
+
 Kernel transformed(const Kernel& kernel, const std::string& name, std::span<const polyc_literal> literals) {
-    ir::Node node{.op = Op::Call, .name = name};
-    while (!literals.empty()) node.args.push_back(take_literal(literals, 0));
-    const Expr call = ir::make(std::move(node));
+    const Expr call = with_literals({.op = Op::Call, .name = name}, literals);
     transforms::require_transform(call);
-    const AnalysisBudget budget;
-    ir::Kernel copy = driver::start_schedule(KernelAccess::unwrap(kernel));
-    transforms::apply_call(copy, call);
-    return KernelAccess::wrap(std::make_shared<const ir::Kernel>(std::move(copy)));
+    return KernelAccess::wrap(driver::transformed(KernelAccess::unwrap(kernel),
+                                                  [call](ir::Kernel& copy) { transforms::apply_call(copy, call); }));
+}
+
+std::vector<Kernel> kernels_of(const polyc_function* const* functions, std::size_t count) {
+    if (count > 0) require(static_cast<const void*>(functions), "functions");
+    std::vector<Kernel> kernels;
+    for (const polyc_function* function : std::span(functions, count)) {
+        require(function, "function");
+        const Kernel kernel = function->function.kernel();
+        kernels.push_back(function->types.empty() ? kernel : add_dtypes(kernel, function->types));
+    }
+    return kernels;
 }
 
 std::string json_text(std::string_view text) {
@@ -152,6 +164,25 @@ polyc_status polyc_transform(const polyc_function* function, const char* name, c
         require(static_cast<void*>(result), "result");
         const Kernel kernel = transformed(function->function.kernel(), name, {literals, count});
         *result = wrap_function(Function(kernel), function->types);
+    });
+}
+
+polyc_status polyc_merge(const polyc_function* const* functions, size_t count, polyc_function** result) {
+    return guarded([&] {
+        require(static_cast<void*>(result), "result");
+        *result = wrap_function(Function(merge(kernels_of(functions, count))));
+    });
+}
+
+polyc_status polyc_fuse_kernels(const polyc_function* const* functions, size_t count, const polyc_literal* literals,
+                                size_t literal_count, polyc_function** result) {
+    return guarded([&] {
+        if (literal_count > 0) require(literals, "literals");
+        require(static_cast<void*>(result), "result");
+        const Expr call = with_literals({.op = Op::Call, .name = "fuse_kernels", .args = {ir::make(Op::List, {})}},
+                                        {literals, literal_count});
+        *result = wrap_function(
+            Function(fuse_kernels(kernels_of(functions, count), transforms::fusion_arguments(call).second)));
     });
 }
 

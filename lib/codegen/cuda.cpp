@@ -5,6 +5,7 @@
 #include "codegen/lines.h"
 #include "ir/typing.h"
 #include "support/integers.h"
+#include "support/preamble.h"
 #include "support/scalar_types.h"
 
 namespace polyc::codegen {
@@ -27,7 +28,7 @@ class CudaPrinter : LinePrinter {
                 program_.functions.size() == 1 ? base : cat("{}_{}", base, source.entry_points.size()));
             print_function(function, source.entry_points.back());
         }
-        source.text = heading() + prelude_for(text_) + text_;
+        source.text = heading() + prelude_for(text_) + preamble() + text_;
         if (source.text.ends_with("\n\n")) source.text.pop_back();
         return source;
     }
@@ -40,6 +41,11 @@ class CudaPrinter : LinePrinter {
                 text += cat("// Assumes {}.\n", to_string(assumption.condition));
         if (!program_.specialization.is_wide) text += "// Its indices have 32 bits, so sizes must stay below 2**30.\n";
         return text + "\n";
+    }
+
+    std::string preamble() const {
+        if (kernel_.preambles.empty()) return "";
+        return cat("{}{}\n}}  // namespace user\n\n", preamble_opening, join(kernel_.preambles, "\n"));
     }
 
     void print_tables() {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "codegen/scans.h"
 #include "codegen/tensor_cores.h"
 #include "ir/typing.h"
 #include "support/scalar_types.h"
@@ -72,7 +73,11 @@ CudaExpressions::Text CudaExpressions::conversion(const Expr& expr) {
 
 CudaExpressions::Text CudaExpressions::function(const Expr& expr) {
     const std::string& name = expr->name;
+    if (name.starts_with(ir::user_function)) return converted(call(name, expr->args), expr->type.value_or(Type::F32));
     const Expr& first = expr->args[0];
+    if (name == shuffle_function)
+        return call(cat("polyc::shuffle<{}, {}>", expr->args[2]->integer, expr->args[3]->integer),
+                    {first, expr->args[1]});
     if (name == ir::found_index)
         return {cat("{0} == {1} ? -1 : {0}", atom(first),
                     literal(identity(ir::Reduction::ArgMin, 1, first->type.value_or(Type::I32))).text),

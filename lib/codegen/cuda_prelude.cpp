@@ -365,6 +365,12 @@ template <int BLOCK> POLYC_FN unsigned present_lanes() {
     return thread / 32 < BLOCK / 32 ? ~0u : (1u << BLOCK % 32) - 1;
 }
 )"},
+        {"shuffle", R"(
+// The value that `lane` of this aligned group of WIDTH lanes has.
+template <int WIDTH, int BLOCK, class T> POLYC_FN T shuffle(T value, int lane) {
+    return __shfl_sync(BLOCK % 32 == 0 ? ~0u : present_lanes<BLOCK>(), value, lane & (WIDTH - 1), WIDTH);
+}
+)"},
         {"reduce_across_warps", R"(
 template <int THREADS, class Op, class T> POLYC_FN T reduce_across_warps(T value, T* partials, unsigned member) {
     constexpr int WARPS = THREADS / 32;

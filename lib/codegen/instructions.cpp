@@ -1,5 +1,6 @@
 #include "codegen/instructions.h"
 
+#include "codegen/scans.h"
 #include "ir/affine_conversion.h"
 #include "ir/atomics.h"
 #include "support/integers.h"
@@ -49,6 +50,26 @@ Expr polished_cell(const Expr& target, const Instruction& instruction, const Sco
     return polish(scope.state().typer.cell(target), instruction, scope);
 }
 
+std::vector<Expr> polished_targets(const Instruction& instruction, const Scope& scope) {
+    std::vector<Expr> cells = instruction.targets;
+    for (auto& cell : cells) cell = polished_cell(cell, instruction, scope);
+    return cells;
+}
+
+Block lower_tuple_update(const Instruction& instruction, const Scope& scope) {
+    FunctionState& state = scope.state();
+    const std::vector<Expr> so_far = polished_targets(instruction, scope);
+    std::vector<Expr> next;
+    Block block;
+    for (const auto& value : instruction.values) {
+        const Storage storage{state.new_name("next"), type_of(so_far[next.size()])};
+        block.push_back({Declare{storage, polish(state.typer.value_as(value, storage.type), instruction, scope)}});
+        next.push_back(local_cell(storage.name, storage.type));
+    }
+    append(block, combine(instruction, so_far, so_far, next, state));
+    return block;
+}
+
 Block lower_argument_update(const Instruction& instruction, const Scope& scope) {
     FunctionState& state = scope.state();
     const Expr best = polished_cell(instruction.targets[0], instruction, scope);
@@ -91,20 +112,8 @@ std::optional<AsyncCopy> lower_async_copy(const Instruction& instruction, const 
 
 Block all_reduce(const Expr& accumulator, Reduction reduction, const Scope& scope) {
     FunctionState& state = scope.state();
-    const schedule::Launch& launch = state.function.launch;
-    const std::vector<std::size_t> axes = state.plan.reduction_axes(accumulator->name);
-    AllReduce reduce{.accumulator = accumulator, .reduction = reduction, .member = ir::integer(0)};
-    Expr group = ir::integer(0);
-    std::int64_t groups = 1;
-    bool is_contiguous = true;
-    for (std::size_t axis = 0; axis < 3; ++axis) {
-        if (launch.threads(axis) == 1) continue;
-        const bool is_reduced = contains(axes, axis);
-        is_contiguous = is_contiguous && !(is_reduced && groups > 1);
-        auto [index, count] = is_reduced ? std::tie(reduce.member, reduce.threads) : std::tie(group, groups);
-        index = ir::integer(count) * ir::variable(axis_index(schedule::first_thread_axis + axis)) + index;
-        count *= launch.threads(axis);
-    }
+    const auto [threads, member, groups, group, is_contiguous] = thread_group(state, accumulator->name);
+    AllReduce reduce{.accumulator = accumulator, .reduction = reduction, .threads = threads, .member = member};
     if (reduce.threads == 1) return {};
     if (is_contiguous && reduce.threads <= warp_size && is_power_of_two(reduce.threads)) return {{reduce}};
 
@@ -120,6 +129,8 @@ Block all_reduce(const Expr& accumulator, Reduction reduction, const Scope& scop
 }
 
 Block lower_finish(const Instruction& instruction, const Scope& scope) {
+    if (instruction.combiner || instruction.is_scan)
+        return lower_scan(instruction, polished_targets(instruction, scope), scope);
     const Expr value = polished_cell(instruction.targets[0], instruction, scope);
     if (instruction.targets.size() == 1) return all_reduce(value, instruction.reduction, scope);
     // First the best value, then the lowest index among the threads that had it.
@@ -148,11 +159,12 @@ Block lower_action(const Instruction& instruction, const Scope& scope) {
             Block block;
             for (std::size_t i = 0; i < instruction.targets.size(); ++i) {
                 const Expr accumulator = polished_cell(instruction.targets[i], instruction, scope);
-                block.push_back({Assign{accumulator, identity(instruction.reduction, i, type_of(accumulator))}});
+                block.push_back({Assign{accumulator, state.typer.start_value(instruction, i, type_of(accumulator))}});
             }
             return block;
         }
         case Instruction::Kind::Update: {
+            if (instruction.combiner) return lower_tuple_update(instruction, scope);
             if (instruction.targets.size() > 1) return lower_argument_update(instruction, scope);
             const Expr folded = state.typer.fold(instruction.reduction, instruction.targets[0],
                                                  simplify_quotients(instruction.values[0], scope));

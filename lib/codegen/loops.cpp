@@ -116,7 +116,9 @@ class LoopLowering {
         const Activity& own = activity(node);
         if (node.kind == LoopNode::Kind::Statement) {
             const auto& targets = kernel_.instructions[node.index].targets;
-            const bool is_harmless = own.is_collective && (targets.empty() || lives_within_one_turn(targets[0]->name));
+            const bool is_harmless = own.is_collective && all_of(targets, [&](const Expr& target) {
+                                         return lives_within_one_turn(target->name);
+                                     });
             return is_harmless ? Set() : scope.remainder(own.points);
         }
         if (!scope.is_possible(own.points)) return Set::empty();

@@ -1,5 +1,6 @@
 #include "driver/binding.h"
 
+#include "driver/composition.h"
 #include "ir/scalars.h"
 #include "support/integers.h"
 #include "support/scalar_types.h"
@@ -107,6 +108,7 @@ ir::Values Binding::sizes() const {
 }
 
 Binding bind(const ir::Kernel& kernel, const Arguments& arguments, const TypeNames& types, Target target) {
+    require_linked(kernel);
     Binding binding{.target = target};
     for (const auto& [name, text] : types) {
         const auto type = parse_type(text);

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "driver/composition.h"
 #include "driver/function_state.h"
 #include "driver/kernel_access.h"
 #include "driver/plan.h"
@@ -251,9 +252,8 @@ Function load_text(const std::string& text, const std::string& name, const LoadO
             .raise();
     std::erase_if(file.schedules,
                   [&](const parse::ScheduleSyntax& schedule) { return schedule.kernel.text != *chosen; });
-    return FunctionAccess::make(
-        std::make_shared<const ir::Kernel>(driver::make_unscheduled(file.kernels[chosen - names.begin()])),
-        file.schedules, options.schedule, cat("\n{}\n{}", *chosen, text));
+    return FunctionAccess::make(driver::link_in_file(file, *chosen), file.schedules, options.schedule,
+                                cat("\n{}\n{}", *chosen, text));
 }
 
 Function load(const std::filesystem::path& path, const LoadOptions& options) {

@@ -1,6 +1,7 @@
 // polyc/kernel.h.
 
 #include "domain/budget.h"
+#include "driver/composition.h"
 #include "driver/kernel_access.h"
 #include "driver/pipeline.h"
 #include "ir/accesses.h"
@@ -110,8 +111,8 @@ std::string Kernel::to_string() const {
 }
 
 Kernel make_kernel(const std::string& domains, const std::string& instructions, const KernelOptions& options) {
-    return KernelAccess::wrap(std::make_shared<const ir::Kernel>(
-        driver::make_unscheduled(parse::parse_kernel(options.name, domains, instructions, options.assumptions))));
+    return KernelAccess::wrap(
+        driver::link_alone(parse::parse_kernel(options.name, domains, instructions, options.assumptions)));
 }
 
 }  // namespace polyc

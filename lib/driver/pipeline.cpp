@@ -9,9 +9,10 @@
 
 namespace polyc::driver {
 
-ir::Kernel make_unscheduled(const parse::KernelSyntax& syntax) {
+ir::Kernel make_unscheduled(const parse::KernelSyntax& syntax, const parse::Callees& callees) {
     const AnalysisBudget budget;
-    return located_at(syntax.name.where, [&] { return schedule::define_meaning(parse::build_kernel(syntax)); });
+    return located_at(syntax.name.where,
+                      [&] { return schedule::define_meaning(parse::build_kernel(syntax, callees)); });
 }
 
 ir::Kernel start_schedule(const std::shared_ptr<const ir::Kernel>& kernel) {

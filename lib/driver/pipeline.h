@@ -8,7 +8,7 @@
 namespace polyc::driver {
 
 /// From text to a kernel that has a meaning.
-ir::Kernel make_unscheduled(const parse::KernelSyntax& syntax);
+ir::Kernel make_unscheduled(const parse::KernelSyntax& syntax, const parse::Callees& callees = {});
 
 /// A copy to apply transforms to, which remembers what it has to compute.
 ir::Kernel start_schedule(const std::shared_ptr<const ir::Kernel>& kernel);

@@ -1,8 +1,7 @@
 // polyc/transforms.h.
 
-#include "domain/budget.h"
+#include "driver/composition.h"
 #include "driver/kernel_access.h"
-#include "driver/pipeline.h"
 #include "transforms/transforms.h"
 
 namespace polyc {
@@ -10,10 +9,15 @@ namespace {
 
 template <class Transform, class... Args>
 Kernel transformed(const Kernel& kernel, Transform transform, const Args&... args) {
-    const AnalysisBudget budget;
-    ir::Kernel copy = driver::start_schedule(KernelAccess::unwrap(kernel));
-    transform(copy, args...);
-    return KernelAccess::wrap(std::make_shared<const ir::Kernel>(std::move(copy)));
+    return KernelAccess::wrap(
+        driver::transformed(KernelAccess::unwrap(kernel), [=](ir::Kernel& copy) { transform(copy, args...); }));
+}
+
+transforms::Kernels unwrapped(const std::vector<Kernel>& kernels) {
+    transforms::Kernels inner;
+    inner.reserve(kernels.size());
+    for (const auto& kernel : kernels) inner.push_back(KernelAccess::unwrap(kernel));
+    return inner;
 }
 
 }  // namespace
@@ -236,8 +240,33 @@ Kernel to_batched(const Kernel& kernel, const std::string& nbatches, const Names
     return transformed(kernel, transforms::to_batched, nbatches, batch_varying_args, options, Location());
 }
 
+Kernel split_reduction_inward(const Kernel& kernel, const Names& inames, const WithinOptions& options) {
+    return transformed(kernel, transforms::split_reduction_inward, inames, options);
+}
+
+Kernel split_reduction_outward(const Kernel& kernel, const Names& inames, const WithinOptions& options) {
+    return transformed(kernel, transforms::split_reduction_outward, inames, options);
+}
+
+Kernel realize_reduction(const Kernel& kernel, const RealizeOptions& options) {
+    return transformed(kernel, transforms::realize_reduction, options, Location());
+}
+
+Kernel merge(const std::vector<Kernel>& kernels) {
+    return KernelAccess::wrap(driver::merge(unwrapped(kernels)));
+}
+
+Kernel inline_callable_kernel(const Kernel& kernel, const std::string& function_name) {
+    return transformed(kernel, transforms::inline_callable_kernel, function_name);
+}
+
+Kernel fuse_kernels(const std::vector<Kernel>& kernels, const FuseOptions& options) {
+    return KernelAccess::wrap(driver::fuse(unwrapped(kernels), options));
+}
+
 Kernel map_instructions(const Kernel& kernel, const std::string& insn_match,
                         const std::function<InstructionChange(const InstructionInfo&)>& change) {
+    driver::require_linked(*KernelAccess::unwrap(kernel));
     // No lock or budget is held while the caller's code runs.
     const std::vector<std::string> ids = kernel.find_instructions(insn_match);
     std::vector<std::pair<std::string, InstructionChange>> changes;

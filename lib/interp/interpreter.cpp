@@ -6,6 +6,7 @@
 
 #include "interp/arithmetic.h"
 #include "ir/affine_conversion.h"
+#include "ir/combiners.h"
 #include "ir/index_math.h"
 #include "ir/typing.h"
 #include "schedule/loop_tree.h"
@@ -156,6 +157,11 @@ class Interpreter {
 
     Evaluator compile(const Expr& expr) {
         if (expr->op == Op::Element) return compile_read(expr);
+        if (expr->op == Op::Call && expr->name.starts_with(ir::user_function))
+            Refusal(expr->where, cat("the device ref cannot run '{}', which is written in CUDA",
+                                     expr->name.substr(ir::user_function.size())))
+                .help("use the device emu, with no schedule")
+                .raise();
         if (expr->op == Op::Variable) return [&slot = slots_[expr->name]] { return slot.value; };
         if (expr->args.empty()) return [value = Value{expr->integer, expr->real}] { return value; };
         std::vector<Evaluator> args;
@@ -206,14 +212,34 @@ class Interpreter {
         };
     }
 
+    Action compile_tuple_update(const Instruction& instruction) {
+        std::vector<Expr> so_far;
+        std::vector<Expr> next;
+        std::vector<Setter> setters;
+        for (const auto& target : instruction.targets) {
+            so_far.push_back(typer_.cell(target));
+            next.push_back(cast(instruction.values[next.size()], type_of(so_far.back())));
+            setters.push_back(compile_write(so_far.back()));
+        }
+        std::vector<Evaluator> results;
+        for (const auto& result : combined(instruction, so_far, next))
+            results.push_back(compile(typer_.value_as(result, type_of(so_far[results.size()]))));
+        return [setters, results, values = std::vector<Value>(results.size())]() mutable {
+            for (std::size_t i = 0; i < values.size(); ++i) values[i] = results[i]();
+            for (std::size_t i = 0; i < values.size(); ++i) setters[i](values[i]);
+        };
+    }
+
     std::vector<Action> compile_actions(const Instruction& instruction) {
+        if (instruction.kind == Instruction::Kind::Update && instruction.combiner)
+            return {compile_tuple_update(instruction)};
         if (instruction.kind == Instruction::Kind::Update && instruction.targets.size() > 1)
             return {compile_argument_update(instruction)};
         std::vector<Action> actions;
         for (std::size_t i = 0; i < instruction.targets.size() && instruction.kind != Instruction::Kind::Finish; ++i) {
             const Expr target = typer_.cell(instruction.targets[i]);
             const Expr value = instruction.kind == Instruction::Kind::Start
-                                   ? identity(instruction.reduction, i, type_of(target))
+                                   ? typer_.start_value(instruction, i, type_of(target))
                                : instruction.kind == Instruction::Kind::Update
                                    ? typer_.fold(instruction.reduction, instruction.targets[i], instruction.values[i])
                                    : typer_.value_as(instruction.values[i], type_of(target));

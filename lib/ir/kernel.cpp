@@ -92,7 +92,7 @@ bool Instruction::writes(const std::string& name) const {
 }
 
 void Instruction::rewrite(const std::function<Expr(const Expr&)>& rewriter) {
-    for (auto* list : {&targets, &values, &predicates, &bounds, &stamp, &stamp_conditions})
+    for (auto* list : {&targets, &values, &predicates, &bounds, &stamp, &stamp_conditions, &turn})
         for (auto& expr : *list) expr = rewriter(expr);
 }
 

@@ -68,6 +68,8 @@ struct Variable {
     /// `chunk` is the last part of its version.
     Expr chunk_origin;
     Expr chunk_length;
+    /// Of an accumulator: it is read between its updates, as the instructions' turns say.
+    bool is_running = false;
 
     /// Of a cell, from the first one.
     Expr offset(const std::vector<Expr>& indices) const;
@@ -113,14 +115,18 @@ struct Combiner {
     std::vector<Expr> identity;
     /// In terms of the rule parameters of `name`: first those of one tuple, then those of the other.
     std::vector<Expr> results;
+    bool is_commutative = false;
 };
+
+/// What starts the name of a Call of a function that a preamble defines. Users cannot spell it.
+constexpr std::string_view user_function = "user::";
 
 struct Instruction {
     enum class Kind {
         Assign,
-        // A reduction is these three, on the accumulators in `targets`: one, or a value and its index.
+        // A reduction is these three, on the accumulators in `targets`, one for each component of its tuple.
         Start,   ///< Sets them to the identity.
-        Update,  ///< Folds `values` into them. Updates may run in any order.
+        Update,  ///< Folds `values` into them. Updates of a commutative reduction may run in any order.
         Finish,  ///< Combines the accumulators of the threads that shared the updates.
         Nop,
         LocalBarrier,
@@ -169,6 +175,11 @@ struct Instruction {
     std::string stored_buffer;
     /// It is in loops that it does not use, and runs in one iteration of each.
     bool has_idle_inames = false;
+    /// When it runs within a scan, which no stamp can say. Turns are compared lexicographically.
+    std::vector<Expr> turn;
+    /// A Finish that leaves each thread the reduction of the threads before it. A second tuple of targets gets the
+    /// total.
+    bool is_scan = false;
 
     const std::string& statement_id() const { return statement.empty() ? id : statement; }
     bool has_iname(const std::string& name) const { return contains(inames, name); }
@@ -214,15 +225,20 @@ struct CachePrefetch {
     Location where;
 };
 
+struct Unlinked;
+
 struct Kernel {
     std::string name;
     Location where;
     std::map<std::string, Variable> variables;
     /// In the order of the generated function's parameters.
     std::vector<std::string> arguments;
+    /// How many of the first arguments the user has put in order. A call takes the others by name, alphabetically.
+    std::size_t ordered_arguments = 0;
     std::map<std::string, TypeVariable> type_variables;
     std::map<std::string, Iname> inames;
     std::map<std::string, Rule> rules;
+    std::map<std::string, std::shared_ptr<const Combiner>> combiners;
     /// Each comes after those that it depends on, once the kernel is stamped.
     std::vector<Instruction> instructions;
     std::vector<Assumption> assumptions;
@@ -243,6 +259,9 @@ struct Kernel {
     /// The call of `auto_schedule`, which takes effect once a launch has given the types and the sizes.
     std::optional<Location> auto_scheduled_at;
     NameSet callees;  ///< The kernels whose calls were inlined into it.
+    /// Null unless it calls a kernel that is still to be merged in. Then it has nothing else but its name.
+    std::shared_ptr<const Unlinked> unlinked;
+    std::vector<std::string> preambles;  ///< CUDA text, from the user.
     /// Its inames are more than parts of the user's, so they may be larger, and of other types.
     bool is_remapped = false;
     /// A temporary that outlives a launch goes to global memory, whatever its address space.

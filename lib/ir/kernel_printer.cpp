@@ -26,12 +26,14 @@ std::string action(const Instruction& instruction) {
     const std::string targets = to_string(instruction.targets);
     const std::string values =
         join(instruction.values, ", ", [](const Expr& value) { return to_string(inline_rules(value)); });
-    const std::string_view reduction = to_string(instruction.reduction);
+    const std::string_view reduction =
+        instruction.combiner ? instruction.combiner->name : to_string(instruction.reduction);
     switch (instruction.kind) {
         case Instruction::Kind::Assign: return cat("{} = {}", targets, values);
         case Instruction::Kind::Start: return cat("{} = {}.start()", targets, reduction);
         case Instruction::Kind::Update: return cat("{0} = {1}.update({0}, {2})", targets, reduction, values);
-        case Instruction::Kind::Finish: return cat("{0} = {1}.finish({0})", targets, reduction);
+        case Instruction::Kind::Finish:
+            return cat("{0} = {1}.{2}({0})", targets, reduction, instruction.is_scan ? "scan" : "finish");
         case Instruction::Kind::Nop: return "... nop";
         case Instruction::Kind::LocalBarrier: return "... lbarrier";
         case Instruction::Kind::GlobalBarrier: return "... gbarrier";

@@ -170,6 +170,11 @@ Typer::Typed Typer::combine(const Expr& expr, std::vector<Typed> operands, bool 
 }
 
 Typer::Typed Typer::type_call(const Expr& expr) const {
+    if (expr->name.starts_with(user_function)) {
+        std::vector<Expr> args = expr->args;
+        for (auto& arg : args) arg = type(arg).expr;
+        return {with_args(expr, std::move(args)), expr->type.value_or(Type::F32)};
+    }
     std::vector<Typed> operands;
     operands.reserve(expr->args.size());
     for (const auto& arg : expr->args) operands.push_back(type(arg));
@@ -400,7 +405,10 @@ void infer_types(Kernel& kernel, Type iname_type) {
                 if (!all_of(variables_read(instruction),
                             [&](const std::string& name) { return kernel.variable(name).type.has_value(); }))
                     continue;
-                changed |= store(kernel.variables.at(target), typer.type(with_literals(instruction.values[i], target)));
+                Typer::Typed value = typer.type(with_literals(instruction.values[i], target));
+                if (instruction.combiner && instruction.kind == Instruction::Kind::Update)
+                    value = {value.expr, typer.tuple_types(*instruction.combiner, instruction.values)[i]};
+                changed |= store(kernel.variables.at(target), value);
             }
         }
     }

@@ -35,6 +35,10 @@ class Typer {
     Expr cell(const Expr& expr) const;
     /// The value of an Update's first accumulator after it.
     Expr fold(Reduction reduction, const Expr& accumulator, const Expr& value) const;
+    /// What an accumulator of an instruction's reduction starts from.
+    Expr start_value(const Instruction& instruction, std::size_t accumulator, Type type) const;
+    /// The narrowest types of accumulators that hold a combiner's identity, `values`, and all that it makes of them.
+    std::vector<Type> tuple_types(const Combiner& combiner, const std::vector<Expr>& values) const;
 
   private:
     friend void infer_types(Kernel& kernel, Type iname_type);

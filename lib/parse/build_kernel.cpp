@@ -7,6 +7,7 @@
 #include "ir/affine_conversion.h"
 #include "ir/dependencies.h"
 #include "ir/shapes.h"
+#include "parse/kernel_calls.h"
 #include "parse/lexer.h"
 #include "parse/names.h"
 #include "parse/nesting.h"
@@ -41,9 +42,10 @@ struct Mentions {
 
 class KernelBuilder {
   public:
-    explicit KernelBuilder(const KernelSyntax& syntax)
+    KernelBuilder(const KernelSyntax& syntax, const Callees& callees)
         : kernel_{.name = syntax.name.text, .where = syntax.name.where},
-          syntax_(resolve_names(syntax, kernel_)),
+          callees_(callees),
+          syntax_(resolve_names(syntax, kernel_, callees)),
           domains_(syntax_.domains, kernel_) {}
 
     ir::Kernel build() {
@@ -109,7 +111,8 @@ class KernelBuilder {
                            .arms = statement.arms,
                            .where = statement.where};
             for (const auto& target : statement.targets) {
-                instruction.targets.push_back(target.cell);
+                instruction.targets.push_back(target.swept ? make_slice(target.swept, target.cell, target.cell->where)
+                                                           : target.cell);
                 add_once(writers_[target.cell->name], drafts_.size());
             }
             if (statement.value) instruction.values.push_back(statement.value);
@@ -294,6 +297,8 @@ class KernelBuilder {
         UserLoops loops;
         for (const auto& draft : drafts_) loops.of_instruction[draft.instruction.id] = draft.inames;
         for (const auto& name : keys(kernel_.variables)) loops.of_scalar[name] = inames_of_writers(name);
+        for (const auto& [name, writers] : writers_)
+            if (!writers.empty()) loops.written.insert(name);
         return loops;
     }
 
@@ -304,7 +309,12 @@ class KernelBuilder {
         if (!instruction.targets.empty()) domains_.warn_of_dropped_points(draft.inames, instruction.where);
         for (const auto& condition : conditions_of(draft)) add_condition(instruction, condition);
         const std::size_t first = kernel_.instructions.size();
-        append_with_reductions(std::move(instruction), kernel_, domains_, loops, ids_);
+        if (const Expr value = draft.statement != nullptr ? draft.statement->value : nullptr;
+            value && value->op == Op::Call && callees_.contains(value->name)) {
+            append_call(instruction, *callees_.at(value->name), kernel_, domains_, loops, ids_);
+        } else {
+            append_with_reductions(std::move(instruction), kernel_, domains_, loops, ids_);
+        }
         if (draft.statement == nullptr) return;
         for (const auto& item : draft.statement->options.duplicates) duplicate_iname(item, first);
     }
@@ -330,6 +340,7 @@ class KernelBuilder {
     }
 
     ir::Kernel kernel_;
+    const Callees& callees_;
     KernelSyntax syntax_;
     DomainTree domains_;
     std::vector<Draft> drafts_;
@@ -339,8 +350,8 @@ class KernelBuilder {
 
 }  // namespace
 
-ir::Kernel build_kernel(const KernelSyntax& syntax) {
-    return KernelBuilder(syntax).build();
+ir::Kernel build_kernel(const KernelSyntax& syntax, const Callees& callees) {
+    return KernelBuilder(syntax, callees).build();
 }
 
 }  // namespace polyc::parse

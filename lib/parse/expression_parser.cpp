@@ -3,6 +3,7 @@
 #include <charconv>
 #include <limits>
 
+#include "parse/syntax.h"
 #include "support/limits.h"
 
 namespace polyc::parse {
@@ -110,9 +111,7 @@ class PythonParser : public Parser {
         const Token& first = tokens_.peek();
         if (first.kind == Kind::Integer || first.kind == Kind::Float) return number(tokens_.take());
         if (first.kind == Kind::String)
-            return ir::make({.op = Op::String,
-                             .name = std::string(tokens_.take().text.substr(1, first.text.size() - 2)),
-                             .where = first.where});
+            return ir::make({.op = Op::String, .name = string_in(tokens_.take()), .where = first.where});
         if (first.kind == Kind::Name) return named(tokens_.take());
         if (tokens_.take_if("{")) return dictionary_or_set(first);
         const bool is_round = tokens_.take_if("(");
@@ -195,11 +194,19 @@ class PythonParser : public Parser {
     }
 
     Expr argument() {
-        if (tokens_.peek().kind != Kind::Name || !tokens_.peek(1).is("=")) return expression();
+        if (tokens_.peek().kind != Kind::Name || !tokens_.peek(1).is("=")) return expression_or_slice();
         const Token& name = tokens_.take();
         tokens_.take();
         return ir::make(
-            {.op = Op::Keyword, .name = std::string(name.text), .args = {expression()}, .where = name.where});
+            {.op = Op::Keyword, .name = std::string(name.text), .args = {expression_or_slice()}, .where = name.where});
+    }
+
+    Expr expression_or_slice() {
+        const Token& first = tokens_.peek();
+        Expr value = expression();
+        if (!first.is("[") || value->op != Op::List || !tokens_.take_if(":")) return value;
+        const Expr cell = nested([&] { return primary(); });
+        return make_slice(value, cell, tokens_.since(first));
     }
 
     /// A set, such as `{"i", "j"}`, becomes a list.

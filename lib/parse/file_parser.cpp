@@ -68,7 +68,8 @@ AssumptionSyntax parse_assumption(TokenStream& tokens) {
 
 class KernelParser {
   public:
-    KernelParser(TokenStream& tokens, KernelSyntax& kernel) : tokens_(tokens), kernel_(kernel) {}
+    KernelParser(TokenStream& tokens, KernelSyntax& kernel)
+        : tokens_(tokens), kernel_(kernel), first_token_(&tokens.peek()) {}
 
     /// Up to an `end`, `elif` or `else` that is not its own, or the end of the text.
     void parse_lines(const Statement& surroundings) {
@@ -118,6 +119,15 @@ class KernelParser {
             parse_declaration(keyword.is("arg") ? Role::Argument : keyword.is("temp") ? Role::Temporary : Role::Table);
         } else if (at_before_name("type")) {
             parse_type_constraint();
+        } else if (at_before_name("reduction")) {
+            parse_reduction();
+        } else if (at_before_name("function")) {
+            parse_function();
+        } else if (tokens_.peek().is("preamble") && tokens_.peek(1).kind == Kind::String) {
+            tokens_.take();
+            add_once(kernel_.preambles, string_in(tokens_.take()));
+        } else if (tokens_.peek().is("fuse_kernels") && tokens_.peek(1).is("(") && !tokens_.line_has(":=")) {
+            parse_fusion();
         } else if (at_before_name("for") || (tokens_.peek().is("with") && tokens_.peek(1).is("{"))) {
             parse_block(surroundings);
         } else if (at_keyword("if")) {
@@ -223,7 +233,7 @@ class KernelParser {
         expect_end(opener);
     }
 
-    void parse_rule() {
+    RuleSyntax parse_rule_head() {
         RuleSyntax rule{take_name(tokens_, "a rule's name")};
         if (tokens_.take_if("(") && !tokens_.take_if(")")) {
             for (const auto& parameter : take_names(tokens_, "a parameter")) {
@@ -234,12 +244,81 @@ class KernelParser {
             tokens_.expect(")");
         }
         tokens_.expect(":=");
+        return rule;
+    }
+
+    void parse_rule() {
+        RuleSyntax rule = parse_rule_head();
         rule.body = parse_expression(tokens_);
         kernel_.rules.push_back(std::move(rule));
     }
 
+    std::vector<Expr> parse_tuple() {
+        const Expr value = parse_expression(tokens_);
+        return value->op == Op::List ? value->args : std::vector{value};
+    }
+
+    void parse_reduction() {
+        tokens_.take();
+        ReductionSyntax reduction{parse_rule_head()};
+        const Name& name = reduction.function.name;
+        const std::vector<Expr> results = parse_tuple();
+        reduction.function.body = make(Op::List, results);
+        if (results.empty() || reduction.function.parameters.size() != 2 * results.size())
+            refuse(name.where,
+                   "a reduction takes two tuples and gives one, as in f(a1, b1, a2, b2) := (a1 + a2, b1 * b2)");
+        for (bool is_open = tokens_.take_if("{"); is_open; is_open = !tokens_.take_if("}")) {
+            if (tokens_.take_if("identity")) {
+                tokens_.expect("=");
+                reduction.identity = parse_tuple();
+            } else if (tokens_.take_if("commutative")) {
+                reduction.is_commutative = true;
+            } else {
+                tokens_.refuse_next("identity or commutative");
+            }
+            if (!tokens_.peek().is("}")) tokens_.expect(",");
+        }
+        if (reduction.identity.size() != results.size())
+            Refusal(name.where, cat("'{}' needs an identity with one value for each of its results", name.text))
+                .help("it is the result over nothing, as in {identity=(0, 1)}")
+                .raise();
+        kernel_.reductions.push_back(std::move(reduction));
+    }
+
+    Type parse_computed_type() {
+        const Name name = take_name(tokens_, "a type");
+        const auto type = parse_type(name.text);
+        if (!type || is_half(*type))
+            refuse(name.where, "a function takes and gives f32, f64, bool or an integer type, such as i32");
+        return *type;
+    }
+
+    void parse_function() {
+        tokens_.take();
+        FunctionSyntax function{take_name(tokens_, "a function's name")};
+        tokens_.expect("(");
+        while (!tokens_.take_if(")")) {
+            function.parameters.push_back(parse_computed_type());
+            if (!tokens_.peek().is(")")) tokens_.expect(",");
+        }
+        tokens_.expect(":");
+        function.result = parse_computed_type();
+        kernel_.functions.push_back(std::move(function));
+    }
+
+    void parse_fusion() {
+        const bool is_first = &tokens_.peek() == first_token_;
+        kernel_.fusion = parse_primary(tokens_);
+        if (!is_first || (!tokens_.peek(1).is("end") && tokens_.peek(1).kind != Kind::End))
+            refuse(kernel_.fusion->where, "a kernel that fuses others has no other line");
+    }
+
     Target parse_target() {
         Target target;
+        if (tokens_.peek().is("[")) {
+            target.swept = parse_primary(tokens_);
+            tokens_.expect(":");
+        }
         if (tokens_.take_if("<")) {
             target.is_declaration = true;
             if (!tokens_.peek().is(">")) target.type = take_name(tokens_, "a type or '>'");
@@ -291,6 +370,7 @@ class KernelParser {
 
     TokenStream& tokens_;
     KernelSyntax& kernel_;
+    const Token* first_token_;
     int depth_ = 0;
     int block_count_ = 0;
 };

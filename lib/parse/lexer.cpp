@@ -11,6 +11,8 @@ namespace {
 
 using Kind = Token::Kind;
 
+constexpr std::string_view long_quote = R"(""")";
+
 bool is_digit(char c) {
     return c >= '0' && c <= '9';
 }
@@ -92,6 +94,10 @@ class Lexer {
             at_ = std::min(text_.find('\n', at_), text_.size());
         } else if (is_digit(c) || (c == '.' && is_digit(peek(1)))) {
             number();
+        } else if (text_.substr(at_).starts_with(long_quote)) {
+            const std::size_t end = text_.find(long_quote, at_ + long_quote.size());
+            if (end == std::string_view::npos) refuse(here(long_quote.size()), "this string is never closed");
+            push(Kind::String, end + long_quote.size() - at_);
         } else if (c == '"' || c == '\'') {
             const std::size_t end = text_.find_first_of(std::string{c, '\n'}, at_ + 1);
             if (end == std::string_view::npos || text_[end] != c) refuse(here(1), "this string is never closed");
@@ -184,6 +190,11 @@ std::shared_ptr<const Source> make_source(std::string name, std::string_view tex
     for (std::size_t i = 0; i < text.size(); ++i)
         if (text[i] != '\r' || i + 1 == text.size() || text[i + 1] != '\n') normal += text[i] == '\r' ? '\n' : text[i];
     return std::make_shared<const Source>(Source{std::move(name), std::move(normal)});
+}
+
+std::string string_in(const Token& token) {
+    const std::size_t quote = token.text.starts_with(long_quote) ? long_quote.size() : 1;
+    return std::string(token.text.substr(quote, token.text.size() - 2 * quote));
 }
 
 bool is_identifier(std::string_view text) {

@@ -23,6 +23,9 @@ struct Token {
 /// Drops a byte order mark and makes every line end in '\n'. Refuses text that is too long or is not UTF-8.
 std::shared_ptr<const Source> make_source(std::string name, std::string_view text);
 
+/// What stands between the quotes of a String.
+std::string string_in(const Token& token);
+
 /// A cursor over the tokens of a text. Comments and empty lines are gone, and so are line ends inside brackets.
 class TokenStream {
   public:

@@ -5,6 +5,7 @@
 
 #include "domain/budget.h"
 #include "ir/accesses.h"
+#include "ir/combiners.h"
 #include "ir/index_math.h"
 #include "ir/typing.h"
 #include "parse/constants.h"
@@ -56,7 +57,8 @@ void free_names(const Expr& expr, NameSet bound, std::vector<Name>& names) {
 
 class Resolver {
   public:
-    Resolver(KernelSyntax& syntax, ir::Kernel& kernel) : syntax_(syntax), kernel_(kernel) {}
+    Resolver(KernelSyntax& syntax, ir::Kernel& kernel, NameSet callees = {})
+        : syntax_(syntax), kernel_(kernel), callees_(std::move(callees)) {}
 
     void run() {
         for (const auto& domain : syntax_.domains)
@@ -65,8 +67,18 @@ class Resolver {
             kernel_.rules[claim(rule.name)] = {rule.parameters, rule.name.where};
             rules_[rule.name.text] = &rule;
         }
+        for (const auto& reduction : syntax_.reductions)
+            reductions_[claim_callable(reduction.function.name)] = &reduction;
+        for (const auto& function : syntax_.functions) functions_[claim_callable(function.name)] = &function;
         for (const auto& constraint : syntax_.type_constraints) declare_type_variable(constraint);
         for (const auto& declaration : syntax_.declarations) declare(declaration);
+        kernel_.preambles = syntax_.preambles;
+        if (!functions_.empty() && kernel_.preambles.empty())
+            Refusal(syntax_.functions[0].name.where, cat("nothing defines '{}'", syntax_.functions[0].name.text))
+                .help(
+                    R"x(give its CUDA in a line such as: preamble "__device__ float twice(float x) { return 2 * x; }")x")
+                .raise();
+        kernel_.ordered_arguments = kernel_.arguments.size();
         for (const auto& statement : syntax_.statements)
             for (const auto& target : statement.targets)
                 if (target.is_declaration) declare_temporary(target);
@@ -99,6 +111,13 @@ class Resolver {
             Refusal(name.where, cat("'{}' is declared twice", name.text))
                 .note(first->second, "the other declaration is here")
                 .raise();
+        return name.text;
+    }
+
+    const std::string& claim_callable(const Name& name) {
+        if (is_reduction(name.text) || name.text == "reduce") refuse(name.where, cat("'{}' is built in", name.text));
+        if (reductions_.contains(name.text) || functions_.contains(name.text) || rules_.contains(name.text))
+            refuse(name.where, cat("'{}' is declared twice", name.text));
         return name.text;
     }
 
@@ -235,7 +254,36 @@ class Resolver {
             if (variable.role == Role::Argument) variable.is_array = true;
         }
         if (!statement.value) return;
-        statement.value = resolve(statement.value, {});
+        const bool calls_kernel = statement.value->op == Op::Call && callees_.contains(statement.value->name);
+        for (auto& target : statement.targets) {
+            if (!target.swept) continue;
+            if (!calls_kernel) refuse(target.swept->where, "only a call of a kernel can write a slice");
+            require_swept_inames(target.swept);
+        }
+        if (!calls_kernel) {
+            statement.value = resolve(statement.value, {});
+            return;
+        }
+        std::vector<Expr> args = statement.value->args;
+        for (auto& arg : args)
+            arg = arg->op == Op::Keyword ? with_args(arg, {resolve_passed(arg->args[0])}) : resolve_passed(arg);
+        statement.value = with_args(statement.value, std::move(args));
+    }
+
+    void require_swept_inames(const Expr& list) const {
+        for (const auto& iname : list->args) {
+            if (iname->op != Op::Variable) refuse(iname->where, "a slice sweeps inames, as in [i, j]: a[i, j]");
+            located_at(iname->where, [&] { kernel_.require_iname(iname->name); });
+        }
+        if (variables_in(list).size() != list->args.size()) refuse(list->where, "an iname is listed twice");
+    }
+
+    Expr resolve_passed(const Expr& arg) {
+        if (!is_slice(arg)) return resolve(arg, {});
+        require_swept_inames(arg->args[0]);
+        const Expr& cell = arg->args[1];
+        if (cell->op != Op::Element && cell->op != Op::Variable) refuse(cell->where, "only an array can be sliced");
+        return with_args(arg, {arg->args[0], resolve_access(cell, {})});
     }
 
     std::vector<Expr> resolve_all(const std::vector<Expr>& exprs, const ir::Substitution& parameters) {
@@ -255,6 +303,7 @@ class Resolver {
                 return resolve_access(expr, parameters);
             case Op::Element: return resolve_access(expr, parameters);
             case Op::Call: return resolve_call(expr, parameters);
+            case Op::Reduce: refuse(expr->where, "only a kernel takes a slice, and its call is a whole instruction");
             case Op::String:
             case Op::List:
             case Op::Dict:
@@ -285,15 +334,16 @@ class Resolver {
     Expr resolve_call(const Expr& call, const ir::Substitution& parameters) {
         const std::string& name = call->name;
         if (kernel_.rules.contains(name)) return use_rule(call, resolve_all(call->args, parameters));
-        if ((name == "reduce" || name == "simul_reduce") && !call->args.empty() && is_reduction(call->args[0]->name))
+        if ((name == "reduce" || name == "simul_reduce") && !call->args.empty())
             return resolve_reduction(ir::make({.op = Op::Call,
-                                               .name = call->args[0]->name,
+                                               .name = reduction_named(call->args[0]),
                                                .args = {call->args.begin() + 1, call->args.end()},
                                                .where = call->where}),
                                      parameters);
-        if (is_reduction(name)) return resolve_reduction(call, parameters);
+        if (is_reduction(name) || reductions_.contains(name)) return resolve_reduction(call, parameters);
 
         const std::vector<Expr> args = resolve_all(call->args, parameters);
+        if (functions_.contains(name)) return call_function(call, *functions_.at(name), args);
         static const std::map<std::string, Op> operators = {
             {"minimum", Op::Minimum}, {"maximum", Op::Maximum}, {"pow", Op::Power}};
         if (operators.contains(name)) return make(operators.at(name), expect_arguments(call, args, 2), call->where);
@@ -304,6 +354,7 @@ class Resolver {
         if (const auto arity = ir::function_arity(name)) return with_args(call, expect_arguments(call, args, *arity));
 
         Refusal refusal(call->where, cat("there is no function or rule '{}'", name));
+        if (callees_.contains(name)) refusal.help("a call of a kernel is a whole instruction").raise();
         if (kernel_.variables.contains(name)) refusal.help(cat("an array is indexed as {}[...]", name)).raise();
         std::vector<std::string> known = ir::function_names();
         append(known, keys(kernel_.rules));
@@ -318,9 +369,69 @@ class Resolver {
         return args;
     }
 
+    static Expr call_function(const Expr& call, const FunctionSyntax& function, std::vector<Expr> args) {
+        expect_arguments(call, args, function.parameters.size());
+        for (std::size_t i = 0; i < args.size(); ++i) args[i] = cast(args[i], function.parameters[i]);
+        return ir::make({.op = Op::Call,
+                         .name = cat("{}{}", ir::user_function, call->name),
+                         .type = function.result,
+                         .args = std::move(args),
+                         .where = call->where});
+    }
+
+    /// Of the first argument of `reduce`.
+    std::string reduction_named(const Expr& operation) {
+        if (operation->op == Op::Variable && (is_reduction(operation->name) || reductions_.contains(operation->name)))
+            return operation->name;
+        const std::string text = to_string(operation);
+        const bool adds = text == "segmented(sum)";
+        if (!adds && text != "segmented(product)") refuse(operation->where, cat("there is no reduction '{}'", text));
+        std::string name = adds ? "segmented_sum" : "segmented_product";
+        if (reductions_.contains(name)) refuse(operation->where, cat("this hides the reduction '{}'", name));
+        const auto part = [&](std::size_t i) { return ir::variable(ir::rule_parameter(name, i)); };
+        const Expr continued = make(adds ? Op::Add : Op::Multiply, {part(0), part(2)});
+        kernel_.combiners[name] = ir::make_combiner(
+            name, {ir::integer(adds ? 0 : 1), ir::integer(0)},
+            {make(Op::Select, {part(3), part(2), continued}), make(Op::BitOr, {part(1), part(3)})}, false);
+        return name;
+    }
+
+    void define_combiner(const ReductionSyntax& reduction) {
+        const auto& [name, names, body] = reduction.function;
+        if (contains(expanding_, name.text)) refuse(name.where, cat("the reduction '{}' uses itself", name.text));
+        expanding_.push_back(name.text);
+        if (expanding_.size() > limits::nesting) refuse(name.where, "reductions nest too deeply here");
+        ir::Substitution parameters;
+        for (std::size_t i = 0; i < names.size(); ++i)
+            parameters[names[i]] = ir::variable(ir::rule_parameter(name.text, i));
+        const auto closed = [&](const std::vector<Expr>& exprs, const ir::Substitution& known) {
+            std::vector<Expr> resolved = resolve_all(exprs, known);
+            for (auto& expr : resolved) {
+                expr = inline_rules(expr);
+                visit(expr, [&](const Expr& node) {
+                    if (node->op == Op::Element || node->op == Op::Reduce ||
+                        (node->op == Op::Variable && kernel_.inames.contains(node->name)))
+                        Refusal(node->where,
+                                cat("a reduction can only use its own parameters, and not '{}'", node->name))
+                            .help("pass the value as one more component of the tuple")
+                            .raise();
+                });
+            }
+            return resolved;
+        };
+        kernel_.combiners[name.text] = ir::make_combiner(name.text, closed(reduction.identity, {}),
+                                                         closed(body->args, parameters), reduction.is_commutative);
+        expanding_.pop_back();
+    }
+
     Expr resolve_reduction(const Expr& call, const ir::Substitution& parameters) {
-        const bool has_index = call->name.starts_with("arg");
-        if (!has_index || call->args.size() != 2) expect_arguments(call, call->args, has_index ? 3 : 2);
+        if (reductions_.contains(call->name) && !kernel_.combiners.contains(call->name))
+            define_combiner(*reductions_.at(call->name));
+        const auto combiner = kernel_.combiners.find(call->name);
+        const bool has_combiner = combiner != kernel_.combiners.end();
+        const bool has_index = call->name == "argmin" || call->name == "argmax";
+        if (!has_index || call->args.size() != 2)
+            expect_arguments(call, call->args, has_combiner ? combiner->second->results.size() : has_index ? 3 : 2);
         const Expr& head = call->args[0];
         std::vector<Expr> inames = head->op == Op::List ? head->args : std::vector{head};
         if (inames.empty()) refuse(head->where, "a reduction needs an iname");
@@ -338,6 +449,7 @@ class Resolver {
         append(args, resolve_all({call->args.begin() + 1, call->args.end()}, parameters));
         if (call->name == "any" || call->name == "all") return truth_reduction(call, args[0], args[1]);
         if (call->name == "min" || call->name == "max") warn_if_meant_as_scalar(call, inames, args[1]);
+        if (has_combiner) args.push_back(ir::integer(1));
         if (has_index && args.size() == 2) {
             if (inames.size() > 1) expect_arguments(call, call->args, 3);
             args.push_back(inames[0]);
@@ -462,9 +574,12 @@ class Resolver {
 
     KernelSyntax& syntax_;
     ir::Kernel& kernel_;
+    NameSet callees_;
     std::map<std::string, Location> claimed_;
     NameSet ranked_;  ///< The variables whose number of axes is settled.
     std::map<std::string, const RuleSyntax*> rules_;
+    std::map<std::string, const ReductionSyntax*> reductions_;
+    std::map<std::string, const FunctionSyntax*> functions_;
     std::map<std::string, Expr> rule_bodies_;
     std::vector<std::string> expanding_;
     std::uint32_t expanding_depth_ = 0;
@@ -478,8 +593,13 @@ Expr resolve_expression(const std::string& text, const ir::Kernel& kernel, const
     return Resolver(syntax, scratch).resolve_alone(parse_string(text, parse_expression), parameters);
 }
 
-KernelSyntax resolve_names(KernelSyntax syntax, ir::Kernel& kernel) {
-    Resolver(syntax, kernel).run();
+bool is_built_in(const std::string& name) {
+    return is_reduction(name) || ir::function_arity(name) || parse_type(name) ||
+           contains(split("reduce simul_reduce minimum maximum pow if", ' '), name);
+}
+
+KernelSyntax resolve_names(KernelSyntax syntax, ir::Kernel& kernel, const Callees& callees) {
+    Resolver(syntax, kernel, to_name_set(keys(callees))).run();
     return syntax;
 }
 

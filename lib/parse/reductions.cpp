@@ -5,6 +5,7 @@
 #include "domain/budget.h"
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
+#include "ir/combiners.h"
 #include "support/limits.h"
 
 namespace polyc::parse {
@@ -24,7 +25,7 @@ class ReductionLowering {
             for (auto& value : instruction.values)
                 while (value->op == Op::RuleUse) value = apply_rule(value);
         if (instruction.kind == Instruction::Kind::Assign && instruction.targets.size() > 1)
-            return append_pair(std::move(instruction));
+            return append_tuple(std::move(instruction));
         for (auto* list : {&instruction.values, &instruction.targets})
             for (auto& expr : *list) expr = hoist(expr, instruction, {});
         if (instruction.inames.size() > limits::loops_around_an_instruction)
@@ -34,30 +35,42 @@ class ReductionLowering {
     }
 
   private:
-    /// `value, index = argmax(...)` becomes two assignments. The second keeps the id, which others wait for.
-    void append_pair(Instruction second) {
-        const Expr reduction = second.values[0];
-        if (second.targets.size() != 2 || reduction->op != Op::Reduce || !reduction->name.starts_with("arg"))
-            refuse(second.where, "only argmin and argmax have several results: the value and its index");
-        const std::vector<Expr> results = reduce(reduction, second, {});
-        Instruction first = second;
-        first.id = claim_id(second.id + "_value", used_ids_);
-        first.targets = {second.targets[0]};
-        first.values = {results[0]};
-        second.depends_on.push_back(first.id);
-        second.targets = {second.targets[1]};
-        second.values = {ir::make({.op = Op::Call, .name = ir::found_index, .args = {results[1]}})};
-        append(std::move(first));
-        append(std::move(second));
+    /// A combiner's last component is its own affair.
+    std::size_t result_count(const Expr& reduction) const {
+        return reduction->args.size() - (kernel_.combiners.contains(reduction->name) ? 2 : 1);
+    }
+
+    /// `value, index = argmax(...)` becomes an assignment for each. The last keeps the id, which others wait for.
+    void append_tuple(Instruction last) {
+        const Expr reduction = last.values[0];
+        if (reduction->op != Op::Reduce || result_count(reduction) == 1)
+            refuse(last.where,
+                   "only argmin and argmax, reductions over tuples and calls of kernels have several results");
+        const std::vector<Expr> targets = last.targets;
+        if (targets.size() != result_count(reduction))
+            refuse(last.where,
+                   cat("'{}' has {} results, not {}", reduction->name, result_count(reduction), targets.size()));
+        const bool has_index = !kernel_.combiners.contains(reduction->name);
+        std::vector<Expr> results = reduce(reduction, last, {});
+        if (has_index) results[1] = ir::make({.op = Op::Call, .name = ir::found_index, .args = {results[1]}});
+        for (std::size_t i = 0; i < targets.size(); ++i) {
+            Instruction one = last;
+            if (i + 1 < targets.size()) one.id = claim_id(last.id + "_value", used_ids_);
+            one.targets = {targets[i]};
+            one.values = {results[i]};
+            last.depends_on.push_back(one.id);
+            append(std::move(one));
+        }
     }
 
     /// `conditions` are those under which `expr` is evaluated, so a reduction reads nothing that it would not have.
     Expr hoist(const Expr& expr, Instruction& parent, const std::vector<Expr>& conditions) {
         if (!has_node(expr, Op::Reduce)) return expr;
         if (expr->op == Op::Reduce) {
-            if (expr->name.starts_with("arg"))
-                refuse(expr->where,
-                       cat("'{0}' has two results; assign them, as in 'value, index = {0}(...)'", expr->name));
+            if (const std::size_t count = result_count(expr); count > 1)
+                refuse(expr->where, cat("'{0}' has {1} results; assign them, as in '{2} = {0}(...)'", expr->name,
+                                        count == 2 ? "two" : cat("{}", count),
+                                        expr->name.starts_with("arg") ? "value, index" : "a, b"));
             return reduce(expr, parent, conditions)[0];
         }
         if (expr->op == Op::RuleUse) return hoist_from_rule(expr, parent, conditions);
@@ -157,11 +170,13 @@ class ReductionLowering {
         Instruction start = parent;
         start.kind = Instruction::Kind::Start;
         start.reduction = ir::parse_reduction(reduction->name).value_or(ir::Reduction::Sum);
+        const auto combiner = kernel_.combiners.find(reduction->name);
+        start.combiner = combiner == kernel_.combiners.end() ? nullptr : combiner->second;
         start.where = reduction->where;
         start.targets = start.values = start.predicates = {};
         for (std::size_t i = 1; i < reduction->args.size(); ++i) {
             const std::string name =
-                kernel_.fresh_name(cat("{}_{}{}", reduction->name, suffix, i == 1 ? "" : "_index"));
+                kernel_.fresh_name(cat("{}_{}{}", reduction->name, suffix, i == 1 || start.combiner ? "" : "_index"));
             kernel_.variables[name] = {.name = name,
                                        .role = ir::Variable::Role::Accumulator,
                                        .space = ir::AddressSpace::Private,
@@ -182,6 +197,9 @@ class ReductionLowering {
         update.predicates = parent.predicates;
         for (const auto& condition : conditions) add_condition(update, condition);
         add_loops(update, reduction);
+        if (!is_commutative(update))
+            for (std::size_t depth = start.inames.size(); depth < update.inames.size(); ++depth)
+                update.turn.push_back(ir::variable(update.inames[depth]));
         join_loops(loops_to_join(reduction, parent), start, update);
         parent.depends_on.push_back(finish.id);
 

@@ -14,6 +14,7 @@ void add_points(ir::Instruction& instruction, const Set& points, const ir::Kerne
 struct UserLoops {
     std::map<std::string, NameSet> of_instruction;  ///< By id.
     std::map<std::string, NameSet> of_scalar;       ///< Those in which a scalar temporary gets a fresh value.
+    NameSet written;                                ///< The variables that any of them writes.
 };
 
 /// Appends `instruction` to the kernel, after a Start, an Update and a Finish for each reduction in it. `used_ids` has

@@ -47,6 +47,20 @@ struct RuleSyntax {
     ir::Expr body;
 };
 
+/// `reduction NAME(LEFT..., RIGHT...) := RESULTS {identity=(...), commutative}`
+struct ReductionSyntax {
+    RuleSyntax function;  ///< Its body is a List.
+    std::vector<ir::Expr> identity;
+    bool is_commutative = false;
+};
+
+/// `function NAME(TYPE, ...) : TYPE`, which a preamble defines.
+struct FunctionSyntax {
+    Name name;
+    std::vector<Type> parameters;
+    Type result = Type::F32;
+};
+
 /// What stands between braces, merged with that of the `with` blocks around it.
 struct Options {
     Name id;
@@ -75,8 +89,17 @@ struct Branching {
     ForBlocks loops;
 };
 
+/// `[i, j]: a[k, i, j]`, the cells that a call of a kernel passes. It binds its List of inames as a reduction does.
+inline ir::Expr make_slice(const ir::Expr& inames, const ir::Expr& cell, const Location& where) {
+    return ir::make({.op = ir::Op::Reduce, .name = "[]", .args = {inames, cell}, .where = where});
+}
+inline bool is_slice(const ir::Expr& expr) {
+    return expr->op == ir::Op::Reduce && expr->name == "[]";
+}
+
 struct Target {
     ir::Expr cell;
+    ir::Expr swept;               ///< The List of inames, if it is a slice.
     bool is_declaration = false;  ///< Written with `<>` or `<TYPE>`.
     std::optional<Name> type;
 };
@@ -99,9 +122,16 @@ struct KernelSyntax {
     std::vector<Declaration> declarations;
     std::vector<TypeConstraint> type_constraints;
     std::vector<RuleSyntax> rules;
+    std::vector<ReductionSyntax> reductions;
+    std::vector<FunctionSyntax> functions;
     std::vector<Branching> branchings;
     std::vector<Statement> statements;
+    std::vector<std::string> preambles;
+    ir::Expr fusion;  ///< A call of `fuse_kernels`, which is then all that the kernel has.
 };
+
+/// The kernels that one calls, by name. Each has its meaning already.
+using Callees = std::map<std::string, std::shared_ptr<const ir::Kernel>>;
 
 struct ScheduleLine {
     enum class Kind { Call, Let, When, Tune };

@@ -5,6 +5,7 @@
 #include "runtime/host_compiler.h"
 #include "runtime/process.h"
 #include "support/diagnostics.h"
+#include "support/preamble.h"
 
 namespace polyc::runtime::emu {
 namespace {
@@ -57,6 +58,8 @@ SharedLibrary build_module(const std::string& cuda_source, const std::vector<Ent
         if (const auto shim_log = compile(compiler, folder, host_source("", {}), file))
             fail_environment(
                 cat("'{}' cannot build even an empty kernel for the CPU:\n{}", compiler.command, *shim_log));
+        if (cuda_source.find(preamble_opening) != std::string::npos)
+            refuse({}, cat("'{}' rejects the kernel with its preamble:\n{}", compiler.command, *log));
         fail_internal(cat("'{}' rejects the generated code:\n{}", compiler.command, *log));
     }
     SharedLibrary library(file);

@@ -10,6 +10,7 @@
 #include "runtime/disk_cache.h"
 #include "runtime/nvrtc_search.h"
 #include "support/diagnostics.h"
+#include "support/preamble.h"
 
 // Null unless the process runs under LeakSanitizer.
 // NOLINTBEGIN(readability-identifier-naming)
@@ -129,10 +130,13 @@ std::optional<std::string> exhausted_resource(const std::string& log) {
     return std::nullopt;
 }
 
-[[noreturn]] void report_failure(Status status, const std::string& log, const std::string& arch) {
+[[noreturn]] void report_failure(Status status, const std::string& log, const std::string& source,
+                                 const std::string& arch) {
     // The list of architectures does not say which of them take a suffix.
     if (status == Status::InvalidOption || log.find("--nv_arch") != std::string::npos) refuse_unknown_arch(arch);
     if (const auto line = exhausted_resource(log)) refuse({}, cat("the kernel is too large for {}: {}", arch, *line));
+    if (status == Status::Compilation && source.find(preamble_opening) != std::string::npos)
+        refuse({}, cat("NVRTC rejects the kernel with its preamble:\n{}", trim(log)));
     if (status == Status::Compilation) fail_internal(cat("NVRTC rejects the generated code:\n{}", trim(log)));
     fail_environment(cat("NVRTC failed with {}:\n{}", nvrtc().error_string(status), trim(log)));
 }
@@ -177,7 +181,8 @@ std::string compile(const std::string& source, const std::string& arch, Product 
     const std::unique_ptr<Program, Status (*)(Program*)> owner(&program, nvrtc().destroy);
 
     const Status status = run_compiler(program, arch, more_options);
-    if (status != Status::Success) report_failure(status, without_terminator(fetch(program, nvrtc().log)), arch);
+    if (status != Status::Success)
+        report_failure(status, without_terminator(fetch(program, nvrtc().log)), source, arch);
     check_local_memory(fetch(program, nvrtc().ptx), arch);
     return fetch(program, nvrtc().*product);
 }

@@ -41,6 +41,8 @@ class Checker {
                 if (variable.is_temporary() && dependence.is_flow()) check_reach(variable, dependence);
             for (const auto& dependence : dependences) check_order(dependence);
             for (const auto& dependence : dependences)
+                if (variable.role == Role::Accumulator && dependence.is_flow()) check_thread_order(dependence);
+            for (const auto& dependence : dependences)
                 if (variable.is_temporary() && dependence.is_flow()) check_overwrite(dependence);
         }
     }
@@ -189,7 +191,10 @@ class Checker {
                     cat("{} is spread over more than one {}: {} is in another {}{}", subject(variable.name), owner,
                         example.iteration(flow.first), owner, example.sizes()),
                     flow.first, flow.second)
-                .help("a reduction can be spread over the threads of one block, with l.0 to l.2")
+                .help(variable.is_running ? "a scan can be spread over the threads of one block, if its loop is tagged "
+                                            "before realize_reduction"
+                                          : "a reduction can be spread over the threads of one block; over blocks it "
+                                            "takes two launches, which realize_reduction() makes")
                 .raise();
         refusal(culprit,
                 cat("'{}' is in {} memory, but {} in another {}{}", variable.name, to_string(variable.space),
@@ -227,6 +232,44 @@ class Checker {
             result.help("keep the loop that carries this dependence outside the others");
         }
         result.raise();
+    }
+
+    /// Threads combine their parts in their own order. That matters to a scan, and where the reduction does not
+    /// commute.
+    void check_thread_order(const Dependence& flow) const {
+        const Execution& update = flow.first;
+        const Execution& other = flow.second;
+        const std::string& name = name_of(update);
+        const bool is_update = &other.instruction() == &update.instruction();
+        const bool reads_scan =
+            !other.instruction().writes(name) && any_of(plan_.accesses.at(name), [&](const auto& access) {
+                return kernel_.instructions[access.instruction].is_scan;
+            });
+        if (update.instruction().kind != ir::Instruction::Kind::Update || (!is_update && !reads_scan)) return;
+        const auto member = [&](const Execution& execution) {
+            std::vector<Expr> ids;
+            for (const std::size_t axis : plan_.reduction_axes(name))
+                ids.insert(ids.begin(), execution.ids(first_thread_axis, axis_count)[axis]);
+            return ids;
+        };
+        if (reads_scan) {
+            const Set wanted = precedes(update.own(update.instruction().turn), other.own(other.instruction().turn));
+            const Set taken = precedes(member(update), member(other));
+            if (!(flow.points & wanted).implies(taken) || !(flow.points & taken).implies(wanted))
+                Refusal(kernel_.variable(name).where, "this scan was made for threads that no longer run it in order")
+                    .help("split and tag the loop that it sweeps before realize_reduction, and then leave it as it is")
+                    .raise();
+            return;
+        }
+        const Set points = flow.points & precedes(member(other), member(update));
+        if (points.is_empty()) return;
+        const Example example(kernel_, points);
+        refusal(tag_between(example, update, other).value_or(Culprit()),
+                cat("this changes the order of {}: {} would be combined after {}{}", subject(name),
+                    example.iteration(update), example.iteration(other), example.sizes()),
+                update, other)
+            .help("give each thread consecutive iterations, or declare the reduction commutative if it is")
+            .raise();
     }
 
     void check_overwrite(const Dependence& flow) const {

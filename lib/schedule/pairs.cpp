@@ -2,6 +2,7 @@
 
 #include "ir/affine_conversion.h"
 #include "ir/atomics.h"
+#include "ir/combiners.h"
 
 namespace polyc::schedule {
 namespace {
@@ -48,9 +49,29 @@ bool are_both_atomic(const Plan& plan, const ir::Access& a, const ir::Access& b)
     return updates_commute(plan.kernel, a.expr->name, instructions[a.instruction], instructions[b.instruction]);
 }
 
+/// Such a pair may come in either order.
 bool are_both_updates(const Plan& plan, const ir::Access& a, const ir::Access& b) {
-    if (are_both_atomic(plan, a, b)) return true;
-    return a.instruction == b.instruction && plan.kernel.variable(a.expr->name).role == Role::Accumulator;
+    const ir::Instruction& instruction = plan.kernel.instructions[a.instruction];
+    return a.instruction == b.instruction && plan.kernel.variable(a.expr->name).role == Role::Accumulator &&
+           (instruction.kind != ir::Instruction::Kind::Update || is_commutative(instruction));
+}
+
+/// As `comes_first`, for one version of an accumulator: it is started, updated, finished and then read. That needs no
+/// stamps, so it also holds for the accumulators that transforms make.
+Set accumulates_first(const ir::Variable& accumulator, const Execution& a, const Execution& b) {
+    const bool are_updates = &a.instruction() == &b.instruction();
+    if ((are_updates || accumulator.is_running) && !a.instruction().turn.empty() && !b.instruction().turn.empty())
+        return precedes(a.own(a.instruction().turn), b.own(b.instruction().turn));
+    if (are_updates) return comes_first(a, b);
+    const auto phase = [&](const ir::Instruction& instruction) {
+        using Kind = ir::Instruction::Kind;
+        if (instruction.writes(accumulator.name))
+            return instruction.kind == Kind::Update ? 1 : instruction.kind == Kind::Finish ? 2 : 0;
+        if (accumulator.is_running && instruction.turn.empty())
+            refuse(instruction.where, cat("only its own scan can read '{}'", accumulator.name));
+        return 3;
+    };
+    return phase(a.instruction()) < phase(b.instruction()) ? Set() : Set::empty();
 }
 
 }  // namespace
@@ -145,6 +166,7 @@ std::vector<Dependence> dependences_of(const Plan& plan, const std::string& vari
     std::vector<Dependence> dependences;
     if (!any_of(accesses, [](const ir::Access& access) { return access.is_write; })) return dependences;
     const bool is_derived = plan.kernel.variable(variable).role == Role::Derived;
+    const bool is_accumulator = plan.kernel.variable(variable).role == Role::Accumulator;
     only_flow = only_flow || is_derived;
     std::vector<Execution> firsts;
     std::vector<Execution> seconds;
@@ -161,7 +183,9 @@ std::vector<Dependence> dependences_of(const Plan& plan, const std::string& vari
                 continue;
             const Set same_value = where_both(plan, a, b, may_agree(a.identity(), b.identity()) & a.apart_from(b));
             // What a transform derives is written once, before all of its reads.
-            const Set points = is_derived ? same_value : same_value & comes_first(a, b);
+            const Set points = is_derived       ? same_value
+                               : is_accumulator ? same_value & accumulates_first(plan.kernel.variable(variable), a, b)
+                                                : same_value & comes_first(a, b);
             if (!points.is_empty()) dependences.push_back({a, b, points});
         }
     }

@@ -44,8 +44,10 @@ bool Plan::is_asynchronous(const ir::Instruction& instruction) const {
 
 std::vector<std::size_t> Plan::reduction_axes(const std::string& accumulator) const {
     std::array<int, 3> users = {};
+    bool is_finished = false;
     for (const auto& access : accesses.at(accumulator)) {
         const auto kind = kernel.instructions[access.instruction].kind;
+        is_finished = is_finished || (access.is_write && kind == ir::Instruction::Kind::Finish);
         if (!access.is_write || kind == ir::Instruction::Kind::Finish) continue;
         for (std::size_t axis = 0; axis < users.size(); ++axis)
             if (!placements[access.instruction].axes[first_thread_axis + axis].empty())
@@ -53,7 +55,7 @@ std::vector<std::size_t> Plan::reduction_axes(const std::string& accumulator) co
     }
     std::vector<std::size_t> axes;
     for (std::size_t axis = 0; axis < users.size(); ++axis)
-        if (users[axis] > 0) axes.push_back(axis);
+        if (is_finished && users[axis] > 0) axes.push_back(axis);
     return axes;
 }
 

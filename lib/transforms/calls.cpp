@@ -384,6 +384,31 @@ Table instruction_transforms() {
           }}},
         {"auto_schedule",
          {"", [](ir::Kernel& kernel, CallArguments& args) { kernel.auto_scheduled_at = args.where(); }}},
+        {"split_reduction_inward",
+         {"inames within",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              split_reduction_inward(kernel, args.required_names("inames"), {args.text("within")});
+          }}},
+        {"split_reduction_outward",
+         {"inames within",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              split_reduction_outward(kernel, args.required_names("inames"), {args.text("within")});
+          }}},
+        {"realize_reduction",
+         {"insn_id_filter unknown_types_ok automagic_scans_ok force_scan force_outer_iname_for_scan",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              // Types are inferred after all transforms.
+              args.flag("unknown_types_ok");
+              realize_reduction(kernel,
+                                {args.names("insn_id_filter"), args.flag("automagic_scans_ok"), args.flag("force_scan"),
+                                 args.text("force_outer_iname_for_scan")},
+                                args.where());
+          }}},
+        {"inline_callable_kernel",
+         {"function_name",
+          [](ir::Kernel& kernel, CallArguments& args) {
+              inline_callable_kernel(kernel, args.required_text("function_name"));
+          }}},
         {"remove_instructions",
          {"insn_ids", [](ir::Kernel& kernel,
                          CallArguments& args) { remove_instructions(kernel, args.required_names("insn_ids")); }}},

@@ -115,6 +115,14 @@ void set_argument_order(ir::Kernel& kernel, const Names& names);
 void to_batched(ir::Kernel& kernel, const std::string& count, const Names& varying, const BatchOptions& options,
                 const Location& at);
 
+// reductions.cpp
+void split_reduction_inward(ir::Kernel& kernel, const Names& inames, const WithinOptions& options);
+void split_reduction_outward(ir::Kernel& kernel, const Names& inames, const WithinOptions& options);
+void realize_reduction(ir::Kernel& kernel, const RealizeOptions& options, const Location& at);
+
+// fusion.cpp
+void inline_callable_kernel(const ir::Kernel& kernel, const std::string& callee);
+
 /// `requested` if there is one, which must be free, and else a free name like `fallback`.
 std::string new_name(const ir::Kernel& kernel, const std::string& requested, const std::string& fallback);
 

@@ -6,10 +6,13 @@
 
 from pathlib import Path as _Path
 
+from ._calls import fuse_kernels as fuse_kernels
+from ._calls import merge as merge
 from ._creation import GlobalArg as GlobalArg
 from ._creation import ValueArg as ValueArg
 from ._creation import load as load
 from ._creation import load_text as load_text
+from ._creation import make_function as make_function
 from ._creation import make_kernel as make_kernel
 from ._description import ArgumentInfo as ArgumentInfo
 from ._description import InstructionInfo as InstructionInfo

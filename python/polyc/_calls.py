@@ -6,7 +6,7 @@ import ctypes
 import inspect
 import struct
 import warnings
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, Callable
 
 from . import _library
@@ -70,6 +70,36 @@ def apply_transform(name: str, kernel: object, positional: Iterable[Any], named:
     if text := _library.warnings(handle.address).removeprefix(_library.warnings(before)):
         warnings.warn(text.decode(errors="replace").rstrip(), KernelWarning, stacklevel=3)
     return Kernel(handle, kernel._device)
+
+
+def _compose(create: Any, kernels: Iterable[Kernel], *rest: Any) -> Kernel:
+    parts = list(kernels) if isinstance(kernels, Iterable) else []
+    if not parts or not all(isinstance(part, Kernel) for part in parts):
+        raise refusal("expected a list of Kernels; a loaded function has one in `.kernel`")
+    addresses = (ctypes.c_void_p * len(parts))(*(part._handle.address for part in parts))
+    recipe = tuple(part._handle.recipe for part in parts)
+    return Kernel(Handle(create, addresses, len(parts), *rest, recipe=recipe), parts[0]._device)
+
+
+def merge(translation_units: Iterable[Kernel]) -> Kernel:
+    """The kernel among these that calls the others, with their instructions in place of the calls."""
+    return _compose(_library.merge, translation_units)
+
+
+def fuse_kernels(
+    kernels: Iterable[Kernel],
+    suffixes: Sequence[str] | None = None,
+    data_flow: Sequence[tuple[str, int, int]] | None = None,
+) -> Kernel:
+    """Computes what the kernels do one after another, with one loop for the inames of one name.
+
+    `suffixes` end the names of each kernel's temporaries, rules and ids. `data_flow` lists (variable, index of the
+    kernel that writes it, index of one that reads it), and is needed only where that goes against the list's order.
+    """
+    literals = _Literals()
+    for value in (suffixes, data_flow):
+        literals.add("fuse_kernels", value)
+    return _compose(_library.fuse_kernels, kernels, b"".join(literals.packed), len(literals.packed))
 
 
 def _signature(words: list[str]) -> inspect.Signature:

@@ -102,15 +102,21 @@ def make_kernel(
     name: str | None = None,
     assumptions: str = "",
     fixed_parameters: Mapping[str, float] | None = None,
+    preambles: Iterable[tuple[str, str]] = (),
     lang_version: object = None,
 ) -> Kernel:
     """A kernel with no schedule.
 
     `domains` are isl sets. `instructions` are any other lines of a .knl kernel, `arg`, `temp` and `const` included.
-    `kernel_data` may declare arguments by `GlobalArg` and `ValueArg`; the rest are inferred. `lang_version` is for
-    Loopy's scripts, and has no effect.
+    `kernel_data` may declare arguments by `GlobalArg` and `ValueArg`; the rest are inferred. `preambles` are pairs of
+    a tag, by which they are sorted, and the CUDA that defines the kernel's `function`s. `lang_version` is for Loopy's
+    scripts, and has no effect.
     """
     declarations, types = _declare(kernel_data)
+    for _, code in sorted(dict(preambles).items()):
+        if '"""' in code:
+            raise refusal("a preamble cannot have three double quotes in a row")
+        declarations.append(f'preamble """{code}\n"""')
     sets = "\n".join(_lines(domains))
     # Subscripts are checked before any transform, and need only be in range at the sizes that are fixed.
     for size, value in (fixed_parameters or {}).items():
@@ -124,3 +130,7 @@ def make_kernel(
     if fixed_parameters:
         kernel = apply_transform("fix_parameters", kernel, (), fixed_parameters)
     return kernel
+
+
+make_function = make_kernel
+"""Loopy's name for making a kernel that another will call."""
