@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "domain/budget.h"
+#include "domain/memo.h"
 #include "domain/version.h"
 #include "support/diagnostics.h"
 #include "support/limits.h"
@@ -24,6 +25,7 @@ struct AnalysisBudget::Watchdog {
     int open_queries = 0;
     std::atomic<bool> expired = false;
     std::thread thread;
+    Memo memo;  ///< Only for the thread that it watches.
 };
 
 namespace {
@@ -91,6 +93,10 @@ AnalysisBudget::~AnalysisBudget() {
     }
     watchdog_->wake.notify_one();
     watchdog_->thread.join();
+}
+
+Memo* Memo::active() {
+    return active_watchdog == nullptr ? nullptr : &active_watchdog->memo;
 }
 
 void AnalysisBudget::check() {

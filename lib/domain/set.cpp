@@ -12,10 +12,14 @@
 #include <limits>
 
 #include "domain/context.h"
+#include "domain/memo.h"
 #include "support/integers.h"
+#include "support/text.h"
 
 namespace polyc {
 namespace {
+
+using Question = Memo::Question;
 
 template <auto Free>
 struct Freer {
@@ -139,6 +143,28 @@ void for_each_piece(const IslQuery& query, isl_set* set, Visit visit) {
         visit(OwnedPiece(query.checked(isl_basic_set_list_get_at(list.get(), i))));
 }
 
+/// Different values get different texts.
+void spell(const Affine& value, std::string& text) {
+    for (const auto& [name, coefficient] : value.terms)
+        text.append(std::to_string(coefficient)).append("*").append(name) += '\n';
+    for (const auto& floor : value.floors) {
+        text.append(std::to_string(floor.coefficient)).append("/").append(std::to_string(floor.denominator)) += '(';
+        spell(*floor.numerator, text);
+        text += ')';
+    }
+    text += std::to_string(value.constant);
+}
+
+/// Its names, with those that it no longer constrains.
+std::vector<std::string> dimensions_of(const std::shared_ptr<isl_set>& set) {
+    return Memo::recall({Question::Dimensions, set}, [&] {
+        const IslQuery query;
+        std::vector<std::string> names(isl_set_dim(set.get(), isl_dim_param));
+        for (std::size_t i = 0; i < names.size(); ++i) names[i] = isl_set_get_dim_name(set.get(), isl_dim_param, i);
+        return names;
+    });
+}
+
 }  // namespace
 
 std::optional<std::int64_t> Interval::length() const {
@@ -165,10 +191,18 @@ Set::Set() {
 }
 
 Set::Set(const Conjunction& constraints) {
-    MatrixBuilder builder;
-    for (const auto& constraint : constraints) builder.add(constraint);
-    const IslQuery query;
-    set_ = Set(query.checked(builder.build(query.context()))).set_;
+    std::string spelling;
+    for (const auto& constraint : constraints) {
+        spell(constraint.value, spelling);
+        spelling += constraint.is_equality ? '=' : '>';
+    }
+    const auto build = [&] {
+        MatrixBuilder builder;
+        for (const auto& constraint : constraints) builder.add(constraint);
+        const IslQuery query;
+        return Set(query.checked(builder.build(query.context())));
+    };
+    set_ = Memo::recall({Question::Build, nullptr, nullptr, std::move(spelling)}, build).set_;
 }
 
 Set Set::empty() {
@@ -181,33 +215,49 @@ isl_set* Set::copy() const {
 }
 
 Set Set::operator&(const Set& other) const {
-    const IslQuery query;
-    if (set_ == other.set_ || other.is_plainly_true()) return *this;
-    if (is_plainly_true()) return other;
-    return Set(query.checked(isl_set_intersect(copy(), other.copy())));
+    const Set always;
+    if (set_ == other.set_ || other.set_ == always.set_) return *this;
+    if (set_ == always.set_) return other;
+    return Memo::recall({Question::And, set_, other.set_}, [&] {
+        const IslQuery query;
+        if (other.is_plainly_true()) return *this;
+        if (is_plainly_true()) return other;
+        return Set(query.checked(isl_set_intersect(copy(), other.copy())));
+    });
 }
 
 Set Set::operator|(const Set& other) const {
-    const IslQuery query;
-    if (set_ == other.set_ || isl_set_n_basic_set(other.set_.get()) == 0) return *this;
-    if (isl_set_n_basic_set(set_.get()) == 0) return other;
-    return Set(query.checked(isl_set_union(copy(), other.copy())));
+    const Set never = empty();
+    if (set_ == other.set_ || other.set_ == never.set_) return *this;
+    if (set_ == never.set_) return other;
+    return Memo::recall({Question::Or, set_, other.set_}, [&] {
+        const IslQuery query;
+        if (isl_set_n_basic_set(other.set_.get()) == 0) return *this;
+        if (isl_set_n_basic_set(set_.get()) == 0) return other;
+        return Set(query.checked(isl_set_union(copy(), other.copy())));
+    });
 }
 
 Set Set::operator-(const Set& other) const {
-    const IslQuery query;
-    return Set(query.checked(isl_set_subtract(copy(), other.copy())));
+    return Memo::recall({Question::Minus, set_, other.set_}, [&] {
+        const IslQuery query;
+        return Set(query.checked(isl_set_subtract(copy(), other.copy())));
+    });
 }
 
 bool Set::is_empty() const {
-    const IslQuery query;
-    return query.checked(isl_set_is_empty(set_.get()));
+    return Memo::recall({Question::IsEmpty, set_}, [&] {
+        const IslQuery query;
+        return query.checked(isl_set_is_empty(set_.get()));
+    });
 }
 
 bool Set::implies(const Set& other) const {
     if (set_ == other.set_) return true;
-    const IslQuery query;
-    return query.checked(isl_set_is_subset(set_.get(), other.set_.get()));
+    return Memo::recall({Question::Implies, set_, other.set_}, [&] {
+        const IslQuery query;
+        return query.checked(isl_set_is_subset(set_.get(), other.set_.get()));
+    });
 }
 
 bool Set::is_plainly_true() const {
@@ -217,34 +267,39 @@ bool Set::is_plainly_true() const {
 
 bool Set::is_plainly_same(const Set& other) const {
     if (set_ == other.set_) return true;
-    const IslQuery query;
-    return query.checked(isl_set_plain_is_equal(set_.get(), other.set_.get()));
+    return Memo::recall({Question::IsSame, set_, other.set_}, [&] {
+        const IslQuery query;
+        return query.checked(isl_set_plain_is_equal(set_.get(), other.set_.get()));
+    });
 }
 
 std::vector<std::string> Set::names() const {
-    const IslQuery query;
-    std::vector<std::string> names;
-    for (int i = 0; i < isl_set_dim(set_.get(), isl_dim_param); ++i)
-        if (query.checked(isl_set_involves_dims(set_.get(), isl_dim_param, i, 1)))
-            names.emplace_back(isl_set_get_dim_name(set_.get(), isl_dim_param, i));
-    return names;
+    return Memo::recall({Question::Names, set_}, [&] {
+        const IslQuery query;
+        std::vector<std::string> names;
+        for (int i = 0; i < isl_set_dim(set_.get(), isl_dim_param); ++i)
+            if (query.checked(isl_set_involves_dims(set_.get(), isl_dim_param, i, 1)))
+                names.emplace_back(isl_set_get_dim_name(set_.get(), isl_dim_param, i));
+        return names;
+    });
 }
 
 bool Set::involves(const std::string& name) const {
-    const IslQuery query;
-    const int position = isl_set_find_dim_by_name(set_.get(), isl_dim_param, name.c_str());
-    return position >= 0 && query.checked(isl_set_involves_dims(set_.get(), isl_dim_param, position, 1));
+    return contains(names(), name);
 }
 
 Set Set::onto(const std::function<bool(const std::string&)>& keep) const {
-    const IslQuery query;
-    std::vector<int> dropped;
-    for (int i = isl_set_dim(set_.get(), isl_dim_param) - 1; i >= 0; --i)
-        if (!keep(isl_set_get_dim_name(set_.get(), isl_dim_param, i))) dropped.push_back(i);
-    if (dropped.empty()) return *this;
-    isl_set* set = copy();
-    for (const int position : dropped) set = isl_set_project_out(set, isl_dim_param, position, 1);
-    return Set(query.checked(set));
+    const std::vector<std::string> all = dimensions_of(set_);
+    std::string fates;
+    for (const auto& name : all) fates += keep(name) ? '+' : '-';
+    if (!contains(fates, '-')) return *this;
+    return Memo::recall({Question::Onto, set_, nullptr, fates}, [&] {
+        const IslQuery query;
+        isl_set* set = copy();
+        for (std::size_t i = all.size(); i-- > 0;)
+            if (fates[i] == '-') set = isl_set_project_out(set, isl_dim_param, i, 1);
+        return Set(query.checked(set));
+    });
 }
 
 Set Set::onto(const NameSet& kept) const {
@@ -256,16 +311,21 @@ Set Set::without(const NameSet& dropped) const {
 }
 
 Set Set::renamed(const std::function<std::string(const std::string&)>& new_name) const {
-    const IslQuery query;
-    // A name that is no longer constrained could collide with a new one.
-    const Set used(query.checked(isl_set_drop_unused_params(copy())));
-    const int count = isl_set_dim(used.set_.get(), isl_dim_param);
-    std::vector<std::string> names(count);
-    for (int i = 0; i < count; ++i) names[i] = new_name(isl_set_get_dim_name(used.set_.get(), isl_dim_param, i));
-    isl_set* set = used.copy();
-    for (int i = 0; i < count; ++i)
-        set = isl_set_set_dim_id(set, isl_dim_param, i, isl_id_alloc(query.context(), names[i].c_str(), nullptr));
-    return Set(query.checked(set));
+    const std::vector<std::string> old_names = names();
+    std::vector<std::string> new_names = old_names;
+    for (auto& name : new_names) name = new_name(name);
+    return Memo::recall({Question::Renamed, set_, nullptr, join(new_names, "\n")}, [&] {
+        const IslQuery query;
+        // A name that is no longer constrained could collide with a new one.
+        const Set used(query.checked(isl_set_drop_unused_params(copy())));
+        isl_set* set = used.copy();
+        for (std::size_t i = 0; i < old_names.size(); ++i)
+            if (const int position = isl_set_find_dim_by_name(used.set_.get(), isl_dim_param, old_names[i].c_str());
+                position >= 0)
+                set = isl_set_set_dim_id(set, isl_dim_param, position,
+                                         isl_id_alloc(query.context(), new_names[i].c_str(), nullptr));
+        return Set(query.checked(set));
+    });
 }
 
 Set Set::substituted(const std::string& name, const Affine& value) const {
@@ -274,15 +334,19 @@ Set Set::substituted(const std::string& name, const Affine& value) const {
 }
 
 Set Set::simplified() const {
-    const IslQuery query;
-    return Set(query.checked(isl_set_remove_redundancies(isl_set_coalesce(copy()))));
+    return Memo::recall({Question::Simplified, set_}, [&] {
+        const IslQuery query;
+        return Set(query.checked(isl_set_remove_redundancies(isl_set_coalesce(copy()))));
+    });
 }
 
 Set Set::given(const Set& context) const {
-    const IslQuery query;
-    if (is_plainly_true()) return *this;
-    if (context.implies(*this)) return {};
-    return Set(query.checked(isl_set_coalesce(isl_set_gist(isl_set_compute_divs(copy()), context.copy()))));
+    return Memo::recall({Question::Given, set_, context.set_}, [&]() -> Set {
+        const IslQuery query;
+        if (is_plainly_true()) return *this;
+        if (context.implies(*this)) return {};
+        return Set(query.checked(isl_set_coalesce(isl_set_gist(isl_set_compute_divs(copy()), context.copy()))));
+    });
 }
 
 Set Set::relaxed() const {
@@ -297,20 +361,22 @@ Set Set::hull() const {
 }
 
 std::vector<Conjunction> Set::pieces() const {
-    const IslQuery query;
-    const Set with_divisions(query.checked(isl_set_compute_divs(copy())));
-    std::vector<Conjunction> pieces;
-    for_each_piece(query, with_divisions.set_.get(), [&](const OwnedPiece& piece) {
-        const OwnedConstraints list(query.checked(isl_basic_set_get_constraint_list(piece.get())));
-        Conjunction& constraints = pieces.emplace_back();
-        for (int i = 0; i < isl_constraint_list_size(list.get()); ++i) {
-            const OwnedConstraint constraint(query.checked(isl_constraint_list_get_at(list.get(), i)));
-            if (query.checked(isl_constraint_is_div_constraint(constraint.get()))) continue;
-            constraints.push_back({take_affine(query, isl_constraint_get_aff(constraint.get())),
-                                   query.checked(isl_constraint_is_equality(constraint.get()))});
-        }
+    return Memo::recall({Question::Pieces, set_}, [&] {
+        const IslQuery query;
+        const Set with_divisions(query.checked(isl_set_compute_divs(copy())));
+        std::vector<Conjunction> pieces;
+        for_each_piece(query, with_divisions.set_.get(), [&](const OwnedPiece& piece) {
+            const OwnedConstraints list(query.checked(isl_basic_set_get_constraint_list(piece.get())));
+            Conjunction& constraints = pieces.emplace_back();
+            for (int i = 0; i < isl_constraint_list_size(list.get()); ++i) {
+                const OwnedConstraint constraint(query.checked(isl_constraint_list_get_at(list.get(), i)));
+                if (query.checked(isl_constraint_is_div_constraint(constraint.get()))) continue;
+                constraints.push_back({take_affine(query, isl_constraint_get_aff(constraint.get())),
+                                       query.checked(isl_constraint_is_equality(constraint.get()))});
+            }
+        });
+        return pieces;
     });
-    return pieces;
 }
 
 Interval Set::range(const Affine& value) const {

@@ -16,6 +16,26 @@ using Cases = std::optional<std::vector<Case>>;
 
 constexpr std::size_t most_cases = 64;
 
+/// Adds `factor * expr` to `sum`. False unless it is sums and constant multiples of Variables, as most subscripts are.
+bool add_linear(const Expr& expr, std::int64_t factor, Affine& sum) {
+    const auto& args = expr->args;
+    const auto is_number = [](const Expr& arg) { return arg->op == Op::Integer && arg->type != Type::U64; };
+    if (is_number(expr)) {
+        sum.constant = checked_add(sum.constant, checked_multiply(factor, expr->integer));
+        return true;
+    }
+    if (expr->op == Op::Variable) {
+        const auto term = sum.terms.try_emplace(expr->name).first;
+        term->second = checked_add(term->second, factor);
+        if (term->second == 0) sum.terms.erase(term);
+        return true;
+    }
+    if (expr->op == Op::Multiply && is_number(args[0]))
+        return add_linear(args[1], checked_multiply(factor, args[0]->integer), sum);
+    return (expr->op == Op::Add || expr->op == Op::Subtract) && add_linear(args[0], factor, sum) &&
+           add_linear(args[1], expr->op == Op::Add ? factor : checked_subtract(0, factor), sum);
+}
+
 class Converter {
   public:
     explicit Converter(bool exact_division = false) : exact_division_(exact_division) {}
@@ -91,6 +111,8 @@ class Converter {
     }
 
     Cases convert_binary(Op op, const Expr& left, const Expr& right) {
+        if (Affine sum; op == Op::Subtract && add_linear(left, 1, sum) && add_linear(right, -1, sum))
+            return single(std::move(sum));
         const Cases a = value(left);
         const Cases b = a ? value(right) : std::nullopt;
         if (!a || !b) return std::nullopt;
@@ -235,12 +257,14 @@ Expr outermost(Op op, const std::vector<Expr>& ends) {
 }  // namespace
 
 std::optional<Affine> to_affine(const Expr& value) {
+    if (Affine sum; add_linear(value, 1, sum)) return sum;
     const Cases cases = Converter().value(value);
     if (!cases || cases->size() != 1) return std::nullopt;
     return cases->front().value;
 }
 
 bool is_affine(const Expr& value) {
+    if (Affine sum; add_linear(value, 1, sum)) return true;
     return Converter().value(value).has_value();
 }
 

@@ -137,6 +137,7 @@ NameSet free_variables_in(const Expr& expr) {
 }
 
 Expr rewrite(const Expr& expr, const std::function<Expr(const Expr&)>& rewriter) {
+    if (expr->args.empty() && expr->version.empty()) return rewriter(expr);
     std::vector<Expr> args = expr->args;
     std::vector<Expr> version = expr->version;
     for (auto& arg : args) arg = rewrite(arg, rewriter);

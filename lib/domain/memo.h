@@ -1,0 +1,78 @@
+#pragma once
+
+// The instructions of a kernel mostly share their domains and subscripts, so the same questions about the same sets
+// come up again and again. Their answers are kept for as long as an AnalysisBudget lives, by the sets' addresses.
+
+#include <unordered_map>
+#include <variant>
+
+#include "domain/budget.h"
+#include "domain/set.h"
+
+namespace polyc {
+
+class Memo {
+  public:
+    enum class Question {
+        Build,
+        And,
+        Or,
+        Minus,
+        IsEmpty,
+        Implies,
+        IsSame,
+        Names,
+        Dimensions,
+        Onto,
+        Renamed,
+        Simplified,
+        Given,
+        Pieces
+    };
+
+    struct Key {
+        Question question;
+        /// Holding them keeps their addresses from being used again.
+        std::shared_ptr<const isl_set> first;
+        std::shared_ptr<const isl_set> second;
+        std::string detail;
+
+        bool operator==(const Key&) const = default;
+    };
+
+    /// This thread's, or null outside a budget.
+    static Memo* active();
+
+    /// What `work()` gave for this key before, or else gives now.
+    template <class Work>
+    static auto recall(Key key, Work work) -> decltype(work()) {
+        using Result = decltype(work());
+        Memo* memo = active();
+        if (memo == nullptr) return work();
+        AnalysisBudget::check();
+        if (const auto known = memo->answers_.find(key); known != memo->answers_.end())
+            return std::get<Result>(known->second);
+        Result result = work();
+        if (memo->answers_.size() >= most_answers) memo->answers_.clear();
+        memo->answers_.emplace(std::move(key), result);
+        return result;
+    }
+
+  private:
+    /// Some tens of megabytes.
+    static constexpr std::size_t most_answers = 1 << 14;
+
+    struct Hash {
+        std::size_t operator()(const Key& key) const {
+            constexpr std::size_t mixer = 1'000'003;
+            const std::hash<std::shared_ptr<const isl_set>> address;
+            return ((address(key.first) * mixer + address(key.second)) * mixer +
+                    static_cast<std::size_t>(key.question)) ^
+                   std::hash<std::string>()(key.detail);
+        }
+    };
+
+    std::unordered_map<Key, std::variant<bool, Set, std::vector<std::string>, std::vector<Conjunction>>, Hash> answers_;
+};
+
+}  // namespace polyc
