@@ -7,6 +7,7 @@
 #include "codegen/lines.h"
 #include "codegen/simd.h"
 #include "ir/typing.h"
+#include "support/preamble.h"
 #include "support/scalar_types.h"
 
 namespace polyc::codegen {
@@ -45,7 +46,7 @@ class CPrinter : LinePrinter {
         print_kernel(name);
         const std::string entry_point = own_name(kernel_.name + "_kernel_packed");
         print_entry_point(entry_point, name);
-        return {heading() + c_prelude_for(text_) + text_, entry_point};
+        return {heading() + c_prelude_for(text_) + preamble() + text_, entry_point};
     }
 
   private:
@@ -69,6 +70,18 @@ class CPrinter : LinePrinter {
     void close() {
         --depth_;
         line("}");
+    }
+
+    /// C has no namespaces, so macros keep the user's functions apart from the kernel's names.
+    std::string preamble() const {
+        if (kernel_.preambles.empty()) return "";
+        std::map<std::string, std::string> macros = {{"__device__", ""}, {"__host__", ""}, {"__forceinline__", ""}};
+        for (const auto& function : expr_.user_functions) macros[function] = c_user_function(function);
+        return cat(
+            "{}{}{}\n{}\n", preamble_opening,
+            join(macros, "", [](const auto& macro) { return cat("#define {} {}\n", macro.first, macro.second); }),
+            join(kernel_.preambles, "\n"),
+            join(macros, "", [](const auto& macro) { return cat("#undef {}\n", macro.first); }));
     }
 
     std::string heading() {

@@ -90,6 +90,10 @@ CExpressions::Text CExpressions::conversion(const Expr& expr) {
 
 CExpressions::Text CExpressions::function(const Expr& expr) {
     const std::string& function = expr->name;
+    if (function.starts_with(ir::user_function)) {
+        const std::string& name = *user_functions.insert(function.substr(ir::user_function.size())).first;
+        return converted(call(c_user_function(name), expr->args), type_of(expr));
+    }
     const Expr& first = expr->args[0];
     if (function == ir::found_index)
         return {

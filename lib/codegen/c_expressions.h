@@ -25,6 +25,8 @@ class CExpressions : public InfixPrinter {
     /// Without its subscripts.
     std::string name(const std::string& variable);
 
+    NameSet user_functions;  ///< Those that it has printed a call of.
+
   private:
     static Text converted(const Text& value, Type type);
     static Text literal(const ir::Expr& expr);
@@ -42,5 +44,10 @@ class CExpressions : public InfixPrinter {
     /// Then scalars get the same `exp` as vectors, so that a value does not depend on being in a tail.
     bool has_vectors_;
 };
+
+/// What a function of the preamble is called in C.
+inline std::string c_user_function(const std::string& name) {
+    return "POLYC_user_" + name;
+}
 
 }  // namespace polyc::codegen

@@ -45,7 +45,8 @@ class CudaPrinter : LinePrinter {
 
     std::string preamble() const {
         if (kernel_.preambles.empty()) return "";
-        return cat("{}{}\n}}  // namespace user\n\n", preamble_opening, join(kernel_.preambles, "\n"));
+        return cat("{}namespace user {{\n{}\n}}  // namespace user\n\n", preamble_opening,
+                   join(kernel_.preambles, "\n"));
     }
 
     void print_tables() {

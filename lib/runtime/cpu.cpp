@@ -12,6 +12,7 @@
 #include "runtime/host_compiler.h"
 #include "runtime/process.h"
 #include "support/diagnostics.h"
+#include "support/preamble.h"
 
 namespace polyc::runtime {
 namespace {
@@ -78,6 +79,8 @@ SharedLibrary build(const std::string& source) {
         const std::string& compiler = toolchain().command[0];
         if (const auto empty_log = compile("#include <math.h>\n#include <stdlib.h>\nint unused;\n", "", folder, file))
             fail_environment(cat("'{}' cannot build even an empty kernel for the CPU:\n{}", compiler, *empty_log));
+        if (source.find(preamble_opening) != std::string::npos)
+            refuse({}, cat("'{}' rejects the kernel with its preamble:\n{}", compiler, *log));
         fail_internal(cat("'{}' rejects the generated code:\n{}", compiler, *log));
     }
     SharedLibrary library(file);

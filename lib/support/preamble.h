@@ -6,6 +6,6 @@ namespace polyc {
 
 /// What generated code has before the user's own device functions. If such code does not compile, that is no bug of
 /// ours.
-constexpr std::string_view preamble_opening = "namespace user {  // The kernel's preamble.\n";
+constexpr std::string_view preamble_opening = "// The kernel's preamble.\n";
 
 }  // namespace polyc

@@ -221,7 +221,7 @@ def with_function(code):
     return polyc.make_kernel("{ [i] : 0 <= i < n }", body, preambles=[("10_blend", code)])
 
 
-@pytest.mark.parametrize("device", ["emu", pytest.param("cuda", marks=needs_gpu)])
+@pytest.mark.parametrize("device", ["emu", "cpu", pytest.param("cuda", marks=needs_gpu)])
 def test_a_device_function(device):
     kernel = with_function("// Any #text.\n__device__ float blend(float value, int times) { return value * times; }")
     x = numbers(6)

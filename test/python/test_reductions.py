@@ -8,7 +8,7 @@ import pytest
 import polyc
 
 needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not polyc.has_gpu(), reason="there is no GPU")]
-on_each_device = pytest.mark.parametrize("device", ["emu", pytest.param("cuda", marks=needs_gpu)])
+on_each_device = pytest.mark.parametrize("device", ["emu", "cpu", pytest.param("cuda", marks=needs_gpu)])
 
 ROWS = "domain { [r] : 0 <= r < m }\ndomain { [k] : 0 <= k < n }\n"
 TRIANGLE = "domain { [r] : 0 <= r < m }\ndomain { [i] : 0 <= i < n }\ndomain { [j] : 0 <= j <= i }\n"
