@@ -8,6 +8,8 @@ with the caches of both compilers off. The exit status is 1 if a ratio misses it
 from __future__ import annotations
 
 import argparse
+import contextlib
+import io
 import multiprocessing
 import os
 import re
@@ -37,7 +39,8 @@ def with_loopy(text: str, schedule: str) -> None:
     import loopy
     from knl_to_loopy import parse, to_loopy
 
-    loopy.generate_code_v2(to_loopy(parse(text), schedule, loopy.CudaTarget())).device_code()
+    with contextlib.redirect_stdout(io.StringIO()):  # It prints each kernel that it refuses.
+        loopy.generate_code_v2(to_loopy(parse(text), schedule, loopy.CudaTarget())).device_code()
 
 
 def seconds(compiler: Callable[[str, str], None], text: str, schedule: str, rounds: int) -> float:
