@@ -75,11 +75,11 @@ def run_and_report(case: Case, device: str) -> bool:
 
 def main() -> int:
     on_gpu = polyc.has_gpu()
-    place = "on the GPU" if on_gpu else "with no GPU: the generated CUDA runs on the CPU, in the emulator"
+    place = "on the GPU" if on_gpu else "with no GPU: the kernels run on the CPU, as generated C"
     print(f"polyc {polyc.__version__}, {place}\n")
     print(f"{'kernel':16}{'data':26}{'compile and run':>15}{'largest error':>15}", flush=True)
     try:
-        verdicts = [run_and_report(case, "cuda" if on_gpu else "emu") for case in cases(on_gpu)]
+        verdicts = [run_and_report(case, "cuda" if on_gpu else "cpu") for case in cases(on_gpu)]
     except polyc.Error as error:
         print(error, file=sys.stderr)
         return 1

@@ -1,6 +1,6 @@
 """Causal attention in PyTorch with polyc's softmax: eagerly, with gradients, and under torch.compile.
 
-It runs on the GPU, or else on the CPU in the emulator.
+It runs on the GPU, or else on the CPU.
 """
 
 from __future__ import annotations

@@ -90,7 +90,7 @@ class CPrinter : LinePrinter {
             if (assumption.origin != ir::Assumption::Origin::Shape)
                 text += cat("// Assumes {}.\n", to_string(assumption.condition));
         return text +
-               "// Build it with GCC or Clang: cc -O3 -march=native -fopenmp -fwrapv -fno-math-errno, and link "
+               "// Build it with GCC or Clang: cc -O2 -march=native -fopenmp -fwrapv -fno-math-errno, and link "
                "-lm.\n\n";
     }
 
@@ -339,6 +339,8 @@ class CPrinter : LinePrinter {
     }
 
     void print(const Assign& assign) { line(cat("{} = {};", expr_(assign.target), expr_(assign.value))); }
+
+    void print(const Prefetch& prefetch) { line(cat("__builtin_prefetch(&{});", expr_(prefetch.first_cell))); }
 
     void open_loop(const std::string& counter, const Expr& low, const Expr& end) {
         const bool has_last = end->op == Op::Add && is_integer(end->args[1], 1);

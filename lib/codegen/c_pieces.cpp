@@ -88,7 +88,31 @@ POLYC_FN $T $V_look_up(const $E* table, i32x$N index, int size) {
 POLYC_FN $T $V_select($I mask, $T a, $T b) { return ($T)((mask & ($I)a) | (~mask & ($I)b)); }
 )"},
 
-        // Extremes, and combining lanes.
+        // Extremes, and combining lanes. `lower` and `higher` give b if either is NaN, as x86 does in one instruction.
+        {"lower", "f32x8", R"(
+POLYC_FN $T $V_lower($T a, $T b) {
+#ifdef __AVX__
+    return __builtin_ia32_minps256(a, b);
+#else
+    return $V_select(($I)(a < b), a, b);
+#endif
+}
+)"},
+        {"higher", "f32x8", R"(
+POLYC_FN $T $V_higher($T a, $T b) {
+#ifdef __AVX__
+    return __builtin_ia32_maxps256(a, b);
+#else
+    return $V_select(($I)(a > b), a, b);
+#endif
+}
+)"},
+        {"lower", "*x*", R"(
+POLYC_FN $T $V_lower($T a, $T b) { return $V_select(($I)(a < b), a, b); }
+)"},
+        {"higher", "*x*", R"(
+POLYC_FN $T $V_higher($T a, $T b) { return $V_select(($I)(a > b), a, b); }
+)"},
         {"min", "f*x*", R"(
 POLYC_FN $T $V_min($T a, $T b) { return $V_select(($I)((b < a) | (a != a)), b, a); }
 )"},
@@ -211,9 +235,7 @@ POLYC_FN $T $V_rsqrt($T a) { return 1 / sqrt$F(a); }
         // Exponentials. Adding 1.5 * 2**23, or 1.5 * 2**52, leaves the nearest integer in the low bits.
         {"clamp", "*x*", R"(
 // NaN stays.
-POLYC_FN $T $V_clamp($T a, $E low, $E high) {
-    return $V_select(($I)(a < low), $V_splat(low), $V_select(($I)(a > high), $V_splat(high), a));
-}
+POLYC_FN $T $V_clamp($T a, $E low, $E high) { return $V_higher($V_splat(low), $V_lower($V_splat(high), a)); }
 )"},
         {"exp", "f32x*", R"(
 // 2**n * exp(r), with exp(r) from its series. Scaling in two steps reaches the subnormal numbers and infinity.
@@ -229,10 +251,10 @@ POLYC_FN $T $V_exp($T x) {
         {"fast_exp", "f32x*", R"(
 // 2**n * 2**f, with 2**f from a polynomial that is fitted to [0, 1]. Subnormal results are 0.
 POLYC_FN $T $V_fast_exp($T x) {
-    const $T t = $V_clamp(x * 1.44269504f, -126.5f, 128);
-    const $T shifted = (t - 0.5f) + (0x1.8p23f + 128), f = t - (shifted - (0x1.8p23f + 128));
+    const $T t = $V_clamp(x * 1.44269504f, -126.5f, 128.5f);
+    const $T shifted = (t - 0.49999997f) + (0x1.8p23f + 127), f = t - (shifted - (0x1.8p23f + 127));
     const $T power = 1 + f * (0.6931513f + f * (0.24016444f + f * (0.055799916f + f * (0.009017028f + f * 0.001867131f))));
-    return power * ($T)(((u32x$N)shifted - 1) << 23);
+    return power * ($T)((u32x$N)shifted << 23);
 }
 )"},
         {"exp", "f64x*", R"(
@@ -270,8 +292,36 @@ POLYC_FN $T $V_from_f32x$N(f32x$N a) {
     return __builtin_convertvector(u32x$N_select((i32x$N)(a != a), u32x$N_splat(0x7fff), rounded), $T);
 }
 )"},
+        {"from_f16x8", "f32x8", R"(
+POLYC_FN f32x8 f32x8_from_f16x8(f16x8 a) {
+#ifdef __F16C__
+    f32x8 wide;
+    __asm__("vcvtph2ps %1, %0" : "=x"(wide) : "x"(a));
+    return wide;
+#else
+    return f32x8_decode_f16(a);
+#endif
+}
+)"},
+        {"from_f32x8", "f16x8", R"(
+POLYC_FN f16x8 f16x8_from_f32x8(f32x8 a) {
+#ifdef __F16C__
+    f16x8 narrow;
+    __asm__("vcvtps2ph $0, %1, %0" : "=x"(narrow) : "x"(a));
+    return narrow;
+#else
+    return f16x8_encode(a);
+#endif
+}
+)"},
         {"from_f16x$N", "f32x*", R"(
-POLYC_FN $T $V_from_f16x$N(f16x$N a) {
+#define $V_from_f16x$N $V_decode_f16
+)"},
+        {"from_f32x$N", "f16x*", R"(
+#define $V_from_f32x$N $V_encode
+)"},
+        {"decode_f16", "f32x*", R"(
+POLYC_FN $T $V_decode_f16(f16x$N a) {
     const u32x$N bits = {$<a[$L]>};
     const i32x$N size = (i32x$N)(bits & 0x7fff);
     const i32x$N normal = (size << 13) + (112 << 23), subnormal = (i32x$N)(__builtin_convertvector(size, $T) * 0x1p-24f);
@@ -279,8 +329,8 @@ POLYC_FN $T $V_from_f16x$N(f16x$N a) {
     return ($T)(i32x$N_select((i32x$N)(size < 0x400), subnormal, normal) | special | (i32x$N)((bits & 0x8000) << 16));
 }
 )"},
-        {"from_f32x$N", "f16x*", R"(
-POLYC_FN $T $V_from_f32x$N(f32x$N a) {
+        {"encode", "f16x*", R"(
+POLYC_FN $T $V_encode(f32x$N a) {
     const i32x$N size = (i32x$N)a & 0x7fffffff;
     const i32x$N normal = (size - (112 << 23) + 0xfff + (size >> 13 & 1)) >> 13;
     const i32x$N subnormal = (i32x$N)((f32x$N)size + 0.5f) - 0x3f000000;  // The addition rounds it.

@@ -195,6 +195,14 @@ class VectorPrinter : InfixPrinter {
         return ir::function_arity(name) ? std::optional(helper(name, expr->args)) : std::nullopt;
     }
 
+    /// Partial results, the only arrays that the kernel does not have, start from an infinity and never become NaN.
+    Text extreme(const Expr& expr) {
+        const Expr& so_far = expr->args[0];
+        if (so_far->op == Op::Element && !scalars_.kernel().variables.contains(so_far->name))
+            return helper(expr->op == Op::Minimum ? "lower" : "higher", {expr->args[1], so_far});
+        return helper(expr->op == Op::Minimum ? "min" : "max", expr->args);
+    }
+
     std::optional<Text> shift(const Expr& expr) {
         const auto& args = expr->args;
         const bool has_like_count = args[1]->op == Op::Integer || args[1]->type == args[0]->type;
@@ -212,8 +220,8 @@ class VectorPrinter : InfixPrinter {
             case Op::Cast: return conversion(expr);
             case Op::Select: return selection(expr);
             case Op::Call: return function(expr);
-            case Op::Minimum: return helper("min", args);
-            case Op::Maximum: return helper("max", args);
+            case Op::Minimum:
+            case Op::Maximum: return extreme(expr);
             case Op::ShiftLeft:
             case Op::ShiftRight: return shift(expr);
             case Op::FloorDivide:

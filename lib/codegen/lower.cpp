@@ -5,6 +5,7 @@
 #include "codegen/lookahead.h"
 #include "codegen/loops.h"
 #include "codegen/partial_results.h"
+#include "codegen/simd_prefetch.h"
 #include "codegen/thread_loops.h"
 #include "codegen/unswitch.h"
 #include "ir/affine_conversion.h"
@@ -59,6 +60,7 @@ DeviceFunction lower_function(const schedule::Plan& plan, const LoopNode& launch
     function.body = lower_launch(launch, state);
     if (is_for_cpu) {
         keep_partial_results(state);
+        prefetch_in_simd_loops(state);
         unswitch_simd_loops(function.body);
     } else {
         function.lookahead = lower_lookahead(launch.index, state);

@@ -82,7 +82,9 @@ class SimdLowering {
         if (scope.is_possible(is_whole))
             guarded = branch(scope.test(is_whole), at_once(scope.where(is_whole)), std::move(guarded));
         if (steps_.empty() || !outside_.is_possible(all_are_whole)) return in_steps(std::move(guarded));
-        return branch(outside_.test(all_are_whole), unguarded(), in_steps(std::move(guarded)));
+        // Edges are rare and long, so they are only unrolled to keep accumulators in registers.
+        return branch(outside_.test(all_are_whole), unguarded(),
+                      in_steps(std::move(guarded), instruction_.kind == Instruction::Kind::Update));
     }
 
   private:
@@ -97,9 +99,10 @@ class SimdLowering {
         return scope;
     }
 
-    Block in_steps(Block body) const {
+    Block in_steps(Block body, bool is_unrolled = true) const {
         for (auto step = steps_.rbegin(); step != steps_.rend() && !body.empty(); ++step)
-            body = {{For{step->iname, ir::integer(step->first), ir::integer(step->last + 1), true, std::move(body)}}};
+            body = {{For{step->iname, ir::integer(step->first), ir::integer(step->last + 1), is_unrolled,
+                         std::move(body)}}};
         return body;
     }
 

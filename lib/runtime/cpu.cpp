@@ -29,9 +29,10 @@ std::vector<std::string> with_words(std::vector<std::string> command, std::strin
 }
 
 Toolchain probe(const std::string& compiler) {
-    const auto command = with_words({compiler},
-                                    "-std=gnu11 -O3 -pipe -w -fPIC -fwrapv -ffp-contract=fast -fno-math-errno "
-                                    "-fno-trapping-math");
+    const auto command =
+        with_words({compiler},
+                   "-std=gnu11 -O2 -ftree-vectorize -pipe -w -fPIC -fwrapv -ffp-contract=fast -fno-math-errno "
+                   "-fno-trapping-math");
     for (const char* target : {"-march=native", "-mcpu=native", ""}) {
         const auto macros = run_program(with_words(with_words(command, target), "-x c -dM -E -"));
         if (macros && macros->succeeded) return {with_words(command, target), macros->output};

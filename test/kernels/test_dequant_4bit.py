@@ -14,7 +14,7 @@ FP4_MAGNITUDES = np.float32([0, 0.0625, 8, 12, 4, 6, 2, 3]) / np.float32(12)
 FP4_LEVELS = np.concatenate([FP4_MAGNITUDES, -FP4_MAGNITUDES])
 
 needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not polyc.has_gpu(), reason="there is no GPU")]
-devices = pytest.mark.parametrize("device", ["ref", "emu", pytest.param("cuda", marks=needs_gpu)])
+devices = pytest.mark.parametrize("device", ["ref", "cpu", "emu", pytest.param("cuda", marks=needs_gpu)])
 kernels = pytest.mark.parametrize("kernel", ["dequant_4bit", "dequant_4bit_nested"])
 
 

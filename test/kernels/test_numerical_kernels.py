@@ -9,7 +9,7 @@ import polyc
 
 KERNELS = Path(__file__).parents[2] / "kernels"
 needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not polyc.has_gpu(), reason="there is no GPU")]
-pytestmark = pytest.mark.parametrize("device", ["emu", pytest.param("cuda", marks=needs_gpu)])
+pytestmark = pytest.mark.parametrize("device", ["cpu", "emu", pytest.param("cuda", marks=needs_gpu)])
 
 
 def load(name, device, schedule=None):

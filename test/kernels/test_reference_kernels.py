@@ -18,7 +18,7 @@ LEVELS = np.array([
     0.44070982933044434, 0.5626170039176941, 0.7229568362236023, 1.0], "f4")  # fmt: skip
 
 needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not polyc.has_gpu(), reason="there is no GPU")]
-devices = pytest.mark.parametrize("device", ["emu", pytest.param("cuda", marks=needs_gpu)])
+devices = pytest.mark.parametrize("device", ["cpu", "emu", pytest.param("cuda", marks=needs_gpu)])
 types = pytest.mark.parametrize("dtype", ["f2", "f4"])
 
 
