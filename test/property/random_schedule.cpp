@@ -50,6 +50,7 @@ class ScheduleWriter {
             if (dice_.percent(eagerness)) transform_loop(loop);
         if (dice_.percent(20)) transform(dice_.one_of(parts_).iname);
         if (dice_.percent(25)) prioritize();
+        split_reductions();
         for (int chance = 45; !kernel_.uses.empty() && dice_.percent(chance); chance -= 15) stage();
         if (rewrites_ && rewrite_dice_.percent(40)) buffer();
         if (dice_.percent(8)) prioritize();
@@ -243,6 +244,21 @@ class ScheduleWriter {
             for (const auto& part : parts_)
                 if (part.loop->iname == iname) found.push_back(part);
         return found;
+    }
+
+    void split_reductions() {
+        Dice dice(seed_, "reductions");
+        bool realizes = dice.percent(10);
+        for (const auto& loop : kernel_.loops) {
+            const std::vector<Part> parts = parts_of({loop.iname});
+            if (loop.iname[0] != 'k' || parts.size() < 2) continue;
+            if (dice.percent(35))
+                call(cat("split_reduction_{}(\"{}\")", dice.one_of({"inward", "outward"}), dice.one_of(parts).iname));
+            if (!parts[0].tag.empty() || !dice.percent(20)) continue;
+            call(cat("tag_inames(\"{}:g.2\", force=True)", parts[0].iname));
+            realizes = true;
+        }
+        if (realizes) call(cat("realize_reduction(automagic_scans_ok={})", dice.one_of({"True", "False"})));
     }
 
     void prioritize() {
