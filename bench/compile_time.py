@@ -81,16 +81,13 @@ def case_times(rounds: int) -> Iterator[tuple[float, float]]:
 
 def race(rounds: int) -> bool:
     with_loopy(large_file("chain", 2), "gpu")  # Its imports are no part of a compile.
-    rows = [
-        (
-            f"{shape} {size}",
-            LEAST_ON_LARGE,
-            *(seconds(one, large_file(shape, size), "gpu", rounds) for one in (with_polyc, with_loopy)),
-        )
-        for shape, size in LARGE
-    ]
+    rows = []
+    for shape, size in LARGE:
+        ours, theirs = (seconds(one, large_file(shape, size), "gpu", rounds) for one in (with_polyc, with_loopy))
+        rows.append((f"{shape} {size}", LEAST_ON_LARGE, ours, theirs))
     cases = list(case_times(rounds))
-    rows.append((f"Median of {len(cases)} conformance cases", LEAST_AT_MEDIAN, *map(statistics.median, zip(*cases))))
+    ours, theirs = (statistics.median(case[side] for case in cases) for side in (0, 1))
+    rows.append((f"Median of {len(cases)} conformance cases", LEAST_AT_MEDIAN, ours, theirs))
     print("| Input | polyc, ms | Loopy, ms | Loopy / polyc |\n| --- | ---: | ---: | ---: |")
     for name, _, ours, theirs in rows:
         print(f"| {name} | {1e3 * ours:.1f} | {1e3 * theirs:.0f} | {theirs / ours:.1f} |", flush=True)

@@ -1,5 +1,7 @@
 #include "parse/kernel_calls.h"
 
+#include <utility>
+
 #include "domain/budget.h"
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"

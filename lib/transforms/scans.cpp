@@ -8,6 +8,8 @@
 
 #include "transforms/scans.h"
 
+#include <utility>
+
 #include "domain/budget.h"
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
