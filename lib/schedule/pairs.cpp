@@ -51,6 +51,7 @@ bool are_both_atomic(const Plan& plan, const ir::Access& a, const ir::Access& b)
 
 /// Such a pair may come in either order.
 bool are_both_updates(const Plan& plan, const ir::Access& a, const ir::Access& b) {
+    if (are_both_atomic(plan, a, b)) return true;
     const ir::Instruction& instruction = plan.kernel.instructions[a.instruction];
     return a.instruction == b.instruction && plan.kernel.variable(a.expr->name).role == Role::Accumulator &&
            (instruction.kind != ir::Instruction::Kind::Update || is_commutative(instruction));
