@@ -32,7 +32,10 @@ class Mapper {
             consider_rows(outermost.empty() ? outermost : grid_of(outermost, outermost[0]));
             for (const auto& loop : outermost) consider_columns(grid_of(outermost, loop));
         }
-        if (ambition_ >= Ambition::Staging) keep_if_faster(as_contraction(analysis_, span_, launch_.host(), outermost));
+        if (ambition_ >= Ambition::Staging) {
+            consider_blocks(outermost);
+            keep_if_faster(as_contraction(analysis_, span_, launch_.host(), outermost));
+        }
         return best_;
     }
 
@@ -131,6 +134,38 @@ class Mapper {
                 grid.empty() || x > machine::warp ? 1 : std::min(128 / x, power_of_two_above(trips(grid[0])));
             consider({Kind::Rows, grid, team, x, y, lanes});
         }
+    }
+
+    /// For one reduction with too few results to fill the GPU.
+    void consider_blocks(const Inames& grid) {
+        constexpr std::int64_t threads = 256;
+        constexpr double least_steps = 8;
+        const Inames team = choose_team(grid, true);
+        const auto is_update = [&](std::size_t i) {
+            return analysis_.instruction(i).kind == Instruction::Kind::Update;
+        };
+        const auto is_plain_part = [&](std::size_t i) {
+            const Instruction& part = analysis_.instruction(i);
+            return part.statement_id() == analysis_.instruction(span_.first).statement_id() && part.bounds.empty() &&
+                   launch_.has(i, team[0]) == is_update(i);
+        };
+        if (team.size() != 1 || grid.size() > 2 || !launch_.host().empty() ||
+            !all_of(launch_.members(), is_plain_part) ||
+            std::count_if(launch_.members().begin(), launch_.members().end(), is_update) != 1 ||
+            launch_.count_accesses(team[0], Stride::Scattered) > 0)
+            return;
+        Inames parallel = grid;
+        parallel.push_back(team[0]);
+        const std::int64_t lanes = lanes_along(team, parallel);
+        double results = 1;
+        for (const auto& loop : grid) results *= trips(loop);
+        const double filling = machine::multiprocessors * machine::resident_threads / threads / results;
+        const auto blocks = static_cast<std::int64_t>(
+            std::min(filling, trips(team[0]) / least_steps / static_cast<double>(threads * lanes)));
+        if (blocks < 4 || results > machine::multiprocessors / 2) return;
+        const double busy = std::min(1.0, static_cast<double>(blocks) * results / machine::multiprocessors);
+        keep_if_faster({Kind::Blocks, grid, team, threads, blocks, lanes,
+                        3 * machine::launch_time + ideal_microseconds(analysis_, span_) / busy});
     }
 
     void consider_columns(const Inames& grid) {

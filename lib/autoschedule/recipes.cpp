@@ -44,6 +44,7 @@ class LaunchWriter {
             case Kind::Points: return points();
             case Kind::Rows: return rows();
             case Kind::Columns: return columns();
+            case Kind::Blocks: return blocks();
             case Kind::Squares: return squares();
             case Kind::Tiles: return tiles();
             case Kind::Cores: return cores();
@@ -178,6 +179,16 @@ class LaunchWriter {
         draft_.call(cat(R"(distribute({}, [(None, "for"), {}({}, "l.0"){}]))", in_quotes(join(team_)),
                         has_many_steps ? R"((4, "unr"), )" : "", threads, vector_level()));
         place_grid(0, mapping_.y);
+    }
+
+    void blocks() {
+        describe(cat("many blocks share {}, and a second launch combines their parts", team_[0]));
+        const std::string count = draft_.knob("blocks", {mapping_.y, mapping_.y / 2, mapping_.y / 4});
+        draft_.call(cat(R"(distribute({}, [(None, "for"), ({}, "g.0"), ({}, "l.0"){}]))", in_quotes(team_[0]), count,
+                        mapping_.x, vector_level()));
+        for (std::size_t axis = 0; axis < grid_.size(); ++axis)
+            draft_.call(cat(R"(tag_inames("{}:g.{}"))", grid_[axis], axis + 1));
+        draft_.call(cat("realize_reduction(insn_id_filter={})", in_quotes(members_.back().statement_id())));
     }
 
     void squares() {
