@@ -91,6 +91,19 @@ def sparse_product(floor: Floor) -> Race:
     )
 
 
+def prefix_sums(floor: Floor) -> Race:
+    scan = polyc.load(KERNELS / "scan.knl")
+    x = torch.randn(16384, 4096, device="cuda")
+    return compare(
+        "Scan",
+        case_name(x.shape, x.dtype),
+        lambda x, y: torch.cumsum(x, -1, out=y),
+        lambda x, y: scan(x=x, y=y),
+        [x, torch.empty_like(x)],
+        floor,
+    )
+
+
 def histogram(floor: Floor) -> Race:
     samples = torch.randint(256, (1 << 28,), device="cuda", dtype=torch.uint8)
     want = torch.bincount(samples).int()
@@ -109,5 +122,6 @@ def measure(floor: Floor, quick: bool) -> Iterator[Race]:
     yield from matrix_products(floor)
     yield from stencils(floor)
     yield element_gradient(floor)
+    yield prefix_sums(floor)
     yield histogram(floor)
     yield sparse_product(floor)
