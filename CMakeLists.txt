@@ -3,6 +3,7 @@ project(polyc VERSION 0.1.0 DESCRIPTION "A polyhedral kernel compiler" LANGUAGES
 
 option(POLYC_BUILD_TESTS "Build the test suite" ${PROJECT_IS_TOP_LEVEL})
 option(POLYC_BUILD_FUZZERS "Build the libFuzzer targets; the preset 'fuzz' sets the flags that they need" OFF)
+option(POLYC_UNITY_BUILD "Compile each folder as one file; without it, a small edit rebuilds faster" ON)
 option(POLYC_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -9,6 +9,14 @@ function(polyc_set_warnings target)
     endif()
 endfunction()
 
+# Compiles a target's files as one. That more than halves the time of a build and of clang-tidy, which otherwise goes to
+# the same headers and templates again and again. So the private names of a folder must differ from file to file.
+function(polyc_build_as_one target)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ${POLYC_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 0)
+    # GCC then takes every file for a header.
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endfunction()
+
 # One folder of lib/ as the static library polyc_NAME, made of every source file in it.
 function(polyc_add_layer name)
     cmake_parse_arguments(LAYER "" "" "USES" ${ARGN})
@@ -18,4 +26,5 @@ function(polyc_add_layer name)
     list(TRANSFORM LAYER_USES PREPEND polyc_)
     target_link_libraries(polyc_${name} PUBLIC ${LAYER_USES})
     polyc_set_warnings(polyc_${name})
+    polyc_build_as_one(polyc_${name})
 endfunction()

@@ -27,6 +27,7 @@ add_library(polyc_capi OBJECT boundary.cpp kernels.cpp polyc_c.cpp)
 target_link_libraries(polyc_capi PUBLIC polyc_static)
 target_compile_definitions(polyc_capi PRIVATE POLYC_VERSION_TEXT="${PROJECT_VERSION}")
 polyc_set_warnings(polyc_capi)
+polyc_build_as_one(polyc_capi)
 
 add_library(polyc SHARED)
 add_library(polyc::polyc ALIAS polyc)

@@ -13,10 +13,6 @@ using ir::Op;
 namespace {
 
 /// Index arithmetic has 64 bits on a CPU, where they cost nothing.
-Type type_of(const Expr& expr) {
-    return expr->type.value_or(Type::I64);
-}
-
 }  // namespace
 
 std::string c_type(Type type) {
@@ -56,7 +52,7 @@ CExpressions::Text CExpressions::literal(const Expr& expr) {
 }
 
 CExpressions::Text CExpressions::helper(std::string_view function, const std::vector<Expr>& args) {
-    return call(cat("{}_{}", type_name(type_of(args[0])), function), args);
+    return call(cat("{}_{}", type_name(type_in_c(args[0])), function), args);
 }
 
 CExpressions::Text CExpressions::variable(const std::string& variable, Type wanted) {
@@ -74,12 +70,12 @@ CExpressions::Text CExpressions::cell(const Expr& expr) {
 }
 
 CExpressions::Text CExpressions::conversion(const Expr& expr) {
-    const Type type = type_of(expr);
+    const Type type = type_in_c(expr);
     const Expr& value = expr->args[0];
     if (value->op == Op::Variable) return variable(value->name, type);
     if (is_rounded_product(expr)) return helper("rounded", {value});
     if (value->type == type) return print(value);
-    const Type from = type_of(value);
+    const Type from = type_in_c(value);
     if (is_half(type) && value->op == Op::Float) return literal(with_type(value, type));
     if (is_half(type) || is_half(from)) return call(cat("{}_from_{}", type_name(type), type_name(from)), {value});
     // C leaves a float that does not fit a narrow type undefined, where the language wraps it.
@@ -92,13 +88,13 @@ CExpressions::Text CExpressions::function(const Expr& expr) {
     const std::string& function = expr->name;
     if (function.starts_with(ir::user_function)) {
         const std::string& name = *user_functions.insert(function.substr(ir::user_function.size())).first;
-        return converted(call(c_user_function(name), expr->args), type_of(expr));
+        return converted(call(c_user_function(name), expr->args), type_in_c(expr));
     }
     const Expr& first = expr->args[0];
     if (function == ir::found_index)
-        return {
-            cat("{0} == {1} ? -1 : {0}", atom(first), literal(identity(ir::Reduction::ArgMin, 1, type_of(first))).text),
-            Conditional};
+        return {cat("{0} == {1} ? -1 : {0}", atom(first),
+                    literal(identity(ir::Reduction::ArgMin, 1, type_in_c(first))).text),
+                Conditional};
     if (function == "isnan" || function == "isinf") return {call(function, expr->args).text + " != 0", Comparison};
     if (function == "abs" && has_float_type(first)) return call(math_function("fabs", first), expr->args);
     if (function == "fmin" || function == "fmax") return helper(function.substr(1), expr->args);
@@ -108,7 +104,7 @@ CExpressions::Text CExpressions::function(const Expr& expr) {
 }
 
 CExpressions::Text CExpressions::division(const Expr& expr) {
-    const std::string function = cat("{}_floor_{}", type_name(type_of(expr)), expr->op == Op::Modulo ? "mod" : "div");
+    const std::string function = cat("{}_floor_{}", type_name(type_in_c(expr)), expr->op == Op::Modulo ? "mod" : "div");
     if (has_float_type(expr)) return call(function, expr->args);
     // A range takes no account of wrapping, so it clears only an index or a constant of being zero.
     const Expr& divisor = expr->args[1];
@@ -143,11 +139,11 @@ CExpressions::Text CExpressions::print(const Expr& expr) {
         case Op::FloorDivide:
         case Op::Modulo: return division(expr);
         case Op::Power: return power(expr);
-        case Op::Minimum: return call(cat("{}_min", type_name(type_of(expr))), args);
-        case Op::Maximum: return call(cat("{}_max", type_name(type_of(expr))), args);
+        case Op::Minimum: return call(cat("{}_min", type_name(type_in_c(expr))), args);
+        case Op::Maximum: return call(cat("{}_max", type_name(type_in_c(expr))), args);
         case Op::ShiftLeft:
         case Op::ShiftRight:
-            if (has_plain_count(expr, type_of(expr))) return binary(expr, operator_symbol(expr->op), Bitwise);
+            if (has_plain_count(expr, type_in_c(expr))) return binary(expr, operator_symbol(expr->op), Bitwise);
             return helper(expr->op == Op::ShiftLeft ? "shift_left" : "shift_right", args);
         default: return plain_operator(expr);
     }

@@ -6,6 +6,11 @@
 
 namespace polyc::codegen {
 
+/// On a CPU, index arithmetic is always 64 bits wide.
+inline Type type_in_c(const ir::Expr& typed) {
+    return typed->type.value_or(Type::I64);
+}
+
 std::string c_type(Type type);
 
 /// Scalar expressions in C. A subscript or a divisor that is not proved safe makes the function around it return.

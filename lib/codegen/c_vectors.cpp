@@ -10,10 +10,6 @@ namespace {
 using ir::Expr;
 using ir::Op;
 
-Type type_of(const Expr& expr) {
-    return expr->type.value_or(Type::I64);
-}
-
 /// A comparison of vectors gives -1 or 0 in each lane, in integers of its operands' size.
 Type mask_type(Type type) {
     return size_of(type) == 8 ? Type::I64 : Type::I32;
@@ -51,17 +47,18 @@ class VectorPrinter : InfixPrinter {
         const auto distances = distances_of(assign.target);
         const auto reduction = are_spaced_by(distances, 0) ? reduction_step(assign) : std::nullopt;
         if (!reduction && !are_spaced_by(distances, 1)) return std::nullopt;
+        const ir::Reduction kind = reduction.value_or(ir::Reduction::Sum);
         const Expr& value = reduction ? assign.value->args[1] : assign.value;
         const auto whole = varies(value) ? try_vector(value) : vector(value);
         if (!whole) return std::nullopt;
         if (!reduction) return cat("{} = {};", consecutive(assign.target).text, whole->text);
 
-        const Type type = type_of(assign.target);
+        const Type type = type_in_c(assign.target);
         const std::string target = scalars_(assign.target);
-        const std::string combined = apply(type, combinations.at(static_cast<std::size_t>(*reduction)), {*whole}).text;
-        if (*reduction == ir::Reduction::Sum || *reduction == ir::Reduction::Product)
+        const std::string combined = apply(type, combinations.at(static_cast<std::size_t>(kind)), {*whole}).text;
+        if (kind == ir::Reduction::Sum || kind == ir::Reduction::Product)
             return cat("{} {}= {};", target, operator_symbol(assign.value->op), combined);
-        return cat("{0} = {1}_{2}({0}, {3});", target, type_name(type), to_string(*reduction), combined);
+        return cat("{0} = {1}_{2}({0}, {3});", target, type_name(type), to_string(kind), combined);
     }
 
   private:
@@ -90,7 +87,7 @@ class VectorPrinter : InfixPrinter {
         std::vector<Text> vectors;
         vectors.reserve(args.size());
         for (const auto& arg : args) vectors.push_back(vector(arg));
-        return apply(type_of(args[0]), function, vectors);
+        return apply(type_in_c(args[0]), function, vectors);
     }
 
     Text converted(const Text& value, Type from, Type to) const {
@@ -104,16 +101,18 @@ class VectorPrinter : InfixPrinter {
     Text print(const Expr& expr) override {
         if (!varies(expr)) return scalars_.print(expr);
         const auto whole = try_vector(expr);
-        return whole ? *whole : each_lane(type_of(expr), scalars_(expr));
+        return whole ? *whole : each_lane(type_in_c(expr), scalars_(expr));
     }
 
-    Text vector(const Expr& expr) { return varies(expr) ? print(expr) : apply(type_of(expr), "splat", {print(expr)}); }
+    Text vector(const Expr& expr) {
+        return varies(expr) ? print(expr) : apply(type_in_c(expr), "splat", {print(expr)});
+    }
 
-    Text consecutive(const Expr& cell) { return apply(type_of(cell), "at", {{in_lane(cell, 0)}}); }
+    Text consecutive(const Expr& cell) { return apply(type_in_c(cell), "at", {{in_lane(cell, 0)}}); }
 
     /// The cells as `type`, which is theirs or one that they convert to.
     std::optional<Text> load(const Expr& cell, Type type) {
-        const Type stored = type_of(cell);
+        const Type stored = type_in_c(cell);
         const auto distances = distances_of(cell);
         if (!distances) return look_up(cell, type);
         if (are_spaced_by(distances, 1)) return converted(consecutive(cell), stored, type);
@@ -134,7 +133,7 @@ class VectorPrinter : InfixPrinter {
         if (table == variables.end() || cell->args.size() != 1 || !table->second.strides.empty() ||
             cell->args[0]->type != Type::I32)
             return std::nullopt;
-        const Type stored = type_of(cell);
+        const Type stored = type_in_c(cell);
         const Expr& extent = table->second.shape[0];
         const bool fits_registers =
             size_of(stored) == 4 && (is_integer(extent, lanes_) || is_integer(extent, 2 * lanes_));
@@ -148,7 +147,7 @@ class VectorPrinter : InfixPrinter {
         const Op op = condition->op;
         if (!varies(condition)) return apply(type, "splat", {{"-" + scalars_.atom(condition)}});
         if (condition->type && is_comparison(op)) {
-            const Type compared = mask_type(type_of(args[0]));
+            const Type compared = mask_type(type_in_c(args[0]));
             const Text raw = {cat("({})({})", vector_type(compared), plain_operator(condition).text), Unary};
             return converted(raw, compared, type);
         }
@@ -168,15 +167,15 @@ class VectorPrinter : InfixPrinter {
             return Text{cat("{} ? {} : {}", operand(args[0], LogicalOr), vector(args[1]).within(LogicalOr),
                             vector(args[2]).text),
                         Conditional};
-        const Type type = type_of(expr);
+        const Type type = type_in_c(expr);
         if (size_of(type) < 4 || !is_harmless(args[1], args[0]) || !is_harmless(args[2], args[0])) return std::nullopt;
         return apply(type, "select", {mask(args[0], mask_type(type)), vector(args[1]), vector(args[2])});
     }
 
     std::optional<Text> conversion(const Expr& expr) {
-        const Type type = type_of(expr);
+        const Type type = type_in_c(expr);
         const Expr& value = expr->args[0];
-        const Type from = type_of(value);
+        const Type from = type_in_c(value);
         if (value->op == Op::Variable) return converted(apply(Type::I32, "lane_numbers", {}), Type::I32, type);
         if (is_rounded_product(expr)) return helper("rounded", {value});
         if (!value->type || (is_half(type) && from != Type::F32)) return std::nullopt;
@@ -206,7 +205,7 @@ class VectorPrinter : InfixPrinter {
     std::optional<Text> shift(const Expr& expr) {
         const auto& args = expr->args;
         const bool has_like_count = args[1]->op == Op::Integer || args[1]->type == args[0]->type;
-        if (!has_like_count || !has_plain_count(expr, type_of(expr))) return std::nullopt;
+        if (!has_like_count || !has_plain_count(expr, type_in_c(expr))) return std::nullopt;
         return Text{cat("{} {} {}", vector(args[0]).within(Unary), operator_symbol(expr->op), operand(args[1], Unary)),
                     Bitwise};
     }
@@ -216,7 +215,7 @@ class VectorPrinter : InfixPrinter {
         const auto& args = expr->args;
         if (!expr->type || expr->type == Type::Bool) return std::nullopt;
         switch (expr->op) {
-            case Op::Element: return load(expr, type_of(expr));
+            case Op::Element: return load(expr, type_in_c(expr));
             case Op::Cast: return conversion(expr);
             case Op::Select: return selection(expr);
             case Op::Call: return function(expr);
@@ -228,7 +227,7 @@ class VectorPrinter : InfixPrinter {
             case Op::Modulo: return args[1]->op == Op::Integer ? plain_division(expr) : std::nullopt;
             case Op::Power:
                 if (const auto exponent = small_exponent(expr))
-                    return apply(type_of(expr), "small_power", {vector(args[0]), {cat("{}", *exponent)}});
+                    return apply(type_in_c(expr), "small_power", {vector(args[0]), {cat("{}", *exponent)}});
                 return std::nullopt;
             default: return plain_operator(expr);
         }

@@ -14,12 +14,6 @@ using ir::Instruction;
 using ir::Op;
 using ir::Reduction;
 
-constexpr std::int64_t warp_size = 32;
-
-Type type_of(const Expr& typed) {
-    return typed->type.value_or(Type::I32);
-}
-
 bool is_shared(const ir::Variable& variable) {
     return !variable.is_temporary() || variable.space != ir::AddressSpace::Private;
 }

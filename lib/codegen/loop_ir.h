@@ -7,6 +7,13 @@
 
 namespace polyc::codegen {
 
+constexpr std::int64_t warp_size = 32;
+
+/// Index arithmetic has no type of its own, and counts as i32.
+inline Type type_of(const ir::Expr& typed) {
+    return typed->type.value_or(Type::I32);
+}
+
 struct Statement;
 using Block = std::vector<Statement>;
 

@@ -13,12 +13,6 @@ using ir::Expr;
 using ir::Op;
 using Tuple = std::vector<Expr>;
 
-constexpr std::int64_t warp_size = 32;
-
-Type type_of(const Expr& typed) {
-    return typed->type.value_or(Type::I32);
-}
-
 /// New variables that start from typed values.
 Tuple declared(const std::string& base, const Tuple& values, Block& block, FunctionState& state) {
     Tuple cells;

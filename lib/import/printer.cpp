@@ -9,7 +9,6 @@
 namespace polyc::import {
 namespace {
 
-using Kind = Statement::Kind;
 using Role = Variable::Role;
 
 constexpr std::size_t line_width = 120;
@@ -67,7 +66,7 @@ class Printer {
             });
         };
         for_each_statement(program_.body, [&](const Statement& statement) {
-            if (statement.kind == Kind::Loop) add_once(inames_, statement.iname);
+            if (statement.kind == Statement::Kind::Loop) add_once(inames_, statement.iname);
             for (const Expr& expr : {statement.target, statement.value})
                 if (expr) note_names(expr);
         });
@@ -198,25 +197,26 @@ class Printer {
              statement.where);
     }
 
-    static bool is_only(const Body& statements, Kind kind) {
+    static bool is_only(const Body& statements, Statement::Kind kind) {
         return statements.size() == 1 && statements.front().kind == kind;
     }
 
     void body(const Body& statements, std::size_t depth) {
         for (const auto& statement : statements) {
             const Statement* inner = &statement;
-            if (statement.kind == Kind::Assign) {
+            if (statement.kind == Statement::Kind::Assign) {
                 assignment(statement, depth);
                 continue;
             }
-            if (statement.kind == Kind::Loop) {
+            if (statement.kind == Statement::Kind::Loop) {
                 std::vector inames = {name_of(inner->iname)};
-                while (is_only(inner->body, Kind::Loop))
+                while (is_only(inner->body, Statement::Kind::Loop))
                     inames.push_back(name_of((inner = &inner->body.front())->iname));
                 line(depth, "for " + join(inames), statement.where);
             } else {
                 line(depth, "if " + text(inner->value), inner->where);
-                for (; is_only(inner->otherwise, Kind::If); line(depth, "elif " + text(inner->value), inner->where)) {
+                for (; is_only(inner->otherwise, Statement::Kind::If);
+                     line(depth, "elif " + text(inner->value), inner->where)) {
                     body(inner->body, depth + 1);
                     inner = &inner->otherwise.front();
                 }

@@ -7,8 +7,6 @@
 namespace polyc::import {
 namespace {
 
-using Kind = Statement::Kind;
-
 /// One of the statements on the way from a loop down to an accumulation, and the body that it is in.
 struct Step {
     Body* body;
@@ -56,8 +54,8 @@ class Extraction {
                 substitute_scalar(*earlier);
             const Statement& parent = *path_[depth - 1].statement;
             feeding_.insert(&parent);
-            if (parent.kind == Kind::Loop && depth > 1) inner_.insert(inner_.begin(), parent.iname);
-            if (parent.kind != Kind::If) continue;
+            if (parent.kind == Statement::Kind::Loop && depth > 1) inner_.insert(inner_.begin(), parent.iname);
+            if (parent.kind != Statement::Kind::If) continue;
             const Expr condition = body == &parent.body ? parent.value : negation(parent.value);
             sum_.term = make(Op::Select, {condition, sum_.term, neutral_term(program_, sum_)});
         }
@@ -230,7 +228,8 @@ class Extraction {
         }
         made.push_back({.target = sum_.target, .value = combined(program_, sum_, start, total), .where = where});
         for (auto iname = inner_.rbegin(); iname != inner_.rend(); ++iname)
-            made = Body{{.kind = Kind::Loop, .iname = copies.at(*iname)->name, .body = made, .where = loop_.where}};
+            made = Body{
+                {.kind = Statement::Kind::Loop, .iname = copies.at(*iname)->name, .body = made, .where = loop_.where}};
         body.splice(position, made);
     }
 
@@ -254,11 +253,11 @@ class Search {
     /// Forms one reduction, in an innermost loop that has one.
     bool extract_one(Body& body, const Set& around) {
         for (auto statement = body.begin(); statement != body.end(); ++statement) {
-            if (statement->kind == Kind::If &&
+            if (statement->kind == Statement::Kind::If &&
                 (extract_one(statement->body, around & ir::may_be(statement->value, true)) ||
                  extract_one(statement->otherwise, around & ir::may_be(statement->value, false))))
                 return true;
-            if (statement->kind != Kind::Loop || exhausted_.contains(statement->iname)) continue;
+            if (statement->kind != Statement::Kind::Loop || exhausted_.contains(statement->iname)) continue;
             Path path = {{&body, statement}};
             if (extract_one(statement->body, around & program_.points_of(statement->iname)) ||
                 extract_below(path, around))

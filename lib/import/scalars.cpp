@@ -5,8 +5,6 @@
 namespace polyc::import {
 namespace {
 
-using Kind = Statement::Kind;
-
 /// Joins the assignments of a scalar that reach a common read. Each group becomes a temporary.
 class Webs {
   public:
@@ -72,10 +70,10 @@ class Webs {
         for (const auto& statement : body) {
             AnalysisBudget::check();
             if (joins) join_sources(statement, reaching);
-            if (statement.kind == Kind::If) {
+            if (statement.kind == Statement::Kind::If) {
                 reaching =
                     merged(follow(statement.body, reaching, joins), follow(statement.otherwise, reaching, joins));
-            } else if (statement.kind == Kind::Loop) {
+            } else if (statement.kind == Statement::Kind::Loop) {
                 reaching = merged(std::move(reaching), follow(statement.body, {}, false));
                 if (joins) follow(statement.body, reaching, true);
             } else if (is_scalar(statement.target->name)) {

@@ -6,21 +6,17 @@ using namespace polyc::test;
 
 namespace {
 
-const std::string blocks = "split_iname('i', 32, outer_tag='g.0', inner_tag='l.0')\n";
-const std::string twice = over_i + "arg a : f32[n]\nout[i] = 2 * a[i]";
-
-bool has(const std::string& text, const std::string& part) {
-    return text.find(part) != std::string::npos;
-}
+const std::string by_warps = "split_iname('i', 32, outer_tag='g.0', inner_tag='l.0')\n";
+const std::string doubling = over_i + "arg a : f32[n]\nout[i] = 2 * a[i]";
 
 }  // namespace
 
 TEST_CASE("the distance in bytes becomes one in blocks", "[codegen]") {
-    const std::string text = cuda_of(twice, blocks + "prefetch_to_cache('a', distance=1280)");
+    const std::string text = cuda_of(doubling, by_warps + "prefetch_to_cache('a', distance=1280)");
     CHECK(has(text, "polyc::look_ahead<10, 1>"));
     CHECK(has(text, "polyc::prefetch(&a[32 * i_outer], "));
     CHECK(text.find("polyc::look_ahead<") < text.find("!polyc::await_previous_launch"));
-    CHECK_FALSE(has(cuda_of(twice, blocks), "prefetch"));
+    CHECK_FALSE(has(cuda_of(doubling, by_warps), "prefetch"));
 }
 
 TEST_CASE("prefetches stay inside the array at the edges of a grid with three axes", "[codegen]") {
@@ -37,9 +33,9 @@ TEST_CASE("prefetches stay inside the array at the edges of a grid with three ax
 }
 
 TEST_CASE("what cannot be prefetched is refused", "[codegen]") {
-    CHECK(has(refusal_of(twice, "prefetch_to_cache('a')"), "not bounded by a constant"));
-    CHECK(has(refusal_of(twice, blocks + "prefetch_to_cache('n')"), "there is no array argument 'n'"));
-    CHECK(has(refusal_of(twice, blocks + "prefetch_to_cache('a', distance=0)"), "from 1 to 2**30"));
+    CHECK(has(refusal_of(doubling, "prefetch_to_cache('a')"), "not bounded by a constant"));
+    CHECK(has(refusal_of(doubling, by_warps + "prefetch_to_cache('n')"), "there is no array argument 'n'"));
+    CHECK(has(refusal_of(doubling, by_warps + "prefetch_to_cache('a', distance=0)"), "from 1 to 2**30"));
     const std::string gather = over_i + "arg a : f32[m]\narg p : i32[n]\nout[i] = a[p[i]]";
-    CHECK(has(refusal_of(gather, blocks + "prefetch_to_cache('p, a')"), "'a' cannot be prefetched"));
+    CHECK(has(refusal_of(gather, by_warps + "prefetch_to_cache('p, a')"), "'a' cannot be prefetched"));
 }

@@ -5,21 +5,21 @@
 namespace polyc::test {
 namespace {
 
-const std::string copying = over_i + "arg a : f32[n]\narg out : f32[n]\nout[i] = a[i]";
+const std::string plain_copy = over_i + "arg a : f32[n]\narg out : f32[n]\nout[i] = a[i]";
 
 TEST_CASE("a knob has its first value by default") {
     const std::string split = "\nsplit_iname(\"i\", b * u, outer_tag=\"g.0\", inner_tag=\"l.0\")";
-    CHECK(cuda_of(copying, "let w = 32\ntune u = [3, 1], b = [w * u, 64, n]" + split) ==
-          cuda_of(copying, "let u = 3\nlet b = 96" + split));
-    CHECK_THAT(refusal_of(copying, "tune b = [1, 2]\nwhen b == 2"), has_text("needs b == 2"));
+    CHECK(cuda_of(plain_copy, "let w = 32\ntune u = [3, 1], b = [w * u, 64, n]" + split) ==
+          cuda_of(plain_copy, "let u = 3\nlet b = 96" + split));
+    CHECK_THAT(refusal_of(plain_copy, "tune b = [1, 2]\nwhen b == 2"), has_text("needs b == 2"));
 }
 
 TEST_CASE("a bad knob is refused") {
-    CHECK_THAT(refusal_of(copying, "tune b = []"), has_text("a list of at least one value"));
-    CHECK_THAT(refusal_of(copying, "tune b = 4"), has_text("a list of at least one value"));
-    CHECK_THAT(refusal_of(copying, "tune b = [4],"), has_text("the name of a knob"));
-    CHECK_THAT(refusal_of(copying, "tune b = [4], b = [8]"), has_text("'b' already has a meaning"));
-    CHECK_THAT(refusal_of(copying, "tune b = [4, wide]"), has_text("'wide' is neither"));
+    CHECK_THAT(refusal_of(plain_copy, "tune b = []"), has_text("a list of at least one value"));
+    CHECK_THAT(refusal_of(plain_copy, "tune b = 4"), has_text("a list of at least one value"));
+    CHECK_THAT(refusal_of(plain_copy, "tune b = [4],"), has_text("the name of a knob"));
+    CHECK_THAT(refusal_of(plain_copy, "tune b = [4], b = [8]"), has_text("'b' already has a meaning"));
+    CHECK_THAT(refusal_of(plain_copy, "tune b = [4, wide]"), has_text("'wide' is neither"));
 }
 
 TEST_CASE("a schedule can depend on strides and alignment") {

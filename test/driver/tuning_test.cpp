@@ -12,7 +12,7 @@ namespace {
 using driver::Configuration;
 using driver::TuningRecord;
 
-const std::string copying = over_i + "arg a : f32[n]\narg out : f32[n]\nout[i] = a[i]";
+const std::string tuned_copy = over_i + "arg a : f32[n]\narg out : f32[n]\nout[i] = a[i]";
 const std::string split = "\nsplit_iname(\"i\", b, outer_tag=\"g.0\", inner_tag=\"l.0\")";
 
 std::string text_of(const std::filesystem::path& path) {
@@ -26,9 +26,9 @@ TuningRecord record_for(const std::string& shape_class, const std::string& value
 }
 
 TEST_CASE("knobs can be set by hand") {
-    const Function function = load_kernel(copying, "let w = 32\ntune b = [64, 128]" + split);
-    CHECK(function.with_knobs({{"b", "3 * w"}}).compile() == cuda_of(copying, "let b = 96" + split));
-    CHECK(function.compile() == cuda_of(copying, "let b = 64" + split));
+    const Function function = load_kernel(tuned_copy, "let w = 32\ntune b = [64, 128]" + split);
+    CHECK(function.with_knobs({{"b", "3 * w"}}).compile() == cuda_of(tuned_copy, "let b = 96" + split));
+    CHECK(function.compile() == cuda_of(tuned_copy, "let b = 64" + split));
     const auto refusal = [&](const std::string& name, const std::string& value) {
         return refusal_of([&] { function.with_knobs({{name, value}}).compile(); });
     };

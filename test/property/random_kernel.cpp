@@ -18,7 +18,7 @@ std::string plus(const std::string& text, int offset) {
     return offset == 0 ? text : cat("{} {} {}", text, offset > 0 ? '+' : '-', std::abs(offset));
 }
 
-std::string to_text(const Extent& extent) {
+std::string extent_text(const Extent& extent) {
     std::vector<std::string> terms(extent.per_n, "n");
     terms.insert(terms.end(), extent.per_m, "m");
     return terms.empty() ? cat("{}", extent.constant) : plus(join(terms, " + "), extent.constant);
@@ -108,7 +108,8 @@ class KernelWriter {
 
         for (const auto& array : arrays_)
             if (!array.is_temporary)
-                declarations_ += cat("    arg {} : {}[{}]\n", array.name, array.type, join(array.shape, ", ", to_text));
+                declarations_ +=
+                    cat("    arg {} : {}[{}]\n", array.name, array.type, join(array.shape, ", ", extent_text));
         kernel_.text = cat("kernel random\n    assume n >= 0 and m >= 0\n{}\n{}end\n", declarations_, body_);
         return kernel_;
     }
@@ -164,7 +165,7 @@ class KernelWriter {
             const bool is_n = dice_.percent(scope.loops.empty() ? 80 : 25);
             loop.end = {is_n ? 1 : 0, is_n ? 0 : 1, dice_.one_of({0, 0, 0, 0, -1, 1, 2})};
         }
-        std::string constraints = cat("{} <= {} < {}", loop.low, loop.iname, to_text(loop.end));
+        std::string constraints = cat("{} <= {} < {}", loop.low, loop.iname, extent_text(loop.end));
         if (!scope.loops.empty() && dice_.percent(25)) {
             const std::string outer = dice_.one_of(scope.loops).iname;
             const std::string bound = plus(outer, dice_.between(-1, 2));
@@ -205,7 +206,7 @@ class KernelWriter {
             case 0: return {cat("2 * ({})", plain.text), plain.end + plain.end};
             case 1: return {cat("({}) // 2", plain.text), plain.end};
             case 2: return {cat("({}) % 4", plus(loop.iname, dice_.between(0, 2))), constant(4)};
-            case 3: return {cat("{} - {}", to_text(loop.end + constant(-1)), loop.iname), plain.end};
+            case 3: return {cat("{} - {}", extent_text(loop.end + constant(-1)), loop.iname), plain.end};
             case 4: {
                 const Index other = from_zero(dice_.one_of(scope.loops));
                 return {cat("{} + {}", plain.text, other.text), plain.end + other.end};
@@ -401,11 +402,11 @@ class KernelWriter {
         Array& array = new_array("tmp", any_type(), 1);
         array.is_temporary = true;
         array.shape = {length};
-        declarations_ += cat("    temp {} : {}[{}] {}\n", array.name, array.type, to_text(length),
+        declarations_ += cat("    temp {} : {}[{}] {}\n", array.name, array.type, extent_text(length),
                              dice_.one_of({"", "", "", "", "", "local", "private", "global"}));
         const std::string iname = fresh("i");
         const Loop loop = declare({.iname = iname, .end = length, .has_constant_length = length.is_constant()}, scope,
-                                  cat("0 <= {} < {}", iname, to_text(length)));
+                                  cat("0 <= {} < {}", iname, extent_text(length)));
         instruction(cat("{}[{}] = {}", array.name, iname, stored_value(open(loop, scope))));
         close();
         if (dice_.percent(15)) instruction(scope.loops.empty() ? "... gbarrier" : "... lbarrier");

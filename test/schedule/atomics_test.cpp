@@ -10,10 +10,6 @@ std::string updating(const std::string& type, const std::string& value) {
     return over_i + "arg out : " + type + "[2]\nout[i % 2] = " + value + " {atomic}";
 }
 
-bool has(const std::string& text, const std::string& part) {
-    return text.find(part) != std::string::npos;
-}
-
 }  // namespace
 
 TEST_CASE("atomic updates run in parallel", "[atomics]") {

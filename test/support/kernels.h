@@ -44,6 +44,10 @@ std::string cuda_of(const std::string& body, const std::string& schedule = "");
 std::string refusal_of(const std::function<void()>& work);
 std::string refusal_of(const std::string& body, const std::string& schedule = "");
 
+inline bool has(const std::string& text, const std::string& part) {
+    return text.find(part) != std::string::npos;
+}
+
 std::string repeated(const std::string& text, int count);
 /// `count` copies of `text`, in which each `@` is the copy's number.
 std::string numbered(const std::string& text, int count);

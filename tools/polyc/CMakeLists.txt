@@ -6,6 +6,7 @@ target_include_directories(polyc_cli PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(polyc_cli PUBLIC polyc_static
                       PRIVATE polyc_import polyc_launcher CLI11::CLI11 nlohmann_json::nlohmann_json)
 polyc_set_warnings(polyc_cli)
+polyc_build_as_one(polyc_cli)
 # Optimizing CLI11 and the JSON parser doubles the time of these files' build and gains nothing.
 set_source_files_properties(options.cpp safetensors.cpp PROPERTIES COMPILE_OPTIONS -O0)
 

@@ -18,7 +18,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::size_t most_combinations = 256;
+constexpr std::size_t most_configurations = 256;
 constexpr std::size_t most_elements = 1 << 19;
 // The count of elements does not bound the work on them. Trials run from small to large, and stop at these times.
 constexpr auto longest_reference_run = std::chrono::seconds(1);
@@ -238,7 +238,7 @@ bool check_command(const Function& function, const Options& options) {
         Checker checker(chosen, options);
         std::vector<performance::Configuration> configurations = {{schedule}};
         if (options.checks_all_knobs)
-            configurations = performance::written_configurations(function, schedule, most_combinations);
+            configurations = performance::written_configurations(function, schedule, most_configurations);
         for (const auto& configuration : configurations) {
             const Outcome outcome = checker.check(configuration);
             print(cat("{} [{}]: {}\n", function.kernel().name(), to_string(configuration), outcome.text));
