@@ -362,7 +362,7 @@ template <int THREADS, class Op, class T> POLYC_FN T reduce_in_warp(T value, uns
 // The block's last warp is not full.
 template <int BLOCK> POLYC_FN unsigned present_lanes() {
     const unsigned thread = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
-    return thread / 32 < BLOCK / 32 ? ~0u : (1u << BLOCK % 32) - 1;
+    return int(thread / 32) < BLOCK / 32 ? ~0u : (1u << BLOCK % 32) - 1;
 }
 )"},
         {"shuffle", R"(

@@ -13,7 +13,7 @@ CompiledFunction describe_function(const codegen::DeviceFunction& function, cons
     CompiledFunction described{.entry = {name,
                                          {threads(0), threads(1), threads(2)},
                                          static_cast<std::size_t>(function.dynamic_shared_bytes()),
-                                         true},
+                                         !function.has_async_copies},
                                .grid = {launch.extents.begin(), launch.extents.begin() + schedule::first_thread_axis},
                                .host_inames = launch.host_inames,
                                .shared_bytes = function.shared_bytes()};

@@ -33,7 +33,7 @@ def test_help_lists_what_exists(polyc):
         ("a.knl b.knl", "b.knl"),
         ("a.knl --fast", "--fast"),
         ("a.knl --emit sass", "sass"),
-        ("a.knl --emit cpp", "cubin, c or kernel"),
+        ("a.knl --emit cpp", "cubin, c, launcher or kernel"),
         ("run a.knl --device tpu", "tpu"),
         ("import -- -DN=3", "FILE.c"),
         ("a.knl --type f32", "NAME=TYPE"),
