@@ -126,9 +126,11 @@ double microseconds_of(const Analysis& analysis, Span span, const Mapping& mappi
     const double arithmetic = warps * x * y / 4;
     const double reading = warps * (x + y) / 2;
     const double steps = analysis.trips(span, mapping.team[0]);
-    const double cycles = (steps + 2 * side) * (std::max(arithmetic, reading) + std::min(arithmetic, reading) / 3);
-    return machine::launch_time +
-           std::ceil(blocks / machine::multiprocessors) * cycles / machine::cycles_per_microsecond;
+    const double turns = std::ceil(blocks / machine::multiprocessors);
+    // While one block waits at its barrier, only another can work.
+    const double waiting = turns > 1 ? 20 : 35;
+    const double cycles = turns * (std::max(arithmetic, reading) + std::min(arithmetic, reading) / 3) + waiting;
+    return machine::launch_time + (steps + 2 * side) * cycles / machine::cycles_per_microsecond;
 }
 
 }  // namespace

@@ -10,10 +10,12 @@ namespace {
 CompiledFunction describe_function(const codegen::DeviceFunction& function, const std::string& name) {
     const schedule::Launch& launch = function.launch;
     const auto threads = [&](std::size_t axis) { return static_cast<std::uint32_t>(launch.threads(axis)); };
+    // Blocks that start early crowd onto the multiprocessors that are free first, which slows a few long ones down.
+    const bool may_start_early = !function.has_async_copies;
     CompiledFunction described{.entry = {name,
                                          {threads(0), threads(1), threads(2)},
                                          static_cast<std::size_t>(function.dynamic_shared_bytes()),
-                                         !function.has_async_copies},
+                                         may_start_early},
                                .grid = {launch.extents.begin(), launch.extents.begin() + schedule::first_thread_axis},
                                .host_inames = launch.host_inames,
                                .shared_bytes = function.shared_bytes()};

@@ -12,8 +12,8 @@ namespace {
 
 template <class Archive>
 void transfer(Archive& archive, runtime::EntryPoint& entry) {
-    auto& [name, block, dynamic_shared_bytes, awaits_previous_launch] = entry;
-    archive(name, block, dynamic_shared_bytes, awaits_previous_launch);
+    auto& [name, block, dynamic_shared_bytes, may_start_early] = entry;
+    archive(name, block, dynamic_shared_bytes, may_start_early);
 }
 
 template <class Archive>

@@ -152,7 +152,9 @@ struct Queue {
         cudaLaunchAttribute early = {};
         early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
         early.val.programmaticStreamSerializationAllowed = 1;
-        const cudaLaunchConfig_t config = {grid, block, std::size_t(shared_bytes), stream, &early, may_start_early(kernel)};
+        // Large blocks that start early crowd onto the multiprocessors that are free first.
+        const bool is_early = shared_bytes == 0 && may_start_early(kernel);
+        const cudaLaunchConfig_t config = {grid, block, std::size_t(shared_bytes), stream, &early, is_early};
         void* arguments[] = {&values..., nullptr};
         if (status == cudaSuccess) status = cudaLaunchKernelExC(&config, kernel, arguments);
     }

@@ -155,7 +155,7 @@ void CudaModule::launch(const ContextScope& scope, const Launch& launch, void* s
     static constexpr driver::OverlapAttribute overlap;
     const driver::LaunchConfig config{
         launch.grid, entry.block, static_cast<unsigned>(entry.dynamic_shared_bytes),
-        stream,      &overlap,    instance->can_overlap && entry.awaits_previous_launch ? 1U : 0U};
+        stream,      &overlap,    instance->can_overlap && entry.may_start_early ? 1U : 0U};
     api().launch(&config, instance->functions[launch.entry], launch.arguments, nullptr);
 }
 

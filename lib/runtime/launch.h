@@ -18,8 +18,9 @@ struct EntryPoint {
     std::string name;
     Dim3 block = {1, 1, 1};
     std::size_t dynamic_shared_bytes = 0;
-    /// From sm_90 on it runs `griddepcontrol.wait` before it touches memory, so it may be started early.
-    bool awaits_previous_launch = false;
+    /// Before the previous launch has ended. From sm_90 on it must then run `griddepcontrol.wait` before it touches
+    /// memory.
+    bool may_start_early = false;
 };
 
 /// Memory that a launch may touch.
