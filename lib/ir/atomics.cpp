@@ -18,7 +18,7 @@ Expr other_links(const Expr& chain, Op op, const Expr& target) {
     if (chain->op != op && !subtracts) return nullptr;
     for (std::size_t side = 0; side < (subtracts ? 1 : 2); ++side) {
         const Expr& link = chain->args[side];
-        const Expr other = subtracts ? typed(Op::Negate, {chain->args[1]}) : chain->args[1 - side];
+        Expr other = subtracts ? typed(Op::Negate, {chain->args[1]}) : chain->args[1 - side];
         const bool is_widened = link->op == Op::Cast && link->type != link->args[0]->type &&
                                 size_of(link->type.value_or(Type::I32)) >= size_of(target->type.value_or(Type::I32)) &&
                                 is_float(link->type.value_or(Type::I32)) == is_float(target->type.value_or(Type::I32));

@@ -12,6 +12,9 @@ using polyc::runtime::test::MockDriver;
 using Address = unsigned long long;
 using Size = decltype(sizeof 0);
 
+// The names are the driver's.
+// NOLINTBEGIN(readability-identifier-naming)
+
 namespace {
 
 enum Result { success = 0, invalid_value = 1, invalid_context = 201, invalid_handle = 400, capture_unsupported = 900 };
@@ -274,3 +277,5 @@ Result cuGraphExecDestroy(double* replay) {
 }
 
 }  // extern "C"
+
+// NOLINTEND(readability-identifier-naming)

@@ -42,8 +42,7 @@ void flat_stencil(int h, int w, const float* in, float* out) {
 // has: arg padded : i32[h, w + 2]
 void interleaved(unsigned h, int w, const unsigned char* rgb, int* padded) {
     for (int y = 0; y < h; y++)
-        for (int x = 0; x < w; x++)
-            padded[y * (w + 2) + x + 1] = (rgb[(y * w + x) * 3] + rgb[(y * w + x) * 3 + 2]) / 2;
+        for (int x = 0; x < w; x++) padded[y * (w + 2) + x + 1] = (rgb[(y * w + x) * 3] + rgb[(y * w + x) * 3 + 2]) / 2;
 }
 
 // call: m=3 n=4 pitch=6
