@@ -59,8 +59,8 @@ class Memo {
     }
 
   private:
-    /// Some tens of megabytes.
-    static constexpr std::size_t most_answers = 1 << 14;
+    /// Questions repeat soon or not at all, and more answers would push the working set out of the CPU's caches.
+    static constexpr std::size_t most_answers = 1 << 11;
 
     struct Hash {
         std::size_t operator()(const Key& key) const {

@@ -68,11 +68,11 @@ NameSet free_scalars(const ir::Kernel& kernel, const std::vector<parse::Schedule
     NameSet free;
     for (const auto& name : kernel.arguments) {
         const ir::Variable& scalar = kernel.variable(name);
+        if (scalar.is_array || scalar.fixed_value) continue;
         const bool is_named = any_of(schedules, [&](const parse::ScheduleSyntax& schedule) {
             return any_of(schedule.lines, [&](const parse::ScheduleLine& line) { return may_name(line.value, name); });
         });
-        if (!scalar.is_array && !scalar.fixed_value && !is_named && !(scalar.is_index && steers(kernel, name)))
-            free.insert(name);
+        if (!is_named && !(scalar.is_index && steers(kernel, name))) free.insert(name);
     }
     return free;
 }

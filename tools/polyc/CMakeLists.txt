@@ -7,8 +7,9 @@ target_link_libraries(polyc_cli PUBLIC polyc_static
                       PRIVATE polyc_import polyc_launcher CLI11::CLI11 nlohmann_json::nlohmann_json)
 polyc_set_warnings(polyc_cli)
 polyc_build_as_one(polyc_cli)
-# Optimizing CLI11 and the JSON parser doubles the time of these files' build and gains nothing.
-set_source_files_properties(options.cpp safetensors.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# CLI11 and the JSON parser are slow to optimize. At -O0, though, the whole program would get these files' slow copies of
+# the templates that they share with it.
+set_source_files_properties(options.cpp safetensors.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 add_executable(polyc_program main.cpp)
 set_target_properties(polyc_program PROPERTIES OUTPUT_NAME polyc EXPORT_NAME program)
