@@ -100,7 +100,8 @@ std::string propose(const ir::Kernel& kernel, const CallClass& calls) {
         try {
             return remarks + attempt(kernel, calls, ambition);
         } catch (const Error& error) {
-            if (error.kind() != Error::Kind::Refused) throw;
+            // Even a bug only costs speed, since a kernel that has no schedule must still run.
+            if (error.kind() == Error::Kind::Environment) throw;
             const std::string& reason = error.diagnostics().front().message;
             remarks += cat("# A faster plan was refused: {}\n", reason.substr(0, reason.find('\n')));
         }

@@ -99,8 +99,13 @@ std::optional<std::vector<Affine>> outermost_times(const std::vector<LoopNest>& 
     isl_options_set_schedule_carry_self_first(query.context(), 0);
     isl_options_set_schedule_split_scaled(query.context(), 0);
     const Owned<isl_schedule> schedule(
-        query.checked(isl_schedule_constraints_compute_schedule(constraints_of(query, nests, dependences))),
-        isl_schedule_free);
+        isl_schedule_constraints_compute_schedule(constraints_of(query, nests, dependences)), isl_schedule_free);
+    // That is how isl says that the dependences allow no affine schedule.
+    if (!schedule && isl_ctx_last_error(query.context()) == isl_error_unknown) {
+        isl_ctx_reset_error(query.context());
+        return std::nullopt;
+    }
+    query.checked(schedule.get());
     const Owned<isl_schedule_node> top(query.checked(isl_schedule_node_child(isl_schedule_get_root(schedule.get()), 0)),
                                        isl_schedule_node_free);
     if (isl_schedule_node_get_type(top.get()) != isl_schedule_node_band) return std::nullopt;

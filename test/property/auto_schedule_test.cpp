@@ -17,6 +17,7 @@ TEST_CASE("proposed schedules equal ref on emu", "[property]") {
         const std::string proposal =
             load_text(kernel).compile({.parameters = {{"n", size}, {"m", size}}, .emit = Emit::Schedule});
         INFO(cat("POLYC_RANDOM_SEED={}\n{}\n{}", seed, kernel, proposal));
+        CHECK(proposal.find("a bug in polyc") == std::string::npos);
         const Outcome outcome = try_schedule(kernel + "\n" + proposal, {{0, 3}, {37, 5}, {3, 19}}, Device::Emu, seed);
         INFO(outcome.message);
         CHECK(outcome.kind == Outcome::Kind::Accepted);
