@@ -7,6 +7,10 @@ function(polyc_set_warnings target)
     if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
         target_compile_options(${target} PRIVATE -Wno-restrict)
     endif()
+    # Clang 19 blames the caller of std::stable_sort for a deprecated call inside libstdc++ 12.
+    if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 19)
+        target_compile_options(${target} PRIVATE -Wno-deprecated-declarations)
+    endif()
 endfunction()
 
 # Compiles a target's files as one. That more than halves the time of a build and of clang-tidy, which otherwise goes to
