@@ -1,5 +1,8 @@
 #include "codegen/cuda.h"
 
+#include <bit>
+#include <cmath>
+
 #include "codegen/cuda_expressions.h"
 #include "codegen/cuda_prelude.h"
 #include "codegen/lines.h"
@@ -13,6 +16,20 @@ namespace {
 
 using ir::Expr;
 using ir::Op;
+
+/// That of a table's cell, which is a literal or the cast of one.
+double real_value(const Expr& cell) {
+    if (cell->op == Op::Cast) return real_value(cell->args[0]);
+    if (cell->op == Op::Float) return cell->real;
+    return cell->type == Type::U64 ? static_cast<double>(static_cast<std::uint64_t>(cell->integer))
+                                   : static_cast<double>(cell->integer);
+}
+
+std::string bits_literal(double value, Type type) {
+    const std::uint64_t bits = type == Type::F32 ? std::bit_cast<std::uint32_t>(static_cast<float>(value))
+                                                 : std::bit_cast<std::uint64_t>(value);
+    return cat("{:#x} /* {} */", bits, value);
+}
 
 class CudaPrinter : LinePrinter {
   public:
@@ -56,17 +73,26 @@ class CudaPrinter : LinePrinter {
             if (entry.second.role == ir::Variable::Role::Table) tables.push_back(&entry.second);
         if (tables.empty()) return;
         line("namespace tables {");
-        for (const ir::Variable* table : tables) {
-            const Type type = table->type.value_or(Type::I32);
-            std::vector<std::string> values;
-            values.reserve(table->table.size());
-            for (const auto& value : table->table) values.push_back(expr_(typer.value_as(value, type)));
-            const char* space = program_.uniform_tables.contains(table->name) ? "__constant__" : "__device__";
-            wrapped(cat("{} const {} {}[{}] = {{", space, cuda_type(type), names_(table->name), values.size()), values,
-                    "};");
-        }
+        for (const ir::Variable* table : tables) print_table(*table, typer);
         line("}");
         line("");
+    }
+
+    void print_table(const ir::Variable& table, const ir::Typer& typer) {
+        Type type = table.type.value_or(Type::I32);
+        std::vector<Expr> cells = table.table;
+        for (auto& cell : cells) cell = typer.value_as(cell, type);
+        const bool needs_bits =
+            !is_half(type) && any_of(cells, [](const Expr& cell) { return !std::isfinite(real_value(cell)); });
+        std::vector<std::string> values;
+        values.reserve(cells.size());
+        for (const auto& cell : cells) values.push_back(needs_bits ? bits_literal(real_value(cell), type) : expr_(cell));
+        if (needs_bits) {
+            expr_.tables_of_bits.insert(table.name);
+            type = type == Type::F32 ? Type::U32 : Type::U64;
+        }
+        const char* space = program_.uniform_tables.contains(table.name) ? "__constant__" : "__device__";
+        wrapped(cat("{} const {} {}[{}] = {{", space, cuda_type(type), names_(table.name), values.size()), values, "};");
     }
 
     std::string parameter(const ir::Variable& variable) {

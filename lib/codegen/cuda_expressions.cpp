@@ -51,8 +51,10 @@ CudaExpressions::Text CudaExpressions::cell(const Expr& expr) {
     const bool is_flat =
         is_table ||
         (array != nullptr && (array->is_temporary() ? array->space == ir::AddressSpace::Global : array->is_array));
-    if (is_flat) return {cat("{}[{}]", text, print(array->offset(expr->args)).text)};
-    for (const auto& index : expr->args) text += cat("[{}]", print(index).text);
+    for (const auto& index : is_flat ? std::vector{array->offset(expr->args)} : expr->args)
+        text += cat("[{}]", print(index).text);
+    if (is_table && tables_of_bits.contains(expr->name))
+        return {cat("polyc::bit_cast<{}>({})", cuda_type(array->type.value_or(Type::F64)), text)};
     return {text};
 }
 

@@ -13,6 +13,9 @@ class CudaExpressions : public InfixPrinter {
 
     Text print(const ir::Expr& expr) override;
 
+    /// The tables that hold their floats' bits, since NVRTC 12.0 has no constant expression for an infinity or a NaN.
+    NameSet tables_of_bits;
+
   private:
     static Text converted(const Text& value, Type type);
 

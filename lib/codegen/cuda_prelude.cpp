@@ -68,17 +68,17 @@ POLYC_FN unsigned pack(bf16, float low, float high) { return ptx::pack_bf16(low,
         {"in_range nonzero", R"(
 // The emulator checks these. A GPU does not.
 #ifndef POLYC_EMULATED
-template <class I, class N> POLYC_FN I in_range(I index, N, const char*) { return index; }
-template <class I> POLYC_FN I nonzero(I divisor) { return divisor; }
+template <class T, class N> POLYC_FN T in_range(T index, N, const char*) { return index; }
+template <class T> POLYC_FN T nonzero(T divisor) { return divisor; }
 #endif
 )"},
         {"await_previous_launch", R"(
-// Lets the next kernel of the stream start up while this one ends, and waits for the results of the one before.
+// Waits for the results of the stream's previous kernel, and only then lets the next one start up while this one ends.
 // It is always true, but the compiler cannot know that, and so cannot move a read-only load up past the wait.
 POLYC_FN bool await_previous_launch() {
     unsigned shared_bytes = 0;
 #if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait; mov.u32 %0, %%dynamic_smem_size;" : "=r"(shared_bytes) :: "memory");
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents; mov.u32 %0, %%dynamic_smem_size;" : "=r"(shared_bytes) :: "memory");
 #endif
     return shared_bytes != ~0u;
 }
@@ -110,11 +110,14 @@ template <unsigned BLOCKS, int ROWS, class Ask> POLYC_FN void look_ahead(Ask ask
     }
 }
 )"},
+        {"bit_cast", R"(
+template <class To, class From> POLYC_FN To bit_cast(From from) { union { From from; To to; } both = {from}; return both.to; }
+)"},
         {"infinity", R"(
-template <class T> POLYC_FN constexpr T infinity() { return __builtin_bit_cast(float, 0x7f800000); }
+template <class T> POLYC_FN T infinity() { return __uint_as_float(0x7f800000); }
 )"},
         {"not_a_number", R"(
-template <class T> POLYC_FN constexpr T not_a_number() { return __builtin_bit_cast(float, 0x7fc00000); }
+template <class T> POLYC_FN T not_a_number() { return __uint_as_float(0x7fc00000); }
 )"},
         {"min", R"(
 template <class A, class B> POLYC_FN auto min(A a, B b) -> decltype(a + b) { return b < a ? b : a; }
@@ -325,8 +328,8 @@ template <> struct Word<8> { using Type = unsigned long long; };
 template <class T, class Update> POLYC_FN void atomic_update(T* cell, Update update) {
     using Bits = typename Word<sizeof(T)>::Type;
     for (Bits expected = 0;;) {
-        const T updated = update(__builtin_bit_cast(T, expected));
-        const Bits seen = atomicCAS((Bits*)cell, expected, __builtin_bit_cast(Bits, updated));
+        const T updated = update(bit_cast<T>(expected));
+        const Bits seen = atomicCAS((Bits*)cell, expected, bit_cast<Bits>(updated));
         if (seen == expected) return;
         expected = seen;
     }
