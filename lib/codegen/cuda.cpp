@@ -86,13 +86,15 @@ class CudaPrinter : LinePrinter {
             !is_half(type) && any_of(cells, [](const Expr& cell) { return !std::isfinite(real_value(cell)); });
         std::vector<std::string> values;
         values.reserve(cells.size());
-        for (const auto& cell : cells) values.push_back(needs_bits ? bits_literal(real_value(cell), type) : expr_(cell));
+        for (const auto& cell : cells)
+            values.push_back(needs_bits ? bits_literal(real_value(cell), type) : expr_(cell));
         if (needs_bits) {
             expr_.tables_of_bits.insert(table.name);
             type = type == Type::F32 ? Type::U32 : Type::U64;
         }
         const char* space = program_.uniform_tables.contains(table.name) ? "__constant__" : "__device__";
-        wrapped(cat("{} const {} {}[{}] = {{", space, cuda_type(type), names_(table.name), values.size()), values, "};");
+        wrapped(cat("{} const {} {}[{}] = {{", space, cuda_type(type), names_(table.name), values.size()), values,
+                "};");
     }
 
     std::string parameter(const ir::Variable& variable) {

@@ -21,7 +21,8 @@ const NameSet& reserved_words() {
             "virtual void volatile wchar_t while xor xor_eq threadIdx blockIdx blockDim gridDim warpSize assert "
             "offsetof "
             "defined linux unix i386 errno va_arg va_copy va_end va_start pow powf atomicMin atomicMax atomicAnd "
-            "atomicOr atomicXor",
+            "atomicOr atomicXor I L_ctermid L_cuserid L_tmpnam L_tmpnam_s P_tmpdir math_errhandling sched_priority "
+            "stderr stdin stdout complex",
             ' '));
         for (const auto& function : ir::function_names()) all.insert({function, function + "f"});
         return all;
@@ -30,10 +31,13 @@ const NameSet& reserved_words() {
 }
 
 /// Macros are mostly in capitals, and NVRTC predefines many. One or two capitals are safe, and common in kernels.
+/// nvcc also includes the C library, which has families in mixed case, such as M_PIf and SYS_read.
 bool may_be_macro(const std::string& name) {
-    const bool has_lower_case = any_of(name, [](char c) { return c >= 'a' && c <= 'z'; });
-    return (!has_lower_case && name.size() > 2) || name.starts_with("cuda") || name.starts_with("CU") ||
-           name.starts_with("polyc");
+    const auto is_lower_case = [](char c) { return c >= 'a' && c <= 'z'; };
+    const bool is_math_constant = name.size() > 2 && name.starts_with("M_") && !is_lower_case(name[2]);
+    constexpr std::array prefixes = {"cuda", "CU", "NV_", "SYS_", "polyc", "POLYC"};
+    return (!any_of(name, is_lower_case) && name.size() > 2) || is_math_constant ||
+           any_of(prefixes, [&](const char* prefix) { return name.starts_with(prefix); });
 }
 
 }  // namespace

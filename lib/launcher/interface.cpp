@@ -67,6 +67,16 @@ std::string Interface::describe(const ir::Variable& array) const {
     return text + "\n";
 }
 
+std::string Interface::without_macros(const std::string& code) const {
+    std::vector<std::string> names = {stream_};
+    if (!workspace_.empty()) names.push_back(workspace_);
+    for (const auto& entry : spellings_) names.push_back(entry.second);
+    const auto hide = [](const std::string& name) { return cat("#pragma push_macro(\"{0}\")\n#undef {0}\n", name); };
+    const auto restore = [](const std::string& name) { return cat("#pragma pop_macro(\"{}\")\n", name); };
+    return cat("// Macros that are named like parameters are set aside until the end.\n{}\n{}\n{}",
+               join(names, "", hide), code, join(names, "", restore));
+}
+
 std::string Interface::header() const {
     std::string arrays;
     for (const auto& argument : kernel_.arguments)
@@ -111,7 +121,7 @@ extern "C" {{
 }}
 #endif
 )",
-               name_, functions);
+               name_, without_macros(functions));
 }
 
 std::string Interface::definitions(const std::string& host) const {

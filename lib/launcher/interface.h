@@ -24,6 +24,8 @@ class Interface {
   private:
     std::string signature(const char* result, const char* suffix, const std::vector<std::string>& more) const;
     std::string describe(const ir::Variable& array) const;
+    /// The host may have included anything before the header, so no list of its macros could be complete.
+    std::string without_macros(const std::string& code) const;
     std::string unused_name(std::string wanted) const;
 
     const Selection& selection_;
