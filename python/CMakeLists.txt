@@ -5,12 +5,12 @@ file(GLOB package_sources CONFIGURE_DEPENDS polyc/*.py polyc/*.pyi polyc/py.type
 file(GLOB kernels LIST_DIRECTORIES false CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/*)
 
 # The package's own link of the library, with a private C++ runtime. Loading the system's would break a PyTorch
-# that is imported later and needs a newer one, as Conda's does. isl is looked for beside it.
+# that is imported later and needs a newer one, as Conda's does.
 add_library(polyc_for_python MODULE)
 target_link_libraries(polyc_for_python PRIVATE polyc_capi)
 target_link_options(polyc_for_python PRIVATE -static-libstdc++ LINKER:--version-script=${exports})
-set_target_properties(polyc_for_python PROPERTIES
-    BUILD_RPATH $ORIGIN LINK_DEPENDS ${exports})
+polyc_link_private_isl(polyc_for_python)
+set_target_properties(polyc_for_python PROPERTIES LINK_DEPENDS ${exports})
 
 add_custom_command(
     OUTPUT ${package}/libpolyc.so
@@ -18,10 +18,8 @@ add_custom_command(
     COMMAND ${CMAKE_COMMAND} -E make_directory ${package}/kernels
     COMMAND ${CMAKE_COMMAND} -E copy ${package_sources} ${package}
     COMMAND ${CMAKE_COMMAND} -E copy ${kernels} ${package}/kernels
-    COMMAND ${CMAKE_COMMAND} -DLIBRARY=$<TARGET_FILE:polyc_for_python> -DDESTINATION=${package}
-            -P ${PROJECT_SOURCE_DIR}/cmake/CopyIsl.cmake
     COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:polyc_for_python> ${package}/libpolyc.so
-    DEPENDS polyc_for_python ${package_sources} ${kernels} ${PROJECT_SOURCE_DIR}/cmake/CopyIsl.cmake
+    DEPENDS polyc_for_python ${package_sources} ${kernels}
     COMMENT "Assembling the Python package"
     VERBATIM)
 add_custom_target(polyc_python ALL DEPENDS ${package}/libpolyc.so)
@@ -32,6 +30,5 @@ install(DIRECTORY ${package} DESTINATION . USE_SOURCE_PERMISSIONS ${for_wheel} P
 install(TARGETS polyc_program DESTINATION polyc ${for_wheel})
 install(FILES ${POLYC_ISL_INCLUDE_DIR}/../share/doc/libisl-dev/copyright
         DESTINATION polyc RENAME isl-copyright OPTIONAL ${for_wheel})
-if(SKBUILD)
-    set_target_properties(polyc_program PROPERTIES INSTALL_RPATH $ORIGIN)
-endif()
+# The program goes with it to machines that have no isl.
+polyc_link_private_isl(polyc_program)

@@ -1,5 +1,7 @@
 # The shared library: the C interface, and the whole of each layer, since nothing here calls most of the C++ API.
 
+include(${PROJECT_SOURCE_DIR}/cmake/PrivateIsl.cmake)
+
 # Appends to the list `layers` every static library of this project that `target` is or links.
 function(polyc_collect_layers target)
     if(NOT TARGET ${target} OR NOT target MATCHES "^polyc_")
@@ -36,6 +38,7 @@ target_include_directories(polyc PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/
                                         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(polyc PRIVATE -Wl,--whole-archive ${archives} -Wl,--no-whole-archive polyc_capi)
 target_link_options(polyc PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+polyc_link_private_isl(polyc)
 # Clang leaves a sanitizer's runtime to the program.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
     target_link_options(polyc PRIVATE LINKER:--no-undefined)

@@ -123,7 +123,7 @@ def test_the_tarball_runs_the_softmax(build_dir, tmp_path):
 def test_the_deb_runs_the_softmax(build_dir, tmp_path):
     output_of("cpack", "--config", build_dir / "CPackConfig.cmake", "-G", "DEB", "-B", tmp_path)
     package = next(tmp_path.glob("*.deb"))
-    assert "libisl" in output_of("dpkg-deb", "--field", package, "Depends")
+    assert "libgmp" in output_of("dpkg-deb", "--field", package, "Depends")
     output_of("dpkg-deb", "--extract", package, tmp_path)
     check_softmax(tmp_path, tmp_path / "usr" / SOFTMAX, tmp_path / "usr" / "bin" / "polyc")
 
