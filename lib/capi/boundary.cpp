@@ -40,6 +40,8 @@ polyc_status fail_with_current_exception() noexcept {
     } catch (const Error& error) {
         if (error.kind() == Error::Kind::Refused) return fail(POLYC_REFUSED, "", error.what());
         return fail(error.kind() == Error::Kind::Environment ? POLYC_ENVIRONMENT : POLYC_INTERNAL, "", error.what());
+    } catch (const Interrupted& interruption) {
+        return fail(POLYC_INTERRUPTED, "", interruption.what());
     } catch (const std::bad_alloc&) {
         return fail(POLYC_ENVIRONMENT, "", out_of_memory);
     } catch (const std::exception& error) {

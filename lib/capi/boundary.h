@@ -6,6 +6,7 @@
 #include <polyc/polyc_c.h>
 
 #include "support/diagnostics.h"
+#include "support/guest.h"
 
 struct polyc_function {  // NOLINT(readability-identifier-naming): the C header names it.
     polyc::Function function;
@@ -21,13 +22,19 @@ polyc_status fail_with_current_exception() noexcept;
 
 /// Keeps every exception on this side of the interface.
 template <class Work>
-polyc_status guarded(Work work) noexcept {
+polyc_status status_of(Work work) noexcept {
     try {
         work();
         return POLYC_OK;
     } catch (...) {
         return fail_with_current_exception();
     }
+}
+
+/// The same, for all that is not on the path of a launch.
+template <class Work>
+polyc_status guarded(Work work) noexcept {
+    return status_of([&] { as_guest(work); });
 }
 
 /// Refuses a null pointer.

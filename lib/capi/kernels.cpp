@@ -7,7 +7,7 @@
 
 #include "capi/boundary.h"
 #include "driver/composition.h"
-#include "driver/kernel_access.h"
+#include "driver/kernel_handle.h"
 #include "driver/overwritten.h"
 #include "ir/scalars.h"
 #include "support/limits.h"
@@ -64,7 +64,7 @@ Expr with_literals(ir::Node call, std::span<const polyc_literal> literals) {
 Kernel transformed(const Kernel& kernel, const std::string& name, std::span<const polyc_literal> literals) {
     const Expr call = with_literals({.op = Op::Call, .name = name}, literals);
     transforms::require_transform(call);
-    return KernelAccess::wrap(driver::transformed(KernelAccess::unwrap(kernel),
+    return handle_for(driver::transformed(KernelAccess::unwrap(kernel),
                                                   [call](ir::Kernel& copy) { transforms::apply_call(copy, call); }));
 }
 

@@ -38,6 +38,10 @@ int polyc_has_gpu() {
     return found ? 1 : 0;
 }
 
+void polyc_stop_on_sigint(int is_wanted) {
+    stop_on_sigint(is_wanted != 0);
+}
+
 polyc_status polyc_load(const char* path, const char* kernel, const char* schedule, polyc_function** result) {
     return guarded([&] {
         require(path, "path");
@@ -120,7 +124,7 @@ polyc_status polyc_resolve(const polyc_function* function, const polyc_value* va
 
 polyc_status polyc_call(const polyc_function* function, const polyc_value* values, size_t count, int32_t device,
                         void* stream) {
-    return guarded([&] {
+    return status_of([&] {
         const Arguments arguments = to_arguments(function, values, count);
         function->function(arguments, {.device = to_device(device), .stream = stream, .types = function->types});
     });

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "codegen/c_prelude.h"
+#include "codegen/c_stops.h"
 #include "codegen/c_vectors.h"
 #include "codegen/lines.h"
 #include "codegen/simd.h"
@@ -43,9 +44,12 @@ class CPrinter : LinePrinter {
     CSource run() {
         const std::string name = own_name(kernel_.name + "_kernel");
         for (const auto& function : program_.functions) print_block_function(function);
-        print_kernel(name);
-        const std::string entry_point = own_name(kernel_.name + "_kernel_packed");
-        print_entry_point(entry_point, name);
+        const std::string stoppable = own_name(kernel_.name + "_run");
+        print_stoppable_kernel(stoppable);
+        print_kernel(name, stoppable);
+        print_packed(own_name(kernel_.name + "_kernel_packed"), name, false);
+        const std::string entry_point = own_name(kernel_.name + "_run_packed");
+        print_packed(entry_point, stoppable, true);
         return {heading() + c_prelude_for(text_) + preamble() + text_, entry_point};
     }
 
@@ -61,6 +65,8 @@ class CPrinter : LinePrinter {
 
     /// For something that only the C text has.
     std::string own_name(const std::string& base) { return names_(kernel_.fresh_name(base)); }
+
+    std::string stop_parameter() { return "const volatile int* " + own_name("stop"); }
 
     void open(const std::string& text) {
         line(text);
@@ -187,6 +193,7 @@ class CPrinter : LinePrinter {
         const std::vector<Storage> arrays = arrays_of_block(function, used);
         heap_ = arrays_for_heap(function, arrays);
         expr_.mentioned.clear();
+        can_stop_ = false;
         ++depth_;
         print_tables(used);
         for (const auto& storage : arrays)
@@ -197,6 +204,7 @@ class CPrinter : LinePrinter {
             if (has_counter || !launch_->uses(axis)) declare_inames(axis, used);
         }
         print(function.body);
+        if (can_stop_) line(own_name("stopped") + ":;");
         --depth_;
         return std::exchange(text_, std::move(before));
     }
@@ -226,6 +234,7 @@ class CPrinter : LinePrinter {
             if (!counter.empty()) add("int64_t " + counter, counter);
         for (const auto& storage : heap_)
             add(declaration(storage, "restrict "), cat("{}->{}", own_name("memory"), names_(storage.name)));
+        if (can_stop_) add(stop_parameter(), own_name("stop"));
         if (parameters.empty()) parameters = {"void"};
 
         if (!heap_.empty()) {
@@ -241,17 +250,34 @@ class CPrinter : LinePrinter {
         text_ += body + (call.can_fail ? "    return NULL;\n}\n\n" : "}\n\n");
     }
 
-    void print_kernel(const std::string& name) {
-        line("// Returns NULL, or else what went wrong. No array that it writes may overlap another.");
+    std::vector<std::string> kernel_parameters() {
         std::vector<std::string> parameters;
-        for (const ir::Variable* variable : program_.parameters()) {
+        for (const ir::Variable* variable : program_.parameters())
             parameters.push_back(cat("{} {}", parameter_type(*variable), names_(variable->name)));
+        return parameters;
+    }
+
+    void print_kernel(const std::string& name, const std::string& stoppable) {
+        line("// Returns NULL, or else what went wrong. No array that it writes may overlap another.");
+        std::vector<std::string> arguments;
+        for (const ir::Variable* variable : program_.parameters()) {
+            arguments.push_back(names_(variable->name));
             if (variable->is_temporary())
                 line(cat("// {} is scratch space of the shape [{}].", names_(variable->name),
                          to_string(variable->shape)));
         }
-        if (parameters.empty()) parameters = {"void"};
-        wrapped(cat("const char* {}(", name), parameters, ") {");
+        wrapped(cat("const char* {}(", name), arguments.empty() ? std::vector<std::string>{"void"} : kernel_parameters(), ") {");
+        ++depth_;
+        arguments.emplace_back("&(const int){0}");
+        wrapped(cat("return {}(", stoppable), arguments, ");");
+        close();
+    }
+
+    void print_stoppable_kernel(const std::string& name) {
+        line(cat("// Gives up soon after *{} becomes nonzero.", own_name("stop")));
+        std::vector<std::string> parameters = kernel_parameters();
+        parameters.push_back(stop_parameter());
+        wrapped(cat("static const char* {}(", name), parameters, ") {");
         ++depth_;
         if (any_of(calls_, [](const BlockCall& call) { return call.can_fail || !call.memory.empty(); }))
             line(cat("const char* {} = NULL;", own_name("fault")));
@@ -295,6 +321,7 @@ class CPrinter : LinePrinter {
             line(call.memory.empty() ? cat("#pragma omp parallel {} if ({})", sharing, has_work)
                                      : "#pragma omp " + sharing);
         for (const std::size_t axis : axes) open_loop(call.counters.at(axis), ir::integer(0), launch.extents[axis]);
+        if (!axes.empty()) line(cat("if (*{}) continue;", own_name("stop")));
         if (call.can_fail) {
             wrapped(cat("POLYC_UNLESS({}, {}(", fault, call.function), call.arguments, "));");
         } else {
@@ -305,14 +332,17 @@ class CPrinter : LinePrinter {
         if (!call.memory.empty()) line(cat("free({});", memory));
         if (depth_ > outside) close();
         if (call.can_fail || !call.memory.empty()) line(cat("if ({0}) return {0};", fault));
+        line(cat("if (*{}) return \"stopped\";", own_name("stop")));
     }
 
-    void print_entry_point(const std::string& name, const std::string& kernel) {
+    void print_packed(const std::string& name, const std::string& kernel, bool can_stop) {
         std::vector<std::string> values;
         for (const ir::Variable* variable : program_.parameters())
             values.push_back(cat("*({}*)arguments[{}]", parameter_type(*variable), values.size()));
-        line("// The same, given the address of each argument.");
-        open(cat("const char* {}(void** arguments) {{", name));
+        if (can_stop) values.push_back(own_name("stop"));
+        line("");
+        line(cat("// {}, given the address of each argument.", kernel));
+        open(cat("const char* {}(void** arguments{}) {{", name, can_stop ? ", " + stop_parameter() : ""));
         wrapped(cat("return {}(", kernel), values, ");");
         close();
     }
@@ -354,8 +384,29 @@ class CPrinter : LinePrinter {
         for (std::size_t axis = first_thread_axis; axis < schedule::axis_count; ++axis)
             if (loop.iname == axis_index(axis)) return print_thread_loop(loop, axis);
         if (const auto at_once = loop.is_simd ? print_simd_loop(loop, expr_) : std::nullopt) return line(*at_once);
+        const StopTest test = stop_test_for(loop, expr_.ranges);
+        if (test == StopTest::EachStretch) return print_in_stretches(loop);
         open_loop(names_(loop.iname), loop.low, loop.end);
+        if (test == StopTest::EachIteration) print_stop_test();
         print(loop.body);
+        close();
+    }
+
+    void print_stop_test() {
+        can_stop_ = true;
+        line(cat("if (*{}) goto {};", own_name("stop"), own_name("stopped")));
+    }
+
+    void print_in_stretches(const For& loop) {
+        const std::string counter = names_(loop.iname);
+        const std::string pause = own_name(loop.iname + "_pause");
+        const std::string end = expr_.print(loop.end).within(InfixPrinter::Additive);
+        open(cat("for (int64_t {0} = {1}; {0} < {2};) {{", counter, expr_(loop.low), end));
+        print_stop_test();
+        line(cat("const int64_t {0} = {1} + i64_min({2} - {1}, {3});", pause, counter, end, stretch_length));
+        open(cat("for (; {0} < {1}; ++{0}) {{", counter, pause));
+        print(loop.body);
+        close();
         close();
     }
 
@@ -413,6 +464,7 @@ class CPrinter : LinePrinter {
     // Of the function that is being printed.
     const schedule::Launch* launch_ = nullptr;
     std::vector<Storage> heap_;
+    bool can_stop_ = false;
 };
 
 }  // namespace

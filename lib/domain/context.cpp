@@ -7,17 +7,20 @@
 #include <atomic>
 #include <condition_variable>
 #include <ctime>
+#include <system_error>
 #include <thread>
 
 #include "domain/budget.h"
 #include "domain/memo.h"
 #include "domain/version.h"
 #include "support/diagnostics.h"
+#include "support/interruption.h"
 #include "support/limits.h"
 
 namespace polyc {
 
-/// isl's count of operations is no clock, so a second thread interrupts a query that outlasts the budget.
+/// isl's count of operations is no clock, so a second thread interrupts a query that outlasts the budget, or that
+/// the user no longer wants.
 struct AnalysisBudget::Watchdog {
     std::mutex mutex;
     std::condition_variable wake;
@@ -26,6 +29,8 @@ struct AnalysisBudget::Watchdog {
     std::atomic<bool> expired = false;
     std::thread thread;
     Memo memo;  ///< Only for the thread that it watches.
+
+    void watch(clockid_t clock, std::chrono::nanoseconds deadline, const StopFlag& stop);
 };
 
 namespace {
@@ -67,20 +72,27 @@ std::recursive_mutex& isl_mutex() {
     return *mutex;
 }
 
+void AnalysisBudget::Watchdog::watch(clockid_t clock, std::chrono::nanoseconds deadline, const StopFlag& stop) {
+    std::unique_lock lock(mutex);
+    while (time_on(clock) < deadline && stop == 0)
+        if (wake.wait_for(lock, std::chrono::milliseconds(100), [&] { return finished; })) return;
+    expired = true;
+    if (open_queries > 0) isl_ctx_abort(shared_context());
+}
+
 AnalysisBudget::AnalysisBudget() {
     if (active_watchdog != nullptr) return;
+    check_interruption();
     watchdog_ = std::make_unique<Watchdog>();
     // It counts this thread's own work, so that a busy machine or a wait for the lock refuses nothing.
     clockid_t clock = CLOCK_MONOTONIC;
     pthread_getcpuclockid(pthread_self(), &clock);
-    watchdog_->thread = std::thread([&dog = *watchdog_, clock, deadline = time_on(clock) + limits::analysis_time] {
-        std::unique_lock lock(dog.mutex);
-        for (auto now = time_on(clock); now < deadline; now = time_on(clock))
-            if (dog.wake.wait_for(lock, deadline - now + std::chrono::milliseconds(10), [&] { return dog.finished; }))
-                return;
-        dog.expired = true;
-        if (dog.open_queries > 0) isl_ctx_abort(shared_context());
-    });
+    try {
+        watchdog_->thread = std::thread(&Watchdog::watch, watchdog_.get(), clock,
+                                        time_on(clock) + limits::analysis_time, std::cref(stop_flag()));
+    } catch (const std::system_error& error) {
+        fail_environment(cat("cannot start a thread: {}", error.code().message()));
+    }
     active_watchdog = watchdog_.get();
 }
 
@@ -100,8 +112,9 @@ Memo* Memo::active() {
 }
 
 void AnalysisBudget::check() {
-    if (active_watchdog != nullptr && active_watchdog->expired)
-        refuse_as_too_complex(cat("{} seconds", limits::analysis_time.count()));
+    if (active_watchdog == nullptr || !active_watchdog->expired) return;
+    check_interruption();
+    refuse_as_too_complex(cat("{} seconds", limits::analysis_time.count()));
 }
 
 IslQuery::IslQuery() : lock_(isl_mutex()), context_(shared_context()) {

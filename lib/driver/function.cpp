@@ -6,12 +6,13 @@
 
 #include "driver/composition.h"
 #include "driver/function_state.h"
-#include "driver/kernel_access.h"
+#include "driver/kernel_handle.h"
 #include "driver/plan.h"
 #include "driver/signature.h"
 #include "driver/tuning.h"
 #include "parse/lexer.h"
 #include "runtime/nvrtc.h"
+#include "support/guest.h"
 #include "support/limits.h"
 #include "transforms/calls.h"
 
@@ -63,6 +64,7 @@ std::shared_ptr<const driver::PreparedCall> Function::State::prepare(const Argum
                                                                      const LaunchOptions& options) {
     const Device device = settle(options.device, arguments);
     return calls.find_or({arguments, options.types, device, free_scalars}, [&] {
+        const SigintWatch watch;
         const std::lock_guard compiling(variants_mutex);
         return driver::PreparedCall(variants, *kernel, arguments, options.types, device);
     });
@@ -71,6 +73,7 @@ std::shared_ptr<const driver::PreparedCall> Function::State::prepare(const Argum
 Function FunctionAccess::make(const std::shared_ptr<const ir::Kernel>& kernel,
                               const std::vector<parse::ScheduleSyntax>& all, const std::string& only,
                               const std::string& origin) {
+    return as_guest([&] {
     std::vector<parse::ScheduleSyntax> used = all;
     std::vector<std::string> names = {"none"};
     for (const auto& schedule : all) names.push_back(schedule.name.text);
@@ -90,7 +93,8 @@ Function FunctionAccess::make(const std::shared_ptr<const ir::Kernel>& kernel,
     const std::string key = settled == kernel || origin.empty() ? origin : cat("{}\n{}", origin, used[0].name.text);
     auto state = std::make_shared<Function::State>(settled, all, used, !only.empty(), key);
     state->as_written = kernel;
-    return Function(std::move(state));
+    return Function(for_host(std::move(state)));
+    });
 }
 
 driver::Variants driver::variants_of(const Function& function) {
@@ -101,7 +105,7 @@ driver::Variants driver::variants_of(const Function& function) {
 Function::Function(const Kernel& kernel) : Function(FunctionAccess::make(KernelAccess::unwrap(kernel), {}, "", "")) {}
 
 Kernel Function::kernel() const {
-    return KernelAccess::wrap(state_->kernel);
+    return handle_for(state_->kernel);
 }
 
 std::vector<std::string> Function::schedules() const {
@@ -116,13 +120,16 @@ Function Function::with_schedule(const std::string& name) const {
 }
 
 Function Function::with_knobs(const std::map<std::string, std::string>& values) const {
+    return as_guest([&] {
     if (values.empty()) return *this;
     const auto set = driver::set_knobs(state_->variants.schedules(), values, *state_->kernel);
     return FunctionAccess::make(state_->kernel, set, state_->variants.is_forced() ? set[0].name.text : "",
                                 state_->origin);
+    });
 }
 
 std::string Function::compile(const CompileOptions& options) const {
+    return as_guest([&]() -> std::string {
     if (options.emit == Emit::Schedule && !state_->variants.is_forced()) return with_schedule("auto").compile(options);
     Arguments arguments;
     for (const auto& entry : options.parameters)
@@ -133,7 +140,7 @@ std::string Function::compile(const CompileOptions& options) const {
                      options.emit == Emit::C ? driver::Target::Cpu : driver::Target::Cuda);
     binding.arch = options.arch;
     if (options.emit == Emit::Kernel)
-        return KernelAccess::wrap(state_->variants.choose_for_either(binding).kernel).to_string();
+        return handle_for(state_->variants.choose_for_either(binding).kernel).to_string();
     const driver::Choice choice = state_->variants.choose(binding);
     const auto variant = state_->variants.variant(choice, {});
     if (options.emit == Emit::Schedule) {
@@ -149,9 +156,11 @@ std::string Function::compile(const CompileOptions& options) const {
         return (options.emit == Emit::Ptx ? runtime::compile_to_ptx : runtime::compile_to_cubin)(variant->text(),
                                                                                                  options.arch);
     });
+    });
 }
 
 std::vector<ResolvedArgument> Function::resolve(const Arguments& arguments, const TypeNames& types) const {
+    return as_guest([&] {
     return *state_->resolutions.find_or({arguments, types, Device::Auto, state_->free_scalars}, [&] {
         const std::lock_guard lock(state_->variants_mutex);
         const driver::Choice choice = state_->choose(arguments, types);
@@ -163,6 +172,7 @@ std::vector<ResolvedArgument> Function::resolve(const Arguments& arguments, cons
                                   tensor_shape(*state_->kernel, array, choice.binding)});
         return arrays;
     });
+    });
 }
 
 std::string Function::schedule_for(const Arguments& arguments, const TypeNames& types) const {
@@ -170,6 +180,7 @@ std::string Function::schedule_for(const Arguments& arguments, const TypeNames& 
 }
 
 std::string Function::schedule_for(const Arguments& arguments, const TypeNames& types, Device device) const {
+    return as_guest([&] {
     device = settle(device, arguments);
     const driver::Binding binding = driver::bind(*state_->kernel, arguments, types, driver::target_of(device));
     const std::lock_guard lock(state_->variants_mutex);
@@ -178,6 +189,7 @@ std::string Function::schedule_for(const Arguments& arguments, const TypeNames& 
     require_scalars(*state_->kernel, choice.binding, false);
     state_->variants.variant(choice, {})->check_shared_memory("sm_90");
     return choice.schedule;
+    });
 }
 
 bool Function::accepts(const Arguments& arguments, const TypeNames& types) const {
@@ -185,14 +197,17 @@ bool Function::accepts(const Arguments& arguments, const TypeNames& types) const
 }
 
 bool Function::accepts(const Arguments& arguments, const TypeNames& types, Device device) const {
+    return as_guest([&] {
     device = settle(device, arguments);
     if (device == Device::Ref) return accepts(arguments, types, Device::Cuda) || accepts(arguments, types, Device::Cpu);
     const driver::Binding binding = driver::bind(*state_->kernel, arguments, types, driver::target_of(device));
     const std::lock_guard lock(state_->variants_mutex);
     return std::holds_alternative<driver::Choice>(state_->variants.try_to_choose(binding));
+    });
 }
 
 std::vector<Diagnostic> Function::warnings_for(const Arguments& arguments, const TypeNames& types) const {
+    return as_guest([&] {
     const std::lock_guard lock(state_->variants_mutex);
     const ir::Values sizes = state_->choose(arguments, types).binding.sizes();
     std::vector<Diagnostic> warnings;
@@ -200,9 +215,11 @@ std::vector<Diagnostic> Function::warnings_for(const Arguments& arguments, const
         if (evaluate(hazard.condition, sizes) == 1)
             warnings.push_back(diagnose(Diagnostic::Severity::Warning, hazard.where, hazard.text));
     return warnings;
+    });
 }
 
 std::vector<std::int64_t> Function::tile_sizes(const TypeNames& types) const {
+    return as_guest([&]() -> std::vector<std::int64_t> {
     const ir::Kernel& kernel = *state_->kernel;
     const std::lock_guard lock(state_->variants_mutex);
     std::set<std::int64_t> tiles;
@@ -222,21 +239,30 @@ std::vector<std::int64_t> Function::tile_sizes(const TypeNames& types) const {
         }
     }
     return {tiles.begin(), tiles.end()};
+    });
 }
 
 void Function::operator()(const Arguments& arguments, const LaunchOptions& options) const {
-    const auto call = state_->prepare(arguments, options);
-    driver::ShortList<std::uint64_t> values(call->value_count());
-    call->read(arguments, values.items());
-    call->check(values.items());
-    located_at(state_->kernel->where, [&] { call->run(values.items(), options.stream, nullptr, std::nullopt); });
+    // A launch on a GPU has no time for a watch's system calls, and no use for it.
+    std::optional<SigintWatch> watch;
+    if (options.device != Device::Cuda) watch.emplace();
+    as_brief_guest([&] {
+        const auto call = state_->prepare(arguments, options);
+        driver::ShortList<std::uint64_t> values(call->value_count());
+        call->read(arguments, values.items());
+        call->check(values.items());
+        located_at(state_->kernel->where, [&] { call->run(values.items(), options.stream, nullptr, std::nullopt); });
+    });
 }
 
 Plan Function::plan(const Arguments& arguments, const LaunchOptions& options) const {
-    return PlanAccess::make(state_->prepare(arguments, options), arguments, state_->kernel, state_->free_scalars);
+    return as_guest([&] {
+    return PlanAccess::make(for_host(state_->prepare(arguments, options)), arguments, for_host(state_->kernel), state_->free_scalars);
+    });
 }
 
 Function load_text(const std::string& text, const std::string& name, const LoadOptions& options) {
+    return as_guest([&] {
     parse::FileSyntax file = parse::parse_file(parse::make_source(name, text));
     for (const auto& schedule : file.schedules)
         for (const auto& line : schedule.lines)
@@ -254,10 +280,13 @@ Function load_text(const std::string& text, const std::string& name, const LoadO
                   [&](const parse::ScheduleSyntax& schedule) { return schedule.kernel.text != *chosen; });
     return FunctionAccess::make(driver::link_in_file(file, *chosen), file.schedules, options.schedule,
                                 cat("\n{}\n{}", *chosen, text));
+    });
 }
 
 Function load(const std::filesystem::path& path, const LoadOptions& options) {
+    return as_guest([&] {
     return load_text(read_file(path), path.string(), options);
+    });
 }
 
 std::string generate_cuda(const Kernel& kernel) {
@@ -269,11 +298,13 @@ std::string generate_c(const Kernel& kernel) {
 }
 
 bool has_gpu() {
+    return as_guest([&] {
     return runtime::gpu_available();
+    });
 }
 
 void unload_unused_kernels() {
-    if (has_gpu()) runtime::unload_unused_modules(runtime::ContextScope(nullptr));
+    if (has_gpu()) as_guest([] { runtime::unload_unused_modules(runtime::ContextScope(nullptr)); });
 }
 
 std::string version() {

@@ -2,7 +2,7 @@
 
 #include "domain/budget.h"
 #include "driver/composition.h"
-#include "driver/kernel_access.h"
+#include "driver/kernel_handle.h"
 #include "driver/pipeline.h"
 #include "ir/accesses.h"
 #include "ir/typing.h"
@@ -41,6 +41,7 @@ std::string Kernel::name() const {
 }
 
 std::vector<ArgumentInfo> Kernel::arguments() const {
+    return as_guest([&] {
     const ir::Kernel kernel = with_inferred_types(*kernel_);
     const NameSet written = kernel.written_variables();
     NameSet read;
@@ -58,9 +59,11 @@ std::vector<ArgumentInfo> Kernel::arguments() const {
         arguments.push_back(std::move(info));
     }
     return arguments;
+    });
 }
 
 std::vector<InameInfo> Kernel::inames() const {
+    return as_guest([&] {
     std::vector<InameInfo> inames;
     inames.reserve(kernel_->inames.size());
     const AnalysisBudget budget;
@@ -72,9 +75,11 @@ std::vector<InameInfo> Kernel::inames() const {
         inames.push_back({name, ir::to_string(iname.tag), range.low, range.high});
     }
     return inames;
+    });
 }
 
 std::vector<InstructionInfo> Kernel::instructions() const {
+    return as_guest([&] {
     std::vector<InstructionInfo> instructions;
     instructions.reserve(kernel_->instructions.size());
     for (const auto& instruction : kernel_->instructions) {
@@ -85,21 +90,26 @@ std::vector<InstructionInfo> Kernel::instructions() const {
         instructions.push_back(std::move(info));
     }
     return instructions;
+    });
 }
 
 std::vector<std::string> Kernel::find_instructions(const std::string& match) const {
+    return as_guest([&] {
     const transforms::Selection selection(*kernel_, match, true);
     std::vector<std::string> ids;
     for (const auto& instruction : kernel_->instructions)
         if (selection.has(instruction)) ids.push_back(instruction.id);
     return ids;
+    });
 }
 
 std::vector<LoopTreeNode> Kernel::loop_tree() const {
+    return as_guest([&] {
     const AnalysisBudget budget;
     ir::Kernel kernel = *kernel_;
     transforms::finish_schedule(kernel);
     return nodes_under(kernel, schedule::build_loop_tree(kernel));
+    });
 }
 
 std::vector<Diagnostic> Kernel::warnings() const {
@@ -107,12 +117,16 @@ std::vector<Diagnostic> Kernel::warnings() const {
 }
 
 std::string Kernel::to_string() const {
+    return as_guest([&] {
     return ir::to_string(with_inferred_types(*kernel_));
+    });
 }
 
 Kernel make_kernel(const std::string& domains, const std::string& instructions, const KernelOptions& options) {
-    return KernelAccess::wrap(
+    return as_guest([&] {
+    return handle_for(
         driver::link_alone(parse::parse_kernel(options.name, domains, instructions, options.assumptions)));
+    });
 }
 
 }  // namespace polyc

@@ -1,7 +1,7 @@
 // polyc/transforms.h.
 
 #include "driver/composition.h"
-#include "driver/kernel_access.h"
+#include "driver/kernel_handle.h"
 #include "transforms/transforms.h"
 
 namespace polyc {
@@ -9,8 +9,10 @@ namespace {
 
 template <class Transform, class... Args>
 Kernel transformed(const Kernel& kernel, Transform transform, const Args&... args) {
-    return KernelAccess::wrap(
+    return as_guest([&] {
+    return handle_for(
         driver::transformed(KernelAccess::unwrap(kernel), [=](ir::Kernel& copy) { transform(copy, args...); }));
+    });
 }
 
 transforms::Kernels unwrapped(const std::vector<Kernel>& kernels) {
@@ -253,7 +255,9 @@ Kernel realize_reduction(const Kernel& kernel, const RealizeOptions& options) {
 }
 
 Kernel merge(const std::vector<Kernel>& kernels) {
-    return KernelAccess::wrap(driver::merge(unwrapped(kernels)));
+    return as_guest([&] {
+    return handle_for(driver::merge(unwrapped(kernels)));
+    });
 }
 
 Kernel inline_callable_kernel(const Kernel& kernel, const std::string& function_name) {
@@ -261,7 +265,9 @@ Kernel inline_callable_kernel(const Kernel& kernel, const std::string& function_
 }
 
 Kernel fuse_kernels(const std::vector<Kernel>& kernels, const FuseOptions& options) {
-    return KernelAccess::wrap(driver::fuse(unwrapped(kernels), options));
+    return as_guest([&] {
+    return handle_for(driver::fuse(unwrapped(kernels), options));
+    });
 }
 
 Kernel map_instructions(const Kernel& kernel, const std::string& insn_match,

@@ -4,6 +4,7 @@
 
 #include "domain/budget.h"
 #include "driver/kernel_access.h"
+#include "support/guest.h"
 
 namespace polyc::explanation {
 namespace {
@@ -86,5 +87,5 @@ double LaunchReport::bank_conflicts() const {
 
 std::string polyc::explain(const Function& function, const Arguments& arguments, const ExplainOptions& options) {
     return located_at(KernelAccess::unwrap(function.kernel())->where,
-                      [&] { return explanation::report(function, arguments, options); });
+                      [&] { return as_guest([&] { return explanation::report(function, arguments, options); }); });
 }

@@ -10,6 +10,7 @@
 #include "ir/index_math.h"
 #include "ir/typing.h"
 #include "schedule/loop_tree.h"
+#include "support/guest.h"
 #include "support/scalar_types.h"
 
 namespace polyc::interp {
@@ -79,7 +80,11 @@ class Interpreter {
         }
     }
 
-    void run() { compile(schedule::build_loop_tree(kernel_), {})(); }
+    void run() {
+        const Action all = compile(schedule::build_loop_tree(kernel_), {});
+        const ForkAllowed allowed;
+        all();
+    }
 
   private:
     Subscripts subscripts(const Expr& cell) {
@@ -294,9 +299,12 @@ class Interpreter {
         if (node.kind != LoopNode::Kind::Loop) return body;
         const ir::Bounds bounds = bounds_of_loop(node, open);
         return [body = std::move(body), low = compile(bounds.low), high = compile(bounds.high),
-                &index = slots_[node.iname].value.integer] {
+                &index = slots_[node.iname].value.integer, &stop = stop_flag()] {
             const std::int64_t last = high().integer;
-            for (index = low().integer; index <= last; ++index) body();
+            for (index = low().integer; index <= last; ++index) {
+                check_interruption(stop);
+                body();
+            }
         };
     }
 
@@ -312,7 +320,7 @@ class Interpreter {
 }  // namespace
 
 void interpret(const ir::Kernel& kernel, const Inputs& inputs) {
-    Interpreter(kernel, inputs).run();
+    as_guest([&] { Interpreter(kernel, inputs).run(); });
 }
 
 }  // namespace polyc::interp

@@ -1,8 +1,5 @@
 #include "runtime/cpu.h"
 
-#include <pthread.h>
-
-#include <atomic>
 #include <fstream>
 #include <map>
 #include <mutex>
@@ -12,6 +9,7 @@
 #include "runtime/host_compiler.h"
 #include "runtime/process.h"
 #include "support/diagnostics.h"
+#include "support/guest.h"
 #include "support/preamble.h"
 
 namespace polyc::runtime {
@@ -35,6 +33,7 @@ Toolchain probe(const std::string& compiler) {
                    "-fno-trapping-math");
     for (const char* target : {"-march=native", "-mcpu=native", ""}) {
         const auto macros = run_program(with_words(with_words(command, target), "-x c -dM -E -"));
+        if (macros) require_undisturbed(compiler, *macros);
         if (macros && macros->succeeded) return {with_words(command, target), macros->output};
     }
     fail_environment(cat("the C compiler '{}' does not take the options of GCC", compiler));
@@ -49,17 +48,12 @@ const Toolchain& toolchain() {
     return known != by_compiler.end() ? known->second : by_compiler[compiler] = probe(compiler);
 }
 
-/// Returns the compiler's complaints if it fails.
+/// Returns the compiler's complaints if it rejects the text.
 std::optional<std::string> compile(const std::string& source, std::string_view options, const TemporaryFolder& folder,
                                    const std::filesystem::path& library) {
     std::vector<std::string> command = toolchain().command;
     command.insert(command.end(), {folder.write("kernel.c", source), "-o", library});
-    const auto result = run_program(with_words(with_words(command, options), "-shared -Wl,-z,defs,-Bsymbolic -lm"));
-    if (!result) fail_environment(cat("cannot start the C compiler '{}'", command[0]));
-    std::error_code ignored;
-    if (result->succeeded && std::filesystem::exists(library, ignored)) return std::nullopt;
-    constexpr std::size_t longest_log = 8000;
-    return std::string(trim(result->output).substr(0, longest_log));
+    return run_host_compiler(with_words(with_words(command, options), "-shared -Wl,-z,defs,-Bsymbolic -lm"), library);
 }
 
 std::string contents_of(const std::filesystem::path& file) {
@@ -92,16 +86,8 @@ SharedLibrary build(const std::string& source) {
     return library;
 }
 
-/// OpenMP's threads outlive the kernel that started them, so their library must stay. They do not outlive a fork, and
-/// GCC's library would wait for them in the child for ever, so that gets one thread.
-void look_after_openmp(const SharedLibrary& kernel) {
-    using SetThreads = void (*)(int);
-    static std::atomic<SetThreads> set_threads = nullptr;
-    void* const symbol = kernel.look_up("omp_set_num_threads");
-    if (symbol == nullptr) return;
-    SharedLibrary(file_holding(symbol)).keep_loaded();
-    if (SetThreads none = nullptr; set_threads.compare_exchange_strong(none, reinterpret_cast<SetThreads>(symbol)))
-        pthread_atfork(nullptr, nullptr, [] { set_threads.load()(1); });
+std::string with_epilogue(const std::string& source) {
+    return source.find("#pragma omp") == std::string::npos ? source : cat("{}{}", source, openmp_epilogue);
 }
 
 }  // namespace
@@ -110,7 +96,7 @@ bool cpu_available() {
     try {
         find_c_compiler();
         return true;
-    } catch (const std::exception&) {
+    } catch (const Error&) {
         return false;
     }
 }
@@ -127,13 +113,20 @@ std::int64_t simd_bytes() {
     return 16;
 }
 
-CpuModule::CpuModule(const std::string& source, const std::string& entry_point) : library_(build(source)) {
+CpuModule::CpuModule(const std::string& source, const std::string& entry_point) : library_(as_guest([&] { return build(with_epilogue(source)); })) {
     library_.bind(entry_point_, entry_point.c_str());
-    look_after_openmp(library_);
+    openmp_ = openmp_of(library_);
 }
 
 void CpuModule::run(void** arguments) const {
-    if (const char* fault = entry_point_(arguments)) refuse({}, fault);
+    const StopFlag& stop = stop_flag();
+    const char* fault = with_deep_stack([&] {
+        const ForkAllowed allowed;
+        const ThreadLimit limit(openmp_);
+        return entry_point_(arguments, &stop);
+    });
+    check_interruption(stop);
+    if (fault != nullptr) refuse({}, fault);
 }
 
 }  // namespace polyc::runtime

@@ -5,11 +5,12 @@
 #include <cstdint>
 #include <string>
 
+#include "runtime/cpu_threads.h"
 #include "runtime/shared_library.h"
 
 namespace polyc::runtime {
 
-/// Whether there is a C compiler. Never throws.
+/// Whether there is a C compiler.
 bool cpu_available();
 
 /// The size of this processor's SIMD registers, or $POLYC_SIMD_BYTES: 16, 32 or 64.
@@ -26,7 +27,8 @@ class CpuModule {
 
   private:
     SharedLibrary library_;
-    const char* (*entry_point_)(void**) = nullptr;
+    const char* (*entry_point_)(void** arguments, const void* stop_flag) = nullptr;
+    const OpenMp* openmp_ = nullptr;
 };
 
 }  // namespace polyc::runtime

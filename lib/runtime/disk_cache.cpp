@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "runtime/deferred_signals.h"
 #include "runtime/descriptor.h"
 #include "runtime/environment.h"
 #include "support/text.h"
@@ -136,6 +137,7 @@ void write_cached(const std::string& key, const std::string& value) {
     make_private_folder(cache->folder);
     // It takes its name only when it is whole. There is no fsync: the digest catches what a power cut tears.
     const fs::path path = entry_path(*cache, key);
+    const DeferredSignals deferred;
     std::string draft = path.native() + ".XXXXXX";
     const Descriptor file(mkostemp(draft.data(), O_CLOEXEC));
     if (!file) return;

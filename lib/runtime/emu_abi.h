@@ -54,6 +54,9 @@ struct Host {
     /// A fault of the generated code itself, at a line of it.
     void (*bad_code)(const char* fault, int line);
 
+    /// Comes before each iteration of a loop, and does not return if the launch is to stop.
+    void (*iterate)();
+
     unsigned short (*to_half)(double value, bool is_bfloat);
     float (*from_f16)(unsigned short bits);
 };

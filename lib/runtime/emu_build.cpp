@@ -1,7 +1,7 @@
 #include "runtime/emu_build.h"
 
+#include "runtime/emu_limits.h"
 #include "runtime/emu_source.h"
-#include "runtime/fiber.h"
 #include "runtime/host_compiler.h"
 #include "runtime/process.h"
 #include "support/diagnostics.h"
@@ -11,7 +11,7 @@ namespace polyc::runtime::emu {
 namespace {
 
 /// The rest of a fiber's stack is for the functions that the kernel calls, and for the emulator's checks.
-constexpr std::size_t largest_frame = Fiber::stack_bytes / 4 * 3;
+constexpr std::size_t largest_frame = thread_stack_bytes / 4 * 3;
 
 std::vector<std::string> compile_command(const HostCompiler& compiler, const std::string& source_file,
                                          const std::string& library_file) {
@@ -35,15 +35,10 @@ std::vector<std::string> compile_command(const HostCompiler& compiler, const std
     return command;
 }
 
-/// Returns the compiler's complaints if it fails.
+/// Returns the compiler's complaints if it rejects the text.
 std::optional<std::string> compile(const HostCompiler& compiler, const TemporaryFolder& folder, const std::string& text,
                                    const std::filesystem::path& library) {
-    const auto result = run_program(compile_command(compiler, folder.write("module.cpp", text), library));
-    if (!result) fail_environment(cat("cannot start the C++ compiler '{}'", compiler.command));
-    std::error_code ignored;
-    if (result->succeeded && std::filesystem::exists(library, ignored)) return std::nullopt;
-    constexpr std::size_t longest_log = 8000;
-    return std::string(trim(result->output).substr(0, longest_log));
+    return run_host_compiler(compile_command(compiler, folder.write("module.cpp", text), library), library);
 }
 
 }  // namespace

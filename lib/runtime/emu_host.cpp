@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "support/diagnostics.h"
+#include "support/interruption.h"
 #include "support/scalar_types.h"
 
 namespace polyc::runtime::emu {
@@ -75,6 +76,10 @@ void bad_code(const char* fault, int line) {
     guarded([&](Scheduler& scheduler) { scheduler.fail_at_line(fault, line); });
 }
 
+void iterate() {
+    guarded([](Scheduler&) { check_interruption(); });
+}
+
 unsigned short to_half(double value, bool is_bfloat) {
     return to_half_bits(value, is_bfloat ? Type::BF16 : Type::F16);
 }
@@ -92,6 +97,7 @@ constexpr Host host = {.access = access,
                        .out_of_range = out_of_range,
                        .bad_division = bad_division,
                        .bad_code = bad_code,
+                       .iterate = iterate,
                        .to_half = to_half,
                        .from_f16 = from_f16};
 

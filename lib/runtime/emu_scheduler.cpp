@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <bit>
 
+#include "runtime/emu_limits.h"
 #include "runtime/emu_source.h"
 #include "support/diagnostics.h"
+#include "support/interruption.h"
 
 namespace polyc::runtime::emu {
 namespace {
@@ -40,6 +42,7 @@ void Scheduler::run() {
 }
 
 void Scheduler::run_block(const Index3& block) {
+    check_interruption();
     *module_->builtins.block_index = block;
     timeline_.begin_block(block);
     memory_.poison_shared();
@@ -83,7 +86,7 @@ Fiber* Scheduler::idle_fiber() {
         fibers_.push_back(std::make_unique<Fiber>([this] {
             module_->run(launch_.entry, launch_.arguments);
             running_->state = State::Exited;
-        }));
+        }, thread_stack_bytes));
         return fibers_.back().get();
     }
     Fiber* fiber = idle_fibers_.back();

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "runtime/emu_memory.h"
-#include "runtime/fiber.h"
+#include "support/fiber.h"
 
 namespace polyc::runtime::emu {
 

@@ -21,6 +21,10 @@ namespace polyc::runtime::emu {
 
 static const Host* host;
 
+POLYC_UNWATCHED inline void iterate() {
+    host->iterate();
+}
+
 template <class To, class From>
 POLYC_UNWATCHED To bit_cast(From value) {
     union {
@@ -449,3 +453,6 @@ POLYC_UNWATCHED I nonzero(I divisor) {
 }
 
 }  // namespace polyc
+
+// A loop that touches no memory would otherwise never hear of Ctrl-C.
+#define for(...) for (__VA_ARGS__) if (!__builtin_is_constant_evaluated() && (POLYC_EMU::iterate(), false)) {} else

@@ -1,6 +1,9 @@
 #include "runtime/emulator.h"
 
-#include <mutex>
+#include <unistd.h>
+
+#include <atomic>
+#include <thread>
 
 #include "runtime/emu_build.h"
 #include "runtime/emu_host.h"
@@ -9,6 +12,7 @@
 #include "runtime/environment.h"
 #include "runtime/host_compiler.h"
 #include "support/diagnostics.h"
+#include "support/guest.h"
 
 namespace polyc::runtime {
 namespace {
@@ -37,13 +41,31 @@ emu::Order chosen_order() {
     fail_environment(cat("POLYC_EMU_ORDER is '{}', but must be 'up' or 'down'", order));
 }
 
+/// Makes the launches of a module take turns. It holds a process's number, so that the child of a fork does not wait for
+/// a thread that it lacks.
+class Turn {
+  public:
+    explicit Turn(std::atomic<pid_t>& holder) : holder_(holder) {
+        for (const pid_t process = getpid(); holder_.exchange(process) == process;) {
+            check_interruption();
+            std::this_thread::sleep_for(std::chrono::microseconds(200));
+        }
+    }
+    ~Turn() { holder_ = 0; }
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+
+  private:
+    std::atomic<pid_t>& holder_;
+};
+
 }  // namespace
 
 bool emulator_available() {
     try {
         find_host_compiler();
         return true;
-    } catch (const std::exception&) {
+    } catch (const Error&) {
         return false;
     }
 }
@@ -62,18 +84,19 @@ struct EmulatedModule::State {
     std::vector<std::optional<std::size_t>> launch_bounds;
     SharedLibrary library;
     emu::Module module{};
-    std::mutex running;  ///< The module has one set of CUDA's built-in variables.
+    std::atomic<pid_t> running = 0;  ///< The module has one set of CUDA's built-in variables.
 };
 
 EmulatedModule::EmulatedModule(const std::string& source, std::vector<EntryPoint> entries)
-    : state_(std::make_unique<State>(source, std::move(entries))) {}
+    : state_(as_guest([&] { return std::make_unique<State>(source, std::move(entries)); })) {}
 
 EmulatedModule::~EmulatedModule() = default;
 
 void EmulatedModule::launch(const Launch& launch, std::span<const Buffer> buffers) const {
     const EntryPoint& entry = state_->entries.at(launch.entry);
     check_limits(entry, state_->launch_bounds[launch.entry], launch.grid);
-    const std::lock_guard lock(state_->running);
+    const ForkAllowed allowed;
+    const Turn turn(state_->running);
     emu::Scheduler scheduler(state_->module, state_->source, entry, launch, buffers, chosen_order());
     emu::run_as_host(state_->module, scheduler);
 }

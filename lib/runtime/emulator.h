@@ -11,7 +11,7 @@
 
 namespace polyc::runtime {
 
-/// Whether there is a host compiler. Never throws.
+/// Whether there is a host compiler.
 bool emulator_available();
 
 /// Safe to use from several threads.

@@ -2,11 +2,12 @@
 
 #include <array>
 #include <charconv>
+#include <cstring>
 #include <map>
 #include <mutex>
 
 #include "runtime/environment.h"
-#include "runtime/process.h"
+#include "support/containers.h"
 #include "support/diagnostics.h"
 
 namespace polyc::runtime {
@@ -32,6 +33,7 @@ struct Language {
 
 std::optional<HostCompiler> identify(const std::string& command, const Language& language) {
     const auto result = run_program({command, "-x", language.option, "-dM", "-E", "-"});
+    if (result && result->signal != 0) require_undisturbed(command, *result);
     if (!result || !result->succeeded) return std::nullopt;
     if (const int clang = macro_value(result->output, "__clang_major__")) return HostCompiler{command, true, clang};
     if (const int gcc = macro_value(result->output, "__GNUC__")) return HostCompiler{command, false, gcc};
@@ -61,7 +63,43 @@ HostCompiler find(const Language& language) {
     return found->second;
 }
 
+std::string log_of(const ProgramResult& result) {
+    constexpr std::size_t longest_log = 8000;
+    return std::string(trim(result.output).substr(0, longest_log));
+}
+
+/// The driver exits as it does for an error in the source when one of its programs dies, so only its words tell.
+bool tells_of_disturbance(const std::string& log) {
+    constexpr std::array signs = {"signal terminated program", "terminated with signal", "due to signal",
+                                  "unable to execute command", "cannot execute", ": Killed", "out of memory allocating",
+                                  "ERROR: out of memory", "memory exhausted", "Cannot allocate memory",
+                                  "failed to map segment", "Resource temporarily unavailable",
+                                  "No space left on device", "Disk quota exceeded", "File too large",
+                                  "Too many open files", "internal compiler error"};
+    return log.empty() || any_of(signs, [&](const char* sign) { return log.find(sign) != std::string::npos; });
+}
+
 }  // namespace
+
+void require_undisturbed(const std::string& compiler, const ProgramResult& result) {
+    if (result.succeeded) return;
+    const std::string log = log_of(result);
+    const std::string its_words = log.empty() ? "" : ":\n" + log;
+    if (result.signal != 0)
+        fail_environment(cat("the compiler '{}' was ended by signal {} ({}){}", compiler, result.signal,
+                             strsignal(result.signal), its_words));
+    if (tells_of_disturbance(log)) fail_environment(cat("the compiler '{}' could not finish{}", compiler, its_words));
+}
+
+std::optional<std::string> run_host_compiler(const std::vector<std::string>& command,
+                                             const std::filesystem::path& product) {
+    auto result = run_program(command);
+    if (!result) fail_environment(cat("cannot start the compiler '{}'", command[0]));
+    std::error_code ignored;
+    result->succeeded = result->succeeded && std::filesystem::exists(product, ignored);
+    require_undisturbed(command[0], *result);
+    return result->succeeded ? std::nullopt : std::optional(log_of(*result));
+}
 
 HostCompiler find_host_compiler() {
     return find({"C++", "c++", "POLYC_CXX", {"g++", "c++", "clang++"}, "emu"});

@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "runtime/process.h"
+
 namespace polyc::runtime {
 
 /// GCC or Clang.
@@ -15,5 +17,11 @@ struct HostCompiler {
 HostCompiler find_host_compiler();
 /// Likewise $POLYC_CC, or cc, gcc or clang.
 HostCompiler find_c_compiler();
+
+/// Fails if the compiler was killed or ran out of something, which says nothing about its input.
+void require_undisturbed(const std::string& compiler, const ProgramResult& result);
+/// Runs a command that is to make `product`. Returns the compiler's complaints if it rejects its input.
+std::optional<std::string> run_host_compiler(const std::vector<std::string>& command,
+                                             const std::filesystem::path& product);
 
 }  // namespace polyc::runtime

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import ctypes
+import os
+import threading
 import weakref
 from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
 from pathlib import Path
@@ -20,6 +23,7 @@ HOST_ARRAY, DEVICE_ARRAY, SIGNED, UNSIGNED, REAL, TRUTH = range(1, 7)
 TEXT, LIST, DICT, KEYWORD = range(16, 20)
 EMITS = ("cuda", "ptx", "cubin", "kernel", "c", "schedule")
 IS_ARRAY, IS_READ, IS_WRITTEN = 1, 2, 4
+_INTERRUPTED = 130
 
 _PATH = Path(__file__).resolve().with_name("libpolyc.so")
 try:
@@ -40,6 +44,7 @@ def _declare(name: str, result: Any, *parameters: Any) -> Any:
 
 _version = _declare("version", c_char_p)
 _has_gpu = _declare("has_gpu", c_int)
+_stop_on_sigint = _declare("stop_on_sigint", None, c_int)
 _last_error = _declare("last_error", c_char_p)
 load = _declare("load", c_int, c_char_p, c_char_p, c_char_p, POINTER(c_void_p))
 load_text = _declare("load_text", c_int, c_char_p, c_char_p, c_char_p, POINTER(c_void_p))
@@ -77,8 +82,32 @@ def has_gpu() -> bool:
     return bool(_has_gpu())
 
 
-def last_error(status: int) -> Error:
+_known_handler: object = None
+
+
+def heed_ctrl_c() -> None:
+    """Comes before what may take long. Ctrl-C ends that if it raises KeyboardInterrupt, and not if the program has a
+    handler of its own, which may mean to go on."""
+    global _known_handler
+    handler = _signal.getsignal(_signal.SIGINT)  # `signal.getsignal` takes as long as a launch.
+    if handler is not _known_handler and threading.get_ident() == threading.main_thread().ident:
+        _stop_on_sigint(handler is _signal.default_int_handler)
+        _known_handler = handler
+
+
+def _forget_handler() -> None:
+    """The child of a fork may have another main thread."""
+    global _known_handler
+    _known_handler = None
+
+
+os.register_at_fork(after_in_child=_forget_handler)
+
+
+def last_error(status: int) -> BaseException:
     """The exception for the call that has just returned `status` in this thread."""
+    if status == _INTERRUPTED:
+        return KeyboardInterrupt()
     kind: type[Error] = {1: RefusedError, 3: UnavailableError}.get(status, InternalError)
     return kind(_last_error().decode(errors="replace"))
 
@@ -99,6 +128,7 @@ def c_text(text: str | None) -> bytes | None:
 def bytes_from(function: Any, *parameters: Any) -> bytes:
     """What `function(*parameters, &result)` leaves in a polyc_bytes."""
     result = _Bytes()
+    heed_ctrl_c()
     if status := function(*parameters, result):
         raise last_error(status)
     try:
@@ -114,6 +144,7 @@ class Handle:
         self.recipe = recipe
         """What it was made from, beyond what its description shows: its schedules' text, and types that were given."""
         result = c_void_p()
+        heed_ctrl_c()
         if status := create(*parameters, ctypes.byref(result)):
             raise last_error(status)
         self.address = result.value

@@ -11,16 +11,14 @@
 #include <ucontext.h>
 #endif
 
-namespace polyc::runtime {
+namespace polyc {
 
 /// A function on a stack of its own, which can pause. Destroying a fiber abandons its frames without unwinding them.
 class Fiber {
   public:
-    /// Pages are backed only once they are touched.
-    static constexpr std::size_t stack_bytes = std::size_t{1} << 20U;
-
     /// `body` must not throw. When it returns the fiber pauses, and the next `resume` runs it again.
-    explicit Fiber(std::function<void()> body);
+    /// The stack's pages are backed only once they are touched.
+    Fiber(std::function<void()> body, std::size_t stack_bytes);
     ~Fiber();
     Fiber(const Fiber&) = delete;
     Fiber& operator=(const Fiber&) = delete;
@@ -32,7 +30,7 @@ class Fiber {
 
     bool is_on_stack(std::uintptr_t address, std::size_t bytes) const {
         const std::uintptr_t offset = address - reinterpret_cast<std::uintptr_t>(stack_);
-        return offset < stack_bytes && bytes <= stack_bytes - offset;
+        return offset < stack_bytes_ && bytes <= stack_bytes_ - offset;
     }
 
   private:
@@ -48,6 +46,7 @@ class Fiber {
     void note_arrival(void* fake_stack);
 
     std::function<void()> body_;
+    std::size_t stack_bytes_;
     std::byte* stack_;  ///< Its lowest address.
     Registers own_{};
     Registers caller_{};
@@ -56,4 +55,4 @@ class Fiber {
     std::size_t caller_stack_bytes_ = 0;
 };
 
-}  // namespace polyc::runtime
+}  // namespace polyc

@@ -1,4 +1,4 @@
-#include "runtime/fiber.h"
+#include "support/fiber.h"
 
 #include <sys/mman.h>
 
@@ -32,7 +32,7 @@ polyc_switch_stack:
 )");
 #endif
 
-namespace polyc::runtime {
+namespace polyc {
 namespace {
 
 /// A whole number of pages, whatever their size.
@@ -41,14 +41,14 @@ constexpr std::size_t guard_bytes = std::size_t{64} << 10U;
 /// How `start` learns which fiber it is.
 thread_local Fiber* resumed_fiber = nullptr;
 
-std::byte* map_stack() {
-    constexpr std::size_t bytes = guard_bytes + Fiber::stack_bytes;
+std::byte* map_stack(std::size_t stack_bytes) {
+    const std::size_t bytes = guard_bytes + stack_bytes;
     void* mapping = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (mapping != MAP_FAILED) {
         if (mprotect(mapping, guard_bytes, PROT_NONE) == 0) return static_cast<std::byte*>(mapping) + guard_bytes;
         munmap(mapping, bytes);
     }
-    fail_environment("out of memory for the stacks of emulated threads");
+    fail_environment("out of memory for a stack");
 }
 
 }  // namespace
@@ -57,7 +57,7 @@ std::byte* map_stack() {
 
 void Fiber::prepare_first_switch() {
     // From the top: a null return address that ends backtraces, where the switch returns to, and six registers.
-    auto* top = reinterpret_cast<std::uintptr_t*>(stack_ + stack_bytes);
+    auto* top = reinterpret_cast<std::uintptr_t*>(stack_ + stack_bytes_);
     top[-2] = reinterpret_cast<std::uintptr_t>(&start);
     own_ = top - 8;
 }
@@ -71,7 +71,7 @@ void Fiber::switch_to(Registers& target, Registers& saved) {
 void Fiber::prepare_first_switch() {
     getcontext(&own_);
     own_.uc_stack.ss_sp = stack_;
-    own_.uc_stack.ss_size = stack_bytes;
+    own_.uc_stack.ss_size = stack_bytes_;
     makecontext(&own_, &start, 0);
 }
 
@@ -81,14 +81,14 @@ void Fiber::switch_to(Registers& target, Registers& saved) {
 
 #endif
 
-Fiber::Fiber(std::function<void()> body) : body_(std::move(body)), stack_(map_stack()) {
+Fiber::Fiber(std::function<void()> body, std::size_t stack_bytes) : body_(std::move(body)), stack_bytes_(stack_bytes), stack_(map_stack(stack_bytes)) {
     prepare_first_switch();
 }
 
 Fiber::~Fiber() {
     // The red zones of abandoned frames would otherwise haunt whatever is mapped here next.
-    if (__asan_unpoison_memory_region != nullptr) __asan_unpoison_memory_region(stack_, stack_bytes);
-    munmap(stack_ - guard_bytes, guard_bytes + stack_bytes);
+    if (__asan_unpoison_memory_region != nullptr) __asan_unpoison_memory_region(stack_, stack_bytes_);
+    munmap(stack_ - guard_bytes, guard_bytes + stack_bytes_);
 }
 
 void Fiber::start() {
@@ -103,7 +103,7 @@ void Fiber::start() {
 void Fiber::resume() {
     resumed_fiber = this;
     void* fake_stack = nullptr;
-    if (__sanitizer_start_switch_fiber != nullptr) __sanitizer_start_switch_fiber(&fake_stack, stack_, stack_bytes);
+    if (__sanitizer_start_switch_fiber != nullptr) __sanitizer_start_switch_fiber(&fake_stack, stack_, stack_bytes_);
     switch_to(own_, caller_);
     if (__sanitizer_finish_switch_fiber != nullptr) __sanitizer_finish_switch_fiber(fake_stack, nullptr, nullptr);
 }
@@ -121,4 +121,4 @@ void Fiber::note_arrival(void* fake_stack) {
         __sanitizer_finish_switch_fiber(fake_stack, &caller_stack_, &caller_stack_bytes_);
 }
 
-}  // namespace polyc::runtime
+}  // namespace polyc
