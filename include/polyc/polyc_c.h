@@ -18,9 +18,9 @@ extern "C" {
 /** The values are the exit statuses of the polyc command. */
 typedef enum polyc_status {
     POLYC_OK = 0,
-    POLYC_REFUSED = 1,     /**< The kernel, its schedule or its arguments are wrong. */
-    POLYC_ENVIRONMENT = 3, /**< Something is missing or failed: the GPU, NVRTC, the host compiler, memory. */
-    POLYC_INTERNAL = 70,   /**< A bug in polyc. */
+    POLYC_REFUSED = 1,      /**< The kernel, its schedule or its arguments are wrong. */
+    POLYC_ENVIRONMENT = 3,  /**< Something is missing or failed: the GPU, NVRTC, the host compiler, memory. */
+    POLYC_INTERNAL = 70,    /**< A bug in polyc. */
     POLYC_INTERRUPTED = 130 /**< Only after polyc_stop_on_sigint(). A call's outputs may hold part of a result. */
 } polyc_status;
 
@@ -117,8 +117,9 @@ POLYC_API const char* polyc_version(void);
 POLYC_API int polyc_has_gpu(void);
 /** The diagnostics of this thread's last failure. The text lasts until its next one. */
 POLYC_API const char* polyc_last_error(void);
-/** For a host that handles SIGINT. Unless `is_wanted` is 0, that signal from now on ends this thread's compilations, and
- * its calls on the CPU, with POLYC_INTERRUPTED. The host's handler still runs. It is meant for one thread of a process. */
+/** For a host that handles SIGINT. Unless `is_wanted` is 0, that signal from now on ends this thread's compilations,
+ * and its calls on the CPU, with POLYC_INTERRUPTED. The host's handler still runs. It is meant for one thread of a
+ * process. */
 POLYC_API void polyc_stop_on_sigint(int is_wanted);
 
 /** Reads a .knl file. A NULL `kernel` means the first; a NULL `schedule`, the first that fits each call. */

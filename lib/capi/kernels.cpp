@@ -65,7 +65,7 @@ Kernel transformed(const Kernel& kernel, const std::string& name, std::span<cons
     const Expr call = with_literals({.op = Op::Call, .name = name}, literals);
     transforms::require_transform(call);
     return handle_for(driver::transformed(KernelAccess::unwrap(kernel),
-                                                  [call](ir::Kernel& copy) { transforms::apply_call(copy, call); }));
+                                          [call](ir::Kernel& copy) { transforms::apply_call(copy, call); }));
 }
 
 std::vector<Kernel> kernels_of(const polyc_function* const* functions, std::size_t count) {

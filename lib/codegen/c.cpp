@@ -266,7 +266,8 @@ class CPrinter : LinePrinter {
                 line(cat("// {} is scratch space of the shape [{}].", names_(variable->name),
                          to_string(variable->shape)));
         }
-        wrapped(cat("const char* {}(", name), arguments.empty() ? std::vector<std::string>{"void"} : kernel_parameters(), ") {");
+        wrapped(cat("const char* {}(", name),
+                arguments.empty() ? std::vector<std::string>{"void"} : kernel_parameters(), ") {");
         ++depth_;
         arguments.emplace_back("&(const int){0}");
         wrapped(cat("return {}(", stoppable), arguments, ");");

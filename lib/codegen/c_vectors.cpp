@@ -166,7 +166,9 @@ class VectorPrinter : InfixPrinter {
         const Type type = type_in_c(expr);
         if (!varies(args[0])) {
             // To GCC, cells in memory have another type than a vector in a register, and the arms must agree.
-            const auto arm = [&](const Expr& value) { return cat("({}){}", vector_type(type), vector(value).within(Unary)); };
+            const auto arm = [&](const Expr& value) {
+                return cat("({}){}", vector_type(type), vector(value).within(Unary));
+            };
             return Text{cat("{} ? {} : {}", operand(args[0], LogicalOr), arm(args[1]), arm(args[2])), Conditional};
         }
         if (size_of(type) < 4 || !is_harmless(args[1], args[0]) || !is_harmless(args[2], args[0])) return std::nullopt;

@@ -42,73 +42,73 @@ std::string Kernel::name() const {
 
 std::vector<ArgumentInfo> Kernel::arguments() const {
     return as_guest([&] {
-    const ir::Kernel kernel = with_inferred_types(*kernel_);
-    const NameSet written = kernel.written_variables();
-    NameSet read;
-    for (const auto& instruction : kernel.instructions) read.merge(variables_read(instruction));
-    std::vector<ArgumentInfo> arguments;
-    for (const auto& name : kernel.arguments) {
-        const ir::Variable& variable = kernel.variable(name);
-        ArgumentInfo info{name,
-                          variable.is_array,
-                          !variable.is_array || read.contains(name),
-                          written.contains(name),
-                          variable.is_size,
-                          variable.type};
-        for (const auto& extent : variable.shape) info.shape.push_back(ir::to_string(extent));
-        arguments.push_back(std::move(info));
-    }
-    return arguments;
+        const ir::Kernel kernel = with_inferred_types(*kernel_);
+        const NameSet written = kernel.written_variables();
+        NameSet read;
+        for (const auto& instruction : kernel.instructions) read.merge(variables_read(instruction));
+        std::vector<ArgumentInfo> arguments;
+        for (const auto& name : kernel.arguments) {
+            const ir::Variable& variable = kernel.variable(name);
+            ArgumentInfo info{name,
+                              variable.is_array,
+                              !variable.is_array || read.contains(name),
+                              written.contains(name),
+                              variable.is_size,
+                              variable.type};
+            for (const auto& extent : variable.shape) info.shape.push_back(ir::to_string(extent));
+            arguments.push_back(std::move(info));
+        }
+        return arguments;
     });
 }
 
 std::vector<InameInfo> Kernel::inames() const {
     return as_guest([&] {
-    std::vector<InameInfo> inames;
-    inames.reserve(kernel_->inames.size());
-    const AnalysisBudget budget;
-    const Set context = kernel_->context();
-    const transforms::Selection all(*kernel_, "");
-    for (const auto& [name, iname] : kernel_->inames) {
-        const Set values = transforms::values_of(*kernel_, name, all) & context;
-        const Interval range = values.is_empty() ? Interval() : values.range(Affine::name(name));
-        inames.push_back({name, ir::to_string(iname.tag), range.low, range.high});
-    }
-    return inames;
+        std::vector<InameInfo> inames;
+        inames.reserve(kernel_->inames.size());
+        const AnalysisBudget budget;
+        const Set context = kernel_->context();
+        const transforms::Selection all(*kernel_, "");
+        for (const auto& [name, iname] : kernel_->inames) {
+            const Set values = transforms::values_of(*kernel_, name, all) & context;
+            const Interval range = values.is_empty() ? Interval() : values.range(Affine::name(name));
+            inames.push_back({name, ir::to_string(iname.tag), range.low, range.high});
+        }
+        return inames;
     });
 }
 
 std::vector<InstructionInfo> Kernel::instructions() const {
     return as_guest([&] {
-    std::vector<InstructionInfo> instructions;
-    instructions.reserve(kernel_->instructions.size());
-    for (const auto& instruction : kernel_->instructions) {
-        InstructionInfo info{instruction.id,         ir::to_string(instruction),    instruction.inames,
-                             instruction.depends_on, domain_to_string(instruction), instruction.tags};
-        append(info.reads, variables_read(instruction));
-        for (const auto& target : instruction.targets) add_once(info.writes, target->name);
-        instructions.push_back(std::move(info));
-    }
-    return instructions;
+        std::vector<InstructionInfo> instructions;
+        instructions.reserve(kernel_->instructions.size());
+        for (const auto& instruction : kernel_->instructions) {
+            InstructionInfo info{instruction.id,         ir::to_string(instruction),    instruction.inames,
+                                 instruction.depends_on, domain_to_string(instruction), instruction.tags};
+            append(info.reads, variables_read(instruction));
+            for (const auto& target : instruction.targets) add_once(info.writes, target->name);
+            instructions.push_back(std::move(info));
+        }
+        return instructions;
     });
 }
 
 std::vector<std::string> Kernel::find_instructions(const std::string& match) const {
     return as_guest([&] {
-    const transforms::Selection selection(*kernel_, match, true);
-    std::vector<std::string> ids;
-    for (const auto& instruction : kernel_->instructions)
-        if (selection.has(instruction)) ids.push_back(instruction.id);
-    return ids;
+        const transforms::Selection selection(*kernel_, match, true);
+        std::vector<std::string> ids;
+        for (const auto& instruction : kernel_->instructions)
+            if (selection.has(instruction)) ids.push_back(instruction.id);
+        return ids;
     });
 }
 
 std::vector<LoopTreeNode> Kernel::loop_tree() const {
     return as_guest([&] {
-    const AnalysisBudget budget;
-    ir::Kernel kernel = *kernel_;
-    transforms::finish_schedule(kernel);
-    return nodes_under(kernel, schedule::build_loop_tree(kernel));
+        const AnalysisBudget budget;
+        ir::Kernel kernel = *kernel_;
+        transforms::finish_schedule(kernel);
+        return nodes_under(kernel, schedule::build_loop_tree(kernel));
     });
 }
 
@@ -117,15 +117,13 @@ std::vector<Diagnostic> Kernel::warnings() const {
 }
 
 std::string Kernel::to_string() const {
-    return as_guest([&] {
-    return ir::to_string(with_inferred_types(*kernel_));
-    });
+    return as_guest([&] { return ir::to_string(with_inferred_types(*kernel_)); });
 }
 
 Kernel make_kernel(const std::string& domains, const std::string& instructions, const KernelOptions& options) {
     return as_guest([&] {
-    return handle_for(
-        driver::link_alone(parse::parse_kernel(options.name, domains, instructions, options.assumptions)));
+        return handle_for(
+            driver::link_alone(parse::parse_kernel(options.name, domains, instructions, options.assumptions)));
     });
 }
 

@@ -10,8 +10,8 @@ namespace {
 template <class Transform, class... Args>
 Kernel transformed(const Kernel& kernel, Transform transform, const Args&... args) {
     return as_guest([&] {
-    return handle_for(
-        driver::transformed(KernelAccess::unwrap(kernel), [=](ir::Kernel& copy) { transform(copy, args...); }));
+        return handle_for(
+            driver::transformed(KernelAccess::unwrap(kernel), [=](ir::Kernel& copy) { transform(copy, args...); }));
     });
 }
 
@@ -255,9 +255,7 @@ Kernel realize_reduction(const Kernel& kernel, const RealizeOptions& options) {
 }
 
 Kernel merge(const std::vector<Kernel>& kernels) {
-    return as_guest([&] {
-    return handle_for(driver::merge(unwrapped(kernels)));
-    });
+    return as_guest([&] { return handle_for(driver::merge(unwrapped(kernels))); });
 }
 
 Kernel inline_callable_kernel(const Kernel& kernel, const std::string& function_name) {
@@ -265,9 +263,7 @@ Kernel inline_callable_kernel(const Kernel& kernel, const std::string& function_
 }
 
 Kernel fuse_kernels(const std::vector<Kernel>& kernels, const FuseOptions& options) {
-    return as_guest([&] {
-    return handle_for(driver::fuse(unwrapped(kernels), options));
-    });
+    return as_guest([&] { return handle_for(driver::fuse(unwrapped(kernels), options)); });
 }
 
 Kernel map_instructions(const Kernel& kernel, const std::string& insn_match,

@@ -113,7 +113,8 @@ std::int64_t simd_bytes() {
     return 16;
 }
 
-CpuModule::CpuModule(const std::string& source, const std::string& entry_point) : library_(as_guest([&] { return build(with_epilogue(source)); })) {
+CpuModule::CpuModule(const std::string& source, const std::string& entry_point)
+    : library_(as_guest([&] { return build(with_epilogue(source)); })) {
     library_.bind(entry_point_, entry_point.c_str());
     openmp_ = openmp_of(library_);
 }

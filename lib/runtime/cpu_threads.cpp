@@ -40,14 +40,14 @@ bool is_a_fork() {
     return (flags & forked_without_exec) != 0;
 }
 
-/// Each thread has a team of its own, so only the one that forked is affected, which is the child's main thread. polyc may
-/// have been loaded only after the fork.
+/// Each thread has a team of its own, so only the one that forked is affected, which is the child's main thread. polyc
+/// may have been loaded only after the fork.
 std::atomic<bool> may_have_lost_team = is_gnu_openmp_loaded() && is_a_fork();
 std::atomic<bool> had_openmp_at_fork = false;
 
-[[maybe_unused]] const int team_registration = pthread_atfork([] { had_openmp_at_fork = is_gnu_openmp_loaded(); },
-                                                              nullptr,
-                                                              [] { may_have_lost_team = had_openmp_at_fork.load(); });
+[[maybe_unused]] const int team_registration =
+    pthread_atfork([] { had_openmp_at_fork = is_gnu_openmp_loaded(); }, nullptr,
+                   [] { may_have_lost_team = had_openmp_at_fork.load(); });
 
 /// What OMP_STACKSIZE asks for, or 0.
 std::size_t openmp_stack_bytes() {
@@ -104,7 +104,8 @@ const struct { int (*max_threads)(void); void (*set_threads)(int); } POLYC_openm
 
 const OpenMp* openmp_of(const SharedLibrary& kernel) {
     const auto* openmp = static_cast<const OpenMp*>(kernel.look_up("POLYC_openmp"));
-    if (openmp != nullptr) SharedLibrary(file_holding(reinterpret_cast<const void*>(openmp->set_threads))).keep_loaded();
+    if (openmp != nullptr)
+        SharedLibrary(file_holding(reinterpret_cast<const void*>(openmp->set_threads))).keep_loaded();
     return openmp;
 }
 

@@ -83,10 +83,12 @@ void Scheduler::resume(Thread& thread) {
 
 Fiber* Scheduler::idle_fiber() {
     if (idle_fibers_.empty()) {
-        fibers_.push_back(std::make_unique<Fiber>([this] {
-            module_->run(launch_.entry, launch_.arguments);
-            running_->state = State::Exited;
-        }, thread_stack_bytes));
+        fibers_.push_back(std::make_unique<Fiber>(
+            [this] {
+                module_->run(launch_.entry, launch_.arguments);
+                running_->state = State::Exited;
+            },
+            thread_stack_bytes));
         return fibers_.back().get();
     }
     Fiber* fiber = idle_fibers_.back();

@@ -41,8 +41,8 @@ emu::Order chosen_order() {
     fail_environment(cat("POLYC_EMU_ORDER is '{}', but must be 'up' or 'down'", order));
 }
 
-/// Makes the launches of a module take turns. It holds a process's number, so that the child of a fork does not wait for
-/// a thread that it lacks.
+/// Makes the launches of a module take turns. It holds a process's number, so that the child of a fork does not wait
+/// for a thread that it lacks.
 class Turn {
   public:
     explicit Turn(std::atomic<pid_t>& holder) : holder_(holder) {

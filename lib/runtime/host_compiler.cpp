@@ -70,12 +70,13 @@ std::string log_of(const ProgramResult& result) {
 
 /// The driver exits as it does for an error in the source when one of its programs dies, so only its words tell.
 bool tells_of_disturbance(const std::string& log) {
-    constexpr std::array signs = {"signal terminated program", "terminated with signal", "due to signal",
-                                  "unable to execute command", "cannot execute", ": Killed", "out of memory allocating",
-                                  "ERROR: out of memory", "memory exhausted", "Cannot allocate memory",
-                                  "failed to map segment", "Resource temporarily unavailable",
-                                  "No space left on device", "Disk quota exceeded", "File too large",
-                                  "Too many open files", "internal compiler error"};
+    constexpr std::array signs = {
+        "signal terminated program", "terminated with signal", "due to signal",
+        "unable to execute command", "cannot execute",         ": Killed",
+        "out of memory allocating",  "ERROR: out of memory",   "memory exhausted",
+        "Cannot allocate memory",    "failed to map segment",  "Resource temporarily unavailable",
+        "No space left on device",   "Disk quota exceeded",    "File too large",
+        "Too many open files",       "internal compiler error"};
     return log.empty() || any_of(signs, [&](const char* sign) { return log.find(sign) != std::string::npos; });
 }
 

@@ -81,7 +81,8 @@ void Fiber::switch_to(Registers& target, Registers& saved) {
 
 #endif
 
-Fiber::Fiber(std::function<void()> body, std::size_t stack_bytes) : body_(std::move(body)), stack_bytes_(stack_bytes), stack_(map_stack(stack_bytes)) {
+Fiber::Fiber(std::function<void()> body, std::size_t stack_bytes)
+    : body_(std::move(body)), stack_bytes_(stack_bytes), stack_(map_stack(stack_bytes)) {
     prepare_first_switch();
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// polyc runs in other people's processes, which fork, have small stacks and get signals. Each public entry point does its
-// work through one of these. They nest, and an inner one costs next to nothing.
+// polyc runs in other people's processes, which fork, have small stacks and get signals. Each public entry point does
+// its work through one of these. They nest, and an inner one costs next to nothing.
 
 #include <memory>
 #include <utility>
@@ -26,8 +26,8 @@ auto as_guest(const Work& work) -> decltype(work()) {
     return as_brief_guest(work);
 }
 
-/// The same pointer, for the host to keep. Destroying expressions recurses and destroying sets takes a lock, so the last
-/// copy lets go as a guest.
+/// The same pointer, for the host to keep. Destroying expressions recurses and destroying sets takes a lock, so the
+/// last copy lets go as a guest.
 template <class Object>
 std::shared_ptr<Object> for_host(std::shared_ptr<Object> object) {
     Object* const address = object.get();

@@ -15,6 +15,9 @@ HOST = -1
 XLA = -2
 """Stands for wherever JAX will run the call."""
 
+_FAR_ADDRESS = 2**40
+"""Beyond any offset, and below most memory."""
+
 _remember_layouts = functools.lru_cache(maxsize=1024)
 
 
@@ -111,7 +114,11 @@ class PyTorch(GpuFramework):
         try:
             strides = None if array.is_contiguous() else array.stride()
             layout = tensor_layout(on_gpu, array.dtype, array.shape, strides)
-            return layout, array.data_ptr(), array.get_device() if on_gpu else HOST
+            address = array.data_ptr()
+            # A fake or a functionalized tensor gives its offset from the address 0.
+            if address < _FAR_ADDRESS and array.numel() and address == array.storage_offset() * array.element_size():
+                raise ValueError("is not a plain tensor in memory: it has no data")
+            return layout, address, array.get_device() if on_gpu else HOST
         except RuntimeError as error:
             raise ValueError(f"is not a plain tensor in memory: {error}") from None
 

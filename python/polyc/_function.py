@@ -15,7 +15,8 @@ from . import _library
 from ._description import ArgumentInfo, Description, InstructionInfo
 from ._errors import UnavailableError, refusal
 from ._frameworks import HOST, XLA, framework_of
-from ._library import Handle, c_text
+from ._library import Handle, c_text, heed_ctrl_c
+from ._tracing import is_compiling, is_recording
 from ._values import ABSENT, Layout, pack_address, pack_scalar, require_type_name
 
 _Self = TypeVar("_Self", bound="Function")
@@ -187,11 +188,11 @@ class Function:
 
     def __call__(self, /, **arguments: Any) -> Any:
         """Runs the kernel, and returns its output, or a tuple of them. Outputs that are not passed start as zeros."""
-        is_compiling = getattr(sys.modules.get("torch.compiler"), "is_compiling", None)
-        if is_compiling is not None and is_compiling():
+        torch = sys.modules.get("torch")
+        if torch is not None and (is_compiling(torch) or is_recording(torch)):
             from . import _torch
 
-            return _torch.trace_call(self, arguments)
+            return _torch.call(self, arguments)
         return self._call(arguments)
 
     # The rest is the path of each call, which must not take much longer than the launch's few microseconds.
@@ -273,6 +274,7 @@ class Function:
         if missing and len(missing) == len(self._arrays):
             raise refusal(f"pass the array '{self._arrays[0]}': no other shows where to allocate it")
         handle, packed, found = self._handle.address, b"".join(values), []
+        heed_ctrl_c()
         for name, index in missing.items():
             type_code = ctypes.c_int32()
             rank = ctypes.c_size_t(_MOST_BATCH_AXES + _library.argument_rank(handle, index))
@@ -285,11 +287,13 @@ class Function:
 
     def _run_on_gpu(self, values: list[bytes], stream: int) -> None:
         device = self._device or _library.DEVICE_CUDA
+        heed_ctrl_c()
         if status := _library.call(self._handle.address, b"".join(values), len(values), device, stream):
             raise _library.last_error(status)
 
     def _run_on_host(self, values: list[bytes]) -> None:
         device = self._host_device
+        heed_ctrl_c()
         status = _library.call(self._handle.address, b"".join(values), len(values), device, None)
         if not status:
             return

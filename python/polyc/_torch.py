@@ -1,4 +1,4 @@
-"""Under torch.compile, a call becomes a custom operator, which is registered when it is first traced."""
+"""Under PyTorch's tracers, a call becomes a custom operator, which is registered when it is first traced."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from ._errors import refusal
 from ._frameworks import tensor_layout
 from ._function import FUNCTIONS, Function, NewArray
 from ._library import version
-from ._values import ABSENT, pack_address, pack_scalar
+from ._tracing import is_compiling, is_recording
+from ._values import ABSENT, pack_address, pack_scalar, to_number
 
 _SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
@@ -121,15 +122,13 @@ def _operator_name(token: str, passed: tuple[str, ...]) -> str:
     return _register(FUNCTIONS[token], passed)
 
 
-def trace_call(function: Function, arguments: dict[str, Any]) -> Any:
-    """Dynamo traces this, so it keeps to plain Python."""
+def _fits_an_operator(function: Function, name: str, value: Any) -> bool:
+    kinds = torch.Tensor if name in function._arrays else (int, float, *_SYMBOLS)
+    return name in function._slots and (value is None or isinstance(value, kinds))
+
+
+def _call_as_operator(function: Function, arguments: dict[str, Any]) -> Any:
     passed = tuple(name for name in function._names if arguments.get(name) is not None)
-    is_traceable = all(name in function._slots for name in arguments) and all(
-        isinstance(arguments[name], torch.Tensor if name in function._arrays else (int, float, *_SYMBOLS))
-        for name in passed
-    )
-    if not is_traceable:
-        return _call_outside_the_graph(function, arguments)
     # Autograd sees no call outside a graph either.
     values = [arguments[name].detach() if name in function._arrays else arguments[name] for name in passed]
     results = getattr(torch.ops.polyc, _operator_name(function._token, passed))(*values)
@@ -138,4 +137,30 @@ def trace_call(function: Function, arguments: dict[str, Any]) -> Any:
     return function._results(outputs)
 
 
-_call_outside_the_graph = torch.compiler.disable(Function._call)
+def _call_without_dynamo(function: Function, arguments: dict[str, Any]) -> Any:
+    if not is_recording(torch) or not any(isinstance(value, torch.Tensor) for value in arguments.values()):
+        return function._call(arguments)
+    plain = {}
+    for name, value in arguments.items():
+        if name not in function._slots:
+            raise function._unknown_argument(name)
+        number = None if name in function._arrays else to_number(value)
+        plain[name] = value if number is None else number
+        if not _fits_an_operator(function, name, plain[name]):
+            wanted = "a tensor" if name in function._arrays else "a number"
+            raise refusal(f"PyTorch can trace the call only if '{name}' is {wanted}, not {type(value).__name__}")
+    if not hasattr(torch.library, "custom_op"):
+        raise refusal("tracing a call needs PyTorch 2.4 or later")
+    return _call_as_operator(function, plain)
+
+
+_call_outside_the_graph = torch.compiler.disable(_call_without_dynamo)
+
+
+def call(function: Function, arguments: dict[str, Any]) -> Any:
+    """Dynamo traces this, so it keeps to plain Python."""
+    if not is_compiling(torch):
+        return _call_without_dynamo(function, arguments)
+    if all(_fits_an_operator(function, name, value) for name, value in arguments.items()):
+        return _call_as_operator(function, arguments)
+    return _call_outside_the_graph(function, arguments)

@@ -55,3 +55,12 @@ def test_refusals_come_at_the_call(load):
         load("twice")(a=jnp.zeros(2), out=np.zeros(2, "f4"))
     with pytest.raises(polyc.RefusedError, match="jax_enable_x64"):
         load("twice").with_types(out="f64")(a=jnp.zeros(2))
+
+
+def test_a_trace_holds_the_call_and_a_gradient_is_refused(load):
+    twice, a = load("twice"), jnp.arange(4.0)
+    traced = jax.make_jaxpr(lambda a: twice(a=a))(jnp.zeros(4))
+    assert jnp.array_equal(jax.core.eval_jaxpr(traced.jaxpr, traced.consts, a)[0], 2 * a)
+    assert jax.eval_shape(lambda a: twice(a=a), a).shape == (4,)
+    with pytest.raises(ValueError, match="JVP"):
+        jax.grad(lambda a: twice(a=a).sum())(a)
