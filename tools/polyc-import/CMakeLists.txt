@@ -9,7 +9,7 @@ if(NOT POLYC_CLANG_INCLUDE_DIR OR NOT POLYC_CLANG_LIBRARY OR NOT POLYC_LLVM_LIBR
     return()
 endif()
 
-add_executable(polyc_importer main.cpp ${PROJECT_SOURCE_DIR}/lib/import/c_tree.cpp)
+add_executable(polyc_importer main.cpp compiler_command.cpp ${PROJECT_SOURCE_DIR}/lib/import/c_tree.cpp)
 set_target_properties(polyc_importer PROPERTIES OUTPUT_NAME polyc-import INSTALL_RPATH_USE_LINK_PATH ON)
 target_include_directories(polyc_importer PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/lib)
 target_include_directories(polyc_importer SYSTEM PRIVATE ${POLYC_CLANG_INCLUDE_DIR})
@@ -18,5 +18,6 @@ target_compile_definitions(polyc_importer PRIVATE POLYC_CLANG_RESOURCES="${POLYC
 # The time goes into Clang's library, so optimizing this would only slow the build.
 target_compile_options(polyc_importer PRIVATE -O0)
 polyc_set_warnings(polyc_importer)
+polyc_build_as_one(polyc_importer)
 add_dependencies(polyc_program polyc_importer)
 install(TARGETS polyc_importer)

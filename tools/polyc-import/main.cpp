@@ -5,12 +5,12 @@
 #include <clang/Frontend/FrontendAction.h>
 #include <clang/Lex/Pragma.h>
 #include <clang/Lex/Preprocessor.h>
-#include <clang/Tooling/JSONCompilationDatabase.h>
 #include <clang/Tooling/Tooling.h>
 
 #include <filesystem>
 #include <fstream>
 
+#include "compiler_command.h"
 #include "translator.h"
 
 namespace polyc::import {
@@ -60,6 +60,8 @@ class Reader : public clang::ASTConsumer {
         clang::DiagnosticsEngine& diagnostics = context.getDiagnostics();
         if (!regions_.empty() && regions_.back().getEnd().isInvalid())
             report(diagnostics, regions_.back().getBegin(), "this '#pragma scop' has no '#pragma endscop'");
+        if (context.getTypeSize(context.IntTy) != 32 || context.getTypeSize(context.DoubleTy) != 64)
+            report(diagnostics, {}, "polyc imports only for targets with an int of 32 bits and a double of 64");
         if (diagnostics.hasErrorOccurred()) return;
         const clang::SourceManager& sources = context.getSourceManager();
         find_candidates(context.getTranslationUnitDecl(), sources);
@@ -112,43 +114,18 @@ class Action : public clang::ASTFrontendAction {
     CTree& tree_;
 };
 
-using Database = std::unique_ptr<clang::tooling::CompilationDatabase>;
-
-/// Null if there is none, or it cannot be read.
-Database open_database(const Request& request) {
-    using namespace clang::tooling;
-    std::string error;
-    if (request.database.empty())
-        return request.flags.empty() ? CompilationDatabase::autoDetectFromSource(request.source, error) : nullptr;
-    std::filesystem::path path = request.database;
-    if (std::error_code unknown; std::filesystem::is_directory(path, unknown)) path /= "compile_commands.json";
-    Database database = JSONCompilationDatabase::loadFromFile(path.string(), error, JSONCommandLineSyntax::AutoDetect);
-    if (!database) llvm::errs() << path.string() << ": error: " << error << '\n';
-    return database;
-}
-
 bool parse(const Request& request, CTree& tree) {
-    using namespace clang::tooling;
-    const Database database = open_database(request);
-    const auto listed =
-        database ? database->getCompileCommands(getAbsolutePath(request.source)) : std::vector<CompileCommand>();
-    if (!request.database.empty() && listed.empty()) {
-        if (database) llvm::errs() << request.database << ": error: it has no command for " << request.source << '\n';
-        return false;
-    }
-    clang::FileSystemOptions files;
-    std::vector<std::string> words = {"clang", request.source};
-    if (!listed.empty()) {
-        files.WorkingDir = listed[0].Directory;
-        words = getClangStripDependencyFileAdjuster()(getClangStripOutputAdjuster()(listed[0].CommandLine, ""), "");
-    }
-    // Flags come before the file, where `-x` has its effect.
+    const auto command = find_compiler_command(request.source, request.database, request.flags);
+    if (!command) return false;
+    std::vector<std::string> words = command->words;
     words.insert(words.begin() + 1, {"-fsyntax-only", "-w", "-resource-dir=" POLYC_CLANG_RESOURCES});
-    words.insert(listed.empty() ? words.end() - 1 : words.end(), request.flags.begin(), request.flags.end());
-    words.emplace_back("-fno-openmp");
-    const llvm::IntrusiveRefCntPtr<clang::FileManager> manager(new clang::FileManager(files));
-    if (std::error_code unknown; !listed.empty()) std::filesystem::current_path(files.WorkingDir, unknown);
-    return ToolInvocation(words, std::make_unique<Action>(request, tree), manager.get()).run();
+    words.insert(words.end(), {"-fno-openmp", "--", command->source});
+    const llvm::IntrusiveRefCntPtr<clang::FileManager> files(new clang::FileManager({command->directory}));
+    if (std::error_code error; !command->directory.empty()) {
+        std::filesystem::current_path(command->directory, error);
+        if (error) llvm::errs() << command->directory << ": warning: the command's folder: " << error.message() << '\n';
+    }
+    return clang::tooling::ToolInvocation(words, std::make_unique<Action>(request, tree), files.get()).run();
 }
 
 }  // namespace
