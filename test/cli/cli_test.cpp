@@ -22,7 +22,7 @@ HostArray floats(Type type, const std::vector<double>& values) {
 
 bool agree(Type type, const std::vector<double>& got, const std::vector<double>& expected) {
     const Type arithmetic = type == Type::F64 ? Type::F64 : Type::F32;
-    return !find_difference("a", floats(type, got), floats(type, expected), arithmetic);
+    return !find_difference("a", floats(type, got), floats(type, expected), {arithmetic});
 }
 
 bool has_size(const std::vector<Sizes>& chosen, std::size_t parameter, std::int64_t value) {
@@ -73,8 +73,7 @@ TEST_CASE("a difference names its first cell", "[cli]") {
     const HostArray expected("a", Type::I32, {2, 3});
     HostArray got("a", Type::I32, {2, 3});
     got.set_integer(5, -1);
-    CHECK(find_difference("a", got, expected, Type::F32).value_or("") ==
-          "a[1, 2] is -1, expected 0 (1 of 6 values differ)");
+    CHECK(find_difference("a", got, expected, {}).value_or("") == "a[1, 2] is -1, expected 0 (1 of 6 values differ)");
 }
 
 TEST_CASE("each parameter meets each edge of a tile, even under a condition", "[cli]") {

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import struct
 from pathlib import Path
 
@@ -163,3 +164,116 @@ def test_floats_are_taken_as_bytes_only_on_request(polyc, path):
 
 def test_bytes_needs_an_input(polyc):
     assert "--bytes a needs --in" in polyc.run("twice", "--bytes", "a", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "in_bytes"),
+    [
+        ("F8_E4M3", [1, 2, 6], [1, 2, 6]),
+        ("F8_E5M2", [1, 2, 6], [1, 2, 6]),
+        ("F8_E8M0", [1, 2, 6], [1, 2, 6]),
+        ("F6_E2M3", [1, 2, 8], [1, 2, 6]),
+        ("F4", [1, 2, 12], [1, 2, 6]),
+        ("F4", [8, 3], [12]),
+    ],
+)
+def test_narrow_floats_are_taken_as_bytes(polyc, dtype, shape, in_bytes):
+    Path("in.safetensors").write_bytes(file_bytes({"x": entry(dtype, shape, (0, 12))}, bytes(range(12))))
+    kernel, name = ("copy", "source") if len(in_bytes) == 3 else ("twice", "a")
+    words = [kernel, "--in", f"{name}=in.safetensors", "--out", f"{name}=out.npy"]
+    assert f"add --bytes {name}" in polyc.run(*words, status=1).stderr
+    polyc.run(*words, "--bytes", name)
+    np.testing.assert_array_equal(np.load("out.npy"), np.arange(12, dtype="u1").reshape(in_bytes), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "length", "reason"), [("F4", 7, "ends inside a byte"), ("F4", 4, "offsets span 4"), ("Q5", 4, "Q5")]
+)
+def test_bytes_are_not_taken_on_trust(polyc, dtype, length, reason):
+    Path("in.safetensors").write_bytes(file_bytes({"a": entry(dtype, [length])}))
+    assert reason in polyc.run("twice", "--in", "a=in.safetensors", "--bytes", "a", status=1).stderr
+
+
+def test_one_byte_floats_of_a_npy_file_are_taken_as_bytes(polyc):
+    np.save("a.npy", np.uint8([1, 2]).view("V1"))
+    assert "add --bytes a" in polyc.run("twice", "--in", "a=a.npy", status=1).stderr
+    assert polyc.run("twice", "--in", "a=a.npy", "--bytes", "a").stdout == "out : i32[2] = [2, 4]\n"
+
+
+def test_what_the_safetensors_library_writes_and_reads(polyc):
+    library = pytest.importorskip("safetensors.numpy")
+    library.save_file({"a": np.float16([1, 2]), "b": np.int64([3])}, "in.safetensors")
+    polyc.run("twice", "--in", "a=in.safetensors", "--out", "out=out.safetensors")
+    assert library.load_file("out.safetensors")["out"].tolist() == [2, 4]
+
+
+INDEX = "model/model.safetensors.index.json"
+
+
+def save_checkpoint(**shards):
+    """Each keyword names a shard, and gives its tensors."""
+    Path("model").mkdir()
+    for name, tensors in shards.items():
+        save(f"model/{name}.safetensors", tensors)
+    index = {"weight_map": {key: f"{name}.safetensors" for name, tensors in shards.items() for key in tensors}}
+    Path(INDEX).write_text(json.dumps(index))
+
+
+def test_an_index_leads_to_the_shard(polyc):
+    save_checkpoint(one={"a": [1]}, two={"fc.weight": [2]}, three={"lost": [3]})
+    Path("model/three.safetensors").unlink()
+    assert polyc.run("twice", "--in", f"a={INDEX}").stdout == "out : f32[1] = [2]\n"
+    assert polyc.run("twice", "--in", f"a={INDEX}:fc.weight").stdout == "out : f32[1] = [4]\n"
+    assert "did you mean 'fc.weight'?" in polyc.run("twice", "--in", f"a={INDEX}:fc.wieght", status=1).stderr
+    assert polyc.run("twice", "--in", f"a={INDEX}:lost", status=1).stderr.startswith("model/three.safetensors: error")
+    assert (
+        "would replace"
+        in polyc.run("twice", "--in", f"a={INDEX}", "--out", "out=model/two.safetensors", status=1).stderr
+    )
+    assert "an index" in polyc.run("twice", "--in", f"a={INDEX}", "--out", f"out={INDEX}", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("{", "not a valid JSON object"),
+        ('{"weight_map": []}', "no valid weight_map"),
+        ('{"weight_map": {"a": 1}}', "the shard of 'a'"),
+        ('{"weight_map": {"a": "../model/one.safetensors"}}', "not a file in the index's folder"),
+    ],
+)
+def test_a_bad_index_is_refused_by_name(polyc, text, reason):
+    save_checkpoint(one={"a": [1]})
+    Path(INDEX).write_text(text)
+    message = polyc.run("twice", "--in", f"a={INDEX}", status=1).stderr
+    assert message.startswith(f"{INDEX}: error: cannot read 'a'")
+    assert reason in message
+
+
+def test_the_manuals_dequantization_keeps_the_weights_shape(polyc):
+    root = Path(__file__).resolve().parents[2]
+    manual = (root / "docs" / "command-line.md").read_text(encoding="utf-8")
+    line = re.search(r"^polyc (run kernels/dequant_4bit.knl.*?)```", manual, re.M | re.S)[1]
+    words = line.replace("\\", "").replace("kernels/", f"{root}/kernels/").replace("768,3072", "2,64").split()
+    tensors = {"fc.weight": np.zeros((16, 1)), "fc.weight.absmax": [1, 2], "fc.weight.quant_map": np.ones(16)}
+    save("model.safetensors", tensors)
+    polyc(*words, "--device", "ref")
+    assert load("plain.safetensors") == {"fc.weight": ("BF16", [[0x3F80] * 64, [0x4000] * 64])}
+
+
+@pytest.mark.parametrize(
+    ("shape", "status", "reason"),
+    [
+        ("out=3", 1, "must have [2]"),
+        ("n=2", 1, "is a scalar"),
+        ("uot=2", 1, "no argument 'uot'"),
+        ("out=2x1", 2, "lengths from 0 up"),
+        ("a=2", 2, "both --in and --shape"),
+    ],
+)
+def test_a_wrong_shape_is_refused(polyc, shape, status, reason):
+    save("in.safetensors", {"a": [1, 2]})
+    assert (
+        reason
+        in polyc.run("twice", "--in", "a=in.safetensors", "--param", "n=2", "--shape", shape, status=status).stderr
+    )

@@ -51,7 +51,9 @@ struct Argument {
     std::string value;  ///< The first, if it has any.
 
     bool is_file() const { return option.matches(driver_options::OPT_INPUT); }
-    bool asks_for_output() const { return option.matches(driver_options::OPT_o) || option.matches(driver_options::OPT_M_Group); }
+    bool asks_for_output() const {
+        return option.matches(driver_options::OPT_o) || option.matches(driver_options::OPT_M_Group);
+    }
 };
 
 /// Reads words as the compiler would in `directory`, response files included. `place` is where they come from.
@@ -79,7 +81,9 @@ std::vector<Argument> parse_arguments(const Words& words, const fs::path& direct
         }
         llvm::opt::ArgStringList spelt;
         (argument->getAlias() != nullptr ? argument->getAlias() : argument)->render(parsed, spelt);
-        arguments.push_back({argument->getOption(), {spelt.begin(), spelt.end()}, argument->getNumValues() > 0 ? argument->getValue() : ""});
+        arguments.push_back({argument->getOption(),
+                             {spelt.begin(), spelt.end()},
+                             argument->getNumValues() > 0 ? argument->getValue() : ""});
     }
     for (const auto& argument : arguments)
         if (argument.is_file() && argument.words[0].starts_with('@'))
@@ -108,7 +112,8 @@ class CommandBuilder {
         command_ = {.directory = fs::absolute(entry.Directory), .words = {*(rest - 1)}, .source = source_};
         name_ = clang::driver::ToolChain::getTargetAndModeFromProgramName(command_.words[0]);
         bool is_past_source = false;
-        for (const auto& argument : parse_arguments({rest, words.end()}, command_.directory, is_like_msvc(), database)) {
+        for (const auto& argument :
+             parse_arguments({rest, words.end()}, command_.directory, is_like_msvc(), database)) {
             if (argument.is_file() && is_source(command_.directory, argument.words[0])) {
                 command_.source = argument.words[0];
                 is_past_source = true;
@@ -141,7 +146,9 @@ class CommandBuilder {
     }
 
   private:
-    bool is_like_msvc() const { return name_.DriverMode != nullptr && llvm::StringRef(name_.DriverMode).ends_with("=cl"); }
+    bool is_like_msvc() const {
+        return name_.DriverMode != nullptr && llvm::StringRef(name_.DriverMode).ends_with("=cl");
+    }
 
     bool is_source(const fs::path& directory, const std::string& word) const {
         std::error_code unknown;
@@ -151,8 +158,8 @@ class CommandBuilder {
     /// Clang runs in the database's directory, but a path that is here means the one that is here.
     static void anchor_path(Argument& argument) {
         using namespace driver_options;
-        for (const ID id : {OPT_I, OPT_iquote, OPT_isystem, OPT_idirafter, OPT_include, OPT_imacros, OPT_isysroot,
-                            OPT__sysroot_EQ}) {
+        for (const ID id :
+             {OPT_I, OPT_iquote, OPT_isystem, OPT_idirafter, OPT_include, OPT_imacros, OPT_isysroot, OPT__sysroot_EQ}) {
             if (!argument.option.matches(id)) continue;
             const std::string flag = argument.option.getPrefixedName().str();
             if (is_present(argument.value)) argument.words = {flag + fs::absolute(argument.value).string()};

@@ -19,6 +19,12 @@ void default_to_f32(const Kernel& kernel, const std::vector<std::string>& names,
             if (argument.name == name && !argument.type) types.emplace(name, "f32");
 }
 
+HostArrays copy_of(const HostArrays& arrays) {
+    HostArrays copies;
+    for (const auto& [name, array] : arrays) copies.emplace(name, array.copy(name));
+    return copies;
+}
+
 Arguments make_arguments(const Scalars& scalars, HostArrays& arrays) {
     Arguments arguments;
     for (const auto& [name, scalar] : scalars)

@@ -24,6 +24,8 @@ std::vector<ArgumentInfo> typed_arguments(const Kernel& kernel, const TypeNames&
 /// Adds `f32` to `types` for each of `names`, in turn, whose type is still open.
 void default_to_f32(const Kernel& kernel, const std::vector<std::string>& names, TypeNames& types);
 
+HostArrays copy_of(const HostArrays& arrays);
+
 /// The tensors point into `arrays`.
 Arguments make_arguments(const Scalars& scalars, HostArrays& arrays);
 

@@ -10,11 +10,15 @@ namespace polyc::cli {
 namespace {
 
 HostArray read_array(const ArgumentInfo& argument, const ArrayFile& file) {
-    if (file.is_safetensors) return read_safetensor(file.path, file.key, argument.name);
+    if (file.format != ArrayFile::Format::Npy) return read_safetensor(file, argument.name);
     auto [array, is_untyped] = read_npy_file(file.path, argument.name);
     if (argument.type == Type::BF16 && array.type() == Type::U16) {
         array.reinterpret_as(Type::BF16);
     } else if (is_untyped && !file.is_read_as_bytes) {
+        if (array.type() == Type::U8)
+            refuse_file(file.path,
+                        cat("cannot read '{}': this file's one-byte type is not one of polyc's", argument.name),
+                        cat("to take its bytes as u8, add --bytes {}", argument.name));
         refuse_file(file.path, cat("'{}' is not bf16, but this file holds raw two-byte values", argument.name),
                     argument.type ? "" : cat("if they are bf16, add --type {}=bf16", argument.name));
     }
@@ -59,8 +63,28 @@ void CallData::read_input(const ArgumentInfo& argument, const ArrayFile& file) {
     }
 }
 
-void CallData::gather() {
+void CallData::read_files() {
     for (const auto& [name, file] : options_.input_files) read_input(find_argument(name), file);
+}
+
+TypeNames CallData::types_with_those_of_arrays() const {
+    TypeNames types = types_;
+    for (const auto& [name, array] : arrays_) types.emplace(name, type_name(array.type()));
+    return types;
+}
+
+void CallData::allocate(const std::string& name, const Shape& shape) {
+    if (!find_argument(name).is_array) refuse_file("", cat("'{}' is a scalar, so it takes no --shape", name));
+    for (const auto& argument : typed_arguments(function_.kernel(), types_with_those_of_arrays())) {
+        if (argument.name != name) continue;
+        if (!argument.type)
+            refuse_file("", cat("'{}' has no type", name), cat("give it one, as in --type {}=f32", name));
+        arrays_.try_emplace(name, name, *argument.type, shape);
+    }
+}
+
+void CallData::gather() {
+    read_files();
     for (const auto& argument : declared_) {
         if (!is_input(argument) || arrays_.contains(argument.name) || scalars_.contains(argument.name)) continue;
         if (!options_.seed)
@@ -69,10 +93,11 @@ void CallData::gather() {
         random_inputs_.push_back(argument.name);
     }
     if (!random_inputs_.empty()) {
-        for (const auto& [name, array] : arrays_) types_.emplace(name, type_name(array.type()));
+        types_ = types_with_those_of_arrays();
         default_to_f32(function_.kernel(), random_inputs_, types_);
     }
 
+    for (const auto& [name, shape] : options_.shapes) allocate(name, shape);
     for (const auto& [name, type, shape] : function_.resolve(arguments(), types_))
         arrays_.try_emplace(name, name, type, shape);
     print_diagnostics(function_.warnings_for(arguments(), types_));

@@ -11,6 +11,8 @@ class CallData {
     /// An input with no file gets random data if there is a seed, and is refused if there is none.
     CallData(const Function& function, const Options& options);
 
+    /// Reads the files, and leaves the other arguments out.
+    void read_files();
     /// Reads the files, and allocates the other arrays. They are zeros so far.
     void gather();
     /// The inputs that no file gave.
@@ -20,12 +22,15 @@ class CallData {
     const ArgumentInfo& find_argument(const std::string& name) const;
     const std::vector<ArgumentInfo>& declared() const { return declared_; }
     const TypeNames& types() const { return types_; }
+    TypeNames types_with_those_of_arrays() const;
     const Scalars& scalars() const { return scalars_; }
     HostArrays& arrays() { return arrays_; }
+    const HostArrays& arrays() const { return arrays_; }
     Arguments arguments() { return make_arguments(scalars_, arrays_); }
 
   private:
     void read_input(const ArgumentInfo& argument, const ArrayFile& file);
+    void allocate(const std::string& name, const Shape& shape);
 
     const Function& function_;
     const Options& options_;

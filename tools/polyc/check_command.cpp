@@ -1,15 +1,20 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <tuple>
 
 #include "arguments.h"
 #include "awkward_sizes.h"
+#include "call_data.h"
 #include "commands.h"
 #include "compare.h"
+#include "driver/binding.h"
+#include "driver/kernel_access.h"
 #include "failure.h"
 #include "output_files.h"
 #include "performance/configurations.h"
 #include "random_data.h"
+#include "sensitivity.h"
 #include "support/scalar_types.h"
 #include "support/text.h"
 
@@ -26,6 +31,8 @@ constexpr auto longest_check = std::chrono::seconds(15);
 
 /// Ever narrower, for integers that serve as subscripts or as divisors.
 constexpr std::array<ValueRange, 6> value_ranges = {{{}, {0, 15}, {1, 7}, {0, 2}, {0, 1}, {0, 0}}};
+/// Roots and logarithms do better on positive data, and long products and exponentials on small data.
+constexpr std::array<std::pair<double, double>, 2> tamer_floats = {{{0.25, 1}, {-0.125, 0.25}}};
 
 /// The arguments of one call, less the arrays' data.
 struct Trial {
@@ -33,6 +40,13 @@ struct Trial {
     std::vector<ResolvedArgument> arrays;
     std::size_t elements = 0;
     std::string where;  ///< Such as " at n=3, m=17".
+};
+
+/// The data of a trial, before and after the unscheduled kernel.
+struct Reference {
+    HostArrays inputs;
+    HostArrays results;
+    std::size_t non_finite = 0;  ///< Among the results.
 };
 
 enum class Verdict { Passed, Failed, NotChecked, ForAnotherDevice };
@@ -45,19 +59,25 @@ struct Outcome {
 
 class Checker {
   public:
-    Checker(const Function& function, const Options& options)
+    /// `given` has what the command line says of the arguments.
+    Checker(const Function& function, const Options& options, const CallData& given)
         : function_(function),
           reference_(function.kernel()),
           asked_(options.device),
           seed_(options.seed.value_or(0)),
-          types_(options.types),
-          scalars_(options.parameters) {
+          types_(given.types_with_those_of_arrays()),
+          scalars_(given.scalars()),
+          given_(given.arrays()) {
         choose_types();
         choose_scalars();
+        for (const auto& entry : given_)
+            if (const double size = is_float(entry.second.type()) ? median_magnitude(entry.second) : 0; size > 0)
+                input_size_ = std::min(input_size_, size);
     }
 
     Outcome check(const performance::Configuration& configuration) {
         where_.clear();
+        sensitive_trials_ = 0;
         reference_refusal_.reset();
         std::optional<Outcome> outcome;
         const auto refusal =
@@ -75,7 +95,23 @@ class Checker {
         default_to_f32(function_.kernel(), names, types_);
     }
 
+    /// The given arrays have their types and shapes, and no data.
+    Arguments describe_arguments(const Scalars& scalars) const {
+        HostArrays no_arrays;
+        Arguments arguments = make_arguments(scalars, no_arrays);
+        for (const auto& [name, array] : given_)
+            arguments[name] = Tensor{.type = array.type(), .shape = array.shape(), .memory = Memory::Host};
+        return arguments;
+    }
+
+    /// Those that follow from the shapes of the given arrays.
+    ir::Values implied_sizes() const {
+        if (given_.empty()) return {};
+        return driver::bind(*KernelAccess::unwrap(function_.kernel()), describe_arguments(scalars_), types_).sizes();
+    }
+
     void choose_scalars() {
+        for (const auto& [name, value] : implied_sizes()) scalars_.emplace(name, value);
         for (const auto& argument : typed_arguments(function_.kernel(), types_)) {
             const Type type = argument.type.value_or(Type::I32);
             if (is_float(type) && type != Type::F64) arithmetic_ = Type::F32;
@@ -100,13 +136,13 @@ class Checker {
             trial.scalars[size_names_[i]] = sizes[i];
             trial.where += cat("{}{}={}", i == 0 ? " at " : ", ", size_names_[i], sizes[i]);
         }
-        HostArrays no_arrays;
-        Arguments arguments = make_arguments(trial.scalars, no_arrays);
+        Arguments arguments = describe_arguments(trial.scalars);
         if (auto refusal = refusal_of([&] { trial.arrays = reference_.resolve(arguments, types_); })) {
             if (!reference_refusal_) reference_refusal_ = std::move(refusal);
             return std::nullopt;
         }
         for (const auto& [name, type, shape] : trial.arrays) {
+            if (given_.contains(name)) continue;
             trial.elements += std::min(count_elements(shape).value_or(SIZE_MAX), most_elements + 1);
             arguments[name] = Tensor{.type = type, .shape = shape, .memory = Memory::Host};
         }
@@ -127,36 +163,60 @@ class Checker {
 
     /// Outputs get random data too, so that a missing or a stray store shows.
     HostArrays make_data(const Trial& trial, const ValueRange& range) const {
-        HostArrays arrays;
-        for (const auto& [name, type, shape] : trial.arrays) {
-            HostArray& array = arrays.try_emplace(name, name, type, shape).first->second;
-            fill_randomly(array, Random(seed_, name + trial.where), range);
-        }
+        HostArrays arrays = copy_of(given_);
+        for (const auto& [name, type, shape] : trial.arrays)
+            if (const auto [entry, is_new] = arrays.try_emplace(name, name, type, shape); is_new)
+                fill_randomly(entry->second, Random(seed_, name + trial.where), range);
         return arrays;
     }
 
-    HostArrays run(const Function& function, Device device, const Trial& trial, const ValueRange& range) const {
-        HostArrays arrays = make_data(trial, range);
+    void run(const Function& function, Device device, const Trial& trial, HostArrays& arrays) const {
         function(make_arguments(trial.scalars, arrays), {.device = device, .types = types_});
-        return arrays;
     }
 
-    /// Finds data that the unscheduled kernel takes, and leaves its results in `expected`.
-    std::optional<ValueRange> run_reference(const Trial& trial, HostArrays& expected) {
-        for (ValueRange range : value_ranges) {
-            auto refusal = refusal_of([&] {
-                expected = run(reference_, Device::Ref, trial, range);
-                // NaN agrees with NaN and so proves little. Roots and logarithms do better on positive data.
-                if (std::none_of(expected.begin(), expected.end(), [](auto& each) { return has_nan(each.second); }))
-                    return;
-                range.lowest_float = 0.25;
-                range.highest_float = 1;
-                expected = run(reference_, Device::Ref, trial, range);
-            });
-            if (!refusal) return range;
+    /// Absent if the unscheduled kernel refuses the data.
+    std::optional<Reference> run_reference(const Trial& trial, const ValueRange& range) {
+        Reference reference = {.inputs = make_data(trial, range)};
+        reference.results = copy_of(reference.inputs);
+        if (auto refusal = refusal_of([&] { run(reference_, Device::Ref, trial, reference.results); })) {
             reference_refusal_ = std::move(refusal);
+            return std::nullopt;
+        }
+        for (const auto& entry : reference.results) reference.non_finite += count_non_finite(entry.second);
+        return reference;
+    }
+
+    /// Finds data that the unscheduled kernel takes. Infinities and NaNs prove little, so it looks for the fewest.
+    std::optional<Reference> find_reference(const Trial& trial) {
+        for (ValueRange range : value_ranges) {
+            auto best = run_reference(trial, range);
+            if (!best) continue;
+            for (const auto& floats : tamer_floats) {
+                if (best->non_finite == 0) break;
+                std::tie(range.lowest_float, range.highest_float) = floats;
+                if (auto other = run_reference(trial, range); other && other->non_finite < best->non_finite)
+                    best = std::move(other);
+            }
+            return best;
         }
         return std::nullopt;
+    }
+
+    /// Runs the schedule, and says how its results are wrong, if they are.
+    std::optional<std::string> compare(const Function& scheduled, const Trial& trial, const Reference& reference) {
+        HostArrays got = copy_of(reference.inputs);
+        run(scheduled, device_, trial, got);
+        const auto first_difference = [&](Distances slack) -> std::optional<std::string> {
+            for (const auto& [name, array] : got)
+                if (auto difference = find_difference(name, array, reference.results.at(name),
+                                                      {arithmetic_, input_size_, slack[name]}))
+                    return difference;
+            return std::nullopt;
+        };
+        if (!first_difference({})) return std::nullopt;
+        ++sensitive_trials_;
+        const auto run_unscheduled = [&](HostArrays& arrays) { run(reference_, Device::Ref, trial, arrays); };
+        return first_difference(measure_sensitivity(reference.inputs, reference.results, arithmetic_, run_unscheduled));
     }
 
     Outcome run_trials(const Function& scheduled) {
@@ -183,15 +243,13 @@ class Checker {
             ++tried;
             where_ = trial.where;
             const auto reference_start = Clock::now();
-            HostArrays expected;
-            const auto range = run_reference(trial, expected);
+            const auto reference = find_reference(trial);
             const bool is_slow = Clock::now() - reference_start > longest_reference_run;
-            if (range) {
-                for (const auto& [name, got] : run(scheduled, device_, trial, *range))
-                    if (const auto difference = find_difference(name, got, expected.at(name), arithmetic_))
-                        return {Verdict::Failed, cat("WRONG{}: {}", trial.where, *difference)};
+            if (reference) {
+                if (const auto difference = compare(scheduled, trial, *reference))
+                    return {Verdict::Failed, cat("WRONG{}: {}", trial.where, *difference)};
                 ++compared;
-                saw_data = saw_data || std::none_of(expected.begin(), expected.end(),
+                saw_data = saw_data || std::none_of(reference->results.begin(), reference->results.end(),
                                                     [](auto& each) { return each.second.size() == 0; });
             }
             if (saw_data && (is_slow || Clock::now() - start > longest_check)) break;
@@ -199,11 +257,14 @@ class Checker {
 
         // Agreeing only where there is nothing to compute is not passing.
         if (compared == 0 || (!saw_data && compared < tried))
-            return {Verdict::NotChecked, "NOT CHECKED: the unscheduled kernel refuses random data", reference_refusal_};
+            return {Verdict::NotChecked,
+                    cat("NOT CHECKED: the unscheduled kernel refuses {} data", given_.empty() ? "random" : "the"),
+                    reference_refusal_};
         std::string text = cat("ok at {} size{} on {}", compared, compared == 1 ? "" : "s",
                                device_ == Device::Cuda  ? "cuda"
                                : device_ == Device::Cpu ? "cpu"
                                                         : "emu");
+        if (sensitive_trials_ > 0) text += cat("; the kernel amplifies rounding at {}", sensitive_trials_);
         if (compared < tried) text += cat("; the unscheduled kernel refused the data of {} more", tried - compared);
         if (tried < trials.size()) text += cat("; {} larger left out for time", trials.size() - tried);
         return {Verdict::Passed, text};
@@ -216,6 +277,9 @@ class Checker {
     std::uint64_t seed_;
     TypeNames types_;
     Scalars scalars_;  ///< All but the sizes that vary.
+    const HostArrays& given_;
+    double input_size_ = 1;
+    std::size_t sensitive_trials_ = 0;
     std::vector<std::string> size_names_;
     Type arithmetic_ = Type::F64;
     std::string where_;  ///< Of the trial that is running.
@@ -228,14 +292,17 @@ bool check_command(const Function& function, const Options& options) {
     if (options.device == Device::Ref) throw UsageError("check compares with 'ref', so --device must be another");
     std::vector<std::string> schedules = function.schedules();
     if (!options.load.schedule.empty()) schedules = {options.load.schedule};
-    if (schedules.empty()) schedules = {"none"};
+    // What `run` would use on that device.
+    if (schedules.empty()) schedules = {options.device == Device::Cpu ? "none" : "auto"};
+    CallData given(function, options);
+    given.read_files();
 
     std::map<Verdict, std::size_t> counts;
     NameSet passed;
     for (const auto& schedule : schedules) {
         // A schedule may change what a call passes.
         const Function chosen = function.with_schedule(schedule);
-        Checker checker(chosen, options);
+        Checker checker(chosen, options, given);
         std::vector<performance::Configuration> configurations = {{schedule}};
         if (options.checks_all_knobs)
             configurations = performance::written_configurations(function, schedule, most_configurations);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <future>
+#include <limits>
 
 #include "support/scalar_types.h"
 #include "support/text.h"
@@ -20,21 +21,15 @@ double relative_tolerance(Type type) {
     }
 }
 
-double float_at(const HostArray& array, std::size_t index) {
-    return std::get<double>(array.get(index));
-}
-
 /// What one thread compares at least, and how many values a median is taken of at most.
 constexpr std::size_t many = 1 << 20;
 
-double median_magnitude(const HostArray& array) {
-    std::vector<double> magnitudes;
-    for (std::size_t i = 0; i < array.size(); i += (array.size() / many) | 1U)
-        if (const double value = float_at(array, i); std::isfinite(value)) magnitudes.push_back(std::abs(value));
-    if (magnitudes.empty()) return 0;
-    const auto middle = magnitudes.begin() + static_cast<std::ptrdiff_t>(magnitudes.size() / 2);
-    std::nth_element(magnitudes.begin(), middle, magnitudes.end());
-    return *middle;
+/// A result that overflows is within rounding of the largest that does not.
+double without_overflow(double value, Type type) {
+    const double largest = type == Type::F16   ? 65504
+                           : type == Type::F64 ? std::numeric_limits<double>::max()
+                                               : std::numeric_limits<float>::max();
+    return std::isinf(value) ? std::copysign(largest, value) : value;
 }
 
 struct Tally {
@@ -52,18 +47,22 @@ Shape subscripts_of(std::size_t index, const Shape& shape) {
 }  // namespace
 
 std::optional<std::string> find_difference(const std::string& name, const HostArray& got, const HostArray& expected,
-                                           Type arithmetic) {
+                                           const Tolerance& tolerance) {
     const bool is_exact = !is_float(expected.type());
-    const double relative = std::max(relative_tolerance(expected.type()), relative_tolerance(arithmetic));
+    const double of_arithmetic = relative_tolerance(tolerance.arithmetic);
+    const double relative = std::max(relative_tolerance(expected.type()), of_arithmetic);
     // A sum that cancels keeps the errors of its terms, so a value near zero is judged by its neighbours and inputs.
-    const double absolute = is_exact ? 0 : relative_tolerance(arithmetic) * (median_magnitude(expected) + 0.01);
+    const double absolute = is_exact ? 0 : of_arithmetic * (median_magnitude(expected) + 0.01 * tolerance.input_size);
     const auto agree = [&](std::size_t index) {
         if (got.get(index) == expected.get(index)) return true;
-        if (is_exact) return false;
-        const double value = float_at(got, index);
-        const double wanted = float_at(expected, index);
-        if (!std::isfinite(wanted)) return std::isnan(wanted) && std::isnan(value);
-        return std::abs(value - wanted) <= relative * std::abs(wanted) + absolute;
+        const double slack = tolerance.slack.empty() ? 0 : tolerance.slack[index];
+        const double value = got.number(index);
+        const double wanted = expected.number(index);
+        if (is_exact) return slack >= 1 && std::abs(value - wanted) <= slack;
+        if (std::isnan(wanted)) return std::isnan(value);
+        const double finite = without_overflow(wanted, expected.type());
+        return std::abs(without_overflow(value, expected.type()) - finite) <=
+               relative * std::abs(finite) + absolute + slack;
     };
 
     const std::size_t width = size_of(expected.type());
@@ -96,11 +95,20 @@ std::optional<std::string> find_difference(const std::string& name, const HostAr
                got.format(first), expected.format(first), wrong, expected.size());
 }
 
-bool has_nan(const HostArray& array) {
-    if (!is_float(array.type())) return false;
-    for (std::size_t i = 0; i < array.size(); ++i)
-        if (std::isnan(float_at(array, i))) return true;
-    return false;
+double median_magnitude(const HostArray& array) {
+    std::vector<double> magnitudes;
+    for (std::size_t i = 0; i < array.size(); i += (array.size() / many) | 1U)
+        if (const double value = array.number(i); std::isfinite(value)) magnitudes.push_back(std::abs(value));
+    if (magnitudes.empty()) return 0;
+    const auto middle = magnitudes.begin() + static_cast<std::ptrdiff_t>(magnitudes.size() / 2);
+    std::nth_element(magnitudes.begin(), middle, magnitudes.end());
+    return *middle;
+}
+
+std::size_t count_non_finite(const HostArray& array) {
+    std::size_t count = 0;
+    for (std::size_t i = 0; i < array.size(); ++i) count += std::isfinite(array.number(i)) ? 0 : 1;
+    return count;
 }
 
 }  // namespace polyc::cli

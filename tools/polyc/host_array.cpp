@@ -80,6 +80,12 @@ HostArray::HostArray(const std::string& argument, Type type, Shape shape) : type
     bytes_in_use += bytes;
 }
 
+HostArray HostArray::copy(const std::string& argument) const {
+    HostArray result(argument, type_, shape_);
+    std::memcpy(result.memory_.get(), memory_.get(), bytes().size());
+    return result;
+}
+
 void HostArray::Release::operator()(char* memory) const {
     std::free(memory);
     bytes_in_use -= bytes;
@@ -102,6 +108,10 @@ Scalar HostArray::get(std::size_t index) const {
     std::int64_t bits = 0;
     std::memcpy(&bits, address, size_of(type_));
     return wrap(bits, type_);
+}
+
+double HostArray::number(std::size_t index) const {
+    return std::visit([](auto value) { return static_cast<double>(value); }, get(index));
 }
 
 void HostArray::set_float(std::size_t index, double value) {

@@ -26,6 +26,8 @@ class HostArray {
     /// All zeros. Refuses, in the name of `argument`, what would not fit into memory beside the other arrays.
     HostArray(const std::string& argument, Type type, Shape shape);
 
+    HostArray copy(const std::string& argument) const;
+
     Type type() const { return type_; }
     const Shape& shape() const { return shape_; }
     std::size_t size() const { return size_; }
@@ -39,6 +41,8 @@ class HostArray {
     void reinterpret_as_bytes();
 
     Scalar get(std::size_t index) const;
+    /// The same as a double, which rounds the largest integers.
+    double number(std::size_t index) const;
     /// For an array of floats. Rounds to its type.
     void set_float(std::size_t index, double value);
     /// For an array of integers or of `bool`. Wraps to its type.

@@ -23,7 +23,7 @@ struct TypeCode {
     Type type;
 };
 
-constexpr std::array<TypeCode, 13> type_codes = {{{"b1", Type::Bool},
+constexpr std::array<TypeCode, 15> type_codes = {{{"b1", Type::Bool},
                                                   {"i1", Type::I8},
                                                   {"i2", Type::I16},
                                                   {"i4", Type::I32},
@@ -35,7 +35,10 @@ constexpr std::array<TypeCode, 13> type_codes = {{{"b1", Type::Bool},
                                                   {"f2", Type::F16},
                                                   {"V2", Type::BF16},
                                                   {"f4", Type::F32},
-                                                  {"f8", Type::F64}}};
+                                                  {"f8", Type::F64},
+                                                  // How ml_dtypes saves its floats of 8 bits or fewer.
+                                                  {"V1", Type::U8},
+                                                  {"f1", Type::U8}}};
 
 /// What is wrong with a file. `read_npy` adds whose file it is.
 struct Malformed : std::runtime_error {
@@ -44,6 +47,7 @@ struct Malformed : std::runtime_error {
 
 struct Header {
     Type type = Type::F32;
+    bool is_untyped = false;
     bool is_big_endian = false;
     bool is_fortran_order = false;
     Shape shape;
@@ -117,6 +121,7 @@ class HeaderParser {
         for (const auto& known : type_codes) {
             if (known.code != code) continue;
             header_.type = known.type;
+            header_.is_untyped = code.starts_with('V') || code == "f1";
             return;
         }
         throw Malformed(cat("its element type '{}' is not one of polyc's", description.substr(0, 40)));
@@ -218,8 +223,7 @@ NpyContents read_contents(std::istream& stream, const std::string& argument) {
     // Before allocating, so that a header that lies costs no memory.
     if (const auto left = bytes_left(stream)) require_data(*left);
 
-    const bool is_untyped = header.type == Type::BF16;
-    HostArray array(argument, is_untyped ? Type::U16 : header.type, header.shape);
+    HostArray array(argument, header.type == Type::BF16 ? Type::U16 : header.type, header.shape);
     const std::span<char> bytes = array.bytes();
     require_data(read_some(stream, bytes));
     if (header.is_big_endian)
@@ -227,7 +231,7 @@ NpyContents read_contents(std::istream& stream, const std::string& argument) {
     if (header.type == Type::Bool)
         for (char& byte : bytes) byte = static_cast<char>(byte != 0);
     if (header.is_fortran_order && header.shape.size() > 1) array = from_fortran_order(array, argument);
-    return {std::move(array), is_untyped};
+    return {std::move(array), header.is_untyped};
 }
 
 }  // namespace
@@ -251,7 +255,7 @@ NpyContents read_npy_file(const std::string& file, const std::string& argument) 
 std::string npy_header(const HostArray& array) {
     std::string_view code;
     for (const auto& known : type_codes)
-        if (known.type == array.type()) code = known.code;
+        if (known.type == array.type() && code.empty()) code = known.code;
     std::string dictionary =
         cat("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", size_of(array.type()) == 1 ? '|' : '<',
             code, join(array.shape()), array.shape().size() == 1 ? "," : "");

@@ -11,7 +11,7 @@ namespace polyc::cli {
 
 struct NpyContents {
     HostArray array;  ///< In C order and the host's byte order, whatever the file had.
-    /// The elements are two bytes of no type, which is how ml_dtypes saves `bf16`. `array` has them as `u16`.
+    /// The elements are bytes of no type, which is how ml_dtypes saves its floats. `array` has them as `u8` or `u16`.
     bool is_untyped = false;
 };
 

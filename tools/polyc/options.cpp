@@ -25,6 +25,7 @@ struct RawOptions {
     std::vector<std::string> inputs;
     std::vector<std::string> outputs;
     std::vector<std::string> byte_inputs;
+    std::vector<std::string> shapes;
     std::vector<std::string> variants;
     std::string emit = "cuda";
     std::string device = "auto";
@@ -56,12 +57,19 @@ std::map<std::string, std::string> parse_assignments(const std::vector<std::stri
 
 /// Only a colon right after the extension starts a key, since paths and keys may have others.
 ArrayFile parse_array_file(const std::string& text) {
-    const std::string extension = ".safetensors";
-    const std::size_t found = text.find(extension + ':');
-    if (found == std::string::npos) return {.path = text, .is_safetensors = text.ends_with(extension)};
-    const std::size_t colon = found + extension.size();
-    if (colon + 1 == text.size()) throw UsageError(cat("a key must follow the colon in '{}'", text));
-    return {.path = text.substr(0, colon), .is_safetensors = true, .key = text.substr(colon + 1)};
+    using Format = ArrayFile::Format;
+    const std::map<std::string, Format> formats = {{".safetensors", Format::Safetensors},
+                                                   {".safetensors.index.json", Format::SafetensorsIndex}};
+    for (const auto& [extension, format] : formats) {
+        const std::size_t found = text.find(extension + ':');
+        if (found == std::string::npos) continue;
+        const std::size_t colon = found + extension.size();
+        if (colon + 1 == text.size()) throw UsageError(cat("a key must follow the colon in '{}'", text));
+        return {.path = text.substr(0, colon), .format = format, .key = text.substr(colon + 1)};
+    }
+    for (const auto& [extension, format] : formats)
+        if (text.ends_with(extension)) return {.path = text, .format = format};
+    return {.path = text};
 }
 
 std::map<std::string, ArrayFile> parse_array_files(const std::vector<std::string>& texts, std::string_view option) {
@@ -69,6 +77,25 @@ std::map<std::string, ArrayFile> parse_array_files(const std::vector<std::string
     for (const auto& [name, text] : parse_assignments(texts, option, "NAME=FILE.npy or NAME=FILE.safetensors[:KEY]"))
         files[name] = parse_array_file(text);
     return files;
+}
+
+void parse_array_options(const RawOptions& raw, Options& options) {
+    options.input_files = parse_array_files(raw.inputs, "--in");
+    options.output_files = parse_array_files(raw.outputs, "--out");
+    for (const auto& [name, file] : options.output_files)
+        if (file.format == ArrayFile::Format::SafetensorsIndex)
+            throw UsageError(cat("--out {} cannot write to an index; name a .safetensors file", name));
+    for (const auto& name : raw.byte_inputs) {
+        if (!options.input_files.contains(name)) throw UsageError(cat("--bytes {0} needs --in {0}=FILE", name));
+        options.input_files.at(name).is_read_as_bytes = true;
+    }
+    for (const auto& [name, text] : parse_assignments(raw.shapes, "--shape", "NAME=LENGTH,...")) {
+        if (options.input_files.contains(name)) throw UsageError(cat("both --in and --shape give '{}'", name));
+        auto& shape = options.shapes[name];
+        for (const auto& part : split(text, ',')) shape.push_back(parse_number<std::int64_t>(trim(part)).value_or(-1));
+        if (shape.empty() || *std::min_element(shape.begin(), shape.end()) < 0)
+            throw UsageError(cat("--shape {} takes lengths from 0 up, not '{}'", name, text));
+    }
 }
 
 Emit parse_emit(const std::string& name) {
@@ -109,12 +136,7 @@ void parse_launcher_options(const RawOptions& raw, Options& options) {
 void parse_values(const RawOptions& raw, Options& options) {
     options.types = parse_assignments(raw.types, "--type", "NAME=TYPE");
     options.knobs = parse_assignments(raw.knobs, "--knob", "NAME=VALUE");
-    options.input_files = parse_array_files(raw.inputs, "--in");
-    options.output_files = parse_array_files(raw.outputs, "--out");
-    for (const auto& name : raw.byte_inputs) {
-        if (!options.input_files.contains(name)) throw UsageError(cat("--bytes {0} needs --in {0}=FILE", name));
-        options.input_files.at(name).is_read_as_bytes = true;
-    }
+    parse_array_options(raw, options);
     options.emit = parse_emit(raw.emit);
     options.device = parse_device(raw.device);
     for (const auto& [name, text] : parse_assignments(raw.parameters, "--param", "NAME=VALUE")) {
@@ -154,6 +176,11 @@ void add_seed(CLI::App& command, RawOptions& raw, const char* help) {
     command.add_option_function<std::string>("--seed", keep, help)->type_name("N");
 }
 
+void add_inputs(CLI::App& command, RawOptions& raw, const char* help) {
+    add_list(command, "--in", raw.inputs, "NAME=FILE", help);
+    add_list(command, "--bytes", raw.byte_inputs, "NAME", "Take this input's bytes as u8, whatever type its file says");
+}
+
 CLI::App& add_command(CLI::App& app, const char* name, const char* description, const char* schedule_help,
                       Options& options, RawOptions& raw) {
     CLI::App& command = *app.add_subcommand(name, description);
@@ -169,8 +196,7 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* description, 
 CLI::App& add_timing_command(CLI::App& app, const char* name, const char* description, const char* schedule_help,
                              Options& options, RawOptions& raw) {
     CLI::App& command = add_command(app, name, description, schedule_help, options, raw);
-    add_list(command, "--in", raw.inputs, "NAME=FILE", "Read an array, as 'run' does (default: random data)");
-    add_list(command, "--bytes", raw.byte_inputs, "NAME", "Take this input's bytes as u8, whatever type its file says");
+    add_inputs(command, raw, "Read an array, as 'run' does (default: random data)");
     add_seed(command, raw, "For the random data (default: 0)");
     command.add_flag("--json", options.prints_json, "Print the report as JSON");
     return command;
@@ -200,12 +226,13 @@ void add_commands(CLI::App& app, Options& options, RawOptions& raw) {
     add_text(run, "--device", raw.device, "DEVICE",
              "cuda: the GPU; cpu: C on all cores; emu: the CUDA on the CPU, checked;\n"
              "ref: the unscheduled kernel, interpreted; auto (default): cuda or cpu");
-    add_list(run, "--in", raw.inputs, "NAME=FILE",
-             "Read an array from FILE.npy or FILE.safetensors[:KEY].\n"
-             "Outputs that are not read start as zeros");
+    add_inputs(run, raw,
+               "Read an array from FILE.npy or FILE.safetensors[.index.json][:KEY].\n"
+               "Outputs that are not read start as zeros");
     add_list(run, "--out", raw.outputs, "NAME=FILE",
              "Write an array, likewise (default: print a summary of each output)");
-    add_list(run, "--bytes", raw.byte_inputs, "NAME", "Take this input's bytes as u8, whatever type its file says");
+    add_list(run, "--shape", raw.shapes, "NAME=LENGTH,...",
+             "The shape of an array that has no --in, such as out=768,3072");
     add_seed(run, raw, "Fill the inputs that have no --in with random data");
     run.footer("Example:\n  polyc run kernels/causal_softmax.knl --in x=scores.npy --out y=weights.npy");
 
@@ -214,6 +241,7 @@ void add_commands(CLI::App& app, Options& options, RawOptions& raw) {
     add_text(check, "--device", raw.device, "DEVICE",
              "cuda, cpu, emu, or auto (default): the GPU if there is one, else emu,\nand cpu for a schedule that is "
              "only for that");
+    add_inputs(check, raw, "Read an array, as 'run' does (default: random data)");
     add_seed(check, raw, "For the random data (default: 0)");
     check.add_flag("--all-knobs", options.checks_all_knobs,
                    "Check every combination of knob values, not just the defaults");

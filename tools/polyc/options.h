@@ -18,8 +18,10 @@ enum class Command { Compile, Run, Check, Explain, Bench, Tune, Import };
 
 /// Where `--in` or `--out` says that an array is.
 struct ArrayFile {
+    enum class Format { Npy, Safetensors, SafetensorsIndex };
+
     std::string path;
-    bool is_safetensors = false;
+    Format format = Format::Npy;
     std::optional<std::string> key;
     bool is_read_as_bytes = false;
 };
@@ -42,6 +44,7 @@ struct Options {
     Device device = Device::Auto;
     std::map<std::string, ArrayFile> input_files;
     std::map<std::string, ArrayFile> output_files;
+    std::map<std::string, std::vector<std::int64_t>> shapes;
     std::optional<std::uint64_t> seed;
 
     bool checks_all_knobs = false;

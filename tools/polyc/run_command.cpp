@@ -39,12 +39,14 @@ class Run {
   private:
     /// `--out y=model.safetensors:y` reads as if it added a tensor, but would drop all the others.
     void refuse_to_replace_an_input(const ArrayFile& output) const {
-        for (const auto& [name, input] : options_.input_files)
-            if (std::error_code absent;
-                input.is_safetensors && std::filesystem::equivalent(input.path, output.path, absent))
-                refuse_file(output.path,
-                            cat("'{}' is read from this file, and --out would replace all its tensors", name),
-                            "write to another file");
+        for (const auto& [name, input] : options_.input_files) {
+            if (input.format == ArrayFile::Format::Npy) continue;
+            for (const auto& path : files_of_checkpoint(input, name))
+                if (std::error_code absent; std::filesystem::equivalent(path, output.path, absent))
+                    refuse_file(output.path,
+                                cat("'{}' is read from this checkpoint, and --out would replace all its tensors", name),
+                                "write to another file");
+        }
     }
 
     void print_summary() {
@@ -65,7 +67,7 @@ class Run {
         for (const auto& [name, file] : options_.output_files) {
             const HostArray& array = data_.arrays().at(name);
             const std::string key = file.key.value_or(name);
-            if (!file.is_safetensors) {
+            if (file.format == ArrayFile::Format::Npy) {
                 files.push_back({.path = file.path, .head = npy_header(array), .body = {array.bytes()}});
             } else if (!tensors_by_path[file.path].emplace(key, &array).second) {
                 refuse_file(file.path, cat("two outputs would have the key '{}' in this file", key));

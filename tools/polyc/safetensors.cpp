@@ -8,6 +8,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <tuple>
+#include <utility>
 
 #include "failure.h"
 #include "support/containers.h"
@@ -22,6 +23,7 @@ using LengthBytes = std::array<char, sizeof(std::uint64_t)>;
 constexpr std::string_view metadata_key = "__metadata__";
 /// Enough for 100,000 tensors. Parsed, a header can take 70 times its length.
 constexpr std::uint64_t longest_header = 16 << 20;
+constexpr std::uint64_t longest_index = 64 << 20;
 constexpr std::size_t highest_rank = 64;
 
 /// In the order of `Type`.
@@ -116,8 +118,9 @@ std::string advice_for_missing(const std::string& key, std::vector<std::string> 
                count > most_shown ? cat(" and {} more", count - most_shown) : "");
 }
 
-const Entries::value_type& choose(const Entries& entries, const std::optional<std::string>& key,
-                                  const std::string& argument) {
+template <class ByKey>
+const typename ByKey::value_type& choose(const ByKey& entries, const std::optional<std::string>& key,
+                                         const std::string& argument) {
     if (entries.empty()) throw Unreadable("it holds no tensors");
     if (!key && entries.size() == 1) return *entries.begin();
     const std::string wanted = key.value_or(argument);
@@ -127,28 +130,57 @@ const Entries::value_type& choose(const Entries& entries, const std::optional<st
     return *found;
 }
 
-HostArray read_tensor(std::istream& data, const std::string& key, const Entry& entry, const std::string& argument) {
-    const auto dtype = std::find(dtypes.begin(), dtypes.end(), entry.dtype);
-    if (dtype == dtypes.end())
-        throw Unreadable(cat("the tensor '{}' is {}, which is not one of polyc's types", key, entry.dtype));
-    const auto type = static_cast<Type>(dtype - dtypes.begin());
+/// The width of an element, for the format's types that polyc lacks.
+std::optional<std::int64_t> foreign_bits(const std::string& dtype) {
+    if (dtype.starts_with("F8_")) return 8;
+    if (dtype.starts_with("F6_")) return 6;
+    if (dtype == "F4") return 4;
+    return dtype == "C64" ? std::optional(64) : std::nullopt;
+}
+
+/// Rows stay rows if each ends on a byte.
+Shape shape_in_bytes(const std::string& key, Shape shape, std::int64_t count, std::int64_t bits) {
+    if (shape.empty() || shape.back() % 8 * bits % 8 != 0) shape = {count};
+    const std::int64_t length = shape.back();
+    if (length % 8 * bits % 8 != 0) throw Unreadable(cat("the tensor '{}' ends inside a byte", key));
+    shape.back() = length / 8 * bits + length % 8 * bits / 8;
+    return shape;
+}
+
+std::pair<Type, Shape> type_and_shape(const std::string& key, const Entry& entry, bool takes_bytes,
+                                      const std::string& argument) {
     const auto count = count_elements(entry.shape);
     if (!count) throw Unreadable(cat("the tensor '{}' has the impossible shape ({})", key, join(entry.shape)));
-    const auto size = static_cast<std::int64_t>(*count * size_of(type));
-    if (size != entry.end - entry.begin)
-        throw Unreadable(cat("the tensor '{}' is {}, which takes {} bytes, but its offsets span {}", key,
-                             describe(type, entry.shape), size, entry.end - entry.begin));
+    if (const auto dtype = std::find(dtypes.begin(), dtypes.end(), entry.dtype); dtype != dtypes.end())
+        return {static_cast<Type>(dtype - dtypes.begin()), entry.shape};
+    const auto bits = foreign_bits(entry.dtype);
+    if (!bits || !takes_bytes)
+        throw Unreadable(cat("the tensor '{}' is {}, which is not one of polyc's types", key, entry.dtype),
+                         bits ? cat("to take its bytes as u8, add --bytes {}", argument) : "");
+    return {Type::U8, shape_in_bytes(key, entry.shape, static_cast<std::int64_t>(*count), *bits)};
+}
 
-    HostArray array(argument, type, entry.shape);
-    if (!data.seekg(entry.begin, std::ios::cur).read(array.bytes().data(), size)) throw Unreadable("it is truncated");
+HostArray read_tensor(std::istream& data, std::uint64_t file_size, const ArrayFile& file, const std::string& argument) {
+    const Entries entries = parse_header(read_header_text(data, file_size));
+    require_tensors_to_tile_the_data(entries, static_cast<std::int64_t>(file_size) - data.tellg());
+    const auto& [key, entry] = choose(entries, file.key, argument);
+    const auto [type, shape] = type_and_shape(key, entry, file.is_read_as_bytes, argument);
+    const std::uint64_t size = count_elements(shape).value_or(SIZE_MAX / sizeof(double)) * size_of(type);
+    if (std::cmp_not_equal(size, entry.end - entry.begin))
+        throw Unreadable(cat("the tensor '{}' is {}, which takes {} bytes, but its offsets span {}", key,
+                             describe(type, shape), size, entry.end - entry.begin));
+
+    HostArray array(argument, type, shape);
+    if (!data.seekg(entry.begin, std::ios::cur).read(array.bytes().data(), entry.end - entry.begin))
+        throw Unreadable("it is truncated");
     if (type == Type::Bool)
         for (char& byte : array.bytes()) byte = static_cast<char>(byte != 0);
     return array;
 }
 
-}  // namespace
-
-HostArray read_safetensor(const std::string& file, const std::optional<std::string>& key, const std::string& argument) {
+/// Returns `read(stream, file_size)`, and refuses in the name of the file what that finds `Unreadable`.
+template <class Read>
+auto with_open_file(const std::string& file, const std::string& argument, Read read) {
     const std::string action = cat("read '{}' from this file", argument);
     std::error_code error;
     const std::uint64_t file_size = std::filesystem::file_size(file, error);
@@ -157,13 +189,55 @@ HostArray read_safetensor(const std::string& file, const std::optional<std::stri
     std::ifstream stream(file, std::ios::binary);
     if (!stream) fail_on_file(file, action, errno);
     try {
-        const Entries entries = parse_header(read_header_text(stream, file_size));
-        require_tensors_to_tile_the_data(entries, static_cast<std::int64_t>(file_size) - stream.tellg());
-        const auto& [chosen_key, entry] = choose(entries, key, argument);
-        return read_tensor(stream, chosen_key, entry, argument);
+        return read(stream, file_size);
     } catch (const Unreadable& problem) {
         refuse_file(file, cat("cannot {}: {}", action, problem.what()), problem.help);
     }
+}
+
+/// The path of each tensor's shard.
+std::map<std::string, std::string> parse_index(std::istream& stream, std::uint64_t file_size, const std::string& file) {
+    if (file_size > longest_index)
+        throw Unreadable(cat("it has {} bytes; polyc reads an index of up to {}", file_size, longest_index));
+    const Json index = Json::parse(stream, nullptr, /*allow_exceptions=*/false);
+    if (!index.is_object()) throw Unreadable("it is not a valid JSON object");
+    const auto weight_map = index.find("weight_map");
+    if (weight_map == index.end() || !weight_map->is_object()) throw Unreadable("it has no valid weight_map");
+    std::map<std::string, std::string> shards;
+    for (const auto& item : weight_map->items()) {
+        // A checkpoint that was downloaded must not be able to name the user's other files.
+        const std::filesystem::path shard = item.value().is_string() ? item.value().get<std::string>() : "";
+        if (shard.empty() || shard.is_absolute() || std::find(shard.begin(), shard.end(), "..") != shard.end())
+            throw Unreadable(cat("the shard of '{}' is not a file in the index's folder", item.key()));
+        shards[item.key()] = std::filesystem::path(file).parent_path() / shard;
+    }
+    return shards;
+}
+
+ArrayFile find_shard(const ArrayFile& index, const std::string& argument) {
+    return with_open_file(index.path, argument, [&](std::istream& stream, std::uint64_t file_size) {
+        const auto shards = parse_index(stream, file_size, index.path);
+        const auto& [key, path] = choose(shards, index.key, argument);
+        return ArrayFile{path, ArrayFile::Format::Safetensors, key, index.is_read_as_bytes};
+    });
+}
+
+}  // namespace
+
+HostArray read_safetensor(const ArrayFile& file, const std::string& argument) {
+    const ArrayFile shard = file.format == ArrayFile::Format::SafetensorsIndex ? find_shard(file, argument) : file;
+    return with_open_file(shard.path, argument, [&](std::istream& stream, std::uint64_t file_size) {
+        return read_tensor(stream, file_size, shard, argument);
+    });
+}
+
+std::set<std::string> files_of_checkpoint(const ArrayFile& file, const std::string& argument) {
+    std::set<std::string> paths = {file.path};
+    if (file.format == ArrayFile::Format::SafetensorsIndex)
+        with_open_file(file.path, argument, [&](std::istream& stream, std::uint64_t file_size) {
+            for (const auto& entry : parse_index(stream, file_size, file.path)) paths.insert(entry.second);
+        });
+    return paths;
 }
 
 OutputFile safetensors_file(const std::string& path, const TensorsByKey& tensors) {

@@ -132,7 +132,7 @@ class Tuner {
         Candidate& candidate = tuning_.candidates[index];
         run_on_gpu(plan, got_);
         for (const auto& [name, got] : got_) {
-            if (const auto difference = find_difference(name, got, expected_.at(name), arithmetic_)) {
+            if (const auto difference = find_difference(name, got, expected_.at(name), {arithmetic_})) {
                 candidate.status = Status::Wrong;
                 candidate.reason = *difference;
                 return;
