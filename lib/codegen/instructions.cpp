@@ -3,6 +3,7 @@
 #include "codegen/scans.h"
 #include "ir/affine_conversion.h"
 #include "ir/atomics.h"
+#include "ir/origins.h"
 #include "support/integers.h"
 #include "support/scalar_types.h"
 
@@ -29,14 +30,17 @@ Expr simplify_quotients(const Expr& value, const Scope& scope) {
     return rewrite(value, [&](const Expr& node) {
         if ((node->op != Op::FloorDivide && node->op != Op::Modulo) || !is_index(node) || !to_affine(node)) return node;
         bool has_iname_type = has_node(node, Op::Variable);
-        visit(node, [&](const Expr& leaf) {
-            if (leaf->op == Op::Variable && state.kernel.is_parameter(leaf->name)) has_iname_type = false;
-            if (leaf->op == Op::Integer && (!fits(leaf->integer, Type::I32) || type_of(leaf) != Type::I32))
+        Expr model;
+        visit(node, [&](const Expr& part) {
+            if (part->op == Op::Variable && state.kernel.is_parameter(part->name)) has_iname_type = false;
+            if (part->op == Op::Integer && (!fits(part->integer, Type::I32) || type_of(part) != Type::I32))
                 has_iname_type = false;
+            if (part->origin.typed_like) model = part->origin.typed_like;
+            if (model && model->type != iname_type) has_iname_type = false;
         });
         if (!has_iname_type) return node;
         const Expr simple = simplify(node, scope.ranges());
-        return simple->op == Op::Integer ? with_type(simple, iname_type) : simple;
+        return simple->op == Op::Integer ? with_type(simple, iname_type) : typed_like(simple, model);
     });
 }
 

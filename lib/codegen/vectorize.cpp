@@ -341,7 +341,8 @@ class Vectorizer {
         const auto from_registers = [&](const Expr& expr) {
             return rewrite(expr, [&](const Expr& node) {
                 for (const auto& load : loads_)
-                    if (same(node, load.footprint.cell)) return lane_of(load.vector, load.footprint);
+                    if (same(node, load.footprint.cell))
+                        return with_origin(lane_of(load.vector, load.footprint), node->origin);
                 return node;
             });
         };

@@ -3,6 +3,7 @@
 #include "codegen/lower.h"
 #include "domain/budget.h"
 #include "parse/build_kernel.h"
+#include "schedule/arithmetic.h"
 #include "schedule/legality.h"
 #include "schedule/reference.h"
 #include "transforms/transforms.h"
@@ -26,6 +27,7 @@ Compiled compile(ir::Kernel kernel, const codegen::Specialization& specializatio
     transforms::finish_schedule(kernel);
     const schedule::Plan plan = schedule::make_plan(std::move(kernel));  // launches, loop tree, storage, barriers
     schedule::check_legality(plan);
+    schedule::check_arithmetic(plan, specialization.iname_type);
     const codegen::Program program = codegen::lower(plan, specialization);  // bounds, guards, vectors, all-reduces
     if (specialization.is_for_cpu()) return summarize(program, codegen::print_c(program));
     return summarize(program, codegen::print_cuda(program));

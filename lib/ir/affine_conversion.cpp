@@ -19,7 +19,8 @@ constexpr std::size_t most_cases = 64;
 /// Adds `factor * expr` to `sum`. False unless it is sums and constant multiples of Variables, as most subscripts are.
 bool add_linear(const Expr& expr, std::int64_t factor, Affine& sum) {
     const auto& args = expr->args;
-    const auto is_number = [](const Expr& arg) { return arg->op == Op::Integer && arg->type != Type::U64; };
+    const auto is_number = [](const Expr& arg) { return arg->op == Op::Integer && !is_huge(arg); };
+    if (expr->origin.wraps) return false;
     if (is_number(expr)) {
         sum.constant = checked_add(sum.constant, checked_multiply(factor, expr->integer));
         return true;
@@ -44,14 +45,14 @@ class Converter {
     const Expr& culprit() const { return culprit_; }
 
     Cases value(const Expr& expr) {
-        Cases cases = convert_value(expr);
+        Cases cases = expr->origin.wraps ? std::nullopt : convert_value(expr);
         if (cases && cases->size() > most_cases) cases.reset();
         if (!cases && !culprit_) culprit_ = expr;
         return cases;
     }
 
     std::optional<Set> condition(const Expr& expr) {
-        auto set = convert_condition(expr);
+        auto set = expr->origin.wraps ? std::nullopt : convert_condition(expr);
         if (!set && !culprit_) culprit_ = expr;
         return set;
     }
@@ -126,7 +127,7 @@ class Converter {
     Cases convert_value(const Expr& expr) {
         const auto& args = expr->args;
         switch (expr->op) {
-            case Op::Integer: return expr->type == Type::U64 ? std::nullopt : single(Affine::number(expr->integer));
+            case Op::Integer: return is_huge(expr) ? std::nullopt : single(Affine::number(expr->integer));
             case Op::Variable: return single(Affine::name(expr->name));
             case Op::Negate: return convert_binary(Op::Subtract, integer(0), args[0]);
             case Op::Call:

@@ -64,6 +64,18 @@ Expr with_type(const Expr& expr, Type type) {
     return make(std::move(node));
 }
 
+Expr with_origin(const Expr& expr, Origin origin) {
+    Node node = *expr;
+    node.origin = std::move(origin);
+    return make(std::move(node));
+}
+
+Expr in_place_of(const Expr& original, const Expr& replacement) {
+    const Origin& origin = original->origin;
+    if (origin.number == 0 && !origin.typed_like) return replacement;
+    return with_origin(replacement, {origin.number, true, replacement->origin.wraps, origin.typed_like});
+}
+
 Expr operator+(const Expr& a, const Expr& b) {
     if (is_integer(a, 0)) return b;
     if (is_integer(b, 0)) return a;
@@ -151,7 +163,7 @@ Expr rewrite(const Expr& expr, const std::function<Expr(const Expr&)>& rewriter)
 Expr substitute(const Expr& expr, const Substitution& variables) {
     return rewrite(expr, [&](const Expr& node) {
         const auto found = node->op == Op::Variable ? variables.find(node->name) : variables.end();
-        return found == variables.end() ? node : found->second;
+        return found == variables.end() ? node : in_place_of(node, found->second);
     });
 }
 

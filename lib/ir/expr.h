@@ -41,6 +41,18 @@ struct Node;
 /// Immutable, so subtrees are shared.
 using Expr = std::shared_ptr<const Node>;
 
+/// Ties a node to the unscheduled kernel, which fixes its type and its kind of arithmetic. See ir/origins.h.
+struct Origin {
+    /// Of the node there whose value this one has. It is 0 if there is none.
+    std::uint32_t number = 0;
+    /// A transform has put it in that node's place, so its own form says nothing of its type.
+    bool is_stand_in = false;
+    /// It holds unsigned arithmetic that wraps, so it is no index, even once substitution has made it look like one.
+    bool wraps = false;
+    /// As a value, it has the type of this literal, and adapts if that does. Null if its form gives it its type.
+    Expr typed_like;
+};
+
 struct Node {
     Op op = Op::None;
     std::string name;
@@ -52,6 +64,7 @@ struct Node {
     /// Of an Element: hidden leading subscripts that say which lifetime of the cell it means. See schedule/lifetimes.h.
     std::vector<Expr> version;
     Location where;
+    Origin origin;
     std::uint32_t depth = 1;
     std::uint32_t size = 1;
 };
@@ -67,6 +80,9 @@ Expr cast(const Expr& value, Type type);
 Expr with_args(const Expr& expr, std::vector<Expr> args);
 Expr with_version(const Expr& expr, std::vector<Expr> version);
 Expr with_type(const Expr& expr, Type type);
+Expr with_origin(const Expr& expr, Origin origin);
+/// `replacement`, with the type that `original` has. Whatever replaces a part of a value goes through this.
+Expr in_place_of(const Expr& original, const Expr& replacement);
 
 // These drop zeros, ones and constant conditions.
 Expr operator+(const Expr& a, const Expr& b);
@@ -78,11 +94,19 @@ Expr negation(const Expr& condition);
 inline bool is_comparison(Op op) {
     return op >= Op::Less && op <= Op::NotEqual;
 }
+/// Whether its result may not fit a type that holds its operands.
+inline bool can_overflow(Op op) {
+    return op == Op::Add || op == Op::Subtract || op == Op::Multiply || op == Op::Negate || op == Op::ShiftLeft;
+}
 inline bool is_integer(const Expr& expr, std::int64_t value) {
     return expr->op == Op::Integer && expr->integer == value;
 }
+/// A literal above the range of i64, which is held as its bits.
+inline bool is_huge(const Expr& expr) {
+    return expr->op == Op::Integer && expr->type == Type::U64 && expr->integer < 0;
+}
 
-/// Compares structure, versions included, but not locations.
+/// Compares structure, versions included, but not locations or origins.
 bool same(const Expr& a, const Expr& b);
 bool same(const std::vector<Expr>& a, const std::vector<Expr>& b);
 
@@ -101,6 +125,9 @@ Expr substitute(const Expr& expr, const Substitution& variables);
 
 /// What a rule's body calls its argument number `position`.
 std::string rule_parameter(const std::string& rule, std::size_t position);
+inline bool is_rule_parameter(const std::string& name) {
+    return name.find('#') != std::string::npos;
+}
 /// The body of a RuleUse, with its arguments put in.
 Expr apply_rule(const Expr& use);
 Expr inline_rules(const Expr& expr);

@@ -213,8 +213,9 @@ std::optional<std::int64_t> power(std::int64_t base, std::int64_t exponent) {
 }  // namespace
 
 bool is_index(const Expr& expr) {
+    if (expr->origin.wraps) return false;
     switch (expr->op) {
-        case Op::Integer: return expr->type != Type::U64;
+        case Op::Integer: return !is_huge(expr);
         case Op::Variable: return true;
         case Op::Negate:
         case Op::Add:

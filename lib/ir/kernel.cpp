@@ -163,7 +163,7 @@ void Kernel::merge_arrays(const std::string& input, const std::string& output) {
     const auto renamed = [&](const Expr& node) {
         if (node->op != Op::Element || (node->name != input && node->name != output)) return node;
         // This drops any promise about one array's subscripts, which says nothing of the other's.
-        return element(output, node->args, node->where);
+        return with_origin(element(output, node->args, node->where), node->origin);
     };
     for (auto& instruction : instructions)
         instruction.rewrite([&](const Expr& expr) { return rewrite(expr, renamed); });

@@ -225,6 +225,12 @@ struct CachePrefetch {
     Location where;
 };
 
+/// An operation of the unscheduled kernel that another now does for it, as when two uses of a rule share a tile.
+struct Delegation {
+    std::uint32_t origin = 0;
+    std::uint32_t done_by = 0;  ///< 0 if it has become index arithmetic.
+};
+
 struct Unlinked;
 
 struct Kernel {
@@ -256,13 +262,14 @@ struct Kernel {
     std::vector<Assumption> hazards;
     /// The kernel before any transform, which defines the result. Null in that kernel itself.
     std::shared_ptr<const Kernel> unscheduled;
+    std::vector<Delegation> delegations;
     /// The call of `auto_schedule`, which takes effect once a launch has given the types and the sizes.
     std::optional<Location> auto_scheduled_at;
     NameSet callees;  ///< The kernels whose calls were inlined into it.
     /// Null unless it calls a kernel that is still to be merged in. Then it has nothing else but its name.
     std::shared_ptr<const Unlinked> unlinked;
     std::vector<std::string> preambles;  ///< CUDA text, from the user.
-    /// Its inames are more than parts of the user's, so they may be larger, and of other types.
+    /// It has index arithmetic that is more than a split of the user's, and may reach larger values.
     bool is_remapped = false;
     /// A temporary that outlives a launch goes to global memory, whatever its address space.
     bool saves_temporaries = false;

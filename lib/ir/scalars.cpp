@@ -20,11 +20,10 @@ Type natural_type(const Expr& literal) {
 }
 
 Expr literal_of_type(const Expr& literal, Type type, const std::string& name) {
-    const bool is_huge = literal->op == Op::Integer && literal->type == Type::U64 && literal->integer < 0;
     if (is_float(type)) {
         const double value = literal->op == Op::Float ? literal->real
-                             : is_huge ? static_cast<double>(static_cast<std::uint64_t>(literal->integer))
-                                       : static_cast<double>(literal->integer);
+                             : is_huge(literal) ? static_cast<double>(static_cast<std::uint64_t>(literal->integer))
+                                                : static_cast<double>(literal->integer);
         return make({.op = Op::Float, .real = round_to(value, type), .type = type});
     }
     constexpr double exact_integers = 0x1p53;
@@ -34,7 +33,7 @@ Expr literal_of_type(const Expr& literal, Type type, const std::string& name) {
         literal->op == Op::Float && is_whole ? static_cast<std::int64_t>(literal->real) : literal->integer;
     if (literal->op == Op::Float && literal->real != std::floor(literal->real))
         refuse({}, cat("'{}' must be an integer, not {}", name, to_string(literal)));
-    if (!is_whole || (is_huge ? type != Type::U64 : !fits(value, type)))
+    if (!is_whole || (is_huge(literal) ? type != Type::U64 : !fits(value, type)))
         refuse({}, cat("'{}' is {}, which cannot hold {}", name, type_name(type), to_string(literal)));
     return with_type(type == Type::Bool ? boolean(value != 0) : integer(value), type);
 }

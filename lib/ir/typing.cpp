@@ -7,6 +7,9 @@
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
 #include "ir/index_math.h"
+#include "ir/origins.h"
+#include "ir/scalars.h"
+#include "ir/stand_ins.h"
 #include "support/scalar_types.h"
 
 namespace polyc::ir {
@@ -50,17 +53,31 @@ Expr float_literal(double value, Type type) {
     return make({.op = Op::Float, .real = round_to(value, type), .type = type});
 }
 
-/// Whether each integer literal that an adapting expression can yield fits `type`.
+/// Index arithmetic has no types, not even those of literals that stand for parameters.
+Expr exact(const Expr& index) {
+    return rewrite(
+        index, [](const Expr& node) { return node->op == Op::Integer && node->type ? integer(node->integer) : node; });
+}
+
+/// The integer literals that a typed expression which adapts can yield.
+Interval literals_of(const Expr& expr) {
+    if (expr->origin.typed_like) return literals_of(expr->origin.typed_like);
+    if (expr->op == Op::Select) return literals_of(expr->args[1]).joined(literals_of(expr->args[2]));
+    if (expr->op == Op::Integer) return {expr->integer, expr->integer};
+    const Type type = expr->type.value_or(Type::I32);
+    return {lowest_integer(type), highest_integer(type)};
+}
+
 bool literals_fit(const Expr& expr, Type type) {
-    if (expr->op == Op::Select) return literals_fit(expr->args[1], type) && literals_fit(expr->args[2], type);
-    return expr->op == Op::Integer ? fits(expr->integer, type)
-                                   : !is_unsigned(type) && size_of(type) >= size_of(*expr->type);
+    const Interval literals = literals_of(expr);
+    return fits(literals.low.value_or(0), type) && fits(literals.high.value_or(0), type);
 }
 
 /// Redoes an expression of literals in another type of the same family.
 Expr retyped(const Expr& expr, Type from, Type to) {
     if (expr->type != from) return expr;
     if (expr->op == Op::Float) return float_literal(expr->real, to);
+    if (expr->op == Op::Element || expr->op == Op::Lane) return cast(expr, to);
     std::vector<Expr> args = expr->args;
     if (expr->op == Op::Cast) return args[0]->type == to ? args[0] : cast(args[0], to);
     for (std::size_t i = expr->op == Op::Select ? 1 : 0; i < args.size(); ++i) args[i] = retyped(args[i], from, to);
@@ -100,11 +117,8 @@ Expr with_sign_test(const Expr& comparison, const Expr& operand, std::size_t sid
     refusal.help(cat("declare it, or give it as in --type {}=f32", variable.name)).raise();
 }
 
-/// Once transforms have moved or removed what is stored in a variable, only the unscheduled kernel says its type.
+/// Transforms move and remove what is stored in a variable, so only the unscheduled kernel says its type.
 void take_reference_types(Kernel& kernel, Type iname_type) {
-    const bool has_sources =
-        any_of(kernel.variables, [](const auto& entry) { return !entry.second.type_source.empty(); });
-    if (!kernel.unscheduled || (!kernel.is_remapped && !has_sources)) return;
     Kernel reference = *kernel.unscheduled;
     reference.type_variables = kernel.type_variables;
     for (auto& [name, variable] : reference.variables) variable.type = kernel.variable(name).type;
@@ -113,6 +127,7 @@ void take_reference_types(Kernel& kernel, Type iname_type) {
         if (const auto source = reference.variables.find(variable.type_source.empty() ? name : variable.type_source);
             source != reference.variables.end())
             variable.type = source->second.type;
+    kernel.unscheduled = std::make_shared<const Kernel>(std::move(reference));
 }
 
 }  // namespace
@@ -140,9 +155,24 @@ Type Typer::common_type(const Typed& a, const Typed& b) {
     return literals_fit(literal.expr, met) ? met : join_types(met, Type::I64);
 }
 
-Expr Typer::convert(const Typed& value, Type type) {
+/// Whether it is an iname as a value, and data may bound that iname beyond the range of its type.
+bool Typer::may_be_too_large(const Expr& typed) const {
+    if (typed->op != Op::Cast || typed->type != Type::I32 || typed->args[0]->type) return false;
+    const auto is_wide = [&](const Expr& bound) {
+        const Variable& variable = kernel_.variable(bound->name);
+        return variable.role != Variable::Role::Derived && widened(variable.type.value_or(Type::I32)) != Type::I32;
+    };
+    const NameSet inames = variables_in(typed);
+    return any_of(kernel_.instructions, [&](const Instruction& instruction) {
+        return any_of(instruction.bounds, is_wide) &&
+               any_of(inames, [&](const std::string& iname) { return instruction.has_iname(iname); });
+    });
+}
+
+Expr Typer::convert(const Typed& value, Type type) const {
     const Expr& expr = value.expr;
     if (value.type == type) return expr;
+    if (!is_half(type) && may_be_too_large(expr)) return cast(expr->args[0], type);
     if (expr->op == Op::Integer && value.type != Type::U64) {
         if (is_float(type) && !is_half(type)) return float_literal(static_cast<double>(expr->integer), type);
         if (is_integer(type)) return with_type(integer(wrap(expr->integer, type)), type);
@@ -167,6 +197,16 @@ Typer::Typed Typer::combine(const Expr& expr, std::vector<Typed> operands, bool 
     args.reserve(operands.size());
     for (const auto& operand : operands) args.push_back(convert(operand, type));
     return {typed_node(expr, std::move(args), type), type, adapts && is_float(type) && !becomes_float};
+}
+
+Typer::Typed Typer::type_stand_in(const Expr& expr) const {
+    const Typed model = type(expr->origin.typed_like);
+    const Expr plain = inline_rules(typed_like(expr, nullptr));
+    const bool is_exact = model.type == Type::Bool ? is_affine_condition(plain) : is_index(plain) || is_affine(plain);
+    const Expr value = plain->op == Op::Integer || !is_exact ? convert(type(plain), model.type)
+                       : model.type == Type::Bool            ? cast(condition(plain), Type::Bool)
+                                                             : cast(exact(plain), model.type);
+    return {model.adapts ? typed_like(value, expr->origin.typed_like) : value, model.type, model.adapts};
 }
 
 Typer::Typed Typer::type_call(const Expr& expr) const {
@@ -211,15 +251,7 @@ Typer::Typed Typer::type_operator(const Expr& expr) const {
 
 Typer::Typed Typer::type(const Expr& expr) const {
     const auto& args = expr->args;
-    // A joined or skewed iname may be wider than the one that it gives back, and division does not wrap along with it.
-    if (kernel_.is_remapped && (expr->op == Op::FloorDivide || expr->op == Op::Modulo) && is_affine(expr)) {
-        const NameSet names = variables_in(expr);
-        const auto is_new = [&](const std::string& name) {
-            return kernel_.inames.contains(name) && kernel_.unscheduled && !kernel_.unscheduled->inames.contains(name);
-        };
-        if (any_of(names, is_new) && !any_of(names, [&](const auto& name) { return kernel_.is_parameter(name); }))
-            return {cast(expr, iname_type_), iname_type_};
-    }
+    if (expr->origin.typed_like) return type_stand_in(expr);
     switch (expr->op) {
         case Op::Integer: {
             const Type type = expr->type.value_or(fits(expr->integer, Type::I32) ? Type::I32 : Type::I64);
@@ -273,7 +305,7 @@ Expr Typer::condition(const Expr& expr) const {
     const bool is_logical =
         is_comparison(plain->op) || plain->op == Op::And || plain->op == Op::Or || plain->op == Op::Not;
     if (!is_affine_condition(plain)) return value_as(plain, Type::Bool);
-    return is_logical || plain->op == Op::Boolean ? plain : make(Op::NotEqual, {plain, integer(0)});
+    return exact(is_logical || plain->op == Op::Boolean ? plain : make(Op::NotEqual, {plain, integer(0)}));
 }
 
 Expr Typer::cell(const Expr& expr) const {
@@ -281,8 +313,7 @@ Expr Typer::cell(const Expr& expr) const {
     for (const auto& arg : expr->args) {
         const Expr index = inline_rules(arg);
         if (is_index(index) || is_affine(index)) {
-            indices.push_back(rewrite(
-                index, [](const Expr& node) { return node->op == Op::Integer ? integer(node->integer) : node; }));
+            indices.push_back(exact(index));
             continue;
         }
         const Typed typed = type(index);
@@ -295,6 +326,26 @@ Expr Typer::cell(const Expr& expr) const {
         indices.push_back(convert(typed, widened(typed.type)));
     }
     return typed_node(expr, std::move(indices), kernel_.variable(expr->name).type.value_or(Type::I32));
+}
+
+std::vector<Expr> Typer::expressions(const Instruction& instruction) const {
+    std::vector<Expr> typed;
+    for (const auto& predicate : instruction.predicates) typed.push_back(condition(predicate));
+    for (std::size_t i = 0; i < instruction.values.size(); ++i) {
+        typed.push_back(cell(instruction.targets[i]));
+        typed.push_back(value_as(instruction.values[i], typed.back()->type.value_or(Type::I32)));
+    }
+    return typed;
+}
+
+Expr Typer::literal_like(const Expr& expr) const {
+    const Typed value = type(expr);
+    if (!value.adapts) return literal_of_type(integer(0), value.type, "");
+    if (is_float(value.type)) return make({.op = Op::Float});
+    // It must fit the same types as all of those literals.
+    const Interval literals = literals_of(value.expr);
+    if (literals.low >= 0) return integer(literals.high.value_or(0));
+    return integer(lowest_integer(literals_fit(value.expr, Type::I32) ? Type::I32 : Type::I64));
 }
 
 Expr Typer::fold(Reduction reduction, const Expr& accumulator, const Expr& value) const {
@@ -333,6 +384,7 @@ void bind_type(Kernel& kernel, const std::string& name, Type type) {
         if (variable.is_index && !is_integer(type))
             refuse(variable.where, cat("'{}' is used as an integer, so it cannot be {}", name, type_name(type)));
         variable.type = type;
+        if (!variable.is_array && is_unsigned(type)) mark_wrapping(kernel);
         return;
     }
     if (!kernel.type_variables.contains(variable_name)) {
@@ -353,6 +405,7 @@ void bind_type(Kernel& kernel, const std::string& name, Type type) {
     shared.type = type;
     for (auto& entry : kernel.variables)
         if (entry.second.type_variable == variable_name) entry.second.type = type;
+    if (is_unsigned(type)) mark_wrapping(kernel);
 }
 
 void infer_types(Kernel& kernel, Type iname_type) {
@@ -361,7 +414,12 @@ void infer_types(Kernel& kernel, Type iname_type) {
             Refusal(shared.where, cat("the type variable '{}' has no type", name))
                 .help(cat("give it one, as in --type {}=f32", name))
                 .raise();
-    take_reference_types(kernel, iname_type);
+    for (auto& [name, variable] : kernel.variables)
+        if (variable.fixed_value && !variable.type) variable.type = variable.fixed_value->type;
+    if (kernel.unscheduled) {
+        take_reference_types(kernel, iname_type);
+        pin_stand_ins(kernel, iname_type);
+    }
     const NameSet written = kernel.written_variables();
     NameSet inferred;
     for (auto& [name, variable] : kernel.variables) {
@@ -416,6 +474,7 @@ void infer_types(Kernel& kernel, Type iname_type) {
         if (!kernel.variable(name).type) refuse_untyped(kernel, kernel.variable(name));
     for (const auto& name : inferred)
         if (!kernel.variable(name).type) refuse_untyped(kernel, kernel.variable(name));
+    if (kernel.unscheduled) narrow_tiles_of_literals(kernel, iname_type);
     for (const auto& [name, variable] : kernel.variables)
         if (variable.expected_type && variable.type && variable.type != variable.expected_type)
             refuse(variable.where, cat("the values of '{}' are {}, and holding them as {} could change the result",

@@ -16,7 +16,7 @@ Type widened(Type type);
 /// Gives a type to an argument, a temporary or a type variable. Refuses one that contradicts the kernel.
 void bind_type(Kernel& kernel, const std::string& name, Type type);
 
-/// Gives every variable a type. Refuses if an input has none.
+/// Gives every variable a type. Refuses if an input has none. A scheduled kernel gets the types of its unscheduled one.
 void infer_types(Kernel& kernel, Type iname_type);
 
 /// Makes the types of expressions explicit, in a kernel whose variables all have one.
@@ -33,6 +33,10 @@ class Typer {
     Expr condition(const Expr& expr) const;
     /// An Element.
     Expr cell(const Expr& expr) const;
+    /// All that an instruction computes: its predicates, its targets, and its values as they are stored.
+    std::vector<Expr> expressions(const Instruction& instruction) const;
+    /// A literal that has the type of `expr`, and that adapts as it does.
+    Expr literal_like(const Expr& expr) const;
     /// The value of an Update's first accumulator after it.
     Expr fold(Reduction reduction, const Expr& accumulator, const Expr& value) const;
     /// What an accumulator of an instruction's reduction starts from.
@@ -51,11 +55,13 @@ class Typer {
     };
 
     Typed type(const Expr& expr) const;
+    Typed type_stand_in(const Expr& expr) const;
     Typed type_call(const Expr& expr) const;
     Typed type_operator(const Expr& expr) const;
     Typed combine(const Expr& expr, std::vector<Typed> operands, bool needs_float) const;
     static Type common_type(const Typed& a, const Typed& b);
-    static Expr convert(const Typed& value, Type type);
+    Expr convert(const Typed& value, Type type) const;
+    bool may_be_too_large(const Expr& typed) const;
 
     const Kernel& kernel_;
     Type iname_type_;

@@ -16,11 +16,6 @@ constexpr Wide highest_signed = std::numeric_limits<std::int64_t>::max();
 constexpr Wide highest = std::numeric_limits<std::uint64_t>::max();
 constexpr Wide too_large = highest + 1;
 
-/// A literal above the range of i64.
-bool is_huge(const Expr& literal) {
-    return literal->op == Op::Integer && literal->type == Type::U64 && literal->integer < 0;
-}
-
 Wide wide_value(const Expr& literal) {
     return is_huge(literal) ? Wide{static_cast<std::uint64_t>(literal->integer)} : Wide{literal->integer};
 }
@@ -98,7 +93,7 @@ Expr fold_constants(const Expr& node) {
     if (!value) return node;
     if (*value < lowest || *value > highest) {
         // Arithmetic on a u64 wraps, which hashes rely on.
-        if (any_of(args, is_huge)) return node;
+        if (any_of(args, ir::is_huge)) return node;
         refuse(node->where, "this integer does not fit in 64 bits");
     }
     const Expr literal = ir::integer(static_cast<std::int64_t>(*value), node->where);

@@ -7,6 +7,8 @@
 #include "ir/affine_conversion.h"
 #include "ir/embedding.h"
 #include "ir/index_math.h"
+#include "ir/origins.h"
+#include "ir/scalars.h"
 #include "ir/typing.h"
 #include "parse/names.h"
 #include "support/limits.h"
@@ -345,11 +347,11 @@ class Inliner {
         }
     }
 
-    Expr with_arguments(const Expr& expr, bool is_subscript) const {
+    Expr with_arguments(const Expr& expr) const {
         const bool is_argument = (expr->op == Op::Variable || expr->op == Op::Element) && expr->name[0] == '#';
-        if (is_argument && values_.contains(expr->name)) return scalar(expr->name, is_subscript);
+        if (is_argument && values_.contains(expr->name)) return scalar(expr);
         std::vector<Expr> args = expr->args;
-        for (auto& arg : args) arg = with_arguments(arg, is_subscript || expr->op == Op::Element);
+        for (auto& arg : args) arg = with_arguments(arg);
         if (!is_argument) return args == expr->args ? expr : with_args(expr, std::move(args));
         const View& view = views_.at(expr->name.substr(1));
         ir::Substitution swept;
@@ -358,15 +360,39 @@ class Inliner {
         return ir::element(view.cell->name, substitute(view.cell, swept)->args, expr->where);
     }
 
-    /// Outside subscripts, arithmetic on an index keeps the width that the callee declares.
-    Expr scalar(const std::string& name, bool is_subscript) const {
-        const Expr& value = values_.at(name);
-        if (is_subscript || !indices_.contains(name) || value->op == Op::Element) return value;
-        const Type declared = ir::widened(callee_.variable(name.substr(1)).type.value_or(Type::I32));
-        if (value->op == Op::Integer) return fits(value->integer, declared) ? with_type(value, declared) : value;
+    /// As a value, an integer parameter keeps the type that it has in the callee.
+    Expr scalar(const Expr& use) const {
+        const Expr& value = values_.at(use->name);
+        const ir::Variable& parameter = callee_.variable(use->name.substr(1));
+        if (use->origin.typed_like) return typed_like(value, use->origin.typed_like);
+        if (!indices_.contains(use->name)) return value;
+        if (held_.contains(parameter.name)) return as_data(parameter, value);
+        // The caller's own sizes get their types from the call, as the callee's would.
+        if (!parameter.type && value->op != Op::Integer && undeclared_type(value) == Type::I32) return value;
+        const Type type = parameter.type ? ir::widened(*parameter.type) : undeclared_type(value);
         const bool is_alike = value->op == Op::Variable && kernel_.is_parameter(value->name) &&
-                              kernel_.variable(value->name).type == declared;
-        return declared == Type::I32 || is_alike ? value : cast(value, declared);
+                              kernel_.variable(value->name).type == type;
+        return is_alike ? value : typed_like(value, with_type(ir::integer(0), type));
+    }
+
+    /// The callee would take it as i32 unless it were too large, which one with a wider type may be.
+    Type undeclared_type(const Expr& value) const {
+        bool is_wide = false;
+        visit(value, [&](const Expr& node) {
+            const auto found = kernel_.variables.find(node->name);
+            const Type type = node->op == Op::Integer            ? natural_type(node)
+                              : found == kernel_.variables.end() ? Type::I32
+                                                                 : found->second.type.value_or(Type::I32);
+            is_wide = is_wide || ir::widened(type) != Type::I32;
+        });
+        return is_wide ? Type::I64 : Type::I32;
+    }
+
+    /// The callee's integer parameter that a read gives the value of, or null.
+    Expr held_index(const Expr& read) const {
+        for (const auto& [parameter, temporary] : held_)
+            if (temporary == read->name && callee_.variable(parameter).is_index) return ir::variable(temporary);
+        return nullptr;
     }
 
     /// Puts one of the callee's instructions where the call is.
@@ -375,7 +401,8 @@ class Inliner {
         const auto put_first = [](auto& list, const auto& first) {
             list.insert(list.begin(), first.begin(), first.end());
         };
-        instruction.rewrite([&](const Expr& expr) { return with_arguments(expr, false); });
+        instruction.rewrite([&](const Expr& expr) { return with_arguments(expr); });
+        if (!held_.empty()) keep_exact(instruction, [&](const Expr& read) { return held_index(read); });
         add_points(instruction, (with_indices(std::exchange(instruction.domain, {})) & call_.domain).simplified(),
                    kernel_);
         put_first(instruction.inames, call_.inames);

@@ -80,8 +80,10 @@ void share_storage(Plan& plan) {
             if (node->op != Op::Element || !numbers.contains(node->name)) return node;
             std::vector<Expr> version = {ir::integer(numbers.at(node->name))};
             append(version, node->version);
-            return with_version(ir::element(shared.name, {kernel.variable(node->name).offset(node->args)}, node->where),
-                                std::move(version));
+            return with_version(
+                with_origin(ir::element(shared.name, {kernel.variable(node->name).offset(node->args)}, node->where),
+                            node->origin),
+                std::move(version));
         };
         for (auto& instruction : kernel.instructions)
             instruction.rewrite([&](const Expr& expr) { return rewrite(expr, moved); });

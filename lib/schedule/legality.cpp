@@ -39,6 +39,8 @@ class Checker {
             const std::vector<Dependence> dependences = dependences_of(plan_, variable.name, false);
             for (const auto& dependence : dependences)
                 if (variable.is_temporary() && dependence.is_flow()) check_reach(variable, dependence);
+            for (const auto& dependence : dependences)
+                if (!variable.may_alias.empty() && dependence.is_flow()) check_in_place(variable, dependence);
             for (const auto& dependence : dependences) check_order(dependence);
             for (const auto& dependence : dependences)
                 if (variable.role == Role::Accumulator && dependence.is_flow()) check_thread_order(dependence);
@@ -203,6 +205,19 @@ class Checker {
             .help(crosses_launches || crosses_blocks
                       ? "only global memory outlives a block"
                       : cat("make '{}' local, or split the loops that write and read it alike", variable.name))
+            .raise();
+    }
+
+    /// Such an output is never read, so a read of it is one of the input that it is in this call. The unscheduled
+    /// kernel reads each cell of that before it is written, but a transform may have moved a read to a later stamp.
+    void check_in_place(const ir::Variable& output, const Dependence& flow) const {
+        if (kernel_.variable(flow.second.instruction().targets[0]->name).type_source == output.name) return;
+        const Example example(kernel_, flow.points);
+        refusal({},
+                cat("under this schedule '{}' cannot be the same tensor as '{}': {} before it{}", output.name,
+                    output.may_alias, describe(example, flow.first, flow.second), example.sizes()),
+                flow.first, flow.second)
+            .help("keep the temporary that held the value, or pass two tensors")
             .raise();
     }
 

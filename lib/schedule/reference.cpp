@@ -3,6 +3,7 @@
 #include "domain/budget.h"
 #include "ir/affine_conversion.h"
 #include "ir/dependencies.h"
+#include "ir/origins.h"
 #include "schedule/instances.h"
 #include "schedule/lifetimes.h"
 #include "schedule/loop_tree.h"
@@ -204,6 +205,7 @@ void check_alias(const ir::Kernel& kernel, const ir::Variable& output, const ir:
 
 ir::Kernel define_meaning(ir::Kernel kernel) {
     stamp(kernel);
+    assign_origins(kernel);
     const ir::AccessesByVariable accesses = accesses_by_variable(kernel);
     check_conflicts_are_ordered(kernel, accesses);
     check_subscripts(kernel, accesses);

@@ -4,6 +4,7 @@
 #include "ir/affine_conversion.h"
 #include "ir/dependencies.h"
 #include "ir/index_math.h"
+#include "ir/origins.h"
 #include "parse/expression_parser.h"
 #include "schedule/instances.h"
 #include "support/limits.h"
@@ -192,6 +193,7 @@ void add_batch_loop(ir::Kernel& kernel, const std::string& iname, const Expr& co
                     bool is_sequential) {
     const Expr batch = ir::variable(iname);
     NameSet grown;
+    NameSet indices;  // Those of them that were integer parameters.
     for (auto& [name, variable] : kernel.variables) {
         // Other temporaries get their copies when their storage is planned.
         const bool is_shared = variable.space == ir::AddressSpace::Local || variable.space == ir::AddressSpace::Global;
@@ -200,17 +202,19 @@ void add_batch_loop(ir::Kernel& kernel, const std::string& iname, const Expr& co
         variable.shape = inserted(variable.shape, 0, count);
         if (!variable.axes.empty()) variable.axes = inserted(variable.axes, 0, {.name = "ibatch"});
         variable.is_array = true;
-        variable.is_index = false;
+        if (std::exchange(variable.is_index, false)) indices.insert(name);
     }
     for (auto& [name, variable] : kernel.variables) {
-        if (grown.contains(name) != grown.contains(variable.may_alias)) variable.may_alias.clear();
+        // A tensor that all batches share is written by one before the next reads it.
+        if (!grown.contains(name) || !grown.contains(variable.may_alias)) variable.may_alias.clear();
         variable.is_promised_distinct = variable.is_promised_distinct && grown.contains(name);
     }
     const auto batched = [&](const Expr& node) {
         if (node->op == Op::Variable && node->name[0] == '@')
             return schedule::stamp_iname(std::stoul(node->name.substr(1)) + 1);
         if (node->op == Op::Variable && grown.contains(node->name))
-            return ir::element(node->name, {batch}, node->where);
+            return as_data(kernel.variable(node->name),
+                           with_origin(ir::element(node->name, {batch}, node->where), node->origin));
         if (node->op != Op::Element) return node;
         const Expr cell = grown.contains(node->name) ? with_args(node, inserted(node->args, 0, batch)) : node;
         if (kernel.variable(node->name).is_temporary()) return with_version(cell, inserted(node->version, 1, batch));
@@ -223,6 +227,10 @@ void add_batch_loop(ir::Kernel& kernel, const std::string& iname, const Expr& co
         if (instruction.inames.size() >= limits::loops_around_an_instruction)
             refuse({}, cat("an instruction may be in at most {} loops", limits::loops_around_an_instruction));
         instruction.rewrite([&](const Expr& expr) { return rewrite(expr, batched); });
+        if (!indices.empty())
+            keep_exact(instruction, [&](const Expr& cell) {
+                return indices.contains(cell->name) ? ir::variable(cell->name) : nullptr;
+            });
         instruction.inames = inserted(instruction.inames, 0, iname);
         instruction.domain = instruction.domain & batches;
         if (instruction.stamp.empty()) continue;

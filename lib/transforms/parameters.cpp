@@ -38,20 +38,21 @@ void fix_parameter(ir::Kernel& kernel, const std::string& name, Expr value, cons
     const auto scalars = scalar_arguments(kernel);
     if (!contains(scalars, name)) Refusal({}, cat("there is no parameter '{}'", name)).suggest(name, scalars).raise();
     ir::Variable& parameter = kernel.variables.at(name);
-    // It keeps the type that it would have had as an argument, so that arithmetic on it gives the same results.
+    // If it has no type yet, a call may still give it one. The literals then get that, as all stand-ins do.
     const Type natural = parameter.is_index && value->op != Op::Integer ? Type::I32 : natural_type(value);
     if (!parameter.type && !parameter.type_variable.empty())
         refuse({}, cat("'{}' needs its type before it can be fixed", name));
     value = literal_of_type(value, parameter.type.value_or(natural), name);
     if (parameter.fixed_value && !same(parameter.fixed_value, value))
         refuse({}, cat("'{}' is already fixed at {}", name, to_string(parameter.fixed_value)));
-    parameter.type = value->type;
     parameter.fixed_value = value;
     parameter.fixed_at = at;
 
+    const Expr literal = parameter.is_index ? with_type(value, ir::widened(value->type.value_or(Type::I32))) : value;
     const auto put_value = [&](const Expr& expr) {
         return rewrite(expr, [&](const Expr& node) {
-            return (node->op == Op::Variable || node->op == Op::Element) && node->name == name ? value : node;
+            const bool is_it = (node->op == Op::Variable || node->op == Op::Element) && node->name == name;
+            return is_it ? in_place_of(node, literal) : node;
         });
     };
     const Affine constant = Affine::number(value->integer);

@@ -5,7 +5,6 @@
 #include "ir/index_math.h"
 #include "parse/expression_parser.h"
 #include "support/integers.h"
-#include "support/scalar_types.h"
 #include "transforms/edits.h"
 #include "transforms/transforms.h"
 
@@ -74,12 +73,8 @@ std::string try_to_map(const ir::Kernel& kernel, Instruction& instruction, const
     if (!domain.implies(projected(kernel, relation, instruction.inames))) return "it leaves out some iterations";
     ir::Substitution values = map.inverse;
     if (values.empty() || from.size() < map.from.size()) values = invert(kernel, relation, domain, replaced, all);
-    for (const auto& iname : replaced) {
+    for (const auto& iname : replaced)
         if (!values.contains(iname)) return cat("the new inames do not give '{}' back, so it is not one-to-one", iname);
-        for (const auto& name : variables_in(values[iname]))
-            if (kernel.is_parameter(name) && is_unsigned(kernel.variable(name).type.value_or(Type::I32)))
-                return cat("arithmetic on '{}', which is unsigned, could wrap", name);
-    }
     instruction.domain = (instruction.domain & relation).without(to_name_set(replaced)).simplified();
     replace_inames(instruction, from, to, values);
     return "";

@@ -4,10 +4,11 @@
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
 #include "ir/index_math.h"
+#include "ir/origins.h"
+#include "ir/typing.h"
 #include "parse/lexer.h"
 #include "parse/names.h"
 #include "schedule/instances.h"
-#include "support/scalar_types.h"
 #include "transforms/edits.h"
 #include "transforms/transforms.h"
 #include "transforms/unfolding.h"
@@ -18,14 +19,11 @@ namespace {
 using ir::Access;
 using ir::Expr;
 using ir::Instruction;
+using ir::is_rule_parameter;
 using ir::Op;
 using schedule::Instance;
 using schedule::may_agree;
 using Role = ir::Variable::Role;
-
-bool is_rule_parameter(const std::string& name) {
-    return name.find('#') != std::string::npos;
-}
 
 /// If `expr` fits `pattern`, returns it with the pattern's parameters in place of what they stand for, which goes
 /// into `bound`. Operands may swap where that is exact, but sums and products are not regrouped.
@@ -84,6 +82,14 @@ class Definition {
     const std::vector<std::string>& parameter_names() const { return names_; }
     const Instruction& instruction() const { return write_.instruction(); }
     NameSet inputs() const { return ir::variables_read({.values = {value_}}); }
+    /// Whether it is arithmetic on indices that a launch has not seen in any subscript or condition, and may need 64
+    /// bits.
+    bool is_wide_index() const {
+        return is_index(value_) && any_of(variables_in(value_), [&](const std::string& name) {
+                   return kernel_.is_parameter(name) &&
+                          ir::widened(kernel_.variable(name).type.value_or(Type::I32)) != Type::I32;
+               });
+    }
 
     /// Whether each execution of `read` gets the value that the rule gives.
     bool feeds(const Access& read) const {
@@ -108,12 +114,13 @@ class Definition {
     /// What replaces a read of the variable.
     Expr use_for(const Expr& cell) const {
         std::vector<Expr> args = {body()};
-        // An iname never adapts to the type of what it meets.
-        for (const auto& index : cell->args)
-            args.push_back(index->op == Op::Integer && fits(index->integer, Type::I32) ? with_type(index, Type::I32)
-                                                                                       : index);
+        append(args, cell->args);
         for (const auto& iname : extra_) args.push_back(ir::variable(iname));
-        return ir::make({.op = Op::RuleUse, .name = rule_, .args = std::move(args), .where = cell->where});
+        return ir::make({.op = Op::RuleUse,
+                         .name = rule_,
+                         .args = std::move(args),
+                         .where = cell->where,
+                         .origin = {cell->origin.number}});
     }
 
   private:
@@ -152,7 +159,7 @@ class Definition {
             return !kernel_.is_parameter(name) || kernel_.variable(name).type.value_or(Type::I32) == Type::I32;
         };
         const bool is_inferred = !variable().type && variable().type_variable.empty() && is_only_writer();
-        if (is_index(value) && !names.empty() &&
+        if (is_index(value) && !names.empty() && !is_unsigned_arithmetic(kernel_, value) &&
             (is_inferred || (variable().type == Type::I32 && all_of(names, is_narrow))))
             return value;
         return ir::make({.op = Op::Cast, .name = variable().name, .args = {value}, .where = value->where});
@@ -300,7 +307,11 @@ void extract_subst(ir::Kernel& kernel, const std::string& name, const std::strin
         }
         is_used = true;
         for (std::size_t i = 0; i < bound.size(); ++i) args.push_back(extract(bound.at(ir::rule_parameter(name, i))));
-        return ir::make({.op = Op::RuleUse, .name = name, .args = std::move(args), .where = expr->where});
+        return ir::make({.op = Op::RuleUse,
+                         .name = name,
+                         .args = std::move(args),
+                         .where = expr->where,
+                         .origin = {expr->origin.number}});
     };
     const Selection selection(kernel, options.within);
     for (auto& instruction : kernel.instructions)
@@ -354,6 +365,7 @@ void assignment_to_subst(ir::Kernel& kernel, const std::string& variable, const 
                 add_once(other.depends_on, user.id);
         }
         fold_reductions(kernel, index);
+        kernel.is_remapped = kernel.is_remapped || source->is_wide_index();
     }
     remove_if_unread(kernel, variable);
 }

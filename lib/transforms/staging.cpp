@@ -26,6 +26,14 @@ struct Use {
     std::vector<Expr> essence;
 };
 
+/// Notes that each operation of `expr` is done by its twin in `twin`, or as index arithmetic if that is null.
+void delegate(const Expr& expr, const Expr& twin, ir::Kernel& kernel) {
+    if (expr == twin || expr->args.empty()) return;
+    if (expr->origin.number != 0 && !expr->origin.is_stand_in)
+        kernel.delegations.push_back({expr->origin.number, twin ? twin->origin.number : 0});
+    for (std::size_t i = 0; i < expr->args.size(); ++i) delegate(expr->args[i], twin ? twin->args[i] : nullptr, kernel);
+}
+
 class Stager {
   public:
     Stager(ir::Kernel& kernel, StagingRequest request, Location at)
@@ -40,6 +48,8 @@ class Stager {
         order_axes();
         axes_.resize(order_.size());
         for (const std::size_t axis : order_) axes_[axis] = plan_axis(axis);
+
+        if (!is_prefetch()) record_delegations();
 
         const std::vector<std::vector<Use>> groups = group_uses();
         Nestings wishes;
@@ -440,9 +450,30 @@ class Stager {
         const std::size_t named = request_.default_axis_names.size();
         for (std::size_t axis = 0; axis < coordinates.size(); ++axis)
             arguments[axis < named ? ir::rule_parameter(request_.name, axis) : implicit_inames_[axis - named]] =
-                coordinates[axis];
+                keeps_argument(axis) ? coordinates[axis] : in_place_of(typical_argument(axis), coordinates[axis]);
         fill.values = {substitute(essence_[0], arguments)};
         return fill;
+    }
+
+    /// Whether the fill takes an argument as the first use has it, and does not count through its values.
+    bool keeps_argument(std::size_t axis) const {
+        return axes_[axis].base == uses_[0].coordinates[axis] && axes_[axis].iname.empty();
+    }
+
+    /// The argument whose type the fill computes with. A literal only sets it if all the uses have one.
+    const Expr& typical_argument(std::size_t axis) const {
+        const auto use = std::find_if(uses_.begin(), uses_.end(),
+                                      [&](const Use& one) { return one.coordinates[axis]->op != Op::Integer; });
+        return (use == uses_.end() ? uses_[0] : *use).coordinates[axis];
+    }
+
+    /// Tells the check of arithmetic that the fill does the operations of all the uses.
+    void record_delegations() {
+        for (const auto& use : uses_) {
+            delegate(use.essence[0], essence_[0], kernel_);
+            for (std::size_t axis = 0; axis < axes_.size(); ++axis)
+                delegate(use.coordinates[axis], keeps_argument(axis) ? axes_[axis].base : nullptr, kernel_);
+        }
     }
 
     void stage(const std::vector<std::vector<Use>>& groups, std::size_t group) {
@@ -467,7 +498,9 @@ class Stager {
             user.depends_on.push_back(fill.id);
             const auto redirect = [&](const Expr& expr) {
                 return rewrite(expr, [&](const Expr& node) {
-                    return matches(node) ? tile_cell(coordinates_of(node), group, node->where) : node;
+                    if (!matches(node)) return node;
+                    const Expr cell = tile_cell(coordinates_of(node), group, node->where);
+                    return is_prefetch() ? with_origin(cell, node->origin) : in_place_of(node, cell);
                 });
             };
             rewrite_reads(user, redirect);

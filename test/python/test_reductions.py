@@ -19,7 +19,7 @@ WELFORD = """
     <> count, mean[r], spread[r] = welford(k, 1.0, a[r, k], 0.0)
 """
 SOFTMAX = """
-    rescaled(s, own, other) := s * exp(own - maximum(own, other))
+    rescaled(s, own, other) := s if own >= other else s * exp(own - other)
     reduction online(m1, s1, m2, s2) := (maximum(m1, m2), rescaled(s1, m1, m2) + rescaled(s2, m2, m1)) \\
         {identity=(-inf, 0), commutative}
     top[r], total[r] = online(k, a[r, k], 1)
