@@ -6,6 +6,7 @@
 
 #include <cerrno>
 #include <charconv>
+#include <cstdio>
 #include <mutex>
 
 #include "runtime/descriptor.h"
@@ -48,12 +49,33 @@ std::string read_text(const fs::path& path) {
     return text;
 }
 
+struct RecordLine {
+    int number;
+    std::string text;
+};
+
+/// Those that are not blank, trimmed, whichever line ends and byte order mark an editor gave them.
+std::vector<RecordLine> lines_in(std::string_view text, const fs::path& path) {
+    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") || text.substr(0, 2).find('\0') != std::string::npos)
+        refuse_file(path, "the file is in UTF-16", "save it as UTF-8");
+    constexpr std::string_view mark = "\xef\xbb\xbf";
+    std::vector<RecordLine> lines;
+    for (int number = 1; !text.empty(); ++number) {
+        // Files that were joined have one mark each.
+        if (text.starts_with(mark)) text.remove_prefix(mark.size());
+        const std::size_t end = std::min(text.find_first_of("\r\n"), text.size());
+        if (const auto line = trim(text.substr(0, end)); !line.empty()) lines.push_back({number, std::string(line)});
+        text.remove_prefix(std::min(end + (text.substr(end).starts_with("\r\n") ? 2 : 1), text.size()));
+    }
+    return lines;
+}
+
 /// Those after the first, which says the format.
-std::vector<std::string> read_lines(const fs::path& path) {
-    std::vector<std::string> lines = split(read_text(path), '\n');
+std::vector<RecordLine> read_lines(const fs::path& path) {
+    std::vector<RecordLine> lines = lines_in(read_text(path), path);
     if (lines.empty()) return lines;
     int version = 0;
-    if (const std::string& first = lines.front(); first.starts_with(signature)) {
+    if (const std::string& first = lines.front().text; first.starts_with(signature)) {
         const char* const end = first.data() + first.size();
         if (std::from_chars(first.data() + signature.size(), end, version).ptr != end) version = 0;
     }
@@ -80,12 +102,38 @@ std::optional<TuningRecord> parse_record(const std::string& line) {
     return record;
 }
 
+/// Records only make calls faster, so no call fails for want of them. It says which ones it goes without.
+std::vector<TuningRecord> read_records(const fs::path& path) {
+    std::vector<TuningRecord> records;
+    std::vector<Diagnostic> warning;
+    try {
+        for (const auto& [number, line] : read_lines(path)) {
+            if (auto record = parse_record(line)) {
+                records.push_back(std::move(*record));
+            } else if (warning.empty() && !line.starts_with('#') && !line.starts_with(signature)) {
+                warning = {{.message = cat("line {} is skipped: a tuning record has six fields and then NAME=VALUE for "
+                                           "each knob, with tabs between them",
+                                           number),
+                            .file = path.string()}};
+            }
+        }
+    } catch (const Error& error) {
+        warning = error.diagnostics();
+        warning[0].message.insert(0, "no tuning record is used: ");
+    }
+    if (warning.empty()) return records;
+    warning[0].severity = Diagnostic::Severity::Warning;
+    const std::string text = cat("{}\n", trim(render(warning)));
+    static_cast<void>(std::fputs(text.c_str(), stderr));
+    return records;
+}
+
 std::string to_line(const TuningRecord& record) {
     const auto& [gpu, kernel, digest, shape_class] = record.key;
     std::vector fields = {gpu, kernel, digest, shape_class, record.microseconds, record.winner.schedule};
     for (const auto& [name, value] : record.winner.knobs) fields.push_back(cat("{}={}", name, value));
     for (const auto& field : fields)
-        if (field.empty() || field.find_first_of("\t\n") != std::string::npos)
+        if (field.empty() || field.find_first_of("\t\r\n") != std::string::npos)
             refuse({}, cat("a tuning record cannot hold '{}', which is empty or has a tab or a line break", field));
     return join(fields, "\t");
 }
@@ -159,15 +207,7 @@ std::shared_ptr<const std::vector<TuningRecord>> read_tuning(const fs::path& pat
                                   status.st_ctim.tv_nsec);
     const std::lock_guard lock(last->mutex);
     if (stamp == last->stamp) return last->records;
-    std::vector<TuningRecord> records;
-    try {
-        for (const auto& line : read_lines(path))
-            if (auto record = parse_record(line)) records.push_back(std::move(*record));
-    } catch (const Error&) {
-        // Records only make calls faster, so no call fails for want of them.
-        records.clear();
-    }
-    last->records = std::make_shared<const std::vector<TuningRecord>>(std::move(records));
+    last->records = std::make_shared<const std::vector<TuningRecord>>(read_records(path));
     last->stamp = stamp;
     return last->records;
 }
@@ -182,7 +222,7 @@ void write_tuning(const fs::path& path, const TuningRecord& record) {
     const Writer writer(path);
     std::string text = cat("{}{}\n", signature, format_version);
     for (const auto& line : read_lines(path))
-        if (const auto old = parse_record(line); !old || old->key != record.key) text += line + "\n";
+        if (const auto old = parse_record(line.text); !old || old->key != record.key) text += line.text + "\n";
     writer.replace(text + added + "\n");
 }
 

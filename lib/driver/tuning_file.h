@@ -28,7 +28,7 @@ struct TuningRecord {
 std::filesystem::path tuning_path();
 
 /// The lines that make sense, in order. There are none if the file cannot be read or has another format. It is read
-/// again only once it has changed.
+/// again only once it has changed, and what is skipped gets a warning on standard error.
 std::shared_ptr<const std::vector<TuningRecord>> read_tuning(const std::filesystem::path& path);
 
 /// Refuses now what `write_tuning` would: a file that it does not understand, or a place that it cannot write to.

@@ -91,6 +91,34 @@ def test_launches_follow_the_winner_within_its_shape_class(polyc, records, monke
     assert launched(1028) == "launch of 256 threads\n"
 
 
+def test_records_are_followed_however_they_were_saved_or_a_warning_says_why_not(polyc, records):
+    polyc("tune", "k.knl", *LARGE)
+    text = records.read_text()
+
+    def outcome(saved):
+        records.write_bytes(saved)
+        done = polyc("bench", "k.knl", *LARGE)
+        return "as tuned" in done.stdout, done.stderr
+
+    for saved in (
+        text.encode("utf-8-sig"),
+        2 * text.encode("utf-8-sig"),
+        text.replace("\n", "\r\n").encode(),
+        text.replace("\n", "\r").encode(),
+        ("\n" + text.replace("\n", " \t\n\n")).encode(),
+        text.rstrip().encode(),
+    ):
+        assert outcome(saved) == (True, "")
+    for saved, cause in (
+        (text.encode("utf-16"), "UTF-16"),
+        (text.encode("utf-16-be"), "UTF-16"),
+        (text.replace("\t", "    ").encode(), "line 2 is skipped"),
+        (("My records\n" + text).encode(), "starts with 'polyc tuning 1'"),
+    ):
+        is_tuned, messages = outcome(saved)
+        assert (is_tuned, messages.count(f"{records}: warning: "), cause in messages) == (False, 1, True), messages
+
+
 def test_a_wrong_result_is_never_kept(polyc, records):
     done = polyc("tune", "k.knl", "--param", "n=8", status=1)
     assert "WRONG  rows threads=256 (untuned): y[0, 0] is" in done.stdout
