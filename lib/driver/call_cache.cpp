@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "runtime/cuda_device.h"
 #include "support/scalar_types.h"
 
 namespace polyc::driver {
@@ -100,6 +101,8 @@ void CallKey::add_list(const List& list) {
 
 CallKey::CallKey(const Arguments& arguments, const TypeNames& types, Device device, const NameSet& free) {
     add(device, arguments.size());
+    // The proposed schedule and the tuning record depend on the GPU.
+    if (device == Device::Cuda) add(runtime::gpu_kind_for(device_pointer_in(arguments)));
     for (const auto& entry : arguments) {
         add_list(entry.first);
         add(static_cast<char>(entry.second.index()));

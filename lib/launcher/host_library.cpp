@@ -160,6 +160,28 @@ struct Queue {
     }
 };
 
+// Memory from the stream's pool. On a GPU without pools, taking and releasing it both wait for the stream.
+struct OwnWorkspace {
+    cudaStream_t stream;
+    void* data = nullptr;
+    bool is_pooled = true;
+
+    cudaError_t allocate(std::size_t bytes) {
+        const cudaError_t status = cudaMallocAsync(&data, bytes, stream);
+        if (status != cudaErrorNotSupported) return status;
+        cudaGetLastError();
+        is_pooled = false;
+        // The wait fails in a capture, whose graph would outlive the memory.
+        if (const cudaError_t waited = cudaStreamSynchronize(stream)) return waited;
+        return cudaMalloc(&data, bytes);
+    }
+    cudaError_t release() const {
+        if (is_pooled) return cudaFreeAsync(data, stream);
+        const cudaError_t waited = cudaStreamSynchronize(stream), freed = cudaFree(data);
+        return waited != cudaSuccess ? waited : freed;
+    }
+};
+
 struct Call;
 struct Variant {
     bool (*is_made_for)(const Call&);
@@ -197,13 +219,15 @@ cudaError_t launch(const Call& call, void* workspace, cudaStream_t stream) {
     if (choice.variant == nullptr) return cudaErrorInvalidValue;
     Queue queue = {choice.variant->is_wide, choice.variant->folds_grid, false, stream, workspace};
     const bool allocates = choice.workspace_bytes > 0 && workspace == nullptr;
+    OwnWorkspace own = {stream};
     if (allocates) {
-        if (const cudaError_t status = cudaMallocAsync(&queue.workspace, choice.workspace_bytes, stream)) return status;
+        if (const cudaError_t status = own.allocate(choice.workspace_bytes)) return status;
+        queue.workspace = own.data;
     } else if (choice.workspace_bytes > 0 && refusal(call, {workspace, (long long)choice.workspace_bytes / 16, 16})) {
         return cudaErrorInvalidValue;
     }
     choice.variant->run(call, queue);
-    const cudaError_t freed = allocates ? cudaFreeAsync(queue.workspace, stream) : cudaSuccess;
+    const cudaError_t freed = allocates ? own.release() : cudaSuccess;
     return queue.status != cudaSuccess ? queue.status : freed;
 }
 )";

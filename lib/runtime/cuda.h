@@ -67,6 +67,7 @@ class CudaModule {
 void unload_unused_modules(const ContextScope& scope);
 
 /// Device memory that is allocated and freed in the order of a stream, so both can be captured in a graph.
+/// On a GPU without memory pools, both wait for the stream instead.
 class DeviceMemory {
   public:
     DeviceMemory(std::size_t bytes, void* stream);
@@ -84,6 +85,7 @@ class DeviceMemory {
     void* data_ = nullptr;
     std::size_t bytes_;
     void* stream_;
+    bool is_pooled_ = true;
 };
 
 /// Waits for the stream, and reports a fault of any kernel on it.

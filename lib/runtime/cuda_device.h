@@ -14,4 +14,8 @@ struct Gpu {
 /// That of the ContextScope that is alive.
 Gpu current_gpu();
 
+/// Equal for two pointers only if their ContextScopes are on GPUs of one name and architecture. It asks the driver
+/// nothing on a machine whose GPUs are all alike. It is -1 where the scope would fail.
+int gpu_kind_for(const void* device_pointer);
+
 }  // namespace polyc::runtime

@@ -69,12 +69,16 @@ std::string describe(const Api& calls, Result result) {
     return cat("{} ({})", name, meaning);
 }
 
-Api load() {
+SharedLibrary open_driver() {
     const auto chosen = environment_variable("POLYC_LIBCUDA");
     SharedLibrary library(chosen.empty() ? "libcuda.so.1" : chosen);
     if (!library) fail_environment(cat("no GPU: cannot load NVIDIA's driver: {}", library.error()));
     library.keep_loaded();
-    const Api calls = bind_all(library);
+    return library;
+}
+
+Api load() {
+    const Api calls = bind_all(open_driver());
 
     int devices = 0;
     Result result = calls.init.unchecked(0);
@@ -100,6 +104,17 @@ std::string_view advice_for(Result result) {
 
 const Api& api() {
     static const Api calls = load();
+    return calls;
+}
+
+const UnpooledApi& unpooled_api() {
+    static const UnpooledApi calls = [] {
+        const SharedLibrary library = open_driver();
+        UnpooledApi bound{{"cuMemAlloc_v2"}, {"cuMemFree_v2"}};
+        library.bind(bound.allocate.unchecked, bound.allocate.name);
+        library.bind(bound.deallocate.unchecked, bound.deallocate.name);
+        return bound;
+    }();
     return calls;
 }
 

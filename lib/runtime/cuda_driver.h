@@ -26,6 +26,8 @@ enum class Result : int {
     IllegalAddress = 700,
     LaunchOutOfResources = 701,
     MisalignedAddress = 716,
+    NotSupported = 801,
+    ForbiddenInCapture = 900,
 };
 enum class DeviceAttribute : int { Multiprocessors = 16, L2Bytes = 38, CapabilityMajor = 75, CapabilityMinor = 76 };
 enum class FunctionAttribute : int { MaxDynamicSharedBytes = 8 };
@@ -116,6 +118,13 @@ struct Api {
 
 /// Loads and initializes the driver on first use. Fails if there is none, or if it has no GPU.
 const Api& api();
+
+/// What only a GPU without memory pools needs.
+struct UnpooledApi {
+    Call<Address*, std::size_t> allocate;
+    Call<Address> deallocate;
+};
+const UnpooledApi& unpooled_api();
 
 inline Address address_of(const void* device_pointer) {
     return reinterpret_cast<Address>(device_pointer);

@@ -32,11 +32,10 @@ LoadedModules& loaded_modules() {
     return *modules;
 }
 
-std::string compile_for_gpu(const std::string& source, const std::string& arch) {
-    if (auto cubin = cached_cubin(source, arch)) return *cubin;
-    if (!nvrtc_supports(arch))
-        fail_environment(cat("this NVRTC cannot compile for the GPU, an {}; set POLYC_NVRTC to one that can", arch));
-    return compile_to_cubin(source, arch);
+int cuda_driver_version() {
+    int version = 0;
+    api().version(&version);
+    return version;
 }
 
 /// A function gets 48 KiB, less its static shared memory, unless it asks for more.
@@ -58,11 +57,11 @@ SharedModule LoadedModules::find_or_load(const ContextScope& scope, const std::s
     std::unique_lock lock(mutex_);
     if (by_context_and_source_.contains(key)) return by_context_and_source_.at(key);
     lock.unlock();
-    const std::string cubin = compile_for_gpu(source, scope.arch());
+    const std::string image = compile_for_gpu(source, scope.arch(), cuda_driver_version());
     lock.lock();
     if (by_context_and_source_.contains(key)) return by_context_and_source_.at(key);
     driver::Module module = nullptr;
-    api().load_module(&module, cubin.data());
+    api().load_module(&module, image.c_str());
     return by_context_and_source_[key] = std::make_shared<const driver::Module>(module);
 }
 
@@ -83,9 +82,7 @@ void LoadedModules::unload_unused(const ContextScope& scope) {
 
 /// It takes sm_90, and graphs can capture it since CUDA 12.3.
 bool can_overlap_launches(const std::string& arch) {
-    int version = 0;
-    api().version(&version);
-    return version >= 12030 && std::stoi(arch.substr(arch.find('_') + 1)) >= 90;
+    return cuda_driver_version() >= 12030 && std::stoi(arch.substr(arch.find('_') + 1)) >= 90;
 }
 
 /// The entry points in one context. Nodes are only ever added at the front, so a launch reads the list with no lock.

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <string>
 
 namespace polyc::runtime {
@@ -11,8 +10,8 @@ namespace polyc::runtime {
 std::string compile_to_ptx(const std::string& source, const std::string& arch);
 std::string compile_to_cubin(const std::string& source, const std::string& arch);
 
-/// What `compile_to_cubin` has left in the disk cache. It does not load NVRTC.
-std::optional<std::string> cached_cubin(const std::string& source, const std::string& arch);
+/// What a driver of that version, such as 12090, can load for a GPU of that architecture: a cubin, or else PTX.
+std::string compile_for_gpu(const std::string& source, const std::string& arch, int driver_version);
 
 /// What one thread of a compiled function takes.
 struct Resources {
@@ -24,7 +23,7 @@ struct Resources {
 /// By function, as NVRTC's assembler reports them.
 std::map<std::string, Resources> compiled_resources(const std::string& source, const std::string& arch);
 
-/// Whether the NVRTC that was found can compile for `arch`.
+/// Whether any NVRTC of this machine can compile for `arch`.
 bool nvrtc_supports(const std::string& arch);
 
 }  // namespace polyc::runtime

@@ -49,30 +49,7 @@ void load_builtins_beside(const fs::path& nvrtc) {
             SharedLibrary(entry.path()).keep_loaded();
 }
 
-SharedLibrary open_with_builtins(const fs::path& file) {
-    SharedLibrary library(file);
-    if (library && file.has_parent_path()) load_builtins_beside(file);
-    return library;
-}
-
-}  // namespace
-
-SharedLibrary open_nvrtc() {
-    if (const auto chosen = environment_variable("POLYC_NVRTC"); !chosen.empty()) {
-        auto library = open_with_builtins(chosen);
-        if (!library) fail_environment(cat("cannot load the NVRTC that POLYC_NVRTC names: {}", library.error()));
-        return library;
-    }
-    for (const auto& folder : folders_to_search())
-        for (const char* name : library_names)
-            if (auto library = open_with_builtins(folder / name)) return library;
-    fail_environment(
-        "cannot find NVRTC, NVIDIA's run-time compiler (libnvrtc.so.13 or .12). Run `./dev demo` in a checkout or "
-        "`pip install nvidia-cuda-nvrtc` beside the Python package, or install the CUDA toolkit and set CUDA_HOME, or "
-        "set POLYC_NVRTC to the library's path");
-}
-
-std::string describe_nvrtc_search() {
+std::string describe_search_now() {
     const std::string chosen = environment_variable("POLYC_NVRTC");
     std::string text = cat("{} {}\n{}\n", chosen, file_stamp(chosen), file_stamp("/etc/ld.so.cache"));
     std::vector<fs::path> folders = folders_to_search();
@@ -86,6 +63,37 @@ std::string describe_nvrtc_search() {
         }
     }
     return text;
+}
+
+}  // namespace
+
+std::vector<std::string> nvrtc_candidates() {
+    if (const auto chosen = environment_variable("POLYC_NVRTC"); !chosen.empty()) return {chosen};
+    std::vector<std::string> files;
+    for (const auto& folder : folders_to_search())
+        for (const char* name : library_names) files.push_back(folder / name);
+    return files;
+}
+
+SharedLibrary open_nvrtc(const std::string& file) {
+    describe_nvrtc_search();
+    SharedLibrary library(file);
+    if (!library && file == environment_variable("POLYC_NVRTC"))
+        fail_environment(cat("cannot load the NVRTC that POLYC_NVRTC names: {}", library.error()));
+    if (library && fs::path(file).has_parent_path()) load_builtins_beside(file);
+    return library;
+}
+
+void fail_for_want_of_nvrtc() {
+    fail_environment(
+        "cannot find NVRTC, NVIDIA's run-time compiler (libnvrtc.so.13 or .12). Run `./dev demo` in a checkout or "
+        "`pip install nvidia-cuda-nvrtc` beside the Python package, or install the CUDA toolkit and set CUDA_HOME, or "
+        "set POLYC_NVRTC to the library's path");
+}
+
+const std::string& describe_nvrtc_search() {
+    static const auto* const text = new std::string(describe_search_now());
+    return *text;
 }
 
 }  // namespace polyc::runtime

@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include <cstdio>
+#include <cstdlib>
 
 extern "C" {
 
@@ -14,8 +15,26 @@ cudaError_t __wrap_cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const v
 }
 
 cudaError_t __wrap_cudaMallocAsync(void** memory, size_t bytes, cudaStream_t) {
+    if (std::getenv("SPY_NO_POOLS") != nullptr) return cudaErrorNotSupported;
     std::printf("allocate %zu\n", bytes);
     *memory = reinterpret_cast<void*>(1ULL << 46U);
+    return cudaSuccess;
+}
+
+cudaError_t __wrap_cudaMalloc(void** memory, size_t bytes) {
+    std::printf("allocate %zu without a pool\n", bytes);
+    *memory = reinterpret_cast<void*>(1ULL << 46U);
+    return cudaSuccess;
+}
+
+cudaError_t __wrap_cudaStreamSynchronize(cudaStream_t) {
+    std::puts("wait");
+    return cudaSuccess;
+}
+
+cudaError_t __wrap_cudaFree(void*) {
+    std::puts("free without a pool");
+    std::fflush(stdout);
     return cudaSuccess;
 }
 

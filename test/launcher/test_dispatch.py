@@ -1,10 +1,14 @@
 """What a launcher refuses, and what it asks of CUDA. No GPU is needed, and no address is real."""
 
+import contextlib
 import re
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+import polyc
 
 HERE = Path(__file__).parent
 KERNELS = HERE / "kernels.knl"
@@ -24,7 +28,8 @@ def library(workshop):
     ]:
         done = workshop.generate(name, *words)
         assert done.returncode == 0, done.stderr
-    wrap = "-Xlinker=--wrap=cudaLaunchKernelExC,--wrap=cudaMallocAsync,--wrap=cudaFreeAsync"
+    spied = re.findall(r"__wrap_(\w+)", (HERE / "spy.cc").read_text())
+    wrap = "-Xlinker=" + ",".join(f"--wrap={name}" for name in spied)
     return workshop.build(["softmax", "heat", "picky", "only"], HERE / "spy.cc", wrap, "-arch=compute_90")
 
 
@@ -121,6 +126,23 @@ def test_a_host_loop_and_its_temporary(library, capfd):
     assert (library.heat_launch_in(*arguments, WORKSPACE, None), requests()) == (0, steps)
     for workspace in (WORKSPACE + 8, X - 496):
         assert (library.heat_launch_in(*arguments, workspace, None), requests()) == (INVALID_VALUE, [])
+
+
+def test_a_gpu_without_memory_pools_waits_for_its_temporary(library, capfd, monkeypatch):
+    monkeypatch.setenv("SPY_NO_POOLS", "1")
+    assert library.heat_launch(X, 100, 1, None) == 0
+    requests = [re.sub(r"launch .*", "launch", line) for line in capfd.readouterr().out.splitlines()]
+    assert requests == ["wait", "allocate 512 without a pool", "launch", "launch", "wait", "free without a pool"]
+
+
+@pytest.mark.parametrize("distance", [-130, -128, -126, 2, 126, 128, 130])
+def test_the_library_and_a_launcher_agree_on_what_overlaps(library, distance):
+    memory = np.zeros(256, "f2")
+    x, y = (memory[start : start + 64].reshape(1, 8, 8) for start in (96, 96 + distance // 2))
+    refusal = library.softmax_check(x.ctypes.data, y.ctypes.data, 1, 8, 8)
+    assert (refusal is not None) == np.shares_memory(x, y)
+    with pytest.raises(polyc.RefusedError, match="overlap") if refusal else contextlib.nullcontext():
+        polyc.load(SOFTMAX).on("ref")(x=x, y=y)
 
 
 def test_the_header_is_c_too(library, workshop):

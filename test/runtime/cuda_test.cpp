@@ -4,6 +4,7 @@
 
 #include <polyc/function.h>
 
+#include "driver/call_cache.h"
 #include "helpers.h"
 #include "mock_libcuda.h"
 #include "runtime/environment.h"
@@ -125,6 +126,25 @@ void check_plans(MockDriver& mock) {
     CHECK_FAULT(outcome_of([&] { plan.launch(); }), "refused", "destroyed or reset");
 }
 
+void check_memory_without_pools(MockDriver& mock) {
+    const ScopedVariable variable("MOCK_NO_POOLS", "1");
+    check_memory(mock);
+    const ContextScope scope(nullptr);
+    mock.is_capturing = true;
+    CHECK_FAULT(outcome_of([] { const DeviceMemory memory(4, nullptr); }), "environment", "no memory pools");
+    mock.is_capturing = false;
+}
+
+void check_unlike_gpus() {
+    auto* const on_first = reinterpret_cast<char*>(MockDriver::memory_start);
+    const auto key_at = [](void* data) {
+        const Arguments arguments = {{"a", Tensor{data, Type::F32, {4}}}};
+        return std::string(polyc::driver::CallKey(arguments, {}, Device::Cuda, {}).text());
+    };
+    CHECK(key_at(on_first) == key_at(on_first + 1024));
+    CHECK(key_at(on_first) != key_at(on_first + MockDriver::memory_bytes));
+}
+
 void check_unloading(const MockDriver& mock) {
     unload_unused_kernels();
     const int others = mock.live_modules;
@@ -145,9 +165,11 @@ TEST_CASE("with the mock driver", "[.][own-process]") {
     check_contexts(mock);
     check_loading(mock);
     check_launches(mock);
-    check_memory(mock);
     mock.next_launch_result = 0;
     mock.is_capturing = false;
+    check_memory(mock);
+    check_memory_without_pools(mock);
+    check_unlike_gpus();
     check_plans(mock);
     check_unloading(mock);
     CHECK(mock.live_allocations == 0);

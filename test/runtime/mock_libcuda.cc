@@ -1,10 +1,14 @@
 // A stand-in for libcuda with two GPUs. It runs no kernels, but insists on the driver's
 // rules about contexts, stream capture and shared memory. Its clock says that blocks of 64 threads are the fastest.
+//
+// MOCK_ARCH_0 and MOCK_ARCH_1 set the GPUs' architectures, such as 75, and MOCK_DRIVER the driver's version, such as
+// 12040. With MOCK_NO_POOLS they have no memory pools. MOCK_PRINTS_LAUNCHES and MOCK_PRINTS_SETUP tell what is done.
 
 #include "mock_libcuda.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 using polyc::runtime::test::MockAllocation;
 using polyc::runtime::test::MockContext;
@@ -17,7 +21,7 @@ using Size = decltype(sizeof 0);
 
 namespace {
 
-enum Result { success = 0, invalid_value = 1, invalid_context = 201, invalid_handle = 400, capture_unsupported = 900 };
+enum Result { success = 0, invalid_value = 1, invalid_context = 201, invalid_handle = 400, not_supported = 801, capture_unsupported = 900 };
 
 /// Also serves as the handle of its functions.
 struct Module {
@@ -57,8 +61,45 @@ const MockAllocation* allocation_at(Address address) {
     return nullptr;
 }
 
+int setting(const char* variable, int otherwise) {
+    const char* value = getenv(variable);
+    return value != nullptr ? static_cast<int>(strtol(value, nullptr, 10)) : otherwise;
+}
+
+void print_setup(const char* text) {
+    if (getenv("MOCK_PRINTS_SETUP") != nullptr) fprintf(stderr, "%s\n", text);
+}
+
+/// Says what a cubin or a text of PTX is for. False if it is neither.
+bool inspect_image(const char* image) {
+    char text[64];
+    if (strncmp(image, "\177ELF", 4) == 0) {
+        // The architecture is in the ELF header's flags, whose layout changed with version 8 of the ABI.
+        snprintf(text, sizeof text, "loads a cubin for sm_%d", static_cast<unsigned char>(image[image[8] < 8 ? 48 : 49]));
+    } else if (const char* target = strstr(image, ".target sm_")) {
+        snprintf(text, sizeof text, "loads PTX for sm_%ld", strtol(target + strlen(".target sm_"), nullptr, 10));
+    } else {
+        return false;
+    }
+    print_setup(text);
+    return true;
+}
+
 Result needs_context() {
     return current() != nullptr ? success : invalid_context;
+}
+
+Result allocate(Address* address, Size bytes) {
+    ++mock.live_allocations;
+    *address = reinterpret_cast<Address>(__builtin_malloc(bytes));
+    if (pool_size < 4096) pool[pool_size++] = {*address, bytes};
+    return needs_context();
+}
+
+Result release(Address address) {
+    --mock.live_allocations;
+    __builtin_free(reinterpret_cast<void*>(address));
+    return needs_context();
 }
 
 template <class T, class Value>
@@ -76,6 +117,7 @@ MockDriver* mock_driver() {
 }
 
 Result cuInit(unsigned) {
+    print_setup("starts the driver");
     return success;
 }
 Result cuGetErrorName(int error, const char** name) {
@@ -92,7 +134,8 @@ Result cuDeviceGet(int* device, int ordinal) {
 }
 Result cuDeviceGetAttribute(int* value, int attribute, int device) {
     if (attribute == 16 || attribute == 38) return give(value, attribute == 16 ? 4 : 1 << 16);
-    return give(value, attribute == 75 ? 9 - device : 0);
+    const int arch = device == 0 ? setting("MOCK_ARCH_0", 90) : setting("MOCK_ARCH_1", 80);
+    return give(value, attribute == 75 ? arch / 10 : attribute == 76 ? arch % 10 : 0);
 }
 Result cuDeviceGetName(char* name, int length, int device) {
     snprintf(name, length, "Mock GPU %d", device);
@@ -122,7 +165,7 @@ Result cuCtxSynchronize() {
     return mock.is_capturing ? capture_unsupported : needs_context();
 }
 Result cuStreamSynchronize(void*) {
-    return needs_context();
+    return mock.is_capturing ? capture_unsupported : needs_context();
 }
 
 Result cuThreadExchangeStreamCaptureMode(int* mode) {
@@ -150,7 +193,7 @@ Result cuPointerGetAttributes(unsigned count, const int* attributes, void** valu
 Result cuModuleLoadData(Module** module, const void* image) {
     if (current() == nullptr) return invalid_context;
     if (mock.is_capturing && capture_mode != 2) return capture_unsupported;
-    if (__builtin_memcmp(image, "\177ELF", 4) != 0) return invalid_value;
+    if (!inspect_image(static_cast<const char*>(image))) return invalid_value;
     ++mock.loads;
     ++mock.live_modules;
     return give(module, new Module{current()->id, 48 * 1024});
@@ -174,7 +217,7 @@ Result cuFuncSetAttribute(Module* function, int attribute, int value) {
 }
 
 int cuDriverGetVersion(int* version) {
-    *version = 13000;
+    *version = setting("MOCK_DRIVER", 13000);
     return 0;
 }
 
@@ -198,27 +241,29 @@ int cuLaunchKernelEx(const LaunchConfig* config, Module* function, void**, void*
     return mock.next_launch_result;
 }
 
-Result cuMemAlloc_v2(Address* address, Size bytes) {
-    return give(address, next_address += (bytes + 255) / 256 * 256 + (1U << 20U));
-}
-
 /// Each module and each allocation from the pool counts as a byte.
 Result cuMemGetInfo_v2(Size* free_bytes, Size* total_bytes) {
     *total_bytes = MockDriver::memory_bytes;
     return give(free_bytes, MockDriver::memory_bytes - mock.live_modules - mock.live_allocations);
 }
 
+Result cuMemAlloc_v2(Address* address, Size bytes) {
+    // With pools only tests ask for this, and they want memory that the host cannot touch.
+    if (getenv("MOCK_NO_POOLS") == nullptr) return give(address, next_address += (bytes + 255) / 256 * 256 + (1U << 20U));
+    return allocate(address, bytes);
+}
+
+Result cuMemFree_v2(Address address) {
+    print_setup("frees without a pool");
+    return release(address);
+}
+
 Result cuMemAllocAsync(Address* address, Size bytes, void*) {
-    ++mock.live_allocations;
-    *address = reinterpret_cast<Address>(__builtin_malloc(bytes));
-    if (pool_size < 4096) pool[pool_size++] = {*address, bytes};
-    return needs_context();
+    return getenv("MOCK_NO_POOLS") != nullptr ? not_supported : allocate(address, bytes);
 }
 
 Result cuMemFreeAsync(Address address, void*) {
-    --mock.live_allocations;
-    __builtin_free(reinterpret_cast<void*>(address));
-    return needs_context();
+    return getenv("MOCK_NO_POOLS") != nullptr ? not_supported : release(address);
 }
 
 Result cuMemcpyHtoDAsync_v2(Address target, const void* source, Size bytes, void*) {

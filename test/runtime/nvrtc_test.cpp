@@ -23,6 +23,7 @@ TEST_CASE("a bad architecture is refused", "[nvrtc]") {
     for (const char* arch : {"", "90", "sm_", "sm_9x", "sm_090", "compute_90", "sm_90 -G", "sm_99999999999"})
         CHECK_FAULT(compiling("", arch), "refused", "is not the name of an architecture");
     for (const char* arch : {"sm_11", "sm_999", "sm_80a"}) CHECK_FAULT(compiling("", arch), "refused", "sm_80, ");
+    CHECK_FAULT(compiling("", "sm_61"), "refused", "sm_61 is too old: polyc needs sm_70 or later");
     CHECK(nvrtc_supports("sm_80"));
     CHECK_FALSE(nvrtc_supports("sm_11"));
 }
