@@ -30,7 +30,9 @@ class LookaheadLowering {
         result_.row = state_.new_name("row_ahead");
         for (const auto& name : kernel_.cache_prefetch.arrays) {
             const ir::Variable& array = kernel_.variable(name);
-            const bool has_dense_rows = array.strides.empty() || is_integer(array.strides.back(), 1);
+            const bool has_dense_rows =
+                array.strides.empty() ||
+                (is_integer(array.strides.back(), 1) && (array.shape.size() > 1 || array.batch_lengths.empty()));
             if (!array.shape.empty() && has_dense_rows && state_.plan.accesses.contains(name)) add_array(array);
         }
         for (const auto& [rows, request] : requests_) {

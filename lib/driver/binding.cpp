@@ -95,7 +95,8 @@ bool are_one_tensor(const Arguments& arguments, const Binding& binding, const st
     const auto& first = std::get<Tensor>(arguments.at(a));
     const auto& second = std::get<Tensor>(arguments.at(b));
     return first.data != nullptr && first.data == second.data && first.type == second.type &&
-           first.memory == second.memory && binding.layouts.at(a).strides == binding.layouts.at(b).strides;
+           first.memory == second.memory && binding.layouts.at(a).strides == binding.layouts.at(b).strides &&
+           binding.layouts.at(a).batch_lengths == binding.layouts.at(b).batch_lengths;
 }
 
 }  // namespace

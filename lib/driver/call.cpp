@@ -127,6 +127,7 @@ void PreparedCall::prepare_reference(Variants& variants, const Choice& choice) {
         ir::Variable& original = reference_.variables.try_emplace(name, variable).first->second;
         original.type = variable.type;
         original.strides = variable.strides;
+        original.batch_lengths = variable.batch_lengths;
     }
     for (const auto& [input, output] : choice.binding.aliases) reference_.merge_arrays(input, output);
 }
@@ -159,6 +160,7 @@ void PreparedCall::add_slot(const Parameter& parameter, const Arguments& argumen
     const Layout& layout = binding.layouts.at(slot.name);
     slot.bytes = static_cast<std::size_t>(layout.span()) * cell_bytes;
     slot.bytes_below = static_cast<std::size_t>(-layout.lowest_offset()) * cell_bytes;
+    if (slot.bytes > 0) slot.pattern = BytePattern(layout, static_cast<std::int64_t>(cell_bytes));
     slot.alignment = alignment_of(tensor.data);
     slot.is_on_device = tensor.memory == Memory::Device;
 }
@@ -200,6 +202,19 @@ bool PreparedCall::update(const Update& update, Values values) const {
     return true;
 }
 
+void PreparedCall::check_apart(std::size_t earlier, std::size_t later, Values values) const {
+    const Slot& slot = slots_[later];
+    const Slot& other = slots_[earlier];
+    const auto sharing = slot.sharing(values[later], values[earlier] - other.bytes_below, other.pattern);
+    if (sharing == BytePattern::Sharing::No) return;
+    Refusal refusal(slot.where,
+                    cat("'{}' and '{}' {}overlap in memory, and the kernel writes '{}'", other.name, slot.name,
+                        sharing == BytePattern::Sharing::Yes ? "" : "may ", (slot.is_written ? slot : other).name));
+    if (sharing == BytePattern::Sharing::Undecided)
+        refusal.help("their strides are too entangled to tell; pass a copy of one");
+    refusal.raise();
+}
+
 void PreparedCall::check(Values values) const {
     for (std::size_t i = 0; i < slots_.size(); ++i) {
         const Slot& slot = slots_[i];
@@ -214,13 +229,8 @@ void PreparedCall::check(Values values) const {
                                     slot.name, slot.alignment, values[i]))
                 .help("make the plan with the least aligned array that it will be given")
                 .raise();
-        for (std::size_t j = 0; j < i; ++j) {
-            const Slot& other = slots_[j];
-            if (other.is_passed_memory() && (slot.is_written || other.is_written) &&
-                slot.overlaps(values[i], values[j] - other.bytes_below, other.bytes))
-                refuse(slot.where, cat("'{}' and '{}' overlap in memory, and the kernel writes '{}'", other.name,
-                                       slot.name, (slot.is_written ? slot : other).name));
-        }
+        for (std::size_t j = 0; j < i; ++j)
+            if (slots_[j].is_passed_memory() && (slot.is_written || slots_[j].is_written)) check_apart(j, i, values);
     }
 }
 

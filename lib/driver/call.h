@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "driver/byte_pattern.h"
+#include "driver/short_list.h"
 #include "driver/variants.h"
 
 namespace polyc::driver {
@@ -18,21 +20,6 @@ inline std::int64_t alignment_of(const void* pointer) {
 inline Target target_of(Device device) {
     return device == Device::Cpu ? Target::Cpu : Target::Cuda;
 }
-
-/// A list whose first few items need no allocation.
-template <class Item>
-class ShortList {
-  public:
-    explicit ShortList(std::size_t size) : size_(size) {
-        if (size > few_.size()) many_.resize(size);
-    }
-    std::span<Item> items() { return {many_.empty() ? few_.data() : many_.data(), size_}; }
-
-  private:
-    std::size_t size_;
-    std::array<Item, 64> few_;
-    std::vector<Item> many_;
-};
 
 /// All the work of a call that does not depend on where its arrays are: done once, and reused for every call with the
 /// same types, shapes, sizes and alignments.
@@ -69,13 +56,16 @@ class PreparedCall {
         std::size_t bytes = 0;                ///< From its lowest address to its highest.
         std::size_t bytes_below = 0;          ///< How many of them lie below its first cell.
         std::uint64_t bits = 0;               ///< Of a scalar. Of a temporary, its offset in the workspace.
+        BytePattern pattern;                  ///< Which of `bytes` are its own.
         std::uint64_t alignment = 1;
         bool is_on_device = false;
         std::string alias;  ///< The output that this input is the same tensor as, and is only ever reached as.
 
         bool is_passed_memory() const { return bytes > 0 && !is_temporary; }
-        bool overlaps(std::uint64_t first_cell, std::uint64_t other, std::size_t other_bytes) const {
-            return first_cell - bytes_below < other + other_bytes && other < first_cell - bytes_below + bytes;
+        /// With memory whose lowest address is `other`.
+        BytePattern::Sharing sharing(std::uint64_t first_cell, std::uint64_t other,
+                                     const BytePattern& other_pattern) const {
+            return pattern.sharing(other_pattern, static_cast<std::int64_t>(other - (first_cell - bytes_below)));
         }
     };
     struct Step {
@@ -92,6 +82,7 @@ class PreparedCall {
     void launch_all(Values values, const Launcher& launcher) const;
     const void* first_device_array(Values values) const;
     void load_into(const runtime::ContextScope& context, Values values) const;
+    void check_apart(std::size_t earlier, std::size_t later, Values values) const;
     void check_workspace(Values values, const void* workspace) const;
     void place_temporaries(Values values, const void* workspace) const;
     void run_on_gpu(const runtime::ContextScope& context, Values values, void* stream, void* workspace) const;

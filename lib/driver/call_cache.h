@@ -12,8 +12,8 @@ namespace polyc::driver {
 /// The scalar arguments whose values can shape no code, such as a time step.
 NameSet free_scalars(const ir::Kernel& kernel, const std::vector<parse::ScheduleSyntax>& schedules);
 
-/// Equal for calls that differ only in their addresses, at equal alignments and on like GPUs, and in their free scalars.
-/// It is written on the stack, since a string would take longer than the rest of a warm call.
+/// Equal for calls that differ only in their addresses, at equal alignments and on like GPUs, and in their free
+/// scalars. It is written on the stack, since a string would take longer than the rest of a warm call.
 class CallKey {
   public:
     CallKey(const Arguments& arguments, const TypeNames& types, Device device, const NameSet& free);

@@ -24,6 +24,14 @@ std::uint64_t address_of(const void* pointer) {
     return reinterpret_cast<std::uintptr_t>(pointer);
 }
 
+/// The gaps between an output's cells may belong to another output, or to another thread.
+void download_cells(const runtime::DeviceMemory& copy, std::size_t bytes, const BytePattern& pattern, void* host) {
+    if (!pattern.has_gaps()) return copy.download(host);
+    std::vector<std::byte> whole(bytes);
+    copy.download(whole.data());
+    pattern.copy(whole.data(), static_cast<std::byte*>(host));
+}
+
 }  // namespace
 
 runtime::Dim3 PreparedCall::grid_for(std::size_t function, const ir::Values& sizes) const {
@@ -90,8 +98,10 @@ std::optional<runtime::ContextHandle> PreparedCall::load(Values values) const {
 void PreparedCall::check_workspace(Values values, const void* workspace) const {
     if (alignment_of(workspace) < widest_alignment)
         refuse(where_, cat("the workspace must start at a multiple of {} bytes", widest_alignment));
+    const BytePattern pattern(static_cast<std::int64_t>(workspace_bytes_));
     for (std::size_t i = 0; i < slots_.size(); ++i)
-        if (slots_[i].is_passed_memory() && slots_[i].overlaps(values[i], address_of(workspace), workspace_bytes_))
+        if (slots_[i].is_passed_memory() &&
+            slots_[i].sharing(values[i], address_of(workspace), pattern) != BytePattern::Sharing::No)
             refuse(slots_[i].where, cat("'{}' overlaps the workspace", slots_[i].name));
 }
 
@@ -99,7 +109,7 @@ void PreparedCall::run_on_gpu(const runtime::ContextScope& context, Values value
                               void* workspace) const {
     const runtime::DeviceMemory own_workspace(workspace == nullptr ? workspace_bytes_ : 0, stream);
     std::list<runtime::DeviceMemory> copies;
-    std::vector<std::pair<const runtime::DeviceMemory*, void*>> results;
+    std::vector<std::tuple<const runtime::DeviceMemory*, const Slot*, void*>> results;
     for (std::size_t i = 0; i < slots_.size(); ++i) {
         const Slot& slot = slots_[i];
         if (slot.is_temporary) values[i] += address_of(workspace == nullptr ? own_workspace.data() : workspace);
@@ -107,12 +117,12 @@ void PreparedCall::run_on_gpu(const runtime::ContextScope& context, Values value
         void* const host = pointer_at(values[i] - slot.bytes_below);
         runtime::DeviceMemory& copy = copies.emplace_back(slot.bytes, stream);
         copy.upload(host);
-        if (slot.is_written) results.emplace_back(&copy, host);
+        if (slot.is_written) results.emplace_back(&copy, &slot, host);
         values[i] = address_of(copy.data()) + slot.bytes_below;
     }
     launch_all(values, [&](const runtime::Launch& launch) { variant_->on_gpu().launch(context, launch, stream); });
     if (!copies.empty()) runtime::synchronize(stream);
-    for (const auto& [copy, host] : results) copy->download(host);
+    for (const auto& [copy, slot, host] : results) download_cells(*copy, slot->bytes, slot->pattern, host);
 }
 
 void PreparedCall::run_on_cpu(Values values, void* workspace) const {
@@ -143,6 +153,8 @@ void PreparedCall::run_on_emulator(Values values) const {
         buffers.push_back({slot.name, pointer_at(values[i] - slot.bytes_below), slot.bytes, size_of(slot.type),
                            slot.is_written, slot.is_promised_distinct});
     }
+    // Interleaved arrays are watched as the first of them, whose elements must not span two of another's.
+    std::ranges::sort(buffers, {}, &runtime::Buffer::element_bytes);
     launch_all(values, [&](const runtime::Launch& launch) { variant_->on_emulator().launch(launch, buffers); });
 }
 

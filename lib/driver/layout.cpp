@@ -19,23 +19,32 @@ bool is_dense(const std::vector<std::int64_t>& shape, const std::vector<std::int
     return true;
 }
 
-/// The stride of the first `count` axes as one, if they have one.
-std::optional<std::int64_t> merged_stride(const Tensor& tensor, std::size_t count) {
-    std::optional<std::int64_t> stride;
-    std::int64_t inner_cells = 1;
-    for (std::size_t axis = count; axis-- > 0; inner_cells *= tensor.shape[axis]) {
-        if (tensor.shape[axis] == 1) continue;
-        if (stride && tensor.strides[axis] != checked_multiply(*stride, inner_cells)) return std::nullopt;
-        stride = stride.value_or(tensor.strides[axis]);
+/// Gives a layout the first `count` axes of a tensor. Neighbours that one stride can step through become one axis.
+void take_leading_axes(const Tensor& tensor, std::size_t count, Layout& layout) {
+    std::vector<std::int64_t> lengths;
+    for (std::size_t axis = 0; axis < count; ++axis) {
+        const std::int64_t length = tensor.shape[axis];
+        if (length == 1) continue;
+        std::int64_t whole = 0;
+        if (!lengths.empty() && !__builtin_mul_overflow(tensor.strides[axis], length, &whole) &&
+            layout.strides.back() == whole) {
+            lengths.back() *= length;
+            layout.strides.back() = tensor.strides[axis];
+        } else {
+            lengths.push_back(length);
+            layout.strides.push_back(tensor.strides[axis]);
+        }
     }
-    return stride.value_or(0);
+    if (lengths.empty()) layout.strides.push_back(0);
+    if (lengths.size() > 1) layout.batch_lengths.assign(lengths.begin() + 1, lengths.end());
 }
 
 /// True also of a few interleavings that do not overlap, which no slicing or transposing makes.
 bool may_overlap_itself(const Layout& layout) {
     std::vector<std::pair<std::int64_t, std::int64_t>> axes;
+    const std::vector<std::int64_t> lengths = layout.lengths();
     for (std::size_t axis = 0; axis < layout.strides.size(); ++axis)
-        if (layout.shape[axis] > 1) axes.emplace_back(magnitude(layout.strides[axis]), layout.shape[axis]);
+        if (lengths[axis] > 1) axes.emplace_back(magnitude(layout.strides[axis]), lengths[axis]);
     std::sort(axes.begin(), axes.end());
     std::int64_t covered = 1;
     for (const auto& [stride, length] : axes) {
@@ -55,18 +64,35 @@ bool may_overlap_itself(const Layout& layout) {
 
 }  // namespace
 
+std::vector<std::int64_t> Layout::lengths() const {
+    if (batch_lengths.empty()) return shape;
+    std::vector<std::int64_t> all = shape;
+    all[0] /= cell_count(batch_lengths);
+    all.insert(all.begin() + 1, batch_lengths.begin(), batch_lengths.end());
+    return all;
+}
+
+std::int64_t Layout::stride(std::size_t axis) const {
+    std::int64_t common = strides[axis + batch_lengths.size()];
+    for (std::size_t outer = 0; axis == 0 && outer < batch_lengths.size(); ++outer)
+        common = std::gcd(common, strides[outer]);
+    return common;
+}
+
 std::int64_t Layout::lowest_offset() const {
+    const std::vector<std::int64_t> steps = lengths();
     std::int64_t offset = 0;
     for (std::size_t axis = 0; axis < strides.size(); ++axis)
-        offset = checked_add(offset, checked_multiply(std::min<std::int64_t>(strides[axis], 0), shape[axis] - 1));
+        offset = checked_add(offset, checked_multiply(std::min<std::int64_t>(strides[axis], 0), steps[axis] - 1));
     return offset;
 }
 
 std::int64_t Layout::span() const {
     if (strides.empty()) return cell_count(shape);
+    const std::vector<std::int64_t> steps = lengths();
     std::int64_t cells = 1;
     for (std::size_t axis = 0; axis < strides.size(); ++axis)
-        cells = checked_add(cells, checked_multiply(magnitude(strides[axis]), shape[axis] - 1));
+        cells = checked_add(cells, checked_multiply(magnitude(strides[axis]), steps[axis] - 1));
     return cells;
 }
 
@@ -96,14 +122,11 @@ Layout layout_of(const ir::Variable& array, const Tensor& tensor, bool is_writte
     if (cell_count(tensor.shape) == 0 || is_dense(tensor.shape, tensor.strides)) return layout;
 
     if (!array.is_strided) refuse_strides(array, tensor, "be dense and in C order");
-    layout.strides.assign(tensor.strides.begin() + batch_axes, tensor.strides.end());
-    if (array.has_batch_axes) {
-        const auto stride = merged_stride(tensor, batch_axes);
-        if (!stride) refuse_strides(array, tensor, "have leading axes that one stride can step through");
-        layout.strides.insert(layout.strides.begin(), *stride);
-    }
-    for (std::size_t axis = 0; axis < layout.shape.size(); ++axis)
-        if (layout.shape[axis] == 1) layout.strides[axis] = axis + 1 == layout.shape.size() ? 1 : 0;
+    if (array.has_batch_axes) take_leading_axes(tensor, batch_axes, layout);
+    layout.strides.insert(layout.strides.end(), tensor.strides.begin() + batch_axes, tensor.strides.end());
+    const std::vector<std::int64_t> lengths = layout.lengths();
+    for (std::size_t axis = 0; axis < lengths.size(); ++axis)
+        if (lengths[axis] == 1) layout.strides[axis] = axis + 1 == lengths.size() ? 1 : 0;
     checked_multiply(layout.span(), 8);
     if (is_written && may_overlap_itself(layout))
         refuse_strides(array, tensor, "not overlap itself, since the kernel writes it");
@@ -112,12 +135,19 @@ Layout layout_of(const ir::Variable& array, const Tensor& tensor, bool is_writte
 
 void add_stride_parameters(ir::Kernel& kernel, const std::string& array, const Layout& layout) {
     ir::Variable& variable = kernel.variables.at(array);
-    for (const std::int64_t stride : layout.strides) {
-        const std::string name = kernel.fresh_name(cat("{}_stride_{}", array, variable.strides.size()));
-        variable.strides.push_back(stride == 1 ? ir::integer(1) : ir::variable(name));
-        if (stride == 1) continue;
+    const auto add_parameter = [&](std::string_view kind, std::size_t axis) {
+        const std::string name = kernel.fresh_name(cat("{}_{}_{}", array, kind, axis));
         kernel.variables[name] = {.name = name, .is_index = true, .where = variable.where};
         kernel.arguments.push_back(name);
+        return ir::variable(name);
+    };
+    for (const std::int64_t stride : layout.strides)
+        variable.strides.push_back(stride == 1 ? ir::integer(1) : add_parameter("stride", variable.strides.size()));
+    for (std::size_t axis = 1; axis <= layout.batch_lengths.size(); ++axis) {
+        const std::string name = variable.batch_lengths.emplace_back(add_parameter("length", axis))->name;
+        // This lets a division by it be the processor's own.
+        kernel.add_assumption({at_most(Affine::number(1), Affine::name(name))}, cat("{} >= 1", name), {},
+                              ir::Assumption::Origin::Variant);
     }
 }
 

@@ -119,7 +119,7 @@ class Evaluator {
     /// In cells.
     std::int64_t stride_of(const ir::Variable& array, std::size_t axis, const Location& where) const {
         const auto passed = layouts_.find(array.name);
-        if (passed != layouts_.end() && !passed->second.strides.empty()) return passed->second.strides[axis];
+        if (passed != layouts_.end() && !passed->second.strides.empty()) return passed->second.stride(axis);
         std::int64_t cells = 1;
         while (++axis < array.shape.size())
             cells = checked_multiply(

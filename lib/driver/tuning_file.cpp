@@ -56,7 +56,8 @@ struct RecordLine {
 
 /// Those that are not blank, trimmed, whichever line ends and byte order mark an editor gave them.
 std::vector<RecordLine> lines_in(std::string_view text, const fs::path& path) {
-    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") || text.substr(0, 2).find('\0') != std::string::npos)
+    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") ||
+        text.substr(0, 2).find('\0') != std::string::npos)
         refuse_file(path, "the file is in UTF-16", "save it as UTF-8");
     constexpr std::string_view mark = "\xef\xbb\xbf";
     std::vector<RecordLine> lines;

@@ -110,6 +110,9 @@ void Variants::take_strides(const std::string& array, Choice& choice) {
     for (std::size_t axis = 0; axis < layout.strides.size(); ++axis)
         if (const Expr& stride = choice.kernel->variable(array).strides[axis]; stride->op == Op::Variable)
             choice.binding.scalars[stride->name] = ir::integer(layout.strides[axis]);
+    for (std::size_t axis = 0; axis < layout.batch_lengths.size(); ++axis)
+        choice.binding.scalars[choice.kernel->variable(array).batch_lengths[axis]->name] =
+            ir::integer(layout.batch_lengths[axis]);
 }
 
 std::variant<Choice, Diagnostic> Variants::apply(const parse::ScheduleSyntax* schedule, const Choice& unscheduled,

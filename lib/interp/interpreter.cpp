@@ -51,7 +51,19 @@ struct Subscripts {
     std::vector<Evaluator> indices;
     std::vector<std::optional<std::int64_t>> extents;
     std::vector<std::int64_t> strides;  ///< Empty if it is dense.
+    std::vector<std::int64_t> batch_lengths;
     mutable std::vector<std::int64_t> values;
+
+    /// How far a subscript moves in an array that is not dense.
+    std::int64_t distance(std::size_t axis, std::int64_t index) const {
+        std::size_t digit = axis + batch_lengths.size();
+        std::int64_t cells = 0;
+        for (; axis == 0 && digit > 0; --digit) {
+            cells += index % batch_lengths[digit - 1] * strides[digit];
+            index /= batch_lengths[digit - 1];
+        }
+        return cells + index * strides[digit];
+    }
 
     /// Also leaves the subscripts in `values`.
     std::int64_t offset() const {
@@ -64,7 +76,7 @@ struct Subscripts {
                                         cell->name, index, axis, *extent));
             flat = strides.empty()
                        ? static_cast<std::int64_t>(static_cast<std::uint64_t>(flat) * extent.value_or(0) + index)
-                       : flat + index * strides[axis];
+                       : flat + distance(axis, index);
         }
         return flat;
     }
@@ -96,6 +108,8 @@ class Interpreter {
         }
         for (const auto& stride : kernel_.variable(cell->name).strides)
             result.strides.push_back(evaluate(stride, sizes_).value_or(0));
+        for (const auto& length : kernel_.variable(cell->name).batch_lengths)
+            result.batch_lengths.push_back(evaluate(length, sizes_).value_or(1));
         return result;
     }
 

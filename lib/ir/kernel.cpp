@@ -81,9 +81,14 @@ Tag parse_tag(const std::string& text) {
 }
 
 Expr Variable::offset(const std::vector<Expr>& indices) const {
+    std::vector<Expr> digits = indices;
+    for (auto length = batch_lengths.rbegin(); length != batch_lengths.rend(); ++length) {
+        digits.insert(digits.begin() + 1, make(Op::Modulo, {digits[0], *length}));
+        digits[0] = make(Op::FloorDivide, {digits[0], *length});
+    }
     Expr sum = integer(0);
-    for (std::size_t axis = 0; axis < indices.size(); ++axis)
-        sum = strides.empty() ? sum * shape[axis] + indices[axis] : sum + indices[axis] * strides[axis];
+    for (std::size_t axis = 0; axis < digits.size(); ++axis)
+        sum = strides.empty() ? sum * shape[axis] + digits[axis] : sum + digits[axis] * strides[axis];
     return sum;
 }
 

@@ -46,9 +46,12 @@ struct Variable {
     /// One extent for each axis. A temporary's is null until its storage is planned, unless it was declared.
     std::vector<Expr> shape;
     bool has_declared_shape = false;
-    bool has_batch_axes = false;        ///< Its first axis stands for any number of leading axes of a tensor.
-    bool is_strided = false;            ///< It may be passed with any strides.
-    std::vector<Expr> strides;          ///< In a variant for a tensor that is not dense, one for each axis.
+    bool has_batch_axes = false;  ///< Its first axis stands for any number of leading axes of a tensor.
+    bool is_strided = false;      ///< It may be passed with any strides.
+    std::vector<Expr> strides;    ///< In a variant for a tensor that is not dense, one for each axis.
+    /// If the leading axes of such a tensor have no common stride, the lengths of all but the outermost. The first
+    /// subscript is then split into digits, and `strides` starts with one for each digit.
+    std::vector<Expr> batch_lengths;
     std::string may_alias;              ///< The input that this output may be the same tensor as.
     std::size_t written_rank = 0;       ///< Once its storage is planned, how many subscripts the user's text has.
     bool is_promised_distinct = false;  ///< By `assume_distinct`.

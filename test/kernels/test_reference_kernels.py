@@ -122,8 +122,6 @@ def test_tensors_that_do_not_fit_together_are_refused():
     x = np.zeros((2, 3, 4, 8), "f4")
     with pytest.raises(polyc.Error, match="leading axes"):
         softmax(x=x, y=np.zeros((3, 2, 4, 8), "f4"))
-    with pytest.raises(polyc.Error, match="one stride"):
-        softmax(x=x[:, :2])
     with pytest.raises(polyc.Error, match="overlap in memory"):
         softmax(x=x[0, 0, :, :7], y=x[0, 0, :, 1:])
     with pytest.raises(polyc.Error, match="overlap itself"):

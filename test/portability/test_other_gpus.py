@@ -110,6 +110,11 @@ def test_a_call_is_prepared_for_each_kind_of_gpu(command, build_dir, tmp_path):
     command("tune", "k.knl", "--kernel=double", f"--param=n={1 << 20}", POLYC_TUNING=records)
     variables = {"POLYC_TUNING": records, "MOCK_PRINTS_LAUNCHES": "1", "PYTHONPATH": build_dir / "python"}
     done = subprocess.run(
-        [sys.executable, "-c", ON_EACH_GPU], env=os.environ | variables, cwd=tmp_path, capture_output=True, text=True, check=True
+        [sys.executable, "-c", ON_EACH_GPU],
+        env=os.environ | variables,
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        check=True,
     )
     assert re.findall(r"launch of (\d+)", done.stderr) == ["64", "256", "64"]

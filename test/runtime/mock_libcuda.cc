@@ -21,7 +21,14 @@ using Size = decltype(sizeof 0);
 
 namespace {
 
-enum Result { success = 0, invalid_value = 1, invalid_context = 201, invalid_handle = 400, not_supported = 801, capture_unsupported = 900 };
+enum Result {
+    success = 0,
+    invalid_value = 1,
+    invalid_context = 201,
+    invalid_handle = 400,
+    not_supported = 801,
+    capture_unsupported = 900
+};
 
 /// Also serves as the handle of its functions.
 struct Module {
@@ -75,7 +82,8 @@ bool inspect_image(const char* image) {
     char text[64];
     if (strncmp(image, "\177ELF", 4) == 0) {
         // The architecture is in the ELF header's flags, whose layout changed with version 8 of the ABI.
-        snprintf(text, sizeof text, "loads a cubin for sm_%d", static_cast<unsigned char>(image[image[8] < 8 ? 48 : 49]));
+        snprintf(text, sizeof text, "loads a cubin for sm_%d",
+                 static_cast<unsigned char>(image[image[8] < 8 ? 48 : 49]));
     } else if (const char* target = strstr(image, ".target sm_")) {
         snprintf(text, sizeof text, "loads PTX for sm_%ld", strtol(target + strlen(".target sm_"), nullptr, 10));
     } else {
@@ -249,7 +257,8 @@ Result cuMemGetInfo_v2(Size* free_bytes, Size* total_bytes) {
 
 Result cuMemAlloc_v2(Address* address, Size bytes) {
     // With pools only tests ask for this, and they want memory that the host cannot touch.
-    if (getenv("MOCK_NO_POOLS") == nullptr) return give(address, next_address += (bytes + 255) / 256 * 256 + (1U << 20U));
+    if (getenv("MOCK_NO_POOLS") == nullptr)
+        return give(address, next_address += (bytes + 255) / 256 * 256 + (1U << 20U));
     return allocate(address, bytes);
 }
 
