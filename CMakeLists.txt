@@ -4,6 +4,7 @@ project(polyc VERSION 0.1.0 DESCRIPTION "A polyhedral kernel compiler" LANGUAGES
 
 option(POLYC_BUILD_TESTS "Build the test suite" ${PROJECT_IS_TOP_LEVEL})
 option(POLYC_BUILD_FUZZERS "Build the libFuzzer targets; the preset 'fuzz' sets the flags that they need" OFF)
+option(POLYC_BUILD_IMPORTER "Build polyc-import, if Clang's libraries are there" ON)
 option(POLYC_UNITY_BUILD "Compile each folder as one file; without it, a small edit rebuilds faster" ON)
 option(POLYC_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -36,7 +37,7 @@ include(cmake/Layers.cmake)
 add_subdirectory(lib)
 add_subdirectory(lib/capi)
 add_subdirectory(tools/polyc)
-if(NOT SKBUILD)
+if(POLYC_BUILD_IMPORTER AND NOT SKBUILD)
     add_subdirectory(tools/polyc-import)
 endif()
 add_subdirectory(python)

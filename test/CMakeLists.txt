@@ -43,7 +43,7 @@ add_test(NAME conformance_cuda COMMAND ${run_cases} --device cuda --skip-if-unav
 add_test(NAME conformance_auto_emu COMMAND ${run_cases} --device emu --auto)
 add_test(NAME conformance_auto_cpu COMMAND ${run_cases} --device cpu --auto)
 add_test(NAME conformance_auto_cuda COMMAND ${run_cases} --device cuda --auto --skip-if-unavailable)
-add_test(NAME conformance_cubins COMMAND ${run_cases} --cubins core_* report_*)
+add_test(NAME conformance_cubins COMMAND ${run_cases} --cubins)
 
 function(polyc_add_pytest name)
     add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} -m pytest -q ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
@@ -75,6 +75,15 @@ endforeach()
 # The label shared_library marks tests that may load that library into programs which are built without sanitizers.
 list(REMOVE_ITEM suites cli layout transforms)
 set_tests_properties(${suites} PROPERTIES LABELS shared_library)
+
+# A sample of the tests above that needs only the program, and is short even where that is slow.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+    add_test(NAME sample_ref COMMAND ${run_cases} --device ref xform_[a-e]* safety_[a-r]* report_*)
+    add_test(NAME sample_emu COMMAND ${run_cases} --device emu --auto core_reduce_* xform_transpose)
+    add_test(NAME sample_cpu COMMAND ${run_cases} --device cpu --auto core_int_* xform_layer_norm)
+    polyc_add_pytest(sample_files test/cli/test_npy_files.py test/cli/test_safetensors_files.py)
+    set_tests_properties(sample_ref sample_emu sample_cpu sample_files PROPERTIES LABELS sample)
+endif()
 
 add_test(NAME demo COMMAND ${Python3_EXECUTABLE} ${PROJECT_SOURCE_DIR}/examples/demo.py)
 set_tests_properties(demo PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python")

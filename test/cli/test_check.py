@@ -72,7 +72,8 @@ kernel selective_scan
     for b, d
         state[s0] = 0 {id=clear}
         for t
-            state[s] = fast_exp(dt[b, d, t] * A[d, s]) * state[s] + dt[b, d, t] * u[b, d, t] * B[b, s, t] {id=step, dep=clear}
+            state[s] = (fast_exp(dt[b, d, t] * A[d, s]) * state[s]
+                        + dt[b, d, t] * u[b, d, t] * B[b, s, t]) {id=step, dep=clear}
             y[b, d, t] = sum(s2, state[s2] * C[b, s2, t]) + D[d] * u[b, d, t] {dep=step}
         end
     end
