@@ -158,3 +158,24 @@ def test_given_data_that_do_not_fit_are_reported(polyc):
     np.save("a.npy", np.zeros((2, 2), "f4"))
     assert "'a'" in polyc.check("twice", "--in", "a=a.npy", status=1).stderr
     assert "no argument 'b'" in polyc.check("twice", "--in", "b=a.npy", status=1).stderr
+
+
+def test_random_data_keep_a_promise_and_a_list_of_types(polyc):
+    Path("k.knl").write_text("""
+kernel scatter
+    domain { [i] : 0 <= i < n }
+    type T in bf16, f16
+    arg at : i32[n]
+    arg a : T[n]
+    arg out : T[n]
+    out[at[i]] = a[i]
+end
+schedule promised for scatter
+    assume_distinct("out", "i")
+    split_iname("i", 32, outer_tag="g.0", inner_tag="l.0")
+end
+""")
+    words = ("check", "k.knl", "--device", "emu")
+    assert "[promised]: ok" in polyc(*words, "--param", "n=70").stdout
+    np.save("at.npy", np.int32([1, 1]))
+    assert "assume_distinct does not hold" in polyc(*words, "--in", "at=at.npy", status=1).stderr

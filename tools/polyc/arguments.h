@@ -21,7 +21,8 @@ bool is_input(const ArgumentInfo& argument);
 /// The kernel's arguments once it has these types.
 std::vector<ArgumentInfo> typed_arguments(const Kernel& kernel, const TypeNames& types);
 
-/// Adds `f32` to `types` for each of `names`, in turn, whose type is still open.
+/// Adds `f32` to `types` for each of `names`, in turn, whose type is still open. Where a list of types lacks `f32`,
+/// it adds the first of that list.
 void default_to_f32(const Kernel& kernel, const std::vector<std::string>& names, TypeNames& types);
 
 HostArrays copy_of(const HostArrays& arrays);

@@ -10,6 +10,7 @@
 #include "compare.h"
 #include "driver/binding.h"
 #include "driver/kernel_access.h"
+#include "driver/tuning.h"
 #include "failure.h"
 #include "output_files.h"
 #include "performance/configurations.h"
@@ -57,12 +58,22 @@ struct Outcome {
     std::optional<Error> cause;
 };
 
+bool promises_distinct_cells(const Function& scheduled) {
+    const driver::Variants variants = driver::variants_of(scheduled);
+    return any_of(variants.schedules(), [](const parse::ScheduleSyntax& schedule) {
+        return any_of(schedule.lines,
+                      [](const auto& line) { return line.value && line.value->name == "assume_distinct"; });
+    });
+}
+
 class Checker {
   public:
     /// `given` has what the command line says of the arguments.
-    Checker(const Function& function, const Options& options, const CallData& given)
-        : function_(function),
-          reference_(function.kernel()),
+    Checker(const Function& loaded, const std::string& schedule, const Options& options, const CallData& given)
+        : function_(loaded.with_schedule(schedule)),
+          reference_(function_.kernel()),
+          has_no_schedule_(loaded.schedules().empty()),
+          needs_distinct_integers_(promises_distinct_cells(function_)),
           asked_(options.device),
           seed_(options.seed.value_or(0)),
           types_(given.types_with_those_of_arrays()),
@@ -148,7 +159,10 @@ class Checker {
         }
         // Sizes that the user or the kernel has fixed are run however large they are.
         if (trial.elements > most_elements && !sizes.empty()) return std::nullopt;
-        return scheduled.accepts(arguments, types_, device_) ? std::optional(std::move(trial)) : std::nullopt;
+        // Asking `auto` would have it schedule the kernel anew for each of these sizes, and it takes them all.
+        return (has_no_schedule_ ? reference_ : scheduled).accepts(arguments, types_, device_)
+                   ? std::optional(std::move(trial))
+                   : std::nullopt;
     }
 
     std::vector<Trial> plan_trials(const Function& scheduled) {
@@ -189,6 +203,7 @@ class Checker {
     /// Finds data that the unscheduled kernel takes. Infinities and NaNs prove little, so it looks for the fewest.
     std::optional<Reference> find_reference(const Trial& trial) {
         for (ValueRange range : value_ranges) {
+            range.has_distinct_integers = needs_distinct_integers_;
             auto best = run_reference(trial, range);
             if (!best) continue;
             for (const auto& floats : tamer_floats) {
@@ -270,8 +285,10 @@ class Checker {
         return {Verdict::Passed, text};
     }
 
-    const Function& function_;
+    Function function_;  ///< With the one schedule, which may change what a call passes.
     Function reference_;
+    bool has_no_schedule_;
+    bool needs_distinct_integers_;
     Device asked_;
     Device device_ = Device::Emu;  ///< Of the schedule that is being checked.
     std::uint64_t seed_;
@@ -300,9 +317,7 @@ bool check_command(const Function& function, const Options& options) {
     std::map<Verdict, std::size_t> counts;
     NameSet passed;
     for (const auto& schedule : schedules) {
-        // A schedule may change what a call passes.
-        const Function chosen = function.with_schedule(schedule);
-        Checker checker(chosen, options, given);
+        Checker checker(function, schedule, options, given);
         std::vector<performance::Configuration> configurations = {{schedule}};
         if (options.checks_all_knobs)
             configurations = performance::written_configurations(function, schedule, most_configurations);

@@ -7,6 +7,17 @@
 #include "support/scalar_types.h"
 
 namespace polyc::cli {
+namespace {
+
+void fill_with_permutation(HostArray& array, Random& random) {
+    for (std::size_t i = 0; i < array.size(); ++i) {
+        const std::size_t other = random.bits() % (i + 1);
+        array.set_integer(i, static_cast<std::int64_t>(array.number(other)));
+        array.set_integer(other, static_cast<std::int64_t>(i));
+    }
+}
+
+}  // namespace
 
 Random::Random(std::uint64_t seed, std::string_view name) : state_(seed) {
     for (const char byte : name) state_ = bits() ^ static_cast<unsigned char>(byte);
@@ -36,6 +47,7 @@ void fill_randomly(HostArray& array, Random random, const ValueRange& range) {
             array.set_float(i, random.real(range.lowest_float, range.highest_float));
         return;
     }
+    if (range.has_distinct_integers && type != Type::Bool) return fill_with_permutation(array, random);
     std::int64_t lowest = 0;
     std::int64_t highest = 1;
     if (type != Type::Bool) {

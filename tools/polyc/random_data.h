@@ -29,6 +29,8 @@ struct ValueRange {
     /// Floats lean to one side of zero. Otherwise long sums cancel, and leave mostly their rounding errors.
     double lowest_float = -1;
     double highest_float = 2;
+    /// If so, the integers of an array are instead 0, 1, 2... in a random order.
+    bool has_distinct_integers = false;
 };
 
 void fill_randomly(HostArray& array, Random random, const ValueRange& range = {});
