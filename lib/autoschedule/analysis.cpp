@@ -4,6 +4,7 @@
 
 #include "domain/budget.h"
 #include "ir/atomics.h"
+#include "schedule/bundles.h"
 #include "schedule/instances.h"
 
 namespace polyc::autoschedule {
@@ -43,8 +44,8 @@ Analysis::Analysis(const Draft& draft, Span span)
 void Analysis::find_dependences(const std::string& variable) {
     std::vector<schedule::Instance> firsts;
     std::vector<schedule::Instance> seconds;
-    const auto& accesses = accesses_.at(variable);
-    if (!any_of(accesses, [](const ir::Access& access) { return access.is_write; })) return;
+    if (!any_of(accesses_.at(variable), [](const ir::Access& access) { return access.is_write; })) return;
+    const std::vector<ir::Access> accesses = schedule::bundled(accesses_.at(variable));
     for (const auto& access : accesses) {
         if (!span_.has(access.instruction)) continue;
         firsts.emplace_back(kernel_, access, "'a");
@@ -67,8 +68,9 @@ void Analysis::find_dependences(const std::string& variable) {
                               schedule::may_agree(a.indices(), b.indices()) & a.set() & b.set() & context &
                               comes_first(a, b);
             if (!pairs.is_empty())
-                dependences_.push_back(
-                    {first.instruction, second.instruction, variable, first.is_write && !second.is_write, pairs});
+                dependences_.push_back({first.instruction, second.instruction, variable,
+                                        first.is_write && !second.is_write,
+                                        pairs.onto(std::not_fn(schedule::picks_member))});
         }
     }
 }

@@ -33,7 +33,33 @@ Expr tile_cell(const ir::Instruction& copy) {
     return cell;
 }
 
+/// Where two promises do not keep their accesses apart.
+Set promises_may_agree(const Expr& a, const Expr& b) {
+    const auto is_same_loop = [](const Expr& one, const Expr& other) { return one->name == other->name; };
+    if (!std::is_permutation(a->args.begin() + 1, a->args.end(), b->args.begin() + 1, b->args.end(), is_same_loop))
+        return {};
+    Set unpromised = may_agree({a->args[0]}, {b->args[0]});
+    for (std::size_t i = 1; i < a->args.size(); ++i)
+        for (std::size_t j = 1; j < b->args.size(); ++j)
+            if (is_same_loop(a->args[i], b->args[j]))
+                unpromised = unpromised | may_be(make(Op::NotEqual, {a->args[i]->args[0], b->args[j]->args[0]}), true);
+    return unpromised;
+}
+
 }  // namespace
+
+std::size_t shared_loops(const ir::Instruction& a, const ir::Instruction& b) {
+    std::size_t count = 0;
+    while (count < a.inames.size() && count < b.inames.size() && same(a.stamp[2 * count], b.stamp[2 * count])) ++count;
+    return count;
+}
+
+Expr promise(const Expr& iteration, const OuterLoops& outer, const std::string& all_loops) {
+    std::vector<Expr> parts = {iteration};
+    for (const auto& [name, value] : outer)
+        parts.push_back(ir::make({.op = Op::Keyword, .name = name, .args = {value}}));
+    return ir::make({.op = Op::List, .name = all_loops, .args = std::move(parts)});
+}
 
 Expr stamp_iname(std::size_t depth) {
     return ir::variable(cat("@{}", depth));
@@ -134,7 +160,9 @@ Set may_agree(const std::vector<Expr>& a, const std::vector<Expr>& b) {
     Set with_cases;
     for (std::size_t i = 0; i < std::min(a.size(), b.size()); ++i) {
         if (are_constants(a[i], b[i])) continue;
-        if (const auto difference = to_affine(make(Op::Subtract, {a[i], b[i]}))) {
+        if (is_promise(a[i]) || is_promise(b[i])) {
+            if (a[i]->op == b[i]->op) with_cases = with_cases & promises_may_agree(a[i], b[i]);
+        } else if (const auto difference = to_affine(make(Op::Subtract, {a[i], b[i]}))) {
             simple.push_back({*difference, true});
         } else {
             with_cases = with_cases & may_be(make(Op::Equal, {a[i], b[i]}), true);

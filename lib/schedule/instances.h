@@ -9,6 +9,19 @@ namespace polyc::schedule {
 /// The version component that stands for the iname of loop `depth` in an instruction's stamp.
 ir::Expr stamp_iname(std::size_t depth);
 
+/// How many loops of the unscheduled kernel are around both. Neither may have been transformed.
+std::size_t shared_loops(const ir::Instruction& a, const ir::Instruction& b);
+
+/// Each loop's name and value.
+using OuterLoops = std::vector<std::pair<std::string, ir::Expr>>;
+/// The version component for `assume_distinct`. Two of them are sure to differ only where their `iteration`s differ,
+/// and they are in the same iteration of the same `outer` loops. `all_loops` lists the inames of the promise that would
+/// leave no loop outside, for a refusal to suggest.
+ir::Expr promise(const ir::Expr& iteration, const OuterLoops& outer, const std::string& all_loops);
+inline bool is_promise(const ir::Expr& component) {
+    return component->op == ir::Op::List;
+}
+
 /// The executions of an access, with a suffix on every name but the parameters'.
 class Instance {
   public:

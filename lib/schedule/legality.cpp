@@ -71,7 +71,19 @@ class Checker {
                                              : "may read");
     }
 
-    Refusal refusal(const Culprit& culprit, const std::string& message, const Execution& first,
+    /// A promise that would have kept the two apart, if it also held across the loops outside it. Null if there is
+    /// none.
+    static Expr narrow_promise(const Example& example, const Execution& first, const Execution& second) {
+        const std::vector<Expr> ours = first.version();
+        const std::vector<Expr> theirs = second.version();
+        for (std::size_t i = 0; i < std::min(ours.size(), theirs.size()); ++i)
+            if (is_promise(ours[i]) && is_promise(theirs[i]) &&
+                example.value(ours[i]->args[0]) != example.value(theirs[i]->args[0]))
+                return ours[i]->args.size() > 1 ? ours[i] : theirs[i];
+        return nullptr;
+    }
+
+    Refusal refusal(const Example& example, const Culprit& culprit, const std::string& message, const Execution& first,
                     const Execution& second) const {
         const Location& here = second.access().expr->where;
         const Location& there = first.access().expr->where;
@@ -81,11 +93,20 @@ class Checker {
             result.note(there, cat("this {} it", verb(first)));
         const bool is_exact =
             all_of(first.written_indices(), ir::is_affine) && all_of(second.written_indices(), ir::is_affine);
-        if (!is_exact && !kernel_.variable(name_of(first)).is_temporary())
+        if (const Expr narrow = narrow_promise(example, first, second)) {
+            const std::vector<Expr> outer(narrow->args.begin() + 1, narrow->args.end());
+            result.help(
+                cat("assume_distinct holds only within each iteration of {}; if no two iterations of all these "
+                    "loops touch one cell, write assume_distinct(\"{}\", \"{}\")",
+                    join(outer, ", ", [](const Expr& loop) { return cat("'{}'", loop->name); }), name_of(first),
+                    narrow->name));
+            result.help("if only those of the promised loop never do, make that the outer loop in the kernel");
+        } else if (!is_exact && !kernel_.variable(name_of(first)).is_temporary()) {
             result.help(cat(
                 "a subscript that is not affine may touch any cell; if different iterations of a loop never touch the "
                 "same one, say so with assume_distinct(\"{}\", \"INAME\")",
                 name_of(first)));
+        }
         return result;
     }
 
@@ -156,7 +177,7 @@ class Checker {
         const Culprit culprit =
             tag_between(example, first, second, is_across_blocks ? 0 : first_thread_axis).value_or(Culprit());
         Refusal result = refusal(
-            culprit,
+            example, culprit,
             cat("{} race on {}: {} in another {}{}", is_across_blocks ? "blocks" : "threads", subject(name_of(a)),
                 describe(example, first, second), is_across_blocks ? "block" : "thread", example.sizes()),
             first, second);
@@ -176,7 +197,7 @@ class Checker {
             if (lost.is_empty()) return;
             if (variable.copy_axes == 0) fail_internal(cat("the storage of '{}' loses a value", variable.name));
             const Example example(kernel_, lost);
-            refusal({},
+            refusal(example, {},
                     cat("'{}' is privatized, but {} to another copy{}", variable.name,
                         describe(example, flow.first, flow.second), example.sizes()),
                     flow.first, flow.second)
@@ -189,7 +210,7 @@ class Checker {
         const Culprit culprit = crosses_launches ? Culprit{variable.where}
                                                  : tag_between(example, flow.first, flow.second).value_or(Culprit());
         if (variable.role == Role::Accumulator)
-            refusal(culprit,
+            refusal(example, culprit,
                     cat("{} is spread over more than one {}: {} is in another {}{}", subject(variable.name), owner,
                         example.iteration(flow.first), owner, example.sizes()),
                     flow.first, flow.second)
@@ -198,7 +219,7 @@ class Checker {
                                           : "a reduction can be spread over the threads of one block; over blocks it "
                                             "takes two launches, which realize_reduction() makes")
                 .raise();
-        refusal(culprit,
+        refusal(example, culprit,
                 cat("'{}' is in {} memory, but {} in another {}{}", variable.name, to_string(variable.space),
                     describe(example, flow.first, flow.second), owner, example.sizes()),
                 flow.first, flow.second)
@@ -213,7 +234,7 @@ class Checker {
     void check_in_place(const ir::Variable& output, const Dependence& flow) const {
         if (kernel_.variable(flow.second.instruction().targets[0]->name).type_source == output.name) return;
         const Example example(kernel_, flow.points);
-        refusal({},
+        refusal(example, {},
                 cat("under this schedule '{}' cannot be the same tensor as '{}': {} before it{}", output.name,
                     output.may_alias, describe(example, flow.first, flow.second), example.sizes()),
                 flow.first, flow.second)
@@ -231,7 +252,7 @@ class Checker {
         const Culprit culprit = reordering(example, first, second);
         const bool is_stale = second.instruction().stamp.empty() && !second.access().is_write;
         Refusal result =
-            refusal(culprit,
+            refusal(example, culprit,
                     cat("{} {}: {}, but would now do so first{}",
                         is_stale ? "a copy would hold stale values of" : "this changes the order of accesses to",
                         subject(name_of(first)), describe(example, first, second) + " before it", example.sizes()),
@@ -279,7 +300,7 @@ class Checker {
         const Set points = flow.points & precedes(member(other), member(update));
         if (points.is_empty()) return;
         const Example example(kernel_, points);
-        refusal(tag_between(example, update, other).value_or(Culprit()),
+        refusal(example, tag_between(example, update, other).value_or(Culprit()),
                 cat("this changes the order of {}: {} would be combined after {}{}", subject(name),
                     example.iteration(update), example.iteration(other), example.sizes()),
                 update, other)
@@ -294,11 +315,16 @@ class Checker {
         for (const auto& access : plan_.accesses.at(name_of(write))) {
             if (!access.is_write) continue;
             const Execution other(plan_, Instance(kernel_, access, "'c"));
-            // Times come first: they are what usually rules it out, and they make the rest cheap.
+            // The domains come last: they may have many pieces, and times or subscripts usually rule it out.
+            const auto may_take_storage = [&] {
+                return !(same_storage(plan_, other, read) & must_differ(other.identity(), read.identity()) &
+                         read.points())
+                            .is_empty();
+            };
             for (const auto& after_write : ways_to_precede(write.time(), other.time())) {
                 for (const auto& before_read : ways_to_precede(other.time(), read.time())) {
                     const Set between = after_write.holds & before_read.holds;
-                    if (between.is_empty() || (between & live).is_empty()) continue;
+                    if (between.is_empty() || !may_take_storage() || (between & live).is_empty()) continue;
                     const Set points =
                         where_both(plan_, other, read, live & between & same_storage(plan_, other, read)) &
                         must_differ(other.identity(), read.identity());
@@ -310,7 +336,7 @@ class Checker {
 
     [[noreturn]] void refuse_overwrite(const Dependence& flow, const Execution& other, const Set& points) const {
         const Example example(kernel_, points);
-        refusal(reordering(example, other, flow.second),
+        refusal(example, reordering(example, other, flow.second),
                 cat("{} would be overwritten while it is still needed: {}, but {} would write it in between{}",
                     subject(name_of(other)), describe(example, flow.first, flow.second), example.iteration(other),
                     example.sizes()),

@@ -4,6 +4,7 @@
 
 #include "domain/budget.h"
 #include "ir/affine_conversion.h"
+#include "schedule/bundles.h"
 #include "schedule/instances.h"
 
 namespace polyc::schedule {
@@ -13,13 +14,6 @@ using ir::Access;
 using ir::Expr;
 using ir::Instruction;
 using ir::Op;
-
-/// How many loops of the unscheduled kernel are around both.
-std::size_t shared_loops(const Instruction& a, const Instruction& b) {
-    std::size_t count = 0;
-    while (count < a.inames.size() && count < b.inames.size() && same(a.stamp[2 * count], b.stamp[2 * count])) ++count;
-    return count;
-}
 
 /// The versions of one temporary.
 class Lifetimes {
@@ -207,9 +201,10 @@ void assign_versions(ir::Kernel& kernel, const ir::AccessesByVariable& accesses)
     using Versions = std::map<std::string, std::vector<Expr>>;
     std::vector<Versions> reads(kernel.instructions.size());
     std::vector<Versions> writes(kernel.instructions.size());
-    for (const auto& [name, uses] : accesses) {
+    const ir::AccessesByVariable bundles = bundled(accesses);
+    for (const auto& [name, uses] : bundles) {
         if (!kernel.variable(name).is_temporary()) continue;
-        Lifetimes lifetimes(kernel, accesses, name);
+        Lifetimes lifetimes(kernel, bundles, name);
         for (std::size_t i = 0; i < uses.size(); ++i)
             (uses[i].is_write ? writes : reads)[uses[i].instruction][name] = lifetimes.version(i);
     }

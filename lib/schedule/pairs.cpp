@@ -120,7 +120,7 @@ std::vector<Expr> Execution::written_indices() const {
 
 std::vector<Execution> stamped_executions(const Plan& plan, const ir::Access& access, const std::string& suffix) {
     std::vector<Execution> executions;
-    for (const auto& instance : Instance::stamped(plan.kernel, plan.accesses, access, suffix))
+    for (const auto& instance : Instance::stamped(plan.kernel, plan.bundles, access, suffix))
         executions.emplace_back(plan, instance);
     return executions;
 }
@@ -145,7 +145,7 @@ Set same_storage(const Plan& plan, const Execution& a, const Execution& b) {
 
 void for_each_shared_pair(const Plan& plan,
                           const std::function<void(const Execution&, const Execution&, const Set&)>& visitor) {
-    for (const auto& [name, accesses] : plan.accesses) {
+    for (const auto& [name, accesses] : plan.bundles) {
         if (owning_axes(plan.kernel.variable(name)) == axis_count) continue;
         for (const auto& write : accesses) {
             const std::size_t launch = plan.placements[write.instruction].launch;
@@ -163,7 +163,7 @@ void for_each_shared_pair(const Plan& plan,
 }
 
 std::vector<Dependence> dependences_of(const Plan& plan, const std::string& variable, bool only_flow) {
-    const auto& accesses = plan.accesses.at(variable);
+    const auto& accesses = plan.bundles.at(variable);
     std::vector<Dependence> dependences;
     if (!any_of(accesses, [](const ir::Access& access) { return access.is_write; })) return dependences;
     const bool is_derived = plan.kernel.variable(variable).role == Role::Derived;

@@ -1,6 +1,8 @@
 #include "schedule/plan.h"
 
 #include "schedule/barriers.h"
+#include "schedule/bundles.h"
+#include "schedule/copies.h"
 #include "schedule/launches.h"
 #include "schedule/reference.h"
 #include "schedule/storage.h"
@@ -20,7 +22,21 @@ void unroll_lanes_that_set_bounds(ir::Kernel& kernel) {
     }
 }
 
+Plan with_launches(ir::Kernel kernel) {
+    Plan plan{.kernel = std::move(kernel)};
+    plan.context = plan.kernel.context();
+    plan.root = std::make_unique<LoopNode>(build_loop_tree(plan.kernel));
+    plan.accesses = accesses_by_variable(plan.kernel);
+    plan_launches(plan);
+    return plan;
+}
+
 }  // namespace
+
+void Plan::find_accesses() {
+    accesses = accesses_by_variable(kernel);
+    bundles = bundled(accesses);
+}
 
 bool Plan::runs_all_along(std::size_t instruction, std::size_t axis) const {
     const auto& targets = kernel.instructions[instruction].targets;
@@ -63,11 +79,8 @@ Plan make_plan(ir::Kernel kernel) {
     // Fixed parameters can make a subscript affine that was not.
     if (kernel.unscheduled) check_subscripts(kernel);
     unroll_lanes_that_set_bounds(kernel);
-    Plan plan{.kernel = std::move(kernel)};
-    plan.context = plan.kernel.context();
-    plan.root = std::make_unique<LoopNode>(build_loop_tree(plan.kernel));
-    plan.accesses = accesses_by_variable(plan.kernel);
-    plan_launches(plan);
+    Plan plan = with_launches(std::move(kernel));
+    if (auto in_step = with_copies_in_step(plan)) plan = with_launches(std::move(*in_step));
     plan_storage(plan);
     place_barriers(plan);
     return plan;

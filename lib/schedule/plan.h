@@ -55,10 +55,13 @@ struct Plan {
     std::vector<Launch> launches;
     std::vector<Placement> placements;  ///< By instruction.
     ir::AccessesByVariable accesses;
+    ir::AccessesByVariable bundles;  ///< The same, for questions about pairs. See bundles.h.
     std::vector<Hazard> hazards;
     /// The temporaries with a value that outlives an iteration of a loop that is around all their accesses.
     NameSet carried;
 
+    /// Lists `accesses` and `bundles` anew, after a change to the kernel.
+    void find_accesses();
     /// Whether an instruction runs at every index of an axis on which it has no iname, and not only at index 0.
     bool runs_all_along(std::size_t instruction, std::size_t axis) const;
     /// Whether it is a copy from global to local memory that is only started, and ends at the next barrier.

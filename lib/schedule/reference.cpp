@@ -7,6 +7,7 @@
 #include "schedule/instances.h"
 #include "schedule/lifetimes.h"
 #include "schedule/loop_tree.h"
+#include "schedule/lost_values.h"
 
 namespace polyc::schedule {
 namespace {
@@ -212,6 +213,7 @@ ir::Kernel define_meaning(ir::Kernel kernel) {
     for (const auto& name : kernel.arguments)
         if (!kernel.variable(name).may_alias.empty()) check_alias(kernel, kernel.variable(name), accesses);
     assign_versions(kernel, accesses);
+    warn_of_lost_values(kernel, accesses);
     return kernel;
 }
 

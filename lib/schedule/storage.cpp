@@ -368,7 +368,7 @@ void plan_storage(Plan& plan) {
         return with_version(cell, std::move(identity));
     });
     for (auto& entry : kernel.variables) entry.second.written_rank = entry.second.shape.size() - entry.second.copy_axes;
-    plan.accesses = accesses_by_variable(kernel);
+    plan.find_accesses();
 
     std::map<std::string, Layout> layouts;
     for (auto& [name, variable] : kernel.variables)
@@ -395,7 +395,7 @@ void plan_storage(Plan& plan) {
     for (const auto& [name, layout] : layouts) kernel.variables.at(name).shape = layout.shape();
     check_bounds_are_private(kernel);
     share_storage(plan);
-    plan.accesses = accesses_by_variable(kernel);
+    plan.find_accesses();
 }
 
 }  // namespace polyc::schedule

@@ -179,6 +179,10 @@ class Bufferer {
         return known;
     }
 
+    std::string copy_iname(std::string_view job, std::size_t axis) const {
+        return kernel_.fresh_name(cat("{}_{}_{}", array_.name, job, axis_label(array_, axis)));
+    }
+
     void plan_axis(std::size_t axis) {
         const Expr& first = model_.expr->args[axis];
         const auto all_subscripts = [&](auto predicate) {
@@ -198,7 +202,11 @@ class Bufferer {
             const auto [base, length] =
                 best_base(kernel_, touches, [&](const std::string& name) { return is_known(name); });
             planned.base = base;
-            if (length == 1) return;
+            if (length == 1) {
+                for (const std::string_view job : {"init", "store"})
+                    keep_loop_name(kernel_, copy_iname(job, axis), at_);
+                return;
+            }
         } else {
             planned.base = ir::integer(0);
             extent = array_.shape[axis];
@@ -312,7 +320,7 @@ class Bufferer {
                          .stored_buffer = is_store ? buffer_ : ""};
         for (std::size_t axis = 0; axis < axes_.size(); ++axis) {
             if (axes_[axis].iname.empty()) continue;
-            const std::string iname = kernel_.fresh_name(cat("{}_{}_{}", array_.name, job, axis_label(array_, axis)));
+            const std::string iname = copy_iname(job, axis);
             kernel_.inames[iname] = {.tag = ir::parse_tag(options_.default_tag), .where = at_, .tagged_at = at_};
             copy.inames.push_back(axes_[axis].iname);
             rename_iname_in(copy, axes_[axis].iname, iname);

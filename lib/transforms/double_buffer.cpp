@@ -2,6 +2,7 @@
 
 #include "ir/affine_conversion.h"
 #include "ir/index_math.h"
+#include "schedule/copies.h"
 #include "transforms/edits.h"
 #include "transforms/transforms.h"
 
@@ -49,14 +50,43 @@ void take_iteration(Instruction& instruction, const std::string& iname, const Af
                              .substituted(old, value);
 }
 
-/// The fill for the first iteration, which runs before the loop.
-Instruction first_fill(const ir::Kernel& kernel, Instruction fill, const std::string& iname, const Affine& first) {
-    take_iteration(fill, iname, first);
-    fill.id = kernel.fresh_id(fill.id + "_first");
-    std::erase(fill.inames, iname);
-    for (const auto& other : kernel.instructions)
-        if (other.has_iname(iname)) std::erase(fill.depends_on, other.id);
-    return fill;
+/// Gives the reductions among some instructions accumulators of their own.
+void renew_accumulators(ir::Kernel& kernel, std::vector<Instruction>& steps) {
+    std::map<std::string, std::string> names;
+    for (const auto& step : steps) {
+        for (const auto& target : step.targets) {
+            ir::Variable variable = kernel.variable(target->name);
+            if (variable.role != ir::Variable::Role::Accumulator || names.contains(target->name)) continue;
+            variable.name = names[target->name] = kernel.fresh_name(target->name + "_first");
+            kernel.variables[variable.name] = variable;
+        }
+    }
+    for (auto& step : steps)
+        for (const auto& entry : names)
+            rewrite_cells(step, entry.first, [&](const Expr& cell) {
+                ir::Node renamed = *cell;
+                renamed.name = entry.second;
+                return ir::make(std::move(renamed));
+            });
+}
+
+/// A fill and its reductions for the first iteration, which run before the loop.
+std::vector<Instruction> first_fill(ir::Kernel& kernel, const std::vector<std::size_t>& members,
+                                    const std::string& iname, const Affine& first) {
+    std::vector<Instruction> steps;
+    std::map<std::string, std::string> ids;
+    for (const std::size_t member : members) {
+        Instruction& step = steps.emplace_back(kernel.instructions[member]);
+        take_iteration(step, iname, first);
+        std::erase(step.inames, iname);
+        for (auto& earlier : step.depends_on)
+            if (ids.contains(earlier)) earlier = ids.at(earlier);
+        for (const auto& other : kernel.instructions)
+            if (other.has_iname(iname)) std::erase(step.depends_on, other.id);
+        step.id = ids[kernel.instructions[member].id] = kernel.fresh_id(step.id + "_first");
+    }
+    renew_accumulators(kernel, steps);
+    return steps;
 }
 
 /// Its subscript comes last, but each copy keeps the layout that the tile had.
@@ -85,13 +115,17 @@ void fill_ahead(ir::Kernel& kernel, const std::string& tile, const std::string& 
     add_outermost_axis(kernel.variables.at(tile));
 
     std::vector<Instruction> first_fills;
-    for (auto& fill : kernel.instructions) {
-        if (!fill.writes(tile)) continue;
-        fill.runs_ahead = true;
-        first_fills.push_back(first_fill(kernel, fill, iname, first));
-        take_iteration(fill, iname, current + 1);
-        fill.domain = fill.domain & Set{at_most(first, current)};
-        fill.depends_on.push_back(first_fills.back().id);
+    for (std::size_t fill = 0; fill < kernel.instructions.size(); ++fill) {
+        if (!kernel.instructions[fill].writes(tile)) continue;
+        kernel.instructions[fill].runs_ahead = true;
+        const std::vector<std::size_t> members = schedule::copy_with_its_reductions(kernel, fill);
+        append(first_fills, first_fill(kernel, members, iname, first));
+        for (const std::size_t member : members) {
+            Instruction& step = kernel.instructions[member];
+            take_iteration(step, iname, current + 1);
+            step.domain = step.domain & Set{at_most(first, current)};
+            step.depends_on.push_back(first_fills.back().id);
+        }
     }
     append(kernel.instructions, first_fills);
     sort_instructions(kernel);

@@ -51,6 +51,11 @@ std::pair<Expr, std::optional<std::int64_t>> best_base(const ir::Kernel& kernel,
     return {best ? best : ir::integer(0), shortest};
 }
 
+void keep_loop_name(ir::Kernel& kernel, const std::string& iname, const Location& at) {
+    const auto is_fixed_size = [](const auto& entry) { return entry.second.is_size && entry.second.fixed_value; };
+    if (any_of(kernel.variables, is_fixed_size) && !kernel.has_name(iname)) kernel.inames[iname] = {.where = at};
+}
+
 Set in_range(const Expr& index, const Expr& extent) {
     return may_be(ir::conjunction({make(Op::LessEqual, {ir::integer(0), index}), make(Op::Less, {index, extent})}),
                   true);

@@ -22,6 +22,10 @@ struct Touch {
 std::pair<ir::Expr, std::optional<std::int64_t>> best_base(const ir::Kernel& kernel, const std::vector<Touch>& touches,
                                                            const std::function<bool(const std::string&)>& is_known);
 
+/// A tile has no loop along an axis on which it is one cell thick. If a fixed parameter may be why, the loop's name is
+/// made an iname with no instructions, so that a schedule written for any value can still split and tag it.
+void keep_loop_name(ir::Kernel& kernel, const std::string& iname, const Location& at);
+
 /// Where `0 <= index < extent` may hold.
 Set in_range(const ir::Expr& index, const ir::Expr& extent);
 

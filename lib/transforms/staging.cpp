@@ -6,6 +6,7 @@
 #include "ir/index_math.h"
 #include "parse/lexer.h"
 #include "parse/reductions.h"
+#include "schedule/bundles.h"
 #include "transforms/edits.h"
 #include "transforms/footprints.h"
 #include "transforms/hoisting.h"
@@ -315,13 +316,16 @@ class Stager {
         return name == axis_name(axis) || name == cat("{}", axis) || name == requested_iname(axis);
     }
 
+    std::string default_iname(std::size_t axis) const {
+        return axis < request_.default_axis_names.size() ? axis_name(axis)
+                                                         : cat("{}_{}", request_.name, axis_name(axis));
+    }
+
     std::string add_iname(std::size_t axis) {
         const std::string requested = requested_iname(axis);
-        const std::string fallback =
-            axis < request_.default_axis_names.size() ? axis_name(axis) : cat("{}_{}", request_.name, axis_name(axis));
         // An iname that exists is shared: the fill first gets one of its own, which then takes that name.
         const bool is_shared = older_inames_.contains(requested);
-        std::string iname = new_name(kernel_, is_shared ? "" : requested, fallback);
+        std::string iname = new_name(kernel_, is_shared ? "" : requested, default_iname(axis));
         if (is_shared) shared_inames_[iname] = requested;
         std::string tag = request_.tag;
         for (const auto& entry : request_.axis_tags)
@@ -354,7 +358,11 @@ class Stager {
             const auto [base, length] =
                 best_base(kernel_, touches, [&](const std::string& name) { return is_known_at_fill(name); });
             planned.base = base;
-            if (length == 1) return planned;
+            if (length == 1) {
+                const std::string requested = requested_iname(axis);
+                keep_loop_name(kernel_, requested.empty() ? kernel_.fresh_name(default_iname(axis)) : requested, at_);
+                return planned;
+            }
         } else {
             extent = is_prefetch() ? kernel_.variable(request_.name).shape[axis] : nullptr;
             if (!extent)
@@ -397,20 +405,35 @@ class Stager {
                             version_of(outer_, static_cast<std::int64_t>(group)));
     }
 
-    Set footprint(const std::vector<Use>& uses, const std::vector<Expr>& coordinates) const {
+    Set cells_of(const std::vector<ir::Access>& reads, const std::vector<Expr>& coordinates) const {
         NameSet own;
         for (const auto& axis : axes_) own.insert(axis.iname);
         Set cells = Set::empty();
-        for (const auto& use : uses) {
-            Set touched = use.place.domain;
+        for (const auto& read : reads) {
+            Set touched = read.domain;
             for (std::size_t axis = 0; axis < axes_.size(); ++axis) {
                 if (axes_[axis].iname.empty()) continue;
                 const Expr& extent = whole_extents_.at(axis);
                 touched =
                     touched & (extent ? in_range(coordinates[axis], extent)
-                                      : may_be(make(Op::Equal, {coordinates[axis], use.coordinates[axis]}), true));
+                                      : may_be(make(Op::Equal, {coordinates[axis], read.expr->args[axis]}), true));
             }
             cells = (cells | known_part(touched, own)).simplified();
+        }
+        return cells;
+    }
+
+    Set footprint(const std::vector<Use>& uses, const std::vector<Expr>& coordinates) const {
+        std::vector<ir::Access> reads;
+        reads.reserve(uses.size());
+        for (const auto& use : uses) reads.push_back({{element(tile_, use.coordinates), use.place.domain}});
+        const std::vector<ir::Access> bundles = schedule::bundled(reads);
+        Set cells = cells_of(bundles, coordinates);
+        // A stencil that skips cells leaves a pattern of gaps on the domain's edge, which costs more to test than to
+        // fill.
+        if (bundles.size() < reads.size() && cells.pieces().size() > cells.relaxed().pieces().size()) {
+            const bool is_input = is_prefetch() && !kernel_.written_variables().contains(request_.name);
+            cells = is_input ? cells.relaxed().simplified() : cells_of(reads, coordinates);
         }
         if (!is_prefetch()) return cells;
         const ir::Variable& array = kernel_.variable(request_.name);

@@ -32,13 +32,27 @@ const Instruction& plain_fill(const ir::Kernel& kernel, const std::string& tile)
     return *found;
 }
 
-/// Whether it can be evaluated for any values in the tiles, and reads no other array.
-bool is_harmless(const ir::Kernel& kernel, const Expr& value, const Names& tiles) {
+/// Whether it reads no array but the tiles, at cells that are known.
+bool reads_only_tiles(const ir::Kernel& kernel, const Expr& value, const Names& tiles) {
     if (value->op == Op::Element)
         return contains(tiles.names, value->name) ? all_of(value->args, ir::is_affine)
                                                   : value->args.empty() && !kernel.variable(value->name).is_temporary();
-    if ((value->op == Op::FloorDivide || value->op == Op::Modulo) && value->args[1]->op != Op::Integer) return false;
-    return all_of(value->args, [&](const Expr& arg) { return is_harmless(kernel, arg, tiles); });
+    return all_of(value->args, [&](const Expr& arg) { return reads_only_tiles(kernel, arg, tiles); });
+}
+
+/// Whether a reduction can be evaluated for any values: zeros could become a divisor, or stray in a subscript.
+bool is_total(const Instruction& update) {
+    std::vector<Expr> parts = update.values;
+    if (update.combiner) append(parts, update.combiner->results);
+    bool can_fault = false;
+    for (const auto& part : parts) {
+        visit(inline_rules(part), [&](const Expr& node) {
+            const bool divides =
+                (node->op == Op::FloorDivide || node->op == Op::Modulo) && node->args[1]->op != Op::Integer;
+            can_fault = can_fault || divides || (node->op == Op::Element && !all_of(node->args, ir::is_affine));
+        });
+    }
+    return !can_fault;
 }
 
 /// Runs a reduction for all values of the loops that are around it, but inside the copies.
@@ -91,13 +105,19 @@ void pad_tiles(ir::Kernel& kernel, const Names& tiles) {
         const NameSet read = variables_read(reader);
         if (!any_of(tiles.names, [&](const std::string& tile) { return read.contains(tile); })) continue;
         if (reader.kind != Instruction::Kind::Update || !reader.predicates.empty() || !reader.bounds.empty() ||
-            !all_of(reader.values, [&](const Expr& value) { return is_harmless(kernel, inline_rules(value), tiles); }))
+            !all_of(reader.values,
+                    [&](const Expr& value) { return reads_only_tiles(kernel, inline_rules(value), tiles); }))
             Refusal({},
                     "padded tiles can only be read by reductions of their cells and of scalar arguments, with no "
-                    "condition on data and no integer division")
+                    "condition on data")
                 .note(reader.where, "this reads one of them")
                 .raise();
-        widen(kernel, reader, copy_loops);
+        if (is_total(reader)) {
+            widen(kernel, reader, copy_loops);
+        } else {
+            kernel.warn(reader.where, "pad_tiles leaves this reduction its guards, since it could fail on padding",
+                        "only a reduction with no integer division, and no subscript from data, runs on whole tiles");
+        }
     }
     for (const auto& tile : to_name_set(tiles.names)) {
         const Instruction& fill = plain_fill(kernel, tile);
