@@ -415,6 +415,7 @@ class CPrinter : LinePrinter {
         NameSet used;
         for (const auto& statement : loop.body) used.merge(names_in(statement));
         open_loop(expr_.axes[loop.iname] = counter_of(axis), loop.low, loop.end);
+        if (stop_test_for(loop, expr_.ranges) == StopTest::EachIteration) print_stop_test();
         declare_inames(axis, used);
         print(loop.body);
         close();

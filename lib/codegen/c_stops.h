@@ -12,7 +12,7 @@ enum class StopTest {
     EachStretch,    ///< After every `stretch_length` iterations.
 };
 
-constexpr std::int64_t stretch_length = std::int64_t{1} << 20;
+constexpr std::int64_t stretch_length = std::int64_t{1} << 14;
 
 StopTest stop_test_for(const For& loop, const ir::Ranges& ranges);
 

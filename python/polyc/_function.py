@@ -61,12 +61,16 @@ class Function:
         self._arrays = tuple(name for name, (_, is_array) in self._slots.items() if is_array)
         self._outputs = tuple(name for name in self._arrays if self._flags[self._slots[name][0]] & _library.IS_WRITTEN)
         self._new_arrays: dict[tuple[Any, ...], list[NewArray]] = {}
+        self._known_description: Description | None = None
         self._token = str(next(_serial_numbers))
         FUNCTIONS[self._token] = self
 
-    @functools.cached_property
+    @property
     def _description(self) -> Description:
-        return Description(self._handle)
+        # Before Python 3.12 `functools.cached_property` takes a lock, which the child of a fork could inherit.
+        if self._known_description is None:
+            self._known_description = Description(self._handle)
+        return self._known_description
 
     @property
     def name(self) -> str:

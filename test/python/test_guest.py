@@ -135,6 +135,35 @@ for _ in range(2):
     assert run(script) == "True\nTrue\n"
 
 
+def test_ctrl_c_ends_the_threads_of_one_block(run):
+    script = """
+function = kernel("sum(j, sin(a[j] * i))", 'split_iname("i", 1024, inner_tag="l.0")')
+function(a=a)
+try:
+    interrupt_soon()
+    function(a=np.ones(10**7, "f4"))
+except KeyboardInterrupt:
+    print("stopped")
+"""
+    assert run(script) == "stopped\n"
+
+
+def test_a_fork_inherits_no_lock_of_pythons(run):
+    script = """
+def describe_for_ever():
+    while True:
+        function.on("ref").name
+
+function = kernel(" + ".join(["a[i]"] * 50))
+threading.Thread(target=describe_for_ever, daemon=True).start()
+for _ in range(5):
+    time.sleep(0.02)
+    in_child(lambda: kernel().name)
+os._exit(0)
+"""
+    run(script)
+
+
 def test_a_handler_that_does_not_raise_lets_the_call_finish(run, compiler):
     script = """
 function = kernel()
