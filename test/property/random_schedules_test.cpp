@@ -106,9 +106,10 @@ TEST_CASE("accepted random schedules equal ref on cpu", "[property]") {
 }
 
 TEST_CASE("NVRTC compiles accepted random schedules", "[property]") {
-    int cubins = 0;
-    const std::uint64_t count = setting("POLYC_RANDOM_SCHEDULES", 400) / 10;
-    for (std::uint64_t i = 0; i < count; ++i) {
+    // Most schedules are accepted, so the seeds run out only if something is wrong.
+    const std::uint64_t wanted = std::max<std::uint64_t>(setting("POLYC_RANDOM_SCHEDULES", 400) / 20, 1);
+    std::uint64_t cubins = 0;
+    for (std::uint64_t i = 0; cubins < wanted && i < 3 * wanted + 20; ++i) {
         const Case chosen(first_seed() + i);
         INFO(chosen.report("in NVRTC"));
         const Function function = load_text(chosen.text);
@@ -125,6 +126,7 @@ TEST_CASE("NVRTC compiles accepted random schedules", "[property]") {
         ++cubins;
     }
     std::puts(cat("random schedules: {} cubins built", cubins).c_str());
+    CHECK(cubins == wanted);
 }
 
 constexpr const char* gpu_test = "accepted random schedules equal ref on a GPU";
