@@ -88,6 +88,10 @@ void Analysis::estimate_trips(std::size_t index) {
     Set points = own.domain.relaxed();
     for (const auto& [name, size] : sizes_) points = points & Set{equal(Affine::name(name), Affine::number(size))};
     for (const auto& iname : own.inames) {
+        if (finds_one_value(iname)) {
+            trips[iname] = 1;
+            continue;
+        }
         const Affine value = Affine::name(iname);
         const Interval range = points.range(value);
         if (!range.low || !range.high) {

@@ -39,6 +39,8 @@ class Analysis {
     /// Whether a variable can go to global memory, with one copy for all that runs inside the loops `outer`.
     bool can_outlive_launch(const std::string& variable, const Inames& outer) const;
 
+    /// Whether it is a loop that `close_gaps` has made, and that has to stay one.
+    bool finds_one_value(const std::string& iname) const { return kernel_.tag(iname).kind == ir::Tag::Kind::For; }
     /// How often a loop typically runs, each time that it starts.
     double trips(std::size_t instruction, const std::string& iname) const { return trips_.at(instruction).at(iname); }
     /// The most of any of the instructions.

@@ -4,6 +4,7 @@
 
 #include "autoschedule/recipes.h"
 #include "autoschedule/restructure.h"
+#include "autoschedule/strides.h"
 #include "codegen/lower.h"
 #include "domain/budget.h"
 #include "schedule/legality.h"
@@ -48,6 +49,7 @@ std::string attempt(const ir::Kernel& kernel, const CallClass& calls, Ambition a
     const AnalysisBudget budget;
     Draft draft(kernel, calls);
     clear_the_ground(draft);
+    close_gaps(draft);
     if (ambition >= Ambition::Teams && calls.simd_bytes == 0) restructure(draft, ambition);
     const Analysis analysis(draft, {0, draft.kernel().instructions.size()});
     write_steps(draft, analysis, plan_steps(analysis, ambition).steps);

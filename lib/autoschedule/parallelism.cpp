@@ -44,6 +44,7 @@ bool Parallelism::is_known_at_launch(const ir::Instruction& instruction, const s
 
 bool Parallelism::is_independent(const std::string& loop) const {
     AnalysisBudget::check();
+    if (analysis_.finds_one_value(loop)) return false;
     const auto allows = [&](std::size_t i) {
         return has(i, loop) ? is_known_at_launch(analysis_.instruction(i), loop) : is_repeatable(i);
     };

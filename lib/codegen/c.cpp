@@ -216,7 +216,7 @@ class CPrinter : LinePrinter {
         for (std::size_t axis = 0; axis < first_thread_axis; ++axis)
             if (launch_->uses(axis)) call.counters.at(axis) = counter_of(axis);
         const std::string body = block_body(function, call);
-        call.can_fail = any_of(std::array{"POLYC_IN_RANGE(", "POLYC_NONZERO("},
+        call.can_fail = any_of(std::array{"POLYC_IN_RANGE(", "POLYC_NONZERO(", "POLYC_CHECKED("},
                                [&](const char* check) { return body.find(check) != std::string::npos; });
 
         std::vector<std::string> parameters;
@@ -373,10 +373,11 @@ class CPrinter : LinePrinter {
 
     void print(const Prefetch& prefetch) { line(cat("__builtin_prefetch(&{});", expr_(prefetch.first_cell))); }
 
-    void open_loop(const std::string& counter, const Expr& low, const Expr& end) {
+    void open_loop(const std::string& counter, const Expr& low, const Expr& end, std::int64_t step = 1) {
         const bool has_last = end->op == Op::Add && is_integer(end->args[1], 1);
-        open(cat("for (int64_t {0} = {1}; {0} {2} {3}; ++{0}) {{", counter, expr_(low), has_last ? "<=" : "<",
-                 expr_.print(has_last ? end->args[0] : end).within(InfixPrinter::Additive)));
+        open(cat("for ({4} {0} = {1}; {0} {2} {3}; {5}) {{", counter, expr_(low), has_last ? "<=" : "<",
+                 expr_.print(has_last ? end->args[0] : end).within(InfixPrinter::Additive), c_index_type(low),
+                 advance(counter, step)));
     }
 
     void print(const For& loop) {
@@ -387,7 +388,7 @@ class CPrinter : LinePrinter {
         if (const auto at_once = loop.is_simd ? print_simd_loop(loop, expr_) : std::nullopt) return line(*at_once);
         const StopTest test = stop_test_for(loop, expr_.ranges);
         if (test == StopTest::EachStretch) return print_in_stretches(loop);
-        open_loop(names_(loop.iname), loop.low, loop.end);
+        open_loop(names_(loop.iname), loop.low, loop.end, loop.step);
         if (test == StopTest::EachIteration) print_stop_test();
         print(loop.body);
         close();
@@ -402,10 +403,12 @@ class CPrinter : LinePrinter {
         const std::string counter = names_(loop.iname);
         const std::string pause = own_name(loop.iname + "_pause");
         const std::string end = expr_.print(loop.end).within(InfixPrinter::Additive);
-        open(cat("for (int64_t {0} = {1}; {0} < {2};) {{", counter, expr_(loop.low), end));
+        const std::string type = c_index_type(loop.low);
+        open(cat("for ({3} {0} = {1}; {0} < {2};) {{", counter, expr_(loop.low), end, type));
         print_stop_test();
-        line(cat("const int64_t {0} = {1} + i64_min({2} - {1}, {3});", pause, counter, end, stretch_length));
-        open(cat("for (; {0} < {1}; ++{0}) {{", counter, pause));
+        line(cat("const {4} {0} = {1} + {5}({2} - {1}, {3});", pause, counter, end, stretch_length, type,
+                 c_function_for(loop.low, "min")));
+        open(cat("for (; {} < {}; {}) {{", counter, pause, advance(counter, loop.step)));
         print(loop.body);
         close();
         close();

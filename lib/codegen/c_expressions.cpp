@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "codegen/exact_indices.h"
 #include "codegen/simd.h"
 #include "support/scalar_types.h"
 
@@ -10,10 +11,14 @@ namespace polyc::codegen {
 using ir::Expr;
 using ir::Op;
 
-namespace {
+std::string c_function_for(const Expr& expr, std::string_view operation) {
+    return cat("{}_{}", index_bits(expr, 64) == 128 ? "polyc_i128" : type_name(type_in_c(expr)), operation);
+}
 
-/// Index arithmetic has 64 bits on a CPU, where they cost nothing.
-}  // namespace
+std::string c_index_type(const Expr& index) {
+    const std::int64_t bits = index_bits(index, 64);
+    return bits == 128 ? "__int128_t" : cat("int{}_t", bits);
+}
 
 std::string c_type(Type type) {
     if (is_integer(type)) return cat("{}int{}_t", is_unsigned(type) ? "u" : "", 8 * size_of(type));
@@ -104,7 +109,7 @@ CExpressions::Text CExpressions::function(const Expr& expr) {
 }
 
 CExpressions::Text CExpressions::division(const Expr& expr) {
-    const std::string function = cat("{}_floor_{}", type_name(type_in_c(expr)), expr->op == Op::Modulo ? "mod" : "div");
+    const std::string function = c_function_for(expr, expr->op == Op::Modulo ? "floor_mod" : "floor_div");
     if (has_float_type(expr)) return call(function, expr->args);
     // A range takes no account of wrapping, so it clears only an index or a constant of being zero.
     const Expr& divisor = expr->args[1];
@@ -134,13 +139,16 @@ CExpressions::Text CExpressions::print(const Expr& expr) {
         case Op::Element: return cell(expr);
         case Op::Cast: return conversion(expr);
         case Op::Call: return function(expr);
+        case Op::Resized: return {cat("({}){}", c_index_type(expr), operand(args[0], Unary)), Unary};
+        case Op::Checked:
+            return {cat("POLYC_CHECKED({}, {}, \"{}\")", c_index_type(expr), print(args[0]).text, expr->name)};
         case Op::InRange:
             return {cat("POLYC_IN_RANGE({}, {}, \"{}\")", print(args[0]).text, print(args[1]).text, expr->name)};
         case Op::FloorDivide:
         case Op::Modulo: return division(expr);
         case Op::Power: return power(expr);
-        case Op::Minimum: return call(cat("{}_min", type_name(type_in_c(expr))), args);
-        case Op::Maximum: return call(cat("{}_max", type_name(type_in_c(expr))), args);
+        case Op::Minimum: return call(c_function_for(expr, "min"), args);
+        case Op::Maximum: return call(c_function_for(expr, "max"), args);
         case Op::ShiftLeft:
         case Op::ShiftRight:
             if (has_plain_count(expr, type_in_c(expr))) return binary(expr, operator_symbol(expr->op), Bitwise);

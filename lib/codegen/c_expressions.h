@@ -6,12 +6,16 @@
 
 namespace polyc::codegen {
 
-/// On a CPU, index arithmetic is always 64 bits wide.
+/// On a CPU, index arithmetic is at least 64 bits wide.
 inline Type type_in_c(const ir::Expr& typed) {
     return typed->type.value_or(Type::I64);
 }
 
 std::string c_type(Type type);
+/// The type that index arithmetic is computed in.
+std::string c_index_type(const ir::Expr& index);
+/// The prelude's function for an operation whose result has the type of `expr`.
+std::string c_function_for(const ir::Expr& expr, std::string_view operation);
 
 /// Scalar expressions in C. A subscript or a divisor that is not proved safe makes the function around it return.
 class CExpressions : public InfixPrinter {

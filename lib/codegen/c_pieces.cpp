@@ -15,12 +15,32 @@ static __attribute__((cold)) const char* polyc_out_of_range(const char* array, l
 }
 // The index, or else the block ends here.
 #define POLYC_IN_RANGE(index, extent, array) ({ \
-    const int64_t polyc_index = (index), polyc_extent = (extent); \
+    const __auto_type polyc_index = (index); \
+    const int64_t polyc_extent = (extent); \
     if (polyc_index < 0 || polyc_index >= polyc_extent) return polyc_out_of_range(array, polyc_index, polyc_extent); \
-    polyc_index; })
+    (int64_t)polyc_index; })
+)"},
+        {"POLYC_CHECKED", "", R"(
+// The index as a T, or else the block ends here.
+#define POLYC_CHECKED(T, index, message) ({ const __auto_type polyc_index = (index); if ((T)polyc_index != polyc_index) return message; (T)polyc_index; })
+)"},
+        {"polyc_i128_min", "", R"(
+POLYC_FN __int128_t polyc_i128_min(__int128_t a, __int128_t b) { return b < a ? b : a; }
+)"},
+        {"polyc_i128_max", "", R"(
+POLYC_FN __int128_t polyc_i128_max(__int128_t a, __int128_t b) { return b > a ? b : a; }
+)"},
+        {"polyc_i128_floor_div", "", R"(
+POLYC_FN __int128_t polyc_i128_floor_div(__int128_t a, __int128_t b) {
+    // Dividing 128 bits is slow, and is seldom needed.
+    return a == (int64_t)a && b == (int64_t)b && b > 0 ? i64_floor_div(a, b) : a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+)"},
+        {"polyc_i128_floor_mod", "", R"(
+POLYC_FN __int128_t polyc_i128_floor_mod(__int128_t a, __int128_t b) { return a - b * polyc_i128_floor_div(a, b); }
 )"},
         {"POLYC_NONZERO", "", R"(
-#define POLYC_NONZERO(divisor) ({ const int64_t polyc_divisor = (divisor); if (polyc_divisor == 0) return "integer division by zero"; polyc_divisor; })
+#define POLYC_NONZERO(divisor) ({ const __auto_type polyc_divisor = (divisor); if (polyc_divisor == 0) return "integer division by zero"; polyc_divisor; })
 )"},
         {"POLYC_UNLESS", "", R"(
 // Runs a block unless one has failed, and keeps its message if it fails.

@@ -35,7 +35,8 @@ bool advances_with(const ir::Expr& index, const std::string& iname) {
     using ir::Op;
     if (index->op == Op::Variable) return index->name == iname;
     const bool is_linear = index->op == Op::Add || index->op == Op::Subtract || index->op == Op::Multiply ||
-                           index->op == Op::Negate || index->op == Op::Cast || index->op == Op::InRange;
+                           index->op == Op::Negate || index->op == Op::Cast || index->op == Op::InRange ||
+                           index->op == Op::Resized || index->op == Op::Checked;
     return is_linear && any_of(index->args, [&](const ir::Expr& arg) { return advances_with(arg, iname); });
 }
 

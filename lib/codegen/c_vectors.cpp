@@ -32,7 +32,8 @@ bool is_harmless(const Expr& expr, const Expr& condition) {
     return !has_part(expr, [&](const Expr& node) {
         const bool divides = (node->op == Op::FloorDivide || node->op == Op::Modulo) &&
                              (node->args[1]->op != Op::Integer || node->args[1]->integer == 0);
-        return divides || node->op == Op::InRange || (node->op == Op::Element && !node->args.empty() && !may_load);
+        return divides || node->op == Op::InRange || node->op == Op::Checked ||
+               (node->op == Op::Element && !node->args.empty() && !may_load);
     });
 }
 

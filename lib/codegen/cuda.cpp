@@ -232,8 +232,8 @@ class CudaPrinter : LinePrinter {
     void print(const For& loop) {
         if (loop.is_unrolled) line("#pragma unroll");
         const std::string& name = names_(loop.iname);
-        line(cat("for ({} {} = {}; {}; ++{}) {{", index_type(), name, expr_(loop.low),
-                 expr_(make(Op::Less, {ir::variable(loop.iname), loop.end})), name));
+        line(cat("for ({} {} = {}; {}; {}) {{", expr_.index_type_of(loop.low), name, expr_(loop.low),
+                 expr_(make(Op::Less, {ir::variable(loop.iname), loop.end})), advance(name, loop.step)));
         expr_.ranges[loop.iname] = {range_of(loop.low, expr_.ranges).low,
                                     range_of(loop.end - ir::integer(1), expr_.ranges).high};
         print_indented(loop.body);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "codegen/exact_indices.h"
 #include "codegen/scans.h"
 #include "codegen/tensor_cores.h"
 #include "ir/typing.h"
@@ -28,6 +29,11 @@ CudaExpressions::Text CudaExpressions::converted(const Text& value, Type type) {
     const std::string_view name = cuda_type(type);
     if (name.find(' ') == std::string_view::npos) return {cat("{}({})", name, value.text)};
     return {value.precedence < Unary ? cat("({})({})", name, value.text) : cat("({}){}", name, value.text), Unary};
+}
+
+std::string_view CudaExpressions::index_type_of(const Expr& index) const {
+    const std::int64_t bits = index_bits(index, program_.specialization.is_wide ? 64 : 32);
+    return bits == 128 ? "__int128_t" : cuda_type(bits == 64 ? Type::I64 : Type::I32);
 }
 
 CudaExpressions::Text CudaExpressions::variable(const std::string& name, Type wanted) {
@@ -96,9 +102,9 @@ CudaExpressions::Text CudaExpressions::division(const Expr& expr) {
     if (has_float_type(expr))
         return call(is_quotient ? "polyc::float_floor_div" : "polyc::float_floor_mod", expr->args);
     if (const auto plain = plain_division(expr)) return *plain;
-    return call(
-        cat("polyc::floor_{}<{}>", is_quotient ? "div" : "mod", cuda_type(expr->type.value_or(program_.index_type()))),
-        expr->args);
+    return call(cat("polyc::floor_{}<{}>", is_quotient ? "div" : "mod",
+                    expr->type ? cuda_type(*expr->type) : index_type_of(expr)),
+                expr->args);
 }
 
 CudaExpressions::Text CudaExpressions::shift(const Expr& expr) {
@@ -125,6 +131,9 @@ CudaExpressions::Text CudaExpressions::print(const Expr& expr) {
         case Op::Lane: return {cat("{}[{}]", print(args[0]).text, print(args[1]).text)};
         case Op::Cast: return conversion(expr);
         case Op::Call: return function(expr);
+        case Op::Resized: return {cat("({}){}", index_type_of(expr), operand(args[0], Unary)), Unary};
+        case Op::Checked:
+            return {cat("polyc::checked<{}>({}, \"{}\")", index_type_of(expr), print(args[0]).text, expr->name)};
         case Op::InRange: {
             const Text checked{
                 cat("polyc::in_range({}, {}, \"{}\")", print(args[0]).text, print(args[1]).text, expr->name)};

@@ -12,6 +12,8 @@ class CudaExpressions : public InfixPrinter {
         : InfixPrinter(program.parameter_ranges), program_(program), names_(names) {}
 
     Text print(const ir::Expr& expr) override;
+    /// The type that index arithmetic is computed in.
+    std::string_view index_type_of(const ir::Expr& index) const;
 
     /// The tables that hold their floats' bits, since NVRTC 12.0 has no constant expression for an infinity or a NaN.
     NameSet tables_of_bits;

@@ -72,6 +72,16 @@ template <class T, class N> POLYC_FN T in_range(T index, N, const char*) { retur
 template <class T> POLYC_FN T nonzero(T divisor) { return divisor; }
 #endif
 )"},
+        {"checked", R"(
+// Ends the launch with an error unless the index fits a T. Only the emulator can show the message.
+#ifndef POLYC_EMULATED
+POLYC_FN void stop(const char*) { __trap(); }
+#endif
+template <class T, class I> POLYC_FN T checked(I index, const char* message) {
+    if (T(index) != index) stop(message);
+    return T(index);
+}
+)"},
         {"await_previous_launch", R"(
 // Waits for the results of the stream's previous kernel, and only then lets the next one start up while this one ends.
 // It is always true, but the compiler cannot know that, and so cannot move a read-only load up past the wait.

@@ -63,4 +63,9 @@ class InfixPrinter {
     static std::string math_function(const std::string& name, const ir::Expr& operand);
 };
 
+/// The last part of a `for` statement's head.
+inline std::string advance(const std::string& counter, std::int64_t step) {
+    return step == 1 ? "++" + counter : cat("{} += {}", counter, step);
+}
+
 }  // namespace polyc::codegen

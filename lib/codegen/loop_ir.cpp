@@ -39,21 +39,24 @@ Type Program::passed_type(const ir::Variable& scalar) const {
     return scalar.is_index && scalar.type == Type::I32 ? index_type() : scalar.type.value_or(Type::I32);
 }
 
+std::vector<ir::Expr*> expressions_of(Statement& statement) {
+    std::vector<ir::Expr*> exprs;
+    if (auto* declare = std::get_if<Declare>(&statement.action)) exprs = {&declare->value};
+    if (auto* assign = std::get_if<Assign>(&statement.action)) exprs = {&assign->target, &assign->value};
+    if (auto* copy = std::get_if<AsyncCopy>(&statement.action)) exprs = {&copy->first_target, &copy->first_source};
+    if (auto* atomic = std::get_if<Atomic>(&statement.action)) exprs = {&atomic->target, &atomic->value};
+    if (auto* loop = std::get_if<For>(&statement.action)) exprs = {&loop->low, &loop->end};
+    if (auto* test = std::get_if<If>(&statement.action)) exprs = {&test->condition};
+    if (auto* move = std::get_if<VectorMove>(&statement.action)) exprs = {&move->vector, &move->first_cell};
+    if (auto* reduce = std::get_if<AllReduce>(&statement.action))
+        exprs = {&reduce->accumulator, &reduce->member, &reduce->scratch};
+    if (auto* prefetch = std::get_if<Prefetch>(&statement.action)) exprs = {&prefetch->first_cell, &prefetch->cells};
+    std::erase_if(exprs, [](const ir::Expr* expr) { return !*expr; });
+    return exprs;
+}
+
 void visit_expressions(const Statement& statement, const std::function<void(const ir::Expr&)>& visitor) {
-    std::vector<ir::Expr> exprs;
-    if (const auto* declare = std::get_if<Declare>(&statement.action)) exprs = {declare->value};
-    if (const auto* assign = std::get_if<Assign>(&statement.action)) exprs = {assign->target, assign->value};
-    if (const auto* copy = std::get_if<AsyncCopy>(&statement.action)) exprs = {copy->first_target, copy->first_source};
-    if (const auto* atomic = std::get_if<Atomic>(&statement.action)) exprs = {atomic->target, atomic->value};
-    if (const auto* loop = std::get_if<For>(&statement.action)) exprs = {loop->low, loop->end};
-    if (const auto* test = std::get_if<If>(&statement.action)) exprs = {test->condition};
-    if (const auto* move = std::get_if<VectorMove>(&statement.action)) exprs = {move->vector, move->first_cell};
-    if (const auto* reduce = std::get_if<AllReduce>(&statement.action))
-        exprs = {reduce->accumulator, reduce->member, reduce->scratch};
-    if (const auto* prefetch = std::get_if<Prefetch>(&statement.action))
-        exprs = {prefetch->first_cell, prefetch->cells};
-    for (const auto& expr : exprs)
-        if (expr) visitor(expr);
+    for (const ir::Expr* expr : expressions_of(const_cast<Statement&>(statement))) visitor(*expr);
 }
 
 std::vector<Block*> inner_blocks(Statement& statement) {

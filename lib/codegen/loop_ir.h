@@ -39,7 +39,7 @@ struct Assign {
     ir::Expr value;
 };
 
-/// From `low` up to, but not including, `end`.
+/// From `low` up to, but not including, `end`. Its counter has as many bits as `low`.
 struct For {
     std::string iname;
     ir::Expr low;
@@ -49,6 +49,7 @@ struct For {
     /// Only for a CPU: it runs from 0 to a power of two, and its body is one Assign, which may read for all iterations
     /// before it writes for any. If they all have one target, that is an accumulator, and they may come in any order.
     bool is_simd = false;
+    std::int64_t step = 1;
 };
 
 struct If {
@@ -187,7 +188,8 @@ struct Program {
     Type passed_type(const ir::Variable& scalar) const;
 };
 
-/// Visits the expressions of a statement, but not those of the blocks inside it.
+/// The expressions of a statement, but not those of the blocks inside it.
+std::vector<ir::Expr*> expressions_of(Statement& statement);
 void visit_expressions(const Statement& statement, const std::function<void(const ir::Expr&)>& visitor);
 std::vector<Block*> inner_blocks(Statement& statement);
 std::vector<const Block*> inner_blocks(const Statement& statement);

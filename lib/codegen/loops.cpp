@@ -7,6 +7,7 @@
 #include "codegen/tensor_cores.h"
 #include "codegen/vectorize.h"
 #include "ir/affine_conversion.h"
+#include "ir/strides.h"
 
 namespace polyc::codegen {
 namespace {
@@ -26,6 +27,10 @@ struct Activity {
     bool is_collective = false;
     NameSet written_bounds;
 };
+
+bool has_loop(const LoopNode& node, const std::string& iname) {
+    return node.iname == iname || any_of(node.body, [&](const LoopNode& child) { return has_loop(child, iname); });
+}
 
 class LoopLowering {
   public:
@@ -237,13 +242,30 @@ class LoopLowering {
             .raise();
     }
 
+    /// An unrolled loop has none, since its copies need constant values of the iname.
+    ir::Stride stride_of_loop(const LoopNode& node) {
+        if (kernel_.tag(node.iname).is_unrolled()) return {};
+        const Activity& own = activity(node);
+        return stride_of(kernel_, instructions_in(node), node.iname, [&](const std::string& name) {
+            return !has_loop(node, name) && !own.written_bounds.contains(name) &&
+                   !(own.is_collective && per_thread_.contains(name));
+        });
+    }
+
     Block lower_range(const LoopNode& node, const Expr& low, const Expr& high, const Scope& scope) {
         const bool is_unrolled = kernel_.tag(node.iname).is_unrolled();
         const Set runs = may_be(make(Op::LessEqual, {low, high}), true);
         if (!scope.is_possible(runs)) return {};
-        Block body = lower_body(node, scope.inside(node.iname, low, high, is_unrolled));
+        const ir::Stride stride = stride_of_loop(node);
+        Block body =
+            lower_body(node, scope.inside(node.iname, low, high, is_unrolled).where(stride.holds_for(node.iname)));
         if (body.empty()) return {};
-        return {{For{node.iname, low, simplify(high + ir::integer(1), scope.ranges()), is_unrolled, std::move(body)}}};
+        return {{For{.iname = node.iname,
+                     .low = stride.first_from(low),
+                     .end = simplify(high + ir::integer(1), scope.ranges()),
+                     .is_unrolled = is_unrolled,
+                     .body = std::move(body),
+                     .step = stride.step}}};
     }
 
     Block lower_loop(const LoopNode& node, const Scope& scope) {

@@ -2,6 +2,7 @@
 
 #include "codegen/common_values.h"
 #include "codegen/declarations.h"
+#include "codegen/exact_indices.h"
 #include "codegen/lookahead.h"
 #include "codegen/loops.h"
 #include "codegen/partial_results.h"
@@ -9,6 +10,7 @@
 #include "codegen/thread_loops.h"
 #include "codegen/unswitch.h"
 #include "ir/affine_conversion.h"
+#include "ir/strides.h"
 #include "schedule/storage.h"
 #include "support/limits.h"
 
@@ -53,6 +55,19 @@ HostStep host_loop(const schedule::Plan& plan, const LoopNode& loop, const NameS
     return {.iname = loop.iname, .low = bounds.low, .high = bounds.high};
 }
 
+/// A loop with a stride becomes one that counts the turns, around one that gives the iname its value in each.
+HostStep with_stride(HostStep loop, const ir::Stride& stride, const ir::Kernel& kernel) {
+    if (stride.step == 1) return loop;
+    const ir::Expr step = ir::integer(stride.step);
+    const ir::Expr first = stride.first_from(loop.low);
+    HostStep turns{.iname = kernel.fresh_name(loop.iname + "_turn"),
+                   .low = ir::integer(0),
+                   .high = simplify(make(ir::Op::FloorDivide, {loop.high - first, step}))};
+    loop.low = loop.high = first + step * ir::variable(turns.iname);
+    turns.body.push_back(std::move(loop));
+    return turns;
+}
+
 DeviceFunction lower_function(const schedule::Plan& plan, const LoopNode& launch, const Program& program) {
     const bool is_for_cpu = program.specialization.is_for_cpu();
     DeviceFunction function{.launch = plan.launches[launch.index]};
@@ -66,6 +81,7 @@ DeviceFunction lower_function(const schedule::Plan& plan, const LoopNode& launch
         function.lookahead = lower_lookahead(launch.index, state);
     }
     name_common_values(function.body, state);
+    keep_indices_exact(state);
     declare_temporaries(state);
     if (is_for_cpu) run_threads_in_turn(state);
     return function;
@@ -80,7 +96,10 @@ std::vector<HostStep> lower_host(const schedule::Plan& plan, const LoopNode& hos
             inside.insert(node.iname);
             HostStep loop = host_loop(plan, node, inside);
             loop.body = lower_host(plan, node, inside, program);
-            steps.push_back(std::move(loop));
+            const ir::Stride stride = stride_of(plan.kernel, instructions_in(node), node.iname, [&](const auto& name) {
+                return open.contains(name) || plan.kernel.is_parameter(name);
+            });
+            steps.push_back(with_stride(std::move(loop), stride, plan.kernel));
             continue;
         }
         steps.push_back({.function = program.functions.size()});

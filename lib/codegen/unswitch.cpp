@@ -28,7 +28,8 @@ void unswitch_simd_loops(Block& block) {
         const If* test = loop == nullptr ? nullptr : steady_test(*loop);
         if (test == nullptr) continue;
         const auto around = [&](const Block& body) {
-            return body.empty() ? Block() : Block{{For{loop->iname, loop->low, loop->end, false, body}}};
+            return body.empty() ? Block()
+                                : Block{{For{loop->iname, loop->low, loop->end, false, body, false, loop->step}}};
         };
         statement = {If{test->condition, around(test->then), around(test->otherwise)}};
     }

@@ -347,6 +347,8 @@ class Vectorizer {
             });
         };
         Instruction loaded = instruction_;
+        // A copy from registers cannot go on in the background.
+        loaded.runs_ahead = false;
         for (auto* list : {&loaded.values, &loaded.predicates})
             for (auto& expr : *list) expr = from_registers(expr);
         for (auto& target : loaded.targets) {

@@ -58,7 +58,7 @@ Location first_place(const Block& block) {
 
 std::string readable(const Expr& expr) {
     return to_string(rewrite(expr, [](const Expr& node) {
-        if (node->op == Op::InRange) return node->args[0];
+        if (node->op == Op::InRange || node->op == Op::Resized || node->op == Op::Checked) return node->args[0];
         if (node->op == Op::Lane) return ir::element(node->args[0]->name, {node->args[1]});
         for (std::size_t axis = 0; node->op == Op::Variable && axis < schedule::axis_count; ++axis)
             if (node->name == codegen::axis_index(axis))
@@ -247,6 +247,8 @@ const WarpTracer::Changes& WarpTracer::changes_in(const codegen::For& loop) {
 void WarpTracer::run(const codegen::For& loop) {
     const LaneValues low = evaluate(loop.low);
     LaneValues lengths = apply(Op::Maximum, apply(Op::Subtract, evaluate(loop.end), low), uniform(0));
+    if (loop.step > 1)
+        lengths = apply(Op::FloorDivide, apply(Op::Add, lengths, uniform(loop.step - 1)), uniform(loop.step));
     const bool is_bound_by_data = (lengths.from_data & active_) != 0;
     std::int64_t fewest = std::numeric_limits<std::int64_t>::max();
     std::int64_t most = 0;
@@ -279,7 +281,7 @@ void WarpTracer::run_turns(const codegen::For& loop, const LaneValues& low, cons
     };
     const auto take = [&](std::int64_t turn) {
         if (!loop.is_unrolled) loaded_.clear();
-        registers_[loop.iname][0] = apply(Op::Add, low, uniform(turn));
+        registers_[loop.iname][0] = apply(Op::Add, low, uniform(turn * loop.step));
         where(apply(Op::Less, uniform(turn), lengths), true, [&] { run(loop.body); });
     };
     const std::int64_t samples = sampled_turns(loops_.size(), changes.statements);

@@ -43,6 +43,8 @@ LaneValues WarpTracer::evaluate(const Expr& expr) {
         case Op::Variable:
         case Op::Element: return read(expr);
         case Op::Lane: return fitted(data_from(read(args[0]), evaluate(args[1])), expr);
+        case Op::Resized:
+        case Op::Checked: return evaluate(args[0]);
         case Op::InRange: return apply(Op::Modulo, evaluate(args[0]), evaluate(args[1]));
         case Op::Cast: return has_float_type(expr) ? data_at(0, evaluate(args[0])) : fitted(evaluate(args[0]), expr);
         case Op::Select:
@@ -124,7 +126,9 @@ std::int64_t WarpTracer::merged_turns(const std::string& array, const Expr& offs
     const std::int64_t most = widest_access / arrays_.at(array).cell_bytes;
     for (const codegen::For* loop : straight_loops_) {
         const Changes& changes = changes_in(*loop);
-        if (changes.has_barrier || changes.names.contains(array) || !is_index(offset) || !is_index(loop->low)) continue;
+        if (changes.has_barrier || changes.names.contains(array) || !is_index(offset) || !is_index(loop->low) ||
+            loop->step > 1)
+            continue;
         const Expr first = ir::simplify(substitute(offset, {{loop->iname, loop->low}}));
         if (!is_integer(ir::simplify(offset - first - (ir::variable(loop->iname) - loop->low)), 0)) continue;
         const auto turns = ir::evaluate(loop->end - loop->low, {});

@@ -147,6 +147,34 @@ Value apply(Op op, Type type, Value a, Value b) {
     return {wrap(static_cast<std::int64_t>(apply_to_integers(op, type, a.integer, b.integer)), type)};
 }
 
+ir::Exact apply_exactly(Op op, ir::Exact a, ir::Exact b) {
+    if (is_comparison(op)) return compare(op, a, b) ? 1 : 0;
+    if ((op == Op::FloorDivide || op == Op::Modulo) && b == 0) refuse({}, "division by zero");
+    // A product of several indices can pass even 128 bits, and must stay defined in C++.
+    const auto x = static_cast<__uint128_t>(a);
+    const auto y = static_cast<__uint128_t>(b);
+    switch (op) {
+        case Op::Negate: return static_cast<ir::Exact>(-x);
+        case Op::Add: return static_cast<ir::Exact>(x + y);
+        case Op::Subtract: return static_cast<ir::Exact>(x - y);
+        case Op::Multiply: return static_cast<ir::Exact>(x * y);
+        case Op::FloorDivide: return b == -1 ? static_cast<ir::Exact>(-x) : ir::exact_quotient(a, b);
+        case Op::Modulo: return b == -1 ? 0 : a - b * ir::exact_quotient(a, b);
+        case Op::Minimum: return std::min(a, b);
+        case Op::Maximum: return std::max(a, b);
+        case Op::ShiftLeft: return static_cast<ir::Exact>(x << y);
+        case Op::ShiftRight: return a >> b;
+        case Op::BitAnd: return a & b;
+        default: fail_internal("an operator has no meaning for indices");
+    }
+}
+
+Value convert_index(ir::Exact index, Type to) {
+    const auto low_bits = static_cast<std::int64_t>(index);
+    if (!is_float(to) || low_bits == index) return convert({low_bits}, Type::I64, to);
+    return {.real = to == Type::F32 ? static_cast<float>(index) : round_to(static_cast<double>(index), to)};
+}
+
 MathFunction math_function(const std::string& name) {
 #define POLYC_UNARY(function)                                                          \
     {                                                                                  \

@@ -2,7 +2,7 @@
 
 // The language's operations on single values.
 
-#include "ir/expr.h"
+#include "ir/exact.h"
 
 namespace polyc::interp {
 
@@ -18,6 +18,10 @@ void store(void* data, std::int64_t offset, Type type, Value value);
 
 /// `type` is that of the first operand. A unary operator ignores the second.
 Value apply(ir::Op op, Type type, Value a, Value b);
+
+/// The same for index arithmetic, where a comparison gives 1 or 0.
+ir::Exact apply_exactly(ir::Op op, ir::Exact a, ir::Exact b);
+Value convert_index(ir::Exact index, Type to);
 
 using MathFunction = double (*)(double, double, double);
 /// One of the language's functions of floats.

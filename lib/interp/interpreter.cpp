@@ -8,6 +8,7 @@
 #include "ir/affine_conversion.h"
 #include "ir/combiners.h"
 #include "ir/index_math.h"
+#include "ir/strides.h"
 #include "ir/typing.h"
 #include "schedule/loop_tree.h"
 #include "support/guest.h"
@@ -16,11 +17,13 @@
 namespace polyc::interp {
 namespace {
 
+using ir::Exact;
 using ir::Expr;
 using ir::Instruction;
 using ir::Op;
 using schedule::LoopNode;
 using Evaluator = std::function<Value()>;
+using IndexEvaluator = std::function<Exact()>;
 using Action = std::function<void()>;
 using Setter = std::function<void(Value)>;
 
@@ -48,7 +51,7 @@ using SparseArray = std::unordered_map<std::vector<std::int64_t>, Value, CellHas
 /// The subscripts of one access.
 struct Subscripts {
     Expr cell;
-    std::vector<Evaluator> indices;
+    std::vector<IndexEvaluator> indices;
     std::vector<std::optional<std::int64_t>> extents;
     std::vector<std::int64_t> strides;  ///< Empty if it is dense.
     std::vector<std::int64_t> batch_lengths;
@@ -69,11 +72,12 @@ struct Subscripts {
     std::int64_t offset() const {
         std::int64_t flat = 0;
         for (std::size_t axis = 0; axis < indices.size(); ++axis) {
-            const std::int64_t index = values[axis] = indices[axis]().integer;
+            const Exact exact = indices[axis]();
+            const std::int64_t index = values[axis] = static_cast<std::int64_t>(exact);
             const auto& extent = extents[axis];
-            if (extent && (index < 0 || index >= *extent))
+            if (extent && (exact < 0 || exact >= *extent))
                 refuse(cell->where, cat("a subscript of '{}' is out of range: it is {} on axis {}, whose extent is {}",
-                                        cell->name, index, axis, *extent));
+                                        cell->name, exact, axis, *extent));
             flat = strides.empty()
                        ? static_cast<std::int64_t>(static_cast<std::uint64_t>(flat) * extent.value_or(0) + index)
                        : flat + distance(axis, index);
@@ -103,7 +107,7 @@ class Interpreter {
         Subscripts result{.cell = cell, .values = std::vector<std::int64_t>(cell->args.size())};
         for (std::size_t axis = 0; axis < cell->args.size(); ++axis) {
             const Expr& extent = kernel_.variable(cell->name).shape[axis];
-            result.indices.push_back(compile(cell->args[axis]));
+            result.indices.push_back(compile_index(cell->args[axis]));
             result.extents.push_back(extent ? evaluate(extent, sizes_) : std::nullopt);
         }
         for (const auto& stride : kernel_.variable(cell->name).strides)
@@ -174,14 +178,64 @@ class Interpreter {
         };
     }
 
+    IndexEvaluator compile_variable(const std::string& name) {
+        if (kernel_.inames.contains(name)) return [&counter = counters_[name]] { return counter; };
+        return [&slot = slots_[name]] { return Exact{slot.value.integer}; };
+    }
+
+    /// Also takes an integer that has a type.
+    IndexEvaluator compile_index(const Expr& expr) {
+        if (expr->op == Op::Variable) return compile_variable(expr->name);
+        if (expr->op == Op::Integer) return [value = Exact{expr->integer}] { return value; };
+        if (!ir::is_index_arithmetic(expr)) return [value = compile(expr)] { return Exact{value().integer}; };
+        const auto& args = expr->args;
+        if (expr->op == Op::Call)  // It is `abs`.
+            return compile_index(make(Op::Maximum, {args[0], make(Op::Negate, args)}));
+        if (expr->op == Op::Select)
+            return [holds = compile(args[0]), yes = compile_index(args[1]), no = compile_index(args[2])] {
+                return holds().integer != 0 ? yes() : no();
+            };
+        return compile_index_operator(expr);
+    }
+
+    IndexEvaluator compile_index_operator(const Expr& expr) {
+        return [expr, left = compile_index(expr->args[0]),
+                right = compile_index(expr->args.size() > 1 ? expr->args[1] : ir::integer(0))] {
+            const Exact first = left();
+            const Exact second = right();
+            return located_at(expr->where, [&] { return apply_exactly(expr->op, first, second); });
+        };
+    }
+
+    Evaluator compile_index_conversion(const Expr& index, Type type) {
+        NameSet inames = variables_in(index);
+        std::erase_if(inames, [&](const std::string& name) { return !kernel_.inames.contains(name); });
+        if (type != inputs_.iname_type || inames.empty())
+            return [get = compile_index(index), type] { return convert_index(get(), type); };
+        return [get = compile_index(index), type, where = index->where, iname = *inames.begin()] {
+            const Exact exact = get();
+            const Value value = convert_index(exact, type);
+            if (value.integer != exact) refuse(where, ir::iname_overflow_message(iname, type));
+            return value;
+        };
+    }
+
     Evaluator compile(const Expr& expr) {
         if (expr->op == Op::Element) return compile_read(expr);
+        if (expr->op == Op::Cast) {
+            const Expr& value = expr->args[0];
+            const Expr& index = ir::is_iname_value(value, inputs_.iname_type) ? value->args[0] : value;
+            if (ir::is_index_arithmetic(index)) return compile_index_conversion(index, type_of(expr));
+        }
+        if (is_comparison(expr->op) && !expr->type)
+            return [holds = compile_index_operator(expr)] { return Value{static_cast<std::int64_t>(holds())}; };
+        // An index that stands for a condition.
+        if (ir::is_index_arithmetic(expr)) return compile(make(Op::NotEqual, {expr, ir::integer(0)}));
         if (expr->op == Op::Call && expr->name.starts_with(ir::user_function))
             Refusal(expr->where, cat("the device ref cannot run '{}', which is written in CUDA",
                                      expr->name.substr(ir::user_function.size())))
                 .help("use the device emu, with no schedule")
                 .raise();
-        if (expr->op == Op::Variable) return [&slot = slots_[expr->name]] { return slot.value; };
         if (expr->args.empty()) return [value = Value{expr->integer, expr->real}] { return value; };
         std::vector<Evaluator> args;
         args.reserve(expr->args.size());
@@ -277,25 +331,24 @@ class Interpreter {
     }
 
     /// They hold every iteration of each instruction inside, which then tests its own domain.
-    ir::Bounds bounds_of_loop(const LoopNode& loop, const NameSet& open) const {
+    std::pair<ir::Bounds, ir::Stride> iterations_of_loop(const LoopNode& loop, const NameSet& open) const {
         NameSet written;
         const auto members = instructions_in(loop);
         for (const std::size_t member : members)
             for (const auto& target : kernel_.instructions[member].targets) written.insert(target->name);
+        const auto is_known = [&](const std::string& name) {
+            return open.contains(name) || (!kernel_.inames.contains(name) && !written.contains(name));
+        };
         Set iterations = Set::empty();
-        for (const std::size_t member : members) {
-            const Set own = kernel_.instructions[member].domain.onto([&](const std::string& name) {
-                return open.contains(name) || (!kernel_.inames.contains(name) && !written.contains(name));
-            });
-            iterations = (iterations | own).simplified();
-        }
+        for (const std::size_t member : members)
+            iterations = (iterations | kernel_.instructions[member].domain.onto(is_known)).simplified();
         ir::Bounds bounds = ir::bounds_of(iterations, loop.iname);
         if (!bounds.low || !bounds.high)
             Refusal(kernel_.inames.at(loop.iname).where,
                     cat("the length of the loop over '{}' is not known where it starts", loop.iname))
                 .help("the temporaries that bound it must be set outside it")
                 .raise();
-        return bounds;
+        return {bounds, stride_of(kernel_, members, loop.iname, is_known)};
     }
 
     Action compile(const LoopNode& node, NameSet open) {
@@ -311,11 +364,12 @@ class Interpreter {
             for (const auto& child : children) child();
         };
         if (node.kind != LoopNode::Kind::Loop) return body;
-        const ir::Bounds bounds = bounds_of_loop(node, open);
-        return [body = std::move(body), low = compile(bounds.low), high = compile(bounds.high),
-                &index = slots_[node.iname].value.integer, &stop = stop_flag()] {
-            const std::int64_t last = high().integer;
-            for (index = low().integer; index <= last; ++index) {
+        const auto [bounds, stride] = iterations_of_loop(node, open);
+        return [body = std::move(body), low = compile_index(stride.first_from(bounds.low)),
+                high = compile_index(bounds.high), step = stride.step, &index = counters_[node.iname],
+                &stop = stop_flag()] {
+            const Exact last = high();
+            for (index = low(); index <= last; index += step) {
                 check_interruption(stop);
                 body();
             }
@@ -326,7 +380,8 @@ class Interpreter {
     const Inputs& inputs_;
     ir::Typer typer_;
     ir::Values sizes_;
-    std::map<std::string, Slot> slots_;  ///< Inames and scalars.
+    std::map<std::string, Slot> slots_;      ///< Scalars.
+    std::map<std::string, Exact> counters_;  ///< Inames.
     std::map<std::string, SparseArray> temporaries_;
     std::map<std::string, std::vector<Value>> tables_;
 };

@@ -34,6 +34,8 @@ enum class Op {
     // Only in generated code.
     Lane,      ///< Lane `args[1]` of the vector `args[0]`.
     InRange,   ///< `args[0]`, a subscript of the array `name` that should be below `args[1]`.
+    Resized,   ///< The index `args[0]` as a signed integer of `integer` bits. Index arithmetic on it has as many.
+    Checked,   ///< The same, but the kernel stops with the message `name` if the index does not fit.
 };
 // clang-format on
 

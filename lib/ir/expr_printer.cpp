@@ -78,6 +78,8 @@ std::string to_string(const Expr& expr) {
         case Op::Cast:
             if (!expr->name.empty()) return cat("typeof({})({})", expr->name, to_string(args[0]));
             return cat("{}({})", type_name(expr->type.value_or(Type::F32)), to_string(args[0]));
+        case Op::Resized:
+        case Op::Checked: return cat("i{}({})", expr->integer, to_string(args[0]));
         case Op::List: return cat("[{}]", to_string(args));
         case Op::Dict: return cat("{{{}}}", to_string(args));
         case Op::Keyword: return cat("{}={}", expr->name, to_string(args[0]));

@@ -254,6 +254,8 @@ Interval range_of(const Expr& expr, const Ranges& ranges) {
         case Op::Cast:
             return expr->args[0]->op == Op::Variable && !is_unsigned(expr->type.value_or(Type::I32)) ? arg(0)
                                                                                                      : Interval{};
+        case Op::Resized:
+        case Op::Checked: return arg(0);
         case Op::Negate: return scaled(arg(0), -1);
         case Op::Add: return sum_of(arg(0), arg(1));
         case Op::Subtract: return sum_of(arg(0), scaled(arg(1), -1));

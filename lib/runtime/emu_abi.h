@@ -50,6 +50,7 @@ struct Host {
     unsigned long long (*shuffle)(unsigned mask, unsigned long long value, unsigned source_lane);
 
     void (*out_of_range)(AnyInteger index, AnyInteger extent, const char* array);
+    void (*stop)(const char* message);
     void (*bad_division)(bool by_zero);
     /// A fault of the generated code itself, at a line of it.
     void (*bad_code)(const char* fault, int line);

@@ -24,7 +24,7 @@ std::vector<std::string> compile_command(const HostCompiler& compiler, const std
     add("-fno-exceptions -fno-rtti -fno-stack-protector -fno-asynchronous-unwind-tables -fvisibility=hidden");
     // The shim defines the sanitizers' hooks, and -nostdlib keeps their libraries out.
     add("-fsanitize=thread,bounds,alignment,integer-divide-by-zero,signed-integer-overflow");
-    add("-fPIC -shared -nostdlib -Wl,-z,defs,-Bsymbolic -lm");
+    add("-fPIC -shared -nostdlib -Wl,-z,defs,-Bsymbolic -lm -lgcc");
     if (compiler.is_clang) {
         add("-mllvm -tsan-instrument-func-entry-exit=0 -mllvm -tsan-instrument-read-before-write");
         add(cat("-Wframe-larger-than={} -Werror=frame-larger-than", largest_frame));

@@ -66,6 +66,10 @@ void out_of_range(AnyInteger index, AnyInteger extent, const char* array) {
     });
 }
 
+void stop(const char* message) {
+    guarded([&](Scheduler&) { refuse({}, message); });
+}
+
 void bad_division(bool by_zero) {
     guarded([&](Scheduler&) {
         refuse({}, by_zero ? "integer division by zero" : "integer division overflows: the lowest integer over -1");
@@ -95,6 +99,7 @@ constexpr Host host = {.access = access,
                        .barrier = barrier,
                        .shuffle = shuffle,
                        .out_of_range = out_of_range,
+                       .stop = stop,
                        .bad_division = bad_division,
                        .bad_code = bad_code,
                        .iterate = iterate,

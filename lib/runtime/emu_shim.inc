@@ -446,6 +446,10 @@ POLYC_UNWATCHED void await_copies() {
     Copies::of_this_thread().finish();
 }
 
+POLYC_UNWATCHED inline void stop(const char* message) {
+    POLYC_EMU::host->stop(message);
+}
+
 template <class I>
 POLYC_UNWATCHED I nonzero(I divisor) {
     if (divisor == 0) POLYC_EMU::host->bad_division(true);

@@ -75,7 +75,7 @@ void check_local_memory(const std::string& ptx, const std::string& arch) {
 }
 
 Status run_compiler(const NvrtcChoice& choice, Nvrtc::Program program, std::vector<std::string> texts) {
-    texts.insert(texts.end(), {"--gpu-architecture=" + choice.arch, "-std=c++17"});
+    texts.insert(texts.end(), {"--gpu-architecture=" + choice.arch, "-std=c++17", "--device-int128"});
     // From 12.9 on NVRTC has a cache of its own, for which it starts the driver. A hit there also reports nothing.
     if (choice.nvrtc->version >= 12090) texts.emplace_back("--no-cache");
     std::vector<const char*> options;
