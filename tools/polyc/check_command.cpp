@@ -40,6 +40,7 @@ struct Trial {
     Scalars scalars;
     std::vector<ResolvedArgument> arrays;
     std::size_t elements = 0;
+    bool has_empty_array = false;
     std::string where;  ///< Such as " at n=3, m=17".
 };
 
@@ -153,6 +154,7 @@ class Checker {
             return std::nullopt;
         }
         for (const auto& [name, type, shape] : trial.arrays) {
+            trial.has_empty_array = trial.has_empty_array || contains(shape, 0);
             if (given_.contains(name)) continue;
             trial.elements += std::min(count_elements(shape).value_or(SIZE_MAX), most_elements + 1);
             arguments[name] = Tensor{.type = type, .shape = shape, .memory = Memory::Host};
@@ -255,6 +257,8 @@ class Checker {
         std::size_t compared = 0;
         bool saw_data = false;
         for (const Trial& trial : trials) {
+            // Once the time is up, only a first trial with data is still worth its compilation.
+            if (trial.has_empty_array && tried > 0 && Clock::now() - start > longest_check) continue;
             ++tried;
             where_ = trial.where;
             const auto reference_start = Clock::now();
@@ -264,8 +268,7 @@ class Checker {
                 if (const auto difference = compare(scheduled, trial, *reference))
                     return {Verdict::Failed, cat("WRONG{}: {}", trial.where, *difference)};
                 ++compared;
-                saw_data = saw_data || std::none_of(reference->results.begin(), reference->results.end(),
-                                                    [](auto& each) { return each.second.size() == 0; });
+                saw_data = saw_data || !trial.has_empty_array;
             }
             if (saw_data && (is_slow || Clock::now() - start > longest_check)) break;
         }
@@ -281,7 +284,7 @@ class Checker {
                                                         : "emu");
         if (sensitive_trials_ > 0) text += cat("; the kernel amplifies rounding at {}", sensitive_trials_);
         if (compared < tried) text += cat("; the unscheduled kernel refused the data of {} more", tried - compared);
-        if (tried < trials.size()) text += cat("; {} larger left out for time", trials.size() - tried);
+        if (tried < trials.size()) text += cat("; {} more left out for time", trials.size() - tried);
         return {Verdict::Passed, text};
     }
 
