@@ -360,6 +360,7 @@ void assign_automatic_axes(ir::Kernel& kernel) {
 }
 
 void finish_schedule(ir::Kernel& kernel) {
+    put_fixed_values(kernel);
     leave_idle_axes(kernel);
     assign_automatic_axes(kernel);
     move_chunk_starts(kernel);

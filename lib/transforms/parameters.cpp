@@ -1,5 +1,6 @@
 // What a schedule can say about a kernel's arguments.
 
+#include "ir/accesses.h"
 #include "ir/affine_conversion.h"
 #include "ir/index_math.h"
 #include "ir/scalars.h"
@@ -34,20 +35,9 @@ void add_stated_assumption(ir::Kernel& kernel, const Set& holds, const std::stri
     kernel.add_assumption(holds, text, at);
 }
 
-void fix_parameter(ir::Kernel& kernel, const std::string& name, Expr value, const Location& at) {
-    const auto scalars = scalar_arguments(kernel);
-    if (!contains(scalars, name)) Refusal({}, cat("there is no parameter '{}'", name)).suggest(name, scalars).raise();
-    ir::Variable& parameter = kernel.variables.at(name);
-    // If it has no type yet, a call may still give it one. The literals then get that, as all stand-ins do.
-    const Type natural = parameter.is_index && value->op != Op::Integer ? Type::I32 : natural_type(value);
-    if (!parameter.type && !parameter.type_variable.empty())
-        refuse({}, cat("'{}' needs its type before it can be fixed", name));
-    value = literal_of_type(value, parameter.type.value_or(natural), name);
-    if (parameter.fixed_value && !same(parameter.fixed_value, value))
-        refuse({}, cat("'{}' is already fixed at {}", name, to_string(parameter.fixed_value)));
-    parameter.fixed_value = value;
-    parameter.fixed_at = at;
-
+void put_fixed_value(ir::Kernel& kernel, const ir::Variable& parameter) {
+    const std::string& name = parameter.name;
+    const Expr& value = parameter.fixed_value;
     const Expr literal = parameter.is_index ? with_type(value, ir::widened(value->type.value_or(Type::I32))) : value;
     const auto put_value = [&](const Expr& expr) {
         return rewrite(expr, [&](const Expr& node) {
@@ -67,7 +57,25 @@ void fix_parameter(ir::Kernel& kernel, const std::string& name, Expr value, cons
                 extent = located_at(entry.second.where, [&] {
                     return simplify(substitute(extent, {{name, ir::integer(value->integer)}}));
                 });
-    const Set is_fixed{equal(Affine::name(name), constant)};
+}
+
+void fix_parameter(ir::Kernel& kernel, const std::string& name, Expr value, const Location& at) {
+    const auto scalars = scalar_arguments(kernel);
+    if (!contains(scalars, name)) Refusal({}, cat("there is no parameter '{}'", name)).suggest(name, scalars).raise();
+    ir::Variable& parameter = kernel.variables.at(name);
+    // If it has no type yet, a call may still give it one. The literals then get that, as all stand-ins do.
+    const Type natural = parameter.is_index && value->op != Op::Integer ? Type::I32 : natural_type(value);
+    if (!parameter.type && !parameter.type_variable.empty())
+        refuse({}, cat("'{}' needs its type before it can be fixed", name));
+    value = literal_of_type(value, parameter.type.value_or(natural), name);
+    if (parameter.fixed_value && !same(parameter.fixed_value, value))
+        refuse({}, cat("'{}' is already fixed at {}", name, to_string(parameter.fixed_value)));
+    parameter.fixed_value = value;
+    parameter.fixed_at = at;
+
+    put_fixed_value(kernel, parameter);
+    if (!parameter.is_index) return;
+    const Set is_fixed{equal(Affine::name(name), Affine::number(value->integer))};
     add_stated_assumption(kernel, is_fixed, cat("{} = {}", name, value->integer), at);
 }
 
@@ -75,6 +83,16 @@ void fix_parameter(ir::Kernel& kernel, const std::string& name, Expr value, cons
 
 void fix_parameters(ir::Kernel& kernel, const std::map<std::string, Scalar>& values, const Location& at) {
     for (const auto& [name, value] : values) fix_parameter(kernel, name, ir::to_literal(value), at);
+}
+
+void put_fixed_values(ir::Kernel& kernel) {
+    for (const auto& [name, parameter] : kernel.variables) {
+        const auto names_it = [&, &fixed = name](const ir::Instruction& instruction) {
+            return instruction.domain.involves(fixed) || variables_read(instruction).contains(fixed) ||
+                   any_of(instruction.values, [&](const Expr& value) { return variables_in(value).contains(fixed); });
+        };
+        if (parameter.fixed_value && any_of(kernel.instructions, names_it)) put_fixed_value(kernel, parameter);
+    }
 }
 
 void assume(ir::Kernel& kernel, const std::string& assumptions, const Location& at) {

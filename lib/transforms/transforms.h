@@ -66,6 +66,8 @@ void nest_loops(ir::Kernel& kernel, const Nestings& wishes);
 
 // parameters.cpp
 void fix_parameters(ir::Kernel& kernel, const std::map<std::string, Scalar>& values, const Location& at);
+/// The text of a later transform may name a fixed parameter again, which the generated code does not have.
+void put_fixed_values(ir::Kernel& kernel);
 void assume(ir::Kernel& kernel, const std::string& assumptions, const Location& at);
 void assume_distinct(ir::Kernel& kernel, const std::string& array, const Names& inames);
 void add_dtypes(ir::Kernel& kernel, const TypeNames& types);

@@ -136,6 +136,18 @@ KEPT = {
         {"a": ONES, "m": 7},
         array([-1, 0, 1], "i4"),
     ),
+    "a map that names a fixed parameter": (
+        f"{ROWS}\nout[i] = a[i] * i",
+        'fix_parameters(n=3)\naffine_map_inames("i", "j", ["j = n - i"])',
+        {"a": ONES},
+        array([0, 1, 2], "i4"),
+    ),
+    "a buffer's expressions that name a fixed scalar": (
+        f"{ROWS}\narg c : i32\narg out : i32[n]\nout[i] = a[i] + c",
+        'fix_parameters(c=2)\nbuffer_array("out", [], store_expression="buffer + c - 2")',
+        {"a": ONES},
+        3 * ONES,
+    ),
     "a fixed scalar that is passed as a float": (
         f"{ROWS}\nout[i] = a[i] * scale",
         "fix_parameters(scale=3)",

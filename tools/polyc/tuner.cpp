@@ -65,9 +65,9 @@ class Tuner {
             std::vector<std::future<void>> compiling;
             compiling.reserve(batch.size());
             for (const std::size_t index : batch)
-                compiling.push_back(std::async(std::launch::async, [this, index] { compile(index); }));
+                compiling.push_back(std::async([this, index] { compile(index); }));
             for (auto& each : compiling) {
-                while (each.wait_for(std::chrono::milliseconds(200)) != std::future_status::ready) show_progress();
+                while (each.wait_for(std::chrono::milliseconds(200)) == std::future_status::timeout) show_progress();
                 each.get();
             }
             for (const std::size_t index : batch) {
