@@ -102,6 +102,8 @@ struct Iname {
     std::string origin;  ///< The iname that it is a part of, before any split. Empty if it is whole.
     Location where;      ///< The domain or the call that made it.
     Location tagged_at;  ///< The call that tagged it.
+    /// It stands for a loop of a copy that a fixed size has made needless, and yields its name to a real one.
+    bool is_placeholder = false;
 };
 
 enum class Reduction { Sum, Product, Min, Max, ArgMin, ArgMax };

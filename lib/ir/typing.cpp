@@ -232,6 +232,13 @@ Typer::Typed Typer::type_operator(const Expr& expr) const {
             refuse(expr->where, cat("'{}' takes integers, but '{}' is {}", operator_symbol(op), to_string(arg),
                                     type_name(operands.back().type)));
     }
+    // The remainder of an iname fits its type, even where the iname does not.
+    if ((op == Op::Modulo || op == Op::BitAnd) && may_be_too_large(operands[0].expr) && operands[1].adapts &&
+        expr->args[1]->op == Op::Integer && expr->args[1]->integer > 0 && operands[1].type == Type::I32) {
+        const Expr wide =
+            typed_node(expr, {convert(operands[0], Type::I64), convert(operands[1], Type::I64)}, Type::I64);
+        return {cast(wide, Type::I32), Type::I32};
+    }
     if (op == Op::ShiftLeft || op == Op::ShiftRight) {
         const Type type = operands[0].adapts ? common_type(operands[0], operands[1]) : widened(operands[0].type);
         return {typed_node(expr, {convert(operands[0], type), convert(operands[1], widened(operands[1].type))}, type),
@@ -276,6 +283,8 @@ Typer::Typed Typer::type(const Expr& expr) const {
                 (expr->name.empty() ? expr->type : kernel_.variable(expr->name).type).value_or(Type::F32);
             const Typed value = type(args[0]);
             if (!expr->name.empty()) return {convert(value, target), target};
+            if (target == Type::I32 && may_be_too_large(value.expr))
+                return {cast(convert(value, Type::I64), target), target};
             // This cast changes no type, but keeps a GPU from fusing the product with an addition.
             const bool rounds_product = is_float(target) && value.type == target && value.expr->op == Op::Multiply;
             return {rounds_product ? cast(value.expr, target) : convert(value, target), target};

@@ -180,7 +180,7 @@ class Bufferer {
     }
 
     std::string copy_iname(std::string_view job, std::size_t axis) const {
-        return kernel_.fresh_name(cat("{}_{}_{}", array_.name, job, axis_label(array_, axis)));
+        return new_loop_name(kernel_, cat("{}_{}_{}", array_.name, job, axis_label(array_, axis)));
     }
 
     void plan_axis(std::size_t axis) {

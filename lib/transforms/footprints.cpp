@@ -53,7 +53,16 @@ std::pair<Expr, std::optional<std::int64_t>> best_base(const ir::Kernel& kernel,
 
 void keep_loop_name(ir::Kernel& kernel, const std::string& iname, const Location& at) {
     const auto is_fixed_size = [](const auto& entry) { return entry.second.is_size && entry.second.fixed_value; };
-    if (any_of(kernel.variables, is_fixed_size) && !kernel.has_name(iname)) kernel.inames[iname] = {.where = at};
+    if (any_of(kernel.variables, is_fixed_size) && !kernel.has_name(iname))
+        kernel.inames[iname] = {.where = at, .is_placeholder = true};
+}
+
+std::string new_loop_name(ir::Kernel& kernel, const std::string& base) {
+    std::erase_if(kernel.inames, [&](const auto& entry) {
+        return entry.second.is_placeholder && entry.first.starts_with(base) &&
+               !any_of(kernel.instructions, [&](const ir::Instruction& one) { return one.has_iname(entry.first); });
+    });
+    return kernel.fresh_name(base);
 }
 
 Set in_range(const Expr& index, const Expr& extent) {

@@ -25,6 +25,8 @@ std::pair<ir::Expr, std::optional<std::int64_t>> best_base(const ir::Kernel& ker
 /// A tile has no loop along an axis on which it is one cell thick. If a fixed parameter may be why, the loop's name is
 /// made an iname with no instructions, so that a schedule written for any value can still split and tag it.
 void keep_loop_name(ir::Kernel& kernel, const std::string& iname, const Location& at);
+/// `base`, or a name like it if a real loop has that.
+std::string new_loop_name(ir::Kernel& kernel, const std::string& base);
 
 /// Where `0 <= index < extent` may hold.
 Set in_range(const ir::Expr& index, const ir::Expr& extent);

@@ -325,7 +325,7 @@ class Stager {
         const std::string requested = requested_iname(axis);
         // An iname that exists is shared: the fill first gets one of its own, which then takes that name.
         const bool is_shared = older_inames_.contains(requested);
-        std::string iname = new_name(kernel_, is_shared ? "" : requested, default_iname(axis));
+        std::string iname = new_name(kernel_, is_shared ? "" : requested, new_loop_name(kernel_, default_iname(axis)));
         if (is_shared) shared_inames_[iname] = requested;
         std::string tag = request_.tag;
         for (const auto& entry : request_.axis_tags)

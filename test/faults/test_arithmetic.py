@@ -256,3 +256,21 @@ def test_batches_cannot_share_one_tensor_in_place():
     x = np.zeros(2, "i4")
     with pytest.raises(polyc.RefusedError, match="overlap"):
         function(x=x, y=x, c=np.ones(2, "i4"))
+
+
+@pytest.mark.parametrize(("value", "expected"), [("k % 2", 1), ("k & 3", 3), ("i32(k)", 3)])
+def test_the_low_bits_of_an_iname_that_data_makes_too_large(value, expected):
+    kernel = f"domain {{ [k] : lo <= k < hi }}\n<> lo = ends[0]\n<> hi = ends[1]\nout = sum(k, {value})"
+    for device in ("ref", "cpu"):
+        assert load(kernel, 'split_iname("k", 2)').on(device)(ends=array([2**33, 2**33 + 3], "i8")) == expected
+
+
+def test_a_fixed_size_leaves_later_copies_the_names_of_their_loops():
+    kernel = (
+        "domain { [i] : 0 <= i < w }\ndomain { [j] : 0 <= j < 4 }\narg x : i32[4]\nassume w <= 4\n"
+        "one[i] = x[i] {id=first}\nall[j] = x[j] {id=second}"
+    )
+    schedule = (
+        'fix_parameters(w=1)\nadd_prefetch("x", "i", within="id:first")\nadd_prefetch("x", "j", within="id:second")'
+    )
+    assert "const int x_dim_0 = threadIdx.x" in load(kernel, schedule + '\ntag_inames("x_dim_0:l.0")').compile()

@@ -81,8 +81,8 @@ std::optional<std::string> find_difference(const std::string& name, const HostAr
     const std::size_t share = std::max(many, expected.size() / std::max(std::thread::hardware_concurrency(), 1U) + 1);
     std::vector<std::future<Tally>> parts;
     for (std::size_t begin = 0; begin < expected.size(); begin += share)
-        parts.push_back(std::async(begin == 0 ? std::launch::deferred : std::launch::async | std::launch::deferred, compare, begin,
-                                   std::min(begin + share, expected.size())));
+        parts.push_back(std::async(begin == 0 ? std::launch::deferred : std::launch::async | std::launch::deferred,
+                                   compare, begin, std::min(begin + share, expected.size())));
     std::size_t wrong = 0;
     std::size_t first = 0;
     for (auto& part : parts) {

@@ -64,8 +64,7 @@ class Tuner {
         for (auto batch = search_.next(jobs); !batch.empty() && has_time(); batch = search_.next(jobs)) {
             std::vector<std::future<void>> compiling;
             compiling.reserve(batch.size());
-            for (const std::size_t index : batch)
-                compiling.push_back(std::async([this, index] { compile(index); }));
+            for (const std::size_t index : batch) compiling.push_back(std::async([this, index] { compile(index); }));
             for (auto& each : compiling) {
                 while (each.wait_for(std::chrono::milliseconds(200)) == std::future_status::timeout) show_progress();
                 each.get();
