@@ -21,10 +21,10 @@ function(polyc_build_as_one target)
     target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endfunction()
 
-# One folder of lib/ as the static library polyc_NAME, made of every source file in it.
+# One folder of lib/ as the static library polyc_NAME, made of every source file in it and in its subfolders.
 function(polyc_add_layer name)
     cmake_parse_arguments(LAYER "" "" "USES" ${ARGN})
-    file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/lib/${name}/*.cpp)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/lib/${name}/*.cpp)
     add_library(polyc_${name} STATIC ${sources})
     target_include_directories(polyc_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/lib)
     list(TRANSFORM LAYER_USES PREPEND polyc_)

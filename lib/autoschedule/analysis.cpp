@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "domain/budget.h"
-#include "ir/atomics.h"
+#include "ir/types/atomics.h"
 #include "schedule/bundles.h"
 #include "schedule/instances.h"
 

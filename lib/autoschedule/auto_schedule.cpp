@@ -7,7 +7,7 @@
 #include "autoschedule/strides.h"
 #include "codegen/lower.h"
 #include "domain/budget.h"
-#include "schedule/legality.h"
+#include "schedule/check/legality.h"
 
 namespace polyc::autoschedule {
 namespace {

@@ -1,8 +1,8 @@
 #include "autoschedule/draft.h"
 
-#include "ir/typing.h"
+#include "ir/types/typing.h"
 #include "parse/constants.h"
-#include "parse/expression_parser.h"
+#include "parse/text/expression_parser.h"
 #include "transforms/calls.h"
 #include "transforms/match.h"
 

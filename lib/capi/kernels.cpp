@@ -7,9 +7,9 @@
 
 #include "capi/boundary.h"
 #include "driver/composition.h"
-#include "driver/kernel_handle.h"
-#include "driver/overwritten.h"
-#include "ir/scalars.h"
+#include "driver/api/kernel_handle.h"
+#include "driver/calls/overwritten.h"
+#include "ir/types/scalars.h"
 #include "support/limits.h"
 #include "transforms/calls.h"
 

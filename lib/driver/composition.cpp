@@ -4,7 +4,7 @@
 #include "driver/pipeline.h"
 #include "ir/embedding.h"
 #include "parse/kernel_calls.h"
-#include "schedule/reference.h"
+#include "schedule/meaning/reference.h"
 #include "support/limits.h"
 
 namespace polyc::ir {

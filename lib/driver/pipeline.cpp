@@ -3,9 +3,9 @@
 #include "codegen/lower.h"
 #include "domain/budget.h"
 #include "parse/build_kernel.h"
-#include "schedule/arithmetic.h"
-#include "schedule/legality.h"
-#include "schedule/reference.h"
+#include "schedule/check/arithmetic.h"
+#include "schedule/check/legality.h"
+#include "schedule/meaning/reference.h"
 #include "transforms/transforms.h"
 
 namespace polyc::driver {

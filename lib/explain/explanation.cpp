@@ -3,7 +3,7 @@
 #include <polyc/explain.h>
 
 #include "domain/budget.h"
-#include "driver/kernel_access.h"
+#include "driver/api/kernel_access.h"
 #include "support/guest.h"
 
 namespace polyc::explanation {

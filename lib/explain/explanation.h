@@ -2,9 +2,9 @@
 
 // All that a report says, before it is put into words.
 
-#include "explain/accesses.h"
+#include "explain/tracing/accesses.h"
 #include "explain/structure.h"
-#include "runtime/nvrtc.h"
+#include "runtime/cuda/nvrtc.h"
 
 namespace polyc::explanation {
 

@@ -2,8 +2,8 @@
 
 #include "codegen/lower.h"
 #include "domain/budget.h"
-#include "driver/tuning.h"
-#include "parse/lexer.h"
+#include "driver/caches/tuning.h"
+#include "parse/text/lexer.h"
 #include "transforms/transforms.h"
 
 namespace polyc::explanation {

@@ -2,7 +2,7 @@
 
 // The call that is explained, at each stage of the compiler.
 
-#include "driver/variants.h"
+#include "driver/variants/variants.h"
 #include "performance/work.h"
 
 namespace polyc::explanation {

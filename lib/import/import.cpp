@@ -1,7 +1,7 @@
 #include "import/import.h"
 
 #include "domain/budget.h"
-#include "import/lowering.h"
+#include "import/lowering/lowering.h"
 
 namespace polyc::import {
 namespace {

@@ -3,7 +3,7 @@
 // From C to .knl text.
 
 #include "import/c_tree.h"
-#include "import/passes.h"
+#include "import/passes/passes.h"
 
 namespace polyc::import {
 

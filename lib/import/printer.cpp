@@ -1,8 +1,8 @@
 #include <cmath>
 #include <utility>
 
-#include "import/ordering.h"
-#include "import/passes.h"
+#include "import/passes/ordering.h"
+#include "import/passes/passes.h"
 #include "ir/affine_conversion.h"
 #include "ir/index_math.h"
 

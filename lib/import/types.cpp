@@ -1,6 +1,6 @@
 #include "import/types.h"
 
-#include "ir/typing.h"
+#include "ir/types/typing.h"
 #include "support/scalar_types.h"
 
 namespace polyc::import {

@@ -6,10 +6,10 @@
 
 #include "interp/arithmetic.h"
 #include "ir/affine_conversion.h"
-#include "ir/combiners.h"
+#include "ir/types/combiners.h"
 #include "ir/index_math.h"
 #include "ir/strides.h"
-#include "ir/typing.h"
+#include "ir/types/typing.h"
 #include "schedule/loop_tree.h"
 #include "support/guest.h"
 #include "support/scalar_types.h"

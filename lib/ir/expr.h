@@ -43,7 +43,7 @@ struct Node;
 /// Immutable, so subtrees are shared.
 using Expr = std::shared_ptr<const Node>;
 
-/// Ties a node to the unscheduled kernel, which fixes its type and its kind of arithmetic. See ir/origins.h.
+/// Ties a node to the unscheduled kernel, which fixes its type and its kind of arithmetic. See ir/types/origins.h.
 struct Origin {
     /// Of the node there whose value this one has. It is 0 if there is none.
     std::uint32_t number = 0;
@@ -63,7 +63,7 @@ struct Node {
     /// A Cast's target, a literal's type if it is not to adapt, and every node's type after `assign_types`.
     std::optional<Type> type;
     std::vector<Expr> args;
-    /// Of an Element: hidden leading subscripts that say which lifetime of the cell it means. See schedule/lifetimes.h.
+    /// Of an Element: hidden leading subscripts that say which lifetime of the cell it means. See schedule/meaning/lifetimes.h.
     std::vector<Expr> version;
     Location where;
     Origin origin;

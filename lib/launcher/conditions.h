@@ -2,7 +2,7 @@
 
 // For which calls the code that was made for one call is right.
 
-#include "driver/variants.h"
+#include "driver/variants/variants.h"
 
 namespace polyc::launcher {
 

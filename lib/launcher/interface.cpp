@@ -1,6 +1,6 @@
 #include "launcher/interface.h"
 
-#include "codegen/cuda_names.h"
+#include "codegen/text/names.h"
 #include "launcher/host_expressions.h"
 #include "support/scalar_types.h"
 

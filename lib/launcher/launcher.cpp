@@ -2,9 +2,9 @@
 
 #include <bit>
 
-#include "codegen/cuda_prelude.h"
+#include "codegen/cuda/prelude.h"
 #include "ir/affine_conversion.h"
-#include "ir/scalars.h"
+#include "ir/types/scalars.h"
 #include "launcher/host_expressions.h"
 #include "launcher/host_library.h"
 #include "launcher/interface.h"

@@ -8,7 +8,7 @@
 #include "ir/dependencies.h"
 #include "ir/shapes.h"
 #include "parse/kernel_calls.h"
-#include "parse/lexer.h"
+#include "parse/text/lexer.h"
 #include "parse/names.h"
 #include "parse/nesting.h"
 #include "parse/reductions.h"

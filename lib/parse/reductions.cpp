@@ -5,7 +5,7 @@
 #include "domain/budget.h"
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
-#include "ir/combiners.h"
+#include "ir/types/combiners.h"
 #include "support/limits.h"
 
 namespace polyc::parse {

@@ -1,6 +1,6 @@
 #include "performance/configurations.h"
 
-#include "driver/tuning.h"
+#include "driver/caches/tuning.h"
 
 namespace polyc::performance {
 namespace {

@@ -1,8 +1,8 @@
 #include "performance/roofline.h"
 
-#include "runtime/cuda.h"
-#include "runtime/cuda_device.h"
-#include "runtime/cuda_timing.h"
+#include "runtime/cuda/cuda.h"
+#include "runtime/cuda/device.h"
+#include "runtime/cuda/timing.h"
 
 namespace polyc::performance {
 namespace {

@@ -2,7 +2,7 @@
 
 // The order in which to try configurations, so that a search that runs out of time has spent it well.
 
-#include "driver/knobs.h"
+#include "driver/variants/knobs.h"
 
 namespace polyc::performance {
 

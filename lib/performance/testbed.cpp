@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "driver/layout.h"
+#include "driver/calls/layout.h"
 
 namespace polyc::performance {
 namespace {

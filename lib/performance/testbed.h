@@ -6,9 +6,9 @@
 
 #include <list>
 
-#include "runtime/cuda.h"
-#include "runtime/cuda_device.h"
-#include "runtime/cuda_timing.h"
+#include "runtime/cuda/cuda.h"
+#include "runtime/cuda/device.h"
+#include "runtime/cuda/timing.h"
 
 namespace polyc::performance {
 

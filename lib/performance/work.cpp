@@ -1,10 +1,10 @@
 #include "performance/work.h"
 
 #include "domain/budget.h"
-#include "driver/tuning.h"
+#include "driver/caches/tuning.h"
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
-#include "ir/typing.h"
+#include "ir/types/typing.h"
 
 namespace polyc::performance {
 namespace {

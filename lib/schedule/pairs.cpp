@@ -1,8 +1,8 @@
 #include "schedule/pairs.h"
 
 #include "ir/affine_conversion.h"
-#include "ir/atomics.h"
-#include "ir/combiners.h"
+#include "ir/types/atomics.h"
+#include "ir/types/combiners.h"
 
 namespace polyc::schedule {
 namespace {

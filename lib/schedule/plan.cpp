@@ -4,7 +4,7 @@
 #include "schedule/bundles.h"
 #include "schedule/copies.h"
 #include "schedule/launches.h"
-#include "schedule/reference.h"
+#include "schedule/meaning/reference.h"
 #include "schedule/storage.h"
 
 namespace polyc::schedule {

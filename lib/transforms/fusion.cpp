@@ -4,8 +4,8 @@
 #include "ir/accesses.h"
 #include "ir/embedding.h"
 #include "ir/shapes.h"
-#include "ir/typing.h"
-#include "parse/lexer.h"
+#include "ir/types/typing.h"
+#include "parse/text/lexer.h"
 #include "transforms/call_arguments.h"
 #include "transforms/transforms.h"
 

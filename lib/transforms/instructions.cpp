@@ -1,7 +1,7 @@
 // Dependencies, barriers and tags of instructions.
 
 #include "ir/accesses.h"
-#include "parse/lexer.h"
+#include "parse/text/lexer.h"
 #include "transforms/edits.h"
 #include "transforms/transforms.h"
 

@@ -1,4 +1,4 @@
-#include "parse/lexer.h"
+#include "parse/text/lexer.h"
 #include "transforms/transforms.h"
 
 namespace polyc {

@@ -3,9 +3,9 @@
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
 #include "ir/index_math.h"
-#include "ir/scalars.h"
-#include "ir/typing.h"
-#include "parse/expression_parser.h"
+#include "ir/types/scalars.h"
+#include "ir/types/typing.h"
+#include "parse/text/expression_parser.h"
 #include "support/scalar_types.h"
 #include "transforms/transforms.h"
 

@@ -1,7 +1,7 @@
 // partition_instruction: parts of one assignment's domain become instructions that can be scheduled apart.
 
 #include "ir/affine_conversion.h"
-#include "parse/expression_parser.h"
+#include "parse/text/expression_parser.h"
 #include "support/limits.h"
 #include "transforms/edits.h"
 #include "transforms/transforms.h"

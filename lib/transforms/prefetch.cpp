@@ -1,6 +1,6 @@
 // add_prefetch and precompute. They differ only in what they stage: cells of an array, or values of a rule.
 
-#include "parse/expression_parser.h"
+#include "parse/text/expression_parser.h"
 #include "support/scalar_types.h"
 #include "transforms/edits.h"
 #include "transforms/staging.h"

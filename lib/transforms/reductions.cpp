@@ -1,7 +1,7 @@
 // Splitting reductions, within a block and over blocks.
 
 #include "domain/budget.h"
-#include "ir/combiners.h"
+#include "ir/types/combiners.h"
 #include "ir/dependencies.h"
 #include "transforms/reduction_steps.h"
 #include "transforms/scans.h"

@@ -3,7 +3,7 @@
 
 #include "ir/affine_conversion.h"
 #include "ir/index_math.h"
-#include "parse/expression_parser.h"
+#include "parse/text/expression_parser.h"
 #include "support/integers.h"
 #include "transforms/edits.h"
 #include "transforms/transforms.h"

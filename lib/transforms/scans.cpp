@@ -13,7 +13,7 @@
 #include "domain/budget.h"
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
-#include "ir/combiners.h"
+#include "ir/types/combiners.h"
 #include "transforms/reduction_steps.h"
 #include "transforms/transforms.h"
 

@@ -4,7 +4,7 @@
 #include "ir/affine_conversion.h"
 #include "ir/dependencies.h"
 #include "ir/index_math.h"
-#include "parse/lexer.h"
+#include "parse/text/lexer.h"
 #include "parse/reductions.h"
 #include "schedule/bundles.h"
 #include "transforms/edits.h"

@@ -4,11 +4,11 @@
 #include <cmath>
 #include <sstream>
 
-#include "awkward_sizes.h"
-#include "compare.h"
-#include "npy.h"
+#include "checking/awkward_sizes.h"
+#include "checking/compare.h"
+#include "files/npy.h"
 #include "options.h"
-#include "random_data.h"
+#include "checking/random_data.h"
 #include "support/catch.h"
 
 namespace polyc::cli {

@@ -1,4 +1,4 @@
-#include "driver/byte_pattern.h"
+#include "driver/calls/byte_pattern.h"
 
 #include <random>
 

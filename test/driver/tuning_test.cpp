@@ -1,9 +1,9 @@
-#include "driver/tuning.h"
+#include "driver/caches/tuning.h"
 
 #include <fstream>
 #include <thread>
 
-#include "runtime/process.h"
+#include "runtime/system/process.h"
 #include "support/kernels.h"
 
 namespace polyc::test {

@@ -7,7 +7,7 @@
 #include <optional>
 #include <sstream>
 
-#include "npy.h"
+#include "files/npy.h"
 
 namespace {
 

@@ -75,3 +75,9 @@ def test_public_headers_need_only_the_standard_library() -> None:
     headers = {header for _, header in includes("include/polyc")}
     assert "string" in headers
     assert [name for name in headers if not re.fullmatch(r"polyc/\w+\.h|[a-z_]+|std(def|int)\.h", name)] == []
+
+
+def test_no_folder_is_crowded() -> None:
+    folders = [path for top in ("lib", "tools") for path in (ROOT / top).rglob("*") if path.is_dir()]
+    sizes = {folder: sum(path.suffix in {".h", ".cpp"} for path in folder.iterdir()) for folder in folders}
+    assert {str(folder.relative_to(ROOT)): size for folder, size in sizes.items() if size > 22} == {}

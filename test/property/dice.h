@@ -3,7 +3,7 @@
 #include <initializer_list>
 #include <vector>
 
-#include "random_data.h"
+#include "checking/random_data.h"
 
 namespace polyc::property {
 

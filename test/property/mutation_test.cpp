@@ -4,11 +4,11 @@
 #include <regex>
 
 #include "codegen/lower.h"
-#include "driver/variants.h"
-#include "parse/lexer.h"
+#include "driver/variants/variants.h"
+#include "parse/text/lexer.h"
 #include "property/random_schedule.h"
 #include "property/trial.h"
-#include "schedule/legality.h"
+#include "schedule/check/legality.h"
 #include "support/catch.h"
 #include "transforms/transforms.h"
 

@@ -10,7 +10,7 @@
 
 #include "property/random_schedule.h"
 #include "property/trial.h"
-#include "runtime/process.h"
+#include "runtime/system/process.h"
 #include "support/catch.h"
 #include "support/text.h"
 

@@ -5,10 +5,10 @@
 #include <functional>
 #include <list>
 
-#include "driver/binding.h"
+#include "driver/calls/binding.h"
 #include "property/dice.h"
-#include "runtime/cuda.h"
-#include "runtime/environment.h"
+#include "runtime/cuda/cuda.h"
+#include "runtime/system/environment.h"
 #include "support/scalar_types.h"
 
 namespace polyc::property {

@@ -6,7 +6,7 @@
 
 #include <optional>
 
-#include "host_array.h"
+#include "files/host_array.h"
 #include "property/random_kernel.h"
 
 namespace polyc::property {

@@ -6,8 +6,8 @@
 
 #include "helpers.h"
 #include "intrinsics.h"
-#include "runtime/cuda.h"
-#include "runtime/shared_library.h"
+#include "runtime/cuda/cuda.h"
+#include "runtime/system/shared_library.h"
 
 namespace polyc::runtime::test {
 namespace {

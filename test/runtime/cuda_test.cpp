@@ -1,14 +1,14 @@
 // The logic around the driver's calls, against a mock of it. cuda_gpu_test.cpp has the real one.
 
-#include "runtime/cuda.h"
+#include "runtime/cuda/cuda.h"
 
 #include <polyc/function.h>
 
-#include "driver/call_cache.h"
+#include "driver/caches/call_cache.h"
 #include "helpers.h"
 #include "mock_libcuda.h"
-#include "runtime/environment.h"
-#include "runtime/shared_library.h"
+#include "runtime/system/environment.h"
+#include "runtime/system/shared_library.h"
 
 namespace polyc::runtime::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/disk_cache.h"
+#include "runtime/system/disk_cache.h"
 
 #include <sys/stat.h>
 #include <sys/wait.h>

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "helpers.h"
-#include "runtime/emulator.h"
+#include "runtime/emu/emulator.h"
 
 namespace polyc::runtime::test {
 

@@ -1,5 +1,5 @@
 #include "emu_cases.h"
-#include "runtime/host_compiler.h"
+#include "runtime/system/host_compiler.h"
 
 namespace polyc::runtime::test {
 

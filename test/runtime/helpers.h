@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "runtime/process.h"
+#include "runtime/system/process.h"
 #include "support/catch.h"
 
 namespace polyc::runtime::test {

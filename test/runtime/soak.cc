@@ -8,10 +8,10 @@
 #include <cstdio>
 #include <future>
 
-#include "runtime/cuda.h"
-#include "runtime/environment.h"
-#include "runtime/process.h"
-#include "runtime/shared_library.h"
+#include "runtime/cuda/cuda.h"
+#include "runtime/system/environment.h"
+#include "runtime/system/process.h"
+#include "runtime/system/shared_library.h"
 #include "support/text.h"
 
 namespace {

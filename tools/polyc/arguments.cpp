@@ -2,7 +2,7 @@
 
 #include <polyc/transforms.h>
 
-#include "driver/kernel_access.h"
+#include "driver/api/kernel_access.h"
 
 namespace polyc::cli {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "host_array.h"
+#include "files/host_array.h"
 
 namespace polyc::cli {
 

@@ -1,8 +1,8 @@
 #include "call_data.h"
 
 #include "failure.h"
-#include "npy.h"
-#include "safetensors.h"
+#include "files/npy.h"
+#include "files/safetensors.h"
 #include "support/scalar_types.h"
 #include "support/text.h"
 

@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <new>
 
-#include "commands.h"
+#include "commands/commands.h"
 #include "failure.h"
 #include "options.h"
 

@@ -9,7 +9,7 @@
 #include <filesystem>
 
 #include "failure.h"
-#include "output_files.h"
+#include "files/output_files.h"
 #include "support/text.h"
 
 namespace polyc::cli {

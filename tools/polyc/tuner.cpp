@@ -4,7 +4,7 @@
 #include <cstring>
 #include <future>
 
-#include "compare.h"
+#include "checking/compare.h"
 #include "failure.h"
 #include "performance/report.h"
 #include "performance/search.h"

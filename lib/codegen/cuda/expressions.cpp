@@ -1,0 +1,155 @@
+#include "codegen/cuda/expressions.h"
+
+#include <cmath>
+
+#include "codegen/lowering/exact_indices.h"
+#include "codegen/lowering/scans.h"
+#include "codegen/cuda/passes/tensor_cores.h"
+#include "ir/types/typing.h"
+#include "support/scalar_types.h"
+
+namespace polyc::codegen {
+
+using ir::Expr;
+using ir::Op;
+
+CudaExpressions::Text CudaExpressions::literal(const Expr& expr) {
+    if (expr->op == Op::Boolean) return {expr->integer != 0 ? "true" : "false"};
+    if (expr->op == Op::Integer) return integer_literal(expr);
+    const Type type = expr->type.value_or(Type::F64);
+    if (is_half(type)) return {cat("{}{{0x{:04x}}}", cuda_type(type), to_half_bits(expr->real, type))};
+    if (std::isnan(expr->real)) return {cat("polyc::not_a_number<{}>()", cuda_type(type))};
+    const std::string text = std::isinf(expr->real)
+                                 ? cat("{}polyc::infinity<{}>()", expr->real < 0 ? "-" : "", cuda_type(type))
+                                 : finite_literal(expr->real, type);
+    return {text, text[0] == '-' ? Unary : Tightest};
+}
+
+CudaExpressions::Text CudaExpressions::converted(const Text& value, Type type) {
+    const std::string_view name = cuda_type(type);
+    if (name.find(' ') == std::string_view::npos) return {cat("{}({})", name, value.text)};
+    return {value.precedence < Unary ? cat("({})({})", name, value.text) : cat("({}){}", name, value.text), Unary};
+}
+
+std::string_view CudaExpressions::index_type_of(const Expr& index) const {
+    const std::int64_t bits = index_bits(index, program_.specialization.is_wide ? 64 : 32);
+    return bits == 128 ? "__int128_t" : cuda_type(bits == 64 ? Type::I64 : Type::I32);
+}
+
+CudaExpressions::Text CudaExpressions::variable(const std::string& name, Type wanted) {
+    for (std::size_t axis = 0; name[0] == '#' && axis < schedule::axis_count; ++axis) {
+        if (name != axis_index(axis)) continue;
+        if (axis >= schedule::first_thread_axis)
+            return {cat("threadIdx.{}", "xyz"[axis - schedule::first_thread_axis])};
+        return {cat("{}{}", program_.specialization.folds_grid ? "polyc_block_" : "blockIdx.", "xyz"[axis])};
+    }
+    const auto found = program_.kernel.variables.find(name);
+    const Type held =
+        found == program_.kernel.variables.end() ? program_.index_type() : program_.passed_type(found->second);
+    return held == wanted ? Text{names_(name)} : converted({names_(name)}, wanted);
+}
+
+CudaExpressions::Text CudaExpressions::cell(const Expr& expr) {
+    const auto found = program_.kernel.variables.find(expr->name);
+    const ir::Variable* array = found == program_.kernel.variables.end() ? nullptr : &found->second;
+    const bool is_table = array != nullptr && array->role == ir::Variable::Role::Table;
+    std::string text = (is_table ? "tables::" : "") + names_(expr->name);
+    const bool is_flat =
+        is_table ||
+        (array != nullptr && (array->is_temporary() ? array->space == ir::AddressSpace::Global : array->is_array));
+    for (const auto& index : is_flat ? std::vector{array->offset(expr->args)} : expr->args)
+        text += cat("[{}]", print(index).text);
+    if (is_table && tables_of_bits.contains(expr->name))
+        return {cat("polyc::bit_cast<{}>({})", cuda_type(array->type.value_or(Type::F64)), text)};
+    return {text};
+}
+
+CudaExpressions::Text CudaExpressions::conversion(const Expr& expr) {
+    const Type type = expr->type.value_or(Type::I32);
+    const Expr& value = expr->args[0];
+    if (value->op == Op::Variable) return variable(value->name, type);
+    const Type from = value->type.value_or(value->op == Op::Boolean ? Type::Bool : program_.index_type());
+    if (is_rounded_product(expr)) return call(type == Type::F32 ? "__fmul_rn" : "__dmul_rn", value->args);
+    if (from == type) return print(value);
+    if (is_half(type) && value->op == Op::Float) return literal(with_type(value, type));
+    if (is_half(type) || is_half(from)) return call(cat("polyc::to_{}", type_name(type)), {value});
+    // C leaves a float that does not fit a narrow type undefined, where the language wraps it.
+    if (is_float(from) && is_integer(type) && size_of(type) < 4)
+        return converted(converted(print(value), Type::I32), type);
+    return converted(print(value), type);
+}
+
+CudaExpressions::Text CudaExpressions::function(const Expr& expr) {
+    const std::string& name = expr->name;
+    if (name.starts_with(ir::user_function)) return converted(call(name, expr->args), expr->type.value_or(Type::F32));
+    const Expr& first = expr->args[0];
+    if (name == shuffle_function)
+        return call(cat("polyc::shuffle<{}, {}>", expr->args[2]->integer, expr->args[3]->integer),
+                    {first, expr->args[1]});
+    if (name == ir::found_index)
+        return {cat("{0} == {1} ? -1 : {0}", atom(first),
+                    literal(identity(ir::Reduction::ArgMin, 1, first->type.value_or(Type::I32))).text),
+                Conditional};
+    if (name == warp_product) return call("polyc::warp_product", expr->args);
+    if (name == "abs") return call(has_float_type(first) ? math_function("fabs", first) : "polyc::abs", expr->args);
+    if (name == "isnan" || name == "isinf") return call("polyc::is_" + name.substr(2), expr->args);
+    if (name == "fast_exp") return call(first->type == Type::F32 ? "polyc::fast_exp" : "exp", expr->args);
+    return call(math_function(name, first), expr->args);
+}
+
+CudaExpressions::Text CudaExpressions::division(const Expr& expr) {
+    const bool is_quotient = expr->op == Op::FloorDivide;
+    if (has_float_type(expr))
+        return call(is_quotient ? "polyc::float_floor_div" : "polyc::float_floor_mod", expr->args);
+    if (const auto plain = plain_division(expr)) return *plain;
+    return call(cat("polyc::floor_{}<{}>", is_quotient ? "div" : "mod",
+                    expr->type ? cuda_type(*expr->type) : index_type_of(expr)),
+                expr->args);
+}
+
+CudaExpressions::Text CudaExpressions::shift(const Expr& expr) {
+    if (has_plain_count(expr, expr->type.value_or(program_.index_type())))
+        return binary(expr, operator_symbol(expr->op), Bitwise);
+    return call(expr->op == Op::ShiftLeft ? "polyc::shift_left" : "polyc::shift_right", expr->args);
+}
+
+CudaExpressions::Text CudaExpressions::power(const Expr& expr) {
+    if (!has_float_type(expr)) return call("polyc::integer_power", expr->args);
+    if (const auto exponent = small_exponent(expr)) return call(cat("polyc::power<{}>", *exponent), {expr->args[0]});
+    return call(math_function("pow", expr), expr->args);
+}
+
+CudaExpressions::Text CudaExpressions::print(const Expr& expr) {
+    const auto& args = expr->args;
+    switch (expr->op) {
+        case Op::Integer:
+        case Op::Float:
+        case Op::Boolean: return literal(expr);
+        case Op::None: return {"{}"};
+        case Op::Variable: return variable(expr->name, program_.index_type());
+        case Op::Element: return cell(expr);
+        case Op::Lane: return {cat("{}[{}]", print(args[0]).text, print(args[1]).text)};
+        case Op::Cast: return conversion(expr);
+        case Op::Call: return function(expr);
+        case Op::Resized: return {cat("({}){}", index_type_of(expr), operand(args[0], Unary)), Unary};
+        case Op::Checked:
+            return {cat("polyc::checked<{}>({}, \"{}\")", index_type_of(expr), print(args[0]).text, expr->name)};
+        case Op::InRange: {
+            const Text checked{
+                cat("polyc::in_range({}, {}, \"{}\")", print(args[0]).text, print(args[1]).text, expr->name)};
+            return args[0]->type.value_or(program_.index_type()) == program_.index_type()
+                       ? checked
+                       : converted(checked, program_.index_type());
+        }
+        case Op::FloorDivide:
+        case Op::Modulo: return division(expr);
+        case Op::Power: return power(expr);
+        case Op::Minimum: return call(has_float_type(expr) ? math_function("fmin", expr) : "polyc::min", args);
+        case Op::Maximum: return call(has_float_type(expr) ? math_function("fmax", expr) : "polyc::max", args);
+        case Op::ShiftLeft:
+        case Op::ShiftRight: return shift(expr);
+        default: return plain_operator(expr);
+    }
+}
+
+}  // namespace polyc::codegen

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "codegen/text/names.h"
+#include "codegen/text/infix.h"
+#include "codegen/loop_ir/loop_ir.h"
+
+namespace polyc::codegen {
+
+class CudaExpressions : public InfixPrinter {
+  public:
+    CudaExpressions(const Program& program, CudaNames& names)
+        : InfixPrinter(program.parameter_ranges), program_(program), names_(names) {}
+
+    Text print(const ir::Expr& expr) override;
+    /// The type that index arithmetic is computed in.
+    std::string_view index_type_of(const ir::Expr& index) const;
+
+    /// The tables that hold their floats' bits, since NVRTC 12.0 has no constant expression for an infinity or a NaN.
+    NameSet tables_of_bits;
+
+  private:
+    static Text converted(const Text& value, Type type);
+
+    static Text literal(const ir::Expr& expr);
+    Text variable(const std::string& name, Type wanted);
+    Text cell(const ir::Expr& expr);
+    Text conversion(const ir::Expr& expr);
+    Text function(const ir::Expr& expr);
+    Text division(const ir::Expr& expr);
+    Text shift(const ir::Expr& expr);
+    Text power(const ir::Expr& expr);
+
+    const Program& program_;
+    CudaNames& names_;
+};
+
+}  // namespace polyc::codegen

@@ -1,0 +1,478 @@
+#include "codegen/cuda/passes/vectorize.h"
+
+#include <numeric>
+
+#include "codegen/lowering/instructions.h"
+#include "ir/affine_conversion.h"
+#include "support/scalar_types.h"
+
+namespace polyc::codegen {
+namespace {
+
+using ir::Expr;
+using ir::Instruction;
+using ir::Op;
+
+constexpr std::int64_t widest_access = 16;
+constexpr std::int64_t most_lanes = 64;
+/// Loads that are issued early take registers, of which a thread has few.
+constexpr std::int64_t most_early_bytes = 256;
+/// Eight for each thread of a warp.
+constexpr std::int64_t most_vectors_near_edges = 256;
+
+/// The consecutive cells that the lanes of one access touch.
+struct Footprint {
+    Expr cell;        ///< As the instruction has it.
+    Expr first_cell;  ///< With the lane that touches the lowest address put in.
+    Expr lane_index;  ///< Which of the cells a lane touches.
+    std::int64_t cells = 1;
+    std::int64_t width = 0;  ///< In bytes.
+    Type type = Type::I32;
+};
+
+struct Load {
+    Footprint footprint;
+    Set domain;
+    bool is_early = false;
+    /// Of an early load, the steps that its address depends on. It is issued once for all values of the others.
+    std::vector<FixedLoop> steps;
+    Expr vector;
+};
+
+class Vectorizer {
+  public:
+    Vectorizer(std::size_t index, const std::vector<FixedLoop>& steps, const FixedLoop& lanes, const Scope& outside)
+        : state_(outside.state()),
+          kernel_(state_.kernel),
+          instruction_(kernel_.instructions[index]),
+          domain_(state_.running_domain(index)),
+          steps_(steps),
+          lanes_(lanes),
+          outside_(outside),
+          scope_(inside_all(outside, steps)),
+          lane_range_(between(lanes.first, Affine::name(lanes.iname), lanes.last)),
+          divisors_(kernel_.parameter_divisors(widest_access)) {}
+
+    Block run() {
+        if (lane_count() > most_lanes) return in_steps(lane_by_lane(instruction_, scope_));
+        if (auto copy = copy_asynchronously()) return in_steps(std::move(*copy));
+        find_loads();
+        if (const auto tile_row = row_to_fill()) {
+            state_.packed.insert(instruction_.targets[0]->name);
+            state_.count_statements(scope_.copies(), instruction_.where);
+            return in_steps(issue({.footprint = loads_[0].footprint, .domain = domain_, .vector = *tile_row}, scope_));
+        }
+        Block block;
+        Block early;
+        Block body;
+        const Set any = any_lane(domain_);
+        const Scope busy = scope_.where(any);
+        for (auto& load : loads_) {
+            declare_vector(load, load.is_early ? block : body);
+            if (!load.is_early) {
+                append(body, issue(load, busy));
+            } else if (load.steps.size() == steps_.size()) {
+                append(early, issue(load, scope_));
+            } else {
+                append(block, in_loops(load.steps, issue(load, inside_all(outside_, load.steps))));
+            }
+        }
+        append(body, compute(with_loaded_values(), busy));
+        append(block, in_steps(std::move(early)));
+        append(block, in_steps(branch(scope_.test(any), std::move(body))));
+        return block;
+    }
+
+  private:
+    static Scope inside(const Scope& scope, const FixedLoop& loop) {
+        return scope.inside(loop.iname, ir::integer(loop.first), ir::integer(loop.last), true);
+    }
+
+    static Scope inside_all(Scope scope, const std::vector<FixedLoop>& loops) {
+        for (const auto& loop : loops) scope = inside(scope, loop);
+        return scope;
+    }
+
+    static Block in_loop(const FixedLoop& loop, Block body) {
+        if (body.empty()) return {};
+        return {{For{loop.iname, ir::integer(loop.first), ir::integer(loop.last + 1), true, std::move(body)}}};
+    }
+
+    static Block in_loops(const std::vector<FixedLoop>& loops, Block body) {
+        for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) body = in_loop(*loop, std::move(body));
+        return body;
+    }
+
+    Block in_steps(Block body) const { return in_loops(steps_, std::move(body)); }
+
+    std::int64_t lane_count() const { return lanes_.last - lanes_.first + 1; }
+    bool is_read_only(const std::string& name) const { return !state_.program.written.contains(name); }
+    Expr at_lane(const Expr& expr, std::int64_t lane) const {
+        return substitute(expr, {{lanes_.iname, ir::integer(lane)}});
+    }
+
+    Set any_lane(const Set& set) const { return (set & lane_range_).without({lanes_.iname}).simplified(); }
+
+    Set all_lanes(const Set& set) const {
+        const auto pieces = set.pieces();
+        const auto has_hole = [&](const Constraint& constraint) {
+            return any_of(constraint.value.floors,
+                          [&](const Affine::Floor& floor) { return floor.numerator->involves(lanes_.iname); });
+        };
+        if (pieces.size() != 1 || any_of(pieces[0], has_hole))
+            return (any_lane(set) - any_lane(lane_range_ - set)).simplified();
+        return (set.substituted(lanes_.iname, Affine::number(lanes_.first)) &
+                set.substituted(lanes_.iname, Affine::number(lanes_.last)))
+            .simplified();
+    }
+
+    /// A derived bound such as a row's shift says how offsets are aligned only through its definition.
+    Expr with_definitions(const Expr& offset) const {
+        ir::Substitution definitions;
+        for (const auto& bound : instruction_.bounds)
+            if (kernel_.variable(bound->name).role == ir::Variable::Role::Derived)
+                definitions[bound->name] =
+                    kernel_.instructions[state_.plan.accesses.at(bound->name)[0].instruction].values[0];
+        return substitute(offset, definitions);
+    }
+
+    /// Nothing if the access is best left to its lanes.
+    std::optional<Footprint> footprint_of(const Expr& cell) const {
+        const ir::Variable& array = kernel_.variable(cell->name);
+        const bool is_memory = array.is_temporary() ? array.space != ir::AddressSpace::Private
+                                                    : array.role == ir::Variable::Role::Argument;
+        if (!is_memory || cell->args.empty()) return std::nullopt;
+        for (std::size_t axis = 0; axis < cell->args.size(); ++axis)
+            if (!is_index(cell->args[axis]) || !is_provable(kernel_, instruction_, cell->args[axis], array.shape[axis]))
+                return std::nullopt;
+
+        const Expr offset = array.offset(cell->args);
+        std::map<std::int64_t, std::int64_t> lane_by_distance;
+        for (std::int64_t lane = lanes_.first; lane <= lanes_.last; ++lane) {
+            const Expr distance = simplify(at_lane(offset, lane) - at_lane(offset, lanes_.first), scope_.ranges());
+            if (distance->op != Op::Integer) return std::nullopt;
+            lane_by_distance.try_emplace(distance->integer, lane);
+        }
+        const auto [lowest, first_lane] = *lane_by_distance.begin();
+        Footprint footprint{.cell = cell,
+                            .first_cell = at_lane(cell, first_lane),
+                            .cells = std::ssize(lane_by_distance),
+                            .type = array.type.value_or(Type::I32)};
+        const Expr start = at_lane(offset, first_lane);
+        footprint.lane_index = simplify(offset - start, inside(scope_, lanes_).ranges());
+        if (lane_by_distance.rbegin()->first - lowest + 1 != footprint.cells) return std::nullopt;
+
+        const auto size = static_cast<std::int64_t>(size_of(footprint.type));
+        const auto& misaligned = state_.program.specialization.misaligned;
+        const std::int64_t base_alignment = misaligned.contains(array.name) ? misaligned.at(array.name) : widest_access;
+        const std::int64_t offset_alignment =
+            size * known_divisor(with_definitions(simplify(start, scope_.ranges())), widest_access / size, divisors_);
+        footprint.width = std::gcd(std::gcd(footprint.cells * size, base_alignment), offset_alignment);
+        const bool is_wide =
+            footprint.width > size && (footprint.width >= 4 || footprint.width == footprint.cells * size);
+        return is_wide || footprint.cells == 1 ? std::optional(footprint) : std::nullopt;
+    }
+
+    /// Lanes may only run as one if none of them reads what another writes.
+    bool lanes_keep_to_themselves() const {
+        const Expr& target = instruction_.targets[0];
+        bool apart = !instruction_.is_atomic;
+        visit_occurrences(instruction_, [&](const ir::Occurrence& place) {
+            if (place.expr->op == Op::Element && place.expr->name == target->name &&
+                !same(place.expr->args, target->args))
+                apart = false;
+        });
+        const auto footprint = apart ? footprint_of(target) : std::nullopt;
+        return footprint && footprint->cells == lane_count();
+    }
+
+    /// Nothing unless the instruction is such a copy. It moves vectors if its lanes lie alike on both sides.
+    std::optional<Block> copy_asynchronously() const {
+        if (!state_.plan.is_asynchronous(instruction_) || !instruction_.predicates.empty()) return std::nullopt;
+        const auto target = footprint_of(instruction_.targets[0]);
+        const auto source = footprint_of(instruction_.values[0]);
+        const Set whole = all_lanes(domain_);
+        if (!target || !source || !same(target->lane_index, source->lane_index) || !scope_.is_possible(whole) ||
+            std::min(target->width, source->width) < AsyncCopy::least_width)
+            return lane_by_lane(instruction_, scope_);
+        const Scope busy = scope_.where(whole);
+        state_.count_statements(scope_.copies(), instruction_.where);
+        state_.function.has_async_copies = true;
+        Block copy = {{AsyncCopy{address(target->first_cell, busy), address(source->first_cell, busy), target->cells,
+                                 std::min(target->width, source->width)}}};
+        if (scope_.is_certain(whole)) return copy;
+        return branch(scope_.test(whole), std::move(copy), lane_by_lane(instruction_, scope_.where(Set() - whole)));
+    }
+
+    void find_loads() {
+        std::vector<ir::Occurrence> reads;
+        visit_occurrences(instruction_, [&](const ir::Occurrence& place) {
+            if (place.expr->op != Op::Element) return;
+            const auto known = std::find_if(reads.begin(), reads.end(),
+                                            [&](const ir::Occurrence& read) { return same(read.expr, place.expr); });
+            if (known == reads.end()) return reads.push_back(place);
+            known->domain = (known->domain | place.domain).simplified();
+            known->is_certain = known->is_certain && place.is_certain;
+        });
+        const bool has_steps = any_of(steps_, [](const FixedLoop& step) { return step.last > step.first; });
+        std::int64_t early_bytes = 0;
+        for (const auto& read : reads) {
+            const std::string& name = read.expr->name;
+            if ((!read.is_certain && !is_read_only(name)) || (instruction_.writes(name) && !lanes_keep_to_themselves()))
+                continue;
+            const auto footprint = footprint_of(read.expr);
+            if (!footprint) continue;
+            const Load in_place{*footprint, read.domain & domain_};
+            const Load early = as_early(in_place);
+            auto bytes =
+                std::max<std::int64_t>(4, footprint->cells * static_cast<std::int64_t>(size_of(footprint->type)));
+            for (const auto& step : early.steps) bytes *= step.last - step.first + 1;
+            early_bytes += bytes;
+            loads_.push_back(has_steps && is_read_only(name) && early_bytes <= most_early_bytes ? early : in_place);
+        }
+    }
+
+    Load as_early(Load load) const {
+        load.is_early = true;
+        const NameSet used = variables_in(load.footprint.cell);
+        for (const auto& step : steps_) {
+            if (used.contains(step.iname)) {
+                load.steps.push_back(step);
+            } else {
+                load.domain =
+                    (load.domain & between(step.first, Affine::name(step.iname), step.last)).without({step.iname});
+            }
+        }
+        return load;
+    }
+
+    /// A plain copy into a private tile can load straight into a row of it.
+    std::optional<Expr> row_to_fill() const {
+        if (instruction_.kind != Instruction::Kind::Assign || loads_.size() != 1 || !instruction_.predicates.empty())
+            return std::nullopt;
+        const Expr& target = instruction_.targets[0];
+        const ir::Variable& tile = kernel_.variable(target->name);
+        const Footprint& source = loads_[0].footprint;
+        if (tile.role != ir::Variable::Role::Derived || tile.space != ir::AddressSpace::Private ||
+            tile.type != source.type || !same(instruction_.values[0], source.cell) || source.cells == 1 ||
+            target->args.empty() || !is_integer(tile.shape.back(), source.cells) ||
+            !same(simplify(target->args.back(), inside(scope_, lanes_).ranges()), source.lane_index))
+            return std::nullopt;
+        std::vector<Expr> row(target->args.begin(), target->args.end() - 1);
+        // The whole row is replaced, so no other step may have filled a part of it.
+        const auto is_own_row = [&](const FixedLoop& step) {
+            return step.first == step.last ||
+                   any_of(row, [&](const Expr& index) { return same(index, ir::variable(step.iname)); });
+        };
+        if (!all_of(steps_, is_own_row) ||
+            any_of(row, [&](const Expr& index) { return variables_in(index).contains(lanes_.iname); }))
+            return std::nullopt;
+        return local_cell(tile.name, source.type, std::move(row));
+    }
+
+    void declare_vector(Load& load, Block& block) const {
+        const Footprint& footprint = load.footprint;
+        Storage storage{state_.new_name(footprint.cell->name + (footprint.cells > 1 ? "_lanes" : "_value")),
+                        footprint.type};
+        storage.lanes = footprint.cells > 1 ? footprint.cells : 0;
+        std::vector<Expr> indices;
+        for (const auto& step : load.steps) {
+            storage.extents.push_back(step.last - step.first + 1);
+            indices.push_back(ir::variable(step.iname) - ir::integer(step.first));
+        }
+        load.vector = local_cell(storage.name, storage.type, std::move(indices));
+        block.push_back({Declare{storage}});
+    }
+
+    static Expr lane_of(const Expr& vector, const Footprint& footprint) {
+        return footprint.cells == 1
+                   ? vector
+                   : ir::make({.op = Op::Lane, .type = vector->type, .args = {vector, footprint.lane_index}});
+    }
+
+    /// The cell with its subscripts simplified. They are proved to be in range.
+    Expr address(const Expr& cell, const Scope& scope) const {
+        return simplify_subscripts(state_.typer.cell(cell), scope.ranges());
+    }
+
+    /// Where a load of the whole vector is safe. Nothing writes a read-only array, so its edge vectors can be loaded
+    /// whole too, with lanes to spare, as long as they lie inside it.
+    Expr can_load_whole(const Load& load, const Scope& scope) const {
+        const Footprint& footprint = load.footprint;
+        const ir::Variable& array = kernel_.variable(footprint.cell->name);
+        if (!is_read_only(array.name)) return scope.test(all_lanes(load.domain));
+        std::vector<Expr> conditions;
+        for (std::size_t axis = 0; axis < array.shape.size(); ++axis) {
+            const Expr& index = footprint.cell->args[axis];
+            append(conditions, std::vector{make(Op::LessEqual, {ir::integer(0), index}),
+                                           make(Op::Less, {index, array.shape[axis]})});
+        }
+        const Set in_range = may_be(ir::conjunction(conditions), true);
+        if (scope.where(lane_range_).is_certain(in_range)) return ir::boolean(true);
+        const bool is_one_access =
+            footprint.width == footprint.cells * static_cast<std::int64_t>(size_of(footprint.type));
+        if (array.shape.size() == 1 || !array.strides.empty() || !is_one_access)
+            return scope.test(all_lanes(load.domain));
+        // It may run into the next row. Being aligned, it cannot start before the array.
+        Expr cells = ir::integer(1);
+        for (const auto& extent : array.shape) cells = cells * extent;
+        return make(Op::LessEqual,
+                    {array.offset(address(footprint.first_cell, scope)->args) + ir::integer(footprint.cells), cells});
+    }
+
+    Block issue(const Load& load, const Scope& scope) const {
+        const Footprint& footprint = load.footprint;
+        const Set any = any_lane(load.domain);
+        if (!scope.is_possible(any)) return {};
+        const Scope busy = scope.where(any);
+        const Expr first_cell = address(footprint.first_cell, busy);
+        if (footprint.cells == 1) return branch(scope.test(any), {{Assign{load.vector, first_cell}}});
+
+        const Scope lane = inside(busy, lanes_);
+        Block by_lane = {{Assign{load.vector, ir::make({.op = Op::None})}}};
+        append(by_lane,
+               in_loop(lanes_, branch(lane.test(load.domain),
+                                      {{Assign{lane_of(load.vector, footprint), address(footprint.cell, lane)}}})));
+        const Block whole = {{VectorMove{false, load.vector, first_cell, footprint.cells, footprint.width}}};
+        return branch(scope.test(any), branch(can_load_whole(load, busy), whole, std::move(by_lane)));
+    }
+
+    Instruction with_loaded_values() const {
+        const auto from_registers = [&](const Expr& expr) {
+            return rewrite(expr, [&](const Expr& node) {
+                for (const auto& load : loads_)
+                    if (same(node, load.footprint.cell))
+                        return with_origin(lane_of(load.vector, load.footprint), node->origin);
+                return node;
+            });
+        };
+        Instruction loaded = instruction_;
+        // A copy from registers cannot go on in the background.
+        loaded.runs_ahead = false;
+        for (auto* list : {&loaded.values, &loaded.predicates})
+            for (auto& expr : *list) expr = from_registers(expr);
+        for (auto& target : loaded.targets) {
+            std::vector<Expr> indices = target->args;
+            for (auto& index : indices) index = from_registers(index);
+            target = with_args(target, std::move(indices));
+        }
+        return loaded;
+    }
+
+    /// A shifted row has a first edge only in its first step. Saying so frees the later steps of that test.
+    Expr edge_test(const Set& condition, const Scope& scope) const {
+        const Set rest = scope.remainder(condition);
+        const auto pieces = rest.pieces();
+        if (steps_.empty() || steps_[0].first == steps_[0].last || pieces.size() != 1 || pieces[0].size() < 2)
+            return scope.tidy(ir::to_expr(rest));
+        const std::string& step = steps_[0].iname;
+        const Affine first = Affine::number(steps_[0].first);
+        const Scope later = scope.where({less(first, Affine::name(step))});
+        std::vector<Expr> tests;
+        for (const auto& constraint : pieces[0]) {
+            tests.push_back(scope.tidy(ir::to_expr(Set{constraint})));
+            if (later.is_certain({constraint}))
+                tests.back() =
+                    make(Op::Or, {make(Op::Greater, {ir::variable(step), ir::to_expr(first)}), tests.back()});
+        }
+        return ir::conjunction(tests);
+    }
+
+    /// Whether most warps hold an edge of the loop. They would run the code for whole vectors and then that for edges,
+    /// so the first pays only if it saves accesses to memory.
+    bool is_mostly_edges() const {
+        const auto split = kernel_.splits.find(kernel_.inames.at(lanes_.iname).origin);
+        return split != kernel_.splits.end() && split->second.tiles.size() == split->second.parts.size() &&
+               split->second.tiles.back() <= most_vectors_near_edges * lane_count();
+    }
+
+    Block lane_by_lane(const Instruction& instruction, const Scope& scope) const {
+        const Scope lane = inside(scope, lanes_);
+        if (!lane.is_possible(domain_)) return {};
+        return in_loop(lanes_, branch(edge_test(domain_, lane), lower_instruction(instruction, lane.where(domain_))));
+    }
+
+    /// The first affine condition in the value that differs from lane to lane.
+    std::optional<Set> lane_condition() const {
+        std::optional<Set> found;
+        visit(instruction_.values[0], [&](const Expr& node) {
+            if (!found && node->op == Op::Select && variables_in(node->args[0]).contains(lanes_.iname))
+                found = to_set(node->args[0]);
+        });
+        return found;
+    }
+
+    /// Most vectors lie wholly on one side of such a condition, and get code that does not test it.
+    Block for_each_side(const Scope& scope, const std::function<Block(const Scope&)>& lower) const {
+        const auto condition = lane_condition();
+        if (!condition) return lower(scope);
+        std::vector<Set> sides = {all_lanes(*condition), all_lanes(Set() - *condition)};
+        if (is_mostly_edges() && !scope.is_certain(sides[0] | sides[1])) sides[0] = Set::empty();
+        Block block = scope.is_certain(sides[0] | sides[1]) ? Block() : lower(scope);
+        for (auto side = sides.rbegin(); side != sides.rend(); ++side) {
+            if (!scope.is_possible(*side)) continue;
+            const Expr test = block.empty() ? ir::boolean(true) : scope.test(*side);
+            block = branch(test, lower(scope.where(*side)), std::move(block));
+        }
+        return block;
+    }
+
+    Block compute_whole(const Instruction& instruction, const Scope& scope) const {
+        const Expr& target = instruction_.targets[0];
+        if (instruction.kind != Instruction::Kind::Assign || !instruction.predicates.empty() || lane_count() == 1 ||
+            !lanes_keep_to_themselves())
+            return for_each_side(scope, [&](const Scope& side) {
+                return in_loop(lanes_, lower_instruction(instruction, inside(side, lanes_)));
+            });
+
+        const Footprint footprint = footprint_of(target).value_or(Footprint());
+        // 16-bit floats are rounded two at a time, as they are stored.
+        const Expr model = state_.typer.value_as(instruction.values[0], footprint.type);
+        const bool rounds_late = is_half(footprint.type) && model->op == Op::Cast && model->args[0]->type == Type::F32;
+        const Storage result{
+            state_.new_name(target->name + "_lanes"), rounds_late ? Type::F32 : footprint.type, {}, footprint.cells};
+        const Expr vector = local_cell(result.name, result.type);
+        Block block = {{Declare{.storage = result, .is_zeroed = size_of(result.type) < 4}}};
+        append(block, for_each_side(scope, [&](const Scope& side) {
+                   const Scope lane = inside(side, lanes_);
+                   state_.count_statements(lane.copies(), instruction.where);
+                   const Expr value = stored_value(instruction, lane);
+                   return in_loop(lanes_, {{Assign{lane_of(vector, footprint), rounds_late ? value->args[0] : value}}});
+               }));
+        block.push_back(
+            {VectorMove{true, vector, address(footprint.first_cell, scope), footprint.cells, footprint.width}});
+        return block;
+    }
+
+    Block compute(const Instruction& instruction, const Scope& scope) const {
+        const Set whole = all_lanes(domain_);
+        if (scope.is_certain(whole)) return compute_whole(instruction, scope);
+        const ir::Variable& target = kernel_.variable(instruction.targets[0]->name);
+        const bool stays_in_registers = target.is_temporary() && target.space == ir::AddressSpace::Private;
+        if (!scope.is_possible(whole) || (stays_in_registers && is_mostly_edges()))
+            return lane_by_lane(instruction, scope);
+        return branch(edge_test(whole, scope), compute_whole(instruction, scope.where(whole)),
+                      lane_by_lane(instruction, scope));
+    }
+
+    FunctionState& state_;
+    const ir::Kernel& kernel_;
+    const Instruction& instruction_;
+    Set domain_;
+    const std::vector<FixedLoop>& steps_;
+    const FixedLoop& lanes_;
+    const Scope& outside_;
+    Scope scope_;  ///< Inside the steps.
+    Set lane_range_;
+    std::map<std::string, std::int64_t> divisors_;
+    std::vector<Load> loads_;
+};
+
+}  // namespace
+
+Block vectorize(std::size_t instruction, const std::vector<FixedLoop>& steps, const FixedLoop& lanes,
+                const Scope& scope) {
+    return Vectorizer(instruction, steps, lanes, scope).run();
+}
+
+}  // namespace polyc::codegen

@@ -1,0 +1,204 @@
+#pragma once
+
+// Structured code, between the plan and its text. Its expressions are typed, except for index arithmetic (ir/types/typing.h).
+
+#include "ir/index_math.h"
+#include "schedule/plan.h"
+
+namespace polyc::codegen {
+
+constexpr std::int64_t warp_size = 32;
+
+/// Index arithmetic has no type of its own, and counts as i32.
+inline Type type_of(const ir::Expr& typed) {
+    return typed->type.value_or(Type::I32);
+}
+
+struct Statement;
+using Block = std::vector<Statement>;
+
+/// A variable of one thread, or of one block.
+struct Storage {
+    std::string name;
+    Type type = Type::I32;
+    std::vector<std::int64_t> extents;
+    /// If it is not 0, each cell is a vector of that many values, packed into words.
+    std::int64_t lanes = 0;
+
+    std::int64_t bytes() const;
+};
+
+struct Declare {
+    Storage storage;
+    ir::Expr value;  ///< May be null.
+    bool is_zeroed = false;
+};
+
+struct Assign {
+    ir::Expr target;  ///< An Element, or a Lane.
+    ir::Expr value;
+};
+
+/// From `low` up to, but not including, `end`. Its counter has as many bits as `low`.
+struct For {
+    std::string iname;
+    ir::Expr low;
+    ir::Expr end;
+    bool is_unrolled = false;
+    Block body;
+    /// Only for a CPU: it runs from 0 to a power of two, and its body is one Assign, which may read for all iterations
+    /// before it writes for any. If they all have one target, that is an accumulator, and they may come in any order.
+    bool is_simd = false;
+    std::int64_t step = 1;
+};
+
+struct If {
+    ir::Expr condition;
+    Block then;
+    Block otherwise;
+};
+
+struct Barrier {};
+
+/// Moves a vector between registers and consecutive cells of memory, `width` bytes at a time.
+struct VectorMove {
+    bool is_store = false;
+    ir::Expr vector;
+    ir::Expr first_cell;
+    std::int64_t lanes = 0;
+    std::int64_t width = 0;
+};
+
+/// Starts to copy consecutive cells from global to shared memory, `width` bytes at a time. The next barrier ends it.
+struct AsyncCopy {
+    ir::Expr first_target;
+    ir::Expr first_source;
+    std::int64_t cells = 1;
+    std::int64_t width = 0;
+
+    static constexpr std::int64_t least_width = 4;
+};
+
+/// Replaces `target` by `value`, in one indivisible step.
+struct Atomic {
+    ir::Expr target;
+    /// With `old`, any expression in that local variable, which holds the target's value. Without it, the operand that
+    /// the GPU's own instruction for `op` takes.
+    ir::Expr value;
+    std::string old;
+    ir::Op op = ir::Op::Add;
+};
+
+/// Gives each thread of a group the reduction of the group's values.
+struct AllReduce {
+    enum class Method {
+        Warp,    ///< The group is an aligned part of a warp: shuffles alone.
+        Warps,   ///< It is whole warps: shuffles, then one value for each warp through `scratch`.
+        Shared,  ///< It is neither: every value goes through `scratch`.
+    };
+
+    ir::Expr accumulator;
+    ir::Reduction reduction = ir::Reduction::Sum;
+    Method method = Method::Warp;
+    std::int64_t threads = 1;
+    ir::Expr member;   ///< This thread's place in its group.
+    ir::Expr scratch;  ///< The group's row of a shared array. Null for Warp.
+};
+
+/// Asks the L2 cache for consecutive cells, if there are any.
+struct Prefetch {
+    ir::Expr first_cell;
+    ir::Expr cells;
+};
+
+struct Statement {
+    std::variant<Declare, Assign, For, If, Barrier, VectorMove, AsyncCopy, Atomic, AllReduce, Prefetch> action;
+};
+
+/// The Variable that holds the index along a hardware axis.
+std::string axis_index(std::size_t axis);
+
+/// Prefetches that a block issues on behalf of a later one. In `body`, the grid's inames are that later block's.
+struct Lookahead {
+    std::int64_t blocks = 0;
+    /// The body runs once for each value of `row` below `rows`.
+    std::string row;
+    std::int64_t rows = 0;
+    Block body;
+};
+
+struct DeviceFunction {
+    schedule::Launch launch;
+    std::vector<Storage> shared;
+    Lookahead lookahead;
+    Block body;
+    bool has_async_copies = false;
+    /// Only for a CPU: the variables of which a block keeps a copy for each thread. Each use means the running
+    /// thread's.
+    std::vector<Storage> per_thread;
+
+    /// Each array starts at a multiple of 16.
+    std::int64_t shared_bytes() const;
+    /// Past 48 KiB, CUDA wants the size at launch.
+    std::int64_t dynamic_shared_bytes() const;
+};
+
+/// What the host does: launch a function, or loop over `body` if there is an iname.
+struct HostStep {
+    std::size_t function = 0;
+    std::string iname;
+    ir::Expr low;
+    ir::Expr high;
+    std::vector<HostStep> body;
+};
+
+/// What a launch knows that shapes the code, beyond the kernel itself.
+struct Specialization {
+    /// Whether indices need 64 bits.
+    bool is_wide = false;
+    /// The type of inames as values.
+    Type iname_type = Type::I32;
+    /// Whether the grid is past CUDA's limits, so that blocks must work out their place in it.
+    bool folds_grid = false;
+    /// The arrays that are aligned to fewer than 16 bytes, and to how many.
+    std::map<std::string, std::int64_t> misaligned;
+    /// The size of the CPU's SIMD registers, or 0 if the code is for a GPU.
+    std::int64_t simd_bytes = 0;
+
+    bool is_for_cpu() const { return simd_bytes > 0; }
+};
+
+struct Program {
+    ir::Kernel kernel;
+    Specialization specialization;
+    std::vector<DeviceFunction> functions;
+    std::vector<HostStep> steps;
+    ir::Ranges parameter_ranges;
+    /// The variables that any thread writes.
+    NameSet written;
+    /// The arrays through which the threads of a block pass values.
+    NameSet exchanged;
+    /// The tables whose subscripts are the same in all threads of a block.
+    NameSet uniform_tables;
+
+    Type index_type() const { return specialization.is_wide ? Type::I64 : Type::I32; }
+    /// What each function takes, in order, before the inames of the host loops around it.
+    std::vector<const ir::Variable*> parameters() const;
+    /// The type in which a scalar is passed.
+    Type passed_type(const ir::Variable& scalar) const;
+};
+
+/// The expressions of a statement, but not those of the blocks inside it.
+std::vector<ir::Expr*> expressions_of(Statement& statement);
+void visit_expressions(const Statement& statement, const std::function<void(const ir::Expr&)>& visitor);
+std::vector<Block*> inner_blocks(Statement& statement);
+std::vector<const Block*> inner_blocks(const Statement& statement);
+/// Visits a statement, and then all those inside it.
+void visit_statements(const Statement& statement, const std::function<void(const Statement&)>& visitor);
+/// The Variables and the Elements that a statement or any inside it names.
+NameSet names_in(const Statement& statement);
+
+/// `then` itself if the condition is plainly true, and so on.
+Block branch(const ir::Expr& condition, Block then, Block otherwise = {});
+
+}  // namespace polyc::codegen

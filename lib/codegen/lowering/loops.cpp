@@ -1,0 +1,300 @@
+#include "codegen/lowering/loops.h"
+
+#include <span>
+
+#include "codegen/lowering/instructions.h"
+#include "codegen/c/passes/simd.h"
+#include "codegen/cuda/passes/tensor_cores.h"
+#include "codegen/cuda/passes/vectorize.h"
+#include "ir/affine_conversion.h"
+#include "ir/strides.h"
+
+namespace polyc::codegen {
+namespace {
+
+using ir::Expr;
+using ir::Instruction;
+using ir::Op;
+using schedule::LoopNode;
+using TagKind = ir::Tag::Kind;
+
+/// When a node has work, in terms of what is known before it starts.
+struct Activity {
+    Set points = Set::empty();
+    /// Of a loop: the same, with its own iname.
+    Set iterations = Set::empty();
+    /// Whether the block's threads must all enter it, and take the same way through its loops.
+    bool is_collective = false;
+    NameSet written_bounds;
+};
+
+bool has_loop(const LoopNode& node, const std::string& iname) {
+    return node.iname == iname || any_of(node.body, [&](const LoopNode& child) { return has_loop(child, iname); });
+}
+
+class LoopLowering {
+  public:
+    explicit LoopLowering(FunctionState& state) : state_(state), kernel_(state.kernel) {
+        for (const auto& instruction : kernel_.instructions)
+            for (const auto& bound : instruction.bounds) bounds_.insert(bound->name);
+        for (const auto& entry : state.function.launch.bases)
+            if (kernel_.tag(entry.first).kind == TagKind::Thread) per_thread_.insert(entry.first);
+        for (const auto& instruction : kernel_.instructions)
+            if (!instruction.targets.empty() && bounds_.contains(instruction.targets[0]->name) &&
+                any_of(instruction.inames,
+                       [&](const std::string& iname) { return kernel_.tag(iname).kind == TagKind::Thread; }))
+                per_thread_.insert(instruction.targets[0]->name);
+        for (std::size_t axis = schedule::first_thread_axis; axis < schedule::axis_count; ++axis)
+            per_thread_.insert(axis_index(axis));
+    }
+
+    /// The blocks in the slabs of a grid axis get one copy of the code, and the others a copy with fewer guards.
+    Block lower_launch(const LoopNode& launch, const Scope& scope) {
+        Set bulk;
+        for (const auto& entry : state_.function.launch.bases) {
+            const std::string& iname = entry.first;
+            const auto [head, tail] = kernel_.inames.at(iname).slabs;
+            if ((head == 0 && tail == 0) || (per_thread_.contains(iname) && activity(launch).is_collective)) continue;
+            Set values = Set::empty();
+            for (const std::size_t member : instructions_in(launch))
+                if (const Instruction& instruction = kernel_.instructions[member]; instruction.has_iname(iname))
+                    values = values | (instruction.domain & state_.plan.context).onto([&](const std::string& name) {
+                        return name == iname || kernel_.is_parameter(name);
+                    });
+            const ir::Bounds ends = ir::bounds_of(values, iname);
+            if (head > 0 && ends.low)
+                bulk = bulk & may_be(make(Op::LessEqual, {ends.low + ir::integer(head), ir::variable(iname)}), true);
+            if (tail > 0 && ends.high)
+                bulk = bulk & may_be(make(Op::LessEqual, {ir::variable(iname), ends.high - ir::integer(tail)}), true);
+        }
+        if (scope.is_certain(bulk) || !scope.is_possible(bulk)) return lower_body(launch, scope);
+        Block inner = lower_body(launch, scope.where(bulk));
+        return branch(scope.test(bulk), std::move(inner), lower_body(launch, scope));
+    }
+
+  private:
+    const Activity& activity(const LoopNode& node) {
+        if (const auto known = activities_.find(&node); known != activities_.end()) return known->second;
+        return activities_[&node] =
+                   node.kind == LoopNode::Kind::Statement ? statement_activity(node.index) : body_activity(node);
+    }
+
+    Activity statement_activity(std::size_t index) const {
+        const Instruction& instruction = kernel_.instructions[index];
+        Activity result{.is_collective = is_collective(state_.plan, index)};
+        if (instruction.targets.empty() || (instruction.kind == Instruction::Kind::Finish && !result.is_collective))
+            return result;
+        result.points = result.is_collective ? instruction.domain.without(per_thread_) : state_.running_domain(index);
+        if (bounds_.contains(instruction.targets[0]->name)) result.written_bounds = {instruction.targets[0]->name};
+        return result;
+    }
+
+    Activity body_activity(const LoopNode& node) {
+        Activity result{.is_collective = node.has_barrier_at_end};
+        const Set* last = nullptr;
+        for (const auto& child : node.body) {
+            const Activity& inner = activity(child);
+            result.is_collective = result.is_collective || inner.is_collective || child.has_barrier_before;
+            result.written_bounds.insert(inner.written_bounds.begin(), inner.written_bounds.end());
+            if (node.kind != LoopNode::Kind::Loop || (last != nullptr && last->is_plainly_same(inner.points))) continue;
+            result.iterations = (result.iterations | inner.points).simplified();
+            last = &inner.points;
+        }
+        result.iterations = result.iterations.without(result.written_bounds);
+        if (result.is_collective) result.iterations = result.iterations.without(per_thread_);
+        result.points = result.iterations.without({node.iname}).relaxed().simplified();
+        return result;
+    }
+
+    /// Whether all uses of a scalar accumulator are in the body that starts it. Only then does it do no harm to start
+    /// and finish it in an iteration outside its domain.
+    bool lives_within_one_turn(const std::string& accumulator) const {
+        const auto& accesses = state_.plan.accesses.at(accumulator);
+        const schedule::Path& start = state_.plan.placements[accesses[0].instruction].path;
+        return kernel_.variable(accumulator).shape.empty() && all_of(accesses, [&](const ir::Access& access) {
+                   return shared_steps(start, state_.plan.placements[access.instruction].path) == start.size();
+               });
+    }
+
+    /// For a loop, only what its bounds do not already say.
+    Set guard_of(const LoopNode& node, const Scope& scope) {
+        const Activity& own = activity(node);
+        if (node.kind == LoopNode::Kind::Statement) {
+            const auto& targets = kernel_.instructions[node.index].targets;
+            const bool is_harmless = own.is_collective && all_of(targets, [&](const Expr& target) {
+                                         return lives_within_one_turn(target->name);
+                                     });
+            return is_harmless ? Set() : scope.remainder(own.points);
+        }
+        if (!scope.is_possible(own.points)) return Set::empty();
+        auto pieces = scope.remainder(own.iterations.hull()).pieces();
+        if (pieces.size() != 1) return {};
+        std::erase_if(pieces[0], [&](const Constraint& constraint) { return constraint.value.involves(node.iname); });
+        return pieces[0];
+    }
+
+    /// How many nodes from the first can stand under its guard.
+    std::size_t run_length(std::span<const LoopNode> nodes, const Set& guard, const Scope& scope) {
+        const auto spoils_guard = [&](const LoopNode& node) {
+            return any_of(activity(node).written_bounds,
+                          [&](const std::string& bound) { return guard.involves(bound); });
+        };
+        std::size_t length = 1;
+        for (; length < nodes.size() && !spoils_guard(nodes[length]); ++length) {
+            const Activity& next = activity(nodes[length]);
+            if (nodes[length].has_barrier_before || next.is_collective) break;
+            const bool is_as_before = next.points.is_plainly_same(activity(nodes[length - 1]).points);
+            if (!is_as_before && !(scope.known_about(next.points) & next.points).implies(guard)) break;
+        }
+        return length;
+    }
+
+    Block lower_sequence(std::span<const LoopNode> nodes, const Scope& scope, bool first_is_guarded) {
+        Block block;
+        const Set* certain = nullptr;
+        for (bool is_guarded = first_is_guarded; !nodes.empty(); is_guarded = false) {
+            const LoopNode& node = nodes[0];
+            const Activity& own = activity(node);
+            if (node.has_barrier_before && !is_guarded) block.push_back({Barrier{}});
+            const bool is_as_before = certain != nullptr && !own.is_collective && certain->is_plainly_same(own.points);
+            const Set guard = is_guarded || is_as_before ? Set() : guard_of(node, scope);
+            std::size_t length = 1;
+            if (guard.is_plainly_true()) {
+                append(block,
+                       node.kind == LoopNode::Kind::Loop ? lower_loop(node, scope) : lower_statement(node, scope));
+                if (node.kind == LoopNode::Kind::Statement && !own.is_collective) certain = &own.points;
+            } else if (!guard.is_empty()) {
+                length = run_length(nodes, guard, scope);
+                append(block, branch(scope.tidy(ir::to_expr(guard)),
+                                     lower_sequence(nodes.first(length), scope.where(guard), true)));
+            }
+            nodes = nodes.subspan(length);
+        }
+        return block;
+    }
+
+    Block lower_statement(const LoopNode& node, const Scope& scope) const {
+        const Instruction& instruction = kernel_.instructions[node.index];
+        return located_at(instruction.where, [&] { return lower_instruction(instruction, scope); });
+    }
+
+    Block lower_body(const LoopNode& node, const Scope& scope) {
+        Block block = lower_sequence(node.body, scope, false);
+        if (node.has_barrier_at_end) block.push_back({Barrier{}});
+        return block;
+    }
+
+    /// The same ends everywhere, so that private arrays indexed by the iname stay in registers.
+    std::optional<FixedLoop> fixed_loop(const LoopNode& node) {
+        if (node.kind != LoopNode::Kind::Loop || !kernel_.tag(node.iname).is_unrolled()) return std::nullopt;
+        const Interval range = (activity(node).iterations & state_.plan.context).range(Affine::name(node.iname));
+        return range.low && range.high ? std::optional(FixedLoop{node.iname, *range.low, *range.high}) : std::nullopt;
+    }
+
+    /// Whether a block's threads take the same way through the loops around an instruction, the `inner` ones aside.
+    bool is_reached_together(std::size_t instruction, std::size_t inner) {
+        const schedule::Path& path = state_.plan.placements[instruction].path;
+        for (auto step = path.rbegin() + static_cast<int>(inner);; ++step) {
+            const LoopNode& around = *step->parent;
+            if (around.kind == LoopNode::Kind::Launch) return activity(around).is_collective;
+            if (!activity(around).is_collective && !fixed_loop(around)) return false;
+        }
+    }
+
+    /// Nothing unless the node is unrolled loops around one `vec` loop.
+    std::optional<Block> lower_vector_nest(const LoopNode& outermost, const Scope& scope) {
+        if (activity(outermost).is_collective) return std::nullopt;
+        std::vector<FixedLoop> loops;
+        const LoopNode* node = &outermost;
+        for (; node->kind == LoopNode::Kind::Loop; node = node->body.data()) {
+            const auto loop = node->body.size() == 1 ? fixed_loop(*node) : std::nullopt;
+            if (!loop) return std::nullopt;
+            loops.push_back(*loop);
+        }
+        const Instruction& instruction = kernel_.instructions[node->index];
+        const FixedLoop lanes = loops.back();
+        if (kernel_.tag(lanes.iname).kind != TagKind::Vector) return std::nullopt;
+        loops.pop_back();
+        if (state_.program.specialization.is_for_cpu())
+            return located_at(instruction.where, [&] { return lower_simd(node->index, loops, lanes, scope); });
+        if (instruction.values.empty()) return std::nullopt;
+        return located_at(instruction.where, [&] {
+            auto product = is_reached_together(node->index, loops.size() + 1)
+                               ? multiply_on_tensor_cores(node->index, loops, lanes, scope)
+                               : std::nullopt;
+            return product ? std::move(*product) : vectorize(node->index, loops, lanes, scope);
+        });
+    }
+
+    ir::Bounds bounds_of_loop(const LoopNode& node, const Scope& scope) {
+        if (const auto loop = fixed_loop(node)) return {ir::integer(loop->first), ir::integer(loop->last)};
+        const Set& iterations = activity(node).iterations;
+        ir::Bounds bounds = ir::bounds_of(scope.remainder(iterations.relaxed()), node.iname);
+        // Under a context with several cases, simplifying can drop an end.
+        if (!bounds.low || !bounds.high) bounds = ir::bounds_of(iterations, node.iname);
+        if (bounds.low && bounds.high)
+            return {simplify(bounds.low, scope.ranges()), simplify(bounds.high, scope.ranges())};
+        Refusal(kernel_.inames.at(node.iname).where,
+                cat("the length of the loop over '{}' is not known where it starts", node.iname))
+            .help(activity(node).is_collective
+                      ? "its threads meet at a barrier, so its bounds must not depend on data that differs between them"
+                      : "the temporaries that bound it must be set outside it")
+            .raise();
+    }
+
+    /// An unrolled loop has none, since its copies need constant values of the iname.
+    ir::Stride stride_of_loop(const LoopNode& node) {
+        if (kernel_.tag(node.iname).is_unrolled()) return {};
+        const Activity& own = activity(node);
+        return stride_of(kernel_, instructions_in(node), node.iname, [&](const std::string& name) {
+            return !has_loop(node, name) && !own.written_bounds.contains(name) &&
+                   !(own.is_collective && per_thread_.contains(name));
+        });
+    }
+
+    Block lower_range(const LoopNode& node, const Expr& low, const Expr& high, const Scope& scope) {
+        const bool is_unrolled = kernel_.tag(node.iname).is_unrolled();
+        const Set runs = may_be(make(Op::LessEqual, {low, high}), true);
+        if (!scope.is_possible(runs)) return {};
+        const ir::Stride stride = stride_of_loop(node);
+        Block body =
+            lower_body(node, scope.inside(node.iname, low, high, is_unrolled).where(stride.holds_for(node.iname)));
+        if (body.empty()) return {};
+        return {{For{.iname = node.iname,
+                     .low = stride.first_from(low),
+                     .end = simplify(high + ir::integer(1), scope.ranges()),
+                     .is_unrolled = is_unrolled,
+                     .body = std::move(body),
+                     .step = stride.step}}};
+    }
+
+    Block lower_loop(const LoopNode& node, const Scope& scope) {
+        if (auto vectorized = lower_vector_nest(node, scope)) return std::move(*vectorized);
+        const auto [low, high] = bounds_of_loop(node, scope);
+        const auto [head, tail] = kernel_.inames.at(node.iname).slabs;
+        const auto tidy = [&](const Expr& index) { return simplify(index, scope.ranges()); };
+        const Expr bulk_low = tidy(low + ir::integer(head));
+        const Expr bulk_high = tidy(high - ir::integer(tail));
+        Block block;
+        if (head > 0) block = lower_range(node, low, tidy(make(Op::Minimum, {high, bulk_low - ir::integer(1)})), scope);
+        append(block, lower_range(node, bulk_low, bulk_high, scope));
+        if (tail > 0)
+            append(block,
+                   lower_range(node, tidy(make(Op::Maximum, {bulk_low, bulk_high + ir::integer(1)})), high, scope));
+        return block;
+    }
+
+    FunctionState& state_;
+    const ir::Kernel& kernel_;
+    NameSet bounds_;      ///< The temporaries that domains name.
+    NameSet per_thread_;  ///< The names whose values can differ within a block.
+    std::map<const LoopNode*, Activity> activities_;
+};
+
+}  // namespace
+
+Block lower_launch(const LoopNode& launch, FunctionState& state) {
+    return LoopLowering(state).lower_launch(launch, Scope(state));
+}
+
+}  // namespace polyc::codegen

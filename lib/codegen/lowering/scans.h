@@ -1,0 +1,29 @@
+#pragma once
+
+// Scans over threads. They keep the threads' order, so they also serve as the all-reduce of any tuple.
+
+#include "codegen/lowering/scope.h"
+
+namespace polyc::codegen {
+
+/// The threads that share the updates of a reduction.
+struct ThreadGroup {
+    std::int64_t threads = 1;
+    ir::Expr member = ir::integer(0);  ///< This thread's place in its group.
+    std::int64_t groups = 1;           ///< In a block.
+    ir::Expr group = ir::integer(0);
+    bool is_contiguous = true;
+};
+ThreadGroup thread_group(const FunctionState& state, const std::string& accumulator);
+
+/// The function `(value, lane, width, block size)` that reads a value from a lane of an aligned part of a warp.
+constexpr const char* shuffle_function = "#shuffle";
+
+/// Of a Finish that scans, or that has a combiner. `cells` are its targets, typed and polished.
+Block lower_scan(const ir::Instruction& finish, const std::vector<ir::Expr>& cells, const Scope& scope);
+
+/// Sets the typed `targets` to the reduction of `left` and then `right`. They may be among the operands.
+Block combine(const ir::Instruction& instruction, const std::vector<ir::Expr>& targets,
+              const std::vector<ir::Expr>& left, const std::vector<ir::Expr>& right, FunctionState& state);
+
+}  // namespace polyc::codegen

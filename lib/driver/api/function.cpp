@@ -1,0 +1,314 @@
+#include <polyc/function.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "driver/composition.h"
+#include "driver/api/function_state.h"
+#include "driver/api/kernel_handle.h"
+#include "driver/api/plan.h"
+#include "driver/variants/signature.h"
+#include "driver/caches/tuning.h"
+#include "parse/text/lexer.h"
+#include "runtime/cuda/nvrtc.h"
+#include "support/guest.h"
+#include "support/limits.h"
+#include "transforms/calls.h"
+
+namespace polyc {
+
+namespace {
+
+Device settle(Device device, const Arguments& arguments) {
+    if (device != Device::Auto) return device;
+    const bool has_gpu_data = any_of(arguments, [](const auto& entry) {
+        const auto* tensor = std::get_if<Tensor>(&entry.second);
+        return tensor != nullptr && tensor->memory == Memory::Device;
+    });
+    if (has_gpu_data || runtime::gpu_available()) return Device::Cuda;
+    return runtime::cpu_available() ? Device::Cpu : Device::Ref;
+}
+
+std::string read_file(const std::filesystem::path& path) {
+    const auto close = [](std::FILE* file) { static_cast<void>(std::fclose(file)); };
+    const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
+    std::string text;
+    std::array<char, 1 << 16> chunk;
+    // One chunk past the limit is enough to refuse a file that never ends.
+    while (file && text.size() <= limits::file_bytes && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0)
+        text.append(chunk.data(), std::fread(chunk.data(), 1, chunk.size(), file.get()));
+    if (!file || std::ferror(file.get()) != 0)
+        throw Error(Error::Kind::Refused,
+                    {{.message = cat("cannot read the file: {}", std::strerror(errno)), .file = path.string()}});
+    return text;
+}
+
+}  // namespace
+
+Function::State::State(std::shared_ptr<const ir::Kernel> unscheduled, std::vector<parse::ScheduleSyntax> all,
+                       std::vector<parse::ScheduleSyntax> used, bool is_forced, std::string origin_text)
+    : kernel(std::move(unscheduled)),
+      all_schedules(std::move(all)),
+      origin(std::move(origin_text)),
+      free_scalars(driver::free_scalars(*kernel, used)),
+      variants(kernel, std::move(used), is_forced, origin) {}
+
+driver::Choice Function::State::choose(const Arguments& arguments, const TypeNames& types) {
+    driver::Choice choice = variants.choose_for_either(driver::bind(*kernel, arguments, types));
+    require_scalars(*kernel, choice.binding, false);
+    return choice;
+}
+
+std::shared_ptr<const driver::PreparedCall> Function::State::prepare(const Arguments& arguments,
+                                                                     const LaunchOptions& options) {
+    const Device device = settle(options.device, arguments);
+    return calls.find_or({arguments, options.types, device, free_scalars}, [&] {
+        const SigintWatch watch;
+        const std::lock_guard compiling(variants_mutex);
+        return driver::PreparedCall(variants, *kernel, arguments, options.types, device);
+    });
+}
+
+Function FunctionAccess::make(const std::shared_ptr<const ir::Kernel>& kernel,
+                              const std::vector<parse::ScheduleSyntax>& all, const std::string& only,
+                              const std::string& origin) {
+    return as_guest([&] {
+        std::vector<parse::ScheduleSyntax> used = all;
+        std::vector<std::string> names = {"none"};
+        for (const auto& schedule : all) names.push_back(schedule.name.text);
+        if (!contains(names, "auto")) {
+            names.emplace_back("auto");
+            if (only == "auto") used.push_back(driver::automatic_schedule(*kernel));
+        }
+        if (!only.empty() && !contains(names, only))
+            Refusal(kernel->where, cat("'{}' has no schedule '{}'", kernel->name, only))
+                .suggest(only, names)
+                .help(cat("the choices are: {}", join(names)))
+                .raise();
+        std::erase_if(
+            used, [&](const parse::ScheduleSyntax& schedule) { return !only.empty() && schedule.name.text != only; });
+        const auto settled = used.size() == 1 ? driver::settle_signature(kernel, used[0]) : kernel;
+        // What was taken out of the schedule still shapes the code.
+        const std::string key = settled == kernel || origin.empty() ? origin : cat("{}\n{}", origin, used[0].name.text);
+        auto state = std::make_shared<Function::State>(settled, all, used, !only.empty(), key);
+        state->as_written = kernel;
+        return Function(for_host(std::move(state)));
+    });
+}
+
+driver::Variants driver::variants_of(const Function& function) {
+    const auto& state = FunctionAccess::state(function);
+    return {state.kernel, state.variants.schedules(), state.variants.is_forced(), state.origin};
+}
+
+Function::Function(const Kernel& kernel) : Function(FunctionAccess::make(KernelAccess::unwrap(kernel), {}, "", "")) {}
+
+Kernel Function::kernel() const {
+    return handle_for(state_->kernel);
+}
+
+std::vector<std::string> Function::schedules() const {
+    std::vector<std::string> names;
+    names.reserve(state_->variants.schedules().size());
+    for (const auto& schedule : state_->variants.schedules()) names.push_back(schedule.name.text);
+    return names;
+}
+
+Function Function::with_schedule(const std::string& name) const {
+    return FunctionAccess::make(state_->as_written, state_->all_schedules, name, state_->origin);
+}
+
+Function Function::with_knobs(const std::map<std::string, std::string>& values) const {
+    return as_guest([&] {
+        if (values.empty()) return *this;
+        const auto set = driver::set_knobs(state_->variants.schedules(), values, *state_->kernel);
+        return FunctionAccess::make(state_->kernel, set, state_->variants.is_forced() ? set[0].name.text : "",
+                                    state_->origin);
+    });
+}
+
+std::string Function::compile(const CompileOptions& options) const {
+    return as_guest([&]() -> std::string {
+        if (options.emit == Emit::Schedule && !state_->variants.is_forced())
+            return with_schedule("auto").compile(options);
+        Arguments arguments;
+        for (const auto& entry : options.parameters)
+            std::visit([&](auto value) { arguments[entry.first] = value; }, entry.second);
+        std::unique_lock lock(state_->variants_mutex);
+        driver::Binding binding =
+            driver::bind(*state_->kernel, arguments, driver::with_default_types(*state_->kernel, options.types),
+                         options.emit == Emit::C ? driver::Target::Cpu : driver::Target::Cuda);
+        binding.arch = options.arch;
+        if (options.emit == Emit::Kernel)
+            return handle_for(state_->variants.choose_for_either(binding).kernel).to_string();
+        const driver::Choice choice = state_->variants.choose(binding);
+        const auto variant = state_->variants.variant(choice, {});
+        if (options.emit == Emit::Schedule) {
+            const auto line = [](const ir::Expr& call) {
+                return call->name == "auto_schedule" ? "" : to_string(call) + '\n';
+            };
+            return driver::schedule_text(*choice.kernel, join(choice.calls, "", line) + choice.proposed_lines);
+        }
+        lock.unlock();
+        variant->check_shared_memory(options.arch);
+        if (options.emit == Emit::Cuda || options.emit == Emit::C) return variant->text();
+        return located_at(choice.where, [&] {
+            return (options.emit == Emit::Ptx ? runtime::compile_to_ptx : runtime::compile_to_cubin)(variant->text(),
+                                                                                                     options.arch);
+        });
+    });
+}
+
+std::vector<ResolvedArgument> Function::resolve(const Arguments& arguments, const TypeNames& types) const {
+    return as_guest([&] {
+        return *state_->resolutions.find_or({arguments, types, Device::Auto, state_->free_scalars}, [&] {
+            const std::lock_guard lock(state_->variants_mutex);
+            const driver::Choice choice = state_->choose(arguments, types);
+            const ir::Kernel typed = state_->variants.typed(choice).first;
+            std::vector<ResolvedArgument> arrays;
+            for (const auto& name : state_->kernel->arguments)
+                if (const ir::Variable& array = state_->kernel->variable(name); array.is_array)
+                    arrays.push_back({name, typed.variable(name).type.value_or(Type::F32),
+                                      tensor_shape(*state_->kernel, array, choice.binding)});
+            return arrays;
+        });
+    });
+}
+
+std::string Function::schedule_for(const Arguments& arguments, const TypeNames& types) const {
+    return schedule_for(arguments, types, Device::Auto);
+}
+
+std::string Function::schedule_for(const Arguments& arguments, const TypeNames& types, Device device) const {
+    return as_guest([&] {
+        device = settle(device, arguments);
+        const driver::Binding binding = driver::bind(*state_->kernel, arguments, types, driver::target_of(device));
+        const std::lock_guard lock(state_->variants_mutex);
+        const driver::Choice choice =
+            device == Device::Ref ? state_->variants.choose_for_either(binding) : state_->variants.choose(binding);
+        require_scalars(*state_->kernel, choice.binding, false);
+        state_->variants.variant(choice, {})->check_shared_memory("sm_90");
+        return choice.schedule;
+    });
+}
+
+bool Function::accepts(const Arguments& arguments, const TypeNames& types) const {
+    return accepts(arguments, types, Device::Auto);
+}
+
+bool Function::accepts(const Arguments& arguments, const TypeNames& types, Device device) const {
+    return as_guest([&] {
+        device = settle(device, arguments);
+        if (device == Device::Ref)
+            return accepts(arguments, types, Device::Cuda) || accepts(arguments, types, Device::Cpu);
+        const driver::Binding binding = driver::bind(*state_->kernel, arguments, types, driver::target_of(device));
+        const std::lock_guard lock(state_->variants_mutex);
+        return std::holds_alternative<driver::Choice>(state_->variants.try_to_choose(binding));
+    });
+}
+
+std::vector<Diagnostic> Function::warnings_for(const Arguments& arguments, const TypeNames& types) const {
+    return as_guest([&] {
+        const std::lock_guard lock(state_->variants_mutex);
+        const ir::Values sizes = state_->choose(arguments, types).binding.sizes();
+        std::vector<Diagnostic> warnings;
+        for (const auto& hazard : state_->kernel->hazards)
+            if (evaluate(hazard.condition, sizes) == 1)
+                warnings.push_back(diagnose(Diagnostic::Severity::Warning, hazard.where, hazard.text));
+        return warnings;
+    });
+}
+
+std::vector<std::int64_t> Function::tile_sizes(const TypeNames& types) const {
+    return as_guest([&]() -> std::vector<std::int64_t> {
+        const ir::Kernel& kernel = *state_->kernel;
+        const std::lock_guard lock(state_->variants_mutex);
+        std::set<std::int64_t> tiles;
+        // A schedule's lengths may depend on the sizes, so a few are tried.
+        for (const std::int64_t size : {0, 16, 256, 4096, 65536}) {
+            Arguments arguments;
+            for (const auto& name : kernel.arguments)
+                if (size > 0 && kernel.variable(name).is_size) arguments[name] = size;
+            auto outcome = state_->variants.try_to_choose(driver::bind(kernel, arguments, types));
+            if (!std::holds_alternative<driver::Choice>(outcome))
+                outcome = state_->variants.try_to_choose(driver::bind(kernel, arguments, types, driver::Target::Cpu));
+            const auto* choice = std::get_if<driver::Choice>(&outcome);
+            if (choice == nullptr) continue;
+            for (const auto& [iname, split] : choice->kernel->splits) {
+                tiles.insert(split.tiles.begin(), split.tiles.end());
+                tiles.insert(choice->kernel->longest_tile(iname));
+            }
+        }
+        return {tiles.begin(), tiles.end()};
+    });
+}
+
+void Function::operator()(const Arguments& arguments, const LaunchOptions& options) const {
+    // A launch on a GPU has no time for a watch's system calls, and no use for it.
+    std::optional<SigintWatch> watch;
+    if (options.device != Device::Cuda) watch.emplace();
+    as_brief_guest([&] {
+        const auto call = state_->prepare(arguments, options);
+        driver::ShortList<std::uint64_t> values(call->value_count());
+        call->read(arguments, values.items());
+        call->check(values.items());
+        located_at(state_->kernel->where, [&] { call->run(values.items(), options.stream, nullptr, std::nullopt); });
+    });
+}
+
+Plan Function::plan(const Arguments& arguments, const LaunchOptions& options) const {
+    return as_guest([&] {
+        return PlanAccess::make(for_host(state_->prepare(arguments, options)), arguments, for_host(state_->kernel),
+                                state_->free_scalars);
+    });
+}
+
+Function load_text(const std::string& text, const std::string& name, const LoadOptions& options) {
+    return as_guest([&] {
+        parse::FileSyntax file = parse::parse_file(parse::make_source(name, text));
+        for (const auto& schedule : file.schedules)
+            for (const auto& line : schedule.lines)
+                if (line.kind == parse::ScheduleLine::Kind::Call) transforms::require_transform(line.value);
+        std::vector<std::string> names;
+        names.reserve(file.kernels.size());
+        for (const auto& kernel : file.kernels) names.push_back(kernel.name.text);
+        const auto chosen =
+            options.kernel.empty() ? names.begin() : std::find(names.begin(), names.end(), options.kernel);
+        if (chosen == names.end())
+            Refusal(file.kernels[0].name.where, cat("the file has no kernel '{}'", options.kernel))
+                .suggest(options.kernel, names)
+                .help(cat("its kernels are: {}", join(names)))
+                .raise();
+        std::erase_if(file.schedules,
+                      [&](const parse::ScheduleSyntax& schedule) { return schedule.kernel.text != *chosen; });
+        return FunctionAccess::make(driver::link_in_file(file, *chosen), file.schedules, options.schedule,
+                                    cat("\n{}\n{}", *chosen, text));
+    });
+}
+
+Function load(const std::filesystem::path& path, const LoadOptions& options) {
+    return as_guest([&] { return load_text(read_file(path), path.string(), options); });
+}
+
+std::string generate_cuda(const Kernel& kernel) {
+    return Function(kernel).compile();
+}
+
+std::string generate_c(const Kernel& kernel) {
+    return Function(kernel).compile({.emit = Emit::C});
+}
+
+bool has_gpu() {
+    return as_guest([&] { return runtime::gpu_available(); });
+}
+
+void unload_unused_kernels() {
+    if (has_gpu()) as_guest([] { runtime::unload_unused_modules(runtime::ContextScope(nullptr)); });
+}
+
+std::string version() {
+    return POLYC_VERSION;
+}
+
+}  // namespace polyc

@@ -1,0 +1,242 @@
+#include "driver/calls/binding.h"
+
+#include "driver/composition.h"
+#include "ir/types/scalars.h"
+#include "support/integers.h"
+#include "support/scalar_types.h"
+
+namespace polyc::driver {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+std::string values_in(const std::vector<Expr>& exprs, const ir::Values& sizes) {
+    NameSet names;
+    for (const auto& expr : exprs) names.merge(variables_in(expr));
+    return join(names, ", ", [&](const std::string& name) { return cat("{}={}", name, sizes.at(name)); });
+}
+
+/// The one value of `unknown` at which an extent has the length, if there is exactly one.
+std::optional<std::int64_t> solve(const Expr& extent, const std::string& unknown, std::int64_t length,
+                                  ir::Values sizes) {
+    bool divides_by_it = false;
+    visit(extent, [&](const Expr& node) {
+        if (node->op == Op::FloorDivide || node->op == Op::Modulo)
+            divides_by_it = divides_by_it || variables_in(node->args[1]).contains(unknown);
+    });
+    if (divides_by_it) return std::nullopt;
+    const auto at = [&](std::int64_t value) {
+        sizes[unknown] = value;
+        return evaluate(extent, sizes).value_or(-1);
+    };
+    // Most extents are lines. The others mostly grow, and are searched.
+    const std::int64_t slope = checked_subtract(at(1), at(0));
+    std::int64_t guess = slope != 0 ? floor_divide(checked_subtract(length, at(0)), slope) : 0;
+    if (at(guess) != length) {
+        constexpr std::int64_t farthest = std::int64_t{1} << 48;
+        std::int64_t step = 1;
+        while (step < farthest && at(step) < length) step *= 2;
+        for (guess = 0; step > 0; step /= 2)
+            if (at(guess + step - 1) < length) guess += step;
+    }
+    return at(guess) == length && at(guess - 1) != length && at(checked_add(guess, 1)) != length ? std::optional(guess)
+                                                                                                 : std::nullopt;
+}
+
+/// One pass over the axes. Says whether it found anything.
+bool infer_from_shapes(const ir::Kernel& kernel, Binding& binding, bool only_bare_names) {
+    bool found = false;
+    for (const auto& name : kernel.arguments) {
+        const auto passed = binding.layouts.find(name);
+        for (std::size_t axis = 0; passed != binding.layouts.end() && axis < passed->second.shape.size(); ++axis) {
+            const Expr& extent = kernel.variable(name).shape[axis];
+            if (only_bare_names && extent->op != Op::Variable) continue;
+            NameSet unknown = variables_in(extent);
+            std::erase_if(unknown, [&](const std::string& size) { return binding.scalars.contains(size); });
+            if (unknown.size() != 1) continue;
+            const auto value = only_bare_names ? passed->second.shape[axis] : located_at(extent->where, [&] {
+                return solve(extent, *unknown.begin(), passed->second.shape[axis], binding.sizes());
+            });
+            if (!value) continue;
+            binding.scalars[*unknown.begin()] = ir::integer(*value);
+            found = true;
+        }
+    }
+    return found;
+}
+
+void bind_argument(const ir::Variable& variable, const Argument& argument, bool is_written, Binding& binding) {
+    const std::string& name = variable.name;
+    const auto* tensor = std::get_if<Tensor>(&argument);
+    if ((tensor != nullptr) != variable.is_array)
+        refuse({}, cat("'{}' is {}, but was given {}", name, variable.is_array ? "an array" : "a scalar",
+                       variable.is_array ? "a scalar" : "an array"));
+    if (tensor != nullptr) {
+        if (is_written && tensor->read_only) refuse({}, cat("the kernel writes '{}', but it is read-only", name));
+        binding.layouts[name] = layout_of(variable, *tensor, is_written);
+        binding.types.emplace_back(name, tensor->type);
+        return;
+    }
+    Expr literal = std::visit(
+        [](const auto& value) -> Expr {
+            if constexpr (std::is_same_v<decltype(value), const Tensor&>) {
+                return nullptr;
+            } else {
+                return ir::to_literal(value);
+            }
+        },
+        argument);
+    binding.scalars[name] =
+        variable.is_index ? ir::integer(literal_of_type(literal, Type::I64, name)->integer) : literal;
+}
+
+bool are_one_tensor(const Arguments& arguments, const Binding& binding, const std::string& a, const std::string& b) {
+    const auto& first = std::get<Tensor>(arguments.at(a));
+    const auto& second = std::get<Tensor>(arguments.at(b));
+    return first.data != nullptr && first.data == second.data && first.type == second.type &&
+           first.memory == second.memory && binding.layouts.at(a).strides == binding.layouts.at(b).strides &&
+           binding.layouts.at(a).batch_lengths == binding.layouts.at(b).batch_lengths;
+}
+
+}  // namespace
+
+ir::Values Binding::sizes() const {
+    ir::Values values;
+    for (const auto& [name, literal] : scalars)
+        if (literal->op == Op::Integer) values[name] = literal->integer;
+    return values;
+}
+
+Binding bind(const ir::Kernel& kernel, const Arguments& arguments, const TypeNames& types, Target target) {
+    require_linked(kernel);
+    Binding binding{.target = target};
+    for (const auto& [name, text] : types) {
+        const auto type = parse_type(text);
+        if (!type) Refusal(kernel.where, cat("there is no type '{}'", text)).suggest(text, all_type_names()).raise();
+        binding.types.emplace_back(name, *type);
+    }
+    for (const auto& entry : arguments)
+        if (!contains(kernel.arguments, entry.first))
+            Refusal(kernel.where, cat("'{}' has no argument '{}'", kernel.name, entry.first))
+                .suggest(entry.first, kernel.arguments)
+                .help(cat("its arguments are: {}", join(kernel.arguments)))
+                .raise();
+    const NameSet written = kernel.written_variables();
+    for (const auto& name : kernel.arguments)
+        if (const auto given = arguments.find(name); given != arguments.end())
+            located_at(kernel.variable(name).where,
+                       [&] { bind_argument(kernel.variable(name), given->second, written.contains(name), binding); });
+    for (const auto& entry : binding.layouts) {
+        const std::string& input = kernel.variable(entry.first).may_alias;
+        if (binding.layouts.contains(input) && are_one_tensor(arguments, binding, input, entry.first))
+            binding.aliases[input] = entry.first;
+    }
+    infer_scalars(kernel, binding);
+    return binding;
+}
+
+const void* device_pointer_in(const Arguments& arguments) {
+    for (const auto& entry : arguments)
+        if (const auto* tensor = std::get_if<Tensor>(&entry.second);
+            tensor != nullptr && tensor->memory == Memory::Device && !contains(tensor->shape, 0))
+            return tensor->data;
+    return nullptr;
+}
+
+TypeNames with_default_types(const ir::Kernel& kernel, TypeNames types) {
+    NameSet bound;
+    for (const auto& entry : types)
+        bound.insert(kernel.variables.contains(entry.first) ? kernel.variable(entry.first).type_variable : entry.first);
+    for (const auto& [name, shared] : kernel.type_variables)
+        if (!shared.type && !shared.allowed.empty() && !bound.contains(name))
+            types[name] = type_name(shared.allowed[0]);
+    return types;
+}
+
+void infer_scalars(const ir::Kernel& kernel, Binding& binding) {
+    for (const auto& name : kernel.arguments)
+        if (const Expr& fixed = kernel.variable(name).fixed_value) binding.scalars.try_emplace(name, fixed);
+    infer_from_shapes(kernel, binding, true);
+    while (infer_from_shapes(kernel, binding, false)) {
+    }
+}
+
+std::optional<Diagnostic> broken_assumption(const ir::Kernel& kernel, const Binding& binding) {
+    constexpr auto error = Diagnostic::Severity::Error;
+    for (const auto& [name, literal] : binding.scalars) {
+        const ir::Variable& scalar = kernel.variable(name);
+        const Expr& fixed = scalar.fixed_value;
+        if (fixed && (scalar.is_index ? literal->integer != fixed->integer
+                                      : !same(literal_of_type(literal, fixed->type.value_or(Type::I32), name), fixed)))
+            return diagnose(error, scalar.fixed_at,
+                            cat("'{}' is fixed at {}, but here it is {}", name, to_string(fixed), to_string(literal)));
+    }
+    const ir::Values sizes = binding.sizes();
+    for (const auto& assumption : kernel.assumptions)
+        if (evaluate(assumption.condition, sizes) == 0)
+            return diagnose(
+                error, assumption.where,
+                cat("{} {}, but here {}",
+                    assumption.origin == ir::Assumption::Origin::Shape ? "this shape needs" : "this assumes",
+                    assumption.text, values_in({assumption.condition}, sizes)));
+    return std::nullopt;
+}
+
+void require_scalars(const ir::Kernel& kernel, const Binding& binding, bool needs_data) {
+    for (const auto& name : kernel.arguments) {
+        const ir::Variable& scalar = kernel.variable(name);
+        if (scalar.is_array || binding.scalars.contains(name) || (!needs_data && !scalar.is_size)) continue;
+        Refusal refusal(scalar.where, cat("'{}' has no value", name));
+        for (const auto& [array, variable] : kernel.variables)
+            if (!variable.has_declared_shape && name.starts_with(array + "_shape_"))
+                refusal.note({}, cat("it is an extent of '{}', which its subscripts do not settle; declare the shape, "
+                                     "or pass the array",
+                                     array));
+        for (const auto& [array, layout] : binding.layouts)
+            if (const auto& extents = kernel.variable(array).shape;
+                any_of(extents, [&](const Expr& extent) { return variables_in(extent).contains(name); }))
+                refusal.note(kernel.variable(array).where,
+                             cat("no single value makes the shape of '{}', [{}], equal [{}]", array, to_string(extents),
+                                 join(layout.shape)));
+        refusal.help(cat("give it, as in --param {}=VALUE", name)).raise();
+    }
+}
+
+std::vector<std::int64_t> required_shape(const ir::Variable& array, const Binding& binding) {
+    const ir::Values sizes = binding.sizes();
+    std::vector<std::int64_t> shape;
+    for (const auto& extent : array.shape) {
+        const std::int64_t length = located_at(array.where, [&] { return evaluate(extent, sizes); }).value_or(0);
+        if (length < 0 && array.has_declared_shape && !array.is_temporary())
+            refuse(array.where, cat("'{}' would have an axis of length {}", array.name, length));
+        shape.push_back(std::max<std::int64_t>(length, 0));
+    }
+    if (const auto passed = binding.layouts.find(array.name);
+        passed != binding.layouts.end() && passed->second.shape != shape) {
+        const std::string values = values_in(array.shape, sizes);
+        refuse(array.where,
+               cat("'{}' has the shape [{}], but must have [{}]{}", array.name, join(passed->second.shape), join(shape),
+                   values.empty() ? "" : cat(", which is [{}] with {}", to_string(array.shape), values)));
+    }
+    located_at(array.where, [&] { return checked_multiply(cell_count(shape), 8); });
+    return shape;
+}
+
+std::vector<std::int64_t> tensor_shape(const ir::Kernel& kernel, const ir::Variable& array, const Binding& binding) {
+    std::vector<std::int64_t> shape = required_shape(array, binding);
+    if (!array.has_batch_axes) return shape;
+    const auto own = binding.layouts.find(array.name);
+    for (const auto& [name, layout] : binding.layouts) {
+        const ir::Variable& other = kernel.variable(name);
+        if (!other.has_batch_axes || !same(other.shape[0], array.shape[0])) continue;
+        if (own != binding.layouts.end() && own->second.batch_shape != layout.batch_shape)
+            refuse(array.where, cat("'{}' has the leading axes [{}], but '{}' has [{}]", array.name,
+                                    join(own->second.batch_shape), name, join(layout.batch_shape)));
+        shape.insert(shape.erase(shape.begin()), layout.batch_shape.begin(), layout.batch_shape.end());
+        break;
+    }
+    return shape;
+}
+
+}  // namespace polyc::driver

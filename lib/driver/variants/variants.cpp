@@ -1,0 +1,336 @@
+#include "driver/variants/variants.h"
+
+#include <numeric>
+
+#include "domain/budget.h"
+#include "driver/caches/compiled_cache.h"
+#include "driver/variants/signature.h"
+#include "ir/affine_conversion.h"
+#include "ir/types/scalars.h"
+#include "ir/types/typing.h"
+#include "support/scalar_types.h"
+#include "transforms/calls.h"
+
+namespace polyc::driver {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+using Origin = ir::Assumption::Origin;
+
+constexpr std::int64_t widest_vector_bytes = 16;
+
+bool may_tag_vectors(const Expr& call) {
+    bool found = call->name == "auto_schedule";
+    visit(call, [&](const Expr& node) {
+        found = found || (node->op == Op::String && node->name.find("vec") != std::string::npos);
+    });
+    return found;
+}
+
+/// How rows are aligned: for each size that is part of a stride, the power of two that divides it, as far as a vector
+/// could care. Variants are made for these classes and not for sizes, so there are few.
+std::map<std::string, std::int64_t> stride_divisors(const ir::Kernel& kernel, const ir::Values& sizes) {
+    std::map<std::string, std::int64_t> divisors;
+    for (const auto& name : kernel.arguments) {
+        const ir::Variable& array = kernel.variable(name);
+        const auto lanes = widest_vector_bytes / static_cast<std::int64_t>(size_of(array.type.value_or(Type::F16)));
+        const auto add_sizes_in = [&](const Expr& factor) {
+            for (const auto& size : variables_in(factor))
+                if (sizes.contains(size) && sizes.at(size) % 2 == 0)
+                    divisors[size] = std::max(divisors[size], std::gcd(sizes.at(size) % lanes, lanes));
+        };
+        for (const auto& stride : array.strides) add_sizes_in(stride);
+        for (std::size_t axis = 1; axis < array.shape.size(); ++axis) {
+            // Rows of whole vectors keep all outer axes aligned.
+            if (axis + 1 < array.shape.size() && evaluate(array.shape.back(), sizes).value_or(1) % lanes == 0) continue;
+            add_sizes_in(array.shape[axis]);
+        }
+    }
+    return divisors;
+}
+
+/// Whether a schedule assumes nothing about the sizes that are not known.
+bool fits_all(const Choice& choice, const ir::Kernel& unscheduled, const Binding& given) {
+    Conjunction known;
+    for (const auto& [name, value] : given.sizes()) known.push_back(equal(Affine::name(name), Affine::number(value)));
+    const bool fixes_unknown = any_of(choice.kernel->arguments, [&](const std::string& name) {
+        return choice.kernel->variable(name).fixed_value && !given.scalars.contains(name);
+    });
+    return !fixes_unknown && (unscheduled.context() & Set(known)).implies(choice.kernel->context());
+}
+
+/// An undeclared scalar has the type of its value.
+std::vector<std::pair<std::string, Type>> natural_types(const Choice& choice) {
+    std::vector<std::pair<std::string, Type>> types;
+    for (const auto& [name, literal] : choice.binding.scalars)
+        if (const ir::Variable& scalar = choice.kernel->variable(name); !scalar.type && scalar.type_variable.empty())
+            types.emplace_back(name, natural_type(literal));
+    return types;
+}
+
+std::string key_of(const std::vector<std::pair<std::string, Type>>& types) {
+    return join(types, ",", [](const auto& entry) { return cat("{}:{}", entry.first, type_name(entry.second)); });
+}
+
+bool has_wide_bound(const ir::Kernel& kernel) {
+    return any_of(kernel.instructions, [&](const ir::Instruction& instruction) {
+        return any_of(instruction.bounds, [&](const Expr& bound) {
+            return ir::widened(kernel.variable(bound->name).type.value_or(Type::I32)) != Type::I32;
+        });
+    });
+}
+
+}  // namespace
+
+bool has_vector_tag(const ir::Kernel& kernel) {
+    return any_of(kernel.inames, [](const auto& entry) { return entry.second.tag.kind == ir::Tag::Kind::Vector; });
+}
+
+Variants::Variants(std::shared_ptr<const ir::Kernel> kernel, std::vector<parse::ScheduleSyntax> schedules,
+                   bool is_forced, std::string origin)
+    : kernel_(std::move(kernel)), schedules_(std::move(schedules)), is_forced_(is_forced), origin_(std::move(origin)) {}
+
+std::shared_ptr<const ir::Kernel> Variants::remember(const std::string& key,
+                                                     const std::function<void(ir::Kernel&)>& change,
+                                                     const std::shared_ptr<const ir::Kernel>& from) {
+    if (const auto known = kernels_.find(key); known != kernels_.end()) return known->second;
+    const AnalysisBudget budget;
+    ir::Kernel kernel = *from;
+    change(kernel);
+    return kernels_[key] = std::make_shared<const ir::Kernel>(std::move(kernel));
+}
+
+void Variants::take_strides(const std::string& array, Choice& choice) {
+    const Layout& layout = choice.binding.layouts.at(array);
+    choice.key +=
+        cat(";{}:{}", array, join(layout.strides, "", [](std::int64_t stride) { return stride == 1 ? "1" : "s"; }));
+    choice.kernel = remember(
+        choice.key, [&](ir::Kernel& kernel) { add_stride_parameters(kernel, array, layout); }, choice.kernel);
+    for (std::size_t axis = 0; axis < layout.strides.size(); ++axis)
+        if (const Expr& stride = choice.kernel->variable(array).strides[axis]; stride->op == Op::Variable)
+            choice.binding.scalars[stride->name] = ir::integer(layout.strides[axis]);
+    for (std::size_t axis = 0; axis < layout.batch_lengths.size(); ++axis)
+        choice.binding.scalars[choice.kernel->variable(array).batch_lengths[axis]->name] =
+            ir::integer(layout.batch_lengths[axis]);
+}
+
+std::variant<Choice, Diagnostic> Variants::apply(const parse::ScheduleSyntax* schedule, const Choice& unscheduled,
+                                                 const KnobValues& knobs) {
+    Choice choice = unscheduled;
+    std::vector<Expr> calls;
+    if (schedule != nullptr) {
+        EvaluatedSchedule evaluated = evaluate_schedule(*schedule, *unscheduled.kernel, unscheduled.binding.scalars,
+                                                        unscheduled.binding.layouts, knobs, unscheduled.binding.target);
+        if (evaluated.objection) return *evaluated.objection;
+        calls = std::move(evaluated.calls);
+        for (const auto& call : calls)
+            if (changes_signature(*kernel_, call))
+                return diagnose(Diagnostic::Severity::Error, call->where,
+                                cat("the schedule '{}' changes what a call passes, so it must be chosen by name, and "
+                                    "must write out the names of those arguments",
+                                    schedule->name.text));
+        choice.knobs = std::move(evaluated.knobs);
+        choice.schedule = schedule->name.text;
+        choice.where = schedule->name.where;
+    }
+    std::map<std::string, std::int64_t> divisors;
+    // A CPU loads a vector from any address.
+    if (choice.binding.target == Target::Cuda &&
+        (has_vector_tag(*kernel_) || kernel_->auto_scheduled_at || any_of(calls, may_tag_vectors)))
+        divisors = stride_divisors(*unscheduled.kernel, choice.binding.sizes());
+    choice.key += cat(";{};{};{}", choice.schedule, to_string(calls),
+                      join(divisors, ",", [](const auto& entry) { return cat("{}%{}", entry.first, entry.second); }));
+    const auto transform = [&](ir::Kernel& kernel) {
+        if (schedule != nullptr && !kernel.unscheduled) kernel.unscheduled = unscheduled.kernel;
+        for (const auto& [size, divisor] : divisors) {
+            const Affine value = Affine::name(size);
+            kernel.add_assumption({equal(value, value.floor_divided(divisor) * divisor)},
+                                  cat("{} mod {} = 0", size, divisor), {}, Origin::Variant);
+        }
+        for (const auto& call : calls) transforms::apply_call(kernel, call);
+    };
+    choice.kernel = remember(choice.key, transform, unscheduled.kernel);
+    infer_scalars(*choice.kernel, choice.binding);
+    if (auto broken = broken_assumption(*choice.kernel, choice.binding)) return *broken;
+    choice.calls = std::move(calls);
+    if (const auto where = choice.kernel->auto_scheduled_at) located_at(*where, [&] { apply_proposal(choice); });
+    return choice;
+}
+
+void Variants::apply_proposal(Choice& choice) {
+    const auto types = natural_types(choice);
+    const auto bind_types = [&](ir::Kernel& kernel) {
+        for (const auto& [name, type] : types) bind_type(kernel, name, type);
+    };
+    const std::string typed_key = cat("{};typed {}", choice.key, key_of(types));
+    const auto& proposal = proposals_.find(typed_key, *remember(typed_key, bind_types, choice.kernel), choice.binding);
+    const auto calls =
+        evaluate_schedule(proposal.schedule, *choice.kernel, choice.binding.scalars, choice.binding.layouts).calls;
+    choice.proposed_lines = proposal.lines;
+    choice.key += cat(";proposed {}", to_string(calls));
+    const auto transform = [&](ir::Kernel& kernel) {
+        for (const auto& call : calls) transforms::apply_call(kernel, call);
+    };
+    choice.kernel = remember(choice.key, transform, choice.kernel);
+    if (const auto broken = broken_assumption(*choice.kernel, choice.binding))
+        fail_internal(cat("the proposed schedule does not fit its call: {}", broken->message));
+}
+
+Choice Variants::with_default_schedule(Choice choice) {
+    if (!schedules_.empty() || is_forced_ || !lacks_schedule(*kernel_)) return choice;
+    Binding binding = choice.binding;
+    std::erase_if(binding.scalars, [&](const auto& entry) { return !contains(kernel_->arguments, entry.first); });
+    const parse::ScheduleSyntax automatic = automatic_schedule(*kernel_);
+    return std::get<Choice>(apply(&automatic, without_schedule(binding)));
+}
+
+Choice Variants::without_schedule(const Binding& binding) {
+    Choice unscheduled{.where = kernel_->where, .key = key_of(binding.types), .binding = binding};
+    const auto bind_types = [&](ir::Kernel& kernel) {
+        for (const auto& entry : binding.types)
+            located_at(kernel.where, [&] { bind_type(kernel, entry.first, entry.second); });
+    };
+    unscheduled.kernel = remember(unscheduled.key, bind_types, kernel_);
+    for (const auto& entry : binding.layouts)
+        if (!entry.second.strides.empty()) take_strides(entry.first, unscheduled);
+    return unscheduled;
+}
+
+std::optional<Choice> Variants::reconfigure(const Choice& choice, const Configuration& configuration) {
+    // What the first schedule fixed stays, so that the result does too. Only its parameters for strides go.
+    Binding binding = choice.binding;
+    std::erase_if(binding.scalars, [&](const auto& entry) { return !contains(kernel_->arguments, entry.first); });
+    for (const auto& schedule : schedules_) {
+        if (schedule.name.text != configuration.schedule) continue;
+        auto outcome = apply(&schedule, without_schedule(binding), configuration.knobs);
+        if (auto* other = std::get_if<Choice>(&outcome)) return std::move(*other);
+    }
+    return std::nullopt;
+}
+
+std::variant<Choice, std::vector<Diagnostic>> Variants::try_to_choose(const Binding& binding) {
+    if (auto broken = broken_assumption(*kernel_, binding)) return std::vector{*broken};
+    const Choice unscheduled = without_schedule(binding);
+    const bool knows_all = all_of(kernel_->arguments, [&](const std::string& name) {
+        return !kernel_->variable(name).is_size || binding.scalars.contains(name);
+    });
+    std::vector<Diagnostic> objections;
+    std::optional<Choice> fallback;
+    for (std::size_t i = 0; i < std::max<std::size_t>(schedules_.size(), 1); ++i) {
+        auto outcome = apply(schedules_.empty() ? nullptr : &schedules_[i], unscheduled);
+        auto* choice = std::get_if<Choice>(&outcome);
+        if (choice == nullptr) {
+            objections.push_back(std::get<Diagnostic>(outcome));
+        } else if (knows_all || is_forced_ || fits_all(*choice, *kernel_, binding)) {
+            return std::move(*choice);
+        } else if (!fallback) {
+            fallback = std::move(*choice);
+        }
+    }
+    if (fallback) return std::move(*fallback);
+    if (objections.size() == 1) return objections;
+    for (auto& objection : objections) objection.severity = Diagnostic::Severity::Note;
+    objections.insert(objections.begin(), diagnose(Diagnostic::Severity::Error, kernel_->where,
+                                                   cat("no schedule of '{}' fits these arguments", kernel_->name)));
+    return objections;
+}
+
+Choice Variants::choose(const Binding& binding) {
+    auto outcome = try_to_choose(binding);
+    if (auto* objections = std::get_if<std::vector<Diagnostic>>(&outcome))
+        throw Error(Error::Kind::Refused, std::move(*objections));
+    return std::get<Choice>(std::move(outcome));
+}
+
+Choice Variants::choose_for_either(Binding binding) {
+    for (const Target target : {Target::Cuda, Target::Cpu}) {
+        binding.target = target;
+        auto outcome = try_to_choose(binding);
+        if (auto* choice = std::get_if<Choice>(&outcome)) return std::move(*choice);
+    }
+    binding.target = Target::Cuda;
+    return choose(binding);
+}
+
+const IndexWidth& Variants::width() {
+    if (!width_) {
+        const AnalysisBudget budget;
+        width_.emplace(kernel_->unscheduled ? *kernel_->unscheduled : *kernel_);
+    }
+    return *width_;
+}
+
+IndexWidth::Reach Variants::reach(const Choice& choice) {
+    IndexWidth::Reach reached = width().reach(choice.binding.sizes());
+    for (const auto& entry : choice.binding.layouts)
+        reached.arithmetic = std::max(reached.arithmetic, static_cast<double>(entry.second.span()));
+    return reached;
+}
+
+std::pair<ir::Kernel, Type> Variants::typed(const Choice& choice) {
+    const Type iname_type =
+        reach(choice).inames > static_cast<double>(highest_integer(Type::I32)) ? Type::I64 : Type::I32;
+    ir::Kernel kernel = *choice.kernel;
+    for (const auto& [name, type] : natural_types(choice)) bind_type(kernel, name, type);
+    infer_types(kernel, iname_type);
+    for (const auto& [input, output] : choice.binding.aliases) kernel.merge_arrays(input, output);
+    return {std::move(kernel), iname_type};
+}
+
+std::shared_ptr<const Variant> Variants::compile_once(const Choice& choice, const codegen::Specialization& wanted) {
+    const std::string key = cat(
+        "{};{};{};{};{}{}{};{}", choice.key, wanted.simd_bytes,
+        join(choice.binding.aliases, ",", [](const auto& entry) { return cat("{}={}", entry.first, entry.second); }),
+        key_of(natural_types(choice)), wanted.is_wide, wanted.folds_grid, type_name(wanted.iname_type),
+        join(wanted.misaligned, ",", [](const auto& entry) { return cat("{}@{}", entry.first, entry.second); }));
+    if (const auto known = variants_.find(key); known != variants_.end()) return known->second;
+    const auto make = [&] {
+        ir::Kernel kernel = typed(choice).first;
+        codegen::Specialization specialization = wanted;
+        specialization.is_wide = wanted.is_wide || has_wide_bound(kernel);
+        return located_at(choice.where, [&] { return compile(std::move(kernel), specialization); });
+    };
+    Compiled compiled = origin_.empty() ? make() : cached_or(cat("{}\n{}{}", key.size(), key, origin_), make);
+    return variants_[key] = std::make_shared<const Variant>(std::move(compiled), choice.kernel);
+}
+
+std::shared_ptr<const Variant> Variants::variant(const Choice& choice,
+                                                 const std::map<std::string, std::int64_t>& misaligned,
+                                                 bool is_unbounded) {
+    const IndexWidth::Reach reached = reach(choice);
+    codegen::Specialization wanted{.is_wide = is_unbounded || reached.arithmetic >= narrow_limit,
+                                   .folds_grid = is_unbounded};
+    if (reached.inames > static_cast<double>(highest_integer(Type::I32))) wanted.iname_type = Type::I64;
+    if (choice.binding.target == Target::Cpu)
+        return compile_once(choice,
+                            {.is_wide = true, .iname_type = wanted.iname_type, .simd_bytes = runtime::simd_bytes()});
+    if (has_vector_tag(*choice.kernel)) wanted.misaligned = misaligned;
+    if (choice.kernel->is_remapped) {
+        const AnalysisBudget budget;
+        wanted.is_wide =
+            wanted.is_wide || IndexWidth(*choice.kernel).reach(choice.binding.sizes()).arithmetic >= narrow_limit;
+    }
+    double overhang = 1;
+    for (const auto& entry : choice.kernel->splits)
+        overhang = std::max(overhang, static_cast<double>(choice.kernel->longest_tile(entry.first)));
+    wanted.is_wide = wanted.is_wide || overhang >= narrow_limit / 64;
+
+    // How large the grid and the global temporaries are is only known once there is code.
+    const auto first = compile_once(choice, wanted);
+    const Compiled& compiled = first->compiled();
+    ir::Values sizes = choice.binding.sizes();
+    for_each_launch(compiled.steps, sizes, [&](std::size_t function) {
+        const auto grid = grid_of(compiled.functions[function], sizes);
+        wanted.folds_grid = wanted.folds_grid || (grid && !fits_cuda_limits(*grid));
+    });
+    for (const Parameter& parameter : compiled.parameters) {
+        const auto cells = [&] { return temporary_cells(parameter, sizes); };
+        if (parameter.is_temporary &&
+            static_cast<double>(located_at(where_of(*choice.kernel, parameter.name), cells)) >= narrow_limit)
+            wanted.is_wide = true;
+    }
+    return compile_once(choice, wanted);
+}
+
+}  // namespace polyc::driver

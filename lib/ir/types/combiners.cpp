@@ -1,0 +1,96 @@
+#include "ir/types/combiners.h"
+
+#include "ir/types/typing.h"
+#include "support/scalar_types.h"
+
+namespace polyc::ir {
+namespace {
+
+std::vector<Expr> applied(const Combiner& combiner, std::vector<Expr> operands, const std::vector<Expr>& right) {
+    append(operands, right);
+    Substitution parameters;
+    for (std::size_t i = 0; i < operands.size(); ++i) parameters[rule_parameter(combiner.name, i)] = operands[i];
+    std::vector<Expr> results = combiner.results;
+    for (auto& result : results) result = substitute(result, parameters);
+    return results;
+}
+
+}  // namespace
+
+std::shared_ptr<const Combiner> make_combiner(const std::string& name, std::vector<Expr> identity,
+                                              const std::vector<Expr>& results, bool is_commutative) {
+    const std::size_t count = results.size();
+    const auto left = [&](std::size_t i) { return variable(rule_parameter(name, i)); };
+    const auto right = [&](std::size_t i) { return left(count + 1 + i); };
+    Substitution moved;
+    for (std::size_t i = 0; i < count; ++i) moved[rule_parameter(name, count + i)] = right(i);
+    Combiner combiner{.name = name, .identity = std::move(identity), .is_commutative = is_commutative};
+    for (std::size_t i = 0; i < count; ++i) {
+        const Expr with_right = make(Op::Select, {left(count), substitute(results[i], moved), right(i)});
+        combiner.results.push_back(make(Op::Select, {right(count), with_right, left(i)}));
+    }
+    combiner.identity.push_back(integer(0));
+    combiner.results.push_back(make(Op::BitOr, {left(count), right(count)}));
+    return std::make_shared<const Combiner>(std::move(combiner));
+}
+
+std::vector<Expr> combined(const Instruction& instruction, const std::vector<Expr>& left,
+                           const std::vector<Expr>& right) {
+    if (instruction.combiner) return applied(*instruction.combiner, left, right);
+    const Reduction reduction = instruction.reduction;
+    if (reduction != Reduction::ArgMin && reduction != Reduction::ArgMax) {
+        constexpr std::array<Op, 4> operators = {Op::Add, Op::Multiply, Op::Minimum, Op::Maximum};
+        return {make(operators.at(static_cast<std::size_t>(reduction)), {left[0], right[0]})};
+    }
+    const Expr is_better = make(reduction == Reduction::ArgMax ? Op::Greater : Op::Less, {right[0], left[0]});
+    const Expr wins_tie = conjunction({make(Op::Equal, {right[0], left[0]}), make(Op::Less, {right[1], left[1]})});
+    const Expr wins = make(Op::Or, {is_better, wins_tie});
+    return {make(Op::Select, {wins, right[0], left[0]}), make(Op::Select, {wins, right[1], left[1]})};
+}
+
+Expr Typer::start_value(const Instruction& instruction, std::size_t accumulator, Type type) const {
+    return instruction.combiner ? value_as(instruction.combiner->identity[accumulator], type)
+                                : identity(instruction.reduction, accumulator, type);
+}
+
+std::vector<Type> Typer::tuple_types(const Combiner& combiner, const std::vector<Expr>& values) const {
+    std::vector<Typed> tuple;
+    tuple.reserve(values.size());
+    for (const auto& value : values) tuple.push_back(type(value));
+    const auto widen = [&](const std::vector<Expr>& stored) {
+        bool changed = false;
+        for (std::size_t i = 0; i < tuple.size(); ++i) {
+            const Typed value = type(stored[i]);
+            const Typed both{tuple[i].expr, common_type(tuple[i], value), tuple[i].adapts && value.adapts};
+            changed = changed || both.type != tuple[i].type || both.adapts != tuple[i].adapts;
+            tuple[i] = both;
+        }
+        return changed;
+    };
+    // Types only widen, so this ends.
+    const auto settle = [&] {
+        for (bool changed = true; changed;) {
+            std::vector<Expr> operands;
+            operands.reserve(tuple.size());
+            for (const auto& part : tuple)
+                operands.push_back(part.adapts ? make({.op = is_float(part.type) ? Op::Float : Op::Integer})
+                                               : with_type(element("#"), part.type));
+            changed = widen(applied(combiner, operands, operands));
+        }
+    };
+    widen(combiner.identity);
+    settle();
+    // A component that has met only literals, such as a count of 1.0 each, follows the other floats.
+    const auto has = [&](Type wanted) {
+        return any_of(tuple, [&](const Typed& part) { return !part.adapts && part.type == wanted; });
+    };
+    const Type real = has(Type::F32) && !has(Type::F64) ? Type::F32 : Type::F64;
+    for (auto& part : tuple) part = {part.expr, part.adapts && is_float(part.type) ? real : part.type};
+    settle();
+    std::vector<Type> types;
+    types.reserve(tuple.size());
+    for (const auto& part : tuple) types.push_back(part.type);
+    return types;
+}
+
+}  // namespace polyc::ir

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "parse/text/lexer.h"
+#include "parse/syntax.h"
+
+namespace polyc::parse {
+
+/// Reads `{id=..., dep=...}`, and adds it to `inherited`, the options of the `with` blocks around it.
+Options parse_options(TokenStream& tokens, Options inherited);
+
+}  // namespace polyc::parse

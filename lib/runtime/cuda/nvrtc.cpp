@@ -1,0 +1,170 @@
+#include "runtime/cuda/nvrtc.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "runtime/system/disk_cache.h"
+#include "runtime/cuda/nvrtc_choice.h"
+#include "runtime/cuda/nvrtc_search.h"
+#include "support/diagnostics.h"
+#include "support/preamble.h"
+
+// Null unless the process runs under LeakSanitizer.
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" {
+[[gnu::weak, gnu::visibility("default")]] void __lsan_disable();
+[[gnu::weak, gnu::visibility("default")]] void __lsan_enable();
+}
+// NOLINTEND(readability-identifier-naming)
+
+namespace polyc::runtime {
+namespace {
+
+using Status = Nvrtc::Status;
+
+std::string fetch(const Nvrtc& nvrtc, Nvrtc::Program program, const Nvrtc::Product& product) {
+    std::size_t size = 0;
+    nvrtc.check(product.size(program, &size), "measure its output");
+    std::string bytes(size, '\0');
+    nvrtc.check(product.copy(program, bytes.data()), "return its output");
+    return bytes;
+}
+
+std::string without_terminator(std::string text) {
+    while (!text.empty() && text.back() == '\0') text.pop_back();
+    return text;
+}
+
+/// The line of the log that says so, if the text is sound but too large for the GPU.
+std::optional<std::string> exhausted_resource(const std::string& log) {
+    constexpr std::array signs = {"uses too much", "too much global constant data", "parameter space overflowed"};
+    for (const auto& line : split(log, '\n'))
+        if (std::ranges::any_of(signs, [&](const char* sign) { return line.find(sign) != std::string::npos; }))
+            return line;
+    return std::nullopt;
+}
+
+[[noreturn]] void report_failure(const NvrtcChoice& choice, Status status, const std::string& log,
+                                 const std::string& source) {
+    const std::string& arch = choice.arch;
+    // The list of architectures does not say which of them take a suffix.
+    if (status == Status::InvalidOption || log.find("--nv_arch") != std::string::npos) refuse_unknown_arch(arch);
+    if (const auto line = exhausted_resource(log)) refuse({}, cat("the kernel is too large for {}: {}", arch, *line));
+    if (status == Status::Compilation && source.find(preamble_opening) != std::string::npos)
+        refuse({}, cat("NVRTC rejects the kernel with its preamble:\n{}", trim(log)));
+    if (status == Status::Compilation) fail_internal(cat("NVRTC rejects the generated code:\n{}", trim(log)));
+    fail_environment(cat("NVRTC failed with {}:\n{}", choice.nvrtc->error_string(status), trim(log)));
+}
+
+/// NVRTC accepts any amount of it, and then the launch fails with no word of why.
+void check_local_memory(const std::string& ptx, const std::string& arch) {
+    constexpr std::size_t limit = std::size_t{512} * 1024;
+    for (auto at = ptx.find("\t.local "); at != std::string::npos; at = ptx.find("\t.local ", at + 1)) {
+        const auto bracket = ptx.find_first_of("[;", at);
+        if (bracket == std::string::npos || ptx[bracket] != '[') continue;
+        const auto bytes = std::strtoull(&ptx[bracket + 1], nullptr, 10);
+        if (bytes > limit)
+            refuse({}, cat("the kernel is too large for {}: its private arrays take {} bytes, and a thread has {}",
+                           arch, bytes, limit));
+    }
+}
+
+Status run_compiler(const NvrtcChoice& choice, Nvrtc::Program program, std::vector<std::string> texts) {
+    texts.insert(texts.end(), {"--gpu-architecture=" + choice.arch, "-std=c++17", "--device-int128"});
+    // From 12.9 on NVRTC has a cache of its own, for which it starts the driver. A hit there also reports nothing.
+    if (choice.nvrtc->version >= 12090) texts.emplace_back("--no-cache");
+    std::vector<const char*> options;
+    options.reserve(texts.size());
+    for (const auto& text : texts) options.push_back(text.c_str());
+    // NVRTC leaks, and a sanitized program would take the blame.
+    if (__lsan_disable != nullptr) __lsan_disable();
+    const Status status = choice.nvrtc->compile(program, static_cast<int>(options.size()), options.data());
+    if (__lsan_enable != nullptr) __lsan_enable();
+    return status;
+}
+
+/// Goes all the way to machine code even for PTX, so that both are refused for the same kernels.
+std::string compile(const NvrtcChoice& choice, const std::string& source, Nvrtc::Product Nvrtc::*product,
+                    const std::vector<std::string>& more_options = {}) {
+    const Nvrtc& nvrtc = *choice.nvrtc;
+    Nvrtc::Program program = nullptr;
+    nvrtc.check(nvrtc.create(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr), "create a program");
+    const std::unique_ptr<Nvrtc::Program, Status (*)(Nvrtc::Program*)> owner(&program, nvrtc.destroy);
+
+    const Status status = run_compiler(choice, program, more_options);
+    if (status != Status::Success)
+        report_failure(choice, status, without_terminator(fetch(nvrtc, program, nvrtc.log)), source);
+    check_local_memory(fetch(nvrtc, program, nvrtc.ptx), choice.arch);
+    return fetch(nvrtc, program, nvrtc.*product);
+}
+
+/// What it makes, then the stamp and the name of its NVRTC's file, which tell patch releases apart.
+std::string identity_of(const NvrtcChoice& choice) {
+    const std::string& file = choice.nvrtc->file;
+    return cat("{} {} {}\n{}\n{}", choice.nvrtc->version, choice.arch, choice.is_ptx ? "ptx" : "cubin",
+               file_stamp(file), file);
+}
+
+/// That of the choice which was made last time, if its NVRTC's file is as it was. Loading that would take longer than
+/// all the rest of a hit.
+std::optional<std::string> remembered_identity(const std::string& choice_key) {
+    auto identity = read_cached(choice_key);
+    const auto lines = split(identity.value_or(""), '\n');
+    return lines.size() == 3 && file_stamp(lines[2]) == lines[1] ? identity : std::nullopt;
+}
+
+/// Through the disk cache. `target` is all that `choose` depends on, apart from the search.
+std::string compile_image(const std::string& source, const std::string& target,
+                          const std::function<NvrtcChoice()>& choose) {
+    const auto key_for = [&](const std::string& identity) { return cat("cubin\n{}\n{}", identity, source); };
+    const std::string choice_key = cat("nvrtc\n{}{}", describe_nvrtc_search(), target);
+    const auto remembered = remembered_identity(choice_key);
+    if (auto image = remembered ? read_cached(key_for(*remembered)) : std::nullopt) return *image;
+
+    const NvrtcChoice choice = choose();
+    const std::string identity = identity_of(choice);
+    if (remembered != identity) write_cached(choice_key, identity);
+    if (auto image = read_cached(key_for(identity))) return *image;
+    std::string image = compile(choice, source, choice.is_ptx ? &Nvrtc::ptx : &Nvrtc::cubin);
+    write_cached(key_for(identity), image);
+    return image;
+}
+
+}  // namespace
+
+std::string compile_to_ptx(const std::string& source, const std::string& arch) {
+    return without_terminator(compile(choose_nvrtc(arch), source, &Nvrtc::ptx));
+}
+
+std::map<std::string, Resources> compiled_resources(const std::string& source, const std::string& arch) {
+    std::map<std::string, Resources> found;
+    std::string function;
+    for (const auto& line : split(compile(choose_nvrtc(arch), source, &Nvrtc::log, {"--ptxas-options=-v"}), '\n')) {
+        if (line.find("Function properties for ") != std::string::npos) function = split(line, ' ').back();
+        const auto read = [&](std::string_view unit, std::int64_t Resources::*member) {
+            if (const auto end = line.find(unit); end != std::string::npos)
+                found[function].*member =
+                    std::strtoll(&line[line.find_last_not_of("0123456789", end - 1) + 1], nullptr, 10);
+        };
+        read(" registers", &Resources::registers);
+        read(" bytes stack frame", &Resources::stack_bytes);
+        read(" bytes spill stores", &Resources::spill_bytes);
+    }
+    return found;
+}
+
+std::string compile_to_cubin(const std::string& source, const std::string& arch) {
+    return compile_image(source, arch, [&] { return choose_nvrtc(arch); });
+}
+
+std::string compile_for_gpu(const std::string& source, const std::string& arch, int driver_version) {
+    return compile_image(source, cat("{} with driver {}", arch, driver_version),
+                         [&] { return choose_nvrtc_for_gpu(arch, driver_version); });
+}
+
+}  // namespace polyc::runtime

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/launch.h"
+#include "runtime/system/shared_library.h"
+
+namespace polyc::runtime::emu {
+
+/// Compiles CUDA text for the host, with a call to the emulator before each access to memory, and loads it.
+SharedLibrary build_module(const std::string& cuda_source, const std::vector<EntryPoint>& entries);
+
+}  // namespace polyc::runtime::emu

@@ -1,0 +1,95 @@
+#include "runtime/emu/memory.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "support/diagnostics.h"
+
+namespace polyc::runtime::emu {
+namespace {
+
+/// All bits set is a NaN in every floating-point type.
+constexpr int poison = 0xff;
+/// A stray access this near to an array is reported as one to that array.
+constexpr std::size_t margin_bytes = 4096;
+/// All `extern __shared__` declarations are one array.
+constexpr int dynamic_number = -1;
+
+Buffer image_of(const Module& module) {
+    return {.name = "the constant tables",
+            .data = const_cast<char*>(module.image_begin),
+            .bytes = static_cast<std::size_t>(module.image_end - module.image_begin)};
+}
+
+std::size_t distance(const Region& region, std::uintptr_t address) {
+    if (address < region.begin()) return region.begin() - address;
+    return address - std::min(address, region.begin() + region.buffer().bytes);
+}
+
+}  // namespace
+
+AddressSpace::AddressSpace(const Module& module, std::span<const Buffer> buffers, std::size_t dynamic_shared_bytes,
+                           const Timeline& timeline)
+    : timeline_(&timeline),
+      tables_(image_of(module), Region::Space::Global, timeline),
+      dynamic_shared_bytes_(dynamic_shared_bytes) {
+    // Where buffers overlap the first wins, and only a writable one keeps the history that shows a race.
+    for (const bool writable : {true, false})
+        for (const auto& buffer : buffers)
+            if (buffer.writable == writable) regions_.emplace_back(buffer, Region::Space::Global, timeline);
+}
+
+void AddressSpace::access(std::uintptr_t address, std::size_t bytes, std::size_t alignment, AccessKind kind) {
+    const auto found = std::ranges::find_if(regions_, [&](const Region& r) { return r.contains(address, bytes); });
+    if (found == regions_.end() && !tables_.contains(address, bytes)) fail_stray(address, bytes, kind);
+    Region& region = found != regions_.end() ? *found : tables_;
+    if ((address & (alignment - 1)) != 0)
+        fail_internal(cat("{} {} {} bytes at {}: a misaligned access", timeline_->describe(timeline_->now()),
+                          verb_for(kind), bytes, region.describe(address)));
+    region.access(address, bytes, kind);
+}
+
+void AddressSpace::fail_stray(std::uintptr_t address, std::size_t bytes, AccessKind kind) const {
+    const auto action = cat("{} {} {} bytes", timeline_->describe(timeline_->now()), verb_for(kind), bytes);
+    const auto nearest = std::ranges::min_element(regions_, {}, [&](const Region& r) { return distance(r, address); });
+    if (nearest == regions_.end() || distance(*nearest, address) > margin_bytes)
+        fail_internal(cat("{} at {:#x}, far from any array: out of bounds", action, address));
+    const Buffer& buffer = nearest->buffer();
+    fail_internal(cat("{} at {}, which has {} elements: out of bounds", action, nearest->describe(address),
+                      buffer.bytes / buffer.element_bytes));
+}
+
+void* AddressSpace::shared(const SharedDeclaration& declaration) {
+    const int number = declaration.is_dynamic ? dynamic_number : declaration.number;
+    for (const auto& array : shared_arrays_)
+        if (array.number == number) return array.bytes.data();
+    return allocate_shared(declaration, number);
+}
+
+void* AddressSpace::allocate_shared(const SharedDeclaration& declaration, int number) {
+    const std::size_t alignment = declaration.alignment;
+    if (!declaration.is_dynamic)
+        static_shared_bytes_ = (static_shared_bytes_ + alignment - 1) / alignment * alignment + declaration.bytes;
+    if (static_shared_bytes_ > max_static_shared_bytes)
+        fail_internal(cat("'{}' brings static shared memory to {} bytes, over the limit of {}", declaration.name,
+                          static_shared_bytes_, max_static_shared_bytes));
+    if (static_shared_bytes_ + dynamic_shared_bytes_ > max_shared_bytes)
+        fail_internal(cat("'{}' brings shared memory to {} bytes, over the limit of {}", declaration.name,
+                          static_shared_bytes_ + dynamic_shared_bytes_, max_shared_bytes));
+
+    const std::size_t bytes = declaration.is_dynamic ? dynamic_shared_bytes_ : declaration.bytes;
+    std::vector<std::byte> storage(bytes + 2 * (margin_bytes + alignment), std::byte{poison});
+    // Aligned as declared and no better, so that a wider access cannot pass by luck.
+    std::byte* data = storage.data() + margin_bytes;
+    while (reinterpret_cast<std::uintptr_t>(data) % (2 * alignment) != alignment) ++data;
+    shared_arrays_.push_back({number, std::move(storage), {data, bytes}});
+    regions_.emplace_back(Buffer{declaration.name, data, bytes, declaration.element_bytes, true}, Region::Space::Shared,
+                          *timeline_);
+    return data;
+}
+
+void AddressSpace::poison_shared() {
+    for (const auto& array : shared_arrays_) std::memset(array.bytes.data(), poison, array.bytes.size());
+}
+
+}  // namespace polyc::runtime::emu

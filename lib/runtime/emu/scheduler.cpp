@@ -1,0 +1,184 @@
+#include "runtime/emu/scheduler.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "runtime/emu/limits.h"
+#include "runtime/emu/source.h"
+#include "support/diagnostics.h"
+#include "support/interruption.h"
+
+namespace polyc::runtime::emu {
+namespace {
+
+bool has_lane(unsigned mask, unsigned lane) {
+    return lane < warp_size && ((mask >> lane) & 1U) != 0;
+}
+
+std::uint64_t volume(const Dim3& box) {
+    return std::uint64_t{box[0]} * box[1] * box[2];
+}
+
+}  // namespace
+
+Scheduler::Scheduler(const Module& module, const std::string& source, const EntryPoint& entry, const Launch& launch,
+                     std::span<const Buffer> buffers, Order order)
+    : module_(&module),
+      source_(&source),
+      launch_(launch),
+      order_(order),
+      timeline_(entry.block),
+      memory_(module, buffers, entry.dynamic_shared_bytes, timeline_),
+      threads_(volume(entry.block)) {
+    for (unsigned number = 0; number < threads_.size(); ++number)
+        threads_[number] = {.number = number, .index = position_in(entry.block, number)};
+    *module.builtins.block_size = {entry.block[0], entry.block[1], entry.block[2]};
+    *module.builtins.grid_size = {launch.grid[0], launch.grid[1], launch.grid[2]};
+}
+
+void Scheduler::run() {
+    const std::uint64_t blocks = volume(launch_.grid);
+    for (std::uint64_t turn = 0; turn < blocks; ++turn) run_block(position_in(launch_.grid, in_order(turn, blocks)));
+}
+
+void Scheduler::run_block(const Index3& block) {
+    check_interruption();
+    *module_->builtins.block_index = block;
+    timeline_.begin_block(block);
+    memory_.poison_shared();
+    const std::size_t warps = (threads_.size() + warp_size - 1) / warp_size;
+    do {
+        for (auto& thread : threads_) thread.state = State::Ready;
+        for (std::size_t turn = 0; turn < warps; ++turn) {
+            const std::size_t first = in_order(turn, warps) * warp_size;
+            run_warp(Warp(threads_).subspan(first, std::min<std::size_t>(warp_size, threads_.size() - first)));
+        }
+    } while (pass_barrier());
+}
+
+/// Until each of its threads is at a barrier or has exited.
+void Scheduler::run_warp(Warp warp) {
+    for (;;) {
+        for (std::size_t turn = 0; turn < warp.size(); ++turn) {
+            Thread& thread = warp[in_order(turn, warp.size())];
+            if (thread.state == State::Ready) resume(thread);
+        }
+        const auto waiting = std::ranges::find(warp, State::AtShuffle, &Thread::state);
+        if (waiting == warp.end()) return;
+        if (!complete_shuffles(warp)) fail_shuffle(warp, *waiting);
+    }
+}
+
+void Scheduler::resume(Thread& thread) {
+    if (thread.fiber == nullptr) thread.fiber = idle_fiber();
+    running_ = &thread;
+    *module_->builtins.thread_index = thread.index;
+    timeline_.switch_to(thread.number);
+    thread.fiber->resume();
+    if (fault_) std::rethrow_exception(fault_);
+    if (thread.state != State::Exited) return;
+    idle_fibers_.push_back(thread.fiber);
+    thread.fiber = nullptr;
+}
+
+Fiber* Scheduler::idle_fiber() {
+    if (idle_fibers_.empty()) {
+        fibers_.push_back(std::make_unique<Fiber>(
+            [this] {
+                module_->run(launch_.entry, launch_.arguments);
+                running_->state = State::Exited;
+            },
+            thread_stack_bytes));
+        return fibers_.back().get();
+    }
+    Fiber* fiber = idle_fibers_.back();
+    idle_fibers_.pop_back();
+    return fiber;
+}
+
+void Scheduler::wait(State state) {
+    running_->state = state;
+    running_->fiber->pause();
+}
+
+void Scheduler::stop_thread() {
+    for (;;) running_->fiber->pause();
+}
+
+void Scheduler::fail_at_line(const char* fault, int line) const {
+    fail_internal(cat("{} {} at {}", describe(*running_), fault, quote_line(*source_, line)));
+}
+
+void Scheduler::barrier(const void* call_site, int line) {
+    running_->barrier_site = call_site;
+    running_->barrier_line = line;
+    wait(State::AtBarrier);
+}
+
+/// Returns false if the block has ended instead.
+bool Scheduler::pass_barrier() {
+    const Thread& first = threads_.front();
+    for (const auto& thread : threads_) {
+        if (thread.state != first.state ||
+            (first.state == State::AtBarrier && thread.barrier_site != first.barrier_site))
+            fail_internal(cat("{} {}, but {} {}: a divergent barrier", describe(first), describe_state(first),
+                              describe(thread), describe_state(thread)));
+    }
+    timeline_.pass_barrier();
+    return first.state == State::AtBarrier;
+}
+
+std::uint64_t Scheduler::shuffle(unsigned mask, std::uint64_t value, unsigned source_lane) {
+    Thread& thread = *running_;
+    if (!has_lane(mask, thread.number % warp_size))
+        fail_internal(cat("{} shuffles with the mask {:#010x}, which lacks its own lane", describe(thread), mask));
+    if (!has_lane(mask, source_lane))
+        fail_internal(
+            cat("{} shuffles from lane {}, which is outside the mask {:#010x}", describe(thread), source_lane, mask));
+    thread.shuffle_mask = mask;
+    thread.source_lane = source_lane;
+    thread.offered = value;
+    wait(State::AtShuffle);
+    return thread.received;
+}
+
+/// The lanes of `mask` that are not waiting at a shuffle with that mask.
+unsigned Scheduler::absent_lanes(Warp warp, unsigned mask) {
+    unsigned absent = mask;
+    for (unsigned lane = 0; lane < warp.size(); ++lane)
+        if (warp[lane].state == State::AtShuffle && warp[lane].shuffle_mask == mask) absent &= ~(1U << lane);
+    return absent;
+}
+
+/// Returns whether any had all of its lanes.
+bool Scheduler::complete_shuffles(Warp warp) {
+    bool completed = false;
+    for (const auto& waiting : warp) {
+        if (waiting.state != State::AtShuffle || absent_lanes(warp, waiting.shuffle_mask) != 0) continue;
+        for (unsigned lane = 0; lane < warp.size(); ++lane) {
+            if (!has_lane(waiting.shuffle_mask, lane)) continue;
+            warp[lane].received = warp[warp[lane].source_lane].offered;
+            warp[lane].state = State::Ready;
+        }
+        completed = true;
+    }
+    return completed;
+}
+
+void Scheduler::fail_shuffle(Warp warp, const Thread& waiting) const {
+    const auto lane = static_cast<unsigned>(std::countr_zero(absent_lanes(warp, waiting.shuffle_mask)));
+    fail_internal(cat("{} {}, but lane {} {}", describe(waiting), describe_state(waiting), lane,
+                      lane < warp.size() ? describe_state(warp[lane]) : "does not exist"));
+}
+
+std::string Scheduler::describe(const Thread& thread) const {
+    return timeline_.describe(timeline_.now_in(thread.number));
+}
+
+std::string Scheduler::describe_state(const Thread& thread) const {
+    if (thread.state == State::AtBarrier) return "waits at the barrier at " + quote_line(*source_, thread.barrier_line);
+    if (thread.state == State::AtShuffle) return cat("waits at a shuffle with the mask {:#010x}", thread.shuffle_mask);
+    return "has exited";
+}
+
+}  // namespace polyc::runtime::emu

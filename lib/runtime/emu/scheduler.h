@@ -1,0 +1,87 @@
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/emu/memory.h"
+#include "support/fiber.h"
+
+namespace polyc::runtime::emu {
+
+enum class Order { Upward, Downward };
+
+/// Runs the threads of one launch, one at a time. Each goes on until it meets a barrier or a shuffle, or exits.
+class Scheduler {
+  public:
+    Scheduler(const Module& module, const std::string& source, const EntryPoint& entry, const Launch& launch,
+              std::span<const Buffer> buffers, Order order);
+
+    /// Throws the first fault.
+    void run();
+
+    // The rest is for the running thread, on its fiber.
+
+    void access(const void* pointer, std::size_t bytes, std::size_t alignment, AccessKind kind) {
+        const auto address = reinterpret_cast<std::uintptr_t>(pointer);
+        if (!running_->fiber->is_on_stack(address, bytes)) memory_.access(address, bytes, alignment, kind);
+    }
+    void* shared(const SharedDeclaration& declaration) { return memory_.shared(declaration); }
+    void barrier(const void* call_site, int line);
+    std::uint64_t shuffle(unsigned mask, std::uint64_t value, unsigned source_lane);
+    [[noreturn]] void fail_at_line(const char* fault, int line) const;
+
+    /// Makes `run` throw this once the thread stops.
+    void set_fault(std::exception_ptr fault) { fault_ = std::move(fault); }
+    [[noreturn]] void stop_thread();
+
+  private:
+    enum class State { Ready, AtShuffle, AtBarrier, Exited };
+
+    struct Thread {
+        unsigned number = 0;
+        Index3 index{};
+        State state = State::Ready;
+        Fiber* fiber = nullptr;  ///< Only while it has started and not exited.
+        const void* barrier_site = nullptr;
+        int barrier_line = 0;
+        unsigned shuffle_mask = 0;
+        unsigned source_lane = 0;
+        std::uint64_t offered = 0;
+        std::uint64_t received = 0;
+    };
+    using Warp = std::span<Thread>;
+
+    /// Which of `count` things has the turn.
+    std::uint64_t in_order(std::uint64_t turn, std::uint64_t count) const {
+        return order_ == Order::Upward ? turn : count - 1 - turn;
+    }
+    void run_block(const Index3& block);
+    void run_warp(Warp warp);
+    void resume(Thread& thread);
+    Fiber* idle_fiber();
+    void wait(State state);
+    static bool complete_shuffles(Warp warp);
+    static unsigned absent_lanes(Warp warp, unsigned mask);
+    [[noreturn]] void fail_shuffle(Warp warp, const Thread& waiting) const;
+    bool pass_barrier();
+    std::string describe(const Thread& thread) const;
+    std::string describe_state(const Thread& thread) const;
+
+    const Module* module_;
+    const std::string* source_;
+    Launch launch_;
+    Order order_;
+    Timeline timeline_;
+    AddressSpace memory_;
+    std::vector<Thread> threads_;
+    Thread* running_ = nullptr;
+    std::vector<std::unique_ptr<Fiber>> fibers_;
+    /// A thread that exits hands its fiber on, so a kernel with no barriers or shuffles needs only one.
+    std::vector<Fiber*> idle_fibers_;
+    std::exception_ptr fault_;
+};
+
+}  // namespace polyc::runtime::emu

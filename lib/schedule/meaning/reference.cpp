@@ -1,0 +1,224 @@
+#include "schedule/meaning/reference.h"
+
+#include "domain/budget.h"
+#include "ir/affine_conversion.h"
+#include "ir/dependencies.h"
+#include "ir/types/origins.h"
+#include "schedule/instances.h"
+#include "schedule/meaning/lifetimes.h"
+#include "schedule/loop_tree.h"
+#include "schedule/meaning/lost_values.h"
+
+namespace polyc::schedule {
+namespace {
+
+using ir::Expr;
+using ir::Instruction;
+using ir::Op;
+
+/// The instructions of one `for` block share its loop. If dependencies pull two of them apart, the text says two
+/// things.
+void check_blocks(const ir::Kernel& kernel, const std::vector<Path>& paths) {
+    std::map<std::pair<std::string, int>, std::map<const LoopNode*, std::vector<std::size_t>>> openings;
+    for (std::size_t i = 0; i < paths.size(); ++i) {
+        const auto& blocks = kernel.instructions[i].blocks;
+        for (const auto& step : paths[i])
+            if (const auto block = blocks.find(step.parent->iname); block != blocks.end())
+                openings[*block][step.parent].push_back(i);
+    }
+    for (const auto& [block, loops] : openings) {
+        if (loops.size() == 1) continue;
+        const Instruction& one = kernel.instructions[loops.begin()->second[0]];
+        const Instruction& other = kernel.instructions[loops.rbegin()->second[0]];
+        Refusal(one.where, cat("'{}' and '{}' are in one 'for {}' block, but cannot share its loop: an instruction "
+                               "outside it has to run between them",
+                               one.id, other.id, block.first))
+            .note(other.where, cat("this is '{}'", other.id))
+            .help("end the block before that instruction, and start another after it")
+            .raise();
+    }
+}
+
+/// A scalar that is set anew in each iteration of a loop is meant for that iteration. In a second loop over the same
+/// iname, only its last value would be left.
+void check_scalars_reach_readers(const ir::Kernel& kernel, const std::vector<Path>& paths) {
+    struct Writes {
+        std::vector<std::size_t> instructions;
+        std::map<std::string, std::size_t> count_by_iname;
+        std::set<const LoopNode*> loops;
+    };
+    std::map<std::string, Writes> scalars;
+    for (std::size_t i = 0; i < paths.size(); ++i) {
+        for (const auto& target : kernel.instructions[i].targets) {
+            if (!target->args.empty() || kernel.variable(target->name).role != ir::Variable::Role::Temporary) continue;
+            Writes& writes = scalars[target->name];
+            writes.instructions.push_back(i);
+            for (const auto& iname : kernel.instructions[i].inames) ++writes.count_by_iname[iname];
+            for (const auto& step : paths[i]) writes.loops.insert(step.parent);
+        }
+    }
+    for (std::size_t i = 0; i < paths.size(); ++i) {
+        for (const auto& name : variables_read(kernel.instructions[i])) {
+            Writes& writes = scalars[name];
+            for (const auto& step : paths[i]) {
+                const std::string& iname = step.parent->iname;
+                if (writes.instructions.empty() || writes.count_by_iname[iname] < writes.instructions.size() ||
+                    writes.loops.contains(step.parent))
+                    continue;
+                Refusal(
+                    kernel.instructions[i].where,
+                    cat("'{}' has a value for each '{}', but this cannot run in the loop that sets it", name, iname))
+                    .note(kernel.instructions[writes.instructions[0]].where, "it is set here")
+                    .help(
+                        cat("make it a rule, with '{0} := ...', or an array, with a cell for each '{1}'", name, iname))
+                    .raise();
+            }
+        }
+    }
+}
+
+void stamp(ir::Kernel& kernel) {
+    LoopNode root = build_loop_tree(kernel);
+    const std::vector<Path> paths = paths_in(root, kernel.instructions.size());
+    check_blocks(kernel, paths);
+    check_scalars_reach_readers(kernel, paths);
+    std::vector<Instruction> ordered;
+    for (const std::size_t index : instructions_in(root)) {
+        Instruction& instruction = ordered.emplace_back(std::move(kernel.instructions[index]));
+        instruction.stamp = time_of(paths[index]);
+        instruction.source_inames = instruction.inames;
+    }
+    kernel.instructions = std::move(ordered);
+}
+
+bool are_in_opposite_arms(const Instruction& a, const Instruction& b) {
+    for (std::size_t depth = 0; depth < std::min(a.arms.size(), b.arms.size()); ++depth)
+        if (a.arms[depth] != b.arms[depth]) return a.arms[depth].first == b.arms[depth].first;
+    return false;
+}
+
+void check_unordered_pair(const ir::Kernel& kernel, const ir::Access& earlier, const ir::Access& later) {
+    const Instance a(kernel, earlier, "'a");
+    const Instance b(kernel, later, "'b");
+    const Set conflict = a.set() & b.set() & may_agree(a.indices(), b.indices()) & kernel.context();
+    if (conflict.is_empty()) return;
+    const Example example(kernel, conflict);
+    const std::string& name = earlier.expr->name;
+    Refusal(later.expr->where,
+            cat("nothing says which of '{}' and '{}' uses '{}' first", a.instruction().id, b.instruction().id, name))
+        .note(earlier.expr->where, cat("here {} {} {}, which {} {}{}", example.iteration(a), verb(a),
+                                       example.cell(name, a.indices()), example.iteration(b), verb(b), example.sizes()))
+        .help("give the first an id, as in {id=first}, and the second {dep=first}")
+        .raise();
+}
+
+void check_conflicts_are_ordered(const ir::Kernel& kernel, const ir::AccessesByVariable& all) {
+    const ir::DependencyGraph graph(kernel.instructions);
+    for (const auto& [name, accesses] : all) {
+        for (const auto& write : accesses) {
+            if (!write.is_write) continue;
+            AnalysisBudget::check();
+            for (const auto& other : accesses) {
+                const auto [earlier, later] =
+                    write.instruction < other.instruction ? std::pair(&write, &other) : std::pair(&other, &write);
+                if (write.instruction == other.instruction || (other.is_write && later == &write) ||
+                    graph.are_ordered(write.instruction, other.instruction) ||
+                    plainly_differ(write.expr->args, other.expr->args) ||
+                    are_in_opposite_arms(kernel.instructions[write.instruction],
+                                         kernel.instructions[other.instruction]))
+                    continue;
+                check_unordered_pair(kernel, *earlier, *later);
+            }
+        }
+    }
+}
+
+void check_subscripts_of(const ir::Kernel& kernel, const ir::Access& access, const Set& context) {
+    const ir::Variable& array = kernel.variable(access.expr->name);
+    const Instruction& instruction = kernel.instructions[access.instruction];
+    for (std::size_t axis = 0; axis < array.shape.size(); ++axis) {
+        const Expr& index = access.expr->args[axis];
+        const Expr& extent = array.shape[axis];
+        if (!extent || !is_provable(kernel, instruction, index, extent)) continue;
+        const Expr strays =
+            make(Op::Or, {make(Op::Less, {index, ir::integer(0)}), make(Op::GreaterEqual, {index, extent})});
+        const Set outside = access.domain & context & may_be(strays, true);
+        if (outside.is_empty()) continue;
+        const Instance instance(kernel, access, "");
+        const Example example(kernel, outside);
+        Refusal refusal(access.expr->where,
+                        cat("a subscript of '{}' is out of bounds: {} {} {}, but the shape is {}{}", array.name,
+                            example.iteration(instance), verb(instance), example.cell(array.name, access.expr->args),
+                            example.cell("", array.shape), example.sizes()));
+        if (array.has_declared_shape) refusal.note(array.where, cat("'{}' is declared here", array.name));
+        for (const auto& name : variables_in(index))
+            if (kernel.is_parameter(name) && !(access.domain & context).involves(name))
+                refusal.note(
+                    kernel.variable(name).where,
+                    cat("no domain lists '{}' as an iname, so it is a parameter that may have any value", name));
+        refusal.help(access.is_certain
+                         ? "narrow the domain, guard the access with a condition, or rule these sizes out with 'assume'"
+                         : "a condition on data proves nothing; add one on the inames");
+        refusal.raise();
+    }
+}
+
+void check_subscripts(const ir::Kernel& kernel, const ir::AccessesByVariable& all) {
+    const Set context = kernel.context();
+    for (const auto& entry : all)
+        for (const auto& access : entry.second)
+            located_at(access.expr->where, [&] { check_subscripts_of(kernel, access, context); });
+}
+
+/// In place, the kernel must still read only what was passed in.
+void check_alias(const ir::Kernel& kernel, const ir::Variable& output, const ir::AccessesByVariable& all) {
+    const std::string& name = output.may_alias;
+    const NameSet written = kernel.written_variables();
+    if (!contains(kernel.arguments, name))
+        Refusal(output.where, cat("there is no argument '{}' to alias", name)).suggest(name, kernel.arguments).raise();
+    const ir::Variable& input = kernel.variable(name);
+    if (written.contains(name) || !written.contains(output.name) ||
+        (all.contains(output.name) && !all_of(all.at(output.name), [](const auto& access) { return access.is_write; })))
+        refuse(output.where,
+               "only an array that is written and not read may alias another, and only one that is not written");
+    if (!input.has_declared_shape || !same(input.shape, output.shape))
+        refuse(output.where,
+               cat("'{}' may alias '{}' only if they are declared with the same shape", output.name, name));
+    if (!all.contains(name)) return;
+    for (const auto& write : all.at(output.name)) {
+        for (const auto& read : all.at(name)) {
+            const Instance a(kernel, write, "'a");
+            const Instance b(kernel, read, "'b");
+            const Set clobbered =
+                a.set() & b.set() & may_agree(a.indices(), b.indices()) & comes_first(a, b) & kernel.context();
+            if (clobbered.is_empty()) continue;
+            const Example example(kernel, clobbered);
+            Refusal(output.where,
+                    cat("'{}' cannot alias '{}': {} reads {} after {} has written it{}", output.name, name,
+                        example.iteration(b), example.cell(name, b.indices()), example.iteration(a), example.sizes()))
+                .note(read.expr->where, "this reads it")
+                .raise();
+        }
+    }
+}
+
+}  // namespace
+
+ir::Kernel define_meaning(ir::Kernel kernel) {
+    stamp(kernel);
+    assign_origins(kernel);
+    const ir::AccessesByVariable accesses = accesses_by_variable(kernel);
+    check_conflicts_are_ordered(kernel, accesses);
+    check_subscripts(kernel, accesses);
+    for (const auto& name : kernel.arguments)
+        if (!kernel.variable(name).may_alias.empty()) check_alias(kernel, kernel.variable(name), accesses);
+    assign_versions(kernel, accesses);
+    warn_of_lost_values(kernel, accesses);
+    return kernel;
+}
+
+void check_subscripts(const ir::Kernel& kernel) {
+    check_subscripts(kernel, accesses_by_variable(kernel));
+}
+
+}  // namespace polyc::schedule
