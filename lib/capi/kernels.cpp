@@ -6,9 +6,9 @@
 #include <span>
 
 #include "capi/boundary.h"
-#include "driver/composition.h"
 #include "driver/api/kernel_handle.h"
 #include "driver/calls/overwritten.h"
+#include "driver/composition.h"
 #include "ir/types/scalars.h"
 #include "support/limits.h"
 #include "transforms/calls.h"

@@ -22,13 +22,19 @@ ir::Kernel start_schedule(const std::shared_ptr<const ir::Kernel>& kernel) {
     return copy;
 }
 
-Compiled compile(ir::Kernel kernel, const codegen::Specialization& specialization) {
+Lowered lower(ir::Kernel kernel, const codegen::Specialization& specialization) {
     const AnalysisBudget budget;
     transforms::finish_schedule(kernel);
-    const schedule::Plan plan = schedule::make_plan(std::move(kernel));  // launches, loop tree, storage, barriers
+    schedule::Plan plan = schedule::make_plan(std::move(kernel));  // launches, loop tree, storage, barriers
     schedule::check_legality(plan);
     schedule::check_arithmetic(plan, specialization.iname_type);
-    const codegen::Program program = codegen::lower(plan, specialization);  // bounds, guards, vectors, all-reduces
+    codegen::Program program = codegen::lower(plan, specialization);  // bounds, guards, vectors, all-reduces
+    return {std::move(plan), std::move(program)};
+}
+
+Compiled compile(ir::Kernel kernel, const codegen::Specialization& specialization) {
+    const AnalysisBudget budget;
+    const codegen::Program program = lower(std::move(kernel), specialization).program;
     if (specialization.is_for_cpu()) return summarize(program, codegen::print_c(program));
     return summarize(program, codegen::print_cuda(program));
 }

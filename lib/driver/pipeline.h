@@ -13,7 +13,15 @@ ir::Kernel make_unscheduled(const parse::KernelSyntax& syntax, const parse::Call
 /// A copy to apply transforms to, which remembers what it has to compute.
 ir::Kernel start_schedule(const std::shared_ptr<const ir::Kernel>& kernel);
 
-/// From a scheduled kernel with all of its types to CUDA or C text, or to a refusal of the schedule.
+struct Lowered {
+    schedule::Plan plan;
+    codegen::Program program;
+};
+
+/// From a scheduled kernel with all of its types to the loop IR, or to a refusal of the schedule.
+Lowered lower(ir::Kernel kernel, const codegen::Specialization& specialization);
+
+/// The same, and on to CUDA or C text.
 Compiled compile(ir::Kernel kernel, const codegen::Specialization& specialization);
 
 }  // namespace polyc::driver

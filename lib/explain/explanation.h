@@ -2,8 +2,8 @@
 
 // All that a report says, before it is put into words.
 
-#include "explain/tracing/accesses.h"
 #include "explain/structure.h"
+#include "explain/tracing/accesses.h"
 #include "runtime/cuda/nvrtc.h"
 
 namespace polyc::explanation {

@@ -1,10 +1,9 @@
 #include "explain/subject.h"
 
-#include "codegen/lower.h"
 #include "domain/budget.h"
 #include "driver/caches/tuning.h"
+#include "driver/pipeline.h"
 #include "parse/text/lexer.h"
-#include "transforms/transforms.h"
 
 namespace polyc::explanation {
 namespace {
@@ -109,9 +108,9 @@ Subject make_subject(const Function& function, const Arguments& arguments, const
     auto [kernel, iname_type] = variants.typed(subject.choice);
     specialization.iname_type = iname_type;
     specialization.is_wide = subject.compiled.is_wide;
-    transforms::finish_schedule(kernel);
-    subject.plan = schedule::make_plan(std::move(kernel));
-    subject.program = codegen::lower(subject.plan, specialization);
+    driver::Lowered lowered = driver::lower(std::move(kernel), specialization);
+    subject.plan = std::move(lowered.plan);
+    subject.program = std::move(lowered.program);
     return subject;
 }
 

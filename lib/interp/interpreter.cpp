@@ -6,9 +6,9 @@
 
 #include "interp/arithmetic.h"
 #include "ir/affine_conversion.h"
-#include "ir/types/combiners.h"
 #include "ir/index_math.h"
 #include "ir/strides.h"
+#include "ir/types/combiners.h"
 #include "ir/types/typing.h"
 #include "schedule/loop_tree.h"
 #include "support/guest.h"

@@ -63,7 +63,8 @@ struct Node {
     /// A Cast's target, a literal's type if it is not to adapt, and every node's type after `assign_types`.
     std::optional<Type> type;
     std::vector<Expr> args;
-    /// Of an Element: hidden leading subscripts that say which lifetime of the cell it means. See schedule/meaning/lifetimes.h.
+    /// Of an Element: hidden leading subscripts that say which lifetime of the cell it means. See
+    /// schedule/meaning/lifetimes.h.
     std::vector<Expr> version;
     Location where;
     Origin origin;

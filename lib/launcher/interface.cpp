@@ -27,7 +27,7 @@ Interface::Interface(const Selection& selection, const std::string& name)
         Refusal(name.empty() ? kernel_.where : Location(), cat("'{}' cannot start the name of a C function", name_))
             .help("give --name with ASCII letters, digits and underscores")
             .raise();
-    codegen::CudaNames names(kernel_);
+    codegen::Spellings names(kernel_);
     // C's libraries keep the names that end in _t for types.
     for (const auto& argument : kernel_.arguments)
         spellings_[argument] = unused_name(names(argument) + (names(argument).ends_with("_t") ? "_v" : ""));

@@ -8,10 +8,10 @@
 #include "ir/dependencies.h"
 #include "ir/shapes.h"
 #include "parse/kernel_calls.h"
-#include "parse/text/lexer.h"
 #include "parse/names.h"
 #include "parse/nesting.h"
 #include "parse/reductions.h"
+#include "parse/text/lexer.h"
 
 namespace polyc::parse {
 namespace {

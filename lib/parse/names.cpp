@@ -5,8 +5,8 @@
 
 #include "domain/budget.h"
 #include "ir/accesses.h"
-#include "ir/types/combiners.h"
 #include "ir/index_math.h"
+#include "ir/types/combiners.h"
 #include "ir/types/typing.h"
 #include "parse/constants.h"
 #include "parse/text/expression_parser.h"

@@ -1,8 +1,8 @@
 // Splitting reductions, within a block and over blocks.
 
 #include "domain/budget.h"
-#include "ir/types/combiners.h"
 #include "ir/dependencies.h"
+#include "ir/types/combiners.h"
 #include "transforms/reduction_steps.h"
 #include "transforms/scans.h"
 #include "transforms/transforms.h"

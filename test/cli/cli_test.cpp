@@ -6,9 +6,9 @@
 
 #include "checking/awkward_sizes.h"
 #include "checking/compare.h"
+#include "checking/random_data.h"
 #include "files/npy.h"
 #include "options.h"
-#include "checking/random_data.h"
 #include "support/catch.h"
 
 namespace polyc::cli {

@@ -1,7 +1,7 @@
 #include "timed_call.h"
 
-#include "failure.h"
 #include "checking/random_data.h"
+#include "failure.h"
 #include "support/scalar_types.h"
 
 namespace polyc::cli {

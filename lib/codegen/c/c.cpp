@@ -2,11 +2,12 @@
 
 #include <utility>
 
+#include "codegen/c/passes/simd.h"
 #include "codegen/c/prelude.h"
 #include "codegen/c/stops.h"
 #include "codegen/c/vectors.h"
+#include "codegen/loop_ir/effects.h"
 #include "codegen/text/lines.h"
-#include "codegen/c/passes/simd.h"
 #include "ir/types/typing.h"
 #include "support/preamble.h"
 #include "support/scalar_types.h"
@@ -463,7 +464,7 @@ class CPrinter : LinePrinter {
 
     const Program& program_;
     const ir::Kernel& kernel_;
-    CudaNames names_;
+    Spellings names_;
     CExpressions expr_;
     std::vector<BlockCall> calls_;  ///< By function.
     // Of the function that is being printed.

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "codegen/lowering/exact_indices.h"
 #include "codegen/c/passes/simd.h"
+#include "codegen/lowering/exact_indices.h"
 #include "support/scalar_types.h"
 
 namespace polyc::codegen {
@@ -25,7 +25,7 @@ std::string c_type(Type type) {
     return type == Type::F32 ? "float" : type == Type::F64 ? "double" : std::string(type_name(type));
 }
 
-CExpressions::CExpressions(const Program& program, CudaNames& names)
+CExpressions::CExpressions(const Program& program, Spellings& names)
     : InfixPrinter(program.parameter_ranges),
       program_(program),
       names_(names),

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "codegen/text/names.h"
-#include "codegen/text/infix.h"
 #include "codegen/loop_ir/loop_ir.h"
+#include "codegen/text/infix.h"
+#include "codegen/text/names.h"
 
 namespace polyc::codegen {
 
@@ -20,7 +20,7 @@ std::string c_function_for(const ir::Expr& expr, std::string_view operation);
 /// Scalar expressions in C. A subscript or a divisor that is not proved safe makes the function around it return.
 class CExpressions : public InfixPrinter {
   public:
-    CExpressions(const Program& program, CudaNames& names);
+    CExpressions(const Program& program, Spellings& names);
 
     /// How each `axis_index` reads here.
     std::map<std::string, std::string> axes;
@@ -49,7 +49,7 @@ class CExpressions : public InfixPrinter {
     Text power(const ir::Expr& expr);
 
     const Program& program_;
-    CudaNames& names_;
+    Spellings& names_;
     /// Then scalars get the same `exp` as vectors, so that a value does not depend on being in a tail.
     bool has_vectors_;
 };

@@ -1,5 +1,7 @@
 #include "codegen/c/stops.h"
 
+#include "codegen/loop_ir/effects.h"
+
 #include <limits>
 
 namespace polyc::codegen {

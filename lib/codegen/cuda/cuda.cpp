@@ -306,7 +306,7 @@ class CudaPrinter : LinePrinter {
 
     const Program& program_;
     const ir::Kernel& kernel_;
-    CudaNames names_;
+    Spellings names_;
     CudaExpressions expr_;
     std::int64_t block_size_ = 1;
     bool has_async_copies_ = false;

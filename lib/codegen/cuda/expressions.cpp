@@ -1,10 +1,11 @@
 #include "codegen/cuda/expressions.h"
 
+#include <fmt/args.h>
+
 #include <cmath>
 
+#include "codegen/loop_ir/intrinsics.h"
 #include "codegen/lowering/exact_indices.h"
-#include "codegen/lowering/scans.h"
-#include "codegen/cuda/passes/tensor_cores.h"
 #include "ir/types/typing.h"
 #include "support/scalar_types.h"
 
@@ -82,15 +83,16 @@ CudaExpressions::Text CudaExpressions::conversion(const Expr& expr) {
 CudaExpressions::Text CudaExpressions::function(const Expr& expr) {
     const std::string& name = expr->name;
     if (name.starts_with(ir::user_function)) return converted(call(name, expr->args), expr->type.value_or(Type::F32));
+    if (const IntrinsicFacts* facts = as_intrinsic(expr)) {
+        fmt::dynamic_format_arg_store<fmt::format_context> operands;
+        for (const auto& operand : expr->args) operands.push_back(print(operand).text);
+        return {fmt::vformat(facts->cuda, operands)};
+    }
     const Expr& first = expr->args[0];
-    if (name == shuffle_function)
-        return call(cat("polyc::shuffle<{}, {}>", expr->args[2]->integer, expr->args[3]->integer),
-                    {first, expr->args[1]});
     if (name == ir::found_index)
         return {cat("{0} == {1} ? -1 : {0}", atom(first),
                     literal(identity(ir::Reduction::ArgMin, 1, first->type.value_or(Type::I32))).text),
                 Conditional};
-    if (name == warp_product) return call("polyc::warp_product", expr->args);
     if (name == "abs") return call(has_float_type(first) ? math_function("fabs", first) : "polyc::abs", expr->args);
     if (name == "isnan" || name == "isinf") return call("polyc::is_" + name.substr(2), expr->args);
     if (name == "fast_exp") return call(first->type == Type::F32 ? "polyc::fast_exp" : "exp", expr->args);

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "codegen/text/names.h"
-#include "codegen/text/infix.h"
 #include "codegen/loop_ir/loop_ir.h"
+#include "codegen/text/infix.h"
+#include "codegen/text/names.h"
 
 namespace polyc::codegen {
 
 class CudaExpressions : public InfixPrinter {
   public:
-    CudaExpressions(const Program& program, CudaNames& names)
+    CudaExpressions(const Program& program, Spellings& names)
         : InfixPrinter(program.parameter_ranges), program_(program), names_(names) {}
 
     Text print(const ir::Expr& expr) override;
@@ -31,7 +31,7 @@ class CudaExpressions : public InfixPrinter {
     Text power(const ir::Expr& expr);
 
     const Program& program_;
-    CudaNames& names_;
+    Spellings& names_;
 };
 
 }  // namespace polyc::codegen

@@ -1,6 +1,7 @@
 #pragma once
 
-// Structured code, between the plan and its text. Its expressions are typed, except for index arithmetic (ir/types/typing.h).
+// Structured code, between the plan and its text. Its expressions are typed, except for index arithmetic
+// (ir/types/typing.h).
 
 #include "ir/index_math.h"
 #include "schedule/plan.h"
@@ -187,16 +188,6 @@ struct Program {
     /// The type in which a scalar is passed.
     Type passed_type(const ir::Variable& scalar) const;
 };
-
-/// The expressions of a statement, but not those of the blocks inside it.
-std::vector<ir::Expr*> expressions_of(Statement& statement);
-void visit_expressions(const Statement& statement, const std::function<void(const ir::Expr&)>& visitor);
-std::vector<Block*> inner_blocks(Statement& statement);
-std::vector<const Block*> inner_blocks(const Statement& statement);
-/// Visits a statement, and then all those inside it.
-void visit_statements(const Statement& statement, const std::function<void(const Statement&)>& visitor);
-/// The Variables and the Elements that a statement or any inside it names.
-NameSet names_in(const Statement& statement);
 
 /// `then` itself if the condition is plainly true, and so on.
 Block branch(const ir::Expr& condition, Block then, Block otherwise = {});

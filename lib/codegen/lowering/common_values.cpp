@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "codegen/loop_ir/effects.h"
 #include "codegen/lowering/instructions.h"
 
 namespace polyc::codegen {

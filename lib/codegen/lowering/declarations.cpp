@@ -1,5 +1,7 @@
 #include "codegen/lowering/declarations.h"
 
+#include "codegen/loop_ir/effects.h"
+
 namespace polyc::codegen {
 namespace {
 

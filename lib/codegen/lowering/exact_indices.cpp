@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "codegen/loop_ir/effects.h"
 #include "ir/affine_conversion.h"
 #include "ir/exact.h"
 #include "support/scalar_types.h"
@@ -134,7 +135,7 @@ class IndexWidener {
                 inside.run(test->then);
                 run(test->otherwise);
             }
-            for (Expr* expr : expressions_of(statement)) *expr = rewritten(*expr);
+            for (Expr* expr : effects_of(statement).expressions) *expr = rewritten(*expr);
         }
     }
 

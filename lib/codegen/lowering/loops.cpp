@@ -2,10 +2,10 @@
 
 #include <span>
 
-#include "codegen/lowering/instructions.h"
 #include "codegen/c/passes/simd.h"
 #include "codegen/cuda/passes/tensor_cores.h"
 #include "codegen/cuda/passes/vectorize.h"
+#include "codegen/lowering/instructions.h"
 #include "ir/affine_conversion.h"
 #include "ir/strides.h"
 

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "codegen/loop_ir/intrinsics.h"
 #include "codegen/lowering/instructions.h"
 #include "ir/types/combiners.h"
 #include "support/integers.h"
@@ -76,11 +77,9 @@ class ScanLowering {
 
     Tuple from_lane(Tuple values, const Expr& lane) const {
         for (auto& value : values)
-            value = ir::make(
-                {.op = Op::Call,
-                 .name = shuffle_function,
-                 .type = value->type,
-                 .args = {value, lane, ir::integer(width_), ir::integer(state_.function.launch.block_size())}});
+            value = intrinsic(Intrinsic::Shuffle,
+                              {value, lane, ir::integer(width_), ir::integer(state_.function.launch.block_size())},
+                              value->type);
         return values;
     }
 

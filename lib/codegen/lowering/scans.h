@@ -16,9 +16,6 @@ struct ThreadGroup {
 };
 ThreadGroup thread_group(const FunctionState& state, const std::string& accumulator);
 
-/// The function `(value, lane, width, block size)` that reads a value from a lane of an aligned part of a warp.
-constexpr const char* shuffle_function = "#shuffle";
-
 /// Of a Finish that scans, or that has a combiner. `cells` are its targets, typed and polished.
 Block lower_scan(const ir::Instruction& finish, const std::vector<ir::Expr>& cells, const Scope& scope);
 

@@ -42,7 +42,7 @@ bool may_be_macro(const std::string& name) {
 
 }  // namespace
 
-const std::string& CudaNames::operator()(const std::string& name) {
+const std::string& Spellings::operator()(const std::string& name) {
     const auto [entry, is_new] = spellings_.try_emplace(name);
     if (!is_new) return entry->second;
     std::string plain;

@@ -4,11 +4,11 @@
 
 namespace polyc::codegen {
 
-/// Spells the user's names in CUDA: as they are, unless C++ or CUDA has a use for them.
-class CudaNames {
+/// Spells the user's names in CUDA or in C: as they are, unless C++ or CUDA has a use for them.
+class Spellings {
   public:
     /// `is_also_reserved` adds the names that another dialect has a use for.
-    explicit CudaNames(const ir::Kernel& kernel, bool (*is_also_reserved)(const std::string&) = nullptr)
+    explicit Spellings(const ir::Kernel& kernel, bool (*is_also_reserved)(const std::string&) = nullptr)
         : kernel_(kernel), is_also_reserved_(is_also_reserved) {}
 
     const std::string& operator()(const std::string& name);

@@ -4,12 +4,12 @@
 #include <cstdio>
 #include <cstring>
 
-#include "driver/composition.h"
 #include "driver/api/function_state.h"
 #include "driver/api/kernel_handle.h"
 #include "driver/api/plan.h"
-#include "driver/variants/signature.h"
 #include "driver/caches/tuning.h"
+#include "driver/composition.h"
+#include "driver/variants/signature.h"
 #include "parse/text/lexer.h"
 #include "runtime/cuda/nvrtc.h"
 #include "support/guest.h"

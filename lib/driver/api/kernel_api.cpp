@@ -1,8 +1,8 @@
 // polyc/kernel.h.
 
 #include "domain/budget.h"
-#include "driver/composition.h"
 #include "driver/api/kernel_handle.h"
+#include "driver/composition.h"
 #include "driver/pipeline.h"
 #include "ir/accesses.h"
 #include "ir/types/typing.h"

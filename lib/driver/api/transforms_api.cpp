@@ -1,7 +1,7 @@
 // polyc/transforms.h.
 
-#include "driver/composition.h"
 #include "driver/api/kernel_handle.h"
+#include "driver/composition.h"
 #include "transforms/transforms.h"
 
 namespace polyc {

@@ -4,8 +4,8 @@
 #include "domain/version.h"
 #include "driver/variants/variant.h"
 #include "parse/text/lexer.h"
-#include "runtime/system/build_id.h"
 #include "runtime/cpu/cpu.h"
+#include "runtime/system/build_id.h"
 #include "runtime/system/disk_cache.h"
 
 namespace polyc::driver {

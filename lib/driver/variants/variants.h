@@ -3,9 +3,9 @@
 // Which schedule a call gets, and which variant of its code.
 
 #include "driver/calls/binding.h"
+#include "driver/pipeline.h"
 #include "driver/variants/index_width.h"
 #include "driver/variants/knobs.h"
-#include "driver/pipeline.h"
 #include "driver/variants/proposals.h"
 #include "driver/variants/variant.h"
 

@@ -2,8 +2,8 @@
 
 // SVG for the page, whose style sheet gives it its colours.
 
-#include "explain/reports/domain_window.h"
 #include "explain/explanation.h"
+#include "explain/reports/domain_window.h"
 
 namespace polyc::explanation {
 

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 
+#include "codegen/loop_ir/effects.h"
 #include "codegen/lowering/instructions.h"
 #include "domain/budget.h"
 #include "support/integers.h"
@@ -20,10 +21,6 @@ using ir::Op;
 std::int64_t sampled_turns(std::size_t depth, double statements) {
     if (depth >= 4) return 1;
     return depth >= 2 || statements > 256 ? 2 : depth == 1 ? 4 : 8;
-}
-
-const std::string& name_of(const Expr& target) {
-    return (target->op == Op::Lane ? target->args[0] : target)->name;
 }
 
 void visit_statements(const Block& block, const std::function<void(const codegen::Statement&)>& visitor) {
@@ -228,18 +225,11 @@ const WarpTracer::Changes& WarpTracer::changes_in(const codegen::For& loop) {
     changes.names.insert(loop.iname);
     changes.statements = count_statements(loop.body);
     visit_statements(loop.body, [&](const codegen::Statement& statement) {
-        const auto& action = statement.action;
-        if (const auto* it = std::get_if<codegen::Declare>(&action)) changes.names.insert(it->storage.name);
-        if (const auto* it = std::get_if<codegen::Assign>(&action)) changes.names.insert(name_of(it->target));
-        if (const auto* it = std::get_if<codegen::Atomic>(&action)) changes.names.insert(it->target->name);
-        if (const auto* it = std::get_if<codegen::AsyncCopy>(&action)) changes.names.insert(it->first_target->name);
-        if (const auto* it = std::get_if<codegen::VectorMove>(&action))
-            changes.names.insert((it->is_store ? it->first_cell : it->vector)->name);
-        if (const auto* it = std::get_if<codegen::For>(&action); it != nullptr && !it->is_unrolled)
-            changes.names.insert(it->iname);
-        if (const auto* it = std::get_if<codegen::AllReduce>(&action); it != nullptr && it->scratch)
-            changes.has_barrier = true;
-        if (std::holds_alternative<codegen::Barrier>(action)) changes.has_barrier = true;
+        const codegen::Effects effects = effects_of(statement);
+        // The counter of an unrolled loop is a constant in the machine code.
+        const auto* inner = std::get_if<codegen::For>(&statement.action);
+        if (inner == nullptr || !inner->is_unrolled) changes.names.emplace(effects.written);
+        changes.has_barrier = changes.has_barrier || effects.meeting == codegen::Effects::Meeting::Block;
     });
     return changes;
 }

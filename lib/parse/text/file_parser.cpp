@@ -1,6 +1,6 @@
+#include "parse/syntax.h"
 #include "parse/text/expression_parser.h"
 #include "parse/text/option_parser.h"
-#include "parse/syntax.h"
 #include "support/limits.h"
 #include "support/scalar_types.h"
 

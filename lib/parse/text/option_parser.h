@@ -1,7 +1,7 @@
 #pragma once
 
-#include "parse/text/lexer.h"
 #include "parse/syntax.h"
+#include "parse/text/lexer.h"
 
 namespace polyc::parse {
 

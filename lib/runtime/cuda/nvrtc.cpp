@@ -8,9 +8,9 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/system/disk_cache.h"
 #include "runtime/cuda/nvrtc_choice.h"
 #include "runtime/cuda/nvrtc_search.h"
+#include "runtime/system/disk_cache.h"
 #include "support/diagnostics.h"
 #include "support/preamble.h"
 

@@ -5,8 +5,8 @@
 #include "ir/dependencies.h"
 #include "ir/types/origins.h"
 #include "schedule/instances.h"
-#include "schedule/meaning/lifetimes.h"
 #include "schedule/loop_tree.h"
+#include "schedule/meaning/lifetimes.h"
 #include "schedule/meaning/lost_values.h"
 
 namespace polyc::schedule {

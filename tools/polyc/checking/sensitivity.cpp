@@ -5,8 +5,8 @@
 #include <cmath>
 #include <set>
 
-#include "failure.h"
 #include "checking/random_data.h"
+#include "failure.h"
 #include "support/scalar_types.h"
 
 namespace polyc::cli {

@@ -4,18 +4,18 @@
 #include <tuple>
 
 #include "arguments.h"
-#include "checking/awkward_sizes.h"
 #include "call_data.h"
-#include "commands/commands.h"
+#include "checking/awkward_sizes.h"
 #include "checking/compare.h"
-#include "driver/calls/binding.h"
+#include "checking/random_data.h"
+#include "checking/sensitivity.h"
+#include "commands/commands.h"
 #include "driver/api/kernel_access.h"
 #include "driver/caches/tuning.h"
+#include "driver/calls/binding.h"
 #include "failure.h"
 #include "files/output_files.h"
 #include "performance/configurations.h"
-#include "checking/random_data.h"
-#include "checking/sensitivity.h"
 #include "support/scalar_types.h"
 #include "support/text.h"
 

@@ -2,8 +2,8 @@
 
 #include "commands/commands.h"
 #include "failure.h"
-#include "launcher/launcher.h"
 #include "files/output_files.h"
+#include "launcher/launcher.h"
 
 namespace polyc::cli {
 namespace {

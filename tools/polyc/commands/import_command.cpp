@@ -5,8 +5,8 @@
 
 #include "commands/commands.h"
 #include "failure.h"
-#include "import/import.h"
 #include "files/output_files.h"
+#include "import/import.h"
 #include "runtime/system/process.h"
 
 namespace polyc::cli {

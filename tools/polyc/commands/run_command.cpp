@@ -2,11 +2,11 @@
 #include <filesystem>
 
 #include "call_data.h"
+#include "checking/random_data.h"
 #include "commands/commands.h"
 #include "failure.h"
 #include "files/npy.h"
 #include "files/output_files.h"
-#include "checking/random_data.h"
 #include "files/safetensors.h"
 #include "support/text.h"
 

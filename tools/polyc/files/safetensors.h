@@ -7,8 +7,8 @@
 #include <string>
 
 #include "files/host_array.h"
-#include "options.h"
 #include "files/output_files.h"
+#include "options.h"
 
 namespace polyc::cli {
 

@@ -1,5 +1,6 @@
 #include "codegen/c/passes/partial_results.h"
 
+#include "codegen/loop_ir/effects.h"
 #include "codegen/lowering/instructions.h"
 
 namespace polyc::codegen {

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "codegen/loop_ir/effects.h"
 #include "codegen/lowering/instructions.h"
 
 namespace polyc::codegen {
@@ -11,7 +12,7 @@ using ir::Expr;
 using ir::Op;
 
 bool is_meeting(const Statement& statement) {
-    return std::holds_alternative<Barrier>(statement.action) || std::holds_alternative<AllReduce>(statement.action);
+    return effects_of(statement).meeting != Effects::Meeting::None;
 }
 
 bool holds_meeting(const Statement& statement) {

@@ -1,5 +1,6 @@
 #include "codegen/cuda/passes/tensor_cores.h"
 
+#include "codegen/loop_ir/intrinsics.h"
 #include "codegen/lowering/instructions.h"
 #include "ir/affine_conversion.h"
 
@@ -120,8 +121,7 @@ Block lower_product(const Instruction& update, const Product& product, const Fix
                                            {lanes.iname, make(Op::Modulo, {column, width})}}));
     append(arguments, sums);
     const Storage results{state.new_name("sums"), Type::F64, {}, std::ssize(sums)};
-    Block block = {
-        {Declare{results, ir::make({.op = Op::Call, .name = warp_product, .type = Type::F64, .args = arguments})}}};
+    Block block = {{Declare{results, intrinsic(Intrinsic::WarpProduct, arguments, Type::F64)}}};
     for (std::int64_t i = 0; i < results.lanes; ++i)
         block.push_back({Assign{sums[i], ir::make({.op = Op::Lane,
                                                    .type = Type::F64,
