@@ -22,7 +22,7 @@ class Opening {
     Calls any() {
         const auto way = dice_.one_of({&Opening::remap, &Opening::remap, &Opening::join_nest, &Opening::fuse,
                                        &Opening::part, &Opening::part, &Opening::sink, &Opening::to_rule,
-                                       &Opening::to_rule, &Opening::extract, &Opening::privatize});
+                                       &Opening::to_rule, &Opening::extract, &Opening::privatize, &Opening::partition});
         return (this->*way)();
     }
 
@@ -131,6 +131,15 @@ class Opening {
         if (dice_.percent(80)) calls.push_back("privatize_temporaries_with_inames" + arguments);
         if (dice_.percent(30)) calls.push_back("unprivatize_temporaries_with_inames" + arguments);
         return calls;
+    }
+
+    Calls partition() {
+        const auto line = any_where(kernel_.lines, [](const Line& one) { return !one.inames.empty(); });
+        if (!line) return {};
+        const std::string i = dice_.one_of(line->inames);
+        const std::string conditions = dice_.one_of({cat(R"("{} < 3")", i), cat(R"("{0} = 0", "{0} >= n - 2")", i),
+                                                     cat(R"("{} <= {}")", line->inames.front(), line->inames.back())});
+        return {cat(R"(partition_instruction("{}", [{}]))", line->id, conditions)};
     }
 
     Dice& dice_;
