@@ -20,7 +20,7 @@ from .values.tally import FULL_RUN, Tally
 from .values.trial import Outcome, try_case
 
 # Seeds that show faults of polyc which are not mended yet.
-FAILING_SEEDS = [3, 20, 51, 63, 66, 87, 106, 116, 120, 153]
+FAILING_SEEDS = [3, 63]
 
 
 def run_seeds(build_dir, count, *devices):
