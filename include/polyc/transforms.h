@@ -83,7 +83,13 @@ struct DistributeOptions {
 POLYC_API Kernel distribute(const Kernel& kernel, const Names& inames, const std::vector<Level>& levels,
                             const DistributeOptions& options = {});
 
+struct TagOptions {
+    bool force = false;               ///< Replaces the tags that the inames have.
+    bool ignore_nonexistent = false;  ///< Skips a name that matches no iname.
+};
+
 POLYC_API Kernel tag_inames(const Kernel& kernel, const InameTags& iname_to_tag);
+POLYC_API Kernel tag_inames(const Kernel& kernel, const InameTags& iname_to_tag, const TagOptions& options);
 
 /// Nests the loops in this order, outermost first, around each instruction that has several of them.
 POLYC_API Kernel prioritize_loops(const Kernel& kernel, const Names& loop_priority);
@@ -130,6 +136,8 @@ POLYC_API Kernel rename_iname(const Kernel& kernel, const std::string& old_iname
 /// Gives all of them one name, which fuses their loops.
 POLYC_API Kernel rename_inames(const Kernel& kernel, const Names& old_inames, const std::string& new_iname,
                                const RenameOptions& options = {});
+/// Fuses each list of inames under its key, which may be an iname already.
+POLYC_API Kernel rename_inames_in_batch(const Kernel& kernel, const std::map<std::string, Names>& batches);
 
 POLYC_API Kernel untag_inames(const Kernel& kernel, const Names& iname_to_untag);
 
@@ -189,6 +197,8 @@ POLYC_API Kernel assume_distinct(const Kernel& kernel, const std::string& var_na
 
 /// Gives types to arguments, temporaries or type variables.
 POLYC_API Kernel add_dtypes(const Kernel& kernel, const TypeNames& dtype_dict);
+/// The same, since types are always inferred.
+POLYC_API Kernel add_and_infer_dtypes(const Kernel& kernel, const TypeNames& dtype_dict);
 
 struct PrefetchOptions {
     Names dim_arg_names;  ///< The fetch's inames, one for each axis. By default ARRAY_dim_N.
@@ -292,6 +302,9 @@ POLYC_API Kernel unprivatize_temporaries_with_inames(const Kernel& kernel, const
 /// `address_space` is "private", "local" or "global".
 POLYC_API Kernel set_temporary_address_space(const Kernel& kernel, const Names& temp_var_names,
                                              const std::string& address_space);
+/// An older name for it.
+POLYC_API Kernel set_temporary_scope(const Kernel& kernel, const Names& temp_var_names,
+                                     const std::string& address_space);
 
 /// Moves each temporary whose values cross a global barrier to global memory.
 POLYC_API Kernel save_and_reload_temporaries(const Kernel& kernel);

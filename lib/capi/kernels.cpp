@@ -188,8 +188,10 @@ polyc_status polyc_fuse_kernels(const polyc_function* const* functions, size_t c
 
 polyc_status polyc_list_transforms(polyc_bytes* result) {
     return give_bytes(result, [] {
-        return join(transforms::signatures(), "",
-                    [](const auto& entry) { return cat("{} {}\n", entry.first, entry.second); });
+        return join(transforms::declarations(), "", [](const auto& entry) {
+            const auto name_of = [](const transforms::Parameter& parameter) { return parameter.name; };
+            return cat("{} {}\n", entry.first, join(transforms::parameters_of(entry.second.signature), " ", name_of));
+        });
     });
 }
 

@@ -3,7 +3,7 @@
 // Kernels that are made of other kernels: by calls, or by fusion.
 
 #include "parse/syntax.h"
-#include "transforms/fusion.h"
+#include "transforms/instructions/fusion.h"
 
 namespace polyc::driver {
 

@@ -2,6 +2,7 @@
 
 #include "ir/accesses.h"
 #include "ir/dependencies.h"
+#include "parse/text/lexer.h"
 #include "support/limits.h"
 
 namespace polyc::transforms {
@@ -197,6 +198,17 @@ std::string add_temporary_like(ir::Kernel& kernel, const std::string& model, con
     std::string name = kernel.fresh_name(base);
     kernel.variables[name] = {.name = name, .role = role, .where = at, .type_source = source.empty() ? model : source};
     return name;
+}
+
+std::string new_name(const ir::Kernel& kernel, const std::string& requested, const std::string& fallback) {
+    if (requested.empty()) return kernel.fresh_name(fallback);
+    if (!parse::is_identifier(requested)) refuse({}, cat("'{}' cannot be a name", requested));
+    if (kernel.has_name(requested)) refuse({}, cat("the name '{}' is already in use", requested));
+    return requested;
+}
+
+void rewrite_all_cells(ir::Kernel& kernel, const std::string& name, const std::function<Expr(const Expr&)>& rewriter) {
+    for (auto& instruction : kernel.instructions) rewrite_cells(instruction, name, rewriter);
 }
 
 }  // namespace polyc::transforms

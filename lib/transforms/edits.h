@@ -10,6 +10,15 @@ namespace polyc::transforms {
 
 using Inames = std::vector<std::string>;
 
+template <class Item>
+std::vector<Item> inserted(std::vector<Item> items, std::size_t position, const Item& item) {
+    items.insert(items.begin() + static_cast<int>(position), item);
+    return items;
+}
+
+/// `requested` if there is one, which must be free, and else a free name like `fallback`.
+std::string new_name(const ir::Kernel& kernel, const std::string& requested, const std::string& fallback);
+
 /// Refuses a name that is no iname, or that is listed twice.
 void require_inames(const ir::Kernel& kernel, const Names& inames);
 
@@ -45,6 +54,9 @@ void retire_inames(ir::Kernel& kernel, const Inames& replaced, const Inames& rep
 /// Rewrites each read and write of a variable.
 void rewrite_cells(ir::Instruction& instruction, const std::string& variable,
                    const std::function<ir::Expr(const ir::Expr&)>& rewriter);
+/// The same in all instructions.
+void rewrite_all_cells(ir::Kernel& kernel, const std::string& name,
+                       const std::function<ir::Expr(const ir::Expr&)>& rewriter);
 /// Rewrites its values, its predicates and its targets' subscripts.
 void rewrite_reads(ir::Instruction& instruction, const std::function<ir::Expr(const ir::Expr&)>& rewriter);
 /// Whether it reads or writes the variable.

@@ -1,17 +1,22 @@
-// polyc/kernel.h.
+// polyc/kernel.h and polyc/transforms.h.
 
 #include "domain/budget.h"
 #include "driver/api/kernel_handle.h"
 #include "driver/composition.h"
 #include "driver/pipeline.h"
 #include "ir/accesses.h"
+#include "ir/types/scalars.h"
 #include "ir/types/typing.h"
 #include "schedule/loop_tree.h"
+#include "transforms/calls.h"
 #include "transforms/edits.h"
 #include "transforms/transforms.h"
 
 namespace polyc {
 namespace {
+
+using transforms::Literal;
+using transforms::named;
 
 /// With the types that follow from those that it has.
 ir::Kernel with_inferred_types(const ir::Kernel& kernel) {
@@ -32,6 +37,21 @@ std::vector<LoopTreeNode> nodes_under(const ir::Kernel& kernel, const schedule::
             {node.iname, is_statement ? kernel.instructions[node.index].id : "", nodes_under(kernel, node)});
     }
     return nodes;
+}
+
+transforms::Kernels unwrapped(const std::vector<Kernel>& kernels) {
+    transforms::Kernels inner;
+    for (const auto& kernel : kernels) inner.push_back(KernelAccess::unwrap(kernel));
+    return inner;
+}
+
+Kernel changed(const Kernel& kernel, const std::function<void(ir::Kernel&)>& change) {
+    return as_guest([&] { return handle_for(driver::transformed(KernelAccess::unwrap(kernel), change)); });
+}
+
+Kernel after_call(const Kernel& kernel, const std::string& name, const std::vector<Literal>& arguments) {
+    return changed(kernel,
+                   [call = make_call(name, arguments)](ir::Kernel& copy) { transforms::apply_call(copy, call); });
 }
 
 }  // namespace
@@ -125,6 +145,42 @@ Kernel make_kernel(const std::string& domains, const std::string& instructions, 
         return handle_for(
             driver::link_alone(parse::parse_kernel(options.name, domains, instructions, options.assumptions)));
     });
+}
+
+// Most of polyc/transforms.h, as cmake/TransformFunctions.cmake defines it. The rest follows.
+#include "transform_functions.inc"
+
+Kernel fix_parameters(const Kernel& kernel, const std::map<std::string, Scalar>& values) {
+    std::vector<Literal> keywords;
+    for (const auto& [name, value] : values) keywords.push_back(named(name, ir::to_literal(value)));
+    return after_call(kernel, "fix_parameters", keywords);
+}
+
+Kernel buffer_array(const Kernel& kernel, const std::string& var_name, const Names& buffer_inames,
+                    const BufferOptions& options) {
+    const Literal store = options.stores ? Literal(options.store_expression) : false;
+    return after_call(kernel, "buffer_array",
+                      {var_name, buffer_inames, options.init_expression, store, options.within, options.default_tag,
+                       options.temporary_scope});
+}
+
+Kernel merge(const std::vector<Kernel>& kernels) {
+    return as_guest([&] { return handle_for(driver::merge(unwrapped(kernels))); });
+}
+
+Kernel fuse_kernels(const std::vector<Kernel>& kernels, const FuseOptions& options) {
+    return as_guest([&] { return handle_for(driver::fuse(unwrapped(kernels), options)); });
+}
+
+Kernel map_instructions(const Kernel& kernel, const std::string& insn_match,
+                        const std::function<InstructionChange(const InstructionInfo&)>& change) {
+    driver::require_linked(*KernelAccess::unwrap(kernel));
+    // No lock or budget is held while the caller's code runs.
+    const std::vector<std::string> ids = kernel.find_instructions(insn_match);
+    std::vector<std::pair<std::string, InstructionChange>> changes;
+    for (const auto& instruction : kernel.instructions())
+        if (contains(ids, instruction.id)) changes.emplace_back(instruction.id, change(instruction));
+    return changed(kernel, [&](ir::Kernel& copy) { transforms::change_instructions(copy, changes); });
 }
 
 }  // namespace polyc

@@ -9,23 +9,12 @@ namespace polyc::driver {
 
 using parse::ScheduleLine;
 
-bool changes_signature(const ir::Kernel& kernel, const ir::Expr& call) {
-    if (call->name != "split_array_axis") return call->name == "rename_argument" || call->name == "to_batched";
-    bool names_argument = false;
-    visit(call, [&](const ir::Expr& node) {
-        if (node->op != ir::Op::String) return;
-        for (const auto& name : split(node->name, ','))
-            names_argument = names_argument || contains(kernel.arguments, name);
-    });
-    return names_argument;
-}
-
 std::shared_ptr<const ir::Kernel> settle_signature(const std::shared_ptr<const ir::Kernel>& kernel,
                                                    parse::ScheduleSyntax& schedule) {
     const auto is_call = [](const ScheduleLine& line) { return line.kind == ScheduleLine::Kind::Call; };
     auto& lines = schedule.lines;
     const auto end = std::find_if(lines.rbegin(), lines.rend(), [&](const ScheduleLine& line) {
-                         return is_call(line) && changes_signature(*kernel, line.value);
+                         return is_call(line) && transforms::changes_signature(*kernel, line.value);
                      }).base();
     if (end == lines.begin()) return kernel;
     const parse::ScheduleSyntax head{schedule.name, schedule.kernel, {lines.begin(), end}};

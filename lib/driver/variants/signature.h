@@ -7,9 +7,6 @@
 
 namespace polyc::driver {
 
-/// Whether a call renames, batches or reshapes arguments.
-bool changes_signature(const ir::Kernel& kernel, const ir::Expr& call);
-
 /// Applies the calls up to the last that changes the signature, and takes them out of the schedule. Returns `kernel`
 /// itself if there is none.
 std::shared_ptr<const ir::Kernel> settle_signature(const std::shared_ptr<const ir::Kernel>& kernel,

@@ -4,7 +4,6 @@
 
 #include "domain/budget.h"
 #include "driver/caches/compiled_cache.h"
-#include "driver/variants/signature.h"
 #include "ir/affine_conversion.h"
 #include "ir/types/scalars.h"
 #include "ir/types/typing.h"
@@ -19,14 +18,6 @@ using ir::Op;
 using Origin = ir::Assumption::Origin;
 
 constexpr std::int64_t widest_vector_bytes = 16;
-
-bool may_tag_vectors(const Expr& call) {
-    bool found = call->name == "auto_schedule";
-    visit(call, [&](const Expr& node) {
-        found = found || (node->op == Op::String && node->name.find("vec") != std::string::npos);
-    });
-    return found;
-}
 
 /// How rows are aligned: for each size that is part of a stride, the power of two that divides it, as far as a vector
 /// could care. Variants are made for these classes and not for sizes, so there are few.
@@ -125,7 +116,7 @@ std::variant<Choice, Diagnostic> Variants::apply(const parse::ScheduleSyntax* sc
         if (evaluated.objection) return *evaluated.objection;
         calls = std::move(evaluated.calls);
         for (const auto& call : calls)
-            if (changes_signature(*kernel_, call))
+            if (transforms::changes_signature(*kernel_, call))
                 return diagnose(Diagnostic::Severity::Error, call->where,
                                 cat("the schedule '{}' changes what a call passes, so it must be chosen by name, and "
                                     "must write out the names of those arguments",
@@ -137,7 +128,7 @@ std::variant<Choice, Diagnostic> Variants::apply(const parse::ScheduleSyntax* sc
     std::map<std::string, std::int64_t> divisors;
     // A CPU loads a vector from any address.
     if (choice.binding.target == Target::Cuda &&
-        (has_vector_tag(*kernel_) || kernel_->auto_scheduled_at || any_of(calls, may_tag_vectors)))
+        (has_vector_tag(*kernel_) || kernel_->auto_scheduled_at || any_of(calls, transforms::may_tag_vectors)))
         divisors = stride_divisors(*unscheduled.kernel, choice.binding.sizes());
     choice.key += cat(";{};{};{}", choice.schedule, to_string(calls),
                       join(divisors, ",", [](const auto& entry) { return cat("{}%{}", entry.first, entry.second); }));

@@ -1,0 +1,237 @@
+// Splitting reductions, within a block and over blocks.
+
+#include "domain/budget.h"
+#include "ir/dependencies.h"
+#include "transforms/calls.h"
+#include "transforms/loops/loops.h"
+#include "transforms/reductions/reduction_steps.h"
+#include "transforms/reductions/scans.h"
+
+namespace polyc::transforms {
+namespace {
+
+using ir::Expr;
+using ir::Instruction;
+using Kind = Instruction::Kind;
+using Role = ir::Variable::Role;
+using TagKind = ir::Tag::Kind;
+
+/// Unless a reduction commutes, each of its parts must hold consecutive values.
+void require_consecutive_parts(const ir::Kernel& kernel, const ReductionSteps& steps, const Inames& outer) {
+    const Instruction& update = kernel.instructions[steps.update];
+    if (is_commutative(update)) return;
+    Inames varying = steps.loops;
+    for (const auto& bound : update.bounds)
+        if (any_of(inputs_of(update, bound), [&](const auto& name) { return contains(steps.loops, name); }))
+            varying.push_back(bound->name);
+    const Set swapped = update.domain & primed(update.domain, varying) & kernel.context() &
+                        comes_before(as_variables(outer), primed(as_variables(outer), varying)) &
+                        comes_before(primed(update.turn, varying), update.turn);
+    if (!swapped.is_empty())
+        Refusal({}, cat("reducing over {} last would change the order of '{}'", join(outer), update.combiner->name))
+            .note(update.where, "this is the reduction")
+            .help("put the outer loops outside, or declare the reduction commutative if it is")
+            .raise();
+}
+
+/// Leaves a reduction only its `outer` loops, and gives the others to a new one inside it.
+void split_reduction(ir::Kernel& kernel, const ReductionSteps& steps, const Inames& outer) {
+    require_consecutive_parts(kernel, steps, outer);
+    const Instruction start = kernel.instructions[steps.start];
+    Inames around = start.inames;
+    append(around, outer);
+    Inames inner = steps.loops;
+    std::erase_if(inner, [&](const std::string& iname) { return contains(outer, iname); });
+
+    const std::string name = start.combiner ? start.combiner->name : std::string(to_string(start.reduction));
+    const std::string suffix = inner.empty() ? "part" : join(inner, "_");
+    const auto part = add_cells_like(kernel, start.targets, cat("{}_{}", name, suffix), Role::Accumulator, around);
+    const auto step = [&](Kind kind, const Inames& loops, std::string_view job, std::vector<std::string> after) {
+        Instruction made = step_within(kernel, steps.update, around);
+        made.id =
+            kernel.fresh_id(cat("{}_{}_{}", start.statement_id(), loops.empty() ? "part" : join(loops, "_"), job));
+        made.kind = kind;
+        made.targets = part;
+        append(made.depends_on, after);
+        return made;
+    };
+    const Instruction inner_start = step(Kind::Start, inner, "init", start.depends_on);
+    const std::string update_id = kernel.instructions[steps.update].id;
+    const Instruction inner_finish = step(Kind::Finish, inner, "finish", {update_id});
+    Instruction outer_update = step(Kind::Update, outer, "merge", {start.id, inner_finish.id});
+    Instruction& update = kernel.instructions[steps.update];
+    for (std::size_t i = 0; i < part.size(); ++i)
+        outer_update.targets[i] = with_spelt_versions(update, update.targets[i]);
+    outer_update.values = part;
+    if (!is_commutative(update)) outer_update.turn = as_variables(outer);
+    update.targets = part;
+
+    // Nothing inside waits for the outer start, so that a later launch can have that.
+    for (auto& other : kernel.instructions) {
+        if (std::erase(other.depends_on, start.id) == 0) continue;
+        append(other.depends_on, is_inside(other, around) ? std::vector{inner_start.id} : start.depends_on);
+    }
+    add_once(update.depends_on, inner_start.id);
+    kernel.instructions[steps.finish].depends_on.push_back(outer_update.id);
+    append(kernel.instructions, std::vector{inner_start, inner_finish, outer_update});
+    sort_instructions(kernel);
+
+    Nestings wishes;
+    for (const auto& outside : outer)
+        for (const auto& inside : inner) wishes.emplace_back(outside, inside);
+    nest_loops(kernel, wishes);
+}
+
+void split_reductions(ir::Kernel& kernel, const Call& call, bool puts_them_inside) {
+    const Names inames = call.names("inames");
+    require_inames(kernel, inames);
+    if (inames.names.empty()) refuse({}, "there is no iname to split the reduction by");
+    bool has_match = false;
+    for (const auto& accumulator : reductions_in(kernel, Selection(kernel, call.text("within")))) {
+        AnalysisBudget::check();
+        const ReductionSteps steps = steps_of(kernel, accumulator);
+        if (!all_of(inames.names, [&](const std::string& iname) { return contains(steps.loops, iname); })) continue;
+        has_match = true;
+        if (inames.names.size() == steps.loops.size()) continue;
+        Inames outer = steps.loops;
+        std::erase_if(outer,
+                      [&](const std::string& iname) { return contains(inames.names, iname) == puts_them_inside; });
+        split_reduction(kernel, steps, outer);
+    }
+    if (!has_match) refuse({}, cat("no reduction is over '{}'", join(inames.names, "' and '")));
+}
+
+/// The loops around a statement that it shares with others. They may carry values, so a barrier has to be inside them.
+Inames shared_sequential_loops(const ir::Kernel& kernel, const Instruction& start) {
+    Inames loops = start.inames;
+    std::erase_if(loops, [&](const std::string& iname) {
+        return kernel.tag(iname).is_hardware() || kernel.tag(iname).is_lane() ||
+               !any_of(kernel.instructions, [&](const Instruction& other) {
+                   return other.has_iname(iname) && other.statement_id() != start.statement_id() &&
+                          !other.stamp.empty();
+               });
+    });
+    return loops;
+}
+
+/// Reductions that do not wait for each other share one, if `last` is in the same loops. Returns its id.
+std::string barrier_for(ir::Kernel& kernel, const ReductionSteps& steps, const std::string& last) {
+    const Instruction& start = kernel.instructions[steps.start];
+    Instruction barrier{.id = kernel.fresh_id(start.statement_id() + "_barrier"),
+                        .kind = Kind::GlobalBarrier,
+                        .inames = shared_sequential_loops(kernel, start),
+                        .where = start.where};
+    barrier.domain = projected(kernel, start.domain, barrier.inames);
+    for (std::size_t i = 0; i < kernel.instructions.size(); ++i)
+        if (const Instruction& other = kernel.instructions[i];
+            other.id == last && other.inames == barrier.inames &&
+            !ir::DependencyGraph(kernel.instructions).waits_for(steps.update, i))
+            return last;
+    return kernel.instructions.emplace_back(std::move(barrier)).id;
+}
+
+/// How many threads along l.0 share a reduction's updates, or 1.
+std::int64_t threads_along_rows(const ir::Kernel& kernel, const ReductionSteps& steps) {
+    const Set points = kernel.instructions[steps.update].domain & kernel.context();
+    for (const auto& iname : steps.loops)
+        if (kernel.tag(iname) == ir::Tag{TagKind::Thread, 0})
+            return points.range(Affine::name(iname)).length().value_or(1);
+    return 1;
+}
+
+/// Each block stores its part in global memory, and the next launch reduces those parts.
+void reduce_over_blocks(ir::Kernel& kernel, const std::string& accumulator, std::string& barrier, const Location& at) {
+    ReductionSteps steps = steps_of(kernel, accumulator);
+    Inames blocks = steps.loops;
+    std::erase_if(blocks, [&](const std::string& iname) { return kernel.tag(iname).kind != TagKind::Block; });
+    if (blocks.empty()) return;
+    const std::int64_t threads = threads_along_rows(kernel, steps);
+    split_reduction(kernel, steps, blocks);
+    steps = steps_of(kernel, accumulator);
+    barrier = barrier_for(kernel, steps, barrier);
+
+    const Instruction start = kernel.instructions[steps.start];
+    const Instruction merge = kernel.instructions[steps.update];
+    const auto parts =
+        add_cells_like(kernel, merge.values, accumulator + "_blocks", Role::Derived, start.inames, blocks);
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+        kernel.variables.at(parts[i]->name).space = ir::AddressSpace::Global;
+        Instruction store = step_within(kernel, steps.update, merge.inames);
+        store.id = kernel.fresh_id(parts[i]->name);
+        store.combiner = nullptr;
+        store.targets = {parts[i]};
+        store.values = {merge.values[i]};
+        store.depends_on = merge.depends_on;
+        std::erase(store.depends_on, start.id);
+        for (auto& other : kernel.instructions)
+            if (other.id == barrier) other.depends_on.push_back(store.id);
+        kernel.instructions.push_back(std::move(store));
+    }
+    kernel.instructions[steps.start].depends_on.push_back(barrier);
+    kernel.instructions[steps.update].values = parts;
+    std::string innermost;
+    for (const auto& iname : blocks) {
+        innermost = kernel.fresh_name(iname);
+        kernel.inames[innermost] = {.where = at};
+        rename_iname_in(kernel.instructions[steps.update], iname, innermost);
+    }
+    sort_instructions(kernel);
+    if (threads > 1 && is_commutative(merge))
+        apply_call(kernel, make_call("split_iname", {innermost, threads, named("inner_tag", "l.0")}, at));
+}
+
+/// Loopy's schedules go on to speak of `acc_k`.
+void name_as_loopy_does(ir::Kernel& kernel, const std::string& accumulator) {
+    const ReductionSteps steps = steps_of(kernel, accumulator);
+    if (steps.loops.empty() || accumulator.starts_with("acc_")) return;
+    for (const auto& target : std::vector(kernel.instructions[steps.update].targets)) {
+        const ir::Variable old = kernel.variable(target->name);
+        const std::string name =
+            add_temporary_like(kernel, old.name, "acc_" + join(steps.loops, "_"), old.role, old.where);
+        kernel.variables.at(name).space = old.space;
+        for (auto& instruction : kernel.instructions)
+            rewrite_cells(instruction, old.name, [&](const Expr& cell) {
+                return with_version(ir::element(name, {}, cell->where), cell->version);
+            });
+        retire_variable(kernel, old.name);
+    }
+}
+
+void split_reduction_inward(ir::Kernel& kernel, const Call& call) {
+    split_reductions(kernel, call, true);
+}
+
+const Declaration declared_split_reduction_inward("split_reduction_inward(inames: names, within: text = None)",
+                                                  split_reduction_inward,
+                                                  "Makes an inner reduction of some of a reduction's inames.");
+
+void split_reduction_outward(ir::Kernel& kernel, const Call& call) {
+    split_reductions(kernel, call, false);
+}
+
+const Declaration declared_split_reduction_outward("split_reduction_outward(inames: names, within: text = None)",
+                                                   split_reduction_outward,
+                                                   "Makes an outer reduction of some of a reduction's inames.");
+
+void realize_reduction(ir::Kernel& kernel, const Call& call) {
+    const bool force_scan = call.flag("force_scan");
+    const std::string match =
+        join(call.names("insn_id_filter").names, " or ", [](const auto& id) { return "id:" + id; });
+    const auto reductions = [&] { return reductions_in(kernel, Selection(kernel, match)); };
+    if (force_scan || call.flag("automagic_scans_ok"))
+        make_scans(kernel, reductions(), call.text("force_outer_iname_for_scan"), force_scan);
+    std::string barrier;
+    for (const auto& accumulator : reductions()) reduce_over_blocks(kernel, accumulator, barrier, call.where());
+    for (const auto& accumulator : reductions()) {
+        AnalysisBudget::check();
+        name_as_loopy_does(kernel, accumulator);
+    }
+}
+
+const Declaration declared_realize_reduction(
+    "realize_reduction(insn_id_filter: names = None, unused unknown_types_ok: flag = True, "
+    "automagic_scans_ok: flag = False, force_scan: flag = False, force_outer_iname_for_scan: text = None)",
+    realize_reduction, "Makes scans, and gives a reduction over blocks a second launch.");
+
+}  // namespace
+}  // namespace polyc::transforms

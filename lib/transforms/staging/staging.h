@@ -1,0 +1,32 @@
+#pragma once
+
+// Fills a tile with the values that some loops are going to use, and points the uses at it.
+
+namespace polyc::transforms {
+
+struct StagingRequest {
+    ir::Op op;  ///< Element or RuleUse.
+    std::string name;
+    /// For each axis, the subscript that the call gave, if it gave any. A Slice is the whole axis.
+    std::vector<ir::Expr> subscript;
+    std::vector<std::string> sweep;
+    std::optional<Names> outer;
+    std::vector<std::string> axis_names;  ///< As requested; some may be empty.
+    std::vector<std::string> default_axis_names;
+    std::string tile_name;
+    std::string default_tile_name;
+    std::string instruction_id;
+    std::string default_instruction_id;
+    std::string tag;
+    std::string space;
+    bool takes_bounding_box = false;
+    std::string within;
+    std::vector<std::string>
+        storage_axes;  ///< Default axis names or positions, in the order that the tile should have them.
+    std::map<std::string, std::string> axis_tags;
+    std::optional<Type> type;
+};
+
+void stage(ir::Kernel& kernel, StagingRequest request, const Location& at);
+
+}  // namespace polyc::transforms

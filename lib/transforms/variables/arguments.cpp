@@ -1,0 +1,191 @@
+// What a call passes.
+
+#include "ir/accesses.h"
+#include "ir/affine_conversion.h"
+#include "ir/index_math.h"
+#include "ir/types/origins.h"
+#include "parse/text/expression_parser.h"
+#include "schedule/instances.h"
+#include "support/limits.h"
+#include "transforms/calls.h"
+#include "transforms/edits.h"
+#include "transforms/loops/loops.h"
+
+namespace polyc::transforms {
+namespace {
+
+using ir::Expr;
+using ir::Instruction;
+using ir::Op;
+using Role = ir::Variable::Role;
+
+ir::Variable& argument(ir::Kernel& kernel, const std::string& name) {
+    if (!contains(kernel.arguments, name))
+        Refusal({}, cat("there is no argument '{}'", name)).suggest(name, kernel.arguments).raise();
+    return kernel.variables.at(name);
+}
+
+void rename_variable(ir::Kernel& kernel, const std::string& old_name, const std::string& name) {
+    const auto renamed_text = [&](const std::string& other) { return other == old_name ? name : other; };
+    const auto renamed = [&](const Expr& expr) {
+        return !expr ? expr : rewrite(expr, [&](const Expr& node) {
+            if (node->name != old_name || (node->op != Op::Variable && node->op != Op::Element && node->op != Op::Cast))
+                return node;
+            ir::Node copy = *node;
+            copy.name = name;
+            return make(std::move(copy));
+        });
+    };
+    auto entry = kernel.variables.extract(old_name);
+    entry.key() = entry.mapped().name = name;
+    kernel.variables.insert(std::move(entry));
+    for (auto& other : kernel.arguments) other = renamed_text(other);
+    for (auto& [other, variable] : kernel.variables) {
+        for (auto& extent : variable.shape) extent = renamed(extent);
+        for (auto* expr : {&variable.chunk_origin, &variable.chunk_length}) *expr = renamed(*expr);
+        for (auto* text : {&variable.may_alias, &variable.type_source}) *text = renamed_text(*text);
+    }
+    for (auto& instruction : kernel.instructions) {
+        instruction.rewrite(renamed);
+        instruction.domain = instruction.domain.renamed(renamed_text);
+    }
+    for (auto* list : {&kernel.assumptions, &kernel.hazards}) {
+        for (auto& assumption : *list) {
+            if (!assumption.holds.involves(old_name)) continue;
+            assumption.holds = assumption.holds.renamed(renamed_text);
+            assumption.condition = renamed(assumption.condition);
+            if (list == &kernel.assumptions) assumption.text = ir::to_string(assumption.holds);
+        }
+    }
+    if (kernel.cache_prefetch.arrays.erase(old_name) > 0) kernel.cache_prefetch.arrays.insert(name);
+}
+
+void require_free_name(const ir::Kernel& kernel, const std::string& name) {
+    if (name.empty()) refuse({}, "a name cannot be empty");
+    new_name(kernel, name, "");
+    if (kernel.unscheduled) new_name(*kernel.unscheduled, name, "");
+}
+
+void require_can_vary(ir::Kernel& kernel, const std::string& name) {
+    const ir::Variable& variable = require_variable(kernel, name);
+    const bool is_in_domain =
+        any_of(kernel.instructions, [&](const Instruction& one) { return one.domain.involves(name); });
+    if (variable.is_size || is_in_domain || variable.fixed_value || variable.has_batch_axes ||
+        variable.role == Role::Table)
+        refuse({}, cat("'{}' cannot vary: it is a size, a constant, or batched already", name));
+}
+
+void add_batch_loop(ir::Kernel& kernel, const std::string& iname, const Expr& count, const NameSet& varying,
+                    bool is_sequential) {
+    const Expr batch = ir::variable(iname);
+    NameSet grown;
+    NameSet indices;  // Those of them that were integer parameters.
+    for (auto& [name, variable] : kernel.variables) {
+        // Other temporaries get their copies when their storage is planned.
+        const bool is_shared = variable.space == ir::AddressSpace::Local || variable.space == ir::AddressSpace::Global;
+        if (variable.is_temporary() ? !is_shared || is_sequential : !varying.contains(name)) continue;
+        grown.insert(name);
+        variable.shape = inserted(variable.shape, 0, count);
+        if (!variable.axes.empty()) variable.axes = inserted(variable.axes, 0, {.name = "ibatch"});
+        variable.is_array = true;
+        if (std::exchange(variable.is_index, false)) indices.insert(name);
+    }
+    for (auto& [name, variable] : kernel.variables) {
+        // A tensor that all batches share is written by one before the next reads it.
+        if (!grown.contains(name) || !grown.contains(variable.may_alias)) variable.may_alias.clear();
+        variable.is_promised_distinct = variable.is_promised_distinct && grown.contains(name);
+    }
+    const auto batched = [&](const Expr& node) {
+        if (node->op == Op::Variable && node->name[0] == '@')
+            return schedule::stamp_iname(std::stoul(node->name.substr(1)) + 1);
+        if (node->op == Op::Variable && grown.contains(node->name))
+            return as_data(kernel.variable(node->name),
+                           with_origin(ir::element(node->name, {batch}, node->where), node->origin));
+        if (node->op != Op::Element) return node;
+        const Expr cell = grown.contains(node->name) ? with_args(node, inserted(node->args, 0, batch)) : node;
+        if (kernel.variable(node->name).is_temporary()) return with_version(cell, inserted(node->version, 1, batch));
+        // A promise about one batch says nothing of an array that all of them share.
+        return grown.contains(node->name) ? cell : with_version(cell, {});
+    };
+    const Set batches =
+        may_be(ir::conjunction({make(Op::LessEqual, {ir::integer(0), batch}), make(Op::Less, {batch, count})}), true);
+    for (auto& instruction : kernel.instructions) {
+        if (instruction.inames.size() >= limits::loops_around_an_instruction)
+            refuse({}, cat("an instruction may be in at most {} loops", limits::loops_around_an_instruction));
+        instruction.rewrite([&](const Expr& expr) { return rewrite(expr, batched); });
+        if (!indices.empty())
+            keep_exact(instruction, [&](const Expr& cell) {
+                return indices.contains(cell->name) ? ir::variable(cell->name) : nullptr;
+            });
+        instruction.inames = inserted(instruction.inames, 0, iname);
+        instruction.domain = instruction.domain & batches;
+        if (instruction.stamp.empty()) continue;
+        instruction.stamp.insert(instruction.stamp.begin(), {ir::integer(0), batch});
+        instruction.source_inames = inserted(instruction.source_inames, 0, iname);
+    }
+}
+
+void rename_argument(ir::Kernel& kernel, const Call& call) {
+    const std::string old_name = call.text("old_name");
+    const std::string name = call.text("new_name");
+    argument(kernel, old_name);
+    if (name == old_name) return;
+    require_free_name(kernel, name);
+    change_meaning(kernel, [&](ir::Kernel& any) { rename_variable(any, old_name, name); });
+}
+
+const Declaration declared_rename_argument(
+    "rename_argument(old_name: text, new_name: text, unused existing_ok: flag = False)", rename_argument,
+    "Renames an argument.", {.changes_signature = true});
+
+void set_argument_order(ir::Kernel& kernel, const Call& call) {
+    const Names names = call.names("arg_names");
+    std::vector<std::string> ordered;
+    for (const auto& name : names.names) ordered.push_back(argument(kernel, name).name);
+    if (to_name_set(ordered).size() < ordered.size()) refuse({}, "an argument is listed twice");
+    for (const auto& name : kernel.arguments) add_once(ordered, name);
+    kernel.arguments = std::move(ordered);
+}
+
+const Declaration declared_set_argument_order("set_argument_order(arg_names: names)", set_argument_order,
+                                              "Orders the parameters of the generated function.");
+
+void to_batched(ir::Kernel& kernel, const Call& call) {
+    const std::string count_text = to_formula(call.value("nbatches"));
+    const Names varying = call.names("batch_varying_args");
+    const std::string batch_iname_prefix = call.text("batch_iname_prefix");
+    const bool sequential = call.flag("sequential");
+    const Expr count = parse::parse_string(count_text, parse::parse_primary);
+    if (count->op != Op::Variable && (count->op != Op::Integer || count->type))
+        refuse({}, cat("nbatches is a number or a name, not '{}'", count_text));
+    const bool is_new = count->op == Op::Variable && !kernel.is_parameter(count->name);
+    if (is_new) require_free_name(kernel, count->name);
+    if (!parse::is_identifier(batch_iname_prefix) || batch_iname_prefix == count->name)
+        refuse({}, cat("'{}' cannot be the name of the new loop", batch_iname_prefix));
+    const std::string iname = kernel.fresh_name(batch_iname_prefix);
+    require_free_name(kernel, iname);
+    for (const auto& name : varying.names) {
+        require_can_vary(kernel, name);
+        if (name == count->name) refuse({}, cat("'{}' cannot both count the batches and vary", name));
+    }
+    change_meaning(kernel, [&](ir::Kernel& any) {
+        if (is_new) {
+            any.variables[count->name] = {.name = count->name, .is_index = true, .where = call.where()};
+            any.arguments.insert(any.arguments.begin(), count->name);
+        }
+        if (count->op == Op::Variable) any.variables.at(count->name).is_size = true;
+        any.inames[iname] = {.where = call.where()};
+        add_batch_loop(any, iname, count->op == Op::Variable ? ir::variable(count->name) : ir::integer(count->integer),
+                       to_name_set(varying.names), sequential);
+    });
+    if (sequential) tag_iname(kernel, iname, "for", call.where());
+}
+
+const Declaration declared_to_batched(
+    "to_batched(nbatches: formula, batch_varying_args: names, batch_iname_prefix: text = 'ibatch', "
+    "sequential: flag = False)",
+    to_batched, "Runs the kernel once for each batch, and gives the listed arguments an axis for that.",
+    {.changes_signature = true});
+
+}  // namespace
+}  // namespace polyc::transforms

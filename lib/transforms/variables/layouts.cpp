@@ -1,0 +1,147 @@
+// How the axes of arrays are laid out.
+
+#include "ir/affine_conversion.h"
+#include "ir/index_math.h"
+#include "parse/text/lexer.h"
+#include "support/limits.h"
+#include "transforms/calls.h"
+#include "transforms/edits.h"
+
+namespace polyc::transforms {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+using Role = ir::Variable::Role;
+
+/// With a wish for each of its axes.
+ir::Variable& array_to_lay_out(ir::Kernel& kernel, const std::string& name) {
+    ir::Variable& array = require_variable(kernel, name);
+    array.axes.resize(array.shape.size());
+    return array;
+}
+
+std::size_t axis_number(const ir::Variable& array, std::int64_t axis) {
+    if (axis < 0 || axis >= std::ssize(array.shape))
+        refuse({}, cat("'{}' has {} axes, so it has no axis {}", array.name, array.shape.size(), axis));
+    return static_cast<std::size_t>(axis);
+}
+
+void require_one_for_each_axis(const ir::Variable& array, const Names& names) {
+    if (names.names.size() != array.shape.size())
+        refuse({}, cat("'{}' has {} axes, not {}", array.name, array.shape.size(), names.names.size()));
+}
+
+/// Where an axis with this tag goes, with 0 innermost.
+int level_of(const std::string& tag, int axis, int rank) {
+    const std::string_view text = tag;
+    if (tag == "c" || tag == "C" || tag == "stride:auto") return rank - 1 - axis;
+    if (tag == "f" || tag == "F") return axis;
+    if (tag == "vec") return -1;
+    if (tag == "sep") return rank;
+    for (int level = 0; level < rank; ++level)
+        if (text == cat("N{}", level) || text.starts_with(cat("N{}:", level))) return level;
+    Refusal({}, cat("there is no axis tag '{}'", tag))
+        .help(cat("the tags are c, f, N0 to N{}, vec, sep and stride:auto", rank - 1))
+        .raise();
+}
+
+void split_axis(ir::Kernel& kernel, const std::string& name, std::size_t axis, std::int64_t count, bool is_c_order) {
+    ir::Variable& array = array_to_lay_out(kernel, name);
+    const Expr step = ir::integer(count);
+    const std::size_t outer = is_c_order ? axis : axis + 1;
+    const auto part = [&](Op op, const Expr& index) {
+        const Expr value = make(op, {index, step}, index->where);
+        return is_index(value) ? simplify(value) : value;
+    };
+    const Expr extent = std::exchange(array.shape[axis], step);
+    array.shape =
+        inserted(array.shape, outer, extent ? part(Op::FloorDivide, extent + ir::integer(count - 1)) : nullptr);
+    ir::Variable::Axis whole = array.axes[axis];
+    if (!whole.name.empty()) {
+        array.axes[axis].name += "_inner";
+        whole.name += "_outer";
+    }
+    array.axes = inserted(array.axes, outer, whole);
+    rewrite_all_cells(kernel, name, [&](const Expr& cell) {
+        std::vector<Expr> indices = cell->args;
+        indices[axis] = part(Op::Modulo, cell->args[axis]);
+        return with_args(cell, inserted(indices, outer, part(Op::FloorDivide, cell->args[axis])));
+    });
+}
+
+void tag_array_axes(ir::Kernel& kernel, const Call& call) {
+    const Names tags = call.names("dim_tags");
+    for (const auto& name : call.names("ary_names").names) {
+        ir::Variable& array = array_to_lay_out(kernel, name);
+        require_one_for_each_axis(array, tags);
+        const int rank = static_cast<int>(array.shape.size());
+        for (int axis = 0; axis < rank; ++axis) array.axes[axis].level = level_of(tags.names[axis], axis, rank);
+        array.is_strided = array.is_strided || (array.role == Role::Argument && rank > 0);
+    }
+}
+
+const Declaration declared_tag_array_axes("tag_array_axes(ary_names: names, dim_tags: names)", tag_array_axes,
+                                          "Orders the axes of arrays in memory.");
+
+void set_array_axis_names(ir::Kernel& kernel, const Call& call) {
+    const Names names = call.names("dim_names");
+    for (const auto& name : call.names("ary_names").names) {
+        ir::Variable& array = array_to_lay_out(kernel, name);
+        require_one_for_each_axis(array, names);
+        for (std::size_t axis = 0; axis < array.shape.size(); ++axis) {
+            if (!parse::is_identifier(names.names[axis])) refuse({}, cat("'{}' cannot be a name", names.names[axis]));
+            array.axes[axis].name = names.names[axis];
+        }
+    }
+}
+
+const Declaration declared_set_array_axis_names("set_array_axis_names(ary_names: names, dim_names: names)",
+                                                set_array_axis_names,
+                                                "Names axes, for the inames that add_prefetch and buffer_array make.");
+
+void add_padding(ir::Kernel& kernel, const Call& call) {
+    const std::int64_t align_bytes = call.integer("align_bytes");
+    if (align_bytes < 1 || align_bytes > 1 << 20)
+        refuse({}, cat("align_bytes must be from 1 to 2**20, not {}", align_bytes));
+    ir::Variable& array = array_to_lay_out(kernel, call.text("variable"));
+    array.axes[axis_number(array, call.integer("axis"))].align_bytes = align_bytes;
+    array.is_strided = array.is_strided || array.role == Role::Argument;
+}
+
+const Declaration declared_add_padding("add_padding(variable: text, axis: integer, align_bytes: integer)", add_padding,
+                                       "Pads the stride of an axis to a multiple of so many bytes.");
+
+void split_array_axis(ir::Kernel& kernel, const Call& call) {
+    const Names arrays = call.names("array_names");
+    const std::int64_t axis = call.integer("axis_nr");
+    const std::int64_t count = call.integer("count");
+    const std::string order = call.text("order");
+    if (count < 1 || count > 1 << 30) refuse({}, cat("the count must be from 1 to 2**30, not {}", count));
+    if (order != "C" && order != "F") refuse({}, cat(R"(the order is "C" or "F", not '{}')", order));
+    for (const auto& given : arrays.names) {
+        const ir::Variable& array = require_variable(kernel, given);
+        const std::string& name = array.name;
+        const std::size_t number = axis_number(array, axis);
+        const auto is_alias = [&](const auto& entry) { return entry.second.may_alias == name; };
+        if (array.role == Role::Table || array.has_batch_axes || !array.may_alias.empty() ||
+            any_of(kernel.variables, is_alias) || number + array.copy_axes >= array.shape.size() ||
+            array.shape.size() >= limits::list_length)
+            refuse({}, cat("this axis of '{}' cannot be split: the array is a table, batched, aliased or privatized",
+                           name));
+        if (count == 1) continue;
+        const auto split = [&](ir::Kernel& any) { split_axis(any, name, number, count, order == "C"); };
+        if (array.is_temporary()) {
+            split(kernel);
+        } else {
+            change_meaning(kernel, split);
+        }
+    }
+}
+
+const Declaration declared_split_array_axis(
+    "split_array_axis(array_names: names, axis_nr: integer, count: integer, order: text = 'C')", split_array_axis,
+    "Splits an axis of arrays in two.", {.reshapes = "array_names"});
+
+}  // namespace
+}  // namespace polyc::transforms
