@@ -35,17 +35,17 @@ void clear_the_ground(Draft& draft) {
     std::vector<std::string> idle;
     for (const auto& instruction : draft.kernel().instructions)
         if (instruction.targets.empty()) idle.push_back(instruction.id);
-    if (!idle.empty()) draft.call(cat("remove_instructions([{}])", join(idle, ", ", in_quotes)));
+    if (!idle.empty()) draft.call("remove_instructions", {idle});
     std::vector<std::string> placed;
     for (const auto& [name, variable] : draft.kernel().variables)
         if (variable.role == ir::Variable::Role::Temporary && variable.space != ir::AddressSpace::Automatic)
             placed.push_back(name);
-    if (!placed.empty()) draft.call(cat("set_temporary_address_space({}, None)", in_quotes(join(placed))));
+    if (!placed.empty()) draft.call("set_temporary_address_space", {join(placed), Literal()});
     for (const auto& name : divisors_in(draft.kernel()))
-        if (draft.exact_size(name) > 0) draft.call(cat("fix_parameters({0}={0})", name));
+        if (draft.exact_size(name) > 0) draft.call("fix_parameters", {named(name, ir::variable(name))});
 }
 
-std::string attempt(const ir::Kernel& kernel, const CallClass& calls, Ambition ambition) {
+Proposal attempt(const ir::Kernel& kernel, const CallClass& calls, Ambition ambition) {
     const AnalysisBudget budget;
     Draft draft(kernel, calls);
     clear_the_ground(draft);
@@ -58,7 +58,7 @@ std::string attempt(const ir::Kernel& kernel, const CallClass& calls, Ambition a
     schedule::check_legality(plan);
     for (const auto& function : codegen::lower(plan, {.simd_bytes = calls.simd_bytes}).functions)
         if (function.shared_bytes() > calls.shared_bytes) refuse({}, "it needs too much shared memory");
-    return draft.text();
+    return draft.proposal();
 }
 
 }  // namespace
@@ -91,7 +91,7 @@ bool is_open(const ir::Kernel& kernel) {
                   [](const Instruction& one) { return !one.stamp.empty() || one.targets.empty(); });
 }
 
-std::string propose(const ir::Kernel& kernel, const CallClass& calls) {
+Proposal propose(const ir::Kernel& kernel, const CallClass& calls) {
     if (!is_open(kernel))
         Refusal({}, "auto_schedule chooses all tags and tiles itself, and this kernel has some already")
             .help("'polyc schedule' prints its choices as calls, which can be edited")
@@ -100,7 +100,8 @@ std::string propose(const ir::Kernel& kernel, const CallClass& calls) {
     std::string remarks;
     for (const Ambition ambition : {Ambition::Staging, Ambition::Teams, Ambition::Points}) {
         try {
-            return remarks + attempt(kernel, calls, ambition);
+            const Proposal proposal = attempt(kernel, calls, ambition);
+            return {proposal.lines, remarks + proposal.text};
         } catch (const Error& error) {
             // Even a bug only costs speed, since a kernel that has no schedule must still run.
             if (error.kind() == Error::Kind::Environment) throw;
@@ -108,7 +109,7 @@ std::string propose(const ir::Kernel& kernel, const CallClass& calls) {
             remarks += cat("# A faster plan was refused: {}\n", reason.substr(0, reason.find('\n')));
         }
     }
-    return remarks;
+    return {{}, remarks};
 }
 
 }  // namespace polyc::autoschedule

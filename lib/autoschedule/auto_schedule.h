@@ -1,9 +1,9 @@
 #pragma once
 
-// Proposes a schedule, as the lines that a person would write.
+// Proposes a schedule, in the calls that a person would write.
 
 #include "ir/index_math.h"
-#include "ir/kernel.h"
+#include "parse/syntax.h"
 
 namespace polyc::autoschedule {
 
@@ -22,14 +22,19 @@ struct CallClass {
     std::string key() const;
 };
 
+struct Proposal {
+    std::vector<parse::ScheduleLine> lines;
+    std::string text;  ///< The same for people, with comments.
+};
+
 /// Sizes within an eighth of each other mostly share a class.
 ir::Ranges class_of(const ir::Kernel& kernel, const ir::Values& sizes);
 
 /// Whether no transform has yet said where or how anything runs.
 bool is_open(const ir::Kernel& kernel);
 
-/// The lines of a schedule that has passed the legality check. The kernel's inputs have their types. Refuses one that
+/// A schedule that has passed the legality check. The kernel's inputs have their types. Refuses one that
 /// is not open.
-std::string propose(const ir::Kernel& kernel, const CallClass& calls);
+Proposal propose(const ir::Kernel& kernel, const CallClass& calls);
 
 }  // namespace polyc::autoschedule

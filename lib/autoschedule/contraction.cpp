@@ -18,28 +18,28 @@ constexpr std::int64_t spare_cells = 4;
 
 /// The levels of `distribute` that spread a block's work over its threads.
 struct BlockShape {
-    std::string_view columns;
-    std::string_view rows;
-    std::string steps;
+    Levels columns;
+    Levels rows;
+    Levels steps;
     /// For the grid loop and the reduction's loop of a copy, by which of them runs along the array's rows.
-    std::pair<std::string_view, std::string_view> copy_along_steps;
-    std::pair<std::string_view, std::string_view> copy_across_steps;
+    std::pair<Levels, Levels> copy_along_steps;
+    std::pair<Levels, Levels> copy_across_steps;
 };
 
 BlockShape block_shape(std::int64_t lanes, std::int64_t depth) {
+    const Literal vector = level(lanes == 2 ? 2 : 4, "vec");
+    const Literal x = level(lanes == 2 ? 4 : 2, "l.0");
+    const Literal y = level(side, "l.1");
+    const Literal z = level(lanes == 2 ? 4 : 8, "l.2");
     // As the fragments of the tensor cores' f64 instruction lie.
     if (lanes == 2)
-        return {R"((4, "l.2"), (4, "l.0"), (2, "vec"))",
-                R"((16, "l.1"))",
-                cat(R"(({}, "unr"), (4, "ilp"))", depth / 4),
-                {R"((4, "l.2"), (16, "l.1"))", R"((4, "l.0"), (2, "vec"))"},
-                {R"((4, "l.2"), (4, "l.0"), (2, "vec"))", R"((16, "l.1"))"}};
+        return {{z, x, vector},
+                {y},
+                {level(depth / 4, "unr"), level(4, "ilp")},
+                {{z, y}, {x, vector}},
+                {{z, x, vector}, {y}}};
     // Shared memory serves vectors twice as fast where pairs of neighbouring threads read the same one.
-    return {R"((16, "l.1"), (4, "vec"))",
-            R"((8, "l.2"), (2, "l.0"))",
-            cat(R"(({}, "unr"))", depth),
-            {R"((8, "l.2"), (16, "l.1"))", R"((2, "l.0"), (4, "vec"))"},
-            {R"((16, "l.1"), (2, "l.0"), (4, "vec"))", R"((8, "l.2"))"}};
+    return {{y, vector}, {z, x}, {level(depth, "unr")}, {{z, y}, {x, vector}}, {{y, x, vector}, {z}}};
 }
 
 /// An array that is read with one subscript for the reduction's loop, and one for a grid loop.
@@ -178,14 +178,12 @@ void write_contraction(Draft& draft, const Instruction& update, const Mapping& m
     const std::vector<Operand> operands = operands_of(draft.kernel(), update, mapping);
     const auto parts_of = [&](const std::string& loop) { return draft.kernel().splits.at(loop).parts; };
     const BlockShape block = block_shape(mapping.lanes, mapping.depth);
-    const std::string across = draft.knob("across", {mapping.x / mapping.lanes, 8 / mapping.lanes, 4 / mapping.lanes});
-    const std::string down = draft.knob("down", {mapping.y, 8, 4});
-    draft.call(
-        cat(R"(distribute({}, [(None, "g.0"), ({}, "ilp"), {}]))", in_quotes(mapping.grid[0]), across, block.columns));
-    draft.call(
-        cat(R"(distribute({}, [(None, "g.1"), ({}, "ilp"), {}]))", in_quotes(mapping.grid[1]), down, block.rows));
-    if (mapping.grid.size() > 2) draft.call(cat(R"(tag_inames("{}:g.2"))", mapping.grid[2]));
-    draft.call(cat(R"(distribute({}, [(None, "for"), {}], slabs=(0, 1)))", in_quotes(mapping.team[0]), block.steps));
+    const Expr across = draft.knob("across", {mapping.x / mapping.lanes, 8 / mapping.lanes, 4 / mapping.lanes});
+    const Expr down = draft.knob("down", {mapping.y, 8, 4});
+    draft.distribute(mapping.grid[0], {open_level("g.0"), level(across, "ilp")}, block.columns);
+    draft.distribute(mapping.grid[1], {open_level("g.1"), level(down, "ilp")}, block.rows);
+    if (mapping.grid.size() > 2) draft.call("tag_inames", {mapping.grid[2] + ":g.2"});
+    draft.distribute(mapping.team[0], {open_level("for")}, block.steps, {named("slabs", std::pair(0, 1))});
 
     Inames sweep;
     for (const auto& loop : {mapping.grid[0], mapping.grid[1], mapping.team[0]}) {
@@ -193,31 +191,33 @@ void write_contraction(Draft& draft, const Instruction& update, const Mapping& m
         sweep.insert(sweep.end(), parts.begin() + 1, parts.end());
     }
     Inames tiles;
-    std::vector<std::string> copies;
+    std::vector<Inames> copy_loops;
     for (const auto& operand : operands) {
         const std::string& array = operand.cell->name;
         const std::string tile = tiles.emplace_back(draft.kernel().fresh_name(array + "_tile"));
-        Inames loops(operand.cell->args.size());
+        Inames& loops = copy_loops.emplace_back(operand.cell->args.size());
         loops[operand.outer_subscript] = draft.kernel().fresh_name(array + "_outer");
         loops[operand.reduced_subscript] = draft.kernel().fresh_name(array + "_inner");
-        draft.call(cat(R"(add_prefetch({}, {}, [{}], temporary_name={}, temporary_address_space="local"))",
-                       in_quotes(array), in_quotes(join(sweep)), join(loops, ", ", in_quotes), in_quotes(tile)));
-        const bool runs_along_steps = operand.runs_along_steps();
-        const auto& [outer_levels, reduced_levels] =
-            runs_along_steps ? block.copy_along_steps : block.copy_across_steps;
-        copies.push_back(
-            cat(R"(distribute({}, [(None, "unr"), {}]))", in_quotes(loops[operand.outer_subscript]), outer_levels));
-        copies.push_back(
-            cat(R"(distribute({}, [(None, "unr"), {}]))", in_quotes(loops[operand.reduced_subscript]), reduced_levels));
-        const std::string row = runs_along_steps         ? cat("{}", mapping.depth)
-                                : operand.grid_axis == 0 ? cat("{} * {}", side * mapping.lanes, across)
-                                                         : cat("{} * {}", side, down);
-        copies.push_back(cat("add_padding({}, 0, {} * ({} + {}))", in_quotes(tile),
-                             machine::vector_bytes / mapping.lanes, row, spare_cells));
+        draft.call("add_prefetch", {array, join(sweep), loops, named("temporary_name", tile),
+                                    named("temporary_address_space", "local")});
     }
-    draft.call(cat("pad_tiles({})", in_quotes(join(tiles))));
-    for (const auto& line : copies) draft.call(line);
-    draft.call(cat("double_buffer({}, {})", in_quotes(join(tiles)), in_quotes(parts_of(mapping.team[0])[0])));
+    draft.call("pad_tiles", {join(tiles)});
+    const auto times = [](std::int64_t factor, const Expr& value) {
+        return make(ir::Op::Multiply, {ir::integer(factor), value});
+    };
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+        const Operand& operand = operands[i];
+        const auto& [outer_levels, reduced_levels] =
+            operand.runs_along_steps() ? block.copy_along_steps : block.copy_across_steps;
+        draft.distribute(copy_loops[i][operand.outer_subscript], {open_level("unr")}, outer_levels);
+        draft.distribute(copy_loops[i][operand.reduced_subscript], {open_level("unr")}, reduced_levels);
+        const Expr row = operand.runs_along_steps() ? ir::integer(mapping.depth)
+                         : operand.grid_axis == 0   ? times(side * mapping.lanes, across)
+                                                    : times(side, down);
+        const Expr padded_row = make(ir::Op::Add, {row, ir::integer(spare_cells)});
+        draft.call("add_padding", {tiles[i], 0, times(machine::vector_bytes / mapping.lanes, padded_row)});
+    }
+    draft.call("double_buffer", {join(tiles), parts_of(mapping.team[0])[0]});
 }
 
 }  // namespace polyc::autoschedule

@@ -83,13 +83,19 @@ Mapping map_to_cores(const Parallelism& launch, Ambition ambition) {
 }
 
 void write_for_cores(Draft& draft, const Mapping& mapping) {
-    for (const auto& loop : mapping.team)
-        draft.call(cat(R"(split_iname({}, {}, {}inner_tag="vec"))", in_quotes(loop), mapping.lanes,
-                       contains(mapping.grid, loop) ? R"(outer_tag="g.0", )" : ""));
+    const Literal over_cores = named("outer_tag", "g.0");
+    for (const auto& loop : mapping.team) {
+        std::vector<Literal> arguments = {loop, mapping.lanes, over_cores, named("inner_tag", "vec")};
+        if (!contains(mapping.grid, loop)) arguments.erase(arguments.begin() + 2);
+        draft.call("split_iname", arguments);
+    }
     for (const auto& loop : mapping.grid) {
         if (contains(mapping.team, loop)) continue;
-        draft.call(mapping.x > 1 ? cat(R"(split_iname({}, {}, outer_tag="g.0"))", in_quotes(loop), mapping.x)
-                                 : cat(R"(tag_inames("{}:g.0"))", loop));
+        if (mapping.x > 1) {
+            draft.call("split_iname", {loop, mapping.x, over_cores});
+        } else {
+            draft.call("tag_inames", {loop + ":g.0"});
+        }
     }
 }
 

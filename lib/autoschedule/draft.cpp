@@ -2,25 +2,19 @@
 
 #include "ir/types/typing.h"
 #include "parse/constants.h"
-#include "parse/text/expression_parser.h"
 #include "transforms/calls.h"
 #include "transforms/match.h"
 
 namespace polyc::autoschedule {
 
-std::string in_quotes(const std::string& text) {
-    return cat("\"{}\"", text);
-}
-
 std::string match_of(const ir::Kernel& kernel, Span span) {
     std::vector<std::string> ids;
     for (std::size_t i = span.first; i < span.end; ++i) add_once(ids, "id:" + kernel.instructions[i].statement_id());
-    return in_quotes(join(ids, " or "));
+    return join(ids, " or ");
 }
 
 Draft::Draft(ir::Kernel kernel, CallClass calls) : kernel_(std::move(kernel)), calls_(std::move(calls)) {
     constexpr std::int64_t guess = 2048;
-    values_["None"] = ir::make({.op = ir::Op::None});
     const Set possible = kernel_.context() & size_bounds();
     for (const auto& name : kernel_.arguments) {
         if (!kernel_.is_parameter(name)) continue;
@@ -51,34 +45,45 @@ std::int64_t Draft::exact_size(const std::string& parameter) const {
     return known != calls_.sizes.end() && known->second.length() == 1 ? typical_sizes_.at(parameter) : 0;
 }
 
-void Draft::call(const std::string& line) {
-    const ir::Expr parsed = substitute(parse::parse_string(line, parse::parse_expression), values_);
-    transforms::apply_call(kernel_, rewrite(parsed, parse::fold_constants));
-    text_ += line + '\n';
+void Draft::call(const std::string& transform, const std::vector<Literal>& arguments) {
+    const ir::Expr line = make_call(transform, arguments);
+    transforms::apply_call(kernel_, rewrite(substitute(line, values_), parse::fold_constants));
+    proposal_.lines.push_back({.value = line});
+    proposal_.text += transforms::as_written(line) + '\n';
+}
+
+void Draft::distribute(const std::string& inames, Levels outer, const Levels& inner,
+                       const std::vector<Literal>& options) {
+    append(outer, inner);
+    std::vector<Literal> arguments = {inames, list_of(outer)};
+    append(arguments, options);
+    call("distribute", arguments);
 }
 
 void Draft::comment(const std::string& remark) {
-    text_ += cat("# {}\n", remark);
+    proposal_.text += cat("# {}\n", remark);
 }
 
-std::string Draft::knob(const std::string& base, const std::vector<std::int64_t>& options) {
+ir::Expr Draft::knob(const std::string& base, const std::vector<std::int64_t>& options) {
     std::string name = base;
     for (int number = 2; values_.contains(name) || kernel_.has_name(name); ++number) name = cat("{}_{}", base, number);
     std::vector<std::int64_t> distinct;
     for (const std::int64_t option : options) add_once(distinct, option);
     values_[name] = ir::integer(options[0]);
-    text_ += cat("tune {} = [{}]\n", name, join(distinct));
-    return name;
+    const ir::Expr values = list_of(std::vector<Literal>(distinct.begin(), distinct.end())).value;
+    proposal_.lines.push_back({parse::ScheduleLine::Kind::Tune, name, values});
+    proposal_.text += cat("tune {} = {}\n", name, to_string(values));
+    return ir::variable(name);
 }
 
 Inames Draft::detach(const Inames& loops, const std::string& match) {
-    const transforms::Selection selection(kernel_, match.substr(1, match.size() - 2));
+    const transforms::Selection selection(kernel_, match);
     Inames own = loops;
     for (auto& loop : own) {
         if (all_of(kernel_.instructions, [&](const auto& one) { return !one.has_iname(loop) || selection.has(one); }))
             continue;
         const std::string copy = kernel_.fresh_name(loop);
-        call(cat("duplicate_inames({}, within={}, new_inames={})", in_quotes(loop), match, in_quotes(copy)));
+        call("duplicate_inames", {loop, named("within", match), named("new_inames", copy)});
         loop = copy;
     }
     return own;

@@ -3,8 +3,13 @@
 // A schedule as it is being written: its lines, and the kernel that they give.
 
 #include "autoschedule/auto_schedule.h"
+#include "transforms/literals.h"
 
 namespace polyc::autoschedule {
+
+using transforms::list_of;
+using transforms::Literal;
+using transforms::named;
 
 using Inames = std::vector<std::string>;
 
@@ -16,9 +21,17 @@ struct Span {
     bool has(std::size_t instruction) const { return instruction >= first && instruction < end; }
 };
 
-std::string in_quotes(const std::string& text);
+/// Of `distribute`.
+using Levels = std::vector<Literal>;
+inline Literal level(const Literal& length, const char* tag) {
+    return transforms::pair_of(length, tag);
+}
+/// One that is as long as is needed.
+inline Literal open_level(const char* tag) {
+    return level(Literal(), tag);
+}
 
-/// A match expression for the statements of some instructions, with its quotes.
+/// A match expression for the statements of some instructions.
 std::string match_of(const ir::Kernel& kernel, Span span);
 
 class Draft {
@@ -29,7 +42,7 @@ class Draft {
     /// As it would be compiled.
     ir::Kernel typed() const;
     const CallClass& calls() const { return calls_; }
-    const std::string& text() const { return text_; }
+    const Proposal& proposal() const { return proposal_; }
 
     /// Holds for the sizes of every call that the schedule is for.
     Set size_bounds() const;
@@ -39,10 +52,13 @@ class Draft {
     std::int64_t exact_size(const std::string& parameter) const;
 
     /// Adds a line and applies it, with each knob at its default.
-    void call(const std::string& line);
+    void call(const std::string& transform, const std::vector<Literal>& arguments);
+    /// `outer` and `inner` are the levels, outermost first.
+    void distribute(const std::string& inames, Levels outer, const Levels& inner,
+                    const std::vector<Literal>& options = {});
     void comment(const std::string& remark);
-    /// Adds a knob with a name like `base`, and returns the name. The first option is the default.
-    std::string knob(const std::string& base, const std::vector<std::int64_t>& options);
+    /// Adds a knob with a name like `base`, and returns it as a variable. The first option is the default.
+    ir::Expr knob(const std::string& base, const std::vector<std::int64_t>& options);
     /// Gives the instructions of a match their own copy of each of these loops that others are in too. Returns the
     /// names that the loops then have there.
     Inames detach(const Inames& loops, const std::string& match);
@@ -52,7 +68,7 @@ class Draft {
     CallClass calls_;
     ir::Values typical_sizes_;
     ir::Substitution values_;  ///< Of the names that lines may use.
-    std::string text_;
+    Proposal proposal_;
 };
 
 }  // namespace polyc::autoschedule

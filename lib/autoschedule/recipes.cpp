@@ -61,39 +61,45 @@ class LaunchWriter {
     }
 
     /// A knob for the threads along one axis, where the block has `others` along the rest.
-    std::string threads_knob(std::int64_t threads, std::int64_t others) {
+    Expr threads_knob(std::int64_t threads, std::int64_t others) {
         return draft_.knob("threads", {threads, std::max<std::int64_t>(threads / 2, 1),
                                        std::min(2 * threads, limits::threads_per_block / others)});
     }
 
-    std::string vector_level() const { return mapping_.lanes > 1 ? cat(R"(, ({}, "vec"))", mapping_.lanes) : ""; }
+    Levels vector_level() const { return mapping_.lanes > 1 ? Levels{level(mapping_.lanes, "vec")} : Levels(); }
+    static Literal last_slab() { return named("slabs", std::pair(0, 1)); }
 
     /// Puts the grid loops from `first` on their axes. `threads` of the first of them share a block.
     void place_grid(std::size_t first, std::int64_t threads) {
-        for (std::size_t axis = first; axis < grid_.size(); ++axis)
-            draft_.call(axis == first && threads > 1 ? cat(R"(split_iname({}, {}, outer_tag="g.{}", inner_tag="l.1"))",
-                                                           in_quotes(grid_[axis]), threads, axis)
-                                                     : cat(R"(tag_inames("{}:g.{}"))", grid_[axis], axis));
+        for (std::size_t axis = first; axis < grid_.size(); ++axis) {
+            if (axis == first && threads > 1) {
+                draft_.call("split_iname",
+                            {grid_[axis], threads, named("outer_tag", cat("g.{}", axis)), named("inner_tag", "l.1")});
+            } else {
+                draft_.call("tag_inames", {cat("{}:g.{}", grid_[axis], axis)});
+            }
+        }
     }
 
     void points() {
         describe(cat("a thread for each {}", join(grid_)));
-        const std::string threads = threads_knob(mapping_.x, mapping_.y);
+        const Expr threads = threads_knob(mapping_.x, mapping_.y);
         // Two vectors in flight for each thread hide the latency of memory, if that leaves blocks enough.
         const bool is_stream = mapping_.lanes > 1 && grid_.size() == 1;
         const double blocks =
             analysis_.trips(step_.span, step_.mapping.grid[0]) / static_cast<double>(mapping_.x * mapping_.lanes);
-        draft_.call(cat(R"(distribute({}, [(None, "g.0"), {}({}, "l.0"){}]{}))", in_quotes(grid_[0]),
-                        is_stream && blocks > 32 * machine::multiprocessors ? R"((2, "unr"), )" : "", threads,
-                        vector_level(), is_stream ? ", slabs=(0, 1)" : ""));
+        Levels levels = {open_level("g.0"), level(threads, "l.0")};
+        if (is_stream && blocks > 32 * machine::multiprocessors) levels.insert(levels.begin() + 1, level(2, "unr"));
+        draft_.distribute(grid_[0], levels, vector_level(),
+                          is_stream ? std::vector{last_slab()} : std::vector<Literal>());
         place_grid(1, mapping_.y);
     }
 
     void columns() {
         describe(cat("neighbours in {} side by side, each with a team for {}", grid_[0], join(team_)));
-        draft_.call(cat(R"(split_iname({}, {}, outer_tag="g.0", inner_tag="l.0"))", in_quotes(grid_[0]), mapping_.x));
-        const std::string threads = threads_knob(mapping_.y, mapping_.x);
-        draft_.call(cat(R"(distribute({}, [(None, "for"), ({}, "l.1")]))", in_quotes(join(team_)), threads));
+        draft_.call("split_iname", {grid_[0], mapping_.x, named("outer_tag", "g.0"), named("inner_tag", "l.0")});
+        const Expr threads = threads_knob(mapping_.y, mapping_.x);
+        draft_.distribute(join(team_), {open_level("for")}, {level(threads, "l.1")});
         place_grid(1, 1);
     }
 
@@ -155,14 +161,13 @@ class LaunchWriter {
         if (vectors > most_vectors * count) return false;
 
         describe(cat("a team for each {}, which holds a row of {} in its registers", join(grid_), array));
-        const std::string threads = threads_knob(count, std::max<std::int64_t>(1, 128 / count));
+        const Expr threads = threads_knob(count, std::max<std::int64_t>(1, 128 / count));
         Inames axes((*row)->args.size());
         axes.back() = kernel.fresh_name(array + "_cell");
-        draft_.call(cat(R"(add_prefetch({}, {}, [{}], temporary_address_space="private"))", in_quotes(array),
-                        in_quotes(join(team_)), join(axes, ", ", in_quotes)));
-        draft_.call(cat(R"(distribute("{}, {}", [(({} + {}) // {}, "unr"), ({}, "l.0"){}]{}))", join(team_),
-                        axes.back(), vectors - 1, threads, threads, threads, vector_level(),
-                        is_aligned ? "" : cat(", align={}", in_quotes(array))));
+        draft_.call("add_prefetch", {array, join(team_), axes, named("temporary_address_space", "private")});
+        const Expr steps = make(ir::Op::FloorDivide, {make(ir::Op::Add, {ir::integer(vectors - 1), threads}), threads});
+        draft_.distribute(cat("{}, {}", join(team_), axes.back()), {level(steps, "unr"), level(threads, "l.0")},
+                          vector_level(), is_aligned ? std::vector<Literal>() : std::vector{named("align", array)});
         place_grid(0, 128 / count);
         return true;
     }
@@ -171,33 +176,32 @@ class LaunchWriter {
         if (keep_row_in_registers()) return;
         describe(
             cat("{} shares {}", grid_.empty() ? "one block" : cat("a team for each {}", join(grid_)), join(team_)));
-        const std::string threads = threads_knob(mapping_.x, mapping_.y);
+        const Expr threads = threads_knob(mapping_.x, mapping_.y);
         const bool has_many_steps =
             mapping_.lanes > 1 && all_of(step_.mapping.team, [&](const std::string& loop) {
                 return analysis_.trips(step_.span, loop) >= 4.0 * static_cast<double>(mapping_.x * mapping_.lanes);
             });
-        draft_.call(cat(R"(distribute({}, [(None, "for"), {}({}, "l.0"){}]))", in_quotes(join(team_)),
-                        has_many_steps ? R"((4, "unr"), )" : "", threads, vector_level()));
+        Levels levels = {open_level("for"), level(threads, "l.0")};
+        if (has_many_steps) levels.insert(levels.begin() + 1, level(4, "unr"));
+        draft_.distribute(join(team_), levels, vector_level());
         place_grid(0, mapping_.y);
     }
 
     void blocks() {
         describe(cat("many blocks share {}, and a second launch combines their parts", team_[0]));
-        const std::string count = draft_.knob("blocks", {mapping_.y, mapping_.y / 2, mapping_.y / 4});
-        draft_.call(cat(R"(distribute({}, [(None, "for"), ({}, "g.0"), ({}, "l.0"){}]))", in_quotes(team_[0]), count,
-                        mapping_.x, vector_level()));
+        const Expr count = draft_.knob("blocks", {mapping_.y, mapping_.y / 2, mapping_.y / 4});
+        draft_.distribute(team_[0], {open_level("for"), level(count, "g.0"), level(mapping_.x, "l.0")}, vector_level());
         for (std::size_t axis = 0; axis < grid_.size(); ++axis)
-            draft_.call(cat(R"(tag_inames("{}:g.{}"))", grid_[axis], axis + 1));
-        draft_.call(cat("realize_reduction(insn_id_filter={})", in_quotes(members_.back().statement_id())));
+            draft_.call("tag_inames", {cat("{}:g.{}", grid_[axis], axis + 1)});
+        draft_.call("realize_reduction", {named("insn_id_filter", members_.back().statement_id())});
     }
 
     void squares() {
         describe("each thread turns a square in its registers, so that loads and stores are vectors");
-        const std::string threads = threads_knob(mapping_.y, mapping_.x);
-        draft_.call(cat(R"(distribute({}, [(None, "g.0"), ({}, "l.1"){}], slabs=(0, 1)))", in_quotes(grid_[0]), threads,
-                        vector_level()));
-        draft_.call(cat(R"(distribute({}, [(None, "g.1"), ({}, "l.0"), ({}, "unr")], slabs=(0, 1)))",
-                        in_quotes(grid_[1]), mapping_.x, mapping_.lanes));
+        const Expr threads = threads_knob(mapping_.y, mapping_.x);
+        draft_.distribute(grid_[0], {open_level("g.0"), level(threads, "l.1")}, vector_level(), {last_slab()});
+        draft_.distribute(grid_[1], {open_level("g.1"), level(mapping_.x, "l.0")}, {level(mapping_.lanes, "unr")},
+                          {last_slab()});
         place_grid(2, 1);
         const auto& splits = draft_.kernel().splits;
         const Inames sweep = {splits.at(grid_[0]).parts.back(), splits.at(grid_[1]).parts.back()};
@@ -205,9 +209,9 @@ class LaunchWriter {
             if (!is_read_across(analysis_, read, step_.mapping.grid)) continue;
             Inames axes(read.expr->args.size());
             axes.back() = draft_.kernel().fresh_name(read.expr->name + "_lane");
-            draft_.call(cat(R"(add_prefetch({}, {}, [{}], default_tag="unr", temporary_address_space="private"))",
-                            in_quotes(read.expr->name), in_quotes(join(sweep)), join(axes, ", ", in_quotes)));
-            draft_.call(cat(R"(tag_inames("{}:vec", force=True))", axes.back()));
+            draft_.call("add_prefetch", {read.expr->name, join(sweep), axes, named("default_tag", "unr"),
+                                         named("temporary_address_space", "private")});
+            draft_.call("tag_inames", {axes.back() + ":vec", named("force", true)});
         }
     }
 
@@ -261,8 +265,8 @@ class StepWriter {
         for (const auto& part : step.fused) {
             const Inames loops = draft_.detach(part.grid, match(part.span));
             for (std::size_t axis = 0; axis < loops.size(); ++axis)
-                draft_.call(cat("rename_iname({}, {}, existing_ok=True)", in_quotes(loops[axis]),
-                                in_quotes(names.at(step.mapping.grid[axis]))));
+                draft_.call("rename_iname",
+                            {loops[axis], names.at(step.mapping.grid[axis]), named("existing_ok", true)});
         }
         launches_.emplace_back(&step, names);
     }
@@ -280,9 +284,8 @@ class StepWriter {
             separate_launch(step, host, names);
             const bool has_next = i + 1 < steps.size() && steps[i + 1].body.empty();
             if (has_next || (steps.size() == 1 && !host.empty()))
-                draft_.call(cat("add_barrier({}, {}, within_inames={})", match(step.span),
-                                has_next ? match(steps[i + 1].span) : in_quotes(""),
-                                in_quotes(join(renamed(host, names)))));
+                draft_.call("add_barrier", {match(step.span), has_next ? match(steps[i + 1].span) : "",
+                                            named("within_inames", join(renamed(host, names)))});
         }
     }
 

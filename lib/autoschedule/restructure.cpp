@@ -93,9 +93,10 @@ bool skew(Draft& draft, const Analysis& analysis, std::size_t depth) {
         Inames mapped = {i == 0 ? wave : draft.kernel().fresh_name(wave)};
         std::copy_if(loops.begin(), loops.end(), std::back_inserter(mapped),
                      [&](const auto& loop) { return loop != loops[*replaced]; });
-        draft.call(cat(R"(map_domain("{{ [{}] -> [{}] : {} = {} }}"))", join(loops), join(mapped), mapped[0],
-                       to_string(substitute(ir::to_expr((*times)[i]), names))));
-        if (i > 0) draft.call(cat("rename_iname({}, {}, existing_ok=True)", in_quotes(mapped[0]), in_quotes(wave)));
+        const ir::Expr time = substitute(ir::to_expr((*times)[i]), names);
+        draft.call("map_domain",
+                   {cat("{{ [{}] -> [{}] : {} = {} }}", join(loops), join(mapped), mapped[0], to_string(time))});
+        if (i > 0) draft.call("rename_iname", {mapped[0], wave, named("existing_ok", true)});
     }
     return true;
 }
@@ -139,8 +140,9 @@ bool partition(Draft& draft, const Analysis& analysis) {
     }
     parts.pop_back();
     draft.comment("Only the cells that all iterations read stand in the way of threads.");
-    draft.call(cat("partition_instruction({}, [{}])", in_quotes(analysis.instruction(span.first).id),
-                   join(parts, ", ", [](const Conjunction& part) { return in_quotes(ir::to_string(Set(part))); })));
+    std::vector<std::string> conditions;
+    for (const auto& part : parts) conditions.push_back(ir::to_string(Set(part)));
+    draft.call("partition_instruction", {analysis.instruction(span.first).id, conditions});
     return true;
 }
 

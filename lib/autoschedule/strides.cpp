@@ -36,11 +36,10 @@ void close_gaps_of(Draft& draft, const std::string& iname) {
     draft.comment(cat("{} takes steps of {}.", iname, stride.step));
     if (can_be_mapped) {
         const std::string turn = kernel.fresh_name(iname + "_turn");
-        draft.call(cat(R"(affine_map_inames({}, {}, ["{} = {}"]))", in_quotes(iname), in_quotes(turn), iname,
-                       to_string(step * ir::variable(turn) + offset)));
+        const std::string equation = cat("{} = {}", iname, to_string(step * ir::variable(turn) + offset));
+        draft.call("affine_map_inames", {iname, turn, list_of({equation})});
     } else {
-        draft.call(
-            cat(R"(split_iname({}, {}, inner_tag="for"))", in_quotes(iname), std::min(stride.step, longest_split)));
+        draft.call("split_iname", {iname, std::min(stride.step, longest_split), named("inner_tag", "for")});
     }
 }
 

@@ -37,13 +37,13 @@ const Proposals::Proposal& Proposals::find(const std::string& key, const ir::Ker
     const bool is_kept = !origin_.empty() && !runtime::build_id().empty();
     const std::string disk_key =
         cat("proposal\n{}\n{}\n{}\n{}{}", runtime::build_id(), set_library_version(), own_key.size(), own_key, origin_);
-    std::optional<std::string> lines = is_kept ? runtime::read_cached(disk_key) : std::nullopt;
-    if (!lines) {
-        lines = autoschedule::propose(kernel, calls);
-        if (is_kept) runtime::write_cached(disk_key, *lines);
+    if (const auto lines = is_kept ? runtime::read_cached(disk_key) : std::nullopt) {
+        const auto source = parse::make_source("<auto_schedule>", schedule_text(kernel, *lines));
+        return known_[own_key] = {*lines, parse::parse_lone_schedule(source)};
     }
-    const auto source = parse::make_source("<auto_schedule>", schedule_text(kernel, *lines));
-    return known_[own_key] = {*lines, parse::parse_lone_schedule(source)};
+    const autoschedule::Proposal proposal = autoschedule::propose(kernel, calls);
+    if (is_kept) runtime::write_cached(disk_key, proposal.text);
+    return known_[own_key] = {proposal.text, {{"proposed"}, {kernel.name}, proposal.lines}};
 }
 
 }  // namespace polyc::driver
