@@ -144,6 +144,10 @@ POLYC_API polyc_status polyc_fuse_kernels(const polyc_function* const* functions
 /** A line for each transform: its name and then its parameters, between spaces. Those after `*` must be named, and
  * `**` stands for any name. */
 POLYC_API polyc_status polyc_list_transforms(polyc_bytes* result);
+/** A JSON object whose `transforms` each have a line of `help`, and a `signature` with each parameter's kind and
+ * default, such as "untag_inames(iname_to_untag: names, tag_type: none = None)". `unused` marks one that has no effect.
+ */
+POLYC_API polyc_status polyc_describe_transforms(polyc_bytes* result);
 /** A new function in which an argument or a type variable has the type named `type`, such as "bf16". The two share
  * their compiled code. Both names are checked when it is used. */
 POLYC_API polyc_status polyc_with_type(const polyc_function* function, const char* name, const char* type,

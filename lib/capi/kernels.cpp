@@ -10,6 +10,7 @@
 #include "driver/calls/overwritten.h"
 #include "driver/composition.h"
 #include "ir/types/scalars.h"
+#include "performance/json.h"
 #include "support/limits.h"
 #include "transforms/calls.h"
 
@@ -18,6 +19,7 @@ namespace {
 
 using ir::Expr;
 using ir::Op;
+using performance::Json;
 
 static_assert(POLYC_EMIT_CUDA == static_cast<int>(Emit::Cuda) && POLYC_EMIT_PTX == static_cast<int>(Emit::Ptx) &&
               POLYC_EMIT_CUBIN == static_cast<int>(Emit::Cubin) &&
@@ -79,18 +81,15 @@ std::vector<Kernel> kernels_of(const polyc_function* const* functions, std::size
     return kernels;
 }
 
-std::string json_text(std::string_view text) {
-    std::string quoted = "\"";
-    for (const char byte : text) {
-        const auto code = static_cast<unsigned char>(byte);
-        quoted += code < 0x20 || byte == '"' || byte == '\\' ? cat("\\u{:04x}", code) : std::string(1, byte);
-    }
-    return quoted + '"';
+template <class Range, class ToJson>
+Json json_list(const Range& items, ToJson to_json) {
+    Json::List list;
+    for (const auto& item : items) list.push_back(to_json(item));
+    return list;
 }
 
-template <class Range, class ToJson>
-std::string json_list(const Range& items, ToJson to_json) {
-    return cat("[{}]", join(items, ",", to_json));
+Json json_list(const std::vector<std::string>& texts) {
+    return Json::List(texts.begin(), texts.end());
 }
 
 std::string describe(const polyc_function& function) {
@@ -98,24 +97,34 @@ std::string describe(const polyc_function& function) {
     const ir::Kernel& inner = *KernelAccess::unwrap(kernel);
     const NameSet overwritten = driver::overwritten_arrays(inner);
     const auto argument = [&](const ArgumentInfo& info) {
-        return cat(R"({{"name":{},"is_array":{},"is_read":{},"is_written":{},"is_size":{},"type":{},"shape":{},)"
-                   R"("has_batch_axes":{},"is_overwritten":{}}})",
-                   json_text(info.name), info.is_array, info.is_read, info.is_written, info.is_size,
-                   info.type ? json_text(type_name(*info.type)) : "null", json_list(info.shape, json_text),
-                   inner.variable(info.name).has_batch_axes, overwritten.contains(info.name));
+        return Json::Object{{"name", info.name},
+                            {"is_array", info.is_array},
+                            {"is_read", info.is_read},
+                            {"is_written", info.is_written},
+                            {"is_size", info.is_size},
+                            {"type", info.type ? type_name(*info.type) : Json()},
+                            {"shape", json_list(info.shape)},
+                            {"has_batch_axes", inner.variable(info.name).has_batch_axes},
+                            {"is_overwritten", overwritten.contains(info.name)}};
     };
-    const auto iname = [](const InameInfo& info) {
-        return cat(R"({{"name":{},"tag":{}}})", json_text(info.name), json_text(info.tag));
-    };
+    const auto iname = [](const InameInfo& info) { return Json::Object{{"name", info.name}, {"tag", info.tag}}; };
     const auto instruction = [](const InstructionInfo& info) {
-        return cat(R"({{"id":{},"text":{},"inames":{},"depends_on":{},"domain":{}}})", json_text(info.id),
-                   json_text(info.text), json_list(info.inames, json_text), json_list(info.depends_on, json_text),
-                   json_text(info.domain));
+        return Json::Object{{"id", info.id},
+                            {"text", info.text},
+                            {"inames", json_list(info.inames)},
+                            {"depends_on", json_list(info.depends_on)},
+                            {"domain", info.domain}};
     };
-    return cat(R"({{"name":{},"listing":{},"schedules":{},"arguments":{},"inames":{},"instructions":{}}})",
-               json_text(kernel.name()), json_text(kernel.to_string()),
-               json_list(function.function.schedules(), json_text), json_list(function.arguments, argument),
-               json_list(kernel.inames(), iname), json_list(kernel.instructions(), instruction));
+    return performance::json_report({{"name", kernel.name()},
+                                     {"listing", kernel.to_string()},
+                                     {"schedules", json_list(function.function.schedules())},
+                                     {"arguments", json_list(function.arguments, argument)},
+                                     {"inames", json_list(kernel.inames(), iname)},
+                                     {"instructions", json_list(kernel.instructions(), instruction)}});
+}
+
+Json describe_transform(const std::pair<const std::string, transforms::Declaration>& entry) {
+    return Json::Object{{"signature", entry.second.signature}, {"help", entry.second.help}};
 }
 
 /// As `guarded`, for work whose result the caller gets as bytes.
@@ -192,6 +201,12 @@ polyc_status polyc_list_transforms(polyc_bytes* result) {
             const auto name_of = [](const transforms::Parameter& parameter) { return parameter.name; };
             return cat("{} {}\n", entry.first, join(transforms::parameters_of(entry.second.signature), " ", name_of));
         });
+    });
+}
+
+polyc_status polyc_describe_transforms(polyc_bytes* result) {
+    return give_bytes(result, [] {
+        return performance::json_report({{"transforms", json_list(transforms::declarations(), describe_transform)}});
     });
 }
 

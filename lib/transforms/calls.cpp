@@ -1,6 +1,5 @@
 #include "transforms/calls.h"
 
-#include "parse/constants.h"
 #include "parse/text/expression_parser.h"
 
 namespace polyc::transforms {
@@ -69,7 +68,7 @@ std::vector<Parameter> parameters_of(const char* signature) {
         parameter.is_unused = tokens.take_if("unused");
         parameter.name = tokens.take().text;
         parameter.kind = tokens.take_if(":") ? tokens.take().text : "none";
-        if (tokens.take_if("=")) parameter.fallback = rewrite(parse_expression(tokens), parse::fold_constants);
+        if (tokens.take_if("=")) parameter.fallback = parse_expression(tokens);
         if (parameter.name[0] == '*' || (parameter.fallback && parameter.fallback->name == "None"))
             parameter.fallback = Literal().value;
         if (!parameter_kinds.contains(parameter.kind)) fail_internal(cat("a kind is unknown in {}", signature));

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 import ctypes
 import inspect
+import json
+import re
 import struct
 import warnings
 from collections.abc import Iterable, Mapping, Sequence, Set
@@ -102,31 +105,40 @@ def fuse_kernels(
     return _compose(_library.fuse_kernels, kernels, b"".join(literals.packed), len(literals.packed))
 
 
-def _signature(words: list[str]) -> inspect.Signature:
-    """For `help`. The table does not say which parameters are optional, so none shows a default."""
+_PARAMETER = re.compile(r"(?:unused )?(\w+|\*+)(?:: \w+)?(?: = (\(.*?\)|[^,)]+))?[,)]")
+
+
+def _signature(declared: str) -> inspect.Signature:
+    """For `help`, from a signature as polyc_describe_transforms gives it."""
     kind: Any = inspect.Parameter.POSITIONAL_OR_KEYWORD
     parameters = [inspect.Parameter("kernel", inspect.Parameter.POSITIONAL_ONLY)]
-    for word in words:
-        if word == "*":
+    for name, default in _PARAMETER.findall(declared):
+        if name == "*":
             kind = inspect.Parameter.KEYWORD_ONLY
-        elif word != "**":
-            parameters.append(inspect.Parameter(word, kind))
-    if "**" in words:
-        parameters.append(inspect.Parameter("values", inspect.Parameter.VAR_KEYWORD))
+        elif name == "**":
+            parameters.append(inspect.Parameter("values", inspect.Parameter.VAR_KEYWORD))
+        else:
+            value = ast.literal_eval(default) if default else inspect.Parameter.empty
+            parameters.append(inspect.Parameter(name, kind, default=value))
     return inspect.Signature(parameters)
 
 
-def _function_for(name: str, parameters: list[str]) -> Callable[..., Kernel]:
+def _function_for(declaration: dict[str, str]) -> Callable[..., Kernel]:
+    name = declaration["signature"].partition("(")[0]
+
     def transform(kernel: Kernel, /, *positional: Any, **named: Any) -> Kernel:
         return apply_transform(name, kernel, positional, named)
 
     transform.__name__ = transform.__qualname__ = name
     transform.__module__ = "polyc.transforms"
-    transform.__doc__ = f"Returns a new kernel, as after `{name}` in a schedule. docs/transforms.md describes it."
-    vars(transform)["__signature__"] = _signature(parameters)
+    transform.__doc__ = f"{declaration['help']}\n\nReturns a new kernel. docs/transforms.md has the details."
+    vars(transform)["__signature__"] = _signature(declaration["signature"])
     return transform
 
 
+def declarations() -> list[dict[str, str]]:
+    return list(json.loads(_library.bytes_from(_library.describe_transforms))["transforms"])
+
+
 def all_transforms() -> dict[str, Callable[..., Kernel]]:
-    lines = map(str.split, _library.bytes_from(_library.list_transforms).decode().splitlines())
-    return {name: _function_for(name, parameters) for name, *parameters in lines}
+    return {function.__name__: function for function in map(_function_for, declarations())}

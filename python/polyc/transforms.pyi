@@ -1,4 +1,4 @@
-"""The types of the transforms. docs/transforms.md describes them, and a test compares them with the library's table.
+"""The types of the transforms. docs/transforms.md describes them, and a test compares them with their declarations.
 
 A parameter of Loopy's that polyc does not support has the type None.
 """
@@ -188,6 +188,7 @@ def rename_inames(
     existing_ok: bool = ...,
     within: str | None = ...,
     raise_on_domain_mismatch: bool | None = ...,
+    preserve_tags: bool = ...,
 ) -> Kernel: ...
 def rename_inames_in_batch(kernel: Kernel, /, batches: Mapping[str, _Names]) -> Kernel: ...
 def save_and_reload_temporaries(kernel: Kernel, /, entrypoint: None = ...) -> Kernel: ...

@@ -28,7 +28,7 @@ USES = {
     "lib/performance": ["lib/driver"],
     "lib/explain": ["lib/performance"],
     "lib/launcher": ["lib/driver"],
-    "lib/capi": ["lib/driver"],
+    "lib/capi": ["lib/performance"],
     "tools/polyc": ["lib/performance", "lib/launcher", "lib/import"],
     "tools/polyc-import": ["lib/import"],
 }

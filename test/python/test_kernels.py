@@ -1,10 +1,7 @@
 """Making, transforming and inspecting kernels."""
 
-import ast
 import copy
-import inspect
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,17 +21,6 @@ def test_a_transform_returns_a_new_kernel_that_runs(twice):
     assert (twice.inames, split.inames) == ({"i": None}, {"i_outer": "g.0", "i_inner": None})
     a = np.arange(37, dtype="f4")
     assert np.array_equal(split(a=a), 2 * a)
-
-
-def test_the_stubs_list_each_transform_with_its_parameters():
-    stubs = ast.parse(Path(polyc.transforms.__file__).with_suffix(".pyi").read_text("utf-8"))
-    declared = {
-        stub.name: [parameter.arg for parameter in ast.walk(stub.args) if isinstance(parameter, ast.arg)]
-        for stub in stubs.body
-        if isinstance(stub, ast.FunctionDef)
-    }
-    functions = {name: getattr(polyc, name) for name in polyc.transforms.__all__}
-    assert declared == {name: list(inspect.signature(function).parameters) for name, function in functions.items()}
 
 
 def test_a_batched_kernel_takes_arrays_in_the_order_of_its_tags(twice):

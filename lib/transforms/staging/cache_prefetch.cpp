@@ -19,7 +19,7 @@ void prefetch_to_cache(ir::Kernel& kernel, const Call& call) {
 }
 
 const Declaration declared_prefetch_to_cache(
-    "prefetch_to_cache(var_names: names, *, distance: integer = 3 << 20)", prefetch_to_cache,
+    "prefetch_to_cache(var_names: names, *, distance: integer = 3145728)", prefetch_to_cache,
     "Makes each block ask the L2 cache for cells that a later block will read.");
 
 }  // namespace
