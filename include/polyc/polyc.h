@@ -2,6 +2,7 @@
 
 // The whole C++ API.
 
+#include <polyc/builder.h>
 #include <polyc/dlpack.h>
 #include <polyc/error.h>
 #include <polyc/explain.h>

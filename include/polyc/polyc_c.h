@@ -80,7 +80,7 @@ enum polyc_literal_kind {
     POLYC_KEYWORD    /**< Names, in `as.text`, the argument that follows it. */
 };
 
-/** An argument of a transform, or a part of one. */
+/** An argument of a transform or of the kernel builder, or a part of one. */
 typedef struct polyc_literal {
     int32_t kind; /**< A polyc_literal_kind. */
     uint32_t count;
@@ -130,6 +130,12 @@ POLYC_API polyc_status polyc_load_text(const char* text, const char* kernel, con
 /** As polyc::make_kernel. `name` and `assumptions` may be NULL. The function has no schedule. */
 POLYC_API polyc_status polyc_make_kernel(const char* domains, const char* instructions, const char* name,
                                          const char* assumptions, polyc_function** result);
+/** As polyc::KernelBuilder. Each part is a KEYWORD that names one of its functions, with a DICT from the names of that
+ * function's parameters and options to their values. An expression is a number, a TEXT to parse, or a LIST that starts
+ * with "variable", "element" or "call" and a name, or with an operator's symbol, and goes on with the operands.
+ * docs/building-kernels.md has an example. `name` may be NULL. */
+POLYC_API polyc_status polyc_build_kernel(const char* name, const polyc_literal* literals, size_t count,
+                                          polyc_function** result);
 /** A new function with the kernel of `function`, and none of its schedules. */
 POLYC_API polyc_status polyc_without_schedules(const polyc_function* function, polyc_function** result);
 /** The same, after one call of any transform that a schedule can call. `literals` has `count` entries in all. For

@@ -6,10 +6,10 @@
 #include <span>
 
 #include "capi/boundary.h"
+#include "capi/literals.h"
 #include "driver/api/kernel_handle.h"
 #include "driver/calls/overwritten.h"
 #include "driver/composition.h"
-#include "ir/types/scalars.h"
 #include "performance/json.h"
 #include "support/limits.h"
 #include "transforms/calls.h"
@@ -25,50 +25,6 @@ static_assert(POLYC_EMIT_CUDA == static_cast<int>(Emit::Cuda) && POLYC_EMIT_PTX 
               POLYC_EMIT_CUBIN == static_cast<int>(Emit::Cubin) &&
               POLYC_EMIT_KERNEL == static_cast<int>(Emit::Kernel) && POLYC_EMIT_C == static_cast<int>(Emit::C) &&
               POLYC_EMIT_SCHEDULE == static_cast<int>(Emit::Schedule));
-
-/// Removes one literal, with its parts, from the front of `rest`. It gives what the parser would for a schedule's line.
-Expr take_literal(std::span<const polyc_literal>& rest, int depth) {
-    if (rest.empty()) refuse({}, "the literals end before a list, a dictionary or a keyword does");
-    if (depth > limits::nesting) refuse({}, cat("an argument is nested more than {} deep", limits::nesting));
-    const polyc_literal& literal = rest.front();
-    rest = rest.subspan(1);
-    const auto text = [&] {
-        require(literal.as.text, "text");
-        return std::string(literal.as.text);
-    };
-    const auto parts = [&](std::uint64_t count) {
-        std::vector<Expr> taken;
-        while (taken.size() < count) taken.push_back(take_literal(rest, depth + 1));
-        return taken;
-    };
-    switch (literal.kind) {
-        case POLYC_NONE: return ir::make({.op = Op::None});
-        case POLYC_SIGNED: return ir::to_literal(literal.as.i64);
-        case POLYC_UNSIGNED: return ir::to_literal(literal.as.u64);
-        case POLYC_REAL: return ir::to_literal(literal.as.f64);
-        case POLYC_TRUTH: return ir::boolean(literal.as.i64 != 0);
-        case POLYC_TEXT: return ir::make({.op = Op::String, .name = text()});
-        case POLYC_LIST: return ir::make(Op::List, parts(literal.count));
-        case POLYC_DICT: return ir::make(Op::Dict, parts(std::uint64_t{2} * literal.count));
-        case POLYC_KEYWORD:
-            if (depth > 0) refuse({}, "a keyword can only name a whole argument");
-            return ir::make({.op = Op::Keyword, .name = text(), .args = parts(1)});
-        default: refuse({}, cat("{} is no polyc_literal_kind", literal.kind));
-    }
-}
-
-/// Reads the literals as further arguments of `call`.
-Expr with_literals(ir::Node call, std::span<const polyc_literal> literals) {
-    while (!literals.empty()) call.args.push_back(take_literal(literals, 0));
-    return ir::make(std::move(call));
-}
-
-Kernel transformed(const Kernel& kernel, const std::string& name, std::span<const polyc_literal> literals) {
-    const Expr call = with_literals({.op = Op::Call, .name = name}, literals);
-    transforms::require_transform(call);
-    return handle_for(driver::transformed(KernelAccess::unwrap(kernel),
-                                          [call](ir::Kernel& copy) { transforms::apply_call(copy, call); }));
-}
 
 std::vector<Kernel> kernels_of(const polyc_function* const* functions, std::size_t count) {
     if (count > 0) require(static_cast<const void*>(functions), "functions");
@@ -169,9 +125,12 @@ polyc_status polyc_transform(const polyc_function* function, const char* name, c
     return guarded([&] {
         require(function, "function");
         require(name, "name");
-        if (count > 0) require(literals, "literals");
         require(static_cast<void*>(result), "result");
-        const Kernel kernel = transformed(function->function.kernel(), name, {literals, count});
+        const Expr call =
+            ir::make({.op = Op::Call, .name = name, .args = read_literals(literals, count, limits::nesting)});
+        transforms::require_transform(call);
+        const auto apply = [call](ir::Kernel& copy) { transforms::apply_call(copy, call); };
+        const Kernel kernel = handle_for(driver::transformed(KernelAccess::unwrap(function->function.kernel()), apply));
         *result = wrap_function(Function(kernel), function->types);
     });
 }
@@ -186,10 +145,10 @@ polyc_status polyc_merge(const polyc_function* const* functions, size_t count, p
 polyc_status polyc_fuse_kernels(const polyc_function* const* functions, size_t count, const polyc_literal* literals,
                                 size_t literal_count, polyc_function** result) {
     return guarded([&] {
-        if (literal_count > 0) require(literals, "literals");
         require(static_cast<void*>(result), "result");
-        const Expr call = with_literals({.op = Op::Call, .name = "fuse_kernels", .args = {ir::make(Op::List, {})}},
-                                        {literals, literal_count});
+        std::vector<Expr> arguments = {ir::make(Op::List, {})};
+        append(arguments, read_literals(literals, literal_count, limits::nesting));
+        const Expr call = ir::make({.op = Op::Call, .name = "fuse_kernels", .args = arguments});
         *result = wrap_function(
             Function(fuse_kernels(kernels_of(functions, count), transforms::fusion_arguments(call).second)));
     });

@@ -97,8 +97,9 @@ void require_as_written(const Kernel& kernel) {
 }
 
 std::vector<std::string> arguments_in_call_order(const Kernel& kernel) {
-    std::vector<std::string> names = kernel.arguments;
-    std::sort(names.begin() + static_cast<int>(std::min(kernel.ordered_arguments, names.size())), names.end());
+    std::vector<std::string> names = kernel.ordered_arguments;
+    std::erase_if(names, [&](const std::string& name) { return !contains(kernel.arguments, name); });
+    for (const auto& name : to_name_set(kernel.arguments)) add_once(names, name);
     return names;
 }
 

@@ -244,8 +244,8 @@ struct Kernel {
     std::map<std::string, Variable> variables;
     /// In the order of the generated function's parameters.
     std::vector<std::string> arguments;
-    /// How many of the first arguments the user has put in order. A call takes the others by name, alphabetically.
-    std::size_t ordered_arguments = 0;
+    /// As the user has declared them. A call from another kernel takes these first, and the others alphabetically.
+    std::vector<std::string> ordered_arguments;
     std::map<std::string, TypeVariable> type_variables;
     std::map<std::string, Iname> inames;
     std::map<std::string, Rule> rules;

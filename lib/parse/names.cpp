@@ -71,6 +71,7 @@ class Resolver {
             reductions_[claim_callable(reduction.function.name)] = &reduction;
         for (const auto& function : syntax_.functions) functions_[claim_callable(function.name)] = &function;
         for (const auto& constraint : syntax_.type_constraints) declare_type_variable(constraint);
+        order_arguments();
         for (const auto& declaration : syntax_.declarations) declare(declaration);
         kernel_.preambles = syntax_.preambles;
         if (!functions_.empty() && kernel_.preambles.empty())
@@ -78,7 +79,6 @@ class Resolver {
                 .help(
                     R"x(give its CUDA in a line such as: preamble "__device__ float twice(float x) { return 2 * x; }")x")
                 .raise();
-        kernel_.ordered_arguments = kernel_.arguments.size();
         for (const auto& statement : syntax_.statements)
             for (const auto& target : statement.targets)
                 if (target.is_declaration) declare_temporary(target);
@@ -156,9 +156,20 @@ class Resolver {
         kernel_.type_variables.try_emplace(type.text, ir::TypeVariable{.where = type.where});
     }
 
+    /// Drops the declarations that say no more than that.
+    void order_arguments() {
+        NameSet ordered;
+        for (const auto& declaration : syntax_.declarations)
+            if (declaration.role == Role::Argument && ordered.insert(declaration.name.text).second)
+                kernel_.ordered_arguments.push_back(declaration.name.text);
+        std::erase_if(syntax_.declarations, [](const Declaration& declaration) {
+            return declaration.role == Role::Argument && declaration.type.text.empty() && !declaration.shape;
+        });
+    }
+
     void declare(const Declaration& declaration) {
         ir::Variable& variable = add_variable(declaration.name, declaration.role);
-        set_type(variable, declaration.type);
+        if (!declaration.type.text.empty() || declaration.role == Role::Table) set_type(variable, declaration.type);
         variable.space = declaration.space;
         variable.has_batch_axes = declaration.has_batch_axes;
         variable.is_strided = declaration.is_strided;

@@ -22,7 +22,8 @@ struct AssumptionSyntax {
     Location where;
 };
 
-/// An `arg`, `temp` or `const` line.
+/// An `arg`, `temp` or `const` line. Only the builder leaves a type empty, to be inferred. An argument with no type and
+/// no shape is inferred altogether, and only takes a place in the order in which a call lists the arguments.
 struct Declaration {
     ir::Variable::Role role = ir::Variable::Role::Argument;
     Name name;
@@ -127,7 +128,8 @@ struct KernelSyntax {
     std::vector<Branching> branchings;
     std::vector<Statement> statements;
     std::vector<std::string> preambles;
-    ir::Expr fusion;  ///< A call of `fuse_kernels`, which is then all that the kernel has.
+    ir::Expr fusion;     ///< A call of `fuse_kernels`, which is then all that the kernel has.
+    int for_blocks = 0;  ///< How many there are so far.
 };
 
 /// The kernels that one calls, by name. Each has its meaning already.
@@ -156,8 +158,13 @@ struct FileSyntax {
 FileSyntax parse_file(const std::shared_ptr<const Source>& source);
 /// A text that holds one schedule and nothing else.
 ScheduleSyntax parse_lone_schedule(const std::shared_ptr<const Source>& source);
-/// The pieces that `make_kernel` takes.
-KernelSyntax parse_kernel(const std::string& name, const std::string& domains, const std::string& body,
-                          const std::string& assumptions);
+
+// These add to a kernel that is put together from parts, and hold it to the same limits.
+void parse_domains(KernelSyntax& kernel, const std::string& text);
+void parse_assumptions(KernelSyntax& kernel, const std::string& text);
+void parse_kernel_lines(KernelSyntax& kernel, const std::string& text);
+void add_domain(KernelSyntax& kernel, DomainSyntax domain);
+/// Each condition among its options becomes a branching around it.
+void add_statement(KernelSyntax& kernel, Statement statement);
 
 }  // namespace polyc::parse

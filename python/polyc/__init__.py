@@ -6,6 +6,7 @@
 
 from pathlib import Path as _Path
 
+from ._builder import KernelBuilder as KernelBuilder
 from ._calls import fuse_kernels as fuse_kernels
 from ._calls import merge as merge
 from ._creation import GlobalArg as GlobalArg
@@ -21,6 +22,7 @@ from ._errors import InternalError as InternalError
 from ._errors import KernelWarning as KernelWarning
 from ._errors import RefusedError as RefusedError
 from ._errors import UnavailableError as UnavailableError
+from ._expression import Expression as Expression
 from ._function import Function as Function
 from ._function import Kernel as Kernel
 from ._function import generate_c as generate_c

@@ -7,72 +7,28 @@ import ctypes
 import inspect
 import json
 import re
-import struct
-import warnings
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Callable
 
 from . import _library
-from ._errors import KernelWarning, refusal
+from ._errors import refusal
 from ._function import Function, Kernel
 from ._library import Handle, c_text
-from ._values import pack_scalar, to_number, to_type_name
-
-_LITERAL = struct.Struct("=iIQ")  # kind, count, value
-_DEEPEST = 32  # Only a list that holds itself gets this far.
-
-
-class _Literals:
-    """An array of polyc_literal, and the texts that it points to."""
-
-    def __init__(self) -> None:
-        self.packed: list[bytes] = []
-        self._texts: list[Any] = []
-
-    def add_text(self, kind: int, text: str) -> None:
-        self._texts.append(ctypes.create_string_buffer(c_text(text) or b""))
-        self.packed.append(_LITERAL.pack(kind, 0, ctypes.addressof(self._texts[-1])))
-
-    def add(self, name: str, value: Any, depth: int = 0) -> None:
-        parts: Iterable[Any] = ()
-        if depth > _DEEPEST:
-            raise refusal(f"an argument of {name} is nested too deeply")
-        if value is None:
-            self.packed.append(bytes(_LITERAL.size))
-        elif isinstance(value, Mapping):
-            self.packed.append(_LITERAL.pack(_library.DICT, len(value), 0))
-            parts = (part for entry in value.items() for part in entry)
-        elif isinstance(value, (list, tuple, range, Set)):
-            self.packed.append(_LITERAL.pack(_library.LIST, len(value), 0))
-            # A set's own order differs from one process to the next.
-            parts = sorted(value, key=str) if isinstance(value, (set, frozenset)) else value
-        elif to_number(value) is not None:
-            scalar = pack_scalar(name, value)  # A polyc_value too starts with its kind and ends with its bits.
-            self.packed.append(scalar[:8] + scalar[-8:])
-        elif (text := to_type_name(value)) is not None:
-            self.add_text(_library.TEXT, text)
-        else:
-            raise refusal(f"{name} takes strings, numbers, dtypes, and lists and dictionaries of them, not {value!r}")
-        for part in parts:
-            self.add(name, part, depth + 1)
+from ._literals import Literals
 
 
 def apply_transform(name: str, kernel: object, positional: Iterable[Any], named: Mapping[str, Any]) -> Kernel:
     if not isinstance(kernel, Kernel):
         advice = "; a loaded function has one in `.kernel`" if isinstance(kernel, Function) else ""
         raise refusal(f"the first argument of {name} is a Kernel, not {type(kernel).__name__}{advice}")
-    literals = _Literals()
+    literals = Literals()
     for value in positional:
         literals.add(name, value)
     for keyword, value in named.items():
-        literals.add_text(_library.KEYWORD, keyword)
-        literals.add(name, value)
+        literals.add_keyword(name, keyword, value)
     before = kernel._handle.address
-    call = (c_text(name), b"".join(literals.packed), len(literals.packed))
-    handle = Handle(_library.transform, before, *call, recipe=kernel._handle.recipe)
-    if text := _library.warnings(handle.address).removeprefix(_library.warnings(before)):
-        warnings.warn(text.decode(errors="replace").rstrip(), KernelWarning, stacklevel=3)
-    return Kernel(handle, kernel._device)
+    handle = Handle(_library.transform, before, c_text(name), *literals.array(), recipe=kernel._handle.recipe)
+    return Kernel(handle.warned(_library.warnings(before), frames=2), kernel._device)
 
 
 def _compose(create: Any, kernels: Iterable[Kernel], *rest: Any) -> Kernel:
@@ -99,10 +55,10 @@ def fuse_kernels(
     `suffixes` end the names of each kernel's temporaries, rules and ids. `data_flow` lists (variable, index of the
     kernel that writes it, index of one that reads it), and is needed only where that goes against the list's order.
     """
-    literals = _Literals()
+    literals = Literals()
     for value in (suffixes, data_flow):
         literals.add("fuse_kernels", value)
-    return _compose(_library.fuse_kernels, kernels, b"".join(literals.packed), len(literals.packed))
+    return _compose(_library.fuse_kernels, kernels, *literals.array())
 
 
 _PARAMETER = re.compile(r"(?:unused )?(\w+|\*+)(?:: \w+)?(?: = (\(.*?\)|[^,)]+))?[,)]")

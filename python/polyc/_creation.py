@@ -5,25 +5,22 @@ from __future__ import annotations
 import numbers
 import os
 import re
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from . import _library
+from ._builder import KernelBuilder
 from ._calls import apply_transform
-from ._errors import KernelWarning, refusal
+from ._errors import refusal
+from ._expression import Expression
 from ._function import Function, Kernel
 from ._library import Handle, c_text
-from ._values import require_type_name
 
 
 def _create(create: Any, *texts: str | None) -> Handle:
-    handle = Handle(create, *map(c_text, texts), recipe=texts)
-    if text := _library.warnings(handle.address):
-        warnings.warn(text.decode(errors="replace").rstrip(), KernelWarning, stacklevel=3)
-    return handle
+    return Handle(create, *map(c_text, texts), recipe=texts).warned(frames=2)
 
 
 def load(path: str | os.PathLike[str], kernel: str | None = None, schedule: str | None = None) -> Function:
@@ -60,34 +57,28 @@ class ValueArg:
     dtype: Any = None
 
 
-def _checked(text: str, pattern: str, what: str) -> str:
-    """Keeps a part of a declaration from ending it."""
-    if not re.fullmatch(pattern, text):
-        raise refusal(f"{text!r} cannot be {what}")
-    return text
+def _declare_array(builder: KernelBuilder, name: str, entry: GlobalArg) -> None:
+    if entry.shape is None:
+        return builder.array(name, entry.dtype)
+    given = [entry.shape] if isinstance(entry.shape, (str, int)) else entry.shape
+    extents = [text for extent in given if (text := str(extent).strip())]
+    has_batch_axes = bool(extents) and extents[0].startswith("...")
+    if has_batch_axes:
+        extents[0] = extents[0].removeprefix("...")
+    return builder.array(name, entry.dtype, extents, has_batch_axes=has_batch_axes)
 
 
-def _declare(kernel_data: Iterable[object]) -> tuple[list[str], dict[str, str]]:
-    """Gives `arg` lines, and the types of the arrays that can have none, for want of a shape."""
-    lines, types = [], {}
+def _declare(builder: KernelBuilder, kernel_data: Iterable[object]) -> None:
     for entry in kernel_data:
-        if entry is ... or entry == "...":
+        if entry is ... or (isinstance(entry, str) and entry == "..."):
             continue
         if not isinstance(entry, (GlobalArg, ValueArg)):
             raise refusal(f"kernel_data takes GlobalArg, ValueArg and '...', not {entry!r}")
-        shape = entry.shape if isinstance(entry, GlobalArg) else None
-        for word in entry.name.split(","):
-            name = _checked(word.strip(), r"\w+", "the name of an argument")
-            dtype = None if entry.dtype is None else _checked(require_type_name(name, entry.dtype), r"\w+", "a type")
-            if shape is not None:
-                extents = ", ".join(map(str, [shape] if isinstance(shape, (str, int)) else shape))
-                extents = _checked(extents, r"[\w +*/%(),.-]*", "a shape")
-                lines.append(f"arg {name} : {dtype or f'Type_of_{name}'}[{extents}]")
-            elif dtype and isinstance(entry, ValueArg):
-                lines.append(f"arg {name} : {dtype}")
-            elif dtype:
-                types[name] = dtype
-    return lines, types
+        for name in map(str.strip, entry.name.split(",")):
+            if isinstance(entry, GlobalArg):
+                _declare_array(builder, name, entry)
+            else:
+                builder.scalar(name, entry.dtype)
 
 
 def _lines(text: str | Iterable[str]) -> list[str]:
@@ -112,21 +103,19 @@ def make_kernel(
     a tag, by which they are sorted, and the CUDA that defines the kernel's `function`s. `lang_version` is for Loopy's
     scripts, and has no effect.
     """
-    declarations, types = _declare(kernel_data)
-    for _, code in sorted(dict(preambles).items()):
-        if '"""' in code:
-            raise refusal("a preamble cannot have three double quotes in a row")
-        declarations.append(f'preamble """{code}\n"""')
+    builder = KernelBuilder(name)
     sets = "\n".join(_lines(domains))
+    builder.domains(sets)
+    builder.assumptions(assumptions)
     # Subscripts are checked before any transform, and need only be in range at the sizes that are fixed.
     for size, value in (fixed_parameters or {}).items():
         if size in re.findall(r"\w+", sets) and isinstance(value, numbers.Integral):
-            assumptions += f"\n{size} = {int(value)}"
-    # Declarations come last, so that diagnostics count the instructions' own lines.
-    body = "\n".join(_lines(instructions) + declarations)
-    kernel = Kernel(_create(_library.make_kernel, sets, body, name, assumptions))
-    if types:
-        kernel = apply_transform("add_dtypes", kernel, (types,), {})
+            builder.assume(Expression.variable(size) == int(value))
+    builder.lines("\n".join(_lines(instructions)))
+    _declare(builder, kernel_data)
+    for _, code in sorted(dict(preambles).items()):
+        builder.preamble(f"{code}\n")
+    kernel = Kernel(builder._handle().warned())
     if fixed_parameters:
         kernel = apply_transform("fix_parameters", kernel, (), fixed_parameters)
     return kernel

@@ -9,9 +9,9 @@ from typing import Any
 import jax
 
 from . import _library
+from ._caller import Caller
 from ._errors import UnavailableError
 from ._frameworks import ndarray_layout
-from ._function import Function
 from ._values import ABSENT, pack_address
 
 try:
@@ -31,7 +31,7 @@ def _address(buffer: Any) -> int:
     return ctypes.c_uint64.from_address(_capsule_pointer(capsule, b"dltensor")).value
 
 
-def _run(function: Function, scalars: tuple[bytes, ...], buffers: dict[str, Any], context: Any) -> None:
+def _run(function: Caller, scalars: tuple[bytes, ...], buffers: dict[str, Any], context: Any) -> None:
     on_gpu = next(iter(buffers.values())).__dlpack_device__()[0] != _DLPACK_CPU
     layouts = {name: ndarray_layout(on_gpu, each.dtype, each.shape, None, False) for name, each in buffers.items()}
     values = list(scalars)
@@ -45,7 +45,7 @@ def _run(function: Function, scalars: tuple[bytes, ...], buffers: dict[str, Any]
 
 @functools.lru_cache(maxsize=256)
 def _operation(
-    function: Function, scalars: tuple[bytes, ...], arrays: tuple[tuple[Any, ...], ...], passed: tuple[str, ...]
+    function: Caller, scalars: tuple[bytes, ...], arrays: tuple[tuple[Any, ...], ...], passed: tuple[str, ...]
 ) -> Any:
     """Takes the arrays that were `passed`. Returns the others and the outputs, by name."""
     types = {name: jax.ShapeDtypeStruct(shape, dtype) for name, shape, dtype in arrays}
@@ -82,7 +82,7 @@ def _operation(
     return jax.jit(operation, keep_unused=True)
 
 
-def call(function: Function, arguments: dict[str, Any], values: list[bytes]) -> dict[str, Any]:
+def call(function: Caller, arguments: dict[str, Any], values: list[bytes]) -> dict[str, Any]:
     """`arguments` has a jax.ShapeDtypeStruct for each array that was not passed. Returns the outputs, by name."""
     arrays = {name: arguments[name] for name in function._arrays}
     passed = {name: array for name, array in arrays.items() if not isinstance(array, jax.ShapeDtypeStruct)}

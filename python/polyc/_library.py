@@ -10,8 +10,9 @@ import weakref
 from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any, NoReturn
+from warnings import warn
 
-from ._errors import Error, InternalError, RefusedError, UnavailableError, refusal
+from ._errors import Error, InternalError, KernelWarning, RefusedError, UnavailableError, refusal
 
 # In the order of polyc_type. NumPy, CuPy and PyTorch all use these names.
 TYPE_NAMES = (
@@ -48,7 +49,6 @@ _stop_on_sigint = _declare("stop_on_sigint", None, c_int)
 _last_error = _declare("last_error", c_char_p)
 load = _declare("load", c_int, c_char_p, c_char_p, c_char_p, POINTER(c_void_p))
 load_text = _declare("load_text", c_int, c_char_p, c_char_p, c_char_p, POINTER(c_void_p))
-make_kernel = _declare("make_kernel", c_int, c_char_p, c_char_p, c_char_p, c_char_p, POINTER(c_void_p))
 without_schedules = _declare("without_schedules", c_int, c_void_p, POINTER(c_void_p))
 merge = _declare("merge", c_int, POINTER(c_void_p), c_size_t, POINTER(c_void_p))
 describe_transforms = _declare("describe_transforms", c_int, POINTER(_Bytes))
@@ -62,6 +62,7 @@ argument_name = _declare("argument_name", c_char_p, c_void_p, c_size_t)
 argument_flags = _declare("argument_flags", c_int, c_void_p, c_size_t)
 argument_rank = _declare("argument_rank", c_size_t, c_void_p, c_size_t)
 # These take their array of polyc_literal or polyc_value as bytes.
+build_kernel = _declare("build_kernel", c_int, c_char_p, c_char_p, c_size_t, POINTER(c_void_p))
 transform = _declare("transform", c_int, c_void_p, c_char_p, c_char_p, c_size_t, POINTER(c_void_p))
 fuse_kernels = _declare("fuse_kernels", c_int, POINTER(c_void_p), c_size_t, c_char_p, c_size_t, POINTER(c_void_p))
 schedule_for = _declare("schedule_for", c_int, c_void_p, c_char_p, c_size_t, c_int32, POINTER(_Bytes))
@@ -150,6 +151,12 @@ class Handle:
         self.address = result.value
         # At exit another thread may still be in a call, and CUDA may be gone.
         weakref.finalize(self, _release, self.address).atexit = False
+
+    def warned(self, known: bytes = b"", frames: int = 1) -> Handle:
+        """Issues its warnings past those that are `known`, at the line that called the last `frames` of polyc."""
+        if text := warnings(self.address).removeprefix(known):
+            warn(text.decode(errors="replace").rstrip(), KernelWarning, stacklevel=2 + frames)
+        return self
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a polyc function cannot be pickled; load it in each process")

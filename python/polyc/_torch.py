@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 
+from ._caller import FUNCTIONS, Caller, NewArray
 from ._errors import refusal
 from ._frameworks import tensor_layout
-from ._function import FUNCTIONS, Function, NewArray
 from ._library import version
 from ._tracing import is_compiling, is_recording
 from ._values import ABSENT, pack_address, pack_scalar, to_number
@@ -33,7 +33,7 @@ def _integer_symbols(arguments: dict[str, Any]) -> list[Any]:
     return [number for group in groups for number in group if isinstance(number, torch.SymInt)]
 
 
-def _lacking(function: Function, arguments: dict[str, Any]) -> list[NewArray]:
+def _lacking(function: Caller, arguments: dict[str, Any]) -> list[NewArray]:
     values, layouts = [ABSENT] * len(function.arguments), []
     for name, value in arguments.items():
         index, is_array = function._slots[name]
@@ -50,7 +50,7 @@ def _lacking(function: Function, arguments: dict[str, Any]) -> list[NewArray]:
     return function._resolve(values)
 
 
-def _symbolic_shape(function: Function, arguments: dict[str, Any], array: NewArray) -> list[Any]:
+def _symbolic_shape(function: Caller, arguments: dict[str, Any], array: NewArray) -> list[Any]:
     """In the arguments' own sizes if it is declared with their extents, so that one graph serves all sizes."""
     infos = function._description.arguments
     extents: dict[tuple[str, bool], list[Any]] = {}  # The axes that each stands for, by whether it is a batch.
@@ -76,7 +76,7 @@ def _symbolic_shape(function: Function, arguments: dict[str, Any], array: NewArr
 
 
 @functools.cache
-def _register(function: Function, passed: tuple[str, ...]) -> str:
+def _register(function: Caller, passed: tuple[str, ...]) -> str:
     """The operator takes the arguments that are `passed`, and returns the outputs that are not."""
     returned = [name for name in function.outputs if name not in passed]
     mutated = [f"arg{i}" for i, name in enumerate(passed) if name in function.outputs]
@@ -122,12 +122,12 @@ def _operator_name(token: str, passed: tuple[str, ...]) -> str:
     return _register(FUNCTIONS[token], passed)
 
 
-def _fits_an_operator(function: Function, name: str, value: Any) -> bool:
+def _fits_an_operator(function: Caller, name: str, value: Any) -> bool:
     kinds = torch.Tensor if name in function._arrays else (int, float, *_SYMBOLS)
     return name in function._slots and (value is None or isinstance(value, kinds))
 
 
-def _call_as_operator(function: Function, arguments: dict[str, Any]) -> Any:
+def _call_as_operator(function: Caller, arguments: dict[str, Any]) -> Any:
     passed = tuple(name for name in function._names if arguments.get(name) is not None)
     # Autograd sees no call outside a graph either.
     values = [arguments[name].detach() if name in function._arrays else arguments[name] for name in passed]
@@ -137,7 +137,7 @@ def _call_as_operator(function: Function, arguments: dict[str, Any]) -> Any:
     return function._results(outputs)
 
 
-def _call_without_dynamo(function: Function, arguments: dict[str, Any]) -> Any:
+def _call_without_dynamo(function: Caller, arguments: dict[str, Any]) -> Any:
     if not is_recording(torch) or not any(isinstance(value, torch.Tensor) for value in arguments.values()):
         return function._call(arguments)
     plain = {}
@@ -157,7 +157,7 @@ def _call_without_dynamo(function: Function, arguments: dict[str, Any]) -> Any:
 _call_outside_the_graph = torch.compiler.disable(_call_without_dynamo)
 
 
-def call(function: Function, arguments: dict[str, Any]) -> Any:
+def call(function: Caller, arguments: dict[str, Any]) -> Any:
     """Dynamo traces this, so it keeps to plain Python."""
     if not is_compiling(torch):
         return _call_without_dynamo(function, arguments)

@@ -12,7 +12,7 @@ from polyc._calls import declarations
 
 ROOT = Path(__file__).resolve().parents[2]
 HEADER = re.sub(r"//.*", "", (ROOT / "include/polyc/transforms.h").read_text("utf-8"))
-MANUAL = (ROOT / "docs/transforms.md").read_text("utf-8")
+MANUAL = "".join((ROOT / "docs" / page).read_text("utf-8") for page in ("transforms.md", "from-loopy.md"))
 STUBS = {
     stub.name: stub.args
     for stub in ast.parse((ROOT / "python/polyc/transforms.pyi").read_text("utf-8")).body

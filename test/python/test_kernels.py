@@ -101,7 +101,7 @@ def test_make_kernel_takes_loopys_arguments():
     [polyc.GlobalArg("a\nb[0] = 1"), polyc.GlobalArg("a", "f32", "n] strided #"), polyc.ValueArg("c", "f32[1]")],
 )
 def test_a_declaration_cannot_hold_other_lines(entry):
-    with pytest.raises(polyc.RefusedError, match="cannot be"):
+    with pytest.raises(polyc.RefusedError, match=r"cannot be a name|in \"n\] strided"):
         polyc.make_kernel(LINE, "out[i] = a[i]", [entry])
 
 

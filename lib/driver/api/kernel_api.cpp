@@ -140,13 +140,6 @@ std::string Kernel::to_string() const {
     return as_guest([&] { return ir::to_string(with_inferred_types(*kernel_)); });
 }
 
-Kernel make_kernel(const std::string& domains, const std::string& instructions, const KernelOptions& options) {
-    return as_guest([&] {
-        return handle_for(
-            driver::link_alone(parse::parse_kernel(options.name, domains, instructions, options.assumptions)));
-    });
-}
-
 // Most of polyc/transforms.h, as cmake/TransformFunctions.cmake defines it. The rest follows.
 #include "transform_functions.inc"
 

@@ -66,6 +66,16 @@ AssumptionSyntax parse_assumption(TokenStream& tokens) {
     return {constraints, tokens.since(first)};
 }
 
+/// Puts `inside` into the first arm of a new branching, and returns that one's index.
+int open_branching(KernelSyntax& kernel, Statement& inside, const Location& where) {
+    const int index = static_cast<int>(kernel.branchings.size());
+    kernel.branchings.push_back({.arms = inside.arms, .loops = inside.loops});
+    inside.arms.emplace_back(index, 0);
+    require_at_most(inside.arms.size(), limits::nesting, where, "nested conditions");
+    require_at_most(kernel.branchings.size(), limits::instructions, where, "conditions");
+    return index;
+}
+
 class KernelParser {
   public:
     KernelParser(TokenStream& tokens, KernelSyntax& kernel)
@@ -109,8 +119,7 @@ class KernelParser {
         using Role = ir::Variable::Role;
         if (tokens_.peek().is("domain") && (tokens_.peek(1).is("{") || tokens_.line_has("->"))) {
             tokens_.take();
-            kernel_.domains.push_back(parse_domain(tokens_));
-            require_at_most(kernel_.domains.size(), limits::domains, kernel_.domains.back().where, "domains");
+            add_domain(kernel_, parse_domain(tokens_));
         } else if (at_keyword("assume")) {
             tokens_.take();
             kernel_.assumptions.push_back(parse_assumption(tokens_));
@@ -201,28 +210,18 @@ class KernelParser {
             for (const auto& iname : take_names(tokens_, "an iname")) {
                 if (any_of(inside.loops, [&](const auto& loop) { return loop.first.text == iname.text; }))
                     refuse(iname.where, cat("this is already inside a loop over '{}'", iname.text));
-                inside.loops.emplace_back(iname, block_count_);
+                inside.loops.emplace_back(iname, kernel_.for_blocks);
             }
             require_at_most(inside.loops.size(), limits::loops_around_an_instruction, opener.where, "nested loops");
-            ++block_count_;
+            ++kernel_.for_blocks;
         }
         parse_body(inside);
         expect_end(opener);
     }
 
-    /// Puts `inside` into the first arm of a new branching, and returns that one's index.
-    int open_branching(Statement& inside) {
-        const int index = static_cast<int>(kernel_.branchings.size());
-        kernel_.branchings.push_back({.arms = inside.arms, .loops = inside.loops});
-        inside.arms.emplace_back(index, 0);
-        require_at_most(inside.arms.size(), limits::nesting, tokens_.previous().where, "nested conditions");
-        require_at_most(kernel_.branchings.size(), limits::instructions, tokens_.previous().where, "conditions");
-        return index;
-    }
-
     void parse_branching(Statement inside) {
         const Token& opener = tokens_.take();
-        const int index = open_branching(inside);
+        const int index = open_branching(kernel_, inside, opener.where);
         do {
             kernel_.branchings[index].conditions.push_back(parse_expression(tokens_));
             require_at_most(kernel_.branchings[index].conditions.size(), limits::branches, opener.where, "branches");
@@ -360,19 +359,13 @@ class KernelParser {
         }
         statement.where = tokens_.since(first);
         if (tokens_.peek().is("{")) statement.options = parse_options(tokens_, statement.options);
-        for (const auto& condition : statement.options.conditions) {
-            const int index = open_branching(statement);
-            kernel_.branchings[index].conditions = {condition};
-        }
-        kernel_.statements.push_back(std::move(statement));
-        require_at_most(kernel_.statements.size(), limits::instructions, first.where, "instructions");
+        add_statement(kernel_, std::move(statement));
     }
 
     TokenStream& tokens_;
     KernelSyntax& kernel_;
     const Token* first_token_;
     int depth_ = 0;
-    int block_count_ = 0;
 };
 
 ScheduleLine parse_schedule_line(TokenStream& tokens) {
@@ -483,22 +476,38 @@ ScheduleSyntax parse_lone_schedule(const std::shared_ptr<const Source>& source) 
     return parse_schedule(tokens);
 }
 
-KernelSyntax parse_kernel(const std::string& name, const std::string& domains, const std::string& body,
-                          const std::string& assumptions) {
-    if (!is_identifier(name)) refuse({}, cat("'{}' cannot be the name of a kernel", name));
-    KernelSyntax kernel{{name, {}}};
-    for (TokenStream tokens(make_source("<domains>", domains)); tokens.peek().kind != Kind::End;) {
-        kernel.domains.push_back(parse_domain(tokens));
+void parse_domains(KernelSyntax& kernel, const std::string& text) {
+    for (TokenStream tokens(make_source("<domains>", text)); tokens.peek().kind != Kind::End;) {
+        add_domain(kernel, parse_domain(tokens));
         if (!tokens.take_if(",") && tokens.peek().ends_line()) tokens.take();
     }
-    for (TokenStream tokens(make_source("<assumptions>", assumptions)); tokens.peek().kind != Kind::End;) {
+}
+
+void parse_assumptions(KernelSyntax& kernel, const std::string& text) {
+    for (TokenStream tokens(make_source("<assumptions>", text)); tokens.peek().kind != Kind::End;) {
         kernel.assumptions.push_back(parse_assumption(tokens));
         tokens.expect_line_end();
     }
-    TokenStream tokens(make_source("<instructions>", body));
+}
+
+void parse_kernel_lines(KernelSyntax& kernel, const std::string& text) {
+    TokenStream tokens(make_source("<instructions>", text));
     KernelParser(tokens, kernel).parse_lines({});
     if (tokens.peek().kind != Kind::End) tokens.refuse_next("an instruction");
-    return kernel;
+}
+
+void add_domain(KernelSyntax& kernel, DomainSyntax domain) {
+    require_at_most(kernel.domains.size() + 1, limits::domains, domain.where, "domains");
+    kernel.domains.push_back(std::move(domain));
+}
+
+void add_statement(KernelSyntax& kernel, Statement statement) {
+    require_at_most(kernel.statements.size() + 1, limits::instructions, statement.where, "instructions");
+    for (const auto& condition : statement.options.conditions) {
+        const int index = open_branching(kernel, statement, condition->where);
+        kernel.branchings[index].conditions = {condition};
+    }
+    kernel.statements.push_back(std::move(statement));
 }
 
 }  // namespace polyc::parse

@@ -2,6 +2,7 @@
 
 #include "domain/budget.h"
 #include "ir/dependencies.h"
+#include "ir/types/combiners.h"
 #include "transforms/calls.h"
 #include "transforms/loops/loops.h"
 #include "transforms/reductions/reduction_steps.h"

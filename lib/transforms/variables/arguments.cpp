@@ -39,7 +39,8 @@ void rename_variable(ir::Kernel& kernel, const std::string& old_name, const std:
     auto entry = kernel.variables.extract(old_name);
     entry.key() = entry.mapped().name = name;
     kernel.variables.insert(std::move(entry));
-    for (auto& other : kernel.arguments) other = renamed_text(other);
+    for (auto* list : {&kernel.arguments, &kernel.ordered_arguments})
+        for (auto& other : *list) other = renamed_text(other);
     for (auto& [other, variable] : kernel.variables) {
         for (auto& extent : variable.shape) extent = renamed(extent);
         for (auto* expr : {&variable.chunk_origin, &variable.chunk_length}) *expr = renamed(*expr);
@@ -144,7 +145,10 @@ void set_argument_order(ir::Kernel& kernel, const Call& call) {
     for (const auto& name : names.names) ordered.push_back(argument(kernel, name).name);
     if (to_name_set(ordered).size() < ordered.size()) refuse({}, "an argument is listed twice");
     for (const auto& name : kernel.arguments) add_once(ordered, name);
-    kernel.arguments = std::move(ordered);
+    kernel.arguments = ordered;
+    // A call keeps to this order for as many arguments as were declared.
+    ordered.resize(std::min(ordered.size(), kernel.ordered_arguments.size()));
+    kernel.ordered_arguments = std::move(ordered);
 }
 
 const Declaration declared_set_argument_order("set_argument_order(arg_names: names)", set_argument_order,
@@ -172,6 +176,7 @@ void to_batched(ir::Kernel& kernel, const Call& call) {
         if (is_new) {
             any.variables[count->name] = {.name = count->name, .is_index = true, .where = call.where()};
             any.arguments.insert(any.arguments.begin(), count->name);
+            if (!any.ordered_arguments.empty()) any.ordered_arguments = inserted(any.ordered_arguments, 0, count->name);
         }
         if (count->op == Op::Variable) any.variables.at(count->name).is_size = true;
         any.inames[iname] = {.where = call.where()};
