@@ -2,9 +2,9 @@
 
 #include <bit>
 
-#include "autoschedule/recipes.h"
-#include "autoschedule/restructure.h"
-#include "autoschedule/strides.h"
+#include "autoschedule/recipes/recipes.h"
+#include "autoschedule/recipes/restructure.h"
+#include "autoschedule/recipes/strides.h"
 #include "codegen/lower.h"
 #include "domain/budget.h"
 #include "schedule/check/legality.h"

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "autoschedule/contraction.h"
-#include "autoschedule/cores.h"
+#include "autoschedule/recipes/contraction.h"
+#include "autoschedule/recipes/cores.h"
 #include "ir/affine_conversion.h"
 #include "support/limits.h"
 

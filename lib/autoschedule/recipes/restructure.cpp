@@ -1,4 +1,4 @@
-#include "autoschedule/restructure.h"
+#include "autoschedule/recipes/restructure.h"
 
 #include "autoschedule/steps.h"
 #include "domain/wavefront.h"

@@ -1,4 +1,4 @@
-#include "autoschedule/contraction.h"
+#include "autoschedule/recipes/contraction.h"
 
 #include <cmath>
 

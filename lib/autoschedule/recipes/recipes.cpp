@@ -1,7 +1,7 @@
-#include "autoschedule/recipes.h"
+#include "autoschedule/recipes/recipes.h"
 
-#include "autoschedule/contraction.h"
-#include "autoschedule/cores.h"
+#include "autoschedule/recipes/contraction.h"
+#include "autoschedule/recipes/cores.h"
 #include "ir/affine_conversion.h"
 #include "support/integers.h"
 #include "support/limits.h"

@@ -1,4 +1,4 @@
-#include "autoschedule/cores.h"
+#include "autoschedule/recipes/cores.h"
 
 #include <cmath>
 
