@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Times polyc and Loopy from a .knl file's text to CUDA text, and how polyc's time and memory grow with the file.
+"""Times polyc and Loopy from a .knl file's text to CUDA text, and how polyc scales with the file and with threads.
 
 Needs Loopy (pip install loopy) and no GPU. Each time is the least processor time of several rounds, in this process,
-with the caches of both compilers off. The exit status is 1 if a ratio misses its target.
+with the caches of both compilers off. Threads are timed by the clock instead, which needs two idle cores. The exit
+status is 1 if a ratio misses its target.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ import sys
 import time
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Callable
 
@@ -27,7 +29,7 @@ import polyc
 
 CASES = Path(__file__).resolve().parents[1] / "test" / "conformance" / "cases"
 LARGE = [("chain", 1000), ("nests", 40), ("unroll", 256)]
-LEAST_ON_LARGE, LEAST_AT_MEDIAN, MOST_GROWTH = 10, 3, 15
+LEAST_ON_LARGE, LEAST_AT_MEDIAN, MOST_GROWTH, LEAST_WITH_TWO_THREADS = 10, 3, 15, 1.6
 
 
 def with_polyc(text: str, schedule: str) -> None:
@@ -109,16 +111,44 @@ def growth(rounds: int) -> bool:
     return max(ratios) <= MOST_GROWTH
 
 
+def side_by_side(text: str, threads: int, compiles: int) -> tuple[float, float]:
+    """The time on the clock, and the processor time, for threads that share out the compiles of one file."""
+    start, start_of_work = time.perf_counter(), time.process_time()
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(with_polyc, [text] * compiles, ["gpu"] * compiles))
+    return time.perf_counter() - start, time.process_time() - start_of_work
+
+
+def threading(rounds: int) -> bool:
+    print("| Input | One thread, ms | Two threads, ms | Speed-up | Growth of processor time |")
+    print("| --- | ---: | ---: | ---: | ---: |")
+    speed_ups = []
+    for shape, size in LARGE:
+        text = large_file(shape, size)
+        one, two = (min(side_by_side(text, threads, 8) for _ in range(rounds)) for threads in (1, 2))
+        speed_ups.append(one[0] / two[0])
+        print(
+            f"| 8 times {shape} {size} | {1e3 * one[0]:.0f} | {1e3 * two[0]:.0f} "
+            f"| {speed_ups[-1]:.2f} | {two[1] / one[1]:.2f} |",
+            flush=True,
+        )
+    return min(speed_ups) >= LEAST_WITH_TWO_THREADS
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, choices=range(1, 21), default=3, metavar="N")
-    parser.add_argument("--growth-only", action="store_true", help="leave Loopy out")
+    parser.add_argument("--growth-only", action="store_true", help="leave Loopy and the threads out")
+    parser.add_argument("--threads-only", action="store_true", help="only compare two threads with one")
     options = parser.parse_args()
     os.environ.update(POLYC_CACHE_MB="0", POLYC_TUNING="off", LOOPY_NO_CACHE="1")
     warnings.simplefilter("ignore")
-    grows_linearly = growth(options.rounds)
-    print()
-    return 0 if (options.growth_only or race(options.rounds)) and grows_linearly else 1
+    parts = [growth] if options.growth_only else [threading] if options.threads_only else [growth, threading, race]
+    missed = False
+    for part in parts:
+        missed |= not part(options.rounds)
+        print()
+    return int(missed)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@ struct AnalysisBudget::Watchdog {
     int open_queries = 0;
     std::atomic<bool> expired = false;
     std::thread thread;
+    const std::shared_ptr<IslContext> context = std::make_shared<IslContext>();
     Memo memo;  ///< Only for the thread that it watches.
 
     void watch(clockid_t clock, std::chrono::nanoseconds deadline, const StopFlag& stop);
@@ -36,18 +37,6 @@ struct AnalysisBudget::Watchdog {
 namespace {
 
 thread_local AnalysisBudget::Watchdog* active_watchdog = nullptr;
-
-// Never freed, since kernels in static storage may outlive any other static.
-isl_ctx* shared_context() {
-    static isl_ctx* const context = [] {
-        isl_ctx* fresh = isl_ctx_alloc();
-        if (fresh == nullptr) throw std::bad_alloc();
-        isl_options_set_on_error(fresh, ISL_ON_ERROR_CONTINUE);
-        isl_ctx_set_max_operations(fresh, limits::isl_operations_per_query);
-        return fresh;
-    }();
-    return context;
-}
 
 std::chrono::nanoseconds time_on(clockid_t clock) {
     timespec time = {};
@@ -67,9 +56,17 @@ std::string_view set_library_version() {
     return isl_version();
 }
 
-std::recursive_mutex& isl_mutex() {
-    static auto* const mutex = new std::recursive_mutex;
-    return *mutex;
+IslContext::IslContext() : isl(isl_ctx_alloc(), isl_ctx_free) {
+    if (!isl) throw std::bad_alloc();
+    isl_options_set_on_error(isl.get(), ISL_ON_ERROR_CONTINUE);
+    isl_ctx_set_max_operations(isl.get(), limits::isl_operations_per_query);
+}
+
+const std::shared_ptr<IslContext>& IslContext::current() {
+    if (active_watchdog != nullptr) return active_watchdog->context;
+    // Never freed, since kernels in static storage may outlive any other static.
+    static const auto* const common = new std::shared_ptr(std::make_shared<IslContext>());
+    return *common;
 }
 
 void AnalysisBudget::Watchdog::watch(clockid_t clock, std::chrono::nanoseconds deadline, const StopFlag& stop) {
@@ -77,14 +74,14 @@ void AnalysisBudget::Watchdog::watch(clockid_t clock, std::chrono::nanoseconds d
     while (time_on(clock) < deadline && stop == 0)
         if (wake.wait_for(lock, std::chrono::milliseconds(100), [&] { return finished; })) return;
     expired = true;
-    if (open_queries > 0) isl_ctx_abort(shared_context());
+    if (open_queries > 0) isl_ctx_abort(context->isl.get());
 }
 
 AnalysisBudget::AnalysisBudget() {
     if (active_watchdog != nullptr) return;
     check_interruption();
     watchdog_ = std::make_unique<Watchdog>();
-    // It counts this thread's own work, so that a busy machine or a wait for the lock refuses nothing.
+    // It counts this thread's own work, so that a busy machine or a wait for a lock refuses nothing.
     clockid_t clock = CLOCK_MONOTONIC;
     pthread_getcpuclockid(pthread_self(), &clock);
     try {
@@ -117,18 +114,21 @@ void AnalysisBudget::check() {
     refuse_as_too_complex(cat("{} seconds", limits::analysis_time.count()));
 }
 
-IslQuery::IslQuery() : lock_(isl_mutex()), context_(shared_context()) {
+IslQuery::IslQuery(IslContext& context)
+    : lock_(context.mutex),
+      context_(context.isl.get()),
+      is_watched_(active_watchdog != nullptr && active_watchdog->context.get() == &context) {
     isl_ctx_resume(context_);
     isl_ctx_reset_error(context_);
     isl_ctx_reset_operations(context_);
-    if (active_watchdog == nullptr) return;
+    if (!is_watched_) return;
     const std::lock_guard lock(active_watchdog->mutex);
     AnalysisBudget::check();
     ++active_watchdog->open_queries;
 }
 
 IslQuery::~IslQuery() {
-    if (active_watchdog == nullptr) return;
+    if (!is_watched_) return;
     const std::lock_guard lock(active_watchdog->mutex);
     --active_watchdog->open_queries;
 }

@@ -1,19 +1,31 @@
 #pragma once
 
-// The one isl context. Even copying or freeing an isl object writes to it, so all of that happens under its lock.
+// Even copying or freeing an isl object writes to its context, so threads that shared one would have to take turns.
+// Each outermost AnalysisBudget therefore has its own, and work outside any budget shares one more. A set stays in the
+// context that made it, and keeps that alive. See ownership.h for how it is used elsewhere.
 
 #include <isl/ctx.h>
 
+#include <memory>
 #include <mutex>
 
 namespace polyc {
 
-std::recursive_mutex& isl_mutex();
+struct IslContext {
+    IslContext();
+    /// The one that this thread works in now.
+    static const std::shared_ptr<IslContext>& current();
 
-/// Holds the lock for one query, and gives that query a fresh quota of operations.
+    std::unique_ptr<isl_ctx, decltype(&isl_ctx_free)> isl;
+    /// Another thread takes it only to copy or to free a set.
+    std::recursive_mutex mutex;
+};
+
+/// Holds a context's lock for one query, and gives that query a fresh quota of operations. While it lives, its thread
+/// must not use or destroy a set of another context, or two threads could wait for each other.
 class IslQuery {
   public:
-    IslQuery();
+    explicit IslQuery(IslContext& context = *IslContext::current());
     ~IslQuery();
     IslQuery(const IslQuery&) = delete;
     IslQuery& operator=(const IslQuery&) = delete;
@@ -35,6 +47,15 @@ class IslQuery {
   private:
     std::lock_guard<std::recursive_mutex> lock_;
     isl_ctx* context_;
+    bool is_watched_;
+};
+
+template <auto Free>
+struct Freer {
+    template <class Object>
+    void operator()(Object* object) const {
+        Free(object);
+    }
 };
 
 }  // namespace polyc

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "domain/budget.h"
+#include "domain/ownership.h"
 #include "domain/set.h"
 
 namespace polyc {
@@ -14,6 +15,7 @@ namespace polyc {
 class Memo {
   public:
     enum class Question {
+        Local,
         Build,
         And,
         Or,
@@ -33,8 +35,8 @@ class Memo {
     struct Key {
         Question question;
         /// Holding them keeps their addresses from being used again.
-        std::shared_ptr<const isl_set> first;
-        std::shared_ptr<const isl_set> second;
+        SharedSet first;
+        SharedSet second;
         std::string detail;
 
         bool operator==(const Key&) const = default;
@@ -45,7 +47,7 @@ class Memo {
 
     /// What `work()` gave for this key before, or else gives now.
     template <class Work>
-    static auto recall(Key key, Work work) -> decltype(work()) {
+    static auto recall(const Key& key, Work work) -> decltype(work()) {
         using Result = decltype(work());
         Memo* memo = active();
         if (memo == nullptr) return work();
@@ -54,7 +56,7 @@ class Memo {
             return std::get<Result>(known->second);
         Result result = work();
         if (memo->answers_.size() >= most_answers) memo->answers_.clear();
-        memo->answers_.emplace(std::move(key), result);
+        memo->answers_.emplace(key, result);
         return result;
     }
 
@@ -62,17 +64,19 @@ class Memo {
     /// Questions repeat soon or not at all, and more answers would push the working set out of the CPU's caches.
     static constexpr std::size_t most_answers = 1 << 11;
 
+    using Answer = std::variant<bool, Set, SharedSet, std::vector<std::string>, std::vector<Conjunction>>;
+
     struct Hash {
         std::size_t operator()(const Key& key) const {
             constexpr std::size_t mixer = 1'000'003;
-            const std::hash<std::shared_ptr<const isl_set>> address;
+            const std::hash<SharedSet> address;
             return ((address(key.first) * mixer + address(key.second)) * mixer +
                     static_cast<std::size_t>(key.question)) ^
                    std::hash<std::string>()(key.detail);
         }
     };
 
-    std::unordered_map<Key, std::variant<bool, Set, std::vector<std::string>, std::vector<Conjunction>>, Hash> answers_;
+    std::unordered_map<Key, Answer, Hash> answers_;
 };
 
 }  // namespace polyc

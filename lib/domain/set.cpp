@@ -11,8 +11,8 @@
 
 #include <limits>
 
-#include "domain/context.h"
 #include "domain/memo.h"
+#include "domain/ownership.h"
 #include "support/integers.h"
 #include "support/text.h"
 
@@ -21,17 +21,8 @@ namespace {
 
 using Question = Memo::Question;
 
-template <auto Free>
-struct Freer {
-    template <class Object>
-    void operator()(Object* object) const {
-        Free(object);
-    }
-};
-using OwnedValue = std::unique_ptr<isl_val, Freer<isl_val_free>>;
+using OwnedSet = std::unique_ptr<isl_set, Freer<isl_set_free>>;
 using OwnedAffine = std::unique_ptr<isl_aff, Freer<isl_aff_free>>;
-using OwnedPiece = std::unique_ptr<isl_basic_set, Freer<isl_basic_set_free>>;
-using OwnedPieces = std::unique_ptr<isl_basic_set_list, Freer<isl_basic_set_list_free>>;
 using OwnedConstraint = std::unique_ptr<isl_constraint, Freer<isl_constraint_free>>;
 using OwnedConstraints = std::unique_ptr<isl_constraint_list, Freer<isl_constraint_list_free>>;
 
@@ -44,12 +35,11 @@ class MatrixBuilder {
     }
 
     isl_set* build(isl_ctx* context) const {
-        isl_space* space = isl_space_set_alloc(context, names_.size(), 0);
-        for (const auto& [name, column] : names_)
-            space = isl_space_set_dim_id(space, isl_dim_param, column, isl_id_alloc(context, name.c_str(), nullptr));
-        return isl_set_from_basic_set(
-            isl_basic_set_from_constraint_matrices(space, matrix(context, equalities_), matrix(context, inequalities_),
-                                                   isl_dim_cst, isl_dim_param, isl_dim_set, isl_dim_div));
+        std::vector<std::string> names(names_.size());
+        for (const auto& [name, column] : names_) names[column] = name;
+        return isl_set_from_basic_set(isl_basic_set_from_constraint_matrices(
+            space_of(context, names), matrix(context, equalities_), matrix(context, inequalities_), isl_dim_cst,
+            isl_dim_param, isl_dim_set, isl_dim_div));
     }
 
   private:
@@ -136,13 +126,6 @@ Affine take_affine(const IslQuery& query, isl_aff* taken) {
     return result;
 }
 
-template <class Visit>
-void for_each_piece(const IslQuery& query, isl_set* set, Visit visit) {
-    const OwnedPieces list(query.checked(isl_set_get_basic_set_list(set)));
-    for (int i = 0; i < isl_basic_set_list_size(list.get()); ++i)
-        visit(OwnedPiece(query.checked(isl_basic_set_list_get_at(list.get(), i))));
-}
-
 /// Different values get different texts.
 void spell(const Affine& value, std::string& text) {
     for (const auto& [name, coefficient] : value.terms)
@@ -155,14 +138,56 @@ void spell(const Affine& value, std::string& text) {
     text += std::to_string(value.constant);
 }
 
-/// Its names, with those that it no longer constrains.
-std::vector<std::string> dimensions_of(const std::shared_ptr<isl_set>& set) {
-    return Memo::recall({Question::Dimensions, set}, [&] {
-        const IslQuery query;
-        std::vector<std::string> names(isl_set_dim(set.get(), isl_dim_param));
-        for (std::size_t i = 0; i < names.size(); ++i) names[i] = isl_set_get_dim_name(set.get(), isl_dim_param, i);
-        return names;
+/// `work(query, set)` for the key's set, unless the answer is known. `work` may use no other set.
+template <class Work>
+auto recall(const Memo::Key& key, const Work& work) {
+    return Memo::recall(key, [&] {
+        const SharedSet set = local(key.first);
+        return work(IslQuery(), set.get());
     });
+}
+
+/// The same for a question about two sets.
+template <class Work>
+auto recall(Question question, const SharedSet& first, const SharedSet& second, const Work& work) {
+    return Memo::recall({question, first, second}, [&] {
+        const SharedSet a = local(first);
+        const SharedSet b = local(second);
+        return work(IslQuery(), a.get(), b.get());
+    });
+}
+
+/// With the parameter `name` as its one dimension. Null if it has no such parameter.
+OwnedSet over_name(const IslQuery& query, isl_set* set, const std::string& name) {
+    const int position = isl_set_find_dim_by_name(set, isl_dim_param, name.c_str());
+    if (position < 0) return nullptr;
+    return OwnedSet(query.checked(isl_set_move_dims(isl_set_copy(set), isl_dim_set, 0, isl_dim_param, position, 1)));
+}
+
+/// The lowest value of `name` in terms of the other names, case by case. There are none unless it is bounded.
+std::vector<Affine> lowest_values(const SharedSet& set, const std::string& name) {
+    const IslQuery query;
+    const OwnedSet moved = over_name(query, set.get(), name);
+    if (!moved || !query.checked(isl_set_is_bounded(moved.get()))) return {};
+    std::vector<OwnedAffine> cases;
+    const auto collect = [](isl_set* where, isl_aff* value, void* list) {
+        isl_set_free(where);
+        static_cast<std::vector<OwnedAffine>*>(list)->emplace_back(isl_aff_floor(value));
+        return isl_stat_ok;
+    };
+    const std::unique_ptr<isl_pw_multi_aff, Freer<isl_pw_multi_aff_free>> first(
+        query.checked(isl_set_lexmin_pw_multi_aff(isl_set_copy(moved.get()))));
+    const std::unique_ptr<isl_pw_aff, Freer<isl_pw_aff_free>> lowest(
+        query.checked(isl_pw_multi_aff_get_at(first.get(), 0)));
+    isl_pw_aff_foreach_piece(lowest.get(), collect, static_cast<void*>(&cases));
+    std::vector<Affine> values;
+    values.reserve(cases.size());
+    for (auto& item : cases) values.push_back(take_affine(query, item.release()));
+    return values;
+}
+
+bool is_universe(isl_set* set) {
+    return isl_set_plain_is_universe(set) == isl_bool_true;
 }
 
 }  // namespace
@@ -179,16 +204,9 @@ Interval Interval::joined(const Interval& other) const {
     return result;
 }
 
-Set::Set(isl_set* owned)
-    : set_(owned, [](isl_set* set) {
-          const std::lock_guard lock(isl_mutex());
-          isl_set_free(set);
-      }) {}
+Set::Set(isl_set* owned) : set_(share(owned)) {}
 
-Set::Set() {
-    static const auto* const always = new Set(Conjunction{});
-    set_ = always->set_;
-}
+Set::Set() = default;
 
 Set::Set(const Conjunction& constraints) {
     std::string spelling;
@@ -206,80 +224,65 @@ Set::Set(const Conjunction& constraints) {
 }
 
 Set Set::empty() {
-    static const auto* const never = new Set(Conjunction{{Affine::number(-1)}});
-    return *never;
-}
-
-isl_set* Set::copy() const {
-    return isl_set_copy(set_.get());
+    return Conjunction{{Affine::number(-1)}};
 }
 
 Set Set::operator&(const Set& other) const {
-    const Set always;
-    if (set_ == other.set_ || other.set_ == always.set_) return *this;
-    if (set_ == always.set_) return other;
-    return Memo::recall({Question::And, set_, other.set_}, [&] {
-        const IslQuery query;
-        if (other.is_plainly_true()) return *this;
-        if (is_plainly_true()) return other;
-        return Set(query.checked(isl_set_intersect(copy(), other.copy())));
+    if (set_ == other.set_ || !other.set_) return *this;
+    if (!set_) return other;
+    return recall(Question::And, set_, other.set_, [&](const IslQuery& query, isl_set* a, isl_set* b) {
+        if (is_universe(b)) return *this;
+        if (is_universe(a)) return other;
+        return Set(query.checked(isl_set_intersect(isl_set_copy(a), isl_set_copy(b))));
     });
 }
 
 Set Set::operator|(const Set& other) const {
-    const Set never = empty();
-    if (set_ == other.set_ || other.set_ == never.set_) return *this;
-    if (set_ == never.set_) return other;
-    return Memo::recall({Question::Or, set_, other.set_}, [&] {
-        const IslQuery query;
-        if (isl_set_n_basic_set(other.set_.get()) == 0) return *this;
-        if (isl_set_n_basic_set(set_.get()) == 0) return other;
-        return Set(query.checked(isl_set_union(copy(), other.copy())));
+    if (set_ == other.set_) return *this;
+    return recall(Question::Or, set_, other.set_, [&](const IslQuery& query, isl_set* a, isl_set* b) {
+        if (isl_set_n_basic_set(b) == 0) return *this;
+        if (isl_set_n_basic_set(a) == 0) return other;
+        return Set(query.checked(isl_set_union(isl_set_copy(a), isl_set_copy(b))));
     });
 }
 
 Set Set::operator-(const Set& other) const {
-    return Memo::recall({Question::Minus, set_, other.set_}, [&] {
-        const IslQuery query;
-        return Set(query.checked(isl_set_subtract(copy(), other.copy())));
+    return recall(Question::Minus, set_, other.set_, [](const IslQuery& query, isl_set* a, isl_set* b) {
+        return Set(query.checked(isl_set_subtract(isl_set_copy(a), isl_set_copy(b))));
     });
 }
 
 bool Set::is_empty() const {
-    return Memo::recall({Question::IsEmpty, set_}, [&] {
-        const IslQuery query;
-        return query.checked(isl_set_is_empty(set_.get()));
-    });
+    return recall({Question::IsEmpty, set_},
+                  [](const IslQuery& query, isl_set* set) { return query.checked(isl_set_is_empty(set)); });
 }
 
 bool Set::implies(const Set& other) const {
     if (set_ == other.set_) return true;
-    return Memo::recall({Question::Implies, set_, other.set_}, [&] {
-        const IslQuery query;
-        return query.checked(isl_set_is_subset(set_.get(), other.set_.get()));
-    });
+    return recall(Question::Implies, set_, other.set_,
+                  [](const IslQuery& query, isl_set* a, isl_set* b) { return query.checked(isl_set_is_subset(a, b)); });
 }
 
 bool Set::is_plainly_true() const {
-    const std::lock_guard lock(isl_mutex());
-    return isl_set_plain_is_universe(set_.get()) == isl_bool_true;
+    if (!set_) return true;
+    const SharedSet set = local(set_);
+    const std::lock_guard lock(IslContext::current()->mutex);
+    return is_universe(set.get());
 }
 
 bool Set::is_plainly_same(const Set& other) const {
     if (set_ == other.set_) return true;
-    return Memo::recall({Question::IsSame, set_, other.set_}, [&] {
-        const IslQuery query;
-        return query.checked(isl_set_plain_is_equal(set_.get(), other.set_.get()));
+    return recall(Question::IsSame, set_, other.set_, [](const IslQuery& query, isl_set* a, isl_set* b) {
+        return query.checked(isl_set_plain_is_equal(a, b));
     });
 }
 
 std::vector<std::string> Set::names() const {
-    return Memo::recall({Question::Names, set_}, [&] {
-        const IslQuery query;
+    return recall({Question::Names, set_}, [](const IslQuery& query, isl_set* set) {
         std::vector<std::string> names;
-        for (int i = 0; i < isl_set_dim(set_.get(), isl_dim_param); ++i)
-            if (query.checked(isl_set_involves_dims(set_.get(), isl_dim_param, i, 1)))
-                names.emplace_back(isl_set_get_dim_name(set_.get(), isl_dim_param, i));
+        for (int i = 0; i < isl_set_dim(set, isl_dim_param); ++i)
+            if (query.checked(isl_set_involves_dims(set, isl_dim_param, i, 1)))
+                names.emplace_back(isl_set_get_dim_name(set, isl_dim_param, i));
         return names;
     });
 }
@@ -289,13 +292,13 @@ bool Set::involves(const std::string& name) const {
 }
 
 Set Set::onto(const std::function<bool(const std::string&)>& keep) const {
-    const std::vector<std::string> all = dimensions_of(set_);
+    const std::vector<std::string> all = recall(
+        {Question::Dimensions, set_}, [](const IslQuery& /*query*/, isl_set* set) { return parameters_of(set); });
     std::string fates;
     for (const auto& name : all) fates += keep(name) ? '+' : '-';
     if (!contains(fates, '-')) return *this;
-    return Memo::recall({Question::Onto, set_, nullptr, fates}, [&] {
-        const IslQuery query;
-        isl_set* set = copy();
+    return recall({Question::Onto, set_, nullptr, fates}, [&](const IslQuery& query, isl_set* whole) {
+        isl_set* set = isl_set_copy(whole);
         for (std::size_t i = all.size(); i-- > 0;)
             if (fates[i] == '-') set = isl_set_project_out(set, isl_dim_param, i, 1);
         return Set(query.checked(set));
@@ -314,13 +317,12 @@ Set Set::renamed(const std::function<std::string(const std::string&)>& new_name)
     const std::vector<std::string> old_names = names();
     std::vector<std::string> new_names = old_names;
     for (auto& name : new_names) name = new_name(name);
-    return Memo::recall({Question::Renamed, set_, nullptr, join(new_names, "\n")}, [&] {
-        const IslQuery query;
+    return recall({Question::Renamed, set_, nullptr, join(new_names, "\n")}, [&](const IslQuery& query, isl_set* old) {
         // A name that is no longer constrained could collide with a new one.
-        const Set used(query.checked(isl_set_drop_unused_params(copy())));
-        isl_set* set = used.copy();
+        const OwnedSet used(query.checked(isl_set_drop_unused_params(isl_set_copy(old))));
+        isl_set* set = isl_set_copy(used.get());
         for (std::size_t i = 0; i < old_names.size(); ++i)
-            if (const int position = isl_set_find_dim_by_name(used.set_.get(), isl_dim_param, old_names[i].c_str());
+            if (const int position = isl_set_find_dim_by_name(used.get(), isl_dim_param, old_names[i].c_str());
                 position >= 0)
                 set = isl_set_set_dim_id(set, isl_dim_param, position,
                                          isl_id_alloc(query.context(), new_names[i].c_str(), nullptr));
@@ -334,38 +336,39 @@ Set Set::substituted(const std::string& name, const Affine& value) const {
 }
 
 Set Set::simplified() const {
-    return Memo::recall({Question::Simplified, set_}, [&] {
-        const IslQuery query;
-        return Set(query.checked(isl_set_remove_redundancies(isl_set_coalesce(copy()))));
+    return recall({Question::Simplified, set_}, [](const IslQuery& query, isl_set* set) {
+        return Set(query.checked(isl_set_remove_redundancies(isl_set_coalesce(isl_set_copy(set)))));
     });
 }
 
 Set Set::given(const Set& context) const {
-    return Memo::recall({Question::Given, set_, context.set_}, [&]() -> Set {
-        const IslQuery query;
-        if (is_plainly_true()) return *this;
-        if (context.implies(*this)) return {};
-        return Set(query.checked(isl_set_coalesce(isl_set_gist(isl_set_compute_divs(copy()), context.copy()))));
+    if (!set_) return {};
+    return recall(Question::Given, set_, context.set_, [&](const IslQuery& query, isl_set* set, isl_set* known) {
+        if (is_universe(set)) return *this;
+        if (known == set || query.checked(isl_set_is_subset(known, set))) return Set();
+        return Set(query.checked(
+            isl_set_coalesce(isl_set_gist(isl_set_compute_divs(isl_set_copy(set)), isl_set_copy(known)))));
     });
 }
 
 Set Set::relaxed() const {
+    const SharedSet set = local(set_);
     const IslQuery query;
-    return Set(query.checked(isl_set_remove_divs(copy())));
+    return Set(query.checked(isl_set_remove_divs(isl_set_copy(set.get()))));
 }
 
 Set Set::hull() const {
+    const SharedSet set = local(set_);
     const IslQuery query;
-    isl_set* pieces = isl_set_coalesce(isl_set_remove_divs(copy()));
+    isl_set* pieces = isl_set_coalesce(isl_set_remove_divs(isl_set_copy(set.get())));
     return Set(query.checked(isl_set_remove_divs(isl_set_from_basic_set(isl_set_simple_hull(pieces)))));
 }
 
 std::vector<Conjunction> Set::pieces() const {
-    return Memo::recall({Question::Pieces, set_}, [&] {
-        const IslQuery query;
-        const Set with_divisions(query.checked(isl_set_compute_divs(copy())));
+    return recall({Question::Pieces, set_}, [](const IslQuery& query, isl_set* set) {
+        const OwnedSet with_divisions(query.checked(isl_set_compute_divs(isl_set_copy(set))));
         std::vector<Conjunction> pieces;
-        for_each_piece(query, with_divisions.set_.get(), [&](const OwnedPiece& piece) {
+        for_each_piece(query, with_divisions.get(), [&](const OwnedPiece& piece) {
             const OwnedConstraints list(query.checked(isl_basic_set_get_constraint_list(piece.get())));
             Conjunction& constraints = pieces.emplace_back();
             for (int i = 0; i < isl_constraint_list_size(list.get()); ++i) {
@@ -382,14 +385,13 @@ std::vector<Conjunction> Set::pieces() const {
 Interval Set::range(const Affine& value) const {
     if (value.is_constant()) return {value.constant, value.constant};
     const std::string name = "#value";
-    const Set graph = *this & Set{equal(Affine::name(name), value)};
+    const SharedSet graph = local((*this & Set{equal(Affine::name(name), value)}).set_);
     const IslQuery query;
-    const int position = isl_set_find_dim_by_name(graph.set_.get(), isl_dim_param, name.c_str());
-    if (position < 0) return {0, 0};
-    const Set moved(query.checked(isl_set_move_dims(graph.copy(), isl_dim_set, 0, isl_dim_param, position, 1)));
+    const OwnedSet moved = over_name(query, graph.get(), name);
+    if (!moved) return {0, 0};
     std::optional<Interval> result;
     // Piece by piece, because isl 0.25 can mistake the optimum of a union that has an empty piece.
-    for_each_piece(query, moved.set_.get(), [&](const OwnedPiece& piece) {
+    for_each_piece(query, moved.get(), [&](const OwnedPiece& piece) {
         if (query.checked(isl_basic_set_is_empty(piece.get()))) return;
         const auto whole = [&] { return isl_set_from_basic_set(isl_basic_set_copy(piece.get())); };
         const Interval part{to_integer(OwnedValue(query.checked(isl_set_dim_min_val(whole(), 0)))),
@@ -401,27 +403,8 @@ Interval Set::range(const Affine& value) const {
 
 std::optional<Affine> Set::solved_for(const std::string& name) const {
     if (is_empty()) return Affine{};
-    const auto solves = [&](const Affine& value) {
-        return !value.involves(name) && implies({equal(Affine::name(name), value)});
-    };
-    const IslQuery query;
-    const int position = isl_set_find_dim_by_name(set_.get(), isl_dim_param, name.c_str());
-    if (position < 0) return std::nullopt;
-    const Set moved(query.checked(isl_set_move_dims(copy(), isl_dim_set, 0, isl_dim_param, position, 1)));
-    if (!query.checked(isl_set_is_bounded(moved.set_.get()))) return std::nullopt;
-    std::vector<OwnedAffine> cases;
-    const auto collect = [](isl_set* where, isl_aff* value, void* list) {
-        isl_set_free(where);
-        static_cast<std::vector<OwnedAffine>*>(list)->emplace_back(isl_aff_floor(value));
-        return isl_stat_ok;
-    };
-    const std::unique_ptr<isl_pw_multi_aff, Freer<isl_pw_multi_aff_free>> first(
-        query.checked(isl_set_lexmin_pw_multi_aff(moved.copy())));
-    const std::unique_ptr<isl_pw_aff, Freer<isl_pw_aff_free>> lowest(
-        query.checked(isl_pw_multi_aff_get_at(first.get(), 0)));
-    isl_pw_aff_foreach_piece(lowest.get(), collect, static_cast<void*>(&cases));
-    for (auto& item : cases)
-        if (Affine value = take_affine(query, item.release()); solves(value)) return value;
+    for (const Affine& value : lowest_values(local(set_), name))
+        if (!value.involves(name) && implies({equal(Affine::name(name), value)})) return value;
     return std::nullopt;
 }
 

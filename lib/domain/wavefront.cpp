@@ -11,15 +11,17 @@
 #include <isl/union_set.h>
 #include <isl/val.h>
 
-#include "domain/context.h"
+#include "domain/ownership.h"
 #include "support/text.h"
 
 namespace polyc {
 
 struct SetAccess {
-    /// With `loops` as its dimensions, in that order.
+    static void make_local(Set& set) { set.set_ = local(set.set_); }
+
+    /// A local set, with `loops` as its dimensions, in that order.
     static isl_set* over(const Set& points, const std::vector<std::string>& loops) {
-        isl_set* set = isl_set_drop_unused_params(points.copy());
+        isl_set* set = isl_set_drop_unused_params(isl_set_copy(points.set_.get()));
         for (unsigned i = 0; i < loops.size(); ++i) {
             const int position = isl_set_find_dim_by_name(set, isl_dim_param, loops[i].c_str());
             set = position < 0 ? isl_set_add_dims(set, isl_dim_set, 1)
@@ -92,8 +94,10 @@ std::optional<Affine> to_time(const IslQuery& query, isl_pw_aff* pieces, const L
 }
 
 /// The outermost level of Feautrier's schedule, which orders as many dependences as one level can.
-std::optional<std::vector<Affine>> outermost_times(const std::vector<LoopNest>& nests,
-                                                   const std::vector<NestDependence>& dependences) {
+std::optional<std::vector<Affine>> outermost_times(std::vector<LoopNest> nests,
+                                                   std::vector<NestDependence> dependences) {
+    for (auto& nest : nests) SetAccess::make_local(nest.iterations);
+    for (auto& dependence : dependences) SetAccess::make_local(dependence.pairs);
     const IslQuery query;
     isl_options_set_schedule_algorithm(query.context(), ISL_SCHEDULE_ALGORITHM_FEAUTRIER);
     isl_options_set_schedule_carry_self_first(query.context(), 0);
