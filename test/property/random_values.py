@@ -17,7 +17,6 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--count", type=int, default=500, help="how many seeds to try")
     parser.add_argument("--seed", type=int, default=1, help="the first seed")
-    parser.add_argument("--skip", type=int, nargs="*", default=[], help="seeds to leave out")
     parser.add_argument(
         "--devices", nargs="+", choices=["emu", "cpu", "cuda"], default=["emu", "cpu"], help="to run on"
     )
@@ -44,7 +43,7 @@ def main() -> int:
     if "cuda" in options.devices and not polyc.has_gpu():
         sys.exit("there is no GPU")
     print(f"testing {Path(polyc.__file__).parent} on {', '.join(options.devices)}")
-    seeds = [seed for seed in range(options.seed, options.seed + options.count) if seed not in options.skip]
+    seeds = list(range(options.seed, options.seed + options.count))
     tally = Tally(vars(polyc.transforms)["__all__"])  # Its stub does not declare the list.
     for outcome in outcomes(seeds, Settings(options.devices, options.patience, options.shrink), options.jobs):
         tally.add(outcome)

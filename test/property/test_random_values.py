@@ -19,12 +19,9 @@ from .values.scalars import UnspecifiedError, nearest
 from .values.tally import FULL_RUN, Tally
 from .values.trial import Outcome, try_case
 
-# Seeds that show faults of polyc which are not mended yet.
-FAILING_SEEDS = [3, 63]
-
 
 def run_seeds(build_dir, count, *devices):
-    options = ["--count", count + len(FAILING_SEEDS), "--devices", *devices, "--skip", *FAILING_SEEDS]
+    options = ["--count", count, "--devices", *devices]
     command = [sys.executable, Path(__file__).with_name("random_values.py"), *map(str, options)]
     environment = {**os.environ, "POLYC_BUILD_DIR": str(build_dir)}
     run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
