@@ -2,7 +2,7 @@
 
 // The compiler from end to end.
 
-#include "driver/variants/compiled.h"
+#include "driver/launch/compiled.h"
 #include "parse/syntax.h"
 
 namespace polyc::driver {

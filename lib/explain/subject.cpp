@@ -1,8 +1,8 @@
 #include "explain/subject.h"
 
 #include "domain/budget.h"
-#include "driver/caches/tuning.h"
 #include "driver/pipeline.h"
+#include "driver/tuning/tuning.h"
 #include "parse/text/lexer.h"
 
 namespace polyc::explanation {

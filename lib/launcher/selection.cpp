@@ -1,7 +1,7 @@
 #include "launcher/selection.h"
 
 #include "domain/budget.h"
-#include "driver/caches/tuning.h"
+#include "driver/tuning/tuning.h"
 #include "support/scalar_types.h"
 
 namespace polyc::launcher {

@@ -1,6 +1,6 @@
 #include "performance/configurations.h"
 
-#include "driver/caches/tuning.h"
+#include "driver/tuning/tuning.h"
 
 namespace polyc::performance {
 namespace {

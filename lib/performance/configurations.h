@@ -4,7 +4,7 @@
 
 #include <polyc/function.h>
 
-#include "driver/caches/tuning_file.h"
+#include "driver/tuning/tuning_file.h"
 
 namespace polyc::performance {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "driver/calls/layout.h"
+#include "driver/variants/layout.h"
 
 namespace polyc::performance {
 namespace {

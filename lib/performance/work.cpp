@@ -1,7 +1,7 @@
 #include "performance/work.h"
 
 #include "domain/budget.h"
-#include "driver/caches/tuning.h"
+#include "driver/tuning/tuning.h"
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
 #include "ir/types/typing.h"

@@ -81,3 +81,14 @@ def test_no_folder_is_crowded() -> None:
     folders = [path for top in ("lib", "tools") for path in (ROOT / top).rglob("*") if path.is_dir()]
     sizes = {folder: sum(path.suffix in {".h", ".cpp"} for path in folder.iterdir()) for folder in folders}
     assert {str(folder.relative_to(ROOT)): size for folder, size in sizes.items() if size > 22} == {}
+
+
+def test_the_parts_of_the_driver_include_only_earlier_parts() -> None:
+    driver = ROOT / "lib/driver"
+    parts = ["launch", ".", "variants", "tuning", "calls", "devices", "api"]
+
+    def rank(path: Path) -> int:
+        return parts.index(str(path.parent.relative_to(driver)))
+
+    own = [(path, header) for path, header in includes("lib/driver") if header.startswith("driver/")]
+    assert [f"{path.name}: {header}" for path, header in own if rank(driver.parent / header) > rank(path)] == []

@@ -5,7 +5,7 @@
 #include <functional>
 #include <list>
 
-#include "driver/calls/binding.h"
+#include "driver/variants/binding.h"
 #include "property/dice.h"
 #include "runtime/cuda/cuda.h"
 #include "runtime/system/environment.h"

@@ -4,7 +4,7 @@
 
 #include <polyc/function.h>
 
-#include "driver/caches/call_cache.h"
+#include "driver/calls/call_cache.h"
 #include "helpers.h"
 #include "mock_libcuda.h"
 #include "runtime/system/environment.h"

@@ -2,7 +2,7 @@
 
 // Which bytes a tensor's cells take, and whether two tensors share one.
 
-#include "driver/calls/layout.h"
+#include "driver/variants/layout.h"
 
 namespace polyc::driver {
 

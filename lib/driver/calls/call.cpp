@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-#include "driver/caches/tuning.h"
+#include "driver/tuning/tuning.h"
 #include "interp/arithmetic.h"
 #include "ir/types/scalars.h"
 #include "support/integers.h"

@@ -2,7 +2,7 @@
 
 // The schedules that `auto_schedule` proposes for one kernel, each made once for a class of calls.
 
-#include "driver/calls/binding.h"
+#include "driver/variants/binding.h"
 
 namespace polyc::driver {
 

@@ -2,7 +2,7 @@
 
 // A schedule's `let`, `tune` and `when` lines, and the expressions in its calls, are evaluated for each launch.
 
-#include "driver/calls/layout.h"
+#include "driver/variants/layout.h"
 #include "parse/syntax.h"
 
 namespace polyc::driver {

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "driver/variants/compiled.h"
+#include "driver/launch/compiled.h"
 #include "runtime/cpu/cpu.h"
 #include "runtime/cuda/cuda.h"
 #include "runtime/emu/emulator.h"

@@ -3,7 +3,8 @@
 #include <numeric>
 
 #include "domain/budget.h"
-#include "driver/caches/compiled_cache.h"
+#include "driver/launch/compiled_cache.h"
+#include "driver/variants/signature.h"
 #include "ir/affine_conversion.h"
 #include "ir/types/scalars.h"
 #include "ir/types/typing.h"

@@ -2,9 +2,9 @@
 
 // Which schedule a call gets, and which variant of its code.
 
-#include "driver/calls/binding.h"
+#include "driver/launch/index_width.h"
 #include "driver/pipeline.h"
-#include "driver/variants/index_width.h"
+#include "driver/variants/binding.h"
 #include "driver/variants/knobs.h"
 #include "driver/variants/proposals.h"
 #include "driver/variants/variant.h"

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "domain/budget.h"
-#include "driver/variants/compiled.h"
+#include "driver/launch/compiled.h"
 #include "explain/tracing/warp.h"
 #include "support/integers.h"
 

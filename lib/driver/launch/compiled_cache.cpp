@@ -1,4 +1,4 @@
-#include "driver/caches/compiled_cache.h"
+#include "driver/launch/compiled_cache.h"
 
 #include "domain/version.h"
 #include "runtime/system/build_id.h"

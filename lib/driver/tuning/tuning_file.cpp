@@ -1,4 +1,4 @@
-#include "driver/caches/tuning_file.h"
+#include "driver/tuning/tuning_file.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

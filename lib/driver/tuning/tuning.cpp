@@ -1,4 +1,4 @@
-#include "driver/caches/tuning.h"
+#include "driver/tuning/tuning.h"
 
 #include <bit>
 

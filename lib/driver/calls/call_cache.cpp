@@ -1,4 +1,4 @@
-#include "driver/caches/call_cache.h"
+#include "driver/calls/call_cache.h"
 
 #include <cstring>
 

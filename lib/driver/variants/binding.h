@@ -4,7 +4,7 @@
 
 #include <polyc/function.h>
 
-#include "driver/calls/layout.h"
+#include "driver/variants/layout.h"
 #include "driver/variants/schedules.h"
 #include "ir/index_math.h"
 

@@ -1,4 +1,4 @@
-#include "driver/calls/layout.h"
+#include "driver/variants/layout.h"
 
 #include <numeric>
 

@@ -1,4 +1,4 @@
-#include "driver/calls/binding.h"
+#include "driver/variants/binding.h"
 
 #include "driver/composition.h"
 #include "ir/types/scalars.h"

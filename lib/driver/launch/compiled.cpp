@@ -1,6 +1,6 @@
-#include "driver/variants/compiled.h"
+#include "driver/launch/compiled.h"
 
-#include "driver/calls/layout.h"
+#include "driver/variants/layout.h"
 #include "support/integers.h"
 #include "support/limits.h"
 

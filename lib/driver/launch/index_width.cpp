@@ -1,4 +1,4 @@
-#include "driver/variants/index_width.h"
+#include "driver/launch/index_width.h"
 
 #include <cmath>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "driver/variants/compiled.h"
+#include "driver/launch/compiled.h"
 
 namespace polyc::driver {
 

@@ -2,7 +2,7 @@
 
 // Which tuning record a call falls under, and what becomes of it.
 
-#include "driver/caches/tuning_file.h"
+#include "driver/tuning/tuning_file.h"
 #include "driver/variants/variants.h"
 
 namespace polyc::driver {
