@@ -2,6 +2,8 @@
 
 #include <new>
 
+#include "driver/devices/devices.h"
+
 namespace polyc::capi {
 namespace {
 
@@ -61,7 +63,8 @@ polyc_function* wrap_function(const Function& function, const TypeNames& types) 
 }
 
 Device to_device(std::int32_t device) {
-    if (device < POLYC_DEVICE_AUTO || device > POLYC_DEVICE_CPU) refuse({}, "'device' is no polyc_device");
+    const auto is_it = [&](const driver::Backend* backend) { return static_cast<int>(backend->device) == device; };
+    if (device != POLYC_DEVICE_AUTO && !any_of(driver::backends(), is_it)) refuse({}, "'device' is no polyc_device");
     return static_cast<Device>(device);
 }
 

@@ -8,8 +8,6 @@
 namespace polyc::explanation {
 namespace {
 
-constexpr std::int64_t widest_alignment = 16;
-
 /// An input that nothing gives a type is f32.
 TypeNames complete_types(const ir::Kernel& kernel, const Arguments& arguments, const TypeNames& given) {
     TypeNames types;
@@ -96,7 +94,7 @@ Subject make_subject(const Function& function, const Arguments& arguments, const
     codegen::Specialization specialization;
     for (const auto& [name, layout] : binding.layouts) {
         required_shape(variants.kernel().variable(name), subject.choice.binding);
-        if (layout.alignment < widest_alignment) specialization.misaligned[name] = layout.alignment;
+        if (layout.alignment < driver::widest_alignment) specialization.misaligned[name] = layout.alignment;
     }
     const auto variant = variants.variant(subject.choice, specialization.misaligned);
     variant->check_shared_memory(arch);

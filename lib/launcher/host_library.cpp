@@ -78,40 +78,31 @@ struct Array {
     }
 };
 
-constexpr long long narrow_limit = 1LL << 30, most_i32 = 2147483647;
-
-// How large the indices of a call get.
-struct Reach {
-    bool has_wide_inames = false;
-    bool is_wide = false;
-
-    Int iname(Int largest) {
-        has_wide_inames |= !holds(largest <= most_i32);
-        return maximum(largest, 1);
-    }
-    void index(Int largest) { is_wide |= !holds(largest < narrow_limit); }
+// What needs 64 bits in a call.
+struct Width {
+    bool wide_inames = false;
+    bool wide_indices = false;
 };
 
 // Whether a kernel waits for the one before it by itself, so that it may be started early. It does in code for sm_90 on.
-inline bool may_start_early(const void* kernel) {
+inline bool can_start_early(const void* kernel) {
     constexpr int most_devices = 64;
     static std::atomic<int> architectures[most_devices];
     int device = 0;
-    if (CUDART_VERSION < 12030 || cudaGetDevice(&device) != cudaSuccess || device >= most_devices) return false;
+    if (CUDART_VERSION < first_cuda_to_start_early) return false;
+    if (cudaGetDevice(&device) != cudaSuccess || device >= most_devices) return false;
     if (architectures[device] == 0) {
         cudaFuncAttributes attributes = {};
         int driver = 0;
         if (cudaFuncGetAttributes(&attributes, kernel) != cudaSuccess) return false;
         if (cudaDriverGetVersion(&driver) != cudaSuccess) return false;
-        architectures[device] = driver >= 12030 ? attributes.ptxVersion : -1;
+        architectures[device] = driver >= first_cuda_to_start_early ? attributes.ptxVersion : -1;
     }
-    return architectures[device] >= 90;
+    return architectures[device] >= first_arch_to_start_early;
 }
 
 // Takes a variant's temporaries and launches. A trial queues nothing, and only finds out whether all of them fit.
 struct Queue {
-    bool is_wide = false;
-    bool folds_grid = false;
     bool is_trial = true;
     cudaStream_t stream = nullptr;
     void* workspace = nullptr;
@@ -124,36 +115,30 @@ struct Queue {
     }
     bool continues(Int test) { return require(test.is_valid) && holds(test); }
 
-    void* temporary(Int cell_count, int cell_bytes) {
+    void* temporary(Int bytes) {
         const Int start = address(workspace) + workspace_bytes;
-        workspace_bytes = workspace_bytes + cdiv(cell_count * cell_bytes, 256) * 256;
-        require(workspace_bytes.is_valid && (is_wide || holds(cell_count < narrow_limit)));
+        workspace_bytes = workspace_bytes + bytes;
+        require(workspace_bytes.is_valid);
         return reinterpret_cast<void*>(start.value);
     }
 
     template <class... Parameters, class... Values>
-    void launch(void (*kernel)(Parameters...), Int x, Int y, Int z, dim3 block, int shared_bytes, Values... values) {
-        const Int blocks = cells({x, y, z});
-        if (!continues(blocks)) return;
-        if (folds_grid) {
-            y = cdiv(blocks, most_i32);
-            x = cdiv(blocks, y);
-            z = 1;
-        }
-        if (!require(holds(x <= most_i32 && y <= 65535 && z <= 65535)) || is_trial) return;
+    void launch(void (*kernel)(Parameters...), Int x, Int y, Int z, dim3 block, int shared_bytes, bool may_start_early,
+                Values... values) {
+        if (!continues(cells({x, y, z}))) return;
+        if (!require(holds(x <= largest_grid[0] && y <= largest_grid[1] && z <= largest_grid[2])) || is_trial) return;
         start(reinterpret_cast<const void*>(kernel), dim3(x.value, y.value, z.value), block, shared_bytes,
-              (Parameters)values...);
+              may_start_early, (Parameters)values...);
     }
 
     template <class... Values>
-    void start(const void* kernel, dim3 grid, dim3 block, int shared_bytes, Values... values) {
+    void start(const void* kernel, dim3 grid, dim3 block, int shared_bytes, bool may_start_early, Values... values) {
         if (shared_bytes > 0)
             status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
         cudaLaunchAttribute early = {};
         early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
         early.val.programmaticStreamSerializationAllowed = 1;
-        // Large blocks that start early crowd onto the multiprocessors that are free first.
-        const bool is_early = shared_bytes == 0 && may_start_early(kernel);
+        const bool is_early = may_start_early && can_start_early(kernel);
         const cudaLaunchConfig_t config = {grid, block, std::size_t(shared_bytes), stream, &early, is_early};
         void* arguments[] = {&values..., nullptr};
         if (status == cudaSuccess) status = cudaLaunchKernelExC(&config, kernel, arguments);
@@ -187,7 +172,7 @@ struct Variant {
     bool (*is_made_for)(const Call&);
     bool (*fits)(const Call&);
     void (*run)(const Call&, Queue&);
-    bool is_wide, has_wide_inames, folds_grid;
+    bool is_wide, has_wide_inames;
 };
 )";
 
@@ -201,12 +186,12 @@ struct Choice {
 // A variant that was made for the call's very sizes, or else the first that fits.
 Choice choose_variant(const Call& call) {
     if (const char* reason = refusal(call, {})) return {reason};
-    const Reach reached = reach(call);
+    const Width needs = width(call);
     for (const bool is_exact : {true, false}) {
         for (const Variant& variant : variants) {
             if (variant.is_made_for(call) != is_exact || !variant.fits(call)) continue;
-            if ((reached.is_wide && !variant.is_wide) || reached.has_wide_inames != variant.has_wide_inames) continue;
-            Queue trial = {variant.is_wide, variant.folds_grid};
+            if ((needs.wide_indices && !variant.is_wide) || needs.wide_inames != variant.has_wide_inames) continue;
+            Queue trial;
             variant.run(call, trial);
             if (trial.status == cudaSuccess) return {nullptr, &variant, std::size_t(trial.workspace_bytes.value)};
         }
@@ -217,13 +202,14 @@ Choice choose_variant(const Call& call) {
 cudaError_t launch(const Call& call, void* workspace, cudaStream_t stream) {
     const Choice choice = choose_variant(call);
     if (choice.variant == nullptr) return cudaErrorInvalidValue;
-    Queue queue = {choice.variant->is_wide, choice.variant->folds_grid, false, stream, workspace};
+    Queue queue = {false, stream, workspace};
     const bool allocates = choice.workspace_bytes > 0 && workspace == nullptr;
     OwnWorkspace own = {stream};
     if (allocates) {
         if (const cudaError_t status = own.allocate(choice.workspace_bytes)) return status;
         queue.workspace = own.data;
-    } else if (choice.workspace_bytes > 0 && refusal(call, {workspace, (long long)choice.workspace_bytes / 16, 16})) {
+    } else if (choice.workspace_bytes > 0 &&
+               refusal(call, {workspace, (long long)choice.workspace_bytes / widest_alignment, widest_alignment})) {
         return cudaErrorInvalidValue;
     }
     choice.variant->run(call, queue);

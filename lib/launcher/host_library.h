@@ -6,9 +6,9 @@
 
 namespace polyc::launcher {
 
-/// `Int` and its arithmetic, `Array`, `Reach`, `Queue` and `Variant`.
+/// `Int` and its arithmetic, `Array`, `Width`, `Queue` and `Variant`. It needs the limits of a launch as constants.
 extern const std::string_view host_types;
-/// `choose_variant` and `launch`. It needs `Call`, `refusal`, `reach` and `variants`.
+/// `choose_variant` and `launch`. It needs `Call`, `refusal`, `width` and `variants`.
 extern const std::string_view host_dispatch;
 
 }  // namespace polyc::launcher

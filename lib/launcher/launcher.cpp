@@ -37,10 +37,12 @@ class SourcePrinter {
         text_ += "#pragma nv_diag_suppress 177, 550  // Not every helper is used.\n\n";
         text_ += cat("namespace {} {{\nnamespace {{\n\n", scope);
         print_device_code();
-        text_ += cat("namespace host {{\n{}\n", host_types);
+        text_ += "namespace host {\n\n";
+        print_constants();
+        text_ += cat("{}\n", host_types);
         print_call();
         print_refusal();
-        print_reach("reach", selection_.reach);
+        print_width("width", selection_.width);
         print_variants();
         text_ += cat("{}\n}}  // namespace host\n}}  // namespace\n}}  // namespace {}\n", host_dispatch, scope);
         return text_ + interface_.definitions(scope + "::host");
@@ -86,6 +88,13 @@ class SourcePrinter {
         text_ += codegen::prelude_for(code) + code;
     }
 
+    void print_constants() {
+        line(0, cat("constexpr int widest_alignment = {};", driver::widest_alignment));
+        line(0, cat("constexpr long long largest_grid[] = {{{}}};", join(driver::largest_grid)));
+        line(0, cat("constexpr int first_arch_to_start_early = {};", runtime::first_arch_to_start_early));
+        line(0, cat("constexpr int first_cuda_to_start_early = {};", runtime::first_cuda_to_start_early));
+    }
+
     void print_call() {
         line(0, "struct Call {");
         for (const auto& name : kernel_.arguments) {
@@ -127,6 +136,9 @@ class SourcePrinter {
         line(0, "const char* refusal([[maybe_unused]] const Call& call, const Array& workspace) {");
         print_size_checks();
         const auto local = [&](const ir::Variable* array) { return "array_" + interface_.spelling(array->name); };
+        const auto described = [&](const ir::Variable* array) {
+            return driver::describe_parameter(*array, type_of(array->name), selection_.written);
+        };
         const auto is_alias = [&](const ir::Variable* input, const ir::Variable* output) {
             return selection_.aliases.contains(input->name) && selection_.aliases.at(input->name) == output->name;
         };
@@ -138,7 +150,7 @@ class SourcePrinter {
                       cat("'{}' is null, too large, or not at a multiple of its element size", array->name));
             refuse_if(cat("{}.overlaps(workspace)", local(array)), cat("'{}' overlaps the workspace", array->name));
             for (const ir::Variable* other : std::span(arrays_).first(i))
-                if (selection_.written.contains(array->name) || selection_.written.contains(other->name))
+                if (must_be_apart(described(array), described(other)))
                     refuse_if(
                         cat("{}.overlaps({}){}", local(other), local(array),
                             is_alias(other, array) || is_alias(array, other) ? " && !is_in_place(call)" : ""),
@@ -148,27 +160,26 @@ class SourcePrinter {
         line(0, "}\n");
     }
 
-    void print_reach(const std::string& function, const driver::IndexWidth::Formulas& formulas) {
-        line(0, cat("Reach {}([[maybe_unused]] const Call& call) {{", function));
-        line(1, "Reach reached;");
-        std::map<std::string, std::string> magnitudes;
-        for (const auto& [iname, largest] : formulas.inames) {
-            const std::string name = cat("iname_{}", magnitudes.size());
-            line(1, cat("[[maybe_unused]] const Int {} = reached.iname({});", name, expression(largest)));
-            magnitudes[iname] = name;
+    void print_width(const std::string& function, const driver::IndexWidth& width) {
+        line(0, cat("Width {}([[maybe_unused]] const Call& call) {{", function));
+        const auto size = [&](const std::string& name) {
+            return contains(kernel_.arguments, name) ? member(name) : "Int(1)";
+        };
+        std::map<std::string, std::string> largest;
+        for (const auto& [name, formula] : width.magnitudes) {
+            const std::string local = cat("largest_{}", largest.size());
+            line(1, cat("const Int {} = {};", local, host_expression(formula, size)));
+            largest[name] = local;
         }
-        for (const auto& name : kernel_.arguments) {
-            if (!kernel_.variable(name).is_index) continue;
-            magnitudes[name] = "size_of_" + interface_.spelling(name);
-            line(1, cat("[[maybe_unused]] const Int {} = maximum(absolute({}), 1);", magnitudes[name], member(name)));
-        }
-        NameSet bounds;
-        for (const auto& index : formulas.arithmetic)
-            bounds.insert(host_expression(index, [&](const std::string& name) {
-                return magnitudes.contains(name) ? magnitudes[name] : "Int(1)";
-            }));
-        for (const auto& bound : bounds) line(1, cat("reached.index({});", bound));
-        line(1, "return reached;");
+        const auto print_needs = [&](const char* need, const std::vector<Expr>& conditions) {
+            for (const Expr& condition : conditions)
+                line(1, cat("needs.{} |= !holds({});", need,
+                            host_expression(condition, [&](const std::string& name) { return largest.at(name); })));
+        };
+        line(1, "Width needs;");
+        print_needs("wide_inames", width.narrow_inames);
+        print_needs("wide_indices", width.narrow_indices);
+        line(1, "return needs;");
         line(0, "}\n");
     }
 
@@ -201,12 +212,12 @@ class SourcePrinter {
         if (!selection_.aliases.empty()) tests.push_back(cat("{}is_in_place(call)", candidate.is_in_place ? "" : "!"));
         for (const ir::Variable* array : arrays_)
             if (candidate.needs_aligned_arrays)
-                tests.push_back(cat("address({}).value % 16 == 0", member(array->name)));
+                tests.push_back(cat("address({}).value % widest_alignment == 0", member(array->name)));
         for (const auto& test : candidate.conditions.tests) add_once(tests, cat("holds({})", expression(test)));
         for (const auto& [name, literal] : candidate.conditions.pinned) tests.push_back(has_value(name, literal));
-        if (candidate.own_reach) {
-            print_reach(cat("reach_{}", number), *candidate.own_reach);
-            tests.push_back(cat("!reach_{}(call).is_wide", number));
+        if (candidate.own_width) {
+            print_width(cat("width_{}", number), *candidate.own_width);
+            tests.push_back(cat("!width_{}(call).wide_indices", number));
         }
         print_test(cat("fits_{}", number), tests, "true");
     }
@@ -232,7 +243,8 @@ class SourcePrinter {
                 continue;
             }
             const driver::CompiledFunction& function = compiled.functions[step.function];
-            std::vector<std::string> values = {cat("{}", function.entry.dynamic_shared_bytes)};
+            std::vector<std::string> values = {
+                cat("{}, {}", function.entry.dynamic_shared_bytes, function.entry.may_start_early)};
             for (const auto& parameter : compiled.parameters) values.push_back(value_for(parameter));
             for (const auto& iname : function.host_inames) values.push_back(locals_.at(iname) + ".value");
             line(depth, cat("queue.launch(device_{}::{}, {},", code_of(candidate), function.entry.name,
@@ -247,8 +259,7 @@ class SourcePrinter {
         for (const auto& parameter : compiled.parameters) {
             if (!parameter.is_temporary) continue;
             const std::string name = cat("temporary_{}", locals_.size());
-            line(1, cat("void* const {} = queue.temporary(cells({{{}}}), {});", name, expressions(parameter.shape),
-                        size_of(parameter.type)));
+            line(1, cat("void* const {} = queue.temporary({});", name, expression(parameter.workspace_bytes)));
             locals_[parameter.name] = name;
         }
         print_steps(candidate, compiled.steps, 1);
@@ -264,8 +275,8 @@ class SourcePrinter {
             line(0, cat("// The schedule {}, with {}-bit indices.", candidate.schedule, compiled.is_wide ? 64 : 32));
             print_conditions(candidate, i);
             print_run(candidate, i);
-            table += cat("    {{is_made_for_{0}, fits_{0}, run_{0}, {1}, {2}, {3}}},\n", i, compiled.is_wide,
-                         candidate.has_wide_inames, compiled.folds_grid);
+            table += cat("    {{is_made_for_{0}, fits_{0}, run_{0}, {1}, {2}}},\n", i, compiled.is_wide,
+                         candidate.has_wide_inames);
         }
         line(0, cat("const Variant variants[] = {{\n{}}};", table));
     }

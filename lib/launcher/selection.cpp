@@ -1,6 +1,5 @@
 #include "launcher/selection.h"
 
-#include "domain/budget.h"
 #include "driver/tuning/tuning.h"
 #include "support/scalar_types.h"
 
@@ -75,7 +74,7 @@ class Selector {
             in_place.type_tests = point.type_tests;
             add_candidates(in_place, is_last_resort);
         }
-        selection_.reach = variants_.width().formulas();
+        selection_.width = variants_.width();
         return std::move(selection_);
     }
 
@@ -164,12 +163,10 @@ class Selector {
                             .needs_aligned_arrays = is_aligned && driver::has_vector_tag(scheduled),
                             .is_in_place = !point.choice.binding.aliases.empty()};
         append(candidate.conditions.tests, point.type_tests);
+        append(candidate.conditions.tests, candidate.variant->compiled().width_conditions);
         candidate.variant->check_shared_memory(arch_);
         if (any_of(selection_.candidates, [&](const Candidate& earlier) { return hides(earlier, candidate); })) return;
-        if (scheduled.is_remapped && !candidate.variant->compiled().is_wide) {
-            const AnalysisBudget budget;
-            candidate.own_reach = driver::IndexWidth(scheduled).formulas();
-        }
+        if (!candidate.variant->compiled().is_wide) candidate.own_width = driver::width_after_schedule(scheduled);
         selection_.candidates.push_back(std::move(candidate));
     }
 

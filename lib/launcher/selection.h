@@ -16,8 +16,8 @@ struct Candidate {
     bool has_wide_inames = false;
     bool needs_aligned_arrays = false;
     bool is_in_place = false;
-    /// If its indices have 32 bits, and its schedule made inames that may be larger than the kernel's.
-    std::optional<driver::IndexWidth::Formulas> own_reach;
+    /// That of `width_after_schedule`, if its indices have 32 bits.
+    std::optional<driver::IndexWidth> own_width;
 };
 
 struct Selection {
@@ -27,7 +27,7 @@ struct Selection {
     NameSet written;
     /// From each input to the output that is the same array in a call in place.
     std::map<std::string, std::string> aliases;
-    driver::IndexWidth::Formulas reach;
+    driver::IndexWidth width;
     /// In the order that a call tries them.
     std::vector<Candidate> candidates;
 };

@@ -4,6 +4,7 @@ import ctypes
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -39,6 +40,12 @@ class Workshop:
                 kinds, function.names = zip(*(parameter.strip().rsplit(None, 1) for parameter in parameters.split(",")))
                 function.argtypes = [SCALARS.get(kind, ctypes.c_void_p) for kind in kinds]
         return loaded
+
+    def build_with_spy(self, names):
+        """It needs no GPU, and prints what it asks of CUDA."""
+        spy = Path(__file__).parent / "spy.cc"
+        wrap = "-Xlinker=" + ",".join(f"--wrap={name}" for name in re.findall(r"__wrap_(\w+)", spy.read_text()))
+        return self.build(names, spy, wrap, "-arch=compute_90")
 
 
 @pytest.fixture(scope="module")

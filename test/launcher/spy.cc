@@ -8,9 +8,31 @@
 extern "C" {
 
 cudaError_t __wrap_cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* kernel, void**) {
-    std::printf("launch %p grid %u,%u,%u block %u,%u,%u\n", kernel, config->gridDim.x, config->gridDim.y,
-                config->gridDim.z, config->blockDim.x, config->blockDim.y, config->blockDim.z);
+    std::printf("launch %p grid %u,%u,%u block %u,%u,%u shared %zu early %u\n", kernel, config->gridDim.x,
+                config->gridDim.y, config->gridDim.z, config->blockDim.x, config->blockDim.y, config->blockDim.z,
+                config->dynamicSmemBytes, config->numAttrs);
     std::fflush(stdout);
+    return cudaSuccess;
+}
+
+// The GPU is like the first of the mock driver.
+
+cudaError_t __wrap_cudaGetDevice(int* device) {
+    *device = 0;
+    return cudaSuccess;
+}
+
+cudaError_t __wrap_cudaDriverGetVersion(int* version) {
+    *version = 13000;
+    return cudaSuccess;
+}
+
+cudaError_t __wrap_cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void*) {
+    attributes->ptxVersion = 90;
+    return cudaSuccess;
+}
+
+cudaError_t __wrap_cudaFuncSetAttribute(const void*, cudaFuncAttribute, int) {
     return cudaSuccess;
 }
 

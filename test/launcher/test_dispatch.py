@@ -28,9 +28,7 @@ def library(workshop):
     ]:
         done = workshop.generate(name, *words)
         assert done.returncode == 0, done.stderr
-    spied = re.findall(r"__wrap_(\w+)", (HERE / "spy.cc").read_text())
-    wrap = "-Xlinker=" + ",".join(f"--wrap={name}" for name in spied)
-    return workshop.build(["softmax", "heat", "picky", "only"], HERE / "spy.cc", wrap, "-arch=compute_90")
+    return workshop.build_with_spy(["softmax", "heat", "picky", "only"])
 
 
 @pytest.fixture
@@ -39,7 +37,7 @@ def launched(capfd):
 
     def call(function, *arguments):
         assert function(*arguments, None) == 0
-        _, code, _, grid, _, block = capfd.readouterr().out.split()
+        _, code, _, grid, _, block, *_ = capfd.readouterr().out.split()
         return {"code": code, "grid": grid, "block": block}
 
     return call
@@ -117,7 +115,7 @@ def test_a_call_that_no_variant_fits_is_refused(library):
 
 def test_a_host_loop_and_its_temporary(library, capfd):
     def requests():
-        return [re.sub(r"launch \S+ ", "", line) for line in capfd.readouterr().out.splitlines()]
+        return [re.sub(r"launch \S+ | shared .*", "", line) for line in capfd.readouterr().out.splitlines()]
 
     steps = ["grid 7,1,1 block 16,1,1", "grid 4,1,1 block 32,1,1"] * 3
     arguments = (X, 100, 3)

@@ -8,6 +8,7 @@
 #include "parse/text/lexer.h"
 #include "property/random_schedule.h"
 #include "property/trial.h"
+#include "runtime/emu/emulator.h"
 #include "schedule/check/legality.h"
 #include "support/catch.h"
 #include "transforms/transforms.h"
@@ -55,7 +56,7 @@ class Mutant {
         CallData expected = make_data();
         expected.run(unscheduled_, Device::Ref);
         const driver::Variant variant(compiled_, std::make_shared<const ir::Kernel>(program_.kernel));
-        const runtime::EmulatedModule& module = variant.on_emulator();
+        const auto& module = variant.module<runtime::EmulatedModule>(variant.entry_points());
         CallData got = make_data();
         try {
             run(module, got.arguments());

@@ -5,6 +5,7 @@
 #include <polyc/function.h>
 
 #include "driver/calls/call_cache.h"
+#include "driver/devices/devices.h"
 #include "helpers.h"
 #include "mock_libcuda.h"
 #include "runtime/system/environment.h"
@@ -139,7 +140,7 @@ void check_unlike_gpus() {
     auto* const on_first = reinterpret_cast<char*>(MockDriver::memory_start);
     const auto key_at = [](void* data) {
         const Arguments arguments = {{"a", Tensor{data, Type::F32, {4}}}};
-        return std::string(polyc::driver::CallKey(arguments, {}, Device::Cuda, {}).text());
+        return std::string(polyc::driver::CallKey(arguments, {}, polyc::driver::backend_of(Device::Cuda), {}).text());
     };
     CHECK(key_at(on_first) == key_at(on_first + 1024));
     CHECK(key_at(on_first) != key_at(on_first + MockDriver::memory_bytes));

@@ -2,7 +2,8 @@
 // rules about contexts, stream capture and shared memory. Its clock says that blocks of 64 threads are the fastest.
 //
 // MOCK_ARCH_0 and MOCK_ARCH_1 set the GPUs' architectures, such as 75, and MOCK_DRIVER the driver's version, such as
-// 12040. With MOCK_NO_POOLS they have no memory pools. MOCK_PRINTS_LAUNCHES and MOCK_PRINTS_SETUP tell what is done.
+// 12040. With MOCK_NO_POOLS they have no memory pools. MOCK_PRINTS_LAUNCHES and MOCK_PRINTS_SETUP tell what is done,
+// and MOCK_PRINTS_REQUESTS tells it in the words of test/launcher/spy.cc.
 
 #include "mock_libcuda.h"
 
@@ -232,6 +233,8 @@ int cuDriverGetVersion(int* version) {
 struct LaunchConfig {
     unsigned grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes;
     void* stream;
+    const void* attributes;
+    unsigned attribute_count;
 };
 
 int cuLaunchKernelEx(const LaunchConfig* config, Module* function, void**, void**) {
@@ -246,6 +249,10 @@ int cuLaunchKernelEx(const LaunchConfig* config, Module* function, void**, void*
     if (captured != nullptr) *captured += duration;
     if (captured == nullptr) gpu_clock = gpu_clock + duration;
     if (getenv("MOCK_PRINTS_LAUNCHES") != nullptr) fprintf(stderr, "launch of %u threads\n", config->block_x);
+    if (getenv("MOCK_PRINTS_REQUESTS") != nullptr)
+        fprintf(stderr, "launch grid %u,%u,%u block %u,%u,%u shared %u early %u\n", config->grid_x, config->grid_y,
+                config->grid_z, config->block_x, config->block_y, config->block_z, config->shared_bytes,
+                config->attribute_count);
     return mock.next_launch_result;
 }
 
@@ -268,6 +275,7 @@ Result cuMemFree_v2(Address address) {
 }
 
 Result cuMemAllocAsync(Address* address, Size bytes, void*) {
+    if (getenv("MOCK_PRINTS_REQUESTS") != nullptr) fprintf(stderr, "allocate %zu\n", bytes);
     return getenv("MOCK_NO_POOLS") != nullptr ? not_supported : allocate(address, bytes);
 }
 

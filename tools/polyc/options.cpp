@@ -8,6 +8,7 @@
 #include <cmath>
 #include <filesystem>
 
+#include "driver/devices/devices.h"
 #include "failure.h"
 #include "files/output_files.h"
 #include "support/text.h"
@@ -109,11 +110,14 @@ Emit parse_emit(const std::string& name) {
 
 Device parse_device(const std::string& name) {
     if (name == "auto") return Device::Auto;
-    if (name == "cuda") return Device::Cuda;
-    if (name == "emu") return Device::Emu;
-    if (name == "ref") return Device::Ref;
-    if (name == "cpu") return Device::Cpu;
-    throw UsageError(cat("--device takes auto, cuda, cpu, emu or ref, not '{}'", name));
+    std::vector<std::string_view> names = {"auto"};
+    for (const driver::Backend* backend : driver::backends()) {
+        if (backend->name == name) return backend->device;
+        names.push_back(backend->name);
+    }
+    const std::string_view last = names.back();
+    names.pop_back();
+    throw UsageError(cat("--device takes {} or {}, not '{}'", join(names), last, name));
 }
 
 void parse_launcher_options(const RawOptions& raw, Options& options) {

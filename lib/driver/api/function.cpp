@@ -8,6 +8,7 @@
 #include "driver/api/kernel_handle.h"
 #include "driver/api/plan.h"
 #include "driver/composition.h"
+#include "driver/devices/devices.h"
 #include "driver/tuning/tuning.h"
 #include "driver/variants/signature.h"
 #include "parse/text/lexer.h"
@@ -19,16 +20,6 @@
 namespace polyc {
 
 namespace {
-
-Device settle(Device device, const Arguments& arguments) {
-    if (device != Device::Auto) return device;
-    const bool has_gpu_data = any_of(arguments, [](const auto& entry) {
-        const auto* tensor = std::get_if<Tensor>(&entry.second);
-        return tensor != nullptr && tensor->memory == Memory::Device;
-    });
-    if (has_gpu_data || runtime::gpu_available()) return Device::Cuda;
-    return runtime::cpu_available() ? Device::Cpu : Device::Ref;
-}
 
 std::string read_file(const std::filesystem::path& path) {
     const auto close = [](std::FILE* file) { static_cast<void>(std::fclose(file)); };
@@ -62,11 +53,11 @@ driver::Choice Function::State::choose(const Arguments& arguments, const TypeNam
 
 std::shared_ptr<const driver::PreparedCall> Function::State::prepare(const Arguments& arguments,
                                                                      const LaunchOptions& options) {
-    const Device device = settle(options.device, arguments);
-    return calls.find_or({arguments, options.types, device, free_scalars}, [&] {
+    const driver::Backend& backend = driver::backend_for(options.device, arguments);
+    return calls.find_or({arguments, options.types, backend, free_scalars}, [&] {
         const SigintWatch watch;
         const std::lock_guard compiling(variants_mutex);
-        return driver::PreparedCall(variants, *kernel, arguments, options.types, device);
+        return prepare_call(backend, variants, arguments, options.types);
     });
 }
 
@@ -162,7 +153,9 @@ std::string Function::compile(const CompileOptions& options) const {
 
 std::vector<ResolvedArgument> Function::resolve(const Arguments& arguments, const TypeNames& types) const {
     return as_guest([&] {
-        return *state_->resolutions.find_or({arguments, types, Device::Auto, state_->free_scalars}, [&] {
+        // Like `ref`, it takes a schedule for any target, and depends on no hardware.
+        const driver::Backend& any = driver::backend_of(Device::Ref);
+        return *state_->resolutions.find_or({arguments, types, any, state_->free_scalars}, [&] {
             const std::lock_guard lock(state_->variants_mutex);
             const driver::Choice choice = state_->choose(arguments, types);
             const ir::Kernel typed = state_->variants.typed(choice).first;
@@ -171,7 +164,7 @@ std::vector<ResolvedArgument> Function::resolve(const Arguments& arguments, cons
                 if (const ir::Variable& array = state_->kernel->variable(name); array.is_array)
                     arrays.push_back({name, typed.variable(name).type.value_or(Type::F32),
                                       tensor_shape(*state_->kernel, array, choice.binding)});
-            return arrays;
+            return std::make_shared<const std::vector<ResolvedArgument>>(std::move(arrays));
         });
     });
 }
@@ -182,11 +175,10 @@ std::string Function::schedule_for(const Arguments& arguments, const TypeNames& 
 
 std::string Function::schedule_for(const Arguments& arguments, const TypeNames& types, Device device) const {
     return as_guest([&] {
-        device = settle(device, arguments);
-        const driver::Binding binding = driver::bind(*state_->kernel, arguments, types, driver::target_of(device));
+        const driver::Backend& backend = driver::backend_for(device, arguments);
+        const driver::Binding binding = driver::bind(*state_->kernel, arguments, types);
         const std::lock_guard lock(state_->variants_mutex);
-        const driver::Choice choice =
-            device == Device::Ref ? state_->variants.choose_for_either(binding) : state_->variants.choose(binding);
+        const driver::Choice choice = choose_on(backend, state_->variants, binding);
         require_scalars(*state_->kernel, choice.binding, false);
         state_->variants.variant(choice, {})->check_shared_memory("sm_90");
         return choice.schedule;
@@ -199,10 +191,9 @@ bool Function::accepts(const Arguments& arguments, const TypeNames& types) const
 
 bool Function::accepts(const Arguments& arguments, const TypeNames& types, Device device) const {
     return as_guest([&] {
-        device = settle(device, arguments);
-        if (device == Device::Ref)
-            return accepts(arguments, types, Device::Cuda) || accepts(arguments, types, Device::Cpu);
-        const driver::Binding binding = driver::bind(*state_->kernel, arguments, types, driver::target_of(device));
+        const auto target = driver::backend_for(device, arguments).target;
+        if (!target) return accepts(arguments, types, Device::Cuda) || accepts(arguments, types, Device::Cpu);
+        const driver::Binding binding = driver::bind(*state_->kernel, arguments, types, *target);
         const std::lock_guard lock(state_->variants_mutex);
         return std::holds_alternative<driver::Choice>(state_->variants.try_to_choose(binding));
     });
@@ -247,13 +238,13 @@ std::vector<std::int64_t> Function::tile_sizes(const TypeNames& types) const {
 void Function::operator()(const Arguments& arguments, const LaunchOptions& options) const {
     // A launch on a GPU has no time for a watch's system calls, and no use for it.
     std::optional<SigintWatch> watch;
-    if (options.device != Device::Cuda) watch.emplace();
+    if (options.device == Device::Auto || !driver::backend_of(options.device).is_gpu) watch.emplace();
     as_brief_guest([&] {
         const auto call = state_->prepare(arguments, options);
         driver::ShortList<std::uint64_t> values(call->value_count());
         call->read(arguments, values.items());
         call->check(values.items());
-        located_at(state_->kernel->where, [&] { call->run(values.items(), options.stream, nullptr, std::nullopt); });
+        located_at(state_->kernel->where, [&] { call->run(values.items(), {.stream = options.stream}); });
     });
 }
 

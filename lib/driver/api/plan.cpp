@@ -42,8 +42,9 @@ void Plan::launch(std::span<const Update> updates, void* stream, void* workspace
         if (!contains(state_->changeable, update.name) || !call.update(update, values))
             state_->refuse_update(std::string(update.name));
     if (!updates.empty()) call.check(values);
-    as_brief_guest(
-        [&] { located_at(state_->kernel->where, [&] { call.run(values, stream, workspace, state_->context); }); });
+    as_brief_guest([&] {
+        located_at(state_->kernel->where, [&] { call.run(values, {stream, workspace, state_->context}); });
+    });
 }
 
 std::size_t Plan::workspace_bytes() const {

@@ -1,10 +1,5 @@
-// What a call works out once, and what it checks each time. call_run.cpp has the rest.
-
 #include "driver/calls/call.h"
 
-#include <numeric>
-
-#include "driver/tuning/tuning.h"
 #include "interp/arithmetic.h"
 #include "ir/types/scalars.h"
 #include "support/integers.h"
@@ -13,48 +8,8 @@
 namespace polyc::driver {
 namespace {
 
-constexpr std::size_t most_kept_steps = 4096;
-
-const Tensor& tensor_of(const Arguments& arguments, const ir::Variable& array) {
-    const auto found = arguments.find(array.name);
-    if (found == arguments.end()) refuse(array.where, cat("the array '{}' was not passed", array.name));
-    return std::get<Tensor>(found->second);
-}
-
-/// The arrays that the generated code must not take to be aligned to 16 bytes, and to how many they are.
-std::map<std::string, std::int64_t> check_arrays(const ir::Kernel& kernel, const Arguments& arguments,
-                                                 const Binding& binding, Device device) {
-    std::map<std::string, std::int64_t> misaligned;
-    for (const auto& name : kernel.arguments) {
-        const ir::Variable& array = kernel.variable(name);
-        if (!array.is_array) continue;
-        const Tensor& tensor = tensor_of(arguments, array);
-        const bool is_empty = cell_count(tensor_shape(kernel, array, binding)) == 0;
-
-        if (tensor.memory == Memory::Device && device != Device::Cuda)
-            refuse(array.where, cat("'{}' is in GPU memory, but the call runs on the CPU", name));
-        const std::int64_t alignment = is_empty ? widest_alignment : alignment_of(tensor.data);
-        if (alignment < static_cast<std::int64_t>(size_of(tensor.type)))
-            refuse(array.where, cat("'{}' starts at an address that is not a multiple of its element size, {}", name,
-                                    size_of(tensor.type)));
-        // A host tensor's copy on the GPU has its lowest address aligned, and that need not be its first cell's.
-        const std::int64_t below =
-            binding.layouts.at(name).lowest_offset() * static_cast<std::int64_t>(size_of(tensor.type));
-        const bool is_copied = device == Device::Cuda && tensor.memory == Memory::Host;
-        const std::int64_t usable = is_copied ? std::gcd(below, widest_alignment) : alignment;
-        if (usable < widest_alignment) misaligned[name] = usable;
-    }
-    return misaligned;
-}
-
-/// Nothing if the call is at fault, which a later check says better.
-std::optional<std::string> gpu_arch(const Arguments& arguments) {
-    try {
-        return runtime::ContextScope(device_pointer_in(arguments)).arch();
-    } catch (const Error&) {
-        return std::nullopt;
-    }
-}
+// On a little-endian machine, a value of any type can be read from the start of 64 bits.
+static_assert(std::endian::native == std::endian::little);
 
 std::uint64_t bits_of(interp::Value value, const Parameter& scalar) {
     std::uint64_t bits = 0;
@@ -81,55 +36,15 @@ std::uint64_t bits_of_number(Number number, const Parameter& scalar, const Locat
 
 }  // namespace
 
-PreparedCall::PreparedCall(Variants& variants, const ir::Kernel& kernel, const Arguments& arguments,
-                           const TypeNames& types, Device device)
-    : device_(device), where_(kernel.where) {
-    Binding binding = bind(kernel, arguments, types, target_of(device));
-    if (device == Device::Cuda) binding.arch = gpu_arch(arguments).value_or(binding.arch);
-    Choice choice = device == Device::Ref ? variants.choose_for_either(binding) : variants.choose(binding);
-    require_scalars(kernel, choice.binding, true);
-    sizes_ = choice.binding.sizes();
-    const auto misaligned = check_arrays(kernel, arguments, choice.binding, device);
-
-    if (device == Device::Cuda) {
-        auto tuned = tuned_choice(variants, choice, arguments, misaligned);
-        choice = tuned ? std::move(*tuned) : variants.with_default_schedule(std::move(choice));
-    }
-    // Ref runs no schedule, but it refuses one that the other devices would.
-    if (device != Device::Ref || choice.kernel->unscheduled) variant_ = variants.variant(choice, misaligned);
-    if (device != Device::Cuda && variant_) variant_->check_shared_memory("sm_90");
-    if (device == Device::Ref) {
-        prepare_reference(variants, choice);
-        const NameSet written = kernel.written_variables();
-        for (const auto& name : reference_.arguments) {
-            const ir::Variable& argument = reference_.variable(name);
-            add_slot(describe_parameter(argument, argument.type.value_or(Type::I32), written), arguments, choice);
-        }
-        return;
-    }
-    const Compiled& compiled = variant_->compiled();
-    for (const auto& parameter : compiled.parameters) add_slot(parameter, arguments, choice);
-    for (const auto& function : compiled.functions)
-        most_host_values_ = std::max(most_host_values_, function.host_inames.size());
-    std::vector<Step> steps;
-    for_each_step([&](const Step& step) {
-        if (steps.size() <= most_kept_steps) steps.push_back(step);
-    });
-    if (steps.size() <= most_kept_steps) steps_ = std::move(steps);
+std::shared_ptr<const Variant> CallRequest::variant() const {
+    auto made = variants.variant(choice, misaligned);
+    made->check_shared_memory(choice.binding.arch);
+    return made;
 }
 
-void PreparedCall::prepare_reference(Variants& variants, const Choice& choice) {
-    const auto [typed, iname_type] = variants.typed(choice);
-    reference_ = typed.unscheduled ? *typed.unscheduled : typed;
-    iname_type_ = iname_type;
-    reference_.arguments = typed.arguments;
-    for (const auto& [name, variable] : typed.variables) {
-        ir::Variable& original = reference_.variables.try_emplace(name, variable).first->second;
-        original.type = variable.type;
-        original.strides = variable.strides;
-        original.batch_lengths = variable.batch_lengths;
-    }
-    for (const auto& [input, output] : choice.binding.aliases) reference_.merge_arrays(input, output);
+PreparedCall::PreparedCall(const CallRequest& request, const std::vector<Parameter>& parameters)
+    : where_(request.variants.kernel().where) {
+    for (const auto& parameter : parameters) add_slot(parameter, request.arguments, request.choice);
 }
 
 void PreparedCall::add_slot(const Parameter& parameter, const Arguments& arguments, const Choice& choice) {
@@ -137,12 +52,12 @@ void PreparedCall::add_slot(const Parameter& parameter, const Arguments& argumen
     Slot& slot = slots_.emplace_back(Slot{parameter, where_of(*choice.kernel, parameter.name)});
     const std::size_t cell_bytes = size_of(slot.passed_type);
     if (slot.is_temporary) {
-        const std::int64_t cells = located_at(slot.where, [&] { return temporary_cells(slot, sizes_); });
-        slot.bytes = static_cast<std::size_t>(cells) * cell_bytes;
+        const ir::Values sizes = binding.sizes();
         slot.bits = workspace_bytes_;
-        const std::int64_t lines = ceil_divide(static_cast<std::int64_t>(slot.bytes), temporary_alignment);
-        workspace_bytes_ = located_at(slot.where, [&] {
-            return checked_add(static_cast<std::int64_t>(slot.bits), checked_multiply(lines, temporary_alignment));
+        located_at(slot.where, [&] {
+            slot.bytes = static_cast<std::size_t>(temporary_cells(slot, sizes)) * cell_bytes;
+            workspace_bytes_ =
+                checked_add(static_cast<std::int64_t>(slot.bits), evaluate(slot.workspace_bytes, sizes).value_or(0));
         });
         return;
     }
@@ -230,8 +145,28 @@ void PreparedCall::check(Values values) const {
                 .help("make the plan with the least aligned array that it will be given")
                 .raise();
         for (std::size_t j = 0; j < i; ++j)
-            if (slots_[j].is_passed_memory() && (slot.is_written || slots_[j].is_written)) check_apart(j, i, values);
+            if (slots_[j].is_passed_memory() && must_be_apart(slot, slots_[j])) check_apart(j, i, values);
     }
+}
+
+void PreparedCall::check_workspace(Values values, const void* workspace) const {
+    if (alignment_of(workspace) < widest_alignment)
+        refuse(where_, cat("the workspace must start at a multiple of {} bytes", widest_alignment));
+    const BytePattern pattern(static_cast<std::int64_t>(workspace_bytes_));
+    for (std::size_t i = 0; i < slots_.size(); ++i)
+        if (slots_[i].is_passed_memory() &&
+            slots_[i].sharing(values[i], address_of(workspace), pattern) != BytePattern::Sharing::No)
+            refuse(slots_[i].where, cat("'{}' overlaps the workspace", slots_[i].name));
+}
+
+void PreparedCall::place_temporaries(Values values, const void* workspace) const {
+    for (std::size_t i = 0; workspace_bytes_ > 0 && i < slots_.size(); ++i)
+        if (slots_[i].is_temporary) values[i] += address_of(workspace);
+}
+
+void PreparedCall::run(Values values, const Queue& queue) const {
+    if (queue.workspace != nullptr && workspace_bytes_ > 0) check_workspace(values, queue.workspace);
+    execute(values, queue);
 }
 
 }  // namespace polyc::driver

@@ -5,32 +5,50 @@
 #include "driver/calls/byte_pattern.h"
 #include "driver/calls/short_list.h"
 #include "driver/variants/variants.h"
+#include "runtime/cuda/cuda.h"
 
 namespace polyc::driver {
 
-/// No generated access needs more.
-constexpr std::int64_t widest_alignment = 16;
-/// Temporaries in one workspace start on cache lines of their own.
-constexpr std::int64_t temporary_alignment = 256;
+inline void* pointer_at(std::uint64_t address) {
+    return reinterpret_cast<void*>(address);
+}
+
+inline std::uint64_t address_of(const void* pointer) {
+    return reinterpret_cast<std::uintptr_t>(pointer);
+}
 
 inline std::int64_t alignment_of(const void* pointer) {
-    return std::int64_t{1} << std::countr_zero(reinterpret_cast<std::uintptr_t>(pointer) | widest_alignment);
+    return std::int64_t{1} << std::countr_zero(address_of(pointer) | widest_alignment);
 }
 
-inline Target target_of(Device device) {
-    return device == Device::Cpu ? Target::Cpu : Target::Cuda;
-}
+/// A call whose schedule is chosen and whose arrays are checked, as a device gets it to prepare.
+struct CallRequest {
+    Variants& variants;
+    const Arguments& arguments;
+    Choice choice;
+    std::map<std::string, std::int64_t> misaligned;  ///< As in a Specialization.
+
+    /// The code of `choice`. Refuses blocks that need too much shared memory.
+    std::shared_ptr<const Variant> variant() const;
+};
+
+/// Where one run of a call goes.
+struct Queue {
+    void* stream = nullptr;
+    /// If it is null, the device finds memory for the temporaries.
+    void* workspace = nullptr;
+    /// What `load` returned, if it has been called.
+    std::optional<runtime::ContextHandle> context;
+};
 
 /// All the work of a call that does not depend on where its arrays are: done once, and reused for every call with the
-/// same types, shapes, sizes and alignments.
+/// same types, shapes, sizes and alignments. Each device derives its own.
 class PreparedCall {
   public:
     /// One for each parameter of the generated functions: the address of an array's first cell, or a scalar's bits.
     using Values = std::span<std::uint64_t>;
 
-    /// `device` is not Auto.
-    PreparedCall(Variants& variants, const ir::Kernel& kernel, const Arguments& arguments, const TypeNames& types,
-                 Device device);
+    virtual ~PreparedCall() = default;
 
     std::size_t value_count() const { return slots_.size(); }
     /// `arguments` must be like those that it was prepared for.
@@ -40,16 +58,16 @@ class PreparedCall {
     /// Refuses addresses that the code is wrong for.
     void check(Values values) const;
 
-    /// For a call on the GPU: the context that it belongs in, with the code now loaded there. Refuses an array that
-    /// this context cannot reach.
-    std::optional<runtime::ContextHandle> load(Values values) const;
+    /// Builds the code now, and not in the first run. On a GPU it returns the context that the call belongs in, and
+    /// refuses an array that this context cannot reach.
+    virtual std::optional<runtime::ContextHandle> load(Values /*values*/) const { return std::nullopt; }
     /// What the global temporaries take.
     std::size_t workspace_bytes() const { return workspace_bytes_; }
 
-    /// `values` are checked, and are used up. With no `context` it does what `load` does first.
-    void run(Values values, void* stream, void* workspace, const std::optional<runtime::ContextHandle>& context) const;
+    /// `values` are checked, and are used up.
+    void run(Values values, const Queue& queue) const;
 
-  private:
+  protected:
     struct Slot : Parameter {
         Location where;
         std::optional<std::size_t> position;  ///< Among the arguments, if it is one of them.
@@ -68,38 +86,24 @@ class PreparedCall {
             return pattern.sharing(other_pattern, static_cast<std::int64_t>(other - (first_cell - bytes_below)));
         }
     };
-    struct Step {
-        std::size_t function;
-        runtime::Dim3 grid;
-        std::vector<std::int64_t> host_values;
-    };
 
-    void prepare_reference(Variants& variants, const Choice& choice);
+    PreparedCall(const CallRequest& request, const std::vector<Parameter>& parameters);
+
+    /// One for each value.
+    const std::vector<Slot>& slots() const { return slots_; }
+    /// Turns the values of the temporaries from offsets into addresses.
+    void place_temporaries(Values values, const void* workspace) const;
+
+  private:
+    virtual void execute(Values values, const Queue& queue) const = 0;
+
     void add_slot(const Parameter& parameter, const Arguments& arguments, const Choice& choice);
-    runtime::Dim3 grid_for(std::size_t function, const ir::Values& sizes) const;
-    void for_each_step(const std::function<void(const Step&)>& visitor) const;
-    template <class Launcher>
-    void launch_all(Values values, const Launcher& launcher) const;
-    const void* first_device_array(Values values) const;
-    void load_into(const runtime::ContextScope& context, Values values) const;
     void check_apart(std::size_t earlier, std::size_t later, Values values) const;
     void check_workspace(Values values, const void* workspace) const;
-    void place_temporaries(Values values, const void* workspace) const;
-    void run_on_gpu(const runtime::ContextScope& context, Values values, void* stream, void* workspace) const;
-    void run_on_cpu(Values values, void* workspace) const;
-    void run_on_emulator(Values values) const;
-    void interpret(Values values) const;
 
-    Device device_;
     Location where_;
-    std::shared_ptr<const Variant> variant_;
-    ir::Kernel reference_;  ///< Only for Ref.
-    Type iname_type_ = Type::I32;
-    ir::Values sizes_;
     std::vector<Slot> slots_;
     std::size_t workspace_bytes_ = 0;
-    std::size_t most_host_values_ = 0;
-    std::optional<std::vector<Step>> steps_;  ///< Unless they are too many to keep.
 };
 
 }  // namespace polyc::driver

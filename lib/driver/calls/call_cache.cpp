@@ -2,7 +2,6 @@
 
 #include <cstring>
 
-#include "runtime/cuda/device.h"
 #include "support/scalar_types.h"
 
 namespace polyc::driver {
@@ -99,10 +98,10 @@ void CallKey::add_list(const List& list) {
     if (!list.empty()) append(list.data(), list.size() * sizeof(list[0]));
 }
 
-CallKey::CallKey(const Arguments& arguments, const TypeNames& types, Device device, const NameSet& free) {
-    add(device, arguments.size());
+CallKey::CallKey(const Arguments& arguments, const TypeNames& types, const Backend& backend, const NameSet& free) {
+    add(backend.device, arguments.size());
     // The proposed schedule and the tuning record depend on the GPU.
-    if (device == Device::Cuda) add(runtime::gpu_kind_for(device_pointer_in(arguments)));
+    if (backend.hardware_kind != nullptr) add(backend.hardware_kind(arguments));
     for (const auto& entry : arguments) {
         add_list(entry.first);
         add(static_cast<char>(entry.second.index()));

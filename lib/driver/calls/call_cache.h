@@ -5,7 +5,7 @@
 #include <shared_mutex>
 #include <unordered_map>
 
-#include "driver/calls/call.h"
+#include "driver/calls/backend.h"
 
 namespace polyc::driver {
 
@@ -16,7 +16,7 @@ NameSet free_scalars(const ir::Kernel& kernel, const std::vector<parse::Schedule
 /// scalars. It is written on the stack, since a string would take longer than the rest of a warm call.
 class CallKey {
   public:
-    CallKey(const Arguments& arguments, const TypeNames& types, Device device, const NameSet& free);
+    CallKey(const Arguments& arguments, const TypeNames& types, const Backend& backend, const NameSet& free);
 
     std::string_view text() const { return size_ <= start_.size() ? std::string_view(start_.data(), size_) : whole_; }
 
@@ -42,7 +42,7 @@ class CallCache {
             const std::shared_lock lock(mutex_);
             if (const auto known = values_.find(key.text()); known != values_.end()) return known->second;
         }
-        auto value = std::make_shared<const Value>(make());
+        std::shared_ptr<const Value> value = make();
         const std::lock_guard lock(mutex_);
         if (values_.size() >= most_values) values_.clear();
         values_.emplace(key.text(), value);

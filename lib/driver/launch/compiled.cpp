@@ -1,13 +1,36 @@
 #include "driver/launch/compiled.h"
 
-#include "driver/variants/layout.h"
+#include "driver/launch/index_width.h"
 #include "support/integers.h"
-#include "support/limits.h"
 
 namespace polyc::driver {
 namespace {
 
-CompiledFunction describe_function(const codegen::DeviceFunction& function, const std::string& name) {
+using ir::Expr;
+using ir::Op;
+
+/// The product of the lengths, or 0 if one is not positive.
+Expr count_formula(const std::vector<Expr>& lengths) {
+    Expr product = ir::integer(1);
+    std::vector<Expr> has_any;
+    for (const Expr& length : lengths) {
+        product = product * length;
+        if (length->op != Op::Integer || length->integer <= 0)
+            has_any.push_back(make(Op::Greater, {length, ir::integer(0)}));
+    }
+    return has_any.empty() ? product : make(Op::Select, {ir::conjunction(has_any), product, ir::integer(0)});
+}
+
+std::vector<Expr> grid_formulas(const codegen::DeviceFunction& function, bool is_folded) {
+    const auto& extents = function.launch.extents;
+    std::vector<Expr> planned(extents.begin(), extents.begin() + schedule::first_thread_axis);
+    if (!is_folded) return planned;
+    const Expr blocks = count_formula(planned);
+    const Expr rows = quotient_rounded_up(blocks, ir::integer(largest_grid[0]));
+    return {quotient_rounded_up(blocks, make(Op::Maximum, {rows, ir::integer(1)})), rows, ir::integer(1)};
+}
+
+CompiledFunction describe_function(const codegen::DeviceFunction& function, const std::string& name, bool is_folded) {
     const schedule::Launch& launch = function.launch;
     const auto threads = [&](std::size_t axis) { return static_cast<std::uint32_t>(launch.threads(axis)); };
     // Blocks that start early crowd onto the multiprocessors that are free first, which slows a few long ones down.
@@ -16,7 +39,7 @@ CompiledFunction describe_function(const codegen::DeviceFunction& function, cons
                                          {threads(0), threads(1), threads(2)},
                                          static_cast<std::size_t>(function.dynamic_shared_bytes()),
                                          may_start_early},
-                               .grid = {launch.extents.begin(), launch.extents.begin() + schedule::first_thread_axis},
+                               .grid = grid_formulas(function, is_folded),
                                .host_inames = launch.host_inames,
                                .shared_bytes = function.shared_bytes()};
     for (const auto& storage : function.shared) {
@@ -30,25 +53,34 @@ CompiledFunction describe_function(const codegen::DeviceFunction& function, cons
 }  // namespace
 
 Parameter describe_parameter(const ir::Variable& variable, Type passed_type, const NameSet& written) {
-    return {.name = variable.name,
-            .type = variable.type.value_or(passed_type),
-            .passed_type = passed_type,
-            .is_array = variable.is_array || variable.is_temporary(),
-            .is_temporary = variable.is_temporary(),
-            .is_written = written.contains(variable.name),
-            .is_promised_distinct = variable.is_promised_distinct,
-            .shape = variable.is_temporary() ? variable.shape : std::vector<ir::Expr>()};
+    Parameter parameter{.name = variable.name,
+                        .type = variable.type.value_or(passed_type),
+                        .passed_type = passed_type,
+                        .is_array = variable.is_array || variable.is_temporary(),
+                        .is_temporary = variable.is_temporary(),
+                        .is_written = written.contains(variable.name),
+                        .is_promised_distinct = variable.is_promised_distinct};
+    if (!parameter.is_temporary) return parameter;
+    located_at(variable.where, [&] {
+        parameter.cells = count_formula(variable.shape);
+        const Expr bytes = parameter.cells * ir::integer(static_cast<std::int64_t>(size_of(passed_type)));
+        const Expr line = ir::integer(temporary_alignment);
+        parameter.workspace_bytes = quotient_rounded_up(bytes, line) * line;
+    });
+    return parameter;
 }
 
 Compiled summarize(const codegen::Program& program, codegen::CudaSource source) {
-    Compiled compiled{.text = std::move(source.text),
-                      .steps = program.steps,
-                      .is_wide = program.specialization.is_wide,
-                      .folds_grid = program.specialization.folds_grid};
+    Compiled compiled{
+        .text = std::move(source.text), .steps = program.steps, .is_wide = program.specialization.is_wide};
     for (const ir::Variable* variable : program.parameters())
         compiled.parameters.push_back(describe_parameter(*variable, program.passed_type(*variable), program.written));
+    for (const Parameter& parameter : compiled.parameters)
+        if (parameter.is_temporary && !compiled.is_wide)
+            compiled.width_conditions.push_back(is_narrow(parameter.cells));
     for (const auto& function : program.functions)
-        compiled.functions.push_back(describe_function(function, source.entry_points[compiled.functions.size()]));
+        compiled.functions.push_back(describe_function(function, source.entry_points[compiled.functions.size()],
+                                                       program.specialization.folds_grid));
     return compiled;
 }
 
@@ -71,15 +103,11 @@ std::optional<Grid> grid_of(const CompiledFunction& function, const ir::Values& 
 }
 
 bool fits_cuda_limits(const Grid& grid) {
-    return grid[0] <= limits::blocks_along_x && std::max(grid[1], grid[2]) <= limits::blocks_along_y_and_z;
+    return std::ranges::equal(grid, largest_grid, std::less_equal());
 }
 
 std::int64_t temporary_cells(const Parameter& temporary, const ir::Values& sizes) {
-    std::vector<std::int64_t> shape;
-    shape.reserve(temporary.shape.size());
-    for (const auto& extent : temporary.shape)
-        shape.push_back(std::max<std::int64_t>(evaluate(extent, sizes).value_or(0), 0));
-    const std::int64_t cells = cell_count(shape);
+    const std::int64_t cells = evaluate(temporary.cells, sizes).value_or(0);
     checked_multiply(cells, 8);
     return cells;
 }

@@ -1,12 +1,23 @@
 #pragma once
 
-// What the compiler makes of one variant. It is plain data, with no set in it, so the disk cache can keep it.
+// What the compiler makes of one variant: its text, and the description of its launches. The rules of a launch are data
+// here, or formulas in the sizes. A call evaluates them and an ahead-of-time launcher prints them, so the two agree.
+// There is no set in it, so the disk cache can keep it.
 
 #include "codegen/c/c.h"
 #include "codegen/cuda/cuda.h"
 #include "runtime/launch.h"
+#include "support/limits.h"
 
 namespace polyc::driver {
+
+/// No generated access needs more, of an array or of the workspace.
+constexpr std::int64_t widest_alignment = 16;
+/// Temporaries in one workspace start on cache lines of their own.
+constexpr std::int64_t temporary_alignment = 256;
+
+using Grid = std::array<std::int64_t, 3>;
+constexpr Grid largest_grid = {limits::blocks_along_x, limits::blocks_along_y_and_z, limits::blocks_along_y_and_z};
 
 struct Parameter {
     std::string name;
@@ -14,18 +25,26 @@ struct Parameter {
     /// A size may be passed in more bits than its type has.
     Type passed_type = Type::I32;
     bool is_array = false;
-    /// An array that whoever launches must allocate, with `shape`.
+    /// An array that whoever launches must allocate.
     bool is_temporary = false;
     bool is_written = false;
     bool is_promised_distinct = false;
-    std::vector<ir::Expr> shape;
+    /// Of a temporary: its cells, and the bytes that it takes of the workspace, right after the temporary before it.
+    ir::Expr cells;
+    ir::Expr workspace_bytes;
 };
 
 Parameter describe_parameter(const ir::Variable& variable, Type passed_type, const NameSet& written);
 
+/// Whether two arrays of a call may share no byte, unless one is declared to alias the other and is that very tensor.
+inline bool must_be_apart(const Parameter& a, const Parameter& b) {
+    return a.is_written || b.is_written;
+}
+
 struct CompiledFunction {
     runtime::EntryPoint entry;
-    /// Three lengths. If one is not positive, nothing is launched.
+    /// Three lengths, as they are launched: folded, if the code expects that. If one is not positive, nothing is
+    /// launched.
     std::vector<ir::Expr> grid;
     /// Their values follow the parameters.
     std::vector<std::string> host_inames;
@@ -40,20 +59,19 @@ struct Compiled {
     std::vector<CompiledFunction> functions;
     std::vector<codegen::HostStep> steps;
     bool is_wide = false;
-    bool folds_grid = false;
+    /// Conditions on the sizes, without which its indices are too narrow for its temporaries.
+    std::vector<ir::Expr> width_conditions;
 };
 
 Compiled summarize(const codegen::Program& program, codegen::CudaSource source);
 /// C text runs its launches itself, so it has no `steps`, and all of its `functions` have its one entry point.
 Compiled summarize(const codegen::Program& program, codegen::CSource source);
 
-using Grid = std::array<std::int64_t, 3>;
-
-/// The lengths of the grid before any folding, if the sizes say.
+/// Nothing unless the sizes say.
 std::optional<Grid> grid_of(const CompiledFunction& function, const ir::Values& sizes);
 bool fits_cuda_limits(const Grid& grid);
 
-/// How many cells a temporary has. A size that is not known counts as 0.
+/// How many cells a temporary has. A size that is not known counts as 0. Refuses more than memory could hold.
 std::int64_t temporary_cells(const Parameter& temporary, const ir::Values& sizes);
 
 /// Visits each launch in order, with the sizes and the values of the host loops around it.

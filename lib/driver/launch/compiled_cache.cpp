@@ -18,8 +18,9 @@ void transfer(Archive& archive, runtime::EntryPoint& entry) {
 
 template <class Archive>
 void transfer(Archive& archive, Parameter& parameter) {
-    auto& [name, type, passed_type, is_array, is_temporary, is_written, is_promised_distinct, shape] = parameter;
-    archive(name, type, passed_type, is_array, is_temporary, is_written, is_promised_distinct, shape);
+    auto& [name, type, passed_type, is_array, is_temporary, is_written, is_promised_distinct, cells, workspace_bytes] =
+        parameter;
+    archive(name, type, passed_type, is_array, is_temporary, is_written, is_promised_distinct, cells, workspace_bytes);
 }
 
 template <class Archive>
@@ -36,8 +37,8 @@ void transfer(Archive& archive, codegen::HostStep& step) {
 
 template <class Archive>
 void transfer(Archive& archive, Compiled& compiled) {
-    auto& [text, parameters, functions, steps, is_wide, folds_grid] = compiled;
-    archive(text, parameters, functions, steps, is_wide, folds_grid);
+    auto& [text, parameters, functions, steps, is_wide, width_conditions] = compiled;
+    archive(text, parameters, functions, steps, is_wide, width_conditions);
 }
 
 /// Moves values to bytes or back, so that the two directions cannot disagree.

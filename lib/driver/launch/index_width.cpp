@@ -1,61 +1,55 @@
 #include "driver/launch/index_width.h"
 
-#include <cmath>
-
+#include "domain/budget.h"
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
+#include "support/scalar_types.h"
 
 namespace polyc::driver {
 namespace {
 
 using ir::Expr;
 using ir::Op;
-using Magnitudes = std::map<std::string, double>;
 
-/// At least the absolute value. Raises `largest` to that of each part.
-double magnitude(const Expr& expr, const Magnitudes& known, double& largest) {
-    const double a = expr->args.empty() ? 0 : magnitude(expr->args[0], known, largest);
-    const double b = expr->args.size() < 2 ? 0 : magnitude(expr->args[1], known, largest);
-    const double c = expr->args.size() < 3 ? 0 : magnitude(expr->args[2], known, largest);
-    double result = std::max({a, b, c});
-    if (expr->op == Op::Integer) result = std::fabs(static_cast<double>(expr->integer));
-    if (expr->op == Op::Variable) result = known.contains(expr->name) ? known.at(expr->name) : 1;
-    if (expr->op == Op::Add || expr->op == Op::Subtract) result = a + b;
-    if (expr->op == Op::Multiply) result = a * b;
-    if (expr->op == Op::ShiftLeft) result = a * std::exp2(b);
-    if (expr->op == Op::FloorDivide && expr->args[1]->op == Op::Integer) result = std::ceil(a / std::max(b, 1.0));
-    if (expr->op == Op::Modulo) result = b;
-    largest = std::max(largest, result);
-    return result;
+Expr larger_of(const Expr& a, const Expr& b) {
+    return is_integer(a, 1) ? b : is_integer(b, 1) ? a : make(Op::Maximum, {a, b});
 }
 
-/// `magnitude` as a formula. Its leaves are at least 1, so only a division can have a part that is larger than itself.
-/// Those parts are added to `parts`.
-Expr magnitude_formula(const Expr& expr, std::vector<Expr>& parts) {
-    if (expr->op == Op::Variable) return expr;
+Expr absolute(const Expr& value) {
+    return ir::make({.op = Op::Call, .name = "abs", .args = {value}});
+}
+
+/// At least the absolute value, if each Variable stands for its magnitude. Its leaves are at least 1, so only a
+/// division can have a part that is larger than itself. Those parts are added to `parts`.
+Expr magnitude(const Expr& expr, std::vector<Expr>& parts) {
+    if (expr->op == Op::Variable) return ir::variable(expr->name);
     if (expr->op == Op::Integer)
         return ir::integer(std::max({expr->integer, -std::max(expr->integer, -INT64_MAX), std::int64_t{1}}));
     std::vector<Expr> args = expr->args;
-    for (auto& arg : args) arg = magnitude_formula(arg, parts);
-    if (expr->op == Op::Add || expr->op == Op::Subtract) return args[0] + args[1];
-    if (expr->op == Op::Multiply) return args[0] * args[1];
-    if (expr->op == Op::ShiftLeft) return make(Op::ShiftLeft, args);
+    for (auto& arg : args) arg = magnitude(arg, parts);
+    if (expr->op == Op::Add || expr->op == Op::Subtract) return make(Op::Add, args);
+    if (expr->op == Op::Multiply && is_integer(args[0], 1)) return args[1];
+    if (expr->op == Op::Multiply || expr->op == Op::ShiftLeft) return make(expr->op, args);
     if (expr->op == Op::Modulo || (expr->op == Op::FloorDivide && expr->args[1]->op == Op::Integer)) {
         append(parts, args);
-        return expr->op == Op::Modulo ? args[1] : make(Op::FloorDivide, args) + ir::integer(1);
+        return expr->op == Op::Modulo ? args[1] : quotient_rounded_up(args[0], args[1]);
     }
     Expr largest = ir::integer(1);
-    for (const auto& arg : args)
-        if (!is_integer(arg, 1)) largest = is_integer(largest, 1) ? arg : make(Op::Maximum, {largest, arg});
+    for (const auto& arg : args) largest = larger_of(largest, arg);
     return largest;
 }
 
-}  // namespace
+struct Indices {
+    std::vector<Expr> all;
+    /// The first and last values of each iname, in terms of the sizes.
+    std::map<std::string, std::vector<Expr>> iname_ends;
+};
 
-IndexWidth::IndexWidth(const ir::Kernel& kernel) {
+Indices indices_of(const ir::Kernel& kernel) {
+    Indices indices;
     const std::function<void(const Expr&, bool)> collect = [&](const Expr& expr, bool is_index_position) {
         if (is_index_position && !has_node(expr, Op::Element) && !has_node(expr, Op::Float))
-            return indices_.push_back(expr);
+            return indices.all.push_back(expr);
         for (const auto& arg : expr->args) {
             const bool is_test = (expr->op == Op::Select && &arg == expr->args.data()) || expr->op == Op::And ||
                                  expr->op == Op::Or || expr->op == Op::Not;
@@ -68,59 +62,86 @@ IndexWidth::IndexWidth(const ir::Kernel& kernel) {
             for (const auto& expr : *list) collect(inline_rules(expr), false);
         if (last != nullptr && last->is_plainly_same(instruction.domain)) continue;
         last = &instruction.domain;
-        indices_.push_back(ir::to_expr(instruction.domain));
+        indices.all.push_back(ir::to_expr(instruction.domain));
         for (const auto& iname : instruction.inames) {
             const Set own = instruction.domain.onto(
                 [&](const std::string& name) { return name == iname || kernel.is_parameter(name); });
             const ir::Bounds bounds = ir::bounds_of(own, iname);
+            auto& ends = indices.iname_ends[iname];
             for (const auto& end : {bounds.low, bounds.high})
-                if (end) iname_ends_.emplace_back(iname, end);
+                if (end && !any_of(ends, [&](const Expr& known) { return same(known, end); })) ends.push_back(end);
         }
     }
     for (const auto& name : kernel.arguments) {
         Expr cells = ir::integer(1);
         for (const auto& extent : kernel.variable(name).shape) cells = make(Op::Multiply, {cells, extent});
-        indices_.push_back(cells);
+        indices.all.push_back(cells);
+    }
+    return indices;
+}
+
+/// Nothing if it overflows.
+std::optional<std::int64_t> exact_value(const Expr& formula, const ir::Values& values) {
+    try {
+        return evaluate(formula, values);
+    } catch (const Error& error) {
+        if (error.kind() != Error::Kind::Refused) throw;
+        return std::nullopt;
     }
 }
 
-IndexWidth::Reach IndexWidth::reach(const ir::Values& sizes) const {
-    Reach result;
-    Magnitudes known;
-    for (const auto& [name, value] : sizes) known[name] = std::fabs(static_cast<double>(value));
-    for (const auto& [iname, end] : iname_ends_) {
-        const double bound = magnitude(end, known, result.arithmetic);
-        const auto exact = evaluate(end, sizes);
-        double& largest = known[iname];
-        largest = std::max(largest, exact ? std::fabs(static_cast<double>(*exact)) : bound);
-        result.inames = std::max(result.inames, largest);
-    }
-    for (const auto& index : indices_) magnitude(index, known, result.arithmetic);
-    return result;
+}  // namespace
+
+Expr is_narrow(const Expr& count) {
+    return make(Op::Less, {count, ir::integer(narrow_limit)});
 }
 
-IndexWidth::Formulas IndexWidth::formulas() const {
-    Formulas result;
-    std::vector<Expr> indices = indices_;
+Expr quotient_rounded_up(const Expr& count, const Expr& divisor) {
+    return make(Op::FloorDivide, {count - ir::integer(1), divisor}) + ir::integer(1);
+}
+
+IndexWidth::IndexWidth(const ir::Kernel& kernel) {
+    const AnalysisBudget budget;
+    Indices indices = indices_of(kernel);
+    for (const auto& [iname, ends] : indices.iname_ends) {
+        append(indices.all, ends);
+        Expr& largest = magnitudes[iname] = ir::integer(1);
+        for (const Expr& end : ends)
+            if (!is_integer(end, 0)) largest = make(Op::Maximum, {largest, absolute(end)});
+        narrow_inames.push_back(make(Op::LessEqual, {ir::variable(iname), ir::integer(highest_integer(Type::I32))}));
+    }
+    std::vector<Expr> bounds;
+    for (const Expr& index : indices.all) bounds.push_back(magnitude(index, bounds));
     NameSet seen;
-    for (const auto& [iname, end] : iname_ends_) {
-        if (!seen.insert(cat("{} {}", iname, to_string(end))).second) continue;
-        indices.push_back(end);
-        const Expr absolute = ir::make({.op = Op::Call, .name = "abs", .args = {end}});
-        Expr& largest = result.inames[iname];
-        largest = largest ? make(Op::Maximum, {largest, absolute}) : absolute;
-    }
-    for (const auto& index : indices) {
-        // Each side of a condition has a line of its own.
-        std::vector<Expr> pending = {magnitude_formula(index, result.arithmetic)};
-        while (!pending.empty()) {
-            const Expr bound = pending.back();
-            pending.pop_back();
-            if (bound->op == Op::Maximum) append(pending, bound->args);
-            if (bound->op != Op::Maximum) result.arithmetic.push_back(bound);
+    while (!bounds.empty()) {
+        const Expr bound = bounds.back();
+        bounds.pop_back();
+        // Each side of a condition is tested by itself.
+        if (bound->op == Op::Maximum) {
+            append(bounds, bound->args);
+        } else if ((bound->op != Op::Integer || bound->integer >= narrow_limit) &&
+                   seen.insert(to_string(bound)).second) {
+            narrow_indices.push_back(is_narrow(bound));
+            for (const auto& name : variables_in(bound))
+                if (!magnitudes.contains(name))
+                    magnitudes[name] = make(Op::Maximum, {ir::integer(1), absolute(ir::variable(name))});
         }
     }
-    return result;
+}
+
+IndexWidth::Needs IndexWidth::needs(const ir::Values& sizes) const {
+    ir::Values given = sizes;
+    ir::Values largest;
+    for (const auto& [name, formula] : magnitudes) {
+        for (const auto& size : variables_in(formula)) given.try_emplace(size, 1);
+        if (const auto value = exact_value(formula, given)) largest[name] = *value;
+    }
+    const auto holds = [&](const Expr& condition) { return exact_value(condition, largest) == 1; };
+    return {.wide_inames = !all_of(narrow_inames, holds), .wide_indices = !all_of(narrow_indices, holds)};
+}
+
+std::optional<IndexWidth> width_after_schedule(const ir::Kernel& scheduled) {
+    return scheduled.is_remapped ? std::optional(IndexWidth(scheduled)) : std::nullopt;
 }
 
 }  // namespace polyc::driver

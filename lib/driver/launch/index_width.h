@@ -6,34 +6,34 @@
 namespace polyc::driver {
 
 /// Below this, 32-bit index arithmetic has room for a tile's overhang and for rounding up.
-constexpr double narrow_limit = 0x1p30;
+constexpr std::int64_t narrow_limit = std::int64_t{1} << 30;
 
-/// Bounds the integers that a kernel's index arithmetic reaches at given sizes.
-class IndexWidth {
-  public:
+/// The condition that a count is below that limit.
+ir::Expr is_narrow(const ir::Expr& count);
+/// For a count that is not negative and a positive divisor. No part of it overflows.
+ir::Expr quotient_rounded_up(const ir::Expr& count, const ir::Expr& divisor);
+
+/// The sizes at which 32 bits are enough for a kernel's indices. Its formulas count a size that is not given as 1, and
+/// a condition fails if its arithmetic overflows.
+struct IndexWidth {
+    IndexWidth() = default;
     explicit IndexWidth(const ir::Kernel& kernel);
 
-    struct Reach {
-        double inames = 0;
-        /// Of every parameter, iname, array size, subscript and affine condition, and of their parts.
-        double arithmetic = 0;
-    };
-    /// A size that is not given counts as 1.
-    Reach reach(const ir::Values& sizes) const;
+    /// For each Variable of the conditions: its largest absolute value, and at least 1, in terms of the sizes.
+    std::map<std::string, ir::Expr> magnitudes;
+    /// That each iname fits in i32.
+    std::vector<ir::Expr> narrow_inames;
+    /// That each parameter, iname, array size, subscript and affine condition is narrow, and so are its parts.
+    std::vector<ir::Expr> narrow_indices;
 
-    /// The same, for a host that works it out by itself.
-    struct Formulas {
-        /// The largest absolute value of each, in terms of the sizes.
-        std::map<std::string, ir::Expr> inames;
-        /// The largest of these is at least `Reach::arithmetic`. A Variable stands for its largest absolute value, or
-        /// for 1 if that is more or is not known.
-        std::vector<ir::Expr> arithmetic;
+    struct Needs {
+        bool wide_inames = false;
+        bool wide_indices = false;
     };
-    Formulas formulas() const;
-
-  private:
-    std::vector<std::pair<std::string, ir::Expr>> iname_ends_;
-    std::vector<ir::Expr> indices_;
+    Needs needs(const ir::Values& sizes) const;
 };
+
+/// That of a scheduled kernel, if the schedule made inames that may be larger than the kernel's own.
+std::optional<IndexWidth> width_after_schedule(const ir::Kernel& scheduled);
 
 }  // namespace polyc::driver

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "parse/text/lexer.h"
+#include "runtime/cuda/cuda.h"
 #include "runtime/cuda/device.h"
 
 namespace polyc::driver {

@@ -23,26 +23,13 @@ Location where_of(const ir::Kernel& kernel, const std::string& variable) {
 }
 
 Variant::Variant(Compiled compiled, std::shared_ptr<const ir::Kernel> kernel)
-    : compiled_(std::move(compiled)), kernel_(std::move(kernel)), gpu_(text(), entry_points()) {}
+    : compiled_(std::move(compiled)), kernel_(std::move(kernel)) {}
 
 std::vector<runtime::EntryPoint> Variant::entry_points() const {
     std::vector<runtime::EntryPoint> entries;
     entries.reserve(compiled_.functions.size());
     for (const auto& function : compiled_.functions) entries.push_back(function.entry);
     return entries;
-}
-
-const runtime::EmulatedModule& Variant::on_emulator() const {
-    const std::lock_guard lock(mutex_);
-    if (!emulated_) emulated_ = std::make_unique<runtime::EmulatedModule>(text(), entry_points());
-    return *emulated_;
-}
-
-const runtime::CpuModule* Variant::on_cpu() const {
-    const std::lock_guard lock(mutex_);
-    if (!native_ && !compiled_.functions.empty())
-        native_ = std::make_unique<runtime::CpuModule>(text(), compiled_.functions[0].entry.name);
-    return native_.get();
 }
 
 void Variant::check_shared_memory(const std::string& arch) const {

@@ -1,11 +1,9 @@
 #pragma once
 
 #include <mutex>
+#include <typeindex>
 
 #include "driver/launch/compiled.h"
-#include "runtime/cpu/cpu.h"
-#include "runtime/cuda/cuda.h"
-#include "runtime/emu/emulator.h"
 
 namespace polyc::driver {
 
@@ -23,23 +21,27 @@ class Variant {
 
     const Compiled& compiled() const { return compiled_; }
     const std::string& text() const { return compiled_.text; }
-    const runtime::CudaModule& on_gpu() const { return gpu_; }
-    const runtime::EmulatedModule& on_emulator() const;
-    /// Null if it has no launch.
-    const runtime::CpuModule* on_cpu() const;
+    std::vector<runtime::EntryPoint> entry_points() const;
+
+    /// The text as a device has built it: one Module, made of the text and `arguments` when it is first asked for.
+    template <class Module, class... Arguments>
+    const Module& module(const Arguments&... arguments) const {
+        const std::lock_guard lock(mutex_);
+        for (const auto& [type, made] : modules_)
+            if (type == typeid(Module)) return *static_cast<const Module*>(made.get());
+        const auto made = std::make_shared<const Module>(text(), arguments...);
+        modules_.emplace_back(typeid(Module), made);
+        return *made;
+    }
 
     /// Refuses blocks that need more shared memory than `arch` has.
     void check_shared_memory(const std::string& arch) const;
 
   private:
-    std::vector<runtime::EntryPoint> entry_points() const;
-
     Compiled compiled_;
     std::shared_ptr<const ir::Kernel> kernel_;
-    runtime::CudaModule gpu_;
     mutable std::mutex mutex_;
-    mutable std::unique_ptr<runtime::EmulatedModule> emulated_;
-    mutable std::unique_ptr<runtime::CpuModule> native_;
+    mutable std::vector<std::pair<std::type_index, std::shared_ptr<const void>>> modules_;
 };
 
 }  // namespace polyc::driver

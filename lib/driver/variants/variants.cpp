@@ -8,6 +8,7 @@
 #include "ir/affine_conversion.h"
 #include "ir/types/scalars.h"
 #include "ir/types/typing.h"
+#include "runtime/cpu/cpu.h"
 #include "support/scalar_types.h"
 #include "transforms/calls.h"
 
@@ -246,23 +247,12 @@ Choice Variants::choose_for_either(Binding binding) {
 }
 
 const IndexWidth& Variants::width() {
-    if (!width_) {
-        const AnalysisBudget budget;
-        width_.emplace(kernel_->unscheduled ? *kernel_->unscheduled : *kernel_);
-    }
+    if (!width_) width_.emplace(kernel_->unscheduled ? *kernel_->unscheduled : *kernel_);
     return *width_;
 }
 
-IndexWidth::Reach Variants::reach(const Choice& choice) {
-    IndexWidth::Reach reached = width().reach(choice.binding.sizes());
-    for (const auto& entry : choice.binding.layouts)
-        reached.arithmetic = std::max(reached.arithmetic, static_cast<double>(entry.second.span()));
-    return reached;
-}
-
 std::pair<ir::Kernel, Type> Variants::typed(const Choice& choice) {
-    const Type iname_type =
-        reach(choice).inames > static_cast<double>(highest_integer(Type::I32)) ? Type::I64 : Type::I32;
+    const Type iname_type = width().needs(choice.binding.sizes()).wide_inames ? Type::I64 : Type::I32;
     ir::Kernel kernel = *choice.kernel;
     for (const auto& [name, type] : natural_types(choice)) bind_type(kernel, name, type);
     infer_types(kernel, iname_type);
@@ -290,38 +280,34 @@ std::shared_ptr<const Variant> Variants::compile_once(const Choice& choice, cons
 std::shared_ptr<const Variant> Variants::variant(const Choice& choice,
                                                  const std::map<std::string, std::int64_t>& misaligned,
                                                  bool is_unbounded) {
-    const IndexWidth::Reach reached = reach(choice);
-    codegen::Specialization wanted{.is_wide = is_unbounded || reached.arithmetic >= narrow_limit,
+    ir::Values sizes = choice.binding.sizes();
+    const IndexWidth::Needs needs = width().needs(sizes);
+    const bool has_long_view =
+        any_of(choice.binding.layouts, [](const auto& entry) { return entry.second.span() >= narrow_limit; });
+    codegen::Specialization wanted{.is_wide = is_unbounded || needs.wide_indices || has_long_view,
+                                   .iname_type = needs.wide_inames ? Type::I64 : Type::I32,
                                    .folds_grid = is_unbounded};
-    if (reached.inames > static_cast<double>(highest_integer(Type::I32))) wanted.iname_type = Type::I64;
     if (choice.binding.target == Target::Cpu)
         return compile_once(choice,
                             {.is_wide = true, .iname_type = wanted.iname_type, .simd_bytes = runtime::simd_bytes()});
     if (has_vector_tag(*choice.kernel)) wanted.misaligned = misaligned;
-    if (choice.kernel->is_remapped) {
-        const AnalysisBudget budget;
-        wanted.is_wide =
-            wanted.is_wide || IndexWidth(*choice.kernel).reach(choice.binding.sizes()).arithmetic >= narrow_limit;
-    }
-    double overhang = 1;
+    if (const auto own = width_after_schedule(*choice.kernel); own && own->needs(sizes).wide_indices)
+        wanted.is_wide = true;
     for (const auto& entry : choice.kernel->splits)
-        overhang = std::max(overhang, static_cast<double>(choice.kernel->longest_tile(entry.first)));
-    wanted.is_wide = wanted.is_wide || overhang >= narrow_limit / 64;
+        if (choice.kernel->longest_tile(entry.first) >= narrow_limit / 64) wanted.is_wide = true;
 
     // How large the grid and the global temporaries are is only known once there is code.
     const auto first = compile_once(choice, wanted);
     const Compiled& compiled = first->compiled();
-    ir::Values sizes = choice.binding.sizes();
     for_each_launch(compiled.steps, sizes, [&](std::size_t function) {
         const auto grid = grid_of(compiled.functions[function], sizes);
         wanted.folds_grid = wanted.folds_grid || (grid && !fits_cuda_limits(*grid));
     });
-    for (const Parameter& parameter : compiled.parameters) {
-        const auto cells = [&] { return temporary_cells(parameter, sizes); };
-        if (parameter.is_temporary &&
-            static_cast<double>(located_at(where_of(*choice.kernel, parameter.name), cells)) >= narrow_limit)
-            wanted.is_wide = true;
-    }
+    for (const Parameter& parameter : compiled.parameters)
+        if (parameter.is_temporary)
+            located_at(where_of(*choice.kernel, parameter.name), [&] { return temporary_cells(parameter, sizes); });
+    if (any_of(compiled.width_conditions, [&](const Expr& condition) { return evaluate(condition, sizes) == 0; }))
+        wanted.is_wide = true;
     return compile_once(choice, wanted);
 }
 

@@ -73,7 +73,6 @@ class Variants {
     void apply_proposal(Choice& choice);
     /// Makes the strides of a tensor that is not dense parameters of the kernel.
     void take_strides(const std::string& array, Choice& choice);
-    IndexWidth::Reach reach(const Choice& choice);
     std::shared_ptr<const Variant> compile_once(const Choice& choice, const codegen::Specialization& specialization);
 
     std::shared_ptr<const ir::Kernel> kernel_;

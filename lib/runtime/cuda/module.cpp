@@ -80,9 +80,9 @@ void LoadedModules::unload_unused(const ContextScope& scope) {
     for (const driver::Module module : unused) api().unload_module(module);
 }
 
-/// It takes sm_90, and graphs can capture it since CUDA 12.3.
 bool can_overlap_launches(const std::string& arch) {
-    return cuda_driver_version() >= 12030 && std::stoi(arch.substr(arch.find('_') + 1)) >= 90;
+    return cuda_driver_version() >= first_cuda_to_start_early &&
+           std::stoi(arch.substr(arch.find('_') + 1)) >= first_arch_to_start_early;
 }
 
 /// The entry points in one context. Nodes are only ever added at the front, so a launch reads the list with no lock.

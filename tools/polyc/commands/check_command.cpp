@@ -11,6 +11,7 @@
 #include "checking/sensitivity.h"
 #include "commands/commands.h"
 #include "driver/api/kernel_access.h"
+#include "driver/devices/devices.h"
 #include "driver/tuning/tuning.h"
 #include "driver/variants/binding.h"
 #include "failure.h"
@@ -278,10 +279,8 @@ class Checker {
             return {Verdict::NotChecked,
                     cat("NOT CHECKED: the unscheduled kernel refuses {} data", given_.empty() ? "random" : "the"),
                     reference_refusal_};
-        std::string text = cat("ok at {} size{} on {}", compared, compared == 1 ? "" : "s",
-                               device_ == Device::Cuda  ? "cuda"
-                               : device_ == Device::Cpu ? "cpu"
-                                                        : "emu");
+        std::string text =
+            cat("ok at {} size{} on {}", compared, compared == 1 ? "" : "s", driver::backend_of(device_).name);
         if (sensitive_trials_ > 0) text += cat("; the kernel amplifies rounding at {}", sensitive_trials_);
         if (compared < tried) text += cat("; the unscheduled kernel refused the data of {} more", tried - compared);
         if (tried < trials.size()) text += cat("; {} more left out for time", trials.size() - tried);
