@@ -47,7 +47,7 @@ class Memo {
 
     /// What `work()` gave for this key before, or else gives now.
     template <class Work>
-    static auto recall(const Key& key, Work work) -> decltype(work()) {
+    static auto recall(Key key, Work work) -> decltype(work()) {
         using Result = decltype(work());
         Memo* memo = active();
         if (memo == nullptr) return work();
@@ -56,7 +56,7 @@ class Memo {
             return std::get<Result>(known->second);
         Result result = work();
         if (memo->answers_.size() >= most_answers) memo->answers_.clear();
-        memo->answers_.emplace(key, result);
+        memo->answers_.emplace(std::move(key), result);
         return result;
     }
 

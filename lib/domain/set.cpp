@@ -138,18 +138,18 @@ void spell(const Affine& value, std::string& text) {
     text += std::to_string(value.constant);
 }
 
-/// `work(query, set)` for the key's set, unless the answer is known. `work` may use no other set.
+/// `work(query, set)` unless the answer is known, which `detail` may tell apart. `work` may use no other set.
 template <class Work>
-auto recall(const Memo::Key& key, const Work& work) {
-    return Memo::recall(key, [&] {
-        const SharedSet set = local(key.first);
-        return work(IslQuery(), set.get());
+auto recall(Question question, const SharedSet& set, const Work& work, std::string detail = {}) {
+    return Memo::recall({question, set, nullptr, std::move(detail)}, [&] {
+        const SharedSet own = local(set);
+        return work(IslQuery(), own.get());
     });
 }
 
 /// The same for a question about two sets.
 template <class Work>
-auto recall(Question question, const SharedSet& first, const SharedSet& second, const Work& work) {
+auto recall_of_both(Question question, const SharedSet& first, const SharedSet& second, const Work& work) {
     return Memo::recall({question, first, second}, [&] {
         const SharedSet a = local(first);
         const SharedSet b = local(second);
@@ -224,13 +224,14 @@ Set::Set(const Conjunction& constraints) {
 }
 
 Set Set::empty() {
-    return Conjunction{{Affine::number(-1)}};
+    static const auto* const never = new Set(Conjunction{{Affine::number(-1)}});
+    return *never;
 }
 
 Set Set::operator&(const Set& other) const {
     if (set_ == other.set_ || !other.set_) return *this;
     if (!set_) return other;
-    return recall(Question::And, set_, other.set_, [&](const IslQuery& query, isl_set* a, isl_set* b) {
+    return recall_of_both(Question::And, set_, other.set_, [&](const IslQuery& query, isl_set* a, isl_set* b) {
         if (is_universe(b)) return *this;
         if (is_universe(a)) return other;
         return Set(query.checked(isl_set_intersect(isl_set_copy(a), isl_set_copy(b))));
@@ -238,8 +239,10 @@ Set Set::operator&(const Set& other) const {
 }
 
 Set Set::operator|(const Set& other) const {
-    if (set_ == other.set_) return *this;
-    return recall(Question::Or, set_, other.set_, [&](const IslQuery& query, isl_set* a, isl_set* b) {
+    const Set never = empty();
+    if (set_ == other.set_ || other.set_ == never.set_) return *this;
+    if (set_ == never.set_) return other;
+    return recall_of_both(Question::Or, set_, other.set_, [&](const IslQuery& query, isl_set* a, isl_set* b) {
         if (isl_set_n_basic_set(b) == 0) return *this;
         if (isl_set_n_basic_set(a) == 0) return other;
         return Set(query.checked(isl_set_union(isl_set_copy(a), isl_set_copy(b))));
@@ -247,19 +250,19 @@ Set Set::operator|(const Set& other) const {
 }
 
 Set Set::operator-(const Set& other) const {
-    return recall(Question::Minus, set_, other.set_, [](const IslQuery& query, isl_set* a, isl_set* b) {
+    return recall_of_both(Question::Minus, set_, other.set_, [](const IslQuery& query, isl_set* a, isl_set* b) {
         return Set(query.checked(isl_set_subtract(isl_set_copy(a), isl_set_copy(b))));
     });
 }
 
 bool Set::is_empty() const {
-    return recall({Question::IsEmpty, set_},
+    return recall(Question::IsEmpty, set_,
                   [](const IslQuery& query, isl_set* set) { return query.checked(isl_set_is_empty(set)); });
 }
 
 bool Set::implies(const Set& other) const {
     if (set_ == other.set_) return true;
-    return recall(Question::Implies, set_, other.set_,
+    return recall_of_both(Question::Implies, set_, other.set_,
                   [](const IslQuery& query, isl_set* a, isl_set* b) { return query.checked(isl_set_is_subset(a, b)); });
 }
 
@@ -272,13 +275,13 @@ bool Set::is_plainly_true() const {
 
 bool Set::is_plainly_same(const Set& other) const {
     if (set_ == other.set_) return true;
-    return recall(Question::IsSame, set_, other.set_, [](const IslQuery& query, isl_set* a, isl_set* b) {
+    return recall_of_both(Question::IsSame, set_, other.set_, [](const IslQuery& query, isl_set* a, isl_set* b) {
         return query.checked(isl_set_plain_is_equal(a, b));
     });
 }
 
 std::vector<std::string> Set::names() const {
-    return recall({Question::Names, set_}, [](const IslQuery& query, isl_set* set) {
+    return recall(Question::Names, set_, [](const IslQuery& query, isl_set* set) {
         std::vector<std::string> names;
         for (int i = 0; i < isl_set_dim(set, isl_dim_param); ++i)
             if (query.checked(isl_set_involves_dims(set, isl_dim_param, i, 1)))
@@ -293,16 +296,17 @@ bool Set::involves(const std::string& name) const {
 
 Set Set::onto(const std::function<bool(const std::string&)>& keep) const {
     const std::vector<std::string> all = recall(
-        {Question::Dimensions, set_}, [](const IslQuery& /*query*/, isl_set* set) { return parameters_of(set); });
+        Question::Dimensions, set_, [](const IslQuery& /*query*/, isl_set* set) { return parameters_of(set); });
     std::string fates;
     for (const auto& name : all) fates += keep(name) ? '+' : '-';
     if (!contains(fates, '-')) return *this;
-    return recall({Question::Onto, set_, nullptr, fates}, [&](const IslQuery& query, isl_set* whole) {
+    const auto work = [&](const IslQuery& query, isl_set* whole) {
         isl_set* set = isl_set_copy(whole);
         for (std::size_t i = all.size(); i-- > 0;)
             if (fates[i] == '-') set = isl_set_project_out(set, isl_dim_param, i, 1);
         return Set(query.checked(set));
-    });
+    };
+    return recall(Question::Onto, set_, work, fates);
 }
 
 Set Set::onto(const NameSet& kept) const {
@@ -317,7 +321,7 @@ Set Set::renamed(const std::function<std::string(const std::string&)>& new_name)
     const std::vector<std::string> old_names = names();
     std::vector<std::string> new_names = old_names;
     for (auto& name : new_names) name = new_name(name);
-    return recall({Question::Renamed, set_, nullptr, join(new_names, "\n")}, [&](const IslQuery& query, isl_set* old) {
+    const auto work = [&](const IslQuery& query, isl_set* old) {
         // A name that is no longer constrained could collide with a new one.
         const OwnedSet used(query.checked(isl_set_drop_unused_params(isl_set_copy(old))));
         isl_set* set = isl_set_copy(used.get());
@@ -327,7 +331,8 @@ Set Set::renamed(const std::function<std::string(const std::string&)>& new_name)
                 set = isl_set_set_dim_id(set, isl_dim_param, position,
                                          isl_id_alloc(query.context(), new_names[i].c_str(), nullptr));
         return Set(query.checked(set));
-    });
+    };
+    return recall(Question::Renamed, set_, work, join(new_names, "\n"));
 }
 
 Set Set::substituted(const std::string& name, const Affine& value) const {
@@ -336,14 +341,14 @@ Set Set::substituted(const std::string& name, const Affine& value) const {
 }
 
 Set Set::simplified() const {
-    return recall({Question::Simplified, set_}, [](const IslQuery& query, isl_set* set) {
+    return recall(Question::Simplified, set_, [](const IslQuery& query, isl_set* set) {
         return Set(query.checked(isl_set_remove_redundancies(isl_set_coalesce(isl_set_copy(set)))));
     });
 }
 
 Set Set::given(const Set& context) const {
     if (!set_) return {};
-    return recall(Question::Given, set_, context.set_, [&](const IslQuery& query, isl_set* set, isl_set* known) {
+    return recall_of_both(Question::Given, set_, context.set_, [&](const IslQuery& query, isl_set* set, isl_set* known) {
         if (is_universe(set)) return *this;
         if (known == set || query.checked(isl_set_is_subset(known, set))) return Set();
         return Set(query.checked(
@@ -365,7 +370,7 @@ Set Set::hull() const {
 }
 
 std::vector<Conjunction> Set::pieces() const {
-    return recall({Question::Pieces, set_}, [](const IslQuery& query, isl_set* set) {
+    return recall(Question::Pieces, set_, [](const IslQuery& query, isl_set* set) {
         const OwnedSet with_divisions(query.checked(isl_set_compute_divs(isl_set_copy(set))));
         std::vector<Conjunction> pieces;
         for_each_piece(query, with_divisions.get(), [&](const OwnedPiece& piece) {

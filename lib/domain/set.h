@@ -27,7 +27,8 @@ struct Interval {
 };
 
 /// A condition on named integers: an isl set in which every name is a parameter, so that names match up by
-/// themselves. A relation is a set over two copies of the names. It is immutable and cheap to copy.
+/// themselves. A relation is a set over two copies of the names. It is immutable and cheap to copy, and any
+/// thread may use it.
 class Set {
   public:
     /// Always true.
@@ -80,9 +81,8 @@ class Set {
   private:
     friend struct SetAccess;
     explicit Set(isl_set* owned);
-    isl_set* copy() const;
 
-    std::shared_ptr<isl_set> set_;
+    std::shared_ptr<isl_set> set_;  ///< See ownership.h.
 };
 
 /// `low <= value <= high`
