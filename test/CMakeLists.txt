@@ -93,6 +93,7 @@ set_tests_properties(unit_gpu conformance_cuda conformance_auto_cuda PROPERTIES 
 # The longest start first.
 set_tests_properties(unit python kernels PROPERTIES COST 100)
 
-# No test touches the user's cache.
+# No test touches the user's cache, and all check the IR after each transform.
 get_property(all_tests DIRECTORY PROPERTY TESTS)
-set_property(TEST ${all_tests} APPEND PROPERTY ENVIRONMENT "POLYC_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache")
+set_property(TEST ${all_tests} APPEND PROPERTY ENVIRONMENT "POLYC_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache"
+                                                           POLYC_VERIFY=1)

@@ -16,6 +16,8 @@ sys.path.insert(0, str(BUILD_DIR / "python"))
 # Tests leave the user's cache and tuning records alone.
 os.environ["POLYC_CACHE_DIR"] = str(BUILD_DIR / "test" / "cache")
 os.environ["POLYC_TUNING"] = "off"
+# The IR is checked after each transform.
+os.environ["POLYC_VERIFY"] = "1"
 
 
 @pytest.fixture(scope="session")

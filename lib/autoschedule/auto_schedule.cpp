@@ -75,7 +75,7 @@ ir::Ranges class_of(const ir::Kernel& kernel, const ir::Values& sizes) {
     const NameSet divisors = divisors_in(kernel);
     ir::Ranges ranges;
     for (const auto& [name, value] : sizes) {
-        if (!contains(kernel.arguments, name) || !kernel.variable(name).is_size) continue;
+        if (!contains(kernel.arguments, name) || !kernel.variable(name).argument().is_size) continue;
         const bool is_exact = value <= 1 << kept_bits || value > largest_rounded || divisors.contains(name);
         const int dropped =
             is_exact ? 0 : static_cast<int>(std::bit_width(static_cast<std::uint64_t>(value - 1))) - kept_bits;

@@ -60,7 +60,7 @@ std::string describe(const polyc_function& function) {
                             {"is_size", info.is_size},
                             {"type", info.type ? type_name(*info.type) : Json()},
                             {"shape", json_list(info.shape)},
-                            {"has_batch_axes", inner.variable(info.name).has_batch_axes},
+                            {"has_batch_axes", inner.variable(info.name).argument().has_batch_axes},
                             {"is_overwritten", overwritten.contains(info.name)}};
     };
     const auto iname = [](const InameInfo& info) { return Json::Object{{"name", info.name}, {"tag", info.tag}}; };

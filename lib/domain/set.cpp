@@ -262,8 +262,9 @@ bool Set::is_empty() const {
 
 bool Set::implies(const Set& other) const {
     if (set_ == other.set_) return true;
-    return recall_of_both(Question::Implies, set_, other.set_,
-                  [](const IslQuery& query, isl_set* a, isl_set* b) { return query.checked(isl_set_is_subset(a, b)); });
+    return recall_of_both(Question::Implies, set_, other.set_, [](const IslQuery& query, isl_set* a, isl_set* b) {
+        return query.checked(isl_set_is_subset(a, b));
+    });
 }
 
 bool Set::is_plainly_true() const {
@@ -295,8 +296,8 @@ bool Set::involves(const std::string& name) const {
 }
 
 Set Set::onto(const std::function<bool(const std::string&)>& keep) const {
-    const std::vector<std::string> all = recall(
-        Question::Dimensions, set_, [](const IslQuery& /*query*/, isl_set* set) { return parameters_of(set); });
+    const std::vector<std::string> all =
+        recall(Question::Dimensions, set_, [](const IslQuery& /*query*/, isl_set* set) { return parameters_of(set); });
     std::string fates;
     for (const auto& name : all) fates += keep(name) ? '+' : '-';
     if (!contains(fates, '-')) return *this;
@@ -348,12 +349,13 @@ Set Set::simplified() const {
 
 Set Set::given(const Set& context) const {
     if (!set_) return {};
-    return recall_of_both(Question::Given, set_, context.set_, [&](const IslQuery& query, isl_set* set, isl_set* known) {
-        if (is_universe(set)) return *this;
-        if (known == set || query.checked(isl_set_is_subset(known, set))) return Set();
-        return Set(query.checked(
-            isl_set_coalesce(isl_set_gist(isl_set_compute_divs(isl_set_copy(set)), isl_set_copy(known)))));
-    });
+    return recall_of_both(
+        Question::Given, set_, context.set_, [&](const IslQuery& query, isl_set* set, isl_set* known) {
+            if (is_universe(set)) return *this;
+            if (known == set || query.checked(isl_set_is_subset(known, set))) return Set();
+            return Set(query.checked(
+                isl_set_coalesce(isl_set_gist(isl_set_compute_divs(isl_set_copy(set)), isl_set_copy(known)))));
+        });
 }
 
 Set Set::relaxed() const {

@@ -3,6 +3,7 @@
 #include "domain/budget.h"
 #include "driver/pipeline.h"
 #include "ir/embedding.h"
+#include "ir/kernel/verify.h"
 #include "parse/kernel_calls.h"
 #include "schedule/meaning/reference.h"
 #include "support/limits.h"
@@ -41,6 +42,7 @@ KernelPointer fuse_as(const parse::Name& name, const transforms::Kernels& kernel
     if (namesakes.empty()) return meaning;
     ir::Kernel fused = start_schedule(meaning);
     transforms::fuse_namesakes(fused, namesakes, at);
+    ir::verify_if_asked(fused);
     return share(std::move(fused));
 }
 
@@ -180,6 +182,7 @@ KernelPointer transformed(const KernelPointer& kernel, std::function<void(ir::Ke
     const AnalysisBudget budget;
     ir::Kernel copy = start_schedule(kernel);
     change(copy);
+    ir::verify_if_asked(copy);
     return share(std::move(copy));
 }
 

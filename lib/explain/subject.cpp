@@ -21,7 +21,8 @@ TypeNames complete_types(const ir::Kernel& kernel, const Arguments& arguments, c
         const ir::Variable& input = kernel.variable(name);
         const bool is_given =
             arguments.contains(name) || (!input.type_variable.empty() && bound.contains(input.type_variable));
-        if (!input.type && !input.is_index && !written.contains(name) && !is_given) types.emplace(name, "f32");
+        if (!input.type && !input.argument().is_index && !written.contains(name) && !is_given)
+            types.emplace(name, "f32");
     }
     return types;
 }
@@ -34,7 +35,8 @@ std::vector<std::string> assume_sizes(driver::Variants& variants, Arguments& arg
     const auto* choice = std::get_if<driver::Choice>(&outcome);
     std::vector<std::string> missing;
     for (const auto& name : kernel.arguments)
-        if (kernel.variable(name).is_size && !(choice != nullptr ? choice->binding : given).scalars.contains(name))
+        if (kernel.variable(name).argument().is_size &&
+            !(choice != nullptr ? choice->binding : given).scalars.contains(name))
             missing.push_back(name);
     for (std::int64_t size = 1024; size > 0 && !missing.empty(); size /= 4) {
         Arguments tried = arguments;

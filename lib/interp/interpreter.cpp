@@ -110,9 +110,9 @@ class Interpreter {
             result.indices.push_back(compile_index(cell->args[axis]));
             result.extents.push_back(extent ? evaluate(extent, sizes_) : std::nullopt);
         }
-        for (const auto& stride : kernel_.variable(cell->name).strides)
+        for (const auto& stride : kernel_.variable(cell->name).argument().strides)
             result.strides.push_back(evaluate(stride, sizes_).value_or(0));
-        for (const auto& length : kernel_.variable(cell->name).batch_lengths)
+        for (const auto& length : kernel_.variable(cell->name).argument().batch_lengths)
             result.batch_lengths.push_back(evaluate(length, sizes_).value_or(1));
         return result;
     }
@@ -126,8 +126,8 @@ class Interpreter {
         const ir::Variable& variable = kernel_.variable(cell->name);
         if (variable.role == ir::Variable::Role::Table) {
             std::vector<Value>& table = tables_[cell->name];
-            for (std::size_t i = table.size(); i < variable.table.size(); ++i)
-                table.push_back(compile(typer_.value_as(variable.table[i], type_of(cell)))());
+            for (std::size_t i = table.size(); i < variable.table().values.size(); ++i)
+                table.push_back(compile(typer_.value_as(variable.table().values[i], type_of(cell)))());
             return [&table, at = subscripts(cell)] { return table[at.offset()]; };
         }
         if (const auto array = inputs_.arrays.find(cell->name); array != inputs_.arrays.end())
@@ -161,7 +161,7 @@ class Interpreter {
 
     static Evaluator compile_call(const Expr& call, std::vector<Evaluator> args) {
         const Type type = type_of(call->args[0]);
-        if (call->name == ir::found_index)
+        if (call->name == ir::found_index.name)
             return [index = args[0], none = identity(ir::Reduction::ArgMin, 1, type), type] {
                 const Value value = index();
                 const bool is_none = is_float(type) ? value.real == none->real : value.integer == none->integer;
@@ -272,7 +272,7 @@ class Interpreter {
         const Expr best_index = typer_.cell(instruction.targets[1]);
         return [&value = slots_[best->name].value, &index = slots_[best_index->name].value, type = type_of(best),
                 index_type = type_of(best_index),
-                better = instruction.reduction == ir::Reduction::ArgMax ? Op::Greater : Op::Less,
+                better = instruction.step().reduction == ir::Reduction::ArgMax ? Op::Greater : Op::Less,
                 next_value = compile(typer_.value_as(instruction.values[0], type_of(best))),
                 next_index = compile(typer_.value_as(instruction.values[1], type_of(best_index)))] {
             const Value candidate = next_value();
@@ -304,18 +304,18 @@ class Interpreter {
     }
 
     std::vector<Action> compile_actions(const Instruction& instruction) {
-        if (instruction.kind == Instruction::Kind::Update && instruction.combiner)
+        if (instruction.kind == Instruction::Kind::Update && instruction.step().combiner)
             return {compile_tuple_update(instruction)};
         if (instruction.kind == Instruction::Kind::Update && instruction.targets.size() > 1)
             return {compile_argument_update(instruction)};
         std::vector<Action> actions;
         for (std::size_t i = 0; i < instruction.targets.size() && instruction.kind != Instruction::Kind::Finish; ++i) {
             const Expr target = typer_.cell(instruction.targets[i]);
-            const Expr value = instruction.kind == Instruction::Kind::Start
-                                   ? typer_.start_value(instruction, i, type_of(target))
-                               : instruction.kind == Instruction::Kind::Update
-                                   ? typer_.fold(instruction.reduction, instruction.targets[i], instruction.values[i])
-                                   : typer_.value_as(instruction.values[i], type_of(target));
+            const Expr value =
+                instruction.kind == Instruction::Kind::Start ? typer_.start_value(instruction, i, type_of(target))
+                : instruction.kind == Instruction::Kind::Update
+                    ? typer_.fold(instruction.step().reduction, instruction.targets[i], instruction.values[i])
+                    : typer_.value_as(instruction.values[i], type_of(target));
             actions.push_back(compile_assignment(target, value));
         }
         return actions;

@@ -63,13 +63,14 @@ std::vector<Instruction> embed(Kernel& host, const Kernel& guest, Embedding& emb
     std::vector<Instruction> instructions = guest.instructions;
     for (auto& instruction : instructions) {
         const auto place = static_cast<int>(std::ssize(host.instructions) + (&instruction - instructions.data()));
-        instruction.stamp.clear();
-        instruction.blocks.clear();
+        instruction.stamp.time.clear();
+        instruction.enclosure.blocks.clear();
         instruction.rewrite([&](const Expr& expr) { return renamed(expr, names); });
         instruction.domain = instruction.domain.renamed([&](const std::string& name) { return renamed(name, names); });
         for (auto& iname : instruction.inames) iname = names.at(iname);
         for (auto& id : instruction.depends_on) id = new_ids.at(id);
-        for (auto& arm : instruction.arms) arm.first = branchings.try_emplace(arm.first, -1 - place).first->second;
+        for (auto& arm : instruction.enclosure.arms)
+            arm.first = branchings.try_emplace(arm.first, -1 - place).first->second;
         instruction.statement = renamed(instruction.statement, new_ids);
         instruction.id = new_ids.at(instruction.id);
     }
@@ -81,12 +82,12 @@ void require_as_written(const Kernel& kernel) {
     const Kernel& written = *kernel.unscheduled;
     const auto is_in_place = [](const Instruction& now, const Instruction& before) {
         return now.id == before.id && now.inames == before.inames && now.depends_on == before.depends_on &&
-               same(now.stamp, before.stamp);
+               same(now.stamp.time, before.stamp.time);
     };
     const auto is_plain = [&](const auto& entry) {
         const Variable& variable = entry.second;
         return written.variables.contains(entry.first) && variable.space == written.variable(entry.first).space &&
-               variable.axes.empty() && variable.storage.empty() && variable.copy_axes == 0;
+               variable.axes.empty() && variable.temporary().storage.empty() && variable.temporary().copy_axes == 0;
     };
     if (!std::ranges::equal(kernel.instructions, written.instructions, is_in_place) ||
         !all_of(kernel.variables, is_plain) || !kernel.priorities.empty() || kernel.is_remapped ||

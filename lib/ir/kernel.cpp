@@ -81,6 +81,8 @@ Tag parse_tag(const std::string& text) {
 }
 
 Expr Variable::offset(const std::vector<Expr>& indices) const {
+    const auto& strides = argument().strides;
+    const auto& batch_lengths = argument().batch_lengths;
     std::vector<Expr> digits = indices;
     for (auto length = batch_lengths.rbegin(); length != batch_lengths.rend(); ++length) {
         digits.insert(digits.begin() + 1, make(Op::Modulo, {digits[0], *length}));
@@ -97,13 +99,13 @@ bool Instruction::writes(const std::string& name) const {
 }
 
 void Instruction::rewrite(const std::function<Expr(const Expr&)>& rewriter) {
-    for (auto* list : {&targets, &values, &predicates, &bounds, &stamp, &stamp_conditions, &turn})
+    for (auto* list : {&targets, &values, &predicates, &bounds, &stamp.time, &stamp.conditions, &turn})
         for (auto& expr : *list) expr = rewriter(expr);
 }
 
 bool Kernel::is_parameter(const std::string& variable_name) const {
     const auto found = variables.find(variable_name);
-    return found != variables.end() && found->second.is_index;
+    return found != variables.end() && found->second.argument().is_index;
 }
 
 bool Kernel::has_name(const std::string& any_name) const {
@@ -172,7 +174,7 @@ void Kernel::merge_arrays(const std::string& input, const std::string& output) {
     };
     for (auto& instruction : instructions)
         instruction.rewrite([&](const Expr& expr) { return rewrite(expr, renamed); });
-    if (cache_prefetch.arrays.erase(input) > 0) cache_prefetch.arrays.insert(output);
+    if (hardware.cache_prefetch.arrays.erase(input) > 0) hardware.cache_prefetch.arrays.insert(output);
 }
 
 void Kernel::require_iname(const std::string& iname) const {

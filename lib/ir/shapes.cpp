@@ -59,7 +59,8 @@ void infer_shapes(Kernel& kernel) {
                 array.shape[axis] = located_at(array.where, [&] { return extent_of(kernel, accesses.at(name), axis); });
             if (array.shape[axis]) continue;
             const std::string extent = kernel.fresh_name(cat("{}_shape_{}", name, axis));
-            kernel.variables[extent] = {.name = extent, .is_index = true, .is_size = true, .where = array.where};
+            kernel.variables[extent] = {
+                .name = extent, .where = array.where, .payload = ArgumentFacts{.is_index = true, .is_size = true}};
             kernel.arguments.push_back(extent);
             array.shape[axis] = variable(extent);
         }

@@ -137,8 +137,9 @@ Conditions conditions_of(const driver::Variants& variants, const driver::Choice&
                     [&](const ir::Assumption& own) { return same(own.condition, assumption.condition); }))
             if (!assumption.holds.is_plainly_true()) conditions.tests.push_back(assumption.condition);
     for (const auto& name : choice.kernel->arguments)
-        if (const ir::Variable& scalar = choice.kernel->variable(name); scalar.fixed_value && !scalar.is_index)
-            conditions.pinned[name] = scalar.fixed_value;
+        if (const ir::Variable& scalar = choice.kernel->variable(name);
+            scalar.argument().fixed_value && !scalar.argument().is_index)
+            conditions.pinned[name] = scalar.argument().fixed_value;
     for (const auto& schedule : variants.schedules())
         if (schedule.name.text == choice.schedule) PartialEvaluator(unscheduled, conditions).run(schedule);
     return conditions;

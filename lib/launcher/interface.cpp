@@ -44,7 +44,7 @@ std::string Interface::type_of(const ir::Variable& argument) const {
     const Type type = argument.type.value_or(Type::I32);
     if (argument.is_array)
         return cat("{}{}*", selection_.written.contains(argument.name) ? "" : "const ", host_type(type));
-    return std::string(host_type(argument.is_index ? Type::I64 : is_half(type) ? Type::F32 : type));
+    return std::string(host_type(argument.argument().is_index ? Type::I64 : is_half(type) ? Type::F32 : type));
 }
 
 std::string Interface::signature(const char* result, const char* suffix, const std::vector<std::string>& more) const {

@@ -99,7 +99,7 @@ class SourcePrinter {
         line(0, "struct Call {");
         for (const auto& name : kernel_.arguments) {
             const ir::Variable& argument = kernel_.variable(name);
-            line(1, cat("{} {};", argument.is_index ? "host::Int" : interface_.type_of(argument),
+            line(1, cat("{} {};", argument.argument().is_index ? "host::Int" : interface_.type_of(argument),
                         interface_.spelling(name)));
         }
         line(0, "};\n");
@@ -118,7 +118,7 @@ class SourcePrinter {
     void print_size_checks() {
         for (const auto& name : kernel_.arguments) {
             const Type type = type_of(name);
-            if (!kernel_.variable(name).is_index || type == Type::I64) continue;
+            if (!kernel_.variable(name).argument().is_index || type == Type::I64) continue;
             refuse_if(cat("{0}.value < {1} || {0}.value > {2}", member(name), lowest_integer(type),
                           highest_integer(type == Type::U64 ? Type::I64 : type)),
                       cat("'{}' must fit in {}", name, type_name(type)));
@@ -224,7 +224,7 @@ class SourcePrinter {
 
     std::string value_for(const driver::Parameter& parameter) const {
         if (parameter.is_temporary) return locals_.at(parameter.name);
-        if (kernel_.variable(parameter.name).is_index) return member(parameter.name) + ".value";
+        if (kernel_.variable(parameter.name).argument().is_index) return member(parameter.name) + ".value";
         if (parameter.is_array || !is_half(parameter.type)) return member(parameter.name);
         const bool is_f16 = parameter.type == Type::F16;
         return cat("polyc::{}{{{}({}).x}}", type_name(parameter.type), is_f16 ? "__half_raw" : "__nv_bfloat16_raw",

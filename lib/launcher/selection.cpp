@@ -98,7 +98,7 @@ class Selector {
     /// An undeclared scalar has the type of its first value in all variants.
     void keep_scalar_types(const ir::Kernel& typed) {
         for (const auto& name : kernel_.arguments)
-            if (const ir::Variable& scalar = typed.variable(name); !scalar.is_array && !scalar.is_index)
+            if (const ir::Variable& scalar = typed.variable(name); !scalar.is_array && !scalar.argument().is_index)
                 types_.try_emplace(name, type_name(scalar.type.value_or(Type::I32)));
     }
 
@@ -132,7 +132,7 @@ class Selector {
         for (const auto& name : kernel_.arguments) {
             ir::Variable& argument = selection_.kernel.variables.at(name);
             argument.type = points[0].typed.variable(name).type;
-            if (argument.is_index) {
+            if (argument.argument().is_index) {
                 settle_index_type(argument, points);
                 continue;
             }
@@ -144,8 +144,9 @@ class Selector {
         }
         for (const auto& name : kernel_.arguments) {
             const ir::Variable& output = selection_.kernel.variable(name);
-            if (!output.may_alias.empty() && selection_.kernel.variable(output.may_alias).type == output.type)
-                selection_.aliases.try_emplace(output.may_alias, name);
+            if (!output.argument().may_alias.empty() &&
+                selection_.kernel.variable(output.argument().may_alias).type == output.type)
+                selection_.aliases.try_emplace(output.argument().may_alias, name);
         }
     }
 

@@ -88,7 +88,7 @@ class KernelBuilder {
             for (int earlier = 0; earlier < arm; ++earlier) conditions.push_back(negation(tests[earlier]));
             if (enters_it && arm < std::ssize(tests)) conditions.push_back(tests[arm]);
         };
-        for (const auto& [branching, arm] : draft.instruction.arms) add_arm(branching, arm, true);
+        for (const auto& [branching, arm] : draft.instruction.enclosure.arms) add_arm(branching, arm, true);
         if (draft.held_condition) add_arm(draft.held_condition->first, draft.held_condition->second, false);
         return conditions;
     }
@@ -106,10 +106,11 @@ class KernelBuilder {
             Instruction& instruction = draft.instruction;
             instruction = {.id = options.id.where ? options.id.text : claim_id(options.id_prefix, ids_),
                            .kind = statement.kind,
-                           .is_atomic = options.is_atomic,
                            .tags = options.tags,
-                           .arms = statement.arms,
+                           .enclosure = {.arms = statement.arms},
                            .where = statement.where};
+            if (options.is_atomic && statement.kind == Instruction::Kind::Assign)
+                instruction.edit_assignment().is_atomic = true;
             for (const auto& target : statement.targets) {
                 instruction.targets.push_back(target.swept ? make_slice(target.swept, target.cell, target.cell->where)
                                                            : target.cell);
@@ -152,7 +153,7 @@ class KernelBuilder {
             for (const auto& iname : options.inames) draft.inames.insert(iname.text);
             for (const auto& [iname, block] : draft.statement->loops) {
                 if (!options.inames_are_final) draft.inames.insert(iname.text);
-                if (draft.inames.contains(iname.text)) draft.instruction.blocks[iname.text] = block;
+                if (draft.inames.contains(iname.text)) draft.instruction.enclosure.blocks[iname.text] = block;
             }
             for (const auto& iname : draft.mentions.free)
                 if (draft.inames.insert(iname).second && options.inames_are_final)
@@ -172,7 +173,7 @@ class KernelBuilder {
     }
 
     static bool is_inside(const Draft& draft, int branching) {
-        return any_of(draft.instruction.arms, [&](const auto& arm) { return arm.first == branching; });
+        return any_of(draft.instruction.enclosure.arms, [&](const auto& arm) { return arm.first == branching; });
     }
 
     static NameSet reads_of(const Expr& condition) { return ir::variables_read({.values = {condition}}); }
@@ -205,7 +206,7 @@ class KernelBuilder {
                 const Draft& writer = drafts_[writers_[name][0]];
                 // A condition is tested before its arms run, so it does not wait for a writer in them.
                 const bool only_tests_it =
-                    !draft.own_reads.contains(name) && any_of(instruction.arms, [&](const auto& arm) {
+                    !draft.own_reads.contains(name) && any_of(instruction.enclosure.arms, [&](const auto& arm) {
                         return is_inside(writer, arm.first) &&
                                any_of(syntax_.branchings[arm.first].conditions,
                                       [&](const Expr& test) { return reads_of(test).contains(name); });
@@ -242,10 +243,10 @@ class KernelBuilder {
         held.instruction = {.id = claim_id(name, ids_),
                             .targets = {ir::element(name, {}, condition->where)},
                             .values = {condition},
-                            .arms = branching.arms,
+                            .enclosure = {.arms = branching.arms},
                             .where = condition->where};
         for (const auto& [iname, block] : branching.loops) {
-            held.instruction.blocks[iname.text] = block;
+            held.instruction.enclosure.blocks[iname.text] = block;
             held.inames.insert(iname.text);
         }
         for (const auto& test : conditions_of(held)) held.mentions.add(test, kernel_);
@@ -332,7 +333,7 @@ class KernelBuilder {
         kernel_.inames[copy] = {.where = item.where};
         for (auto& instruction : own) {
             std::replace(instruction.inames.begin(), instruction.inames.end(), iname, copy);
-            instruction.blocks.erase(iname);
+            instruction.enclosure.blocks.erase(iname);
             instruction.domain =
                 instruction.domain.renamed([&](const auto& name) { return name == iname ? copy : name; });
             instruction.rewrite([&](const Expr& expr) { return substitute(expr, {{iname, ir::variable(copy)}}); });

@@ -100,7 +100,7 @@ class Inliner {
         std::vector<std::string> inputs;
         for (const auto& name : arguments_in_call_order(callee_)) {
             if (written.contains(name)) outputs.push_back(name);
-            if ((!written.contains(name) || read.contains(name)) && !callee_.variable(name).fixed_value)
+            if ((!written.contains(name) || read.contains(name)) && !callee_.variable(name).argument().fixed_value)
                 inputs.push_back(name);
         }
         if (outputs.size() != call_.targets.size())
@@ -126,7 +126,7 @@ class Inliner {
         for (const unsigned omitted : {0U, 1U, 2U, 3U}) {
             std::vector<std::string> listed = open;
             std::erase_if(listed, [&](const std::string& name) {
-                return ((omitted & 1U) != 0 && callee_.variable(name).is_size) ||
+                return ((omitted & 1U) != 0 && callee_.variable(name).argument().is_size) ||
                        ((omitted & 2U) != 0 && written.contains(name));
             });
             if (listed.size() != positional.size()) continue;
@@ -196,17 +196,17 @@ class Inliner {
 
     void pass_scalar(const ir::Variable& parameter) {
         const std::string name = placeholder(parameter.name);
-        if (parameter.fixed_value) {
-            indices_[name] = values_[name] = ir::integer(parameter.fixed_value->integer);
+        if (parameter.argument().fixed_value) {
+            indices_[name] = values_[name] = ir::integer(parameter.argument().fixed_value->integer);
             return;
         }
         const Expr value = given_.contains(parameter.name) ? given_.at(parameter.name) : size_from_shapes(parameter);
         if (is_slice(value))
             refuse_argument(parameter, value->where, cat("'{}' is a scalar, and not an array", parameter.name));
-        if (parameter.is_index && is_affine(value)) {
+        if (parameter.argument().is_index && is_affine(value)) {
             indices_[name] = inline_rules(value);
             values_[name] = as_value(indices_.at(name));
-        } else if (!parameter.is_index && !parameter.type && parameter.type_variable.empty() &&
+        } else if (!parameter.argument().is_index && !parameter.type && parameter.type_variable.empty() &&
                    (value->op == Op::Integer || value->op == Op::Float)) {
             values_[name] = value;
         } else {
@@ -228,7 +228,7 @@ class Inliner {
         setter.values = {value};
         setters_.push_back(setter.id);
         values_[placeholder(parameter.name)] = setter.targets[0];
-        if (parameter.is_index) indices_[placeholder(parameter.name)] = ir::variable(name);
+        if (parameter.argument().is_index) indices_[placeholder(parameter.name)] = ir::variable(name);
         append_with_reductions(std::move(setter), kernel_, domains_, loops_, used_ids_);
     }
 
@@ -391,7 +391,8 @@ class Inliner {
     /// The callee's integer parameter that a read gives the value of, or null.
     Expr held_index(const Expr& read) const {
         for (const auto& [parameter, temporary] : held_)
-            if (temporary == read->name && callee_.variable(parameter).is_index) return ir::variable(temporary);
+            if (temporary == read->name && callee_.variable(parameter).argument().is_index)
+                return ir::variable(temporary);
         return nullptr;
     }
 
@@ -406,11 +407,11 @@ class Inliner {
         add_points(instruction, (with_indices(std::exchange(instruction.domain, {})) & call_.domain).simplified(),
                    kernel_);
         put_first(instruction.inames, call_.inames);
-        put_first(instruction.arms, call_.arms);
+        put_first(instruction.enclosure.arms, call_.enclosure.arms);
         const bool frames_reduction =
             instruction.kind == Instruction::Kind::Start || instruction.kind == Instruction::Kind::Finish;
         if (!frames_reduction) put_first(instruction.predicates, call_.predicates);
-        instruction.blocks = call_.blocks;
+        instruction.enclosure.blocks = call_.enclosure.blocks;
         append(instruction.tags, call_.tags);
         append(instruction.depends_on, call_.depends_on);
         append(instruction.depends_on, setters_);
@@ -453,7 +454,7 @@ std::vector<Name> called_kernels(const KernelSyntax& syntax, const NameSet& kern
 
 void append_call(const Instruction& call, const ir::Kernel& callee, ir::Kernel& kernel, DomainTree& domains,
                  const UserLoops& loops, NameSet& used_ids) {
-    if (call.is_atomic) refuse(call.where, "a call cannot be atomic; the callee's own instructions can");
+    if (call.assignment().is_atomic) refuse(call.where, "a call cannot be atomic; the callee's own instructions can");
     Inliner(call, callee, kernel, domains, loops, used_ids).run();
 }
 

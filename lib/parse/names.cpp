@@ -171,9 +171,10 @@ class Resolver {
         ir::Variable& variable = add_variable(declaration.name, declaration.role);
         if (!declaration.type.text.empty() || declaration.role == Role::Table) set_type(variable, declaration.type);
         variable.space = declaration.space;
-        variable.has_batch_axes = declaration.has_batch_axes;
-        variable.is_strided = declaration.is_strided;
-        variable.may_alias = declaration.may_alias.text;
+        if (declaration.role == Role::Argument)
+            variable.payload = ir::ArgumentFacts{.has_batch_axes = declaration.has_batch_axes,
+                                                 .is_strided = declaration.is_strided,
+                                                 .may_alias = declaration.may_alias.text};
         variable.is_array = variable.has_declared_shape = declaration.shape.has_value();
         if (declaration.shape || declaration.role != Role::Temporary) ranked_.insert(variable.name);
         for (const auto& extent : declaration.shape.value_or(std::vector<Expr>()))
@@ -209,12 +210,12 @@ class Resolver {
                 for (const auto& inner : item->args) flatten(inner, axis + 1);
                 return;
             }
-            table.table.push_back(table_value(table, item));
+            table.edit_table().values.push_back(table_value(table, item));
         };
         flatten(values, 0);
-        if (std::ssize(table.table) != cells || cells == 0)
+        if (std::ssize(table.table().values) != cells || cells == 0)
             refuse(values->where, cat("'{}' has {}, but there are {}", table.name, count_of(cells, "cell"),
-                                      count_of(table.table.size(), "value")));
+                                      count_of(table.table().values.size(), "value")));
     }
 
     static Expr table_value(const ir::Variable& table, const Expr& item) {
@@ -524,7 +525,7 @@ class Resolver {
             Refusal(name.where, cat("'{}' cannot be in {}: it is not an integer parameter", name.text, use))
                 .note(claimed_.at(name.text), "it gets its meaning here")
                 .raise();
-        found->second.is_index = found->second.is_size = true;
+        found->second.edit_argument().is_index = found->second.edit_argument().is_size = true;
     }
 
     void mark_sizes(const Expr& expr, std::string_view use) {
@@ -579,7 +580,8 @@ class Resolver {
                             if (!kernel_.inames.contains(name)) mark_size({name, node->where}, "a subscript");
             });
         });
-        for (auto& [name, variable] : kernel_.variables) variable.is_index |= variable.type && may_be_index(name);
+        for (auto& [name, variable] : kernel_.variables)
+            if (variable.type && may_be_index(name)) variable.edit_argument().is_index = true;
         for_each_expression([&](Expr& expr) { expr = with_variables(expr, true); });
     }
 

@@ -52,7 +52,7 @@ class ReductionLowering {
                    cat("'{}' has {} results, not {}", reduction->name, result_count(reduction), targets.size()));
         const bool has_index = !kernel_.combiners.contains(reduction->name);
         std::vector<Expr> results = reduce(reduction, last, {});
-        if (has_index) results[1] = ir::make({.op = Op::Call, .name = ir::found_index, .args = {results[1]}});
+        if (has_index) results[1] = ir::make({.op = Op::Call, .name = ir::found_index.name, .args = {results[1]}});
         for (std::size_t i = 0; i < targets.size(); ++i) {
             Instruction one = last;
             if (i + 1 < targets.size()) one.id = claim_id(last.id + "_value", used_ids_);
@@ -169,14 +169,14 @@ class ReductionLowering {
         const std::string suffix = join(reduction->args[0]->args, "_", [](const Expr& iname) { return iname->name; });
         Instruction start = parent;
         start.kind = Instruction::Kind::Start;
-        start.reduction = ir::parse_reduction(reduction->name).value_or(ir::Reduction::Sum);
         const auto combiner = kernel_.combiners.find(reduction->name);
-        start.combiner = combiner == kernel_.combiners.end() ? nullptr : combiner->second;
+        start.payload = ir::StepFacts{ir::parse_reduction(reduction->name).value_or(ir::Reduction::Sum),
+                                      combiner == kernel_.combiners.end() ? nullptr : combiner->second};
         start.where = reduction->where;
         start.targets = start.values = start.predicates = {};
         for (std::size_t i = 1; i < reduction->args.size(); ++i) {
-            const std::string name =
-                kernel_.fresh_name(cat("{}_{}{}", reduction->name, suffix, i == 1 || start.combiner ? "" : "_index"));
+            const std::string name = kernel_.fresh_name(
+                cat("{}_{}{}", reduction->name, suffix, i == 1 || start.step().combiner ? "" : "_index"));
             kernel_.variables[name] = {.name = name,
                                        .role = ir::Variable::Role::Accumulator,
                                        .space = ir::AddressSpace::Private,

@@ -30,7 +30,7 @@ std::string kind_of(const Expr& node) {
         case Op::BitOr:
         case Op::BitXor:
         case Op::BitNot: return "bitwise";
-        case Op::Call: return node->name == ir::found_index ? "" : node->name;
+        case Op::Call: return node->name == ir::found_index.name ? "" : node->name;
         case Op::Cast: {
             const Expr& from = node->args[0];
             const bool is_literal = from->op == Op::Integer || from->op == Op::Float;
@@ -107,10 +107,11 @@ class WorkCounter {
         for (std::size_t i = 0; i < instruction.values.size(); ++i) {
             const Expr target = typer_.cell(instruction.targets[i]);
             add_operations(target, at);
-            add_operations(instruction.kind == Kind::Update && i == 0 && !instruction.combiner
-                               ? typer_.fold(instruction.reduction, instruction.targets[i], instruction.values[i])
-                               : typer_.value_as(instruction.values[i], target->type.value_or(Type::I32)),
-                           at);
+            add_operations(
+                instruction.kind == Kind::Update && i == 0 && !instruction.step().combiner
+                    ? typer_.fold(instruction.step().reduction, instruction.targets[i], instruction.values[i])
+                    : typer_.value_as(instruction.values[i], target->type.value_or(Type::I32)),
+                at);
         }
     }
 

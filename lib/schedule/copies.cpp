@@ -101,7 +101,7 @@ void apply_recount(Instruction& step, const Recount& recount) {
 }
 
 bool is_copy_of(const Instruction& instruction, const std::string& tile) {
-    return instruction.stamp.empty() && (instruction.writes(tile) || instruction.stored_buffer == tile);
+    return instruction.stamp.empty() && (instruction.writes(tile) || instruction.assignment().stored_buffer == tile);
 }
 
 /// Whether a cell passes between the two on an axis along which the tile is not shared.

@@ -24,10 +24,10 @@ Affine affine_time(const Expr& component) {
 
 /// The cell of the tile that a copy fills or stores.
 Expr tile_cell(const ir::Instruction& copy) {
-    if (copy.stored_buffer.empty()) return copy.targets[0];
+    if (copy.assignment().stored_buffer.empty()) return copy.targets[0];
     Expr cell;
     visit(copy.values[0], [&](const Expr& node) {
-        if (node->op == Op::Element && node->name == copy.stored_buffer) cell = node;
+        if (node->op == Op::Element && node->name == copy.assignment().stored_buffer) cell = node;
     });
     if (!cell) fail_internal(cat("'{}' does not read the buffer that it stores", copy.id));
     return cell;
@@ -50,7 +50,8 @@ Set promises_may_agree(const Expr& a, const Expr& b) {
 
 std::size_t shared_loops(const ir::Instruction& a, const ir::Instruction& b) {
     std::size_t count = 0;
-    while (count < a.inames.size() && count < b.inames.size() && same(a.stamp[2 * count], b.stamp[2 * count])) ++count;
+    while (count < a.inames.size() && count < b.inames.size() && same(a.stamp.time[2 * count], b.stamp.time[2 * count]))
+        ++count;
     return count;
 }
 
@@ -71,8 +72,8 @@ Instance::Instance(const ir::Kernel& kernel, const ir::Access& access, std::stri
       source_(&instruction()),
       suffix_(std::move(suffix)),
       set_(own(access.domain)) {
-    stamp_ = own(instruction().stamp);
-    for (const auto& condition : instruction().stamp_conditions) set_ = set_ & may_be(own(condition), true);
+    stamp_ = own(instruction().stamp.time);
+    for (const auto& condition : instruction().stamp.conditions) set_ = set_ & may_be(own(condition), true);
 }
 
 std::vector<Instance> Instance::stamped(const ir::Kernel& kernel, const ir::AccessesByVariable& accesses,
@@ -94,7 +95,7 @@ std::vector<Instance> Instance::stamped(const ir::Kernel& kernel, const ir::Acce
     const std::function<void(const Instance&, Instance)> follow = [&](const Instance& copy, Instance so_far) {
         const Expr cell = tile_cell(copy.instruction());
         const bool is_buffer = kernel.variable(cell->name).role == ir::Variable::Role::Buffer;
-        const bool is_store = !copy.instruction().stored_buffer.empty();
+        const bool is_store = !copy.instruction().assignment().stored_buffer.empty();
         if (is_buffer) so_far.buffered_[cell->name] = copy.own(cell->version);
         for (const auto& use : accesses.at(cell->name)) {
             const ir::Instruction& user = kernel.instructions[use.instruction];
@@ -223,7 +224,7 @@ std::int64_t Example::value(const Expr& expr) const {
 }
 
 std::string Example::iteration(const Instance& instance) const {
-    const auto& inames = instance.source().source_inames;
+    const auto& inames = instance.source().stamp.inames;
     std::vector<std::string> parts;
     for (std::size_t depth = 0; depth < inames.size() && 2 * depth + 1 < instance.stamp().size(); ++depth)
         parts.push_back(cat("{}={}", inames[depth], value(instance.stamp()[2 * depth + 1])));

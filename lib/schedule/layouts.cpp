@@ -58,22 +58,23 @@ void share_storage(Plan& plan) {
              std::vector<ir::Variable>>
         groups;
     for (const auto& [name, variable] : kernel.variables)
-        if (!variable.storage.empty() && plan.accesses.contains(name))
-            groups[{variable.storage, variable.type, variable.space, variable.role}].push_back(variable);
+        if (!variable.temporary().storage.empty() && plan.accesses.contains(name))
+            groups[{variable.temporary().storage, variable.type, variable.space, variable.role}].push_back(variable);
     for (const auto& group : groups) {
         const std::vector<ir::Variable>& members = group.second;
         if (members.size() == 1) continue;
         ir::Variable shared = members[0];
-        shared.name = kernel.fresh_name(shared.storage);
+        shared.name = kernel.fresh_name(shared.temporary().storage);
         shared.shape = {ir::integer(1)};
+        std::size_t& written_rank = plan.written_ranks[shared.name] = plan.written_ranks.at(members[0].name);
         std::map<std::string, std::int64_t> numbers;
         for (const auto& member : members) {
             Expr cells = ir::integer(1);
             for (const auto& extent : member.shape)
                 cells = cells * simplify(make(Op::Maximum, {extent, ir::integer(0)}));
             shared.shape[0] = simplify(make(Op::Maximum, {shared.shape[0], cells}));
-            shared.written_rank = std::min(shared.written_rank, member.written_rank);
-            shared.copy_axes = std::max(shared.copy_axes, member.copy_axes);
+            written_rank = std::min(written_rank, plan.written_ranks.at(member.name));
+            shared.edit_temporary().copy_axes = std::max(shared.temporary().copy_axes, member.temporary().copy_axes);
             numbers.emplace(member.name, std::ssize(numbers));
         }
         const auto moved = [&](const Expr& node) {

@@ -29,10 +29,11 @@ Set with_shared_bounds(const Plan& plan, const Execution& a, const Execution& b,
         const ir::Variable& own = plan.kernel.variable(bound->name);
         if (own.role != Role::Derived) continue;
         for (const auto& other : b.instruction().bounds) {
-            if (const ir::Variable& theirs = plan.kernel.variable(other->name); own.chunk_length) {
-                if (theirs.chunk_length && same(own.chunk_length, theirs.chunk_length) &&
-                    same(own.chunk_origin, theirs.chunk_origin))
-                    points = points & chunks_in_order(a, bound, b, other, own.chunk_length);
+            if (const ir::Variable& theirs = plan.kernel.variable(other->name); own.temporary().chunk_length) {
+                if (theirs.temporary().chunk_length &&
+                    same(own.temporary().chunk_length, theirs.temporary().chunk_length) &&
+                    same(own.temporary().chunk_origin, theirs.temporary().chunk_origin))
+                    points = points & chunks_in_order(a, bound, b, other, own.temporary().chunk_length);
                 continue;
             }
             if (other->name != bound->name || !points.implies(may_agree(a.own(bound->version), b.own(other->version))))
@@ -61,14 +62,15 @@ bool are_both_updates(const Plan& plan, const ir::Access& a, const ir::Access& b
 /// stamps, so it also holds for the accumulators that transforms make.
 Set accumulates_first(const ir::Variable& accumulator, const Execution& a, const Execution& b) {
     const bool are_updates = &a.instruction() == &b.instruction();
-    if ((are_updates || accumulator.is_running) && !a.instruction().turn.empty() && !b.instruction().turn.empty())
+    if ((are_updates || accumulator.temporary().is_running) && !a.instruction().turn.empty() &&
+        !b.instruction().turn.empty())
         return precedes(a.own(a.instruction().turn), b.own(b.instruction().turn));
     if (are_updates) return comes_first(a, b);
     const auto phase = [&](const ir::Instruction& instruction) {
         using Kind = ir::Instruction::Kind;
         if (instruction.writes(accumulator.name))
             return instruction.kind == Kind::Update ? 1 : instruction.kind == Kind::Finish ? 2 : 0;
-        if (accumulator.is_running && instruction.turn.empty())
+        if (accumulator.temporary().is_running && instruction.turn.empty())
             refuse(instruction.where, cat("only its own scan can read '{}'", accumulator.name));
         return 3;
     };
@@ -114,7 +116,8 @@ std::vector<Expr> Execution::identity() const {
 std::vector<Expr> Execution::written_indices() const {
     const std::vector<Expr> all = identity();
     const ir::Variable& variable = plan_->kernel.variable(access().expr->name);
-    return {all.end() - static_cast<int>(variable.is_temporary() ? variable.written_rank : variable.shape.size()),
+    return {all.end() - static_cast<int>(variable.is_temporary() ? plan_->written_ranks.at(variable.name)
+                                                                 : variable.shape.size()),
             all.end()};
 }
 

@@ -57,6 +57,8 @@ struct Plan {
     ir::AccessesByVariable accesses;
     ir::AccessesByVariable bundles;  ///< The same, for questions about pairs. See bundles.h.
     std::vector<Hazard> hazards;
+    /// For each temporary, how many of the last parts of its version are the subscripts that the user wrote.
+    std::map<std::string, std::size_t> written_ranks;
     /// The temporaries with a value that outlives an iteration of a loop that is around all their accesses.
     NameSet carried;
 

@@ -113,7 +113,8 @@ class StoragePlanner {
             variable_.role == Role::Derived && any_of(accesses_, [&](const Access& access) {
                 const auto& version = access.expr->version;
                 return access.is_write && mentions_thread(access.expr->args) &&
-                       !mentions_thread({version.begin(), version.end() - static_cast<int>(variable_.written_rank)});
+                       !mentions_thread(
+                           {version.begin(), version.end() - static_cast<int>(plan_.written_ranks.at(variable_.name))});
             });
         if (is_filled_together ||
             any_flow([&](const Dependence& flow) { return crossings(plan_, flow, first_thread_axis, axis_count); }))
@@ -184,7 +185,7 @@ class StoragePlanner {
     std::optional<std::string> steady_name(const std::string& name, const NameSet& steady) const {
         if (steady.contains(name) || kernel_.is_parameter(name)) return name;
         if (!kernel_.inames.contains(name))
-            return kernel_.variable(name).role == Role::Derived && !kernel_.variable(name).chunk_length
+            return kernel_.variable(name).role == Role::Derived && !kernel_.variable(name).temporary().chunk_length
                        ? std::optional(name)
                        : std::nullopt;
         const ir::Tag& tag = kernel_.tag(name);
@@ -334,11 +335,12 @@ void check_bounds_are_private(const ir::Kernel& kernel) {
                                            variable.name, type_name(*variable.type)));
             if (variable.role == Role::Derived && !variable.shape.empty())
                 Refusal(variable.where,
-                        variable.chunk_length
+                        variable.temporary().chunk_length
                             ? "a chunk whose length is not a constant cannot start inside this nest of unrolled loops"
                             : "to align a loop to the rows of an array, the loops that pick the row must be outside it")
-                    .help(variable.chunk_length ? "tag the ilp and vec loops around it unr"
-                                                : "move them out with prioritize_loops, or leave out 'align'")
+                    .help(variable.temporary().chunk_length
+                              ? "tag the ilp and vec loops around it unr"
+                              : "move them out with prioritize_loops, or leave out 'align'")
                     .raise();
             if (variable.space != AddressSpace::Private || !variable.shape.empty())
                 refuse(variable.where,
@@ -363,11 +365,12 @@ void plan_storage(Plan& plan) {
     ir::Kernel& kernel = plan.kernel;
     rewrite_temporaries(kernel, [&](std::size_t, const Expr& cell) {
         std::vector<Expr> identity = cell->version;
-        for (std::size_t axis = 0; axis + kernel.variable(cell->name).copy_axes < cell->args.size(); ++axis)
+        for (std::size_t axis = 0; axis + kernel.variable(cell->name).temporary().copy_axes < cell->args.size(); ++axis)
             identity.push_back(for_identity(cell->args[axis]));
         return with_version(cell, std::move(identity));
     });
-    for (auto& entry : kernel.variables) entry.second.written_rank = entry.second.shape.size() - entry.second.copy_axes;
+    for (const auto& [name, variable] : kernel.variables)
+        if (variable.is_temporary()) plan.written_ranks[name] = variable.shape.size() - variable.temporary().copy_axes;
     plan.find_accesses();
 
     std::map<std::string, Layout> layouts;
@@ -380,7 +383,7 @@ void plan_storage(Plan& plan) {
         const auto first = std::partition_point(accesses.begin(), accesses.end(),
                                                 [&](const Access& access) { return access.instruction < instruction; });
         const auto access = std::find_if(first, accesses.end(), [&](const Access& candidate) {
-            const auto copies = static_cast<int>(kernel.variable(cell->name).copy_axes);
+            const auto copies = static_cast<int>(kernel.variable(cell->name).temporary().copy_axes);
             return same(candidate.expr->version, cell->version) &&
                    ir::same({candidate.expr->args.end() - copies, candidate.expr->args.end()},
                             {cell->args.end() - copies, cell->args.end()});

@@ -1,5 +1,6 @@
 #include "transforms/calls.h"
 
+#include "ir/kernel/verify.h"
 #include "parse/text/expression_parser.h"
 
 namespace polyc::transforms {
@@ -149,6 +150,7 @@ void apply_call(ir::Kernel& kernel, const Expr& call) {
     located_at(call->where, [&] {
         matched.check_kinds();
         transform.implementation(kernel, matched);
+        ir::verify_if_asked(kernel);
     });
 }
 

@@ -18,7 +18,7 @@ constexpr std::int64_t registers_at_once = 4;
 bool suits_lanes(const Parallelism& launch, const std::string& loop) {
     const auto allows = [&](std::size_t i) {
         const ir::Instruction& instruction = launch.analysis().instruction(i);
-        return !launch.has(i, loop) || (instruction.bounds.empty() && !instruction.is_atomic &&
+        return !launch.has(i, loop) || (instruction.bounds.empty() && !instruction.assignment().is_atomic &&
                                         (instruction.inames.back() == loop || contains(launch.outermost(), loop)));
     };
     return launch.count_accesses(loop, Stride::Scattered) == 0 && launch.count_accesses(loop, Stride::Unit) > 0 &&

@@ -144,8 +144,8 @@ class CPrinter : LinePrinter {
             if (table.role != ir::Variable::Role::Table || !used.contains(name)) continue;
             const Type type = table.type.value_or(Type::I32);
             std::vector<std::string> values;
-            values.reserve(table.table.size());
-            for (const auto& value : table.table) values.push_back(expr_(typer.value_as(value, type)));
+            values.reserve(table.table().values.size());
+            for (const auto& value : table.table().values) values.push_back(expr_(typer.value_as(value, type)));
             wrapped(cat("static const {} {}[{}] = {{", c_type(type), names_(name), values.size()), values, "};");
         }
     }

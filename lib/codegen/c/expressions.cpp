@@ -96,7 +96,7 @@ CExpressions::Text CExpressions::function(const Expr& expr) {
         return converted(call(c_user_function(name), expr->args), type_in_c(expr));
     }
     const Expr& first = expr->args[0];
-    if (function == ir::found_index)
+    if (function == ir::found_index.name)
         return {cat("{0} == {1} ? -1 : {0}", atom(first),
                     literal(identity(ir::Reduction::ArgMin, 1, type_in_c(first))).text),
                 Conditional};

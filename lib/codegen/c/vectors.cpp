@@ -131,7 +131,7 @@ class VectorPrinter : InfixPrinter {
     std::optional<Text> look_up(const Expr& cell, Type type) {
         const auto& variables = scalars_.kernel().variables;
         const auto table = variables.find(cell->name);
-        if (table == variables.end() || cell->args.size() != 1 || !table->second.strides.empty() ||
+        if (table == variables.end() || cell->args.size() != 1 || !table->second.argument().strides.empty() ||
             cell->args[0]->type != Type::I32)
             return std::nullopt;
         const Type stored = type_in_c(cell);

@@ -80,7 +80,7 @@ class CudaPrinter : LinePrinter {
 
     void print_table(const ir::Variable& table, const ir::Typer& typer) {
         Type type = table.type.value_or(Type::I32);
-        std::vector<Expr> cells = table.table;
+        std::vector<Expr> cells = table.table().values;
         for (auto& cell : cells) cell = typer.value_as(cell, type);
         const bool needs_bits =
             !is_half(type) && any_of(cells, [](const Expr& cell) { return !std::isfinite(real_value(cell)); });

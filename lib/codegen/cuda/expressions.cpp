@@ -89,7 +89,7 @@ CudaExpressions::Text CudaExpressions::function(const Expr& expr) {
         return {fmt::vformat(facts->cuda, operands)};
     }
     const Expr& first = expr->args[0];
-    if (name == ir::found_index)
+    if (name == ir::found_index.name)
         return {cat("{0} == {1} ? -1 : {0}", atom(first),
                     literal(identity(ir::Reduction::ArgMin, 1, first->type.value_or(Type::I32))).text),
                 Conditional};

@@ -28,7 +28,7 @@ std::int64_t DeviceFunction::dynamic_shared_bytes() const {
 std::vector<const ir::Variable*> Program::parameters() const {
     std::vector<const ir::Variable*> list;
     for (const auto& name : kernel.arguments)
-        if (!kernel.variable(name).fixed_value) list.push_back(&kernel.variable(name));
+        if (!kernel.variable(name).argument().fixed_value) list.push_back(&kernel.variable(name));
     for (const auto& [name, variable] : kernel.variables)
         if (variable.is_temporary() && variable.space == ir::AddressSpace::Global && written.contains(name))
             list.push_back(&variable);
@@ -36,7 +36,7 @@ std::vector<const ir::Variable*> Program::parameters() const {
 }
 
 Type Program::passed_type(const ir::Variable& scalar) const {
-    return scalar.is_index && scalar.type == Type::I32 ? index_type() : scalar.type.value_or(Type::I32);
+    return scalar.argument().is_index && scalar.type == Type::I32 ? index_type() : scalar.type.value_or(Type::I32);
 }
 
 Block branch(const ir::Expr& condition, Block then, Block otherwise) {

@@ -75,8 +75,8 @@ Block lower_argument_update(const Instruction& instruction, const Scope& scope) 
     const Expr candidate = local_cell(state.new_name("candidate"), type_of(best));
     const Expr index = polish(state.typer.value_as(instruction.values[1], type_of(best_index)), instruction, scope);
     // Of equal values the lowest index wins, so that the order of updates does not matter.
-    const Expr is_better =
-        typed(instruction.reduction == Reduction::ArgMax ? Op::Greater : Op::Less, {candidate, best}, Type::Bool);
+    const Expr is_better = typed(instruction.step().reduction == Reduction::ArgMax ? Op::Greater : Op::Less,
+                                 {candidate, best}, Type::Bool);
     const Expr wins_tie = ir::conjunction(
         {typed(Op::Equal, {candidate, best}, Type::Bool), typed(Op::Less, {index, best_index}, Type::Bool)});
     return {{Declare{{candidate->name, type_of(best)}, stored_value(instruction, scope)}},
@@ -127,18 +127,18 @@ Block all_reduce(const Expr& accumulator, Reduction reduction, const Scope& scop
 }
 
 Block lower_finish(const Instruction& instruction, const Scope& scope) {
-    if (instruction.combiner || instruction.is_scan)
+    if (instruction.step().combiner || instruction.step().is_scan)
         return lower_scan(instruction, polished_targets(instruction, scope), scope);
     const Expr value = polished_cell(instruction.targets[0], instruction, scope);
-    if (instruction.targets.size() == 1) return all_reduce(value, instruction.reduction, scope);
+    if (instruction.targets.size() == 1) return all_reduce(value, instruction.step().reduction, scope);
     // First the best value, then the lowest index among the threads that had it.
     const Expr index = polished_cell(instruction.targets[1], instruction, scope);
     const Expr own = local_cell(scope.state().new_name("own_best"), type_of(value));
     Block block = {{Declare{{own->name, type_of(own)}, value}}};
-    append(block,
-           all_reduce(value, instruction.reduction == Reduction::ArgMax ? Reduction::Max : Reduction::Min, scope));
+    append(block, all_reduce(value, instruction.step().reduction == Reduction::ArgMax ? Reduction::Max : Reduction::Min,
+                             scope));
     append(block, branch(typed(Op::NotEqual, {own, value}, Type::Bool),
-                         {{Assign{index, identity(instruction.reduction, 1, type_of(index))}}}));
+                         {{Assign{index, identity(instruction.step().reduction, 1, type_of(index))}}}));
     append(block, all_reduce(index, Reduction::Min, scope));
     return block;
 }
@@ -162,9 +162,9 @@ Block lower_action(const Instruction& instruction, const Scope& scope) {
             return block;
         }
         case Instruction::Kind::Update: {
-            if (instruction.combiner) return lower_tuple_update(instruction, scope);
+            if (instruction.step().combiner) return lower_tuple_update(instruction, scope);
             if (instruction.targets.size() > 1) return lower_argument_update(instruction, scope);
-            const Expr folded = state.typer.fold(instruction.reduction, instruction.targets[0],
+            const Expr folded = state.typer.fold(instruction.step().reduction, instruction.targets[0],
                                                  simplify_quotients(instruction.values[0], scope));
             return {{Assign{polished_cell(instruction.targets[0], instruction, scope),
                             polish(folded, instruction, scope)}}};

@@ -55,7 +55,7 @@ class ScanLowering {
         }
         const Sums teams = group_.threads > width_ ? scan_teams(sums.total) : Sums{{}, sums.total};
         append(block_, assigned(total, teams.total));
-        if (finish_.is_scan)
+        if (finish_.step().is_scan)
             append(block_, teams.before.empty() ? assigned(own_, sums.before)
                                                 : combine(finish_, own_, teams.before, sums.before, state_));
         // The next turn of a loop writes the scratch again.
@@ -103,7 +103,7 @@ class ScanLowering {
 
     /// The reduction of the lanes below `lane`.
     Tuple before(const Tuple& scanned, const Expr& lane) {
-        if (!finish_.is_scan) return {};
+        if (!finish_.step().is_scan) return {};
         Tuple result = shuffled("before", scanned, lane - ir::integer(1));
         append(block_, branch(make(Op::Equal, {lane, ir::integer(0)}), assigned(result, nothing_)));
         return result;
@@ -130,7 +130,7 @@ class ScanLowering {
             const Tuple scanned = scan_lanes(total_of(make(Op::Minimum, {lane_, ir::integer(teams - 1)})), teams);
             return {before(scanned, team), shuffled("total", scanned, ir::integer(teams - 1))};
         }
-        Sums sums{declared("before", finish_.is_scan ? nothing_ : Tuple(), block_, state_),
+        Sums sums{declared("before", finish_.step().is_scan ? nothing_ : Tuple(), block_, state_),
                   declared("total", nothing_, block_, state_)};
         const Expr other = ir::variable(state_.new_name("other"));
         Block body = branch(make(Op::Equal, {other, team}), assigned(sums.before, sums.total));
@@ -169,7 +169,7 @@ ThreadGroup thread_group(const FunctionState& state, const std::string& accumula
 }
 
 Block lower_scan(const ir::Instruction& finish, const std::vector<Expr>& cells, const Scope& scope) {
-    if (!finish.is_scan)
+    if (!finish.step().is_scan)
         return thread_group(scope.state(), cells[0]->name).threads == 1 ? Block()
                                                                         : ScanLowering(finish, cells, scope).run(cells);
     const auto middle = cells.begin() + std::ssize(cells) / 2;

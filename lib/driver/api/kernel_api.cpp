@@ -73,7 +73,7 @@ std::vector<ArgumentInfo> Kernel::arguments() const {
                               variable.is_array,
                               !variable.is_array || read.contains(name),
                               written.contains(name),
-                              variable.is_size,
+                              variable.argument().is_size,
                               variable.type};
             for (const auto& extent : variable.shape) info.shape.push_back(ir::to_string(extent));
             arguments.push_back(std::move(info));

@@ -19,7 +19,7 @@ bool may_name(const ir::Expr& expr, const std::string& name) {
 /// Whether an integer takes part in index arithmetic, whose width depends on its value, or is only ever data.
 bool steers(const ir::Kernel& kernel, const std::string& name) {
     using ir::Op;
-    bool found = kernel.variable(name).is_size || kernel.context().involves(name);
+    bool found = kernel.variable(name).argument().is_size || kernel.context().involves(name);
     const auto search = [&](const ir::Expr& node) {
         const bool is_test =
             is_comparison(node->op) || node->op == Op::And || node->op == Op::Or || node->op == Op::Not;
@@ -68,11 +68,11 @@ NameSet free_scalars(const ir::Kernel& kernel, const std::vector<parse::Schedule
     NameSet free;
     for (const auto& name : kernel.arguments) {
         const ir::Variable& scalar = kernel.variable(name);
-        if (scalar.is_array || scalar.fixed_value) continue;
+        if (scalar.is_array || scalar.argument().fixed_value) continue;
         const bool is_named = any_of(schedules, [&](const parse::ScheduleSyntax& schedule) {
             return any_of(schedule.lines, [&](const parse::ScheduleLine& line) { return may_name(line.value, name); });
         });
-        if (!is_named && !(scalar.is_index && steers(kernel, name))) free.insert(name);
+        if (!is_named && !(scalar.argument().is_index && steers(kernel, name))) free.insert(name);
     }
     return free;
 }

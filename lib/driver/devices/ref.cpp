@@ -56,8 +56,9 @@ std::shared_ptr<const PreparedCall> prepare_for_interpreter(const CallRequest& r
     for (const auto& [name, variable] : typed.variables) {
         ir::Variable& original = reference.variables.try_emplace(name, variable).first->second;
         original.type = variable.type;
-        original.strides = variable.strides;
-        original.batch_lengths = variable.batch_lengths;
+        if (variable.argument().strides.empty()) continue;
+        original.edit_argument().strides = variable.argument().strides;
+        original.edit_argument().batch_lengths = variable.argument().batch_lengths;
     }
     for (const auto& [input, output] : choice.binding.aliases) reference.merge_arrays(input, output);
     return std::make_shared<const InterpretedCall>(request, std::move(reference), iname_type);

@@ -59,7 +59,7 @@ Parameter describe_parameter(const ir::Variable& variable, Type passed_type, con
                         .is_array = variable.is_array || variable.is_temporary(),
                         .is_temporary = variable.is_temporary(),
                         .is_written = written.contains(variable.name),
-                        .is_promised_distinct = variable.is_promised_distinct};
+                        .is_promised_distinct = variable.argument().is_promised_distinct};
     if (!parameter.is_temporary) return parameter;
     located_at(variable.where, [&] {
         parameter.cells = count_formula(variable.shape);

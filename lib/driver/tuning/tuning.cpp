@@ -48,7 +48,7 @@ std::string shape_class(const ir::Kernel& kernel, const Binding& binding) {
                             binding.aliases.contains(name) ? ",in-place" : ""));
     }
     for (const auto& [name, value] : binding.sizes())
-        if (contains(kernel.arguments, name) && kernel.variable(name).is_size)
+        if (contains(kernel.arguments, name) && kernel.variable(name).argument().is_size)
             words.push_back(cat("{}<={}", name, value > 0 ? std::bit_ceil(static_cast<std::uint64_t>(value)) : 0));
     return join(words, " ");
 }

@@ -88,7 +88,7 @@ void bind_argument(const ir::Variable& variable, const Argument& argument, bool 
         },
         argument);
     binding.scalars[name] =
-        variable.is_index ? ir::integer(literal_of_type(literal, Type::I64, name)->integer) : literal;
+        variable.argument().is_index ? ir::integer(literal_of_type(literal, Type::I64, name)->integer) : literal;
 }
 
 bool are_one_tensor(const Arguments& arguments, const Binding& binding, const std::string& a, const std::string& b) {
@@ -128,7 +128,7 @@ Binding bind(const ir::Kernel& kernel, const Arguments& arguments, const TypeNam
             located_at(kernel.variable(name).where,
                        [&] { bind_argument(kernel.variable(name), given->second, written.contains(name), binding); });
     for (const auto& entry : binding.layouts) {
-        const std::string& input = kernel.variable(entry.first).may_alias;
+        const std::string& input = kernel.variable(entry.first).argument().may_alias;
         if (binding.layouts.contains(input) && are_one_tensor(arguments, binding, input, entry.first))
             binding.aliases[input] = entry.first;
     }
@@ -156,7 +156,7 @@ TypeNames with_default_types(const ir::Kernel& kernel, TypeNames types) {
 
 void infer_scalars(const ir::Kernel& kernel, Binding& binding) {
     for (const auto& name : kernel.arguments)
-        if (const Expr& fixed = kernel.variable(name).fixed_value) binding.scalars.try_emplace(name, fixed);
+        if (const Expr& fixed = kernel.variable(name).argument().fixed_value) binding.scalars.try_emplace(name, fixed);
     infer_from_shapes(kernel, binding, true);
     while (infer_from_shapes(kernel, binding, false)) {
     }
@@ -166,10 +166,11 @@ std::optional<Diagnostic> broken_assumption(const ir::Kernel& kernel, const Bind
     constexpr auto error = Diagnostic::Severity::Error;
     for (const auto& [name, literal] : binding.scalars) {
         const ir::Variable& scalar = kernel.variable(name);
-        const Expr& fixed = scalar.fixed_value;
-        if (fixed && (scalar.is_index ? literal->integer != fixed->integer
-                                      : !same(literal_of_type(literal, fixed->type.value_or(Type::I32), name), fixed)))
-            return diagnose(error, scalar.fixed_at,
+        const Expr& fixed = scalar.argument().fixed_value;
+        if (fixed && (scalar.argument().is_index
+                          ? literal->integer != fixed->integer
+                          : !same(literal_of_type(literal, fixed->type.value_or(Type::I32), name), fixed)))
+            return diagnose(error, scalar.argument().fixed_at,
                             cat("'{}' is fixed at {}, but here it is {}", name, to_string(fixed), to_string(literal)));
     }
     const ir::Values sizes = binding.sizes();
@@ -186,7 +187,7 @@ std::optional<Diagnostic> broken_assumption(const ir::Kernel& kernel, const Bind
 void require_scalars(const ir::Kernel& kernel, const Binding& binding, bool needs_data) {
     for (const auto& name : kernel.arguments) {
         const ir::Variable& scalar = kernel.variable(name);
-        if (scalar.is_array || binding.scalars.contains(name) || (!needs_data && !scalar.is_size)) continue;
+        if (scalar.is_array || binding.scalars.contains(name) || (!needs_data && !scalar.argument().is_size)) continue;
         Refusal refusal(scalar.where, cat("'{}' has no value", name));
         for (const auto& [array, variable] : kernel.variables)
             if (!variable.has_declared_shape && name.starts_with(array + "_shape_"))
@@ -225,11 +226,11 @@ std::vector<std::int64_t> required_shape(const ir::Variable& array, const Bindin
 
 std::vector<std::int64_t> tensor_shape(const ir::Kernel& kernel, const ir::Variable& array, const Binding& binding) {
     std::vector<std::int64_t> shape = required_shape(array, binding);
-    if (!array.has_batch_axes) return shape;
+    if (!array.argument().has_batch_axes) return shape;
     const auto own = binding.layouts.find(array.name);
     for (const auto& [name, layout] : binding.layouts) {
         const ir::Variable& other = kernel.variable(name);
-        if (!other.has_batch_axes || !same(other.shape[0], array.shape[0])) continue;
+        if (!other.argument().has_batch_axes || !same(other.shape[0], array.shape[0])) continue;
         if (own != binding.layouts.end() && own->second.batch_shape != layout.batch_shape)
             refuse(array.where, cat("'{}' has the leading axes [{}], but '{}' has [{}]", array.name,
                                     join(own->second.batch_shape), name, join(layout.batch_shape)));

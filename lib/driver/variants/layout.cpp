@@ -58,7 +58,8 @@ bool may_overlap_itself(const Layout& layout) {
     Refusal refusal(array.where, cat("'{}' must {}, but has the shape [{}] and the strides [{}]", array.name, demand,
                                      join(tensor.shape), join(tensor.strides)));
     refusal
-        .help(array.is_strided ? "pass a contiguous copy" : "pass a contiguous copy, or declare the argument 'strided'")
+        .help(array.argument().is_strided ? "pass a contiguous copy"
+                                          : "pass a contiguous copy, or declare the argument 'strided'")
         .raise();
 }
 
@@ -104,11 +105,11 @@ std::int64_t cell_count(const std::vector<std::int64_t>& shape) {
 }
 
 Layout layout_of(const ir::Variable& array, const Tensor& tensor, bool is_written) {
-    const std::size_t own_axes = array.shape.size() - (array.has_batch_axes ? 1 : 0);
-    if (array.has_batch_axes ? tensor.shape.size() < own_axes : tensor.shape.size() != own_axes)
+    const std::size_t own_axes = array.shape.size() - (array.argument().has_batch_axes ? 1 : 0);
+    if (array.argument().has_batch_axes ? tensor.shape.size() < own_axes : tensor.shape.size() != own_axes)
         refuse(array.where, cat("'{}' has {}{} {}, but was given an array of shape [{}]", array.name,
-                                array.has_batch_axes ? "at least " : "", own_axes, own_axes == 1 ? "axis" : "axes",
-                                join(tensor.shape)));
+                                array.argument().has_batch_axes ? "at least " : "", own_axes,
+                                own_axes == 1 ? "axis" : "axes", join(tensor.shape)));
     if (any_of(tensor.shape, [](std::int64_t length) { return length < 0; }))
         refuse(array.where, cat("'{}' was given a negative length", array.name));
     if (!tensor.strides.empty() && tensor.strides.size() != tensor.shape.size())
@@ -118,11 +119,11 @@ Layout layout_of(const ir::Variable& array, const Tensor& tensor, bool is_writte
     Layout layout{.shape = {tensor.shape.begin() + batch_axes, tensor.shape.end()},
                   .batch_shape = {tensor.shape.begin(), tensor.shape.begin() + batch_axes}};
     layout.alignment = std::gcd(reinterpret_cast<std::intptr_t>(tensor.data) % layout.alignment, layout.alignment);
-    if (array.has_batch_axes) layout.shape.insert(layout.shape.begin(), cell_count(layout.batch_shape));
+    if (array.argument().has_batch_axes) layout.shape.insert(layout.shape.begin(), cell_count(layout.batch_shape));
     if (cell_count(tensor.shape) == 0 || is_dense(tensor.shape, tensor.strides)) return layout;
 
-    if (!array.is_strided) refuse_strides(array, tensor, "be dense and in C order");
-    if (array.has_batch_axes) take_leading_axes(tensor, batch_axes, layout);
+    if (!array.argument().is_strided) refuse_strides(array, tensor, "be dense and in C order");
+    if (array.argument().has_batch_axes) take_leading_axes(tensor, batch_axes, layout);
     layout.strides.insert(layout.strides.end(), tensor.strides.begin() + batch_axes, tensor.strides.end());
     const std::vector<std::int64_t> lengths = layout.lengths();
     for (std::size_t axis = 0; axis < lengths.size(); ++axis)
@@ -137,14 +138,17 @@ void add_stride_parameters(ir::Kernel& kernel, const std::string& array, const L
     ir::Variable& variable = kernel.variables.at(array);
     const auto add_parameter = [&](std::string_view kind, std::size_t axis) {
         const std::string name = kernel.fresh_name(cat("{}_{}_{}", array, kind, axis));
-        kernel.variables[name] = {.name = name, .is_index = true, .where = variable.where};
+        kernel.variables[name] = {
+            .name = name, .where = variable.where, .payload = ir::ArgumentFacts{.is_index = true}};
         kernel.arguments.push_back(name);
         return ir::variable(name);
     };
     for (const std::int64_t stride : layout.strides)
-        variable.strides.push_back(stride == 1 ? ir::integer(1) : add_parameter("stride", variable.strides.size()));
+        variable.edit_argument().strides.push_back(
+            stride == 1 ? ir::integer(1) : add_parameter("stride", variable.argument().strides.size()));
     for (std::size_t axis = 1; axis <= layout.batch_lengths.size(); ++axis) {
-        const std::string name = variable.batch_lengths.emplace_back(add_parameter("length", axis))->name;
+        const std::string name =
+            variable.edit_argument().batch_lengths.emplace_back(add_parameter("length", axis))->name;
         // This lets a division by it be the processor's own.
         kernel.add_assumption({at_most(Affine::number(1), Affine::name(name))}, cat("{} >= 1", name), {},
                               ir::Assumption::Origin::Variant);

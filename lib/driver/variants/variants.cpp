@@ -33,7 +33,7 @@ std::map<std::string, std::int64_t> stride_divisors(const ir::Kernel& kernel, co
                 if (sizes.contains(size) && sizes.at(size) % 2 == 0)
                     divisors[size] = std::max(divisors[size], std::gcd(sizes.at(size) % lanes, lanes));
         };
-        for (const auto& stride : array.strides) add_sizes_in(stride);
+        for (const auto& stride : array.argument().strides) add_sizes_in(stride);
         for (std::size_t axis = 1; axis < array.shape.size(); ++axis) {
             // Rows of whole vectors keep all outer axes aligned.
             if (axis + 1 < array.shape.size() && evaluate(array.shape.back(), sizes).value_or(1) % lanes == 0) continue;
@@ -48,7 +48,7 @@ bool fits_all(const Choice& choice, const ir::Kernel& unscheduled, const Binding
     Conjunction known;
     for (const auto& [name, value] : given.sizes()) known.push_back(equal(Affine::name(name), Affine::number(value)));
     const bool fixes_unknown = any_of(choice.kernel->arguments, [&](const std::string& name) {
-        return choice.kernel->variable(name).fixed_value && !given.scalars.contains(name);
+        return choice.kernel->variable(name).argument().fixed_value && !given.scalars.contains(name);
     });
     return !fixes_unknown && (unscheduled.context() & Set(known)).implies(choice.kernel->context());
 }
@@ -101,10 +101,10 @@ void Variants::take_strides(const std::string& array, Choice& choice) {
     choice.kernel = remember(
         choice.key, [&](ir::Kernel& kernel) { add_stride_parameters(kernel, array, layout); }, choice.kernel);
     for (std::size_t axis = 0; axis < layout.strides.size(); ++axis)
-        if (const Expr& stride = choice.kernel->variable(array).strides[axis]; stride->op == Op::Variable)
+        if (const Expr& stride = choice.kernel->variable(array).argument().strides[axis]; stride->op == Op::Variable)
             choice.binding.scalars[stride->name] = ir::integer(layout.strides[axis]);
     for (std::size_t axis = 0; axis < layout.batch_lengths.size(); ++axis)
-        choice.binding.scalars[choice.kernel->variable(array).batch_lengths[axis]->name] =
+        choice.binding.scalars[choice.kernel->variable(array).argument().batch_lengths[axis]->name] =
             ir::integer(layout.batch_lengths[axis]);
 }
 
@@ -206,7 +206,7 @@ std::variant<Choice, std::vector<Diagnostic>> Variants::try_to_choose(const Bind
     if (auto broken = broken_assumption(*kernel_, binding)) return std::vector{*broken};
     const Choice unscheduled = without_schedule(binding);
     const bool knows_all = all_of(kernel_->arguments, [&](const std::string& name) {
-        return !kernel_->variable(name).is_size || binding.scalars.contains(name);
+        return !kernel_->variable(name).argument().is_size || binding.scalars.contains(name);
     });
     std::vector<Diagnostic> objections;
     std::optional<Choice> fallback;

@@ -14,7 +14,7 @@ constexpr int most_tries = 50'000;
 
 /// The user's iname number `depth`, in the schedule's.
 const Expr& source_value(const ir::Instruction& instruction, std::size_t depth) {
-    return instruction.stamp[2 * depth + 1];
+    return instruction.stamp.time[2 * depth + 1];
 }
 
 std::vector<std::int64_t> values_of(const std::vector<Expr>& exprs, const ir::Values& values) {
@@ -54,7 +54,7 @@ void for_each_point(const Set& set, const std::vector<std::string>& names, ir::V
 void choose_axes(const ir::Kernel& kernel, DomainWindow& window) {
     const ir::Instruction& instruction = *window.instruction;
     std::vector<std::pair<int, std::size_t>> ranked;
-    for (std::size_t depth = 0; depth < instruction.source_inames.size(); ++depth) {
+    for (std::size_t depth = 0; depth < instruction.stamp.inames.size(); ++depth) {
         int rank = 0;
         for (const auto& name : variables_in(source_value(instruction, depth)))
             if (kernel.inames.contains(name) && kernel.tag(name).kind == ir::Tag::Kind::Thread) rank = 1;
@@ -62,8 +62,8 @@ void choose_axes(const ir::Kernel& kernel, DomainWindow& window) {
     }
     std::sort(ranked.rbegin(), ranked.rend());
     const std::size_t second = ranked[ranked.size() > 1 ? 1 : 0].second;
-    window.column_iname = instruction.source_inames[std::max(ranked[0].second, second)];
-    if (ranked.size() > 1) window.row_iname = instruction.source_inames[std::min(ranked[0].second, second)];
+    window.column_iname = instruction.stamp.inames[std::max(ranked[0].second, second)];
+    if (ranked.size() > 1) window.row_iname = instruction.stamp.inames[std::min(ranked[0].second, second)];
 }
 
 void find_points(const Subject& subject, std::size_t index, DomainWindow& window) {
@@ -76,8 +76,8 @@ void find_points(const Subject& subject, std::size_t index, DomainWindow& window
     for (const auto& [name, value] : values) literals[name] = ir::integer(value);
 
     std::map<std::string, Expr> sources;
-    for (std::size_t depth = 0; depth < instruction.source_inames.size(); ++depth)
-        sources[instruction.source_inames[depth]] = simplify(substitute(source_value(instruction, depth), literals));
+    for (std::size_t depth = 0; depth < instruction.stamp.inames.size(); ++depth)
+        sources[instruction.stamp.inames[depth]] = simplify(substitute(source_value(instruction, depth), literals));
     const auto confine = [&](const std::string& iname, std::int64_t length) {
         const auto value = ir::to_affine(sources.at(iname));
         if (!value) domain = Set::empty();
@@ -85,7 +85,7 @@ void find_points(const Subject& subject, std::size_t index, DomainWindow& window
         domain = domain & between(first, value.value_or(Affine()), first + length - 1);
     };
     const bool wraps = window.row_iname.empty();
-    for (const auto& iname : instruction.source_inames)
+    for (const auto& iname : instruction.stamp.inames)
         if (iname != window.row_iname && iname != window.column_iname) confine(iname, 1);
     if (!wraps) confine(window.row_iname, DomainWindow::most_rows);
     confine(window.column_iname, DomainWindow::most_columns * (wraps ? wrapped_rows : 1));
@@ -126,7 +126,7 @@ void find_flows(const Subject& subject, DomainWindow& window) {
         for (const auto& access : accesses_of(kernel, index)) {
             const ir::Variable& array = kernel.variable(access.expr->name);
             // A reduction's updates may run in any order.
-            if (array.role == ir::Variable::Role::Accumulator || instruction.is_atomic ||
+            if (array.role == ir::Variable::Role::Accumulator || instruction.assignment().is_atomic ||
                 !any_of(kernel.instructions, [&](const ir::Instruction& other) { return other.writes(array.name); }))
                 continue;
             const Expr runs = ir::to_expr(access.domain);
@@ -139,7 +139,7 @@ void find_flows(const Subject& subject, DomainWindow& window) {
                 if (!window.row_iname.empty()) values[window.row_iname] += row;
                 const Cell cell = {array.name, values_of(access.expr->args, values)};
                 if (cell.second.size() == access.expr->args.size() && evaluate(runs, values) == 1)
-                    events.insert({{values_of(instruction.stamp, values), access.is_write}, {cell, entry.first}});
+                    events.insert({{values_of(instruction.stamp.time, values), access.is_write}, {cell, entry.first}});
             }
         }
     }
@@ -159,11 +159,12 @@ std::vector<DomainWindow> domain_windows(const Subject& subject) {
     std::vector<std::size_t> order;
     for (std::size_t index = 0; index < kernel.instructions.size(); ++index) {
         const ir::Instruction& instruction = kernel.instructions[index];
-        const std::size_t depth = instruction.source_inames.size();
-        if (depth > 0 && instruction.stamp.size() > 2 * depth && !instruction.values.empty()) order.push_back(index);
+        const std::size_t depth = instruction.stamp.inames.size();
+        if (depth > 0 && instruction.stamp.time.size() > 2 * depth && !instruction.values.empty())
+            order.push_back(index);
     }
     std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
-        return kernel.instructions[a].source_inames.size() > kernel.instructions[b].source_inames.size();
+        return kernel.instructions[a].stamp.inames.size() > kernel.instructions[b].stamp.inames.size();
     });
     order.resize(std::min(order.size(), 2 * most_windows));
     std::vector<DomainWindow> windows;

@@ -31,7 +31,7 @@ Expr other_links(const Expr& chain, Op op, const Expr& target) {
 }  // namespace
 
 std::optional<AtomicUpdate> atomic_update(const Kernel& kernel, const Instruction& instruction, Type iname_type) {
-    if (!instruction.is_atomic || instruction.kind != Instruction::Kind::Assign) return std::nullopt;
+    if (!instruction.assignment().is_atomic || instruction.kind != Instruction::Kind::Assign) return std::nullopt;
     const Typer typer(kernel, iname_type);
     const Expr target = typer.cell(instruction.targets[0]);
     const Type type = target->type.value_or(Type::I32);
@@ -52,7 +52,7 @@ std::optional<AtomicUpdate> atomic_update(const Kernel& kernel, const Instructio
 }
 
 bool updates_commute(const Kernel& kernel, const std::string& array, const Instruction& a, const Instruction& b) {
-    if (!a.is_atomic || !b.is_atomic || !a.writes(array) || !b.writes(array)) return false;
+    if (!a.assignment().is_atomic || !b.assignment().is_atomic || !a.writes(array) || !b.writes(array)) return false;
     const auto first = atomic_update(kernel, a, Type::I32);
     const auto second = atomic_update(kernel, b, Type::I32);
     return first && second && first->op == second->op;

@@ -36,8 +36,8 @@ std::shared_ptr<const Combiner> make_combiner(const std::string& name, std::vect
 
 std::vector<Expr> combined(const Instruction& instruction, const std::vector<Expr>& left,
                            const std::vector<Expr>& right) {
-    if (instruction.combiner) return applied(*instruction.combiner, left, right);
-    const Reduction reduction = instruction.reduction;
+    if (instruction.step().combiner) return applied(*instruction.step().combiner, left, right);
+    const Reduction reduction = instruction.step().reduction;
     if (reduction != Reduction::ArgMin && reduction != Reduction::ArgMax) {
         constexpr std::array<Op, 4> operators = {Op::Add, Op::Multiply, Op::Minimum, Op::Maximum};
         return {make(operators.at(static_cast<std::size_t>(reduction)), {left[0], right[0]})};
@@ -49,8 +49,8 @@ std::vector<Expr> combined(const Instruction& instruction, const std::vector<Exp
 }
 
 Expr Typer::start_value(const Instruction& instruction, std::size_t accumulator, Type type) const {
-    return instruction.combiner ? value_as(instruction.combiner->identity[accumulator], type)
-                                : identity(instruction.reduction, accumulator, type);
+    return instruction.step().combiner ? value_as(instruction.step().combiner->identity[accumulator], type)
+                                       : identity(instruction.step().reduction, accumulator, type);
 }
 
 std::vector<Type> Typer::tuple_types(const Combiner& combiner, const std::vector<Expr>& values) const {

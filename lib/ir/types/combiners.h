@@ -13,7 +13,7 @@ std::shared_ptr<const Combiner> make_combiner(const std::string& name, std::vect
 
 /// Whether the updates of an instruction's reduction may run in any order.
 inline bool is_commutative(const Instruction& instruction) {
-    return !instruction.combiner || instruction.combiner->is_commutative;
+    return !instruction.step().combiner || instruction.step().combiner->is_commutative;
 }
 
 /// The reduction of what `left` holds and then what `right` holds, without types.

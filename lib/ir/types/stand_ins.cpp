@@ -72,7 +72,7 @@ class StandIns {
     bool is_fixed(const Expr& original) const {
         const auto found = kernel_.variables.find(original->name);
         return (original->op == Op::Variable || original->op == Op::Element) && found != kernel_.variables.end() &&
-               found->second.fixed_value;
+               found->second.argument().fixed_value;
     }
 
     /// A rule of indices is exact in a subscript or a condition. So its tile, and what is made of that there, is too.

@@ -15,21 +15,6 @@
 namespace polyc::ir {
 namespace {
 
-const std::map<std::string, std::size_t>& functions() {
-    static const auto table = [] {
-        std::map<std::string, std::size_t> arity = {{"fma", 3}};
-        for (const auto& name :
-             split("abs fabs sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp exp2 expm1 "
-                   "fast_exp log log2 log10 log1p sqrt rsqrt cbrt erf erfc tgamma lgamma floor ceil "
-                   "trunc rint round isnan isinf",
-                   ' '))
-            arity[name] = 1;
-        for (const auto& name : split("atan2 fmin fmax fmod hypot copysign", ' ')) arity[name] = 2;
-        return arity;
-    }();
-    return table;
-}
-
 /// The smallest type that holds both, as NumPy has it, except that an integer never widens a float.
 Type join_types(Type a, Type b) {
     if (a == b || b == Type::Bool) return a;
@@ -132,15 +117,6 @@ void take_reference_types(Kernel& kernel, Type iname_type) {
 
 }  // namespace
 
-std::optional<std::size_t> function_arity(const std::string& name) {
-    const auto found = functions().find(name);
-    return found == functions().end() ? std::nullopt : std::optional(found->second);
-}
-
-std::vector<std::string> function_names() {
-    return keys(functions());
-}
-
 Type widened(Type type) {
     if (is_half(type)) return Type::F32;
     return size_of(type) < 4 ? Type::I32 : type;
@@ -218,8 +194,10 @@ Typer::Typed Typer::type_call(const Expr& expr) const {
     std::vector<Typed> operands;
     operands.reserve(expr->args.size());
     for (const auto& arg : expr->args) operands.push_back(type(arg));
-    Typed result = combine(expr, std::move(operands), expr->name != "abs" && expr->name != found_index);
-    if (expr->name != "isnan" && expr->name != "isinf") return result;
+    const LanguageFunction* function = find_function(expr->name);
+    if (function == nullptr) fail_internal(cat("there is no function '{}'", expr->name));
+    Typed result = combine(expr, std::move(operands), function->needs_floats);
+    if (!function->gives_bool) return result;
     return {with_type(result.expr, Type::Bool), Type::Bool};
 }
 
@@ -390,7 +368,7 @@ void bind_type(Kernel& kernel, const std::string& name, Type type) {
     if (found != kernel.variables.end() && variable_name.empty()) {
         Variable& variable = found->second;
         if (variable.type && variable.type != type) conflict(variable.where, cat("'{}'", name), *variable.type);
-        if (variable.is_index && !is_integer(type))
+        if (variable.argument().is_index && !is_integer(type))
             refuse(variable.where, cat("'{}' is used as an integer, so it cannot be {}", name, type_name(type)));
         variable.type = type;
         if (!variable.is_array && is_unsigned(type)) mark_wrapping(kernel);
@@ -424,7 +402,7 @@ void infer_types(Kernel& kernel, Type iname_type) {
                 .help(cat("give it one, as in --type {}=f32", name))
                 .raise();
     for (auto& [name, variable] : kernel.variables)
-        if (variable.fixed_value && !variable.type) variable.type = variable.fixed_value->type;
+        if (variable.argument().fixed_value && !variable.type) variable.type = variable.argument().fixed_value->type;
     if (kernel.unscheduled) {
         take_reference_types(kernel, iname_type);
         pin_stand_ins(kernel, iname_type);
@@ -433,7 +411,7 @@ void infer_types(Kernel& kernel, Type iname_type) {
     NameSet inferred;
     for (auto& [name, variable] : kernel.variables) {
         if (variable.type) continue;
-        if (variable.is_index) variable.type = Type::I32;
+        if (variable.argument().is_index) variable.type = Type::I32;
         if (!variable.type && !written.contains(name)) refuse_untyped(kernel, variable);
         if (!variable.type) inferred.insert(name);
     }
@@ -473,8 +451,8 @@ void infer_types(Kernel& kernel, Type iname_type) {
                             [&](const std::string& name) { return kernel.variable(name).type.has_value(); }))
                     continue;
                 Typer::Typed value = typer.type(with_literals(instruction.values[i], target));
-                if (instruction.combiner && instruction.kind == Instruction::Kind::Update)
-                    value = {value.expr, typer.tuple_types(*instruction.combiner, instruction.values)[i]};
+                if (instruction.step().combiner && instruction.kind == Instruction::Kind::Update)
+                    value = {value.expr, typer.tuple_types(*instruction.step().combiner, instruction.values)[i]};
                 changed |= store(kernel.variables.at(target), value);
             }
         }

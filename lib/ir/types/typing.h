@@ -6,10 +6,6 @@
 
 namespace polyc::ir {
 
-/// How many arguments a function of the language takes; nothing if there is no such function.
-std::optional<std::size_t> function_arity(const std::string& name);
-std::vector<std::string> function_names();
-
 /// The type that a value of this type is computed with.
 Type widened(Type type);
 

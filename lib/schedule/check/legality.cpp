@@ -40,7 +40,8 @@ class Checker {
             for (const auto& dependence : dependences)
                 if (variable.is_temporary() && dependence.is_flow()) check_reach(variable, dependence);
             for (const auto& dependence : dependences)
-                if (!variable.may_alias.empty() && dependence.is_flow()) check_in_place(variable, dependence);
+                if (!variable.argument().may_alias.empty() && dependence.is_flow())
+                    check_in_place(variable, dependence);
             for (const auto& dependence : dependences) check_order(dependence);
             for (const auto& dependence : dependences)
                 if (variable.role == Role::Accumulator && dependence.is_flow()) check_thread_order(dependence);
@@ -144,7 +145,7 @@ class Checker {
         for (const auto* execution : {&b, &a})
             for (const auto& iname : execution->instruction().inames)
                 if (const ir::Iname& loop = kernel_.inames.at(iname);
-                    !contains(execution->instruction().source_inames, loop.origin.empty() ? iname : loop.origin))
+                    !contains(execution->instruction().stamp.inames, loop.origin.empty() ? iname : loop.origin))
                     return {loop.where};
         for (const auto& instruction : kernel_.instructions)
             if (instruction.stamp.empty()) return {instruction.where};
@@ -195,7 +196,8 @@ class Checker {
         if (points.is_empty()) {
             const Set lost = flow.points & must_differ(flow.first.indices(), flow.second.indices());
             if (lost.is_empty()) return;
-            if (variable.copy_axes == 0) fail_internal(cat("the storage of '{}' loses a value", variable.name));
+            if (variable.temporary().copy_axes == 0)
+                fail_internal(cat("the storage of '{}' loses a value", variable.name));
             const Example example(kernel_, lost);
             refusal(example, {},
                     cat("'{}' is privatized, but {} to another copy{}", variable.name,
@@ -214,10 +216,11 @@ class Checker {
                     cat("{} is spread over more than one {}: {} is in another {}{}", subject(variable.name), owner,
                         example.iteration(flow.first), owner, example.sizes()),
                     flow.first, flow.second)
-                .help(variable.is_running ? "a scan can be spread over the threads of one block, if its loop is tagged "
-                                            "before realize_reduction"
-                                          : "a reduction can be spread over the threads of one block; over blocks it "
-                                            "takes two launches, which realize_reduction() makes")
+                .help(variable.temporary().is_running
+                          ? "a scan can be spread over the threads of one block, if its loop is tagged "
+                            "before realize_reduction"
+                          : "a reduction can be spread over the threads of one block; over blocks it "
+                            "takes two launches, which realize_reduction() makes")
                 .raise();
         refusal(example, culprit,
                 cat("'{}' is in {} memory, but {} in another {}{}", variable.name, to_string(variable.space),
@@ -236,7 +239,7 @@ class Checker {
         const Example example(kernel_, flow.points);
         refusal(example, {},
                 cat("under this schedule '{}' cannot be the same tensor as '{}': {} before it{}", output.name,
-                    output.may_alias, describe(example, flow.first, flow.second), example.sizes()),
+                    output.argument().may_alias, describe(example, flow.first, flow.second), example.sizes()),
                 flow.first, flow.second)
             .help("keep the temporary that held the value, or pass two tensors")
             .raise();
@@ -279,7 +282,7 @@ class Checker {
         const bool is_update = &other.instruction() == &update.instruction();
         const bool reads_scan =
             !other.instruction().writes(name) && any_of(plan_.accesses.at(name), [&](const auto& access) {
-                return kernel_.instructions[access.instruction].is_scan;
+                return kernel_.instructions[access.instruction].step().is_scan;
             });
         if (update.instruction().kind != ir::Instruction::Kind::Update || (!is_update && !reads_scan)) return;
         const auto member = [&](const Execution& execution) {

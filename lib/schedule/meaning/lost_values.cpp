@@ -20,8 +20,8 @@ class LostValues {
     void check(const std::vector<Access>& accesses, std::size_t position) {
         const Access& write = accesses[position];
         const Instruction& writer = instruction(write);
-        if (!write.is_write || !write.is_certain || writer.kind != Instruction::Kind::Assign || writer.is_atomic ||
-            !all_of(write.expr->args, ir::is_affine))
+        if (!write.is_write || !write.is_certain || writer.kind != Instruction::Kind::Assign ||
+            writer.assignment().is_atomic || !all_of(write.expr->args, ir::is_affine))
             return;
         if (position + 1 < accesses.size()) check_next_write(write, accesses[position + 1]);
         for (std::size_t depth = loops_with_a_read(accesses, position); depth < writer.inames.size(); ++depth)
@@ -62,7 +62,8 @@ class LostValues {
         const Instruction& writer = instruction(write);
         const std::string& iname = writer.inames[depth];
         const std::string& name = write.expr->name;
-        if (writer.blocks.contains(iname) || variables_in(write.expr).contains(iname) || !varies_with(writer, iname))
+        if (writer.enclosure.blocks.contains(iname) || variables_in(write.expr).contains(iname) ||
+            !varies_with(writer, iname))
             return false;
         const Instruction* user = later_user_in(write, depth);
         if (user == nullptr || !overwrites_itself(write, depth)) return false;

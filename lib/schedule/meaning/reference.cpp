@@ -3,6 +3,7 @@
 #include "domain/budget.h"
 #include "ir/affine_conversion.h"
 #include "ir/dependencies.h"
+#include "ir/kernel/verify.h"
 #include "ir/types/origins.h"
 #include "schedule/instances.h"
 #include "schedule/loop_tree.h"
@@ -21,7 +22,7 @@ using ir::Op;
 void check_blocks(const ir::Kernel& kernel, const std::vector<Path>& paths) {
     std::map<std::pair<std::string, int>, std::map<const LoopNode*, std::vector<std::size_t>>> openings;
     for (std::size_t i = 0; i < paths.size(); ++i) {
-        const auto& blocks = kernel.instructions[i].blocks;
+        const auto& blocks = kernel.instructions[i].enclosure.blocks;
         for (const auto& step : paths[i])
             if (const auto block = blocks.find(step.parent->iname); block != blocks.end())
                 openings[*block][step.parent].push_back(i);
@@ -85,15 +86,16 @@ void stamp(ir::Kernel& kernel) {
     std::vector<Instruction> ordered;
     for (const std::size_t index : instructions_in(root)) {
         Instruction& instruction = ordered.emplace_back(std::move(kernel.instructions[index]));
-        instruction.stamp = time_of(paths[index]);
-        instruction.source_inames = instruction.inames;
+        instruction.stamp.time = time_of(paths[index]);
+        instruction.stamp.inames = instruction.inames;
     }
     kernel.instructions = std::move(ordered);
 }
 
 bool are_in_opposite_arms(const Instruction& a, const Instruction& b) {
-    for (std::size_t depth = 0; depth < std::min(a.arms.size(), b.arms.size()); ++depth)
-        if (a.arms[depth] != b.arms[depth]) return a.arms[depth].first == b.arms[depth].first;
+    for (std::size_t depth = 0; depth < std::min(a.enclosure.arms.size(), b.enclosure.arms.size()); ++depth)
+        if (a.enclosure.arms[depth] != b.enclosure.arms[depth])
+            return a.enclosure.arms[depth].first == b.enclosure.arms[depth].first;
     return false;
 }
 
@@ -172,7 +174,7 @@ void check_subscripts(const ir::Kernel& kernel, const ir::AccessesByVariable& al
 
 /// In place, the kernel must still read only what was passed in.
 void check_alias(const ir::Kernel& kernel, const ir::Variable& output, const ir::AccessesByVariable& all) {
-    const std::string& name = output.may_alias;
+    const std::string& name = output.argument().may_alias;
     const NameSet written = kernel.written_variables();
     if (!contains(kernel.arguments, name))
         Refusal(output.where, cat("there is no argument '{}' to alias", name)).suggest(name, kernel.arguments).raise();
@@ -211,9 +213,10 @@ ir::Kernel define_meaning(ir::Kernel kernel) {
     check_conflicts_are_ordered(kernel, accesses);
     check_subscripts(kernel, accesses);
     for (const auto& name : kernel.arguments)
-        if (!kernel.variable(name).may_alias.empty()) check_alias(kernel, kernel.variable(name), accesses);
+        if (!kernel.variable(name).argument().may_alias.empty()) check_alias(kernel, kernel.variable(name), accesses);
     assign_versions(kernel, accesses);
     warn_of_lost_values(kernel, accesses);
+    ir::verify_if_asked(kernel);
     return kernel;
 }
 

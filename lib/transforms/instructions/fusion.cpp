@@ -48,14 +48,15 @@ void merge_argument(ir::Kernel& fused, const ir::Variable& other) {
             .note(other.where, "and the other here")
             .raise();
     };
-    if (own.shape.size() != other.shape.size() || own.has_batch_axes != other.has_batch_axes ||
+    if (own.shape.size() != other.shape.size() || own.argument().has_batch_axes != other.argument().has_batch_axes ||
         (own.has_declared_shape && other.has_declared_shape && !same(own.shape, other.shape)))
         differ("shape");
     if ((own.type && other.type && own.type != other.type) ||
         (!own.type_variable.empty() && !other.type_variable.empty() && own.type_variable != other.type_variable))
         differ("type");
-    if ((own.fixed_value || other.fixed_value) &&
-        !(own.fixed_value && other.fixed_value && same(own.fixed_value, other.fixed_value)))
+    if ((own.argument().fixed_value || other.argument().fixed_value) &&
+        !(own.argument().fixed_value && other.argument().fixed_value &&
+          same(own.argument().fixed_value, other.argument().fixed_value)))
         differ("fixed value");
     if (!own.has_declared_shape &&
         (other.has_declared_shape || contains(own.shape, nullptr) || !same(own.shape, other.shape))) {
@@ -64,10 +65,10 @@ void merge_argument(ir::Kernel& fused, const ir::Variable& other) {
         own.has_declared_shape = other.has_declared_shape;
     }
     own.is_array = own.is_array || other.is_array;
-    own.is_index = own.is_index || other.is_index;
-    own.is_size = own.is_size || other.is_size;
-    own.is_strided = own.is_strided || other.is_strided;
-    if (own.is_array && own.is_index)
+    own.edit_argument().is_index |= other.argument().is_index;
+    own.edit_argument().is_size |= other.argument().is_size;
+    own.edit_argument().is_strided |= other.argument().is_strided;
+    if (own.is_array && own.argument().is_index)
         refuse({}, cat("one kernel writes '{}', which another takes as an integer parameter", own.name));
     if (own.type_variable.empty()) own.type_variable = other.type_variable;
     if (!own.type) own.type = other.type;

@@ -53,8 +53,8 @@ void take_domain(const ir::Kernel& kernel, const Instruction& user, Instruction&
 Expr with_fixed_parameters(const ir::Kernel& kernel, const Expr& expr) {
     ir::Substitution values;
     for (const auto& name : variables_in(expr))
-        if (kernel.is_parameter(name) && kernel.variable(name).fixed_value)
-            values[name] = kernel.variable(name).fixed_value;
+        if (kernel.is_parameter(name) && kernel.variable(name).argument().fixed_value)
+            values[name] = kernel.variable(name).argument().fixed_value;
     return substitute(expr, values);
 }
 
@@ -75,7 +75,8 @@ void place_chunk_start(ir::Kernel& kernel, const std::string& start, const Expr&
                 const auto number = std::ssize(setters);
                 std::vector<Expr> version = version_of(loops, number);
                 version.push_back(chunk);
-                const Expr first = with_fixed_parameters(kernel, variable.chunk_origin + chunk * variable.chunk_length);
+                const Expr first = with_fixed_parameters(
+                    kernel, variable.temporary().chunk_origin + chunk * variable.temporary().chunk_length);
                 setter =
                     setters.insert(setter, {.id = kernel.fresh_id(number == 0 ? start : cat("{}_in_{}", start, number)),
                                             .targets = {with_version(bound, std::move(version))},
@@ -95,7 +96,7 @@ void place_chunk_start(ir::Kernel& kernel, const std::string& start, const Expr&
 
 void move_chunk_starts(ir::Kernel& kernel) {
     for (const auto& [name, variable] : kernel.variables) {
-        if (!variable.chunk_length) continue;
+        if (!variable.temporary().chunk_length) continue;
         Expr end;
         for (const auto& setter : std::vector(kernel.instructions)) {
             if (!setter.writes(name)) continue;

@@ -1,5 +1,6 @@
 // What has to wait for a schedule's last transform.
 
+#include "ir/kernel/verify.h"
 #include "transforms/calls.h"
 #include "transforms/loops/chunk_starts.h"
 #include "transforms/transforms.h"
@@ -78,6 +79,7 @@ void finish_schedule(ir::Kernel& kernel) {
     leave_idle_axes(kernel);
     assign_automatic_axes(kernel);
     move_chunk_starts(kernel);
+    ir::verify_if_asked(kernel, ir::Stage::Finished);
 }
 
 }  // namespace polyc::transforms

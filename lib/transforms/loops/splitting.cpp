@@ -188,12 +188,12 @@ void replace_by_chunks(ir::Kernel& kernel, const std::string& iname, const ir::K
     const Affine inner = Affine::name(split.parts[1]);
     const Affine length = (high - low + chunks).floor_divided(chunks);
     const std::string start = kernel.fresh_name(iname + "_start");
-    kernel.variables[start] = {.name = start,
-                               .role = ir::Variable::Role::Derived,
-                               .space = ir::AddressSpace::Private,
-                               .where = split.where,
-                               .chunk_origin = ir::to_expr(low),
-                               .chunk_length = ir::to_expr(length)};
+    kernel.variables[start] = {
+        .name = start,
+        .role = ir::Variable::Role::Derived,
+        .space = ir::AddressSpace::Private,
+        .where = split.where,
+        .payload = ir::TemporaryFacts{.chunk_origin = ir::to_expr(low), .chunk_length = ir::to_expr(length)}};
     const Set all_chunks = between(0, Affine::name(outer), chunks - 1);
     const Set inside = {at_most(Affine{}, inner), at_most(inner * chunks, high - low),
                         at_most(low, Affine::name(start))};

@@ -15,7 +15,8 @@ using Kind = Instruction::Kind;
 std::vector<std::string> reductions_in(const ir::Kernel& kernel, const Selection& selection) {
     std::vector<std::string> accumulators;
     for (const auto& finish : kernel.instructions)
-        if (finish.kind == Kind::Finish && !finish.is_scan && finish.targets[0]->args.empty() && selection.has(finish))
+        if (finish.kind == Kind::Finish && !finish.step().is_scan && finish.targets[0]->args.empty() &&
+            selection.has(finish))
             accumulators.push_back(finish.targets[0]->name);
     return accumulators;
 }
@@ -41,7 +42,7 @@ Expr with_spelt_versions(const Instruction& instruction, const Expr& expr) {
     return rewrite(expr, [&](const Expr& node) {
         if (node->op != Op::Variable || node->name[0] != '@') return node;
         const std::size_t component = 2 * std::stoul(node->name.substr(1)) + 1;
-        return component < instruction.stamp.size() ? instruction.stamp[component] : node;
+        return component < instruction.stamp.time.size() ? instruction.stamp.time[component] : node;
     });
 }
 
@@ -57,17 +58,16 @@ NameSet inputs_of(const Instruction& instruction, const Expr& expr) {
     return names;
 }
 
-Instruction step_within(const ir::Kernel& kernel, std::size_t model, const Inames& loops) {
+Instruction step_within(const ir::Kernel& kernel, std::size_t model, const Inames& loops, Instruction::Kind kind) {
     const Instruction& whole = kernel.instructions[model];
-    Instruction step{.reduction = whole.reduction,
+    Instruction step{.kind = kind,
                      .inames = loops,
                      .tags = whole.tags,
-                     .source_inames = whole.source_inames,
-                     .arms = whole.arms,
+                     .stamp = {.inames = whole.stamp.inames},
                      .where = whole.where,
                      .statement = whole.statement_id(),
-                     .combiner = whole.combiner,
                      .has_idle_inames = whole.has_idle_inames};
+    if (step.is_step()) step.payload = ir::StepFacts{whole.step().reduction, whole.step().combiner};
     NameSet known = to_name_set(loops);
     const auto is_known = [&](const std::string& name) { return known.contains(name) || kernel.is_parameter(name); };
     for (const auto& bound : whole.bounds) {
@@ -78,9 +78,9 @@ Instruction step_within(const ir::Kernel& kernel, std::size_t model, const Iname
             if (kernel.instructions[i].writes(bound->name)) step.depends_on.push_back(kernel.instructions[i].id);
     }
     step.domain = whole.domain.onto(is_known).simplified();
-    for (const auto& component : whole.stamp) {
+    for (const auto& component : whole.stamp.time) {
         if (!all_of(variables_in(component), is_known)) break;
-        step.stamp.push_back(component);
+        step.stamp.time.push_back(component);
     }
     return step;
 }

@@ -25,7 +25,8 @@ NameSet inputs_of(const ir::Instruction& instruction, const ir::Expr& expr);
 ir::Expr with_spelt_versions(const ir::Instruction& instruction, const ir::Expr& expr);
 
 /// A part of the same statement as `model`, in some of its loops, with nothing to do yet. It waits for its bounds.
-ir::Instruction step_within(const ir::Kernel& kernel, std::size_t model, const Inames& loops);
+ir::Instruction step_within(const ir::Kernel& kernel, std::size_t model, const Inames& loops,
+                            ir::Instruction::Kind kind);
 
 /// Where one list of integers comes before another, compared lexicographically.
 Set comes_before(const std::vector<ir::Expr>& a, const std::vector<ir::Expr>& b);

@@ -29,7 +29,8 @@ void require_consecutive_parts(const ir::Kernel& kernel, const ReductionSteps& s
                         comes_before(as_variables(outer), primed(as_variables(outer), varying)) &
                         comes_before(primed(update.turn, varying), update.turn);
     if (!swapped.is_empty())
-        Refusal({}, cat("reducing over {} last would change the order of '{}'", join(outer), update.combiner->name))
+        Refusal({},
+                cat("reducing over {} last would change the order of '{}'", join(outer), update.step().combiner->name))
             .note(update.where, "this is the reduction")
             .help("put the outer loops outside, or declare the reduction commutative if it is")
             .raise();
@@ -44,14 +45,14 @@ void split_reduction(ir::Kernel& kernel, const ReductionSteps& steps, const Inam
     Inames inner = steps.loops;
     std::erase_if(inner, [&](const std::string& iname) { return contains(outer, iname); });
 
-    const std::string name = start.combiner ? start.combiner->name : std::string(to_string(start.reduction));
+    const std::string name =
+        start.step().combiner ? start.step().combiner->name : std::string(to_string(start.step().reduction));
     const std::string suffix = inner.empty() ? "part" : join(inner, "_");
     const auto part = add_cells_like(kernel, start.targets, cat("{}_{}", name, suffix), Role::Accumulator, around);
     const auto step = [&](Kind kind, const Inames& loops, std::string_view job, std::vector<std::string> after) {
-        Instruction made = step_within(kernel, steps.update, around);
+        Instruction made = step_within(kernel, steps.update, around, kind);
         made.id =
             kernel.fresh_id(cat("{}_{}_{}", start.statement_id(), loops.empty() ? "part" : join(loops, "_"), job));
-        made.kind = kind;
         made.targets = part;
         append(made.depends_on, after);
         return made;
@@ -157,9 +158,8 @@ void reduce_over_blocks(ir::Kernel& kernel, const std::string& accumulator, std:
         add_cells_like(kernel, merge.values, accumulator + "_blocks", Role::Derived, start.inames, blocks);
     for (std::size_t i = 0; i < parts.size(); ++i) {
         kernel.variables.at(parts[i]->name).space = ir::AddressSpace::Global;
-        Instruction store = step_within(kernel, steps.update, merge.inames);
+        Instruction store = step_within(kernel, steps.update, merge.inames, Kind::Assign);
         store.id = kernel.fresh_id(parts[i]->name);
-        store.combiner = nullptr;
         store.targets = {parts[i]};
         store.values = {merge.values[i]};
         store.depends_on = merge.depends_on;

@@ -112,7 +112,7 @@ class ScanMaker {
     /// Why this is no scan. Empty if it is one.
     std::string obstacle() const {
         const std::string& name = sweep_.name;
-        if (!update_.stamp_conditions.empty() || update_.stamp.empty()) return "a transform has already moved it";
+        if (!update_.stamp.conditions.empty() || update_.stamp.empty()) return "a transform has already moved it";
         if (any_of(parts_, [&](const std::string& part) { return depends_on(part); }))
             return cat("its values, its conditions or its bounds depend on '{}'", name);
         const Set pairs = earlier_ & primed(update_.domain, parts_) & kernel_.context();
@@ -140,7 +140,7 @@ class ScanMaker {
         const Inames others = without(start_.inames, parts_);
         const Tuple running =
             accumulator("running", sweep_.threads.empty() ? others : without(start_.inames, sweep_.inner));
-        for (const auto& cell : running) kernel_.variables.at(cell->name).is_running = true;
+        for (const auto& cell : running) kernel_.variables.at(cell->name).edit_temporary().is_running = true;
 
         std::vector<std::string> after = {item_done};
         Tuple turn = as_variables(sweep_.inner);
@@ -234,8 +234,8 @@ class ScanMaker {
     void stand_for_all_iterations(Instruction& step) const {
         ir::Substitution any;
         for (const auto& part : parts_) any[part] = ir::variable(cat("#{}#{}", start_.id, part));
-        step.stamp_conditions.push_back(substitute(ir::to_expr(step.domain), any));
-        for (auto& component : step.stamp) component = substitute(component, any);
+        step.stamp.conditions.push_back(substitute(ir::to_expr(step.domain), any));
+        for (auto& component : step.stamp.time) component = substitute(component, any);
     }
 
     /// Returns the accumulators, which then hold an item.
@@ -277,14 +277,12 @@ class ScanMaker {
     /// Returns its id.
     std::string add(Kind kind, const Tuple& targets, const Tuple& values, const Inames& loops,
                     const std::vector<std::string>& after, const Tuple& turn) {
-        Instruction step = step_within(kernel_, steps_.start, loops);
+        Instruction step = step_within(kernel_, steps_.start, loops, kind);
         step.id = kernel_.fresh_id(cat("{}_scan{}", start_.targets[0]->name, added_.size()));
-        step.kind = kind;
         step.targets = targets;
         step.values = values;
         step.turn = turn;
-        step.is_scan = kind == Kind::Finish;
-        if (kind == Kind::Assign) step.combiner = nullptr;
+        if (kind == Kind::Finish) step.edit_step().is_scan = true;
         append(step.depends_on, after);
         return added_.emplace_back(std::move(step)).id;
     }
@@ -310,7 +308,7 @@ class ScanMaker {
         if (!sweep_.outer.empty()) {
             const Inames others = without(in_block, sweep_.outer);
             const Tuple carry = accumulator("carry", others);
-            for (const auto& cell : carry) kernel_.variables.at(cell->name).is_running = true;
+            for (const auto& cell : carry) kernel_.variables.at(cell->name).edit_temporary().is_running = true;
             const std::string started = add(Kind::Start, carry, {}, others, outside, {});
             last = add(Kind::Update, running, carry, in_thread, {started, last}, thread_turn(0));
             last = add(Kind::Update, carry, total, in_block, {last},

@@ -65,8 +65,8 @@ class Bufferer {
     const Instruction& user(const Access& access) const { return kernel_.instructions[access.instruction]; }
     bool can_use_buffer(const Access& access) const {
         const Instruction& instruction = user(access);
-        return selection_.has(instruction) && !instruction.is_atomic && !instruction.stamp.empty() &&
-               instruction.stamp_conditions.empty() &&
+        return selection_.has(instruction) && !instruction.assignment().is_atomic && !instruction.stamp.empty() &&
+               instruction.stamp.conditions.empty() &&
                !any_of(instruction.bounds, [&](const Expr& bound) { return bound->name == array_.name; });
     }
 
@@ -318,7 +318,7 @@ class Bufferer {
                          .domain = is_store ? footprint(true) : cells_to_fill(),
                          .bounds = bounds_,
                          .where = at_,
-                         .stored_buffer = is_store ? buffer_ : ""};
+                         .payload = ir::AssignmentFacts{.stored_buffer = is_store ? buffer_ : ""}};
         for (std::size_t axis = 0; axis < axes_.size(); ++axis) {
             if (axes_[axis].iname.empty()) continue;
             const std::string iname = copy_iname(job, axis);
@@ -395,7 +395,7 @@ void buffer_array(ir::Kernel& kernel, const Call& call) {
     const Names sweep = call.names("buffer_inames");
     require_inames(kernel, sweep);
     const ir::Variable& variable = require_variable(kernel, array);
-    if (variable.role == Role::Accumulator || variable.role == Role::Derived || variable.copy_axes > 0)
+    if (variable.role == Role::Accumulator || variable.role == Role::Derived || variable.temporary().copy_axes > 0)
         refuse({}, cat("'{}' cannot be buffered: it is an accumulator, a tile, or privatized", array));
     const Expr& store = call.value("store_expression");
     const BufferOptions options = {.init_expression = to_formula(call.value("init_expression")),

@@ -12,10 +12,10 @@ void prefetch_to_cache(ir::Kernel& kernel, const Call& call) {
     for (const auto& array : arrays.names) {
         if (!contains(kernel.arguments, array) || !kernel.variable(array).is_array)
             Refusal({}, cat("there is no array argument '{}'", array)).suggest(array, kernel.arguments).raise();
-        kernel.cache_prefetch.arrays.insert(array);
+        kernel.hardware.cache_prefetch.arrays.insert(array);
     }
-    kernel.cache_prefetch.distance = distance;
-    kernel.cache_prefetch.where = call.where();
+    kernel.hardware.cache_prefetch.distance = distance;
+    kernel.hardware.cache_prefetch.where = call.where();
 }
 
 const Declaration declared_prefetch_to_cache(

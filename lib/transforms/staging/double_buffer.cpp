@@ -23,7 +23,7 @@ void require_tile_in_loop(const ir::Kernel& kernel, const std::string& tile, con
             Refusal({}, cat("'{}' is not filled anew in each iteration of '{}'", tile, iname))
                 .help("name the innermost sequential loop around its copy")
                 .raise();
-        if (instruction.writes(tile) && instruction.runs_ahead)
+        if (instruction.writes(tile) && instruction.assignment().runs_ahead)
             refuse({}, cat("'{}' is double-buffered already", tile));
         if (instruction.writes(tile) && !instruction.bounds.empty())
             refuse({}, cat("'{}' cannot be filled ahead, since data bounds the loops around its copy", tile));
@@ -98,7 +98,7 @@ void add_outermost_axis(ir::Variable& tile) {
         if (!axis->level) axis->level = level++;
     tile.axes.emplace_back();
     tile.shape.push_back(ir::integer(2));
-    ++tile.copy_axes;
+    ++tile.edit_temporary().copy_axes;
 }
 
 void fill_ahead(ir::Kernel& kernel, const std::string& tile, const std::string& iname) {
@@ -117,7 +117,7 @@ void fill_ahead(ir::Kernel& kernel, const std::string& tile, const std::string& 
     std::vector<Instruction> first_fills;
     for (std::size_t fill = 0; fill < kernel.instructions.size(); ++fill) {
         if (!kernel.instructions[fill].writes(tile)) continue;
-        kernel.instructions[fill].runs_ahead = true;
+        kernel.instructions[fill].edit_assignment().runs_ahead = true;
         const std::vector<std::size_t> members = schedule::copy_with_its_reductions(kernel, fill);
         append(first_fills, first_fill(kernel, members, iname, first));
         for (const std::size_t member : members) {

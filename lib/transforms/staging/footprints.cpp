@@ -52,7 +52,9 @@ std::pair<Expr, std::optional<std::int64_t>> best_base(const ir::Kernel& kernel,
 }
 
 void keep_loop_name(ir::Kernel& kernel, const std::string& iname, const Location& at) {
-    const auto is_fixed_size = [](const auto& entry) { return entry.second.is_size && entry.second.fixed_value; };
+    const auto is_fixed_size = [](const auto& entry) {
+        return entry.second.argument().is_size && entry.second.argument().fixed_value;
+    };
     if (any_of(kernel.variables, is_fixed_size) && !kernel.has_name(iname))
         kernel.inames[iname] = {.where = at, .is_placeholder = true};
 }

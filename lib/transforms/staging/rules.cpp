@@ -150,8 +150,8 @@ class Definition {
 
     Expr body() const {
         ir::Substitution stamp;
-        for (std::size_t depth = 0; 2 * depth + 1 < instruction().stamp.size(); ++depth)
-            stamp[schedule::stamp_iname(depth)->name] = instruction().stamp[2 * depth + 1];
+        for (std::size_t depth = 0; 2 * depth + 1 < instruction().stamp.time.size(); ++depth)
+            stamp[schedule::stamp_iname(depth)->name] = instruction().stamp.time[2 * depth + 1];
         Expr value = simplify_subscripts(substitute(substitute(value_, stamp), solved_));
         // An index that already has the variable's type stays bare, so that subscripts that use it are affine.
         const NameSet names = variables_in(value_);
@@ -247,8 +247,8 @@ std::vector<Definition> definitions_of(const ir::Kernel& before, const ir::Acces
     for (const auto& access : accesses.at(variable)) {
         if (!access.is_write) continue;
         const Instruction& writer = before.instructions[access.instruction];
-        if (writer.kind != Instruction::Kind::Assign || writer.stamp.empty() || writer.is_atomic ||
-            !writer.stamp_conditions.empty() || before.variable(variable).copy_axes > 0)
+        if (writer.kind != Instruction::Kind::Assign || writer.stamp.empty() || writer.assignment().is_atomic ||
+            !writer.stamp.conditions.empty() || before.variable(variable).temporary().copy_axes > 0)
             refuse({},
                    cat("'{}' cannot become a rule: it is atomic or privatized, or a transform writes it", variable));
         if (!is_inside(writer, extra)) refuse({}, cat("'{}' is not inside all of {}", writer.id, join(extra)));
@@ -288,7 +288,9 @@ void extract_subst(ir::Kernel& kernel, const Call& call) {
             refuse({}, cat("'{}' cannot be a parameter, or is listed twice", parameter));
     const Expr pattern = rewrite(parse::resolve_expression(pattern_text, kernel, placeholders), [&](const Expr& node) {
         const auto found = kernel.variables.find(node->op == Op::Variable || node->op == Op::Element ? node->name : "");
-        return found != kernel.variables.end() && found->second.fixed_value ? found->second.fixed_value : node;
+        return found != kernel.variables.end() && found->second.argument().fixed_value
+                   ? found->second.argument().fixed_value
+                   : node;
     });
     for (const auto& [parameter, placeholder] : placeholders) {
         if (same(pattern, placeholder)) refuse({}, "a template that is only a parameter would match everything");
@@ -315,7 +317,8 @@ void extract_subst(ir::Kernel& kernel, const Call& call) {
     };
     const Selection selection(kernel, call.text("within"));
     for (auto& instruction : kernel.instructions)
-        if (selection.has(instruction) && !instruction.is_atomic && instruction.stored_buffer.empty())
+        if (selection.has(instruction) && !instruction.assignment().is_atomic &&
+            instruction.assignment().stored_buffer.empty())
             rewrite_reads(instruction, extract);
     if (!is_used)
         Refusal({}, cat("no expression matches '{}'", pattern_text))

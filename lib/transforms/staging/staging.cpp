@@ -98,11 +98,11 @@ class Stager {
                                       return user.has_iname(iname);
                                   });
             if (!is_swept || (!selection.has(user) && !selection.has(user, {request_.name})) ||
-                user.stored_buffer == request_.name ||
+                user.assignment().stored_buffer == request_.name ||
                 any_of(user.bounds, [&](const Expr& bound) { return matches(bound); }))
                 continue;
             visit_occurrences(user, [&](const ir::Occurrence& place) {
-                if (!matches(place.expr) || (user.is_atomic && user.writes(request_.name))) return;
+                if (!matches(place.expr) || (user.assignment().is_atomic && user.writes(request_.name))) return;
                 uses_.push_back({i,
                                  place,
                                  {},
@@ -270,11 +270,12 @@ class Stager {
 
     /// A tile that is given the name of an earlier one takes turns with all those in its storage.
     void share_storage_with(const std::string& earlier) {
-        const std::string storage = kernel_.variable(earlier).storage;
+        const std::string storage = kernel_.variable(earlier).temporary().storage;
         Names tiles;
         for (auto& [name, variable] : kernel_.variables) {
-            if (name != earlier && name != tile_ && (storage.empty() || variable.storage != storage)) continue;
-            variable.storage.clear();
+            if (name != earlier && name != tile_ && (storage.empty() || variable.temporary().storage != storage))
+                continue;
+            variable.edit_temporary().storage.clear();
             tiles.names.push_back(name);
         }
         apply_call(kernel_, make_call("alias_temporaries", {tiles, storage.empty() ? earlier : storage}));

@@ -43,7 +43,7 @@ bool reads_only_tiles(const ir::Kernel& kernel, const Expr& value, const Names& 
 /// Whether a reduction can be evaluated for any values: zeros could become a divisor, or stray in a subscript.
 bool is_total(const Instruction& update) {
     std::vector<Expr> parts = update.values;
-    if (update.combiner) append(parts, update.combiner->results);
+    if (update.step().combiner) append(parts, update.step().combiner->results);
     bool can_fault = false;
     for (const auto& part : parts) {
         visit(inline_rules(part), [&](const Expr& node) {

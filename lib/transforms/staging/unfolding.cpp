@@ -83,7 +83,7 @@ class Unfolder {
         const Instruction* update = step_of(kernel_, accumulator->name, Kind::Update);
         if (start == nullptr || update == nullptr || step_of(kernel_, accumulator->name, Kind::Finish) == nullptr ||
             update->targets.size() != 1 || !accumulator->args.empty() || !start->values.empty() ||
-            !update->stamp_conditions.empty() || update->bounds.size() != start->bounds.size() ||
+            !update->stamp.conditions.empty() || update->bounds.size() != start->bounds.size() ||
             !is_inside(*update, start->inames))
             return accumulator;
         std::vector<Expr> inames;
@@ -171,7 +171,6 @@ class Folder {
         const auto step = [&](Kind kind, std::string_view job, std::vector<std::string> after) {
             return Instruction{.id = kernel_.fresh_id(cat("{}_{}", name, job)),
                                .kind = kind,
-                               .reduction = model.reduction,
                                .targets = {accumulator},
                                .inames = host.inames,
                                .domain = host.domain,
@@ -179,7 +178,7 @@ class Folder {
                                .depends_on = std::move(after),
                                .where = model.where,
                                .statement = host.statement_id(),
-                               .combiner = model.combiner};
+                               .payload = model.step()};
         };
         Instruction start = step(Kind::Start, "init", host.depends_on);
         Instruction update = step(Kind::Update, "update", {start.id});
@@ -215,7 +214,8 @@ bool same_unfolded(const ir::Kernel& kernel, const Expr& a, const Expr& b) {
         if (node->op != Op::Reduce) return node;
         const Instruction& update = *step_of(kernel, node->name, Kind::Update);
         return ir::make({.op = Op::Reduce,
-                         .name = update.combiner ? update.combiner->name : std::string(to_string(update.reduction)),
+                         .name = update.step().combiner ? update.step().combiner->name
+                                                        : std::string(to_string(update.step().reduction)),
                          .args = node->args});
     };
     return same(a, b) || same(rewrite(a, by_kind), rewrite(b, by_kind));

@@ -43,8 +43,11 @@ void rename_variable(ir::Kernel& kernel, const std::string& old_name, const std:
         for (auto& other : *list) other = renamed_text(other);
     for (auto& [other, variable] : kernel.variables) {
         for (auto& extent : variable.shape) extent = renamed(extent);
-        for (auto* expr : {&variable.chunk_origin, &variable.chunk_length}) *expr = renamed(*expr);
-        for (auto* text : {&variable.may_alias, &variable.type_source}) *text = renamed_text(*text);
+        variable.type_source = renamed_text(variable.type_source);
+        if (variable.argument().may_alias == old_name) variable.edit_argument().may_alias = name;
+        if (!variable.temporary().chunk_length) continue;
+        ir::TemporaryFacts& chunk = variable.edit_temporary();
+        for (auto* expr : {&chunk.chunk_origin, &chunk.chunk_length}) *expr = renamed(*expr);
     }
     for (auto& instruction : kernel.instructions) {
         instruction.rewrite(renamed);
@@ -58,7 +61,7 @@ void rename_variable(ir::Kernel& kernel, const std::string& old_name, const std:
             if (list == &kernel.assumptions) assumption.text = ir::to_string(assumption.holds);
         }
     }
-    if (kernel.cache_prefetch.arrays.erase(old_name) > 0) kernel.cache_prefetch.arrays.insert(name);
+    if (kernel.hardware.cache_prefetch.arrays.erase(old_name) > 0) kernel.hardware.cache_prefetch.arrays.insert(name);
 }
 
 void require_free_name(const ir::Kernel& kernel, const std::string& name) {
@@ -71,8 +74,8 @@ void require_can_vary(ir::Kernel& kernel, const std::string& name) {
     const ir::Variable& variable = require_variable(kernel, name);
     const bool is_in_domain =
         any_of(kernel.instructions, [&](const Instruction& one) { return one.domain.involves(name); });
-    if (variable.is_size || is_in_domain || variable.fixed_value || variable.has_batch_axes ||
-        variable.role == Role::Table)
+    if (variable.argument().is_size || is_in_domain || variable.argument().fixed_value ||
+        variable.argument().has_batch_axes || variable.role == Role::Table)
         refuse({}, cat("'{}' cannot vary: it is a size, a constant, or batched already", name));
 }
 
@@ -89,12 +92,14 @@ void add_batch_loop(ir::Kernel& kernel, const std::string& iname, const Expr& co
         variable.shape = inserted(variable.shape, 0, count);
         if (!variable.axes.empty()) variable.axes = inserted(variable.axes, 0, {.name = "ibatch"});
         variable.is_array = true;
-        if (std::exchange(variable.is_index, false)) indices.insert(name);
+        if (!variable.is_temporary() && std::exchange(variable.edit_argument().is_index, false)) indices.insert(name);
     }
-    for (auto& [name, variable] : kernel.variables) {
+    for (const auto& name : kernel.arguments) {
+        ir::Variable& variable = kernel.variables.at(name);
         // A tensor that all batches share is written by one before the next reads it.
-        if (!grown.contains(name) || !grown.contains(variable.may_alias)) variable.may_alias.clear();
-        variable.is_promised_distinct = variable.is_promised_distinct && grown.contains(name);
+        if (!grown.contains(name) || !grown.contains(variable.argument().may_alias))
+            variable.edit_argument().may_alias.clear();
+        if (!grown.contains(name)) variable.edit_argument().is_promised_distinct = false;
     }
     const auto batched = [&](const Expr& node) {
         if (node->op == Op::Variable && node->name[0] == '@')
@@ -121,8 +126,8 @@ void add_batch_loop(ir::Kernel& kernel, const std::string& iname, const Expr& co
         instruction.inames = inserted(instruction.inames, 0, iname);
         instruction.domain = instruction.domain & batches;
         if (instruction.stamp.empty()) continue;
-        instruction.stamp.insert(instruction.stamp.begin(), {ir::integer(0), batch});
-        instruction.source_inames = inserted(instruction.source_inames, 0, iname);
+        instruction.stamp.time.insert(instruction.stamp.time.begin(), {ir::integer(0), batch});
+        instruction.stamp.inames = inserted(instruction.stamp.inames, 0, iname);
     }
 }
 
@@ -174,11 +179,12 @@ void to_batched(ir::Kernel& kernel, const Call& call) {
     }
     change_meaning(kernel, [&](ir::Kernel& any) {
         if (is_new) {
-            any.variables[count->name] = {.name = count->name, .is_index = true, .where = call.where()};
+            any.variables[count->name] = {
+                .name = count->name, .where = call.where(), .payload = ir::ArgumentFacts{.is_index = true}};
             any.arguments.insert(any.arguments.begin(), count->name);
             if (!any.ordered_arguments.empty()) any.ordered_arguments = inserted(any.ordered_arguments, 0, count->name);
         }
-        if (count->op == Op::Variable) any.variables.at(count->name).is_size = true;
+        if (count->op == Op::Variable) any.variables.at(count->name).edit_argument().is_size = true;
         any.inames[iname] = {.where = call.where()};
         add_batch_loop(any, iname, count->op == Op::Variable ? ir::variable(count->name) : ir::integer(count->integer),
                        to_name_set(varying.names), sequential);

@@ -77,7 +77,7 @@ void tag_array_axes(ir::Kernel& kernel, const Call& call) {
         require_one_for_each_axis(array, tags);
         const int rank = static_cast<int>(array.shape.size());
         for (int axis = 0; axis < rank; ++axis) array.axes[axis].level = level_of(tags.names[axis], axis, rank);
-        array.is_strided = array.is_strided || (array.role == Role::Argument && rank > 0);
+        if (array.role == Role::Argument && rank > 0) array.edit_argument().is_strided = true;
     }
 }
 
@@ -106,7 +106,7 @@ void add_padding(ir::Kernel& kernel, const Call& call) {
         refuse({}, cat("align_bytes must be from 1 to 2**20, not {}", align_bytes));
     ir::Variable& array = array_to_lay_out(kernel, call.text("variable"));
     array.axes[axis_number(array, call.integer("axis"))].align_bytes = align_bytes;
-    array.is_strided = array.is_strided || array.role == Role::Argument;
+    if (array.role == Role::Argument) array.edit_argument().is_strided = true;
 }
 
 const Declaration declared_add_padding("add_padding(variable: text, axis: integer, align_bytes: integer)", add_padding,
@@ -123,9 +123,9 @@ void split_array_axis(ir::Kernel& kernel, const Call& call) {
         const ir::Variable& array = require_variable(kernel, given);
         const std::string& name = array.name;
         const std::size_t number = axis_number(array, axis);
-        const auto is_alias = [&](const auto& entry) { return entry.second.may_alias == name; };
-        if (array.role == Role::Table || array.has_batch_axes || !array.may_alias.empty() ||
-            any_of(kernel.variables, is_alias) || number + array.copy_axes >= array.shape.size() ||
+        const auto is_alias = [&](const auto& entry) { return entry.second.argument().may_alias == name; };
+        if (array.role == Role::Table || array.argument().has_batch_axes || !array.argument().may_alias.empty() ||
+            any_of(kernel.variables, is_alias) || number + array.temporary().copy_axes >= array.shape.size() ||
             array.shape.size() >= limits::list_length)
             refuse({}, cat("this axis of '{}' cannot be split: the array is a table, batched, aliased or privatized",
                            name));

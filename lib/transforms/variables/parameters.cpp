@@ -38,8 +38,9 @@ void add_stated_assumption(ir::Kernel& kernel, const Set& holds, const std::stri
 
 void put_fixed_value(ir::Kernel& kernel, const ir::Variable& parameter) {
     const std::string& name = parameter.name;
-    const Expr& value = parameter.fixed_value;
-    const Expr literal = parameter.is_index ? with_type(value, ir::widened(value->type.value_or(Type::I32))) : value;
+    const Expr& value = parameter.argument().fixed_value;
+    const Expr literal =
+        parameter.argument().is_index ? with_type(value, ir::widened(value->type.value_or(Type::I32))) : value;
     const auto put_value = [&](const Expr& expr) {
         return rewrite(expr, [&](const Expr& node) {
             const bool is_it = (node->op == Op::Variable || node->op == Op::Element) && node->name == name;
@@ -49,9 +50,9 @@ void put_fixed_value(ir::Kernel& kernel, const ir::Variable& parameter) {
     const Affine constant = Affine::number(value->integer);
     for (auto& instruction : kernel.instructions) {
         instruction.rewrite(put_value);
-        if (parameter.is_index) instruction.domain = instruction.domain.substituted(name, constant);
+        if (parameter.argument().is_index) instruction.domain = instruction.domain.substituted(name, constant);
     }
-    if (!parameter.is_index) return;
+    if (!parameter.argument().is_index) return;
     for (auto& entry : kernel.variables)
         for (auto& extent : entry.second.shape)
             if (extent)
@@ -65,17 +66,17 @@ void fix_parameter(ir::Kernel& kernel, const std::string& name, Expr value, cons
     if (!contains(scalars, name)) Refusal({}, cat("there is no parameter '{}'", name)).suggest(name, scalars).raise();
     ir::Variable& parameter = kernel.variables.at(name);
     // If it has no type yet, a call may still give it one. The literals then get that, as all stand-ins do.
-    const Type natural = parameter.is_index && value->op != Op::Integer ? Type::I32 : natural_type(value);
+    const Type natural = parameter.argument().is_index && value->op != Op::Integer ? Type::I32 : natural_type(value);
     if (!parameter.type && !parameter.type_variable.empty())
         refuse({}, cat("'{}' needs its type before it can be fixed", name));
     value = literal_of_type(value, parameter.type.value_or(natural), name);
-    if (parameter.fixed_value && !same(parameter.fixed_value, value))
-        refuse({}, cat("'{}' is already fixed at {}", name, to_string(parameter.fixed_value)));
-    parameter.fixed_value = value;
-    parameter.fixed_at = at;
+    if (parameter.argument().fixed_value && !same(parameter.argument().fixed_value, value))
+        refuse({}, cat("'{}' is already fixed at {}", name, to_string(parameter.argument().fixed_value)));
+    parameter.edit_argument().fixed_value = value;
+    parameter.edit_argument().fixed_at = at;
 
     put_fixed_value(kernel, parameter);
-    if (!parameter.is_index) return;
+    if (!parameter.argument().is_index) return;
     const Set is_fixed{equal(Affine::name(name), Affine::number(value->integer))};
     add_stated_assumption(kernel, is_fixed, cat("{} = {}", name, value->integer), at);
 }
@@ -123,7 +124,8 @@ void put_fixed_values(ir::Kernel& kernel) {
             return instruction.domain.involves(fixed) || variables_read(instruction).contains(fixed) ||
                    any_of(instruction.values, [&](const Expr& value) { return variables_in(value).contains(fixed); });
         };
-        if (parameter.fixed_value && any_of(kernel.instructions, names_it)) put_fixed_value(kernel, parameter);
+        if (parameter.argument().fixed_value && any_of(kernel.instructions, names_it))
+            put_fixed_value(kernel, parameter);
     }
 }
 

@@ -118,9 +118,9 @@ bool is_outer_part(const Instruction& instruction, const Expr& loop, const std::
 /// The loops outside an iname in the unscheduled kernel. Those outside a part of a loop include its outer parts.
 OuterLoops loops_outside(const Instruction& instruction, const std::string& iname) {
     OuterLoops loops;
-    for (std::size_t depth = 0; depth < instruction.source_inames.size(); ++depth)
-        if (2 * depth + 1 < instruction.stamp.size())
-            loops.emplace_back(instruction.source_inames[depth], instruction.stamp[2 * depth + 1]);
+    for (std::size_t depth = 0; depth < instruction.stamp.inames.size(); ++depth)
+        if (2 * depth + 1 < instruction.stamp.time.size())
+            loops.emplace_back(instruction.stamp.inames[depth], instruction.stamp.time[2 * depth + 1]);
     auto own = std::find_if(loops.begin(), loops.end(), [&](const auto& loop) {
         return loop.second->op == Op::Variable && loop.second->name == iname;
     });
@@ -190,13 +190,13 @@ class Promiser {
 
     /// A copy has no stamp, so it takes the loops of an instruction that uses its tile.
     std::optional<OuterLoops> scope_of_copy(const Instruction& copy, const std::string& iname) {
-        const bool is_store = !copy.stored_buffer.empty();
+        const bool is_store = !copy.assignment().stored_buffer.empty();
         if (copy.writes(array_) && !repetitions_.follows_data(copy.targets[0])) return std::nullopt;
-        NameSet tiles = {is_store ? copy.stored_buffer : copy.targets[0]->name};
+        NameSet tiles = {is_store ? copy.assignment().stored_buffer : copy.targets[0]->name};
         for (const auto& user : kernel_.instructions) {
             if (!any_of(tiles, [&](const std::string& tile) { return touches(user, tile); })) continue;
             if (user.stamp.empty()) {
-                if (user.stored_buffer.empty()) tiles.insert(user.targets[0]->name);
+                if (user.assignment().stored_buffer.empty()) tiles.insert(user.targets[0]->name);
                 continue;
             }
             auto outer = scope_of(user, iname);
@@ -218,7 +218,7 @@ void assume_distinct(ir::Kernel& kernel, const Call& call) {
     if (!contains(kernel.arguments, array) || !kernel.variable(array).is_array)
         Refusal({}, cat("there is no array argument '{}'", array)).suggest(array, kernel.arguments).raise();
     for (const auto& iname : inames.names) kernel.require_iname(iname);
-    kernel.variables.at(array).is_promised_distinct = true;
+    kernel.variables.at(array).edit_argument().is_promised_distinct = true;
     Promiser(kernel, array, inames.names).run();
 }
 

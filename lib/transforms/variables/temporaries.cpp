@@ -79,7 +79,7 @@ void privatize_temporaries_with_inames(ir::Kernel& kernel, const Call& call) {
             ir::Variable& variable = kernel.variables.at(name);
             variable.shape.emplace_back();
             if (!variable.axes.empty()) variable.axes.emplace_back();
-            ++variable.copy_axes;
+            ++variable.edit_temporary().copy_axes;
             rewrite_all_cells(kernel, name, [&](const Expr& cell) {
                 return with_args(cell, inserted(cell->args, cell->args.size(), ir::variable(iname)));
             });
@@ -103,7 +103,7 @@ void unprivatize_temporaries_with_inames(ir::Kernel& kernel, const Call& call) {
                 return index->op == Op::Variable && contains(inames.names, index->name);
             };
             if (accesses.empty() || !all_of(accesses, is_listed)) continue;
-            const bool is_copy = axis + variable.copy_axes >= variable.shape.size();
+            const bool is_copy = axis + variable.temporary().copy_axes >= variable.shape.size();
             // The subscript still tells values apart, so the check sees any that would share a cell too soon.
             rewrite_all_cells(kernel, name, [&](const Expr& cell) {
                 const auto& version = cell->version;
@@ -112,7 +112,7 @@ void unprivatize_temporaries_with_inames(ir::Kernel& kernel, const Call& call) {
             });
             variable.shape = erased(variable.shape, axis);
             variable.axes = erased(variable.axes, axis);
-            variable.copy_axes -= is_copy ? 1 : 0;
+            variable.edit_temporary().copy_axes -= is_copy ? 1 : 0;
         }
     }
 }
@@ -154,19 +154,19 @@ void alias_temporaries(ir::Kernel& kernel, const Call& call) {
     const std::string base_name_prefix = given.empty() ? AliasOptions().base_name_prefix : given;
     if (!parse::is_identifier(base_name_prefix)) refuse({}, cat("'{}' cannot be a name", base_name_prefix));
     std::string storage = base_name_prefix;
-    const auto is_taken = [&](const auto& entry) { return entry.second.storage == storage; };
+    const auto is_taken = [&](const auto& entry) { return entry.second.temporary().storage == storage; };
     for (int number = 0; any_of(kernel.variables, is_taken); ++number) storage = cat("{}_{}", base_name_prefix, number);
     for (const auto& name : names.names) {
         ir::Variable& variable = temporary(kernel, name);
-        if (variable.role == Role::Accumulator || bounds_a_loop(kernel, name) || !variable.storage.empty())
+        if (variable.role == Role::Accumulator || bounds_a_loop(kernel, name) || !variable.temporary().storage.empty())
             refuse({}, cat("'{}' cannot be aliased: it is so already, is an accumulator, or bounds a loop", name));
-        variable.storage = storage;
+        variable.edit_temporary().storage = storage;
     }
     if (!call.flag("synchronize_for_exclusive_use")) return;
     std::vector<std::string> by_first_read;
     for (const auto& instruction : kernel.instructions)
         for (const auto& name : variables_read(instruction))
-            if (kernel.variable(name).storage == storage) add_once(by_first_read, name);
+            if (kernel.variable(name).temporary().storage == storage) add_once(by_first_read, name);
     for (std::size_t i = 1; i < by_first_read.size(); ++i) order_users(kernel, by_first_read[i - 1], by_first_read[i]);
 }
 

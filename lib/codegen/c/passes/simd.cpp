@@ -199,7 +199,8 @@ std::optional<Block> lower_simd(std::size_t instruction, const std::vector<Fixed
     using Kind = Instruction::Kind;
     const Instruction& own = scope.state().kernel.instructions[instruction];
     const bool is_one_assignment = (own.kind == Kind::Assign || own.kind == Kind::Start || own.kind == Kind::Update) &&
-                                   own.targets.size() == 1 && own.predicates.empty() && !own.is_atomic && !own.combiner;
+                                   own.targets.size() == 1 && own.predicates.empty() && !own.assignment().is_atomic &&
+                                   !own.step().combiner;
     return is_one_assignment ? SimdLowering(instruction, steps, lanes, scope).run() : std::nullopt;
 }
 

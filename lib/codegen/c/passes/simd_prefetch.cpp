@@ -27,7 +27,7 @@ std::optional<Reader> as_reader(const Statement& statement, const ir::Kernel& ke
     const Expr& value = std::get<Assign>(loop->body[0].action).value;
     std::optional<Reader> reader;
     visit(value, [&](const Expr& cell) {
-        if (reader || cell->op != Op::Element || !kernel.cache_prefetch.arrays.contains(cell->name) ||
+        if (reader || cell->op != Op::Element || !kernel.hardware.cache_prefetch.arrays.contains(cell->name) ||
             !all_of(cell->args, ir::is_index))
             return;
         const NameSet names = variables_in(cell);
@@ -47,7 +47,7 @@ void insert_prefetches(Block& block, const ir::Kernel& kernel, std::int64_t most
     for (auto& statement : block) {
         for (Block* inner : inner_blocks(statement)) insert_prefetches(*inner, kernel, most_work);
         if (const auto reader = as_reader(statement, kernel); reader && reader->work == most_work)
-            for (const auto& array : kernel.cache_prefetch.arrays)
+            for (const auto& array : kernel.hardware.cache_prefetch.arrays)
                 if (same(kernel.variable(array).shape, kernel.variable(reader->next_cell->name).shape))
                     result.push_back({Prefetch{ir::element(array, reader->next_cell->args), ir::integer(1)}});
         result.push_back(std::move(statement));

@@ -28,18 +28,18 @@ class LookaheadLowering {
 
     Lookahead run() {
         result_.row = state_.new_name("row_ahead");
-        for (const auto& name : kernel_.cache_prefetch.arrays) {
+        for (const auto& name : kernel_.hardware.cache_prefetch.arrays) {
             const ir::Variable& array = kernel_.variable(name);
-            const bool has_dense_rows =
-                array.strides.empty() ||
-                (is_integer(array.strides.back(), 1) && (array.shape.size() > 1 || array.batch_lengths.empty()));
+            const bool has_dense_rows = array.argument().strides.empty() ||
+                                        (is_integer(array.argument().strides.back(), 1) &&
+                                         (array.shape.size() > 1 || array.argument().batch_lengths.empty()));
             if (!array.shape.empty() && has_dense_rows && state_.plan.accesses.contains(name)) add_array(array);
         }
         for (const auto& [rows, request] : requests_) {
             const Expr has_row = make(Op::Less, {ir::variable(result_.row), ir::integer(rows)});
             append(result_.body, rows < result_.rows ? branch(has_row, request) : request);
         }
-        result_.blocks = ceil_divide(kernel_.cache_prefetch.distance, std::max<std::int64_t>(block_bytes_, 1));
+        result_.blocks = ceil_divide(kernel_.hardware.cache_prefetch.distance, std::max<std::int64_t>(block_bytes_, 1));
         return std::move(result_);
     }
 
@@ -78,7 +78,7 @@ class LookaheadLowering {
     }
 
     [[noreturn]] void refuse_unbounded(const ir::Variable& array) const {
-        Refusal(kernel_.cache_prefetch.where,
+        Refusal(kernel_.hardware.cache_prefetch.where,
                 cat("'{}' cannot be prefetched: how much of it a block reads is not bounded by a constant", array.name))
             .help("split its loops across blocks, or bound their lengths with fix_parameters or assume")
             .raise();
@@ -142,8 +142,9 @@ class LookaheadLowering {
 
 Lookahead lower_lookahead(std::size_t launch, FunctionState& state) {
     // In a folded grid, the next blocks to run are not the next in any iname.
-    if (state.kernel.cache_prefetch.arrays.empty() || state.program.specialization.folds_grid) return {};
-    return located_at(state.kernel.cache_prefetch.where, [&] { return LookaheadLowering(launch, state).run(); });
+    if (state.kernel.hardware.cache_prefetch.arrays.empty() || state.program.specialization.folds_grid) return {};
+    return located_at(state.kernel.hardware.cache_prefetch.where,
+                      [&] { return LookaheadLowering(launch, state).run(); });
 }
 
 }  // namespace polyc::codegen

@@ -52,8 +52,9 @@ std::optional<Product> as_product(std::size_t index, const std::vector<FixedLoop
     const schedule::Launch& launch = state.function.launch;
     const auto& axes = state.plan.placements[index].axes;
     Product product{axes[schedule::first_thread_axis], axes[schedule::first_thread_axis + 1]};
-    if (update.kind != Instruction::Kind::Update || update.reduction != ir::Reduction::Sum || update.combiner ||
-        !update.predicates.empty() || !update.bounds.empty() || product.x.empty() || product.y.empty())
+    if (update.kind != Instruction::Kind::Update || update.step().reduction != ir::Reduction::Sum ||
+        update.step().combiner || !update.predicates.empty() || !update.bounds.empty() || product.x.empty() ||
+        product.y.empty())
         return std::nullopt;
     const Expr& sum = update.targets[0];
     if (state.kernel.variable(sum->name).type != Type::F64 || !state.plan.reduction_axes(sum->name).empty() ||

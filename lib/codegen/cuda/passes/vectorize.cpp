@@ -176,7 +176,7 @@ class Vectorizer {
     /// Lanes may only run as one if none of them reads what another writes.
     bool lanes_keep_to_themselves() const {
         const Expr& target = instruction_.targets[0];
-        bool apart = !instruction_.is_atomic;
+        bool apart = !instruction_.assignment().is_atomic;
         visit_occurrences(instruction_, [&](const ir::Occurrence& place) {
             if (place.expr->op == Op::Element && place.expr->name == target->name &&
                 !same(place.expr->args, target->args))
@@ -311,7 +311,7 @@ class Vectorizer {
         if (scope.where(lane_range_).is_certain(in_range)) return ir::boolean(true);
         const bool is_one_access =
             footprint.width == footprint.cells * static_cast<std::int64_t>(size_of(footprint.type));
-        if (array.shape.size() == 1 || !array.strides.empty() || !is_one_access)
+        if (array.shape.size() == 1 || !array.argument().strides.empty() || !is_one_access)
             return scope.test(all_lanes(load.domain));
         // It may run into the next row. Being aligned, it cannot start before the array.
         Expr cells = ir::integer(1);
@@ -348,7 +348,7 @@ class Vectorizer {
         };
         Instruction loaded = instruction_;
         // A copy from registers cannot go on in the background.
-        loaded.runs_ahead = false;
+        if (loaded.assignment().runs_ahead) loaded.edit_assignment().runs_ahead = false;
         for (auto* list : {&loaded.values, &loaded.predicates})
             for (auto& expr : *list) expr = from_registers(expr);
         for (auto& target : loaded.targets) {

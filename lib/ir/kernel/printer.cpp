@@ -11,14 +11,14 @@ std::string declaration(const Variable& variable) {
             : variable.type_variable.empty() ? "?"
                                              : variable.type_variable;
     if (variable.is_array || !variable.shape.empty())
-        text += cat("[{}{}]", variable.has_batch_axes ? "..." : "",
+        text += cat("[{}{}]", variable.argument().has_batch_axes ? "..." : "",
                     join(variable.shape, ", ", [](const Expr& extent) { return extent ? to_string(extent) : "?"; }));
     if (variable.is_temporary() && variable.space != AddressSpace::Automatic)
         text += cat(" {}", to_string(variable.space));
-    if (variable.is_strided) text += " strided";
-    if (!variable.may_alias.empty()) text += cat(" may_alias {}", variable.may_alias);
-    if (variable.fixed_value) text += cat(" = {}", to_string(variable.fixed_value));
-    if (!variable.table.empty()) text += cat(" = [{}]", to_string(variable.table));
+    if (variable.argument().is_strided) text += " strided";
+    if (!variable.argument().may_alias.empty()) text += cat(" may_alias {}", variable.argument().may_alias);
+    if (variable.argument().fixed_value) text += cat(" = {}", to_string(variable.argument().fixed_value));
+    if (!variable.table().values.empty()) text += cat(" = [{}]", to_string(variable.table().values));
     return text;
 }
 
@@ -27,13 +27,13 @@ std::string action(const Instruction& instruction) {
     const std::string values =
         join(instruction.values, ", ", [](const Expr& value) { return to_string(inline_rules(value)); });
     const std::string_view reduction =
-        instruction.combiner ? instruction.combiner->name : to_string(instruction.reduction);
+        instruction.step().combiner ? instruction.step().combiner->name : to_string(instruction.step().reduction);
     switch (instruction.kind) {
         case Instruction::Kind::Assign: return cat("{} = {}", targets, values);
         case Instruction::Kind::Start: return cat("{} = {}.start()", targets, reduction);
         case Instruction::Kind::Update: return cat("{0} = {1}.update({0}, {2})", targets, reduction, values);
         case Instruction::Kind::Finish:
-            return cat("{0} = {1}.{2}({0})", targets, reduction, instruction.is_scan ? "scan" : "finish");
+            return cat("{0} = {1}.{2}({0})", targets, reduction, instruction.step().is_scan ? "scan" : "finish");
         case Instruction::Kind::Nop: return "... nop";
         case Instruction::Kind::LocalBarrier: return "... lbarrier";
         case Instruction::Kind::GlobalBarrier: return "... gbarrier";

@@ -1,0 +1,87 @@
+#pragma once
+
+#include "ir/expr.h"
+#include "ir/kernel/payload.h"
+
+namespace polyc::ir {
+
+enum class AddressSpace { Automatic, Private, Local, Global };
+
+std::string_view to_string(AddressSpace space);
+std::optional<AddressSpace> parse_address_space(std::string_view name);
+
+struct ArgumentFacts {
+    bool is_index = false;        ///< A scalar that expressions hold as a Variable, and that sets can constrain.
+    bool is_size = false;         ///< One of those that a domain, an assumption, a shape or a subscript uses.
+    bool has_batch_axes = false;  ///< Its first axis stands for any number of leading axes of a tensor.
+    bool is_strided = false;      ///< It may be passed with any strides.
+    std::vector<Expr> strides;    ///< In a variant for a tensor that is not dense, one for each axis.
+    /// If the leading axes of such a tensor have no common stride, the lengths of all but the outermost. The first
+    /// subscript is then split into digits, and `strides` starts with one for each digit.
+    std::vector<Expr> batch_lengths;
+    std::string may_alias;              ///< The input that this output may be the same tensor as.
+    bool is_promised_distinct = false;  ///< By `assume_distinct`.
+    Expr fixed_value;                   ///< Of a scalar that `fix_parameters` replaced.
+    Location fixed_at;
+};
+
+struct TableFacts {
+    std::vector<Expr> values;  ///< Literals, in C order.
+};
+
+struct TemporaryFacts {
+    /// How many of its last subscripts only pick one of several copies, and say nothing of which value it is.
+    std::size_t copy_axes = 0;
+    std::string storage;  ///< The name of the storage that it shares with other temporaries.
+    /// Of a bound that is the start of a chunk: it is `chunk_origin + chunk_length * chunk`, which is not affine.
+    /// `chunk` is the last part of its version.
+    Expr chunk_origin;
+    Expr chunk_length;
+    bool is_running = false;  ///< An accumulator that is read between its updates, as the instructions' turns say.
+};
+
+struct Variable {
+    enum class Role {
+        Argument,
+        Table,        ///< A `const`.
+        Temporary,    ///< The user's own. The roles below are temporaries too.
+        Accumulator,  ///< Of a reduction.
+        Derived,      ///< Made by a transform, and written once in each lifetime before it is read.
+        Buffer,       ///< Stands in for cells of another array: it is filled, read and written, and then stored.
+    };
+
+    /// What a schedule has said about one axis.
+    struct Axis {
+        std::string name;
+        std::optional<int> level;      ///< Among the axes of its storage, where 0 varies fastest.
+        std::int64_t align_bytes = 1;  ///< Its stride is padded to a multiple of this.
+    };
+
+    std::string name;
+    Role role = Role::Argument;
+    bool is_array = false;  ///< If it is an argument, it is passed by pointer. It may have no axes.
+    std::optional<Type> type;
+    std::string type_variable;
+    /// One extent for each axis. A temporary's is null until its storage is planned, unless it was declared.
+    std::vector<Expr> shape;
+    bool has_declared_shape = false;
+    AddressSpace space = AddressSpace::Automatic;
+    Location where;
+    std::vector<Axis> axes;             ///< Empty, or one for each extent.
+    std::string type_source;            ///< It has the type that this variable has in the unscheduled kernel.
+    std::optional<Type> expected_type;  ///< What a schedule says its type is.
+    Payload<ArgumentFacts, TableFacts, TemporaryFacts> payload;
+
+    const ArgumentFacts& argument() const { return payload.read<ArgumentFacts>(); }
+    const TableFacts& table() const { return payload.read<TableFacts>(); }
+    const TemporaryFacts& temporary() const { return payload.read<TemporaryFacts>(); }
+    ArgumentFacts& edit_argument() { return payload.edit<ArgumentFacts>(); }
+    TableFacts& edit_table() { return payload.edit<TableFacts>(); }
+    TemporaryFacts& edit_temporary() { return payload.edit<TemporaryFacts>(); }
+
+    /// Of a cell, from the first one.
+    Expr offset(const std::vector<Expr>& indices) const;
+    bool is_temporary() const { return role != Role::Argument && role != Role::Table; }
+};
+
+}  // namespace polyc::ir
