@@ -7,6 +7,8 @@ target_include_directories(polyc_support SYSTEM PUBLIC
                            $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(polyc_support PUBLIC Threads::Threads)
 
+polyc_add_layer(target USES support)
+
 find_path(ISL_INCLUDE_DIR isl/set.h)
 find_library(ISL_LIBRARY isl)
 if(NOT ISL_INCLUDE_DIR OR NOT ISL_LIBRARY)
@@ -21,7 +23,7 @@ polyc_add_layer(parse USES ir)
 polyc_add_layer(import USES ir)
 # An import's time goes into Clang and isl, so optimizing the rest would only slow the build.
 target_compile_options(polyc_import PRIVATE -O0)
-polyc_add_layer(schedule USES ir)
+polyc_add_layer(schedule USES ir target)
 polyc_add_layer(transforms USES parse schedule)
 # Always one object, since a linker drops those that nothing names, and their transforms' declarations with them.
 set_target_properties(polyc_transforms PROPERTIES UNITY_BUILD ON)

@@ -50,14 +50,14 @@ Proposal attempt(const ir::Kernel& kernel, const CallClass& calls, Ambition ambi
     Draft draft(kernel, calls);
     clear_the_ground(draft);
     close_gaps(draft);
-    if (ambition >= Ambition::Teams && calls.simd_bytes == 0) restructure(draft, ambition);
+    if (ambition >= Ambition::Teams && !calls.target.is_cpu()) restructure(draft, ambition);
     const Analysis analysis(draft, {0, draft.kernel().instructions.size()});
     write_steps(draft, analysis, plan_steps(analysis, ambition).steps);
 
-    const schedule::Plan plan = schedule::make_plan(draft.typed());
+    const schedule::Plan plan = schedule::make_plan(draft.typed(), calls.target);
     schedule::check_legality(plan);
-    for (const auto& function : codegen::lower(plan, {.simd_bytes = calls.simd_bytes}).functions)
-        if (function.shared_bytes() > calls.shared_bytes) refuse({}, "it needs too much shared memory");
+    for (const auto& function : codegen::lower(plan, {.target = calls.target}).functions)
+        if (function.shared_bytes() > calls.target.most_shared_bytes()) refuse({}, "it needs too much shared memory");
     return draft.proposal();
 }
 
@@ -66,7 +66,7 @@ Proposal attempt(const ir::Kernel& kernel, const CallClass& calls, Ambition ambi
 std::string CallClass::key() const {
     const auto range = [](const auto& entry) { return cat("{}<={}", entry.first, entry.second.high.value_or(0)); };
     const auto alias = [](const auto& entry) { return cat("{}={}", entry.first, entry.second); };
-    return cat("{};{};{};{}", join(sizes, ",", range), join(aliases, ",", alias), shared_bytes, simd_bytes);
+    return cat("{};{};{}", join(sizes, ",", range), join(aliases, ",", alias), target.key());
 }
 
 ir::Ranges class_of(const ir::Kernel& kernel, const ir::Values& sizes) {

@@ -4,6 +4,7 @@
 
 #include "ir/index_math.h"
 #include "parse/syntax.h"
+#include "target/target.h"
 
 namespace polyc::autoschedule {
 
@@ -13,10 +14,7 @@ struct CallClass {
     ir::Ranges sizes;
     /// From each input that is passed as the same tensor as an output, to that output.
     std::map<std::string, std::string> aliases;
-    /// What a block may take.
-    std::int64_t shared_bytes = 0;
-    /// The size of the CPU's SIMD registers, or 0 if the calls run on a GPU.
-    std::int64_t simd_bytes = 0;
+    Target target;
 
     /// Equal keys mean equal classes.
     std::string key() const;

@@ -5,7 +5,6 @@
 #include "autoschedule/recipes/contraction.h"
 #include "autoschedule/recipes/cores.h"
 #include "ir/affine_conversion.h"
-#include "support/limits.h"
 
 namespace polyc::autoschedule {
 namespace {
@@ -56,7 +55,7 @@ class Mapper {
             return contains(grid, loop) || trips(loop) < 2 || !launch_.can_be_shared(loop);
         });
         const auto rank = [&](const std::string& loop) {
-            return std::pair(2 * trips(loop) < machine::warp, launch_.count_accesses(loop, Stride::Scattered));
+            return std::pair(2 * trips(loop) < warp_size, launch_.count_accesses(loop, Stride::Scattered));
         };
         if (is_along_warp)
             std::stable_sort(candidates.begin(), candidates.end(),
@@ -82,7 +81,7 @@ class Mapper {
                 if (any_of(along, [&](const auto& loop) { return analysis_.stride(access, loop) == Stride::Unit; }))
                     widest = std::max(widest, analysis_.cell_bytes(access));
         }
-        const std::int64_t lanes = widest == 0 || most < least_for_vectors ? 1 : machine::vector_bytes / widest;
+        const std::int64_t lanes = widest == 0 || most < least_for_vectors ? 1 : gpu_vector_bytes / widest;
         return all_of(along, [&](const auto& loop) { return trips(loop) >= 4.0 * static_cast<double>(lanes); }) ? lanes
                                                                                                                 : 1;
     }
@@ -105,14 +104,14 @@ class Mapper {
             const std::int64_t y = grid.size() > 1 ? std::min(block / x, power_of_two_above(trips(grid[1]))) : 1;
             consider({Kind::Points, grid, {}, x, y, lanes});
         }
-        if (lanes > 1 && grid.size() > 1 && trips(grid[1]) >= machine::warp && turns_its_input(grid))
+        if (lanes > 1 && grid.size() > 1 && trips(grid[1]) >= warp_size && turns_its_input(grid))
             keep_if_faster({Kind::Squares,
                             grid,
                             {},
                             8,
                             32,
                             std::min<std::int64_t>(lanes, 8),
-                            machine::launch_time + ideal_microseconds(analysis_, span_)});
+                            gpu_costs.launch_time + ideal_microseconds(analysis_, span_)});
     }
 
     double longest(const Inames& team) const {
@@ -128,10 +127,10 @@ class Mapper {
         append(parallel, team);
         const std::int64_t lanes = lanes_along(team, parallel);
         const std::int64_t most =
-            std::min(limits::threads_per_block, power_of_two_above(longest(team) / static_cast<double>(lanes)));
+            std::min(analysis_.calls().target.most_threads(), power_of_two_above(longest(team) / static_cast<double>(lanes)));
         for (std::int64_t x = std::min<std::int64_t>(4, most); x <= most; x *= 2) {
             const std::int64_t y =
-                grid.empty() || x > machine::warp ? 1 : std::min(128 / x, power_of_two_above(trips(grid[0])));
+                grid.empty() || x > warp_size ? 1 : std::min(128 / x, power_of_two_above(trips(grid[0])));
             consider({Kind::Rows, grid, team, x, y, lanes});
         }
     }
@@ -159,20 +158,20 @@ class Mapper {
         const std::int64_t lanes = lanes_along(team, parallel);
         double results = 1;
         for (const auto& loop : grid) results *= trips(loop);
-        const double filling = machine::multiprocessors * machine::resident_threads / threads / results;
+        const double filling = gpu_costs.multiprocessors * gpu_costs.resident_threads / threads / results;
         const auto blocks = static_cast<std::int64_t>(
             std::min(filling, trips(team[0]) / least_steps / static_cast<double>(threads * lanes)));
-        if (blocks < 4 || results > machine::multiprocessors / 2) return;
-        const double busy = std::min(1.0, static_cast<double>(blocks) * results / machine::multiprocessors);
+        if (blocks < 4 || results > gpu_costs.multiprocessors / 2) return;
+        const double busy = std::min(1.0, static_cast<double>(blocks) * results / gpu_costs.multiprocessors);
         keep_if_faster({Kind::Blocks, grid, team, threads, blocks, lanes,
-                        3 * machine::launch_time + ideal_microseconds(analysis_, span_) / busy});
+                        3 * gpu_costs.launch_time + ideal_microseconds(analysis_, span_) / busy});
     }
 
     void consider_columns(const Inames& grid) {
         const Inames team = choose_team(grid, false);
         if (team.empty()) return;
         for (const std::int64_t x : {32, 16, 8})
-            for (std::int64_t y = 8; y <= power_of_two_above(longest(team)) && x * y <= limits::threads_per_block;
+            for (std::int64_t y = 8; y <= power_of_two_above(longest(team)) && x * y <= analysis_.calls().target.most_threads();
                  y *= 2)
                 consider({Kind::Columns, grid, team, x, y});
     }
@@ -189,10 +188,10 @@ class Mapper {
     /// What one execution by a warp takes of its multiprocessor.
     double cycles_of(std::size_t instruction, const Mapping& mapping) const {
         const auto lanes = static_cast<double>(mapping.lanes);
-        const double along_x = std::min<double>(machine::warp, static_cast<double>(mapping.x));
+        const double along_x = std::min<double>(warp_size, static_cast<double>(mapping.x));
         const double rows = mapping.kind == Kind::Columns
-                                ? machine::warp / along_x
-                                : std::min(machine::warp / along_x, static_cast<double>(mapping.y));
+                                ? warp_size / along_x
+                                : std::min(warp_size / along_x, static_cast<double>(mapping.y));
         const Inames along = mapping.kind == Kind::Rows ? mapping.team
                              : mapping.grid.empty()     ? Inames()
                                                         : Inames{mapping.grid[0]};
@@ -202,7 +201,7 @@ class Mapper {
             for (const auto& loop : along) stride = std::max(stride, analysis_.stride(access, loop));
             cycles += rows * (stride == Stride::None ? 1
                               : stride == Stride::Unit
-                                  ? std::max(1.0, machine::coalesced_cycles * lanes * along_x / machine::warp)
+                                  ? std::max(1.0, gpu_costs.coalesced_cycles * lanes * along_x / warp_size)
                                   : along_x * lanes);
         }
         return cycles;
@@ -223,15 +222,15 @@ class Mapper {
                     steps *= std::ceil(analysis_.trips(i, loop) / width_of(mapping, loop));
             const bool is_all_reduce = instruction.kind == Instruction::Kind::Finish && !mapping.team.empty();
             cycles += steps * (is_all_reduce ? shuffle_cycles : cycles_of(i, mapping));
-            latency += steps * (is_all_reduce                                   ? machine::all_reduce_time
-                                : analysis_.array_accesses(i).empty()           ? machine::arithmetic_time
-                                : instruction.kind == Instruction::Kind::Update ? machine::reduction_step_time
-                                                                                : machine::load_and_store_time);
+            latency += steps * (is_all_reduce                                   ? gpu_costs.all_reduce_time
+                                : analysis_.array_accesses(i).empty()           ? gpu_costs.arithmetic_time
+                                : instruction.kind == Instruction::Kind::Update ? gpu_costs.reduction_step_time
+                                                                                : gpu_costs.load_and_store_time);
         }
-        const double warps = std::ceil(static_cast<double>(mapping.x * mapping.y) / machine::warp);
-        const double turns = std::ceil(blocks / machine::multiprocessors);
-        const double resident = std::min(machine::resident_blocks, machine::resident_threads / (warps * machine::warp));
-        mapping.microseconds = machine::launch_time + turns * warps * cycles / machine::cycles_per_microsecond +
+        const double warps = std::ceil(static_cast<double>(mapping.x * mapping.y) / warp_size);
+        const double turns = std::ceil(blocks / gpu_costs.multiprocessors);
+        const double resident = std::min(gpu_costs.resident_blocks, gpu_costs.resident_threads / (warps * warp_size));
+        mapping.microseconds = gpu_costs.launch_time + turns * warps * cycles / gpu_costs.cycles_per_microsecond +
                                std::max(1.0, turns / resident) * latency;
         keep_if_faster(mapping);
     }
@@ -239,7 +238,7 @@ class Mapper {
     /// Of two that are close, the earlier is the simpler.
     void keep_if_faster(const Mapping& mapping) {
         constexpr double margin = 0.98;
-        if (mapping.microseconds - machine::launch_time < margin * (best_.microseconds - machine::launch_time))
+        if (mapping.microseconds - gpu_costs.launch_time < margin * (best_.microseconds - gpu_costs.launch_time))
             best_ = mapping;
     }
 
@@ -274,13 +273,13 @@ double ideal_microseconds(const Analysis& analysis, Span span) {
         for (const auto& loop : analysis.instruction(i).inames) points *= analysis.trips(i, loop);
         accesses += points * static_cast<double>(analysis.array_accesses(i).size());
     }
-    return accesses / machine::warp * machine::coalesced_cycles / machine::multiprocessors /
-           machine::cycles_per_microsecond;
+    return accesses / warp_size * gpu_costs.coalesced_cycles / gpu_costs.multiprocessors /
+           gpu_costs.cycles_per_microsecond;
 }
 
 Mapping choose_mapping(const Analysis& analysis, Span span, const Inames& host, Ambition ambition) {
     const Parallelism launch(analysis, span, host);
-    return analysis.calls().simd_bytes > 0 ? map_to_cores(launch, ambition) : Mapper(launch, ambition).run();
+    return analysis.calls().target.is_cpu() ? map_to_cores(launch, ambition) : Mapper(launch, ambition).run();
 }
 
 }  // namespace polyc::autoschedule

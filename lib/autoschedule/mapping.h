@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "autoschedule/analysis.h"
-#include "autoschedule/machine.h"
+#include "target/cards.h"
 
 namespace polyc::autoschedule {
 

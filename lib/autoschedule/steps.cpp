@@ -50,8 +50,8 @@ class StepPlanner {
         if (ambition_ < Ambition::Teams || !can_fuse(first, second, host)) return 0;
         first.span = both;
         first.fused.push_back({second.span, second.mapping.grid});
-        first.mapping.microseconds += second.mapping.microseconds - machine::launch_time;
-        return machine::launch_time;
+        first.mapping.microseconds += second.mapping.microseconds - gpu_costs.launch_time;
+        return gpu_costs.launch_time;
     }
 
     /// Whether they are loops of like lengths, in which a thread of the second needs only its own results of the first.

@@ -12,7 +12,6 @@
 #include "ir/affine_conversion.h"
 #include "ir/strides.h"
 #include "schedule/storage.h"
-#include "support/limits.h"
 
 namespace polyc::codegen {
 namespace {
@@ -36,7 +35,7 @@ NameSet uniform_tables(const schedule::Plan& plan) {
     for (const auto& [name, accesses] : plan.accesses) {
         if (kernel.variable(name).role != ir::Variable::Role::Table || any_of(accesses, differs_by_thread)) continue;
         bytes += schedule::storage_bytes(kernel.variable(name)).value_or(0);
-        if (bytes <= limits::constant_bytes) tables.insert(name);
+        if (bytes <= plan.target.most_constant_bytes()) tables.insert(name);
     }
     return tables;
 }
@@ -69,7 +68,7 @@ HostStep with_stride(HostStep loop, const ir::Stride& stride, const ir::Kernel& 
 }
 
 DeviceFunction lower_function(const schedule::Plan& plan, const LoopNode& launch, const Program& program) {
-    const bool is_for_cpu = program.specialization.is_for_cpu();
+    const bool is_for_cpu = program.specialization.target.is_cpu();
     DeviceFunction function{.launch = plan.launches[launch.index]};
     FunctionState state(plan, program, function);
     function.body = lower_launch(launch, state);

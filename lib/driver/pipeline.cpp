@@ -25,7 +25,8 @@ ir::Kernel start_schedule(const std::shared_ptr<const ir::Kernel>& kernel) {
 Lowered lower(ir::Kernel kernel, const codegen::Specialization& specialization) {
     const AnalysisBudget budget;
     transforms::finish_schedule(kernel);
-    schedule::Plan plan = schedule::make_plan(std::move(kernel));  // launches, loop tree, storage, barriers
+    const Target& target = specialization.target;
+    schedule::Plan plan = schedule::make_plan(std::move(kernel), target);  // launches, loop tree, storage, barriers
     schedule::check_legality(plan);
     schedule::check_arithmetic(plan, specialization.iname_type);
     codegen::Program program = codegen::lower(plan, specialization);  // bounds, guards, vectors, all-reduces
@@ -35,7 +36,7 @@ Lowered lower(ir::Kernel kernel, const codegen::Specialization& specialization) 
 Compiled compile(ir::Kernel kernel, const codegen::Specialization& specialization) {
     const AnalysisBudget budget;
     const codegen::Program program = lower(std::move(kernel), specialization).program;
-    if (specialization.is_for_cpu()) return summarize(program, codegen::print_c(program));
+    if (specialization.target.is_cpu()) return summarize(program, codegen::print_c(program));
     return summarize(program, codegen::print_cuda(program));
 }
 

@@ -12,7 +12,7 @@ namespace {
 /// Empty if there is no NVRTC.
 std::map<std::string, runtime::Resources> resources_of(const Subject& subject, const Card& card) {
     try {
-        return runtime::compiled_resources(subject.compiled.text, card.arch);
+        return runtime::compiled_resources(subject.compiled.text, card.target().name());
     } catch (const Error& error) {
         if (error.kind() != Error::Kind::Environment) throw;
         return {};
@@ -58,7 +58,7 @@ std::vector<Traffic> sum_traffic(const std::vector<LaunchReport>& launches) {
 
 std::string report(const Function& function, const Arguments& arguments, const ExplainOptions& options) {
     const Card& card = find_card(options.card);
-    Explanation explanation{make_subject(function, arguments, options.types, card.arch), &card};
+    Explanation explanation{make_subject(function, arguments, options.types, card.target()), &card};
     explanation.launches = describe_launches(explanation.subject, card);
     explanation.traffic = sum_traffic(explanation.launches);
     const AnalysisBudget budget;

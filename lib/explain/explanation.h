@@ -5,6 +5,7 @@
 #include "explain/structure.h"
 #include "explain/tracing/accesses.h"
 #include "runtime/cuda/nvrtc.h"
+#include "performance/roofline.h"
 
 namespace polyc::explanation {
 
@@ -50,6 +51,8 @@ struct Explanation {
     std::vector<Traffic> traffic;
     /// The likeliest to matter first.
     std::vector<Problem> problems;
+
+    performance::Roofline roofline() const { return {card->rates}; }
 };
 
 std::vector<Problem> find_problems(const Explanation& explanation);

@@ -44,7 +44,7 @@ class ProblemFinder {
         check_grid();
         check_lanes();
         check_occupancy();
-        if (problems_.empty() && card_.roofline.bound(subject_.work) == "memory") check_widths();
+        if (problems_.empty() && performance::Roofline{card_.rates}.bound(subject_.work) == "memory") check_widths();
     }
 
   private:
@@ -224,7 +224,7 @@ class ProblemFinder {
             if (worst == nullptr || bytes <= most_rereads * needed || worst->has_data_address) continue;
             const bool is_staged =
                 kernel_.variable(worst->instruction->targets[0]->name).role == ir::Variable::Role::Derived;
-            if (is_staged && bytes / card_.roofline.read * 1e6 < most_rereads * card_.roofline.floor(subject_.work))
+            if (is_staged && bytes / card_.rates.read * 1e6 < most_rereads * performance::Roofline{card_.rates}.floor(subject_.work))
                 continue;
             add("rereads", worst->cell->where,
                 cat("warps ask for {} of '{}', which is {:.0f} times its size", with_unit({bytes}, "B"),

@@ -81,25 +81,24 @@ ir::Values Subject::known_values(const ir::Instruction& instruction) const {
 }
 
 Subject make_subject(const Function& function, const Arguments& arguments, const TypeNames& types,
-                     const std::string& arch) {
+                     const Target& target) {
     driver::Variants variants = driver::variants_of(function);
     const TypeNames all_types = complete_types(variants.kernel(), arguments, types);
     Arguments all_arguments = arguments;
     Subject subject{.assumed = assume_sizes(variants, all_arguments, all_types)};
-    driver::Binding binding = driver::bind(variants.kernel(), all_arguments, all_types);
-    binding.arch = arch;
+    const driver::Binding binding = driver::bind(variants.kernel(), all_arguments, all_types, target);
     subject.choice = variants.with_default_schedule(variants.choose(binding));
     require_scalars(variants.kernel(), subject.choice.binding, false);
     subject.sizes = subject.choice.binding.sizes();
     find_calls(variants, binding, subject);
 
-    codegen::Specialization specialization;
+    codegen::Specialization specialization{.target = target};
     for (const auto& [name, layout] : binding.layouts) {
         required_shape(variants.kernel().variable(name), subject.choice.binding);
         if (layout.alignment < driver::widest_alignment) specialization.misaligned[name] = layout.alignment;
     }
     const auto variant = variants.variant(subject.choice, specialization.misaligned);
-    variant->check_shared_memory(arch);
+    variant->check_shared_memory(target);
     subject.compiled = variant->compiled();
     subject.work = performance::count_work(function, all_arguments, all_types);
 

@@ -25,8 +25,8 @@ struct Subject {
     ir::Values known_values(const ir::Instruction& instruction) const;
 };
 
-/// Refuses what compiling that call for `arch` would.
+/// Refuses what compiling that call for `target` would.
 Subject make_subject(const Function& function, const Arguments& arguments, const TypeNames& types,
-                     const std::string& arch);
+                     const Target& target);
 
 }  // namespace polyc::explanation

@@ -91,7 +91,7 @@ class SourcePrinter {
     void print_constants() {
         line(0, cat("constexpr int widest_alignment = {};", driver::widest_alignment));
         line(0, cat("constexpr long long largest_grid[] = {{{}}};", join(driver::largest_grid)));
-        line(0, cat("constexpr int first_arch_to_start_early = {};", runtime::first_arch_to_start_early));
+        line(0, cat("constexpr int first_arch_to_start_early = {};", first_architecture_with(Feature::EarlyStart)));
         line(0, cat("constexpr int first_cuda_to_start_early = {};", runtime::first_cuda_to_start_early));
     }
 

@@ -52,7 +52,7 @@ class Selector {
         : variants_(driver::variants_of(function)),
           kernel_(variants_.kernel()),
           types_(driver::with_default_types(kernel_, request.types)),
-          arch_(request.arch) {}
+          target_(Target::gpu(request.arch)) {}
 
     Selection run(const std::vector<ScalarValues>& wanted) {
         std::vector<Point> points;
@@ -82,14 +82,13 @@ class Selector {
     Point point_at(const ScalarValues& values, const std::map<std::string, std::string>& aliases = {}) {
         Arguments arguments;
         for (const auto& entry : values) std::visit([&](auto value) { arguments[entry.first] = value; }, entry.second);
-        driver::Binding binding = driver::bind(kernel_, arguments, types_);
+        driver::Binding binding = driver::bind(kernel_, arguments, types_, target_);
         binding.aliases = aliases;
-        binding.arch = arch_;
         Point point{.values = values,
                     .choice = variants_.with_default_schedule(variants_.choose(binding)),
                     .sizes = binding.sizes()};
         std::erase_if(point.sizes, [&](const auto& entry) { return !kernel_.is_parameter(entry.first); });
-        variants_.variant(point.choice, {})->check_shared_memory(arch_);
+        variants_.variant(point.choice, {})->check_shared_memory(target_);
         point.conditions = conditions_of(variants_, variants_.without_schedule(binding), point.choice);
         std::tie(point.typed, point.iname_type) = variants_.typed(point.choice);
         return point;
@@ -165,7 +164,7 @@ class Selector {
                             .is_in_place = !point.choice.binding.aliases.empty()};
         append(candidate.conditions.tests, point.type_tests);
         append(candidate.conditions.tests, candidate.variant->compiled().width_conditions);
-        candidate.variant->check_shared_memory(arch_);
+        candidate.variant->check_shared_memory(target_);
         if (any_of(selection_.candidates, [&](const Candidate& earlier) { return hides(earlier, candidate); })) return;
         if (!candidate.variant->compiled().is_wide) candidate.own_width = driver::width_after_schedule(scheduled);
         selection_.candidates.push_back(std::move(candidate));
@@ -182,7 +181,7 @@ class Selector {
     driver::Variants variants_;
     const ir::Kernel& kernel_;
     TypeNames types_;
-    std::string arch_;
+    Target target_;
     Selection selection_;
 };
 

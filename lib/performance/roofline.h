@@ -3,17 +3,11 @@
 // The least time in which a card can do some work.
 
 #include "performance/work.h"
+#include "target/cards.h"
 
 namespace polyc::performance {
 
-/// In bytes, or operations, a second.
-struct Roofline {
-    double copy = 0;  ///< Counts what it reads and what it writes.
-    double read = 0;
-    double write = 0;
-    double f32 = 0;  ///< A fused multiply-add is two.
-    double f64 = 0;
-
+struct Roofline : Rates {
     /// In microseconds. As much as is both read and written goes at the rate of a copy, and the rest at its own.
     double memory_floor(const Work& work) const;
     double arithmetic_floor(const Work& work) const;

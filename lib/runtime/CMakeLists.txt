@@ -1,4 +1,4 @@
-polyc_add_layer(runtime USES support)
+polyc_add_layer(runtime USES target)
 target_link_libraries(polyc_runtime PUBLIC ${CMAKE_DL_LIBS})
 # The disk cache tells one build of polyc from another by it.
 target_link_options(polyc_runtime INTERFACE LINKER:--build-id)

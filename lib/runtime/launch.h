@@ -13,8 +13,7 @@ namespace polyc::runtime {
 
 using Dim3 = std::array<std::uint32_t, 3>;
 
-/// A launch can start early from sm_90 on, and graphs can capture that since CUDA 12.3.
-constexpr int first_arch_to_start_early = 90;
+/// Graphs can capture a launch that starts early since CUDA 12.3.
 constexpr int first_cuda_to_start_early = 12030;
 
 /// An `extern "C" __global__` function of the source text.

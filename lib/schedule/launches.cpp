@@ -6,7 +6,6 @@
 #include "ir/affine_conversion.h"
 #include "ir/index_math.h"
 #include "support/integers.h"
-#include "support/limits.h"
 
 namespace polyc::schedule {
 namespace {
@@ -14,8 +13,6 @@ namespace {
 using ir::Expr;
 using ir::Instruction;
 using ir::Op;
-
-constexpr std::int64_t warp_size = 32;
 
 /// Dropping a stride alone can also move the ends, and with them the index at which each value runs.
 Set without_gaps(const Set& values, const std::string& iname) {
@@ -168,14 +165,14 @@ class LaunchPlanner {
             const Location& tagged_at = kernel_.inames.at(longest[axis]).tagged_at;
             if (!last || tagged_at.begin > last.begin) last = tagged_at;
         }
-        if (threads > limits::threads_per_block)
-            Refusal(last, cat("a block has at most {} threads, but this one needs {}", limits::threads_per_block,
+        if (threads > static_cast<double>(plan_.target.most_threads()))
+            Refusal(last, cat("a block has at most {} threads, but this one needs {}", plan_.target.most_threads(),
                               join(sides, " times ")))
                 .help("split by a smaller factor")
                 .raise();
-        if (launch.threads(2) > limits::threads_along_z)
+        if (launch.threads(2) > plan_.target.most_threads(2))
             refuse(kernel_.inames.at(longest.back()).tagged_at,
-                   cat("l.2 has at most {} threads, but needs {}", limits::threads_along_z, sides.back()));
+                   cat("l.2 has at most {} threads, but needs {}", plan_.target.most_threads(2), sides.back()));
     }
 
     /// Shuffles reduce over whole warps or aligned parts of one, so a row that is neither gets a few idle threads.
@@ -189,7 +186,7 @@ class LaunchPlanner {
         const std::int64_t padded = row > warp_size
                                         ? ceil_divide(row, warp_size) * warp_size
                                         : static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(row)));
-        if (reduces_rows && launch.block_size() / row * padded <= limits::threads_per_block)
+        if (reduces_rows && launch.block_size() / row * padded <= plan_.target.most_threads())
             launch.extents[first_thread_axis] = ir::integer(padded);
     }
 

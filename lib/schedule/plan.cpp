@@ -22,8 +22,8 @@ void unroll_lanes_that_set_bounds(ir::Kernel& kernel) {
     }
 }
 
-Plan with_launches(ir::Kernel kernel) {
-    Plan plan{.kernel = std::move(kernel)};
+Plan with_launches(ir::Kernel kernel, const Target& target) {
+    Plan plan{.kernel = std::move(kernel), .target = target};
     plan.context = plan.kernel.context();
     plan.root = std::make_unique<LoopNode>(build_loop_tree(plan.kernel));
     plan.accesses = accesses_by_variable(plan.kernel);
@@ -75,12 +75,12 @@ std::vector<std::size_t> Plan::reduction_axes(const std::string& accumulator) co
     return axes;
 }
 
-Plan make_plan(ir::Kernel kernel) {
+Plan make_plan(ir::Kernel kernel, const Target& target) {
     // Fixed parameters can make a subscript affine that was not.
     if (kernel.unscheduled) check_subscripts(kernel);
     unroll_lanes_that_set_bounds(kernel);
-    Plan plan = with_launches(std::move(kernel));
-    if (auto in_step = with_copies_in_step(plan)) plan = with_launches(std::move(*in_step));
+    Plan plan = with_launches(std::move(kernel), target);
+    if (auto in_step = with_copies_in_step(plan)) plan = with_launches(std::move(*in_step), target);
     plan_storage(plan);
     place_barriers(plan);
     return plan;

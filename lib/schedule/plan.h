@@ -6,6 +6,7 @@
 
 #include "ir/accesses.h"
 #include "schedule/loop_tree.h"
+#include "target/target.h"
 
 namespace polyc::schedule {
 
@@ -49,6 +50,8 @@ struct Plan {
     /// Its temporaries have their address spaces and shapes. Their subscripts address that storage, and the subscripts
     /// that the user wrote have moved to the end of their versions.
     ir::Kernel kernel;
+    /// Whose limits it keeps.
+    Target target;
     Set context;  ///< Its assumptions.
     /// Holds launches, and host loops around launches.
     std::unique_ptr<LoopNode> root;
@@ -73,6 +76,6 @@ struct Plan {
 };
 
 /// Plans a kernel whose variables have their types. Refuses what the hardware cannot do. The plan is not yet checked.
-Plan make_plan(ir::Kernel kernel);
+Plan make_plan(ir::Kernel kernel, const Target& target = {});
 
 }  // namespace polyc::schedule

@@ -5,7 +5,6 @@
 #include "schedule/layouts.h"
 #include "schedule/pairs.h"
 #include "support/integers.h"
-#include "support/limits.h"
 #include "support/scalar_types.h"
 
 namespace polyc::schedule {
@@ -277,7 +276,7 @@ class StoragePlanner {
         const bool is_serial = all_of(plan_.launches, [](const Launch& launch) { return launch.bases.empty(); });
         const auto size = bytes(layout);
         if (!size) return was_automatic_ || is_serial;
-        return is_serial && *size > (was_automatic_ ? most_for_one_thread : limits::private_bytes) &&
+        return is_serial && *size > (was_automatic_ ? most_for_one_thread : plan_.target.most_private_bytes()) &&
                variable_.space == AddressSpace::Private;
     }
 
@@ -295,9 +294,9 @@ class StoragePlanner {
                                          name, to_string(variable_.space), to_string(layout.shape())))
                 .help("split the loops that it spans, or bound their length with fix_parameters or assume")
                 .raise();
-        if (variable_.space == AddressSpace::Private && size > limits::private_bytes)
+        if (variable_.space == AddressSpace::Private && size > plan_.target.most_private_bytes())
             refuse(variable_.where,
-                   cat("'{}' takes {} bytes in each thread, over the limit of {}", name, *size, limits::private_bytes));
+                   cat("'{}' takes {} bytes in each thread, over the limit of {}", name, *size, plan_.target.most_private_bytes()));
     }
 
     Plan& plan_;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Every limit on users' input. docs/guarantees.md lists them.
+// Every limit on users' input but the hardware's, which are in target/target.h. docs/guarantees.md lists them.
 
 #include <chrono>
 #include <cstddef>
@@ -28,13 +28,5 @@ constexpr std::size_t loops_around_an_instruction = 48;
 constexpr std::int64_t unrolled_statements = 65'536;
 constexpr unsigned long isl_operations_per_query = 500'000;
 constexpr std::chrono::seconds analysis_time{20};
-
-constexpr std::int64_t threads_per_block = 1024;
-constexpr std::int64_t threads_along_z = 64;
-constexpr std::int64_t blocks_along_x = 2'147'483'647;
-constexpr std::int64_t blocks_along_y_and_z = 65'535;
-constexpr std::int64_t static_shared_bytes = std::int64_t{48} << 10;
-constexpr std::int64_t private_bytes = std::int64_t{256} << 10;
-constexpr std::int64_t constant_bytes = std::int64_t{48} << 10;
 
 }  // namespace polyc::limits

@@ -24,7 +24,7 @@ std::string loop_ir_of(const std::filesystem::path& path) {
     const auto kernel = std::make_shared<const ir::Kernel>(driver::make_unscheduled(file.kernels[0]));
     driver::Variants variants(kernel, file.schedules, true);
     codegen::Specialization specialization;
-    if (path.stem().string().ends_with("_on_cpu")) specialization = {.is_wide = true, .simd_bytes = 32};
+    if (path.stem().string().ends_with("_on_cpu")) specialization = {.is_wide = true, .target = Target::cpu(32)};
     const driver::Choice choice = variants.choose(driver::bind(*kernel, {}, {}));
     return dump(driver::lower(variants.typed(choice).first, specialization).program);
 }

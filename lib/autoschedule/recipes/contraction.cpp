@@ -106,18 +106,18 @@ std::optional<std::size_t> lone_update(const Analysis& analysis, Span span, cons
     return found;
 }
 
-std::int64_t shared_bytes_of(const std::vector<Operand>& operands, const Mapping& mapping) {
+std::int64_t tile_bytes(const std::vector<Operand>& operands, const Mapping& mapping) {
     std::int64_t cells = 0;
     for (const auto& operand : operands) {
         const std::int64_t length = side * (operand.grid_axis == 0 ? mapping.x : mapping.y);
         cells += length * mapping.depth + spare_cells * (operand.runs_along_steps() ? length : mapping.depth);
     }
-    return 2 * cells * machine::vector_bytes / mapping.lanes;
+    return 2 * cells * gpu_vector_bytes / mapping.lanes;
 }
 
 /// A multiprocessor's time goes to arithmetic or to reading shared memory, and the two mostly overlap.
 double microseconds_of(const Analysis& analysis, Span span, const Mapping& mapping) {
-    constexpr double warps = side * side / static_cast<double>(machine::warp);
+    constexpr double warps = side * side / static_cast<double>(warp_size);
     const auto x = static_cast<double>(mapping.x);
     const auto y = static_cast<double>(mapping.y);
     double blocks = std::ceil(analysis.trips(span, mapping.grid[0]) / (side * x)) *
@@ -126,11 +126,11 @@ double microseconds_of(const Analysis& analysis, Span span, const Mapping& mappi
     const double arithmetic = warps * x * y / 4;
     const double reading = warps * (x + y) / 2;
     const double steps = analysis.trips(span, mapping.team[0]);
-    const double turns = std::ceil(blocks / machine::multiprocessors);
+    const double turns = std::ceil(blocks / gpu_costs.multiprocessors);
     // While one block waits at its barrier, only another can work.
     const double waiting = turns > 1 ? 20 : 35;
     const double cycles = turns * (std::max(arithmetic, reading) + std::min(arithmetic, reading) / 3) + waiting;
-    return machine::launch_time + (steps + 2 * side) * cycles / machine::cycles_per_microsecond;
+    return gpu_costs.launch_time + (steps + 2 * side) * cycles / gpu_costs.cycles_per_microsecond;
 }
 
 }  // namespace
@@ -156,16 +156,16 @@ Mapping as_contraction(const Analysis& analysis, Span span, const Inames& host, 
         std::int64_t cell_bytes = 4;
         for (const auto& access : analysis.array_accesses(*update))
             cell_bytes = std::max(cell_bytes, analysis.cell_bytes(access));
-        mapping.lanes = machine::vector_bytes / cell_bytes;
+        mapping.lanes = gpu_vector_bytes / cell_bytes;
         const double penalty = all_of(analysis.array_accesses(span.end - 1), stores_along_warp) ? 1 : 1.25;
         for (mapping.x = mapping.lanes; mapping.x <= 8; mapping.x += mapping.lanes) {
             for (mapping.y = 2; mapping.y <= 8; mapping.y += 2) {
                 // The tensor cores use up a short tile before the next has arrived. Two blocks still have to fit.
                 mapping.depth = 2 * side;
-                if (mapping.lanes != 2 || 2 * shared_bytes_of(operands, mapping) > analysis.calls().shared_bytes)
+                if (mapping.lanes != 2 || 2 * tile_bytes(operands, mapping) > analysis.calls().target.most_shared_bytes())
                     mapping.depth = side;
                 mapping.microseconds = penalty * microseconds_of(analysis, span, mapping);
-                if (shared_bytes_of(operands, mapping) <= analysis.calls().shared_bytes &&
+                if (tile_bytes(operands, mapping) <= analysis.calls().target.most_shared_bytes() &&
                     mapping.microseconds < best.microseconds)
                     best = mapping;
             }
@@ -215,7 +215,7 @@ void write_contraction(Draft& draft, const Instruction& update, const Mapping& m
                          : operand.grid_axis == 0   ? times(side * mapping.lanes, across)
                                                     : times(side, down);
         const Expr padded_row = make(ir::Op::Add, {row, ir::integer(spare_cells)});
-        draft.call("add_padding", {tiles[i], 0, times(machine::vector_bytes / mapping.lanes, padded_row)});
+        draft.call("add_padding", {tiles[i], 0, times(gpu_vector_bytes / mapping.lanes, padded_row)});
     }
     draft.call("double_buffer", {join(tiles), parts_of(mapping.team[0])[0]});
 }

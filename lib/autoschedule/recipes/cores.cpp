@@ -53,7 +53,7 @@ Mapping map_to_cores(const Parallelism& launch, Ambition ambition) {
     std::int64_t widest = 4;
     for (const std::size_t i : launch.members())
         for (const auto& access : analysis.array_accesses(i)) widest = std::max(widest, analysis.cell_bytes(access));
-    const std::int64_t lanes = std::max<std::int64_t>(1, analysis.calls().simd_bytes / widest);
+    const std::int64_t lanes = std::max<std::int64_t>(1, analysis.calls().target.vector_bytes() / widest);
 
     Mapping mapping{.kind = Mapping::Kind::Cores, .lanes = lanes * registers_at_once};
     Inames candidates = launch.loops();

@@ -4,7 +4,6 @@
 #include "autoschedule/recipes/cores.h"
 #include "ir/affine_conversion.h"
 #include "support/integers.h"
-#include "support/limits.h"
 
 namespace polyc::autoschedule {
 namespace {
@@ -63,7 +62,7 @@ class LaunchWriter {
     /// A knob for the threads along one axis, where the block has `others` along the rest.
     Expr threads_knob(std::int64_t threads, std::int64_t others) {
         return draft_.knob("threads", {threads, std::max<std::int64_t>(threads / 2, 1),
-                                       std::min(2 * threads, limits::threads_per_block / others)});
+                                       std::min(2 * threads, analysis_.calls().target.most_threads() / others)});
     }
 
     Levels vector_level() const { return mapping_.lanes > 1 ? Levels{level(mapping_.lanes, "vec")} : Levels(); }
@@ -89,7 +88,7 @@ class LaunchWriter {
         const double blocks =
             analysis_.trips(step_.span, step_.mapping.grid[0]) / static_cast<double>(mapping_.x * mapping_.lanes);
         Levels levels = {open_level("g.0"), level(threads, "l.0")};
-        if (is_stream && blocks > 32 * machine::multiprocessors) levels.insert(levels.begin() + 1, level(2, "unr"));
+        if (is_stream && blocks > 32 * gpu_costs.multiprocessors) levels.insert(levels.begin() + 1, level(2, "unr"));
         draft_.distribute(grid_[0], levels, vector_level(),
                           is_stream ? std::vector{last_slab()} : std::vector<Literal>());
         place_grid(1, mapping_.y);
@@ -157,7 +156,7 @@ class LaunchWriter {
                                               kernel.parameter_divisors(lanes)) == lanes;
         const std::int64_t vectors = ceil_divide(*reach, lanes) + (is_aligned ? 0 : 1);
         const std::int64_t count =
-            std::min(limits::threads_per_block, power_of_two_above(static_cast<double>(vectors - 1) / usual_vectors));
+            std::min(analysis_.calls().target.most_threads(), power_of_two_above(static_cast<double>(vectors - 1) / usual_vectors));
         if (vectors > most_vectors * count) return false;
 
         describe(cat("a team for each {}, which holds a row of {} in its registers", join(grid_), array));

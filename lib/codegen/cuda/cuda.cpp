@@ -117,8 +117,8 @@ class CudaPrinter : LinePrinter {
         line(cat("// Grid ({}){}, block ({}).", extents(0),
                  program_.specialization.folds_grid ? " folded into x and y" : "",
                  extents(schedule::first_thread_axis)));
-        if (function.dynamic_shared_bytes() > 0)
-            line(cat("// Launch it with {} bytes of dynamic shared memory.", function.dynamic_shared_bytes()));
+        if (function.dynamic_shared_bytes(program_.specialization.target) > 0)
+            line(cat("// Launch it with {} bytes of dynamic shared memory.", function.dynamic_shared_bytes(program_.specialization.target)));
         line(cat("extern \"C\" __global__ void __launch_bounds__({})", block_size_));
         std::vector<std::string> parameters;
         for (const ir::Variable* variable : program_.parameters()) parameters.push_back(parameter(*variable));
@@ -143,7 +143,7 @@ class CudaPrinter : LinePrinter {
     }
 
     void print_shared(const DeviceFunction& function) {
-        const bool is_dynamic = function.dynamic_shared_bytes() > 0;
+        const bool is_dynamic = function.dynamic_shared_bytes(program_.specialization.target) > 0;
         if (is_dynamic) line("extern __shared__ __align__(16) unsigned char polyc_shared[];");
         std::int64_t offset = 0;
         for (const auto& storage : function.shared) {

@@ -1,7 +1,6 @@
 #include "codegen/loop_ir/loop_ir.h"
 
 #include "support/integers.h"
-#include "support/limits.h"
 
 namespace polyc::codegen {
 
@@ -21,8 +20,8 @@ std::int64_t DeviceFunction::shared_bytes() const {
     return total;
 }
 
-std::int64_t DeviceFunction::dynamic_shared_bytes() const {
-    return shared_bytes() > limits::static_shared_bytes ? shared_bytes() : 0;
+std::int64_t DeviceFunction::dynamic_shared_bytes(const Target& target) const {
+    return shared_bytes() > target.most_static_shared_bytes() ? shared_bytes() : 0;
 }
 
 std::vector<const ir::Variable*> Program::parameters() const {

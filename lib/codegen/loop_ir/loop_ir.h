@@ -8,8 +8,6 @@
 
 namespace polyc::codegen {
 
-constexpr std::int64_t warp_size = 32;
-
 /// Index arithmetic has no type of its own, and counts as i32.
 inline Type type_of(const ir::Expr& typed) {
     return typed->type.value_or(Type::I32);
@@ -141,7 +139,7 @@ struct DeviceFunction {
     /// Each array starts at a multiple of 16.
     std::int64_t shared_bytes() const;
     /// Past 48 KiB, CUDA wants the size at launch.
-    std::int64_t dynamic_shared_bytes() const;
+    std::int64_t dynamic_shared_bytes(const Target& target) const;
 };
 
 /// What the host does: launch a function, or loop over `body` if there is an iname.
@@ -163,10 +161,7 @@ struct Specialization {
     bool folds_grid = false;
     /// The arrays that are aligned to fewer than 16 bytes, and to how many.
     std::map<std::string, std::int64_t> misaligned;
-    /// The size of the CPU's SIMD registers, or 0 if the code is for a GPU.
-    std::int64_t simd_bytes = 0;
-
-    bool is_for_cpu() const { return simd_bytes > 0; }
+    Target target;
 };
 
 struct Program {

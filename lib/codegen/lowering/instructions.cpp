@@ -100,7 +100,7 @@ Block lower_atomic(const Instruction& instruction, const ir::AtomicUpdate& updat
 
 std::optional<AsyncCopy> lower_async_copy(const Instruction& instruction, const Scope& scope) {
     FunctionState& state = scope.state();
-    if (!state.plan.is_asynchronous(instruction) || state.program.specialization.is_for_cpu()) return std::nullopt;
+    if (!state.plan.is_asynchronous(instruction) || state.program.specialization.target.is_cpu()) return std::nullopt;
     const Expr target = polished_cell(instruction.targets[0], instruction, scope);
     const auto width = static_cast<std::int64_t>(size_of(type_of(target)));
     if (width < AsyncCopy::least_width) return std::nullopt;

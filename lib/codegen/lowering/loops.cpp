@@ -215,7 +215,7 @@ class LoopLowering {
         const FixedLoop lanes = loops.back();
         if (kernel_.tag(lanes.iname).kind != TagKind::Vector) return std::nullopt;
         loops.pop_back();
-        if (state_.program.specialization.is_for_cpu())
+        if (state_.program.specialization.target.is_cpu())
             return located_at(instruction.where, [&] { return lower_simd(node->index, loops, lanes, scope); });
         if (instruction.values.empty()) return std::nullopt;
         return located_at(instruction.where, [&] {

@@ -39,7 +39,7 @@ class ScanLowering {
           scope_(scope),
           state_(scope.state()),
           group_(thread_group(state_, own_[0]->name)) {
-        const bool can_shuffle = group_.is_contiguous && !state_.program.specialization.is_for_cpu();
+        const bool can_shuffle = group_.is_contiguous && !state_.program.specialization.target.is_cpu();
         if (can_shuffle && group_.threads % warp_size == 0) width_ = warp_size;
         if (can_shuffle && group_.threads < warp_size && is_power_of_two(group_.threads)) width_ = group_.threads;
         for (const auto& cell : own_)

@@ -16,6 +16,7 @@
 #include "support/guest.h"
 #include "support/limits.h"
 #include "transforms/calls.h"
+#include "runtime/cpu/cpu.h"
 
 namespace polyc {
 
@@ -127,10 +128,9 @@ std::string Function::compile(const CompileOptions& options) const {
         for (const auto& entry : options.parameters)
             std::visit([&](auto value) { arguments[entry.first] = value; }, entry.second);
         std::unique_lock lock(state_->variants_mutex);
-        driver::Binding binding =
+        const driver::Binding binding =
             driver::bind(*state_->kernel, arguments, driver::with_default_types(*state_->kernel, options.types),
-                         options.emit == Emit::C ? driver::Target::Cpu : driver::Target::Cuda);
-        binding.arch = options.arch;
+                         options.emit == Emit::C ? runtime::cpu_target() : Target::gpu(options.arch));
         if (options.emit == Emit::Kernel)
             return handle_for(state_->variants.choose_for_either(binding).kernel).to_string();
         const driver::Choice choice = state_->variants.choose(binding);
@@ -142,7 +142,7 @@ std::string Function::compile(const CompileOptions& options) const {
             return driver::schedule_text(*choice.kernel, join(choice.calls, "", line) + choice.proposed_lines);
         }
         lock.unlock();
-        variant->check_shared_memory(options.arch);
+        variant->check_shared_memory(choice.binding.target);
         if (options.emit == Emit::Cuda || options.emit == Emit::C) return variant->text();
         return located_at(choice.where, [&] {
             return (options.emit == Emit::Ptx ? runtime::compile_to_ptx : runtime::compile_to_cubin)(variant->text(),
@@ -180,7 +180,7 @@ std::string Function::schedule_for(const Arguments& arguments, const TypeNames& 
         const std::lock_guard lock(state_->variants_mutex);
         const driver::Choice choice = choose_on(backend, state_->variants, binding);
         require_scalars(*state_->kernel, choice.binding, false);
-        state_->variants.variant(choice, {})->check_shared_memory("sm_90");
+        state_->variants.variant(choice, {})->check_shared_memory(choice.binding.target);
         return choice.schedule;
     });
 }
@@ -192,8 +192,8 @@ bool Function::accepts(const Arguments& arguments, const TypeNames& types) const
 bool Function::accepts(const Arguments& arguments, const TypeNames& types, Device device) const {
     return as_guest([&] {
         const auto target = driver::backend_for(device, arguments).target;
-        if (!target) return accepts(arguments, types, Device::Cuda) || accepts(arguments, types, Device::Cpu);
-        const driver::Binding binding = driver::bind(*state_->kernel, arguments, types, *target);
+        if (target == nullptr) return accepts(arguments, types, Device::Cuda) || accepts(arguments, types, Device::Cpu);
+        const driver::Binding binding = driver::bind(*state_->kernel, arguments, types, target());
         const std::lock_guard lock(state_->variants_mutex);
         return std::holds_alternative<driver::Choice>(state_->variants.try_to_choose(binding));
     });
@@ -223,7 +223,7 @@ std::vector<std::int64_t> Function::tile_sizes(const TypeNames& types) const {
                 if (size > 0 && kernel.variable(name).argument().is_size) arguments[name] = size;
             auto outcome = state_->variants.try_to_choose(driver::bind(kernel, arguments, types));
             if (!std::holds_alternative<driver::Choice>(outcome))
-                outcome = state_->variants.try_to_choose(driver::bind(kernel, arguments, types, driver::Target::Cpu));
+                outcome = state_->variants.try_to_choose(driver::bind(kernel, arguments, types, runtime::cpu_target()));
             const auto* choice = std::get_if<driver::Choice>(&outcome);
             if (choice == nullptr) continue;
             for (const auto& [iname, split] : choice->kernel->splits) {

@@ -42,8 +42,9 @@ std::map<std::string, std::int64_t> check_arrays(const ir::Kernel& kernel, const
 }  // namespace
 
 Choice choose_on(const Backend& backend, Variants& variants, Binding binding) {
-    if (!backend.target) return variants.choose_for_either(std::move(binding));
-    binding.target = *backend.target;
+    if (backend.target == nullptr) return variants.choose_for_either(binding);
+    // The binding may know better which GPU it is.
+    if (!backend.is_gpu) binding.target = backend.target();
     return variants.choose(binding);
 }
 

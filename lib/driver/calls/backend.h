@@ -10,7 +10,7 @@ struct Backend {
     Device device;
     std::string_view name;
     /// Whose schedules and code it takes. With none, it takes a schedule for any target.
-    std::optional<Target> target;
+    Target (*target)() = nullptr;
     /// It takes arrays in GPU memory, copies the others there, and only queues its work.
     bool is_gpu = false;
     /// Whether `Device::Auto` may stand for it. Null for never.

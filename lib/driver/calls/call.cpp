@@ -38,7 +38,7 @@ std::uint64_t bits_of_number(Number number, const Parameter& scalar, const Locat
 
 std::shared_ptr<const Variant> CallRequest::variant() const {
     auto made = variants.variant(choice, misaligned);
-    made->check_shared_memory(choice.binding.arch);
+    made->check_shared_memory(choice.binding.target);
     return made;
 }
 

@@ -51,7 +51,7 @@ std::shared_ptr<const PreparedCall> prepare_for_cpu(const CallRequest& request) 
 extern constexpr Backend cpu_backend = {
     .device = Device::Cpu,
     .name = "cpu",
-    .target = Target::Cpu,
+    .target = runtime::cpu_target,
     .suits = [](const Arguments&) { return runtime::cpu_available(); },
     .prepare = prepare_for_cpu,
 };

@@ -52,7 +52,7 @@ class GpuCall final : public PreparedCall {
             if (const Slot& slot = slots()[i]; slot.is_on_device && slot.bytes > 0)
                 context.check_reachable(pointer_at(values[i] - slot.bytes_below), slot.name);
         if (module_.is_loaded(context)) return;
-        variant_->check_shared_memory(context.arch());
+        variant_->check_shared_memory(Target::gpu(context.arch()));
         module_.load(context);
     }
 
@@ -90,7 +90,7 @@ bool suits_gpu(const Arguments& arguments) {
 
 void describe_gpu(const Arguments& arguments, Binding& binding) {
     try {
-        binding.arch = runtime::ContextScope(device_pointer_in(arguments)).arch();
+        binding.target = Target::gpu(runtime::ContextScope(device_pointer_in(arguments)).arch());
     } catch (const Error&) {
         // The call is at fault, which a later check says better.
         return;
@@ -109,7 +109,7 @@ std::shared_ptr<const PreparedCall> prepare_for_gpu(const CallRequest& untuned) 
 extern constexpr Backend cuda_backend = {
     .device = Device::Cuda,
     .name = "cuda",
-    .target = Target::Cuda,
+    .target = [] { return Target(); },
     .is_gpu = true,
     .suits = suits_gpu,
     .hardware_kind = [](const Arguments& arguments) { return runtime::gpu_kind_for(device_pointer_in(arguments)); },

@@ -57,7 +57,7 @@ std::shared_ptr<const PreparedCall> prepare_for_emulator(const CallRequest& requ
 extern constexpr Backend emu_backend = {
     .device = Device::Emu,
     .name = "emu",
-    .target = Target::Cuda,
+    .target = [] { return emulated_gpu; },
     .prepare = prepare_for_emulator,
 };
 

@@ -30,16 +30,16 @@ std::vector<Expr> grid_formulas(const codegen::DeviceFunction& function, bool is
     return {quotient_rounded_up(blocks, make(Op::Maximum, {rows, ir::integer(1)})), rows, ir::integer(1)};
 }
 
-CompiledFunction describe_function(const codegen::DeviceFunction& function, const std::string& name, bool is_folded) {
+CompiledFunction describe_function(const codegen::DeviceFunction& function, const std::string& name, const codegen::Specialization& specialization) {
     const schedule::Launch& launch = function.launch;
     const auto threads = [&](std::size_t axis) { return static_cast<std::uint32_t>(launch.threads(axis)); };
     // Blocks that start early crowd onto the multiprocessors that are free first, which slows a few long ones down.
     const bool may_start_early = !function.has_async_copies;
     CompiledFunction described{.entry = {name,
                                          {threads(0), threads(1), threads(2)},
-                                         static_cast<std::size_t>(function.dynamic_shared_bytes()),
+                                         static_cast<std::size_t>(function.dynamic_shared_bytes(specialization.target)),
                                          may_start_early},
-                               .grid = grid_formulas(function, is_folded),
+                               .grid = grid_formulas(function, specialization.folds_grid),
                                .host_inames = launch.host_inames,
                                .shared_bytes = function.shared_bytes()};
     for (const auto& storage : function.shared) {
@@ -80,7 +80,7 @@ Compiled summarize(const codegen::Program& program, codegen::CudaSource source) 
             compiled.width_conditions.push_back(is_narrow(parameter.cells));
     for (const auto& function : program.functions)
         compiled.functions.push_back(describe_function(function, source.entry_points[compiled.functions.size()],
-                                                       program.specialization.folds_grid));
+                                                       program.specialization));
     return compiled;
 }
 

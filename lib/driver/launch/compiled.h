@@ -7,17 +7,17 @@
 #include "codegen/c/c.h"
 #include "codegen/cuda/cuda.h"
 #include "runtime/launch.h"
-#include "support/limits.h"
 
 namespace polyc::driver {
 
 /// No generated access needs more, of an array or of the workspace.
-constexpr std::int64_t widest_alignment = 16;
+constexpr std::int64_t widest_alignment = gpu_vector_bytes;
 /// Temporaries in one workspace start on cache lines of their own.
 constexpr std::int64_t temporary_alignment = 256;
 
 using Grid = std::array<std::int64_t, 3>;
-constexpr Grid largest_grid = {limits::blocks_along_x, limits::blocks_along_y_and_z, limits::blocks_along_y_and_z};
+/// It is the same on every GPU.
+constexpr Grid largest_grid = {Target().most_blocks(0), Target().most_blocks(1), Target().most_blocks(2)};
 
 struct Parameter {
     std::string name;

@@ -74,7 +74,7 @@ std::optional<Choice> tuned_choice(Variants& variants, const Choice& untuned, co
             std::find_if(records->rbegin(), records->rend(), [&](const TuningRecord& each) { return each.key == key; });
         if (record == records->rend()) return std::nullopt;
         auto choice = variants.reconfigure(untuned, record->winner);
-        if (choice) variants.variant(*choice, misaligned)->check_shared_memory(context.arch());
+        if (choice) variants.variant(*choice, misaligned)->check_shared_memory(choice->binding.target);
         return choice;
     } catch (const Error&) {
         // If it is the call that is at fault and not the record, the untuned call will say so.

@@ -11,8 +11,6 @@
 namespace polyc::driver {
 
 struct Binding {
-    /// Of the GPU that a proposed schedule has to fit.
-    std::string arch = "sm_90";
     /// Of the arrays that were passed.
     std::map<std::string, Layout> layouts;
     /// From each input that was passed as the same tensor as an output, to that output.
@@ -21,7 +19,8 @@ struct Binding {
     Scalars scalars;
     /// Those that were asked for, and then those of the arrays.
     std::vector<std::pair<std::string, Type>> types;
-    Target target = Target::Cuda;
+    /// `emu` and `ref` stand in for a GPU.
+    Target target;
 
     /// The scalars that are integers.
     ir::Values sizes() const;
@@ -29,7 +28,7 @@ struct Binding {
 
 /// Refuses an unknown name, an array for a scalar and the reverse, and a wrong number of axes.
 Binding bind(const ir::Kernel& kernel, const Arguments& arguments, const TypeNames& types,
-             Target target = Target::Cuda);
+             Target target = {});
 
 /// Any of the call's pointers into GPU memory, or null.
 const void* device_pointer_in(const Arguments& arguments);

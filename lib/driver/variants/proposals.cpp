@@ -2,9 +2,7 @@
 
 #include "autoschedule/auto_schedule.h"
 #include "domain/version.h"
-#include "driver/variants/variant.h"
 #include "parse/text/lexer.h"
-#include "runtime/cpu/cpu.h"
 #include "runtime/system/build_id.h"
 #include "runtime/system/disk_cache.h"
 
@@ -29,8 +27,7 @@ std::string schedule_text(const ir::Kernel& kernel, const std::string& lines) {
 
 const Proposals::Proposal& Proposals::find(const std::string& key, const ir::Kernel& kernel, const Binding& binding) {
     const autoschedule::CallClass calls = {autoschedule::class_of(kernel, binding.sizes()), binding.aliases,
-                                           shared_bytes_of(binding.arch),
-                                           binding.target == Target::Cpu ? runtime::simd_bytes() : 0};
+                                           binding.target};
     const std::string own_key = cat("{};{}", key, calls.key());
     if (const auto known = known_.find(own_key); known != known_.end()) return known->second;
 

@@ -4,7 +4,6 @@
 
 #include "ir/index_math.h"
 #include "parse/constants.h"
-#include "runtime/cpu/cpu.h"
 #include "support/integers.h"
 
 namespace polyc::driver {
@@ -21,7 +20,7 @@ struct Unknown {
 class Evaluator {
   public:
     Evaluator(const ir::Kernel& kernel, const Scalars& scalars, const std::map<std::string, Layout>& layouts,
-              Target target)
+              const Target& target)
         : kernel_(kernel), scalars_(scalars), layouts_(layouts), target_(target) {}
 
     void define(const parse::ScheduleLine& line, const Expr& defined) {
@@ -93,9 +92,8 @@ class Evaluator {
             throw Unknown{name};
         }
         if (contains(kernel_.arguments, word) && !kernel_.variable(word).is_array) throw Unknown{name};
-        if (word == "device") return text(target_ == Target::Cpu ? "cpu" : "cuda");
-        if (word == "vector_bytes")
-            return ir::integer(target_ == Target::Cpu ? runtime::simd_bytes() : Layout().alignment);
+        if (word == "device") return text(target_.is_cpu() ? "cpu" : "cuda");
+        if (word == "vector_bytes") return ir::integer(target_.vector_bytes());
         if (word == "None") return ir::make({.op = Op::None});
         if (const auto type = parse_type(word)) return text(type_name(*type));
         Refusal refusal(name->where, cat("'{}' is neither a scalar argument nor defined by 'let'", word));
@@ -241,7 +239,7 @@ class Evaluator {
 
 EvaluatedSchedule evaluate_schedule(const parse::ScheduleSyntax& schedule, const ir::Kernel& kernel,
                                     const Scalars& scalars, const std::map<std::string, Layout>& layouts,
-                                    const KnobValues& wanted, Target target) {
+                                    const KnobValues& wanted, const Target& target) {
     using Kind = parse::ScheduleLine::Kind;
     Evaluator evaluator(kernel, scalars, layouts, target);
     EvaluatedSchedule result;

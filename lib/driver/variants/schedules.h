@@ -4,11 +4,9 @@
 
 #include "driver/variants/layout.h"
 #include "parse/syntax.h"
+#include "target/target.h"
 
 namespace polyc::driver {
-
-/// What code is made for, and what a schedule knows as `device`. `emu` and `ref` stand in for a GPU.
-enum class Target { Cuda, Cpu };
 
 /// The literal that each known scalar argument has.
 using Scalars = std::map<std::string, ir::Expr>;
@@ -36,6 +34,6 @@ struct EvaluatedSchedule {
 /// default, and a wanted value that is not among a knob's options is an objection.
 EvaluatedSchedule evaluate_schedule(const parse::ScheduleSyntax& schedule, const ir::Kernel& kernel,
                                     const Scalars& scalars, const std::map<std::string, Layout>& layouts,
-                                    const KnobValues& wanted = {}, Target target = Target::Cuda);
+                                    const KnobValues& wanted = {}, const Target& target = {});
 
 }  // namespace polyc::driver

@@ -2,21 +2,6 @@
 
 namespace polyc::driver {
 
-std::int64_t shared_bytes_of(const std::string& arch) {
-    static constexpr std::array<std::pair<std::string_view, std::int64_t>, 9> kibibytes = {{{"sm_70", 96},
-                                                                                            {"sm_72", 96},
-                                                                                            {"sm_75", 64},
-                                                                                            {"sm_80", 163},
-                                                                                            {"sm_86", 99},
-                                                                                            {"sm_87", 163},
-                                                                                            {"sm_88", 99},
-                                                                                            {"sm_89", 99},
-                                                                                            {"sm_12", 99}}};
-    for (const auto& [prefix, size] : kibibytes)
-        if (arch.starts_with(prefix)) return size << 10U;
-    return std::int64_t{227} << 10U;
-}
-
 Location where_of(const ir::Kernel& kernel, const std::string& variable) {
     const auto found = kernel.variables.find(variable);
     return found == kernel.variables.end() ? kernel.where : found->second.where;
@@ -32,13 +17,13 @@ std::vector<runtime::EntryPoint> Variant::entry_points() const {
     return entries;
 }
 
-void Variant::check_shared_memory(const std::string& arch) const {
-    const std::int64_t available = shared_bytes_of(arch);
+void Variant::check_shared_memory(const Target& target) const {
+    const std::int64_t available = target.most_shared_bytes();
     for (const auto& function : compiled_.functions)
         if (function.shared_bytes > available)
             Refusal(where_of(*kernel_, function.largest_shared),
                     cat("a block needs {} bytes of shared memory, {} of them for '{}', but {} has {}",
-                        function.shared_bytes, function.largest_shared_bytes, function.largest_shared, arch, available))
+                        function.shared_bytes, function.largest_shared_bytes, function.largest_shared, target.name(), available))
                 .help("stage a smaller tile at a time")
                 .raise();
 }

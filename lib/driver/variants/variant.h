@@ -7,9 +7,6 @@
 
 namespace polyc::driver {
 
-/// What a block may take on an architecture such as "sm_90".
-std::int64_t shared_bytes_of(const std::string& arch);
-
 /// Where the variable is declared, or else where the kernel is.
 Location where_of(const ir::Kernel& kernel, const std::string& variable);
 
@@ -34,8 +31,8 @@ class Variant {
         return *made;
     }
 
-    /// Refuses blocks that need more shared memory than `arch` has.
-    void check_shared_memory(const std::string& arch) const;
+    /// Refuses blocks that need more shared memory than `target` has.
+    void check_shared_memory(const Target& target) const;
 
   private:
     Compiled compiled_;

@@ -19,15 +19,13 @@ using ir::Expr;
 using ir::Op;
 using Origin = ir::Assumption::Origin;
 
-constexpr std::int64_t widest_vector_bytes = 16;
-
 /// How rows are aligned: for each size that is part of a stride, the power of two that divides it, as far as a vector
 /// could care. Variants are made for these classes and not for sizes, so there are few.
 std::map<std::string, std::int64_t> stride_divisors(const ir::Kernel& kernel, const ir::Values& sizes) {
     std::map<std::string, std::int64_t> divisors;
     for (const auto& name : kernel.arguments) {
         const ir::Variable& array = kernel.variable(name);
-        const auto lanes = widest_vector_bytes / static_cast<std::int64_t>(size_of(array.type.value_or(Type::F16)));
+        const auto lanes = gpu_vector_bytes / static_cast<std::int64_t>(size_of(array.type.value_or(Type::F16)));
         const auto add_sizes_in = [&](const Expr& factor) {
             for (const auto& size : variables_in(factor))
                 if (sizes.contains(size) && sizes.at(size) % 2 == 0)
@@ -129,7 +127,7 @@ std::variant<Choice, Diagnostic> Variants::apply(const parse::ScheduleSyntax* sc
     }
     std::map<std::string, std::int64_t> divisors;
     // A CPU loads a vector from any address.
-    if (choice.binding.target == Target::Cuda &&
+    if (!choice.binding.target.is_cpu() &&
         (has_vector_tag(*kernel_) || kernel_->auto_scheduled_at || any_of(calls, transforms::may_tag_vectors)))
         divisors = stride_divisors(*unscheduled.kernel, choice.binding.sizes());
     choice.key += cat(";{};{};{}", choice.schedule, to_string(calls),
@@ -236,13 +234,14 @@ Choice Variants::choose(const Binding& binding) {
     return std::get<Choice>(std::move(outcome));
 }
 
-Choice Variants::choose_for_either(Binding binding) {
-    for (const Target target : {Target::Cuda, Target::Cpu}) {
-        binding.target = target;
-        auto outcome = try_to_choose(binding);
-        if (auto* choice = std::get_if<Choice>(&outcome)) return std::move(*choice);
+Choice Variants::choose_for_either(const Binding& binding) {
+    auto outcome = try_to_choose(binding);
+    if (!std::holds_alternative<Choice>(outcome)) {
+        Binding on_cpu = binding;
+        on_cpu.target = runtime::cpu_target();
+        outcome = try_to_choose(on_cpu);
     }
-    binding.target = Target::Cuda;
+    if (auto* choice = std::get_if<Choice>(&outcome)) return std::move(*choice);
     return choose(binding);
 }
 
@@ -262,7 +261,7 @@ std::pair<ir::Kernel, Type> Variants::typed(const Choice& choice) {
 
 std::shared_ptr<const Variant> Variants::compile_once(const Choice& choice, const codegen::Specialization& wanted) {
     const std::string key = cat(
-        "{};{};{};{};{}{}{};{}", choice.key, wanted.simd_bytes,
+        "{};{};{};{};{}{}{};{}", choice.key, wanted.target.key(),
         join(choice.binding.aliases, ",", [](const auto& entry) { return cat("{}={}", entry.first, entry.second); }),
         key_of(natural_types(choice)), wanted.is_wide, wanted.folds_grid, type_name(wanted.iname_type),
         join(wanted.misaligned, ",", [](const auto& entry) { return cat("{}@{}", entry.first, entry.second); }));
@@ -286,10 +285,10 @@ std::shared_ptr<const Variant> Variants::variant(const Choice& choice,
         any_of(choice.binding.layouts, [](const auto& entry) { return entry.second.span() >= narrow_limit; });
     codegen::Specialization wanted{.is_wide = is_unbounded || needs.wide_indices || has_long_view,
                                    .iname_type = needs.wide_inames ? Type::I64 : Type::I32,
-                                   .folds_grid = is_unbounded};
-    if (choice.binding.target == Target::Cpu)
+                                   .folds_grid = is_unbounded, .target = choice.binding.target};
+    if (wanted.target.is_cpu())
         return compile_once(choice,
-                            {.is_wide = true, .iname_type = wanted.iname_type, .simd_bytes = runtime::simd_bytes()});
+                            {.is_wide = true, .iname_type = wanted.iname_type, .target = wanted.target});
     if (has_vector_tag(*choice.kernel)) wanted.misaligned = misaligned;
     if (const auto own = width_after_schedule(*choice.kernel); own && own->needs(sizes).wide_indices)
         wanted.is_wide = true;

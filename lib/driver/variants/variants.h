@@ -39,8 +39,8 @@ class Variants {
 
     /// The first schedule whose conditions and assumptions hold. Where sizes are not known, one that holds for all.
     Choice choose(const Binding& binding);
-    /// The same for a GPU, or for a CPU if only that has a schedule that fits.
-    Choice choose_for_either(Binding binding);
+    /// The same for the binding's GPU, or for a CPU if only that has a schedule that fits.
+    Choice choose_for_either(const Binding& binding);
     /// As `choose`, or else what stands against each schedule.
     std::variant<Choice, std::vector<Diagnostic>> try_to_choose(const Binding& binding);
     /// The call of `choice` in another configuration, unless that is ruled out.

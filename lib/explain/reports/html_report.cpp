@@ -59,7 +59,7 @@ std::string table_html(const Table& table, const std::set<std::size_t>& code_col
 
 std::string headline_figures(const Explanation& explanation) {
     const performance::Work& work = explanation.subject.work;
-    const performance::Roofline& roofline = explanation.card->roofline;
+    const performance::Roofline& roofline = explanation.roofline();
     double sectors = 0;
     double conflicts = 0;
     const Occupancy* lowest = nullptr;

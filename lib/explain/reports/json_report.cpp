@@ -123,7 +123,7 @@ std::string to_json(const Explanation& explanation) {
     append(report, Json::Object{{"sizes", Json::Object(subject.sizes.begin(), subject.sizes.end())},
                                 {"assumed_sizes", list_of(subject.assumed)},
                                 {"problems", list_of(explanation.problems, problem_json)},
-                                {"roofline", performance::to_json(explanation.card->roofline, subject.work)},
+                                {"roofline", performance::to_json(explanation.roofline(), subject.work)},
                                 {"work", performance::to_json(subject.work)},
                                 {"traffic", list_of(explanation.traffic, traffic_json)},
                                 {"launches", list_of(explanation.launches, launch_json)},

@@ -168,7 +168,7 @@ std::string graph_picture(const std::vector<InstructionReport>& instructions) {
 
 std::string roofline_picture(const Explanation& explanation) {
     const performance::Work& work = explanation.subject.work;
-    const performance::Roofline& card = explanation.card->roofline;
+    const performance::Roofline& card = explanation.roofline();
     const double flops = work.flops(Type::F32).value + work.flops(Type::F64).value;
     const double bytes = work.bytes_read().value + work.bytes_written().value;
     if (flops == 0 || bytes == 0) return "";

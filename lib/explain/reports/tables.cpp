@@ -51,7 +51,7 @@ std::string call_summary(const Subject& subject) {
 
 std::string roofline_summary(const Explanation& explanation) {
     const performance::Work& work = explanation.subject.work;
-    const performance::Roofline& roofline = explanation.card->roofline;
+    const performance::Roofline& roofline = explanation.roofline();
     std::string text = cat("{}, bound by {}: {} take {}", performance::duration(roofline.floor(work)),
                            roofline.bound(work), with_unit({work.bytes_read().value + work.bytes_written().value}, "B"),
                            performance::duration(roofline.memory_floor(work)));

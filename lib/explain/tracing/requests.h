@@ -2,7 +2,7 @@
 
 // What one load or store of a warp costs the memory that serves it.
 
-#include "explain/cards.h"
+#include "target/cards.h"
 
 namespace polyc::explanation {
 

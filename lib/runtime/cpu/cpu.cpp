@@ -101,16 +101,16 @@ bool cpu_available() {
     }
 }
 
-std::int64_t simd_bytes() {
+Target cpu_target() {
     if (const std::string chosen = environment_variable("POLYC_SIMD_BYTES"); !chosen.empty()) {
-        if (chosen == "16" || chosen == "32" || chosen == "64") return std::stoi(chosen);
+        if (chosen == "16" || chosen == "32" || chosen == "64") return Target::cpu(std::stoi(chosen));
         fail_environment(cat("POLYC_SIMD_BYTES is '{}', but must be 16, 32 or 64", chosen));
     }
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512f")) return 64;
-    if (__builtin_cpu_supports("avx2")) return 32;
+    if (__builtin_cpu_supports("avx512f")) return Target::cpu(64);
+    if (__builtin_cpu_supports("avx2")) return Target::cpu(32);
 #endif
-    return 16;
+    return Target::cpu(16);
 }
 
 CpuModule::CpuModule(const std::string& source, const std::string& entry_point)

@@ -7,14 +7,15 @@
 
 #include "runtime/cpu/threads.h"
 #include "runtime/system/shared_library.h"
+#include "target/target.h"
 
 namespace polyc::runtime {
 
 /// Whether there is a C compiler.
 bool cpu_available();
 
-/// The size of this processor's SIMD registers, or $POLYC_SIMD_BYTES: 16, 32 or 64.
-std::int64_t simd_bytes();
+/// With the size of this processor's SIMD registers, or $POLYC_SIMD_BYTES: 16, 32 or 64.
+Target cpu_target();
 
 /// Safe to use from several threads.
 class CpuModule {

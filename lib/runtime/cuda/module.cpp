@@ -6,6 +6,7 @@
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/nvrtc.h"
 #include "support/diagnostics.h"
+#include "target/target.h"
 
 namespace polyc::runtime {
 namespace {
@@ -82,7 +83,7 @@ void LoadedModules::unload_unused(const ContextScope& scope) {
 
 bool can_overlap_launches(const std::string& arch) {
     return cuda_driver_version() >= first_cuda_to_start_early &&
-           std::stoi(arch.substr(arch.find('_') + 1)) >= first_arch_to_start_early;
+           Target::gpu(arch).has(Feature::EarlyStart);
 }
 
 /// The entry points in one context. Nodes are only ever added at the front, so a launch reads the list with no lock.

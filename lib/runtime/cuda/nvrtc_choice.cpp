@@ -7,6 +7,7 @@
 #include "runtime/cuda/nvrtc.h"
 #include "support/containers.h"
 #include "support/diagnostics.h"
+#include "target/target.h"
 
 namespace polyc::runtime {
 namespace {
@@ -15,22 +16,6 @@ namespace {
 constexpr int oldest_arch = 70;
 /// Those of Tegra boards. Machine code moves neither to them nor from them.
 constexpr std::array embedded_archs = {72, 87, 101, 110};
-
-/// 90 for "sm_90" and for "sm_90a".
-std::optional<int> arch_number(std::string_view arch) {
-    if (!arch.starts_with("sm_")) return std::nullopt;
-    arch.remove_prefix(3);
-    if (arch.ends_with('a') || arch.ends_with('f')) arch.remove_suffix(1);
-    const bool is_number = arch.find_first_not_of("0123456789") == std::string_view::npos;
-    if (!is_number || arch.size() < 2 || arch.size() > 3 || arch.front() == '0') return std::nullopt;
-    return std::stoi(std::string(arch));
-}
-
-int require_arch_number(const std::string& arch) {
-    const auto number = arch_number(arch);
-    if (!number) refuse({}, cat("'{}' is not the name of an architecture, such as 'sm_90'", arch));
-    return *number;
-}
 
 std::string too_old(const std::string& arch) {
     return cat("{} is too old: polyc needs sm_{} or later", arch, oldest_arch);
@@ -76,7 +61,7 @@ std::optional<NvrtcChoice> nearest_older(int gpu, int driver_version) {
         return cat("{} is version {}, which {}", nvrtc->file, cuda_version_name(nvrtc->version),
                    loads_cubins_of(*nvrtc, driver_version) ? "does not know " + arch : "is newer than the driver");
     };
-    const int wanted = require_arch_number(arch) < 75 ? 12 : driver_version / 1000;
+    const int wanted = Target::gpu(arch).number() < 75 ? 12 : driver_version / 1000;
     fail_environment(
         cat("no NVRTC can compile for this GPU, an {} with a driver for CUDA {}: {}. Install the NVRTC of CUDA {}, or "
             "set POLYC_NVRTC to its path",
@@ -89,25 +74,25 @@ void refuse_unknown_arch(const std::string& arch) {
     std::set<int> known;
     for (const Nvrtc* nvrtc : all_nvrtcs()) known.insert(nvrtc->archs.begin(), nvrtc->archs.end());
     known.erase(known.begin(), known.lower_bound(oldest_arch));
-    Refusal({}, require_arch_number(arch) < oldest_arch ? too_old(arch)
+    Refusal({}, Target::gpu(arch).number() < oldest_arch ? too_old(arch)
                                                         : cat("NVRTC does not know the architecture '{}'", arch))
         .help("the installed NVRTC compiles for " + join(known, ", ", [](int number) { return cat("sm_{}", number); }))
         .raise();
 }
 
 bool nvrtc_supports(const std::string& arch) {
-    const auto number = arch_number(arch);
+    const auto number = architecture_number(arch);
     return number && *number >= oldest_arch && first_to_know(*number) != nullptr;
 }
 
 NvrtcChoice choose_nvrtc(const std::string& arch) {
-    const int number = require_arch_number(arch);
+    const int number = Target::gpu(arch).number();
     if (!nvrtc_supports(arch)) refuse_unknown_arch(arch);
     return {first_to_know(number), arch};
 }
 
 NvrtcChoice choose_nvrtc_for_gpu(const std::string& arch, int driver_version) {
-    const int number = require_arch_number(arch);
+    const int number = Target::gpu(arch).number();
     if (number < oldest_arch) fail_environment("this GPU's architecture " + too_old(arch));
     if (const Nvrtc* nvrtc = first_to_know(number, driver_version)) return {nvrtc, arch};
     if (auto choice = nearest_older(number, driver_version)) return *choice;

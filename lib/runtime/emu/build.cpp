@@ -1,6 +1,5 @@
 #include "runtime/emu/build.h"
 
-#include "runtime/emu/limits.h"
 #include "runtime/emu/source.h"
 #include "runtime/system/host_compiler.h"
 #include "runtime/system/process.h"

@@ -7,7 +7,7 @@
 
 #include "runtime/emu/build.h"
 #include "runtime/emu/host.h"
-#include "runtime/emu/limits.h"
+#include "target/target.h"
 #include "runtime/emu/source.h"
 #include "runtime/system/environment.h"
 #include "runtime/system/host_compiler.h"
@@ -17,20 +17,22 @@
 namespace polyc::runtime {
 namespace {
 
-bool fits_in(const Dim3& size, const Dim3& limit) {
-    return size[0] <= limit[0] && size[1] <= limit[1] && size[2] <= limit[2];
-}
-
 void check_limits(const EntryPoint& entry, std::optional<std::size_t> launch_bound, const Dim3& grid) {
     const std::size_t threads = std::size_t{entry.block[0]} * entry.block[1] * entry.block[2];
-    if (!fits_in(entry.block, emu::max_block) || threads == 0 || threads > emu::max_threads)
+    bool block_fits = true;
+    bool grid_fits = true;
+    for (std::size_t axis = 0; axis < grid.size(); ++axis) {
+        block_fits = block_fits && entry.block[axis] <= emulated_gpu.most_threads(axis);
+        grid_fits = grid_fits && grid[axis] <= emulated_gpu.most_blocks(axis);
+    }
+    if (!block_fits || threads == 0 || std::cmp_greater(threads, emulated_gpu.most_threads()))
         fail_internal(cat("'{}' has a block of {} threads, which no GPU allows", entry.name, join(entry.block, " x ")));
     if (launch_bound && threads > *launch_bound)
         fail_internal(cat("'{}' has {} threads, over its __launch_bounds__ of {}", entry.name, threads, *launch_bound));
-    if (entry.dynamic_shared_bytes > emu::max_shared_bytes)
+    if (std::cmp_greater(entry.dynamic_shared_bytes, emulated_gpu.most_shared_bytes()))
         fail_internal(cat("'{}' has {} bytes of shared memory, over the limit of {}", entry.name,
-                          entry.dynamic_shared_bytes, emu::max_shared_bytes));
-    if (!fits_in(grid, emu::max_grid))
+                          entry.dynamic_shared_bytes, emulated_gpu.most_shared_bytes()));
+    if (!grid_fits)
         fail_internal(cat("'{}' has a grid of {} blocks, which no GPU allows", entry.name, join(grid, " x ")));
 }
 

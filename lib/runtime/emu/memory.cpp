@@ -70,12 +70,12 @@ void* AddressSpace::allocate_shared(const SharedDeclaration& declaration, int nu
     const std::size_t alignment = declaration.alignment;
     if (!declaration.is_dynamic)
         static_shared_bytes_ = (static_shared_bytes_ + alignment - 1) / alignment * alignment + declaration.bytes;
-    if (static_shared_bytes_ > max_static_shared_bytes)
+    if (std::cmp_greater(static_shared_bytes_, emulated_gpu.most_static_shared_bytes()))
         fail_internal(cat("'{}' brings static shared memory to {} bytes, over the limit of {}", declaration.name,
-                          static_shared_bytes_, max_static_shared_bytes));
-    if (static_shared_bytes_ + dynamic_shared_bytes_ > max_shared_bytes)
+                          static_shared_bytes_, emulated_gpu.most_static_shared_bytes()));
+    if (std::cmp_greater(static_shared_bytes_ + dynamic_shared_bytes_, emulated_gpu.most_shared_bytes()))
         fail_internal(cat("'{}' brings shared memory to {} bytes, over the limit of {}", declaration.name,
-                          static_shared_bytes_ + dynamic_shared_bytes_, max_shared_bytes));
+                          static_shared_bytes_ + dynamic_shared_bytes_, emulated_gpu.most_shared_bytes()));
 
     const std::size_t bytes = declaration.is_dynamic ? dynamic_shared_bytes_ : declaration.bytes;
     std::vector<std::byte> storage(bytes + 2 * (margin_bytes + alignment), std::byte{poison});

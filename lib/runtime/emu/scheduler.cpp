@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "runtime/emu/limits.h"
+#include "runtime/emu/build.h"
 #include "runtime/emu/source.h"
 #include "support/diagnostics.h"
 #include "support/interruption.h"

@@ -20,7 +20,7 @@ void Timeline::begin_block(const Index3& block) {
 std::string Timeline::describe(Moment moment) const {
     const auto next = std::ranges::upper_bound(blocks_, moment, {}, &BlockStart::moment);
     const Index3 block = (next - 1)->block;
-    const Index3 thread = position_in(block_size_, moment % max_threads);
+    const Index3 thread = position_in(block_size_, moment % emulated_gpu.most_threads());
     return cat("thread ({},{},{}) of block ({},{},{})", thread.x, thread.y, thread.z, block.x, block.y, block.z);
 }
 

@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "runtime/emu/abi.h"
-#include "runtime/emu/limits.h"
 #include "runtime/launch.h"
+#include "target/target.h"
 
 namespace polyc::runtime::emu {
 
-/// Who did something and when: `epoch * max_threads + thread`. Zero is nobody, never.
+/// Who did something and when: `epoch * emulated_gpu.most_threads() + thread`. Zero is nobody, never.
 using Moment = std::uint64_t;
 
 /// The position of the `number`th cell of a box, with x running fastest.
@@ -23,7 +23,7 @@ class Timeline {
     explicit Timeline(const Dim3& block_size) : block_size_(block_size) {}
 
     void begin_block(const Index3& block);
-    void pass_barrier() { now_ = epoch_start_ += max_threads; }
+    void pass_barrier() { now_ = epoch_start_ += emulated_gpu.most_threads(); }
     void switch_to(unsigned thread) { now_ = epoch_start_ + thread; }
 
     Moment now() const { return now_; }

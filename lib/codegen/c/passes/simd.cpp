@@ -43,7 +43,7 @@ std::int64_t lanes_in_a_register(const Instruction& instruction, const FunctionS
         visit(state.typer.value_as(value, stored), [&](const Expr& node) {
             if (node->type) widest = std::max(widest, size_of(*node->type));
         });
-    return state.program.specialization.simd_bytes / static_cast<std::int64_t>(widest);
+    return state.program.specialization.target.vector_bytes() / static_cast<std::int64_t>(widest);
 }
 
 class SimdLowering {
