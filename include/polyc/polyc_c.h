@@ -154,6 +154,8 @@ POLYC_API polyc_status polyc_list_transforms(polyc_bytes* result);
  * default, such as "untag_inames(iname_to_untag: names, tag_type: none = None)". `unused` marks one that has no effect.
  */
 POLYC_API polyc_status polyc_describe_transforms(polyc_bytes* result);
+/** A line for each type, with its polyc_type, its name and NumPy's name, such as "11 f32 float32". */
+POLYC_API polyc_status polyc_list_types(polyc_bytes* result);
 /** A new function in which an argument or a type variable has the type named `type`, such as "bf16". The two share
  * their compiled code. Both names are checked when it is used. */
 POLYC_API polyc_status polyc_with_type(const polyc_function* function, const char* name, const char* type,

@@ -6,6 +6,7 @@
 #include "ir/types/atomics.h"
 #include "schedule/bundles.h"
 #include "schedule/instances.h"
+#include "support/scalar_types.h"
 
 namespace polyc::autoschedule {
 
@@ -178,7 +179,7 @@ Stride Analysis::stride(const ir::Access& access, const std::string& iname) cons
 }
 
 std::int64_t Analysis::cell_bytes(const ir::Access& access) const {
-    return static_cast<std::int64_t>(size_of(kernel_.variable(access.expr->name).type.value_or(Type::F32)));
+    return static_cast<std::int64_t>(size_of(known_type(kernel_.variable(access.expr->name).type)));
 }
 
 }  // namespace polyc::autoschedule

@@ -126,8 +126,8 @@ class Mapper {
         Inames parallel = grid;
         append(parallel, team);
         const std::int64_t lanes = lanes_along(team, parallel);
-        const std::int64_t most =
-            std::min(analysis_.calls().target.most_threads(), power_of_two_above(longest(team) / static_cast<double>(lanes)));
+        const std::int64_t most = std::min(analysis_.calls().target.most_threads(),
+                                           power_of_two_above(longest(team) / static_cast<double>(lanes)));
         for (std::int64_t x = std::min<std::int64_t>(4, most); x <= most; x *= 2) {
             const std::int64_t y =
                 grid.empty() || x > warp_size ? 1 : std::min(128 / x, power_of_two_above(trips(grid[0])));
@@ -171,8 +171,8 @@ class Mapper {
         const Inames team = choose_team(grid, false);
         if (team.empty()) return;
         for (const std::int64_t x : {32, 16, 8})
-            for (std::int64_t y = 8; y <= power_of_two_above(longest(team)) && x * y <= analysis_.calls().target.most_threads();
-                 y *= 2)
+            for (std::int64_t y = 8;
+                 y <= power_of_two_above(longest(team)) && x * y <= analysis_.calls().target.most_threads(); y *= 2)
                 consider({Kind::Columns, grid, team, x, y});
     }
 

@@ -3,6 +3,7 @@
 #include <new>
 
 #include "driver/devices/devices.h"
+#include "support/scalar_types.h"
 
 namespace polyc::capi {
 namespace {
@@ -22,10 +23,11 @@ polyc_status fail(polyc_status status, const char* prefix, const char* message) 
 }
 
 Tensor to_tensor(const polyc_value& value, const std::string& name) {
-    if (value.type < POLYC_BOOL || value.type > POLYC_F64) refuse({}, cat("the type of '{}' is no polyc_type", name));
+    const auto type = find_type(&TypeFacts::c_api, value.type);
+    if (!type) refuse({}, cat("the type of '{}' is no polyc_type", name));
     if (value.rank < 0 || (value.rank > 0 && value.shape == nullptr)) refuse({}, cat("'{}' has no shape", name));
     Tensor tensor = {.data = value.as.data,
-                     .type = static_cast<Type>(value.type),
+                     .type = *type,
                      .shape = std::vector<std::int64_t>(value.shape, value.shape + value.rank),
                      .memory = value.kind == POLYC_HOST_ARRAY ? Memory::Host : Memory::Device,
                      .read_only = value.read_only != 0};

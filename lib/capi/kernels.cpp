@@ -12,6 +12,7 @@
 #include "driver/composition.h"
 #include "performance/json.h"
 #include "support/limits.h"
+#include "support/scalar_types.h"
 #include "transforms/calls.h"
 
 namespace polyc::capi {
@@ -151,6 +152,13 @@ polyc_status polyc_fuse_kernels(const polyc_function* const* functions, size_t c
         const Expr call = ir::make({.op = Op::Call, .name = "fuse_kernels", .args = arguments});
         *result = wrap_function(
             Function(fuse_kernels(kernels_of(functions, count), transforms::fusion_arguments(call).second)));
+    });
+}
+
+polyc_status polyc_list_types(polyc_bytes* result) {
+    return give_bytes(result, [] {
+        return join(all_types(), "",
+                    [](const TypeFacts& facts) { return cat("{} {} {}\n", facts.c_api, facts.name, facts.numpy); });
     });
 }
 

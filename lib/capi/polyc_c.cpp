@@ -4,11 +4,11 @@
 
 #include "capi/boundary.h"
 
+#include "support/scalar_types.h"
+
 namespace polyc::capi {
 namespace {
 
-static_assert(POLYC_BOOL == static_cast<int>(Type::Bool) && POLYC_U8 == static_cast<int>(Type::U8) &&
-              POLYC_BF16 == static_cast<int>(Type::BF16) && POLYC_F64 == static_cast<int>(Type::F64));
 static_assert(POLYC_DEVICE_AUTO == static_cast<int>(Device::Auto) &&
               POLYC_DEVICE_CUDA == static_cast<int>(Device::Cuda) &&
               POLYC_DEVICE_EMU == static_cast<int>(Device::Emu) && POLYC_DEVICE_REF == static_cast<int>(Device::Ref) &&
@@ -114,7 +114,7 @@ polyc_status polyc_resolve(const polyc_function* function, const polyc_value* va
             if (array.shape.size() > *rank)
                 refuse({}, cat("'{}' has {} axes, but there is room for {}", array.name, array.shape.size(), *rank));
             *rank = array.shape.size();
-            *type = static_cast<int32_t>(array.type);
+            *type = facts_of(array.type).c_api;
             std::copy(array.shape.begin(), array.shape.end(), shape);
             return;
         }

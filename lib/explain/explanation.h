@@ -4,8 +4,8 @@
 
 #include "explain/structure.h"
 #include "explain/tracing/accesses.h"
-#include "runtime/cuda/nvrtc.h"
 #include "performance/roofline.h"
+#include "runtime/cuda/nvrtc.h"
 
 namespace polyc::explanation {
 

@@ -3,6 +3,7 @@
 #include "explain/explanation.h"
 #include "performance/report.h"
 #include "support/integers.h"
+#include "support/scalar_types.h"
 
 namespace polyc::explanation {
 namespace {
@@ -168,7 +169,7 @@ class ProblemFinder {
         const auto& written = subject_.choice.kernel->variables;
         if (tile.shape.size() < 2 || !written.contains(tile.name) || written.at(tile.name).shape.size() < 2) return "";
         const std::int64_t row_bytes =
-            tile.shape.back()->integer * static_cast<std::int64_t>(size_of(tile.type.value_or(Type::I32)));
+            tile.shape.back()->integer * static_cast<std::int64_t>(size_of(known_type(tile.type)));
         std::int64_t best = 0;
         for (std::int64_t padding = 4; padding < 128; padding += 4)
             if (passes_with_padding(tile.name, row_bytes, padding) <
@@ -224,7 +225,8 @@ class ProblemFinder {
             if (worst == nullptr || bytes <= most_rereads * needed || worst->has_data_address) continue;
             const bool is_staged =
                 kernel_.variable(worst->instruction->targets[0]->name).role == ir::Variable::Role::Derived;
-            if (is_staged && bytes / card_.rates.read * 1e6 < most_rereads * performance::Roofline{card_.rates}.floor(subject_.work))
+            if (is_staged &&
+                bytes / card_.rates.read * 1e6 < most_rereads * performance::Roofline{card_.rates}.floor(subject_.work))
                 continue;
             add("rereads", worst->cell->where,
                 cat("warps ask for {} of '{}', which is {:.0f} times its size", with_unit({bytes}, "B"),
@@ -293,7 +295,7 @@ class ProblemFinder {
                    (access.width_limit == WidthLimit::NoVectorLoop || access.width_limit == WidthLimit::FewLanes)) {
             const std::string& origin = kernel_.inames.at(walker).origin;
             const auto cell_bytes =
-                static_cast<std::int64_t>(size_of(kernel_.variable(access.array()).type.value_or(Type::I32)));
+                static_cast<std::int64_t>(size_of(known_type(kernel_.variable(access.array()).type)));
             add("narrow", access.cell->where, message,
                 cat(R"(make the innermost part of '{}' a vector, as with distribute("{}", [..., (32, "l.0"), ({}, "vec")]))",
                     origin.empty() ? walker : origin, origin.empty() ? walker : origin, widest_access / cell_bytes));

@@ -48,7 +48,7 @@ class Archive {
 
     void exchange(std::optional<Type>& type) {
         bool is_present = type.has_value();
-        Type value = type.value_or(Type::Bool);
+        Type value = is_present ? *type : Type();
         (*this)(is_present, value);
         if (is_present) type = value;
     }

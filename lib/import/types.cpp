@@ -17,7 +17,7 @@ Expr outline(const Program& program, const Expr& expr) {
         const auto found = program.variables.find(expr->name);
         return sample_of(found == program.variables.end() ? Type::I32 : found->second.type);
     }
-    if (expr->op == Op::Cast) return sample_of(expr->type.value_or(Type::I32));
+    if (expr->op == Op::Cast) return sample_of(known_type(expr->type));
     if (expr->op == Op::Reduce) return sample_of(ir::widened(type_of(program, args[1])));
     if (is_comparison(expr->op) || expr->op == Op::And || expr->op == Op::Or || expr->op == Op::Not)
         return sample_of(Type::Bool);
@@ -44,7 +44,7 @@ Type type_of(const Program& program, const Expr& expr) {
     static const ir::Kernel no_kernel;
     // A conversion to bool shows its operand's type, unless that is bool.
     const Expr typed = ir::Typer(no_kernel, Type::I32).value_as(outline(program, expr), Type::Bool);
-    return typed->op == Op::Cast ? typed->args[0]->type.value_or(Type::I32) : Type::Bool;
+    return typed->op == Op::Cast ? typed->args[0]->type.value_or(plain_integer) : Type::Bool;
 }
 
 Expr converted_literal(const Expr& expr, Type type) {

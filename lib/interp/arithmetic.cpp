@@ -1,5 +1,6 @@
 #include "interp/arithmetic.h"
 
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -11,16 +12,12 @@ namespace {
 
 using ir::Op;
 
-template <class T>
-T read(const void* data, std::int64_t offset) {
-    T value;
-    std::memcpy(&value, static_cast<const char*>(data) + offset * sizeof(T), sizeof(T));
-    return value;
-}
+static_assert(std::endian::native == std::endian::little, "a value's low bytes must come first");
 
-template <class T>
-void write(void* data, std::int64_t offset, T value) {
-    std::memcpy(static_cast<char*>(data) + offset * sizeof(T), &value, sizeof(T));
+std::int64_t value_bytes(Type type) {
+    const TypeFacts& facts = facts_of(type);
+    if (facts.components != 1) fail_internal(cat("a Value cannot hold a {}", facts.name));
+    return facts.bits / 8;
 }
 
 template <class T>
@@ -111,28 +108,31 @@ Value convert(Value value, Type from, Type to) {
     return {value.real >= -range && value.real < range ? wrap(static_cast<std::int64_t>(value.real), to) : 0};
 }
 
+Value from_bits(std::uint64_t bits, Type type) {
+    const auto integer = static_cast<std::int64_t>(bits);
+    if (type == Type::F32) return {integer, std::bit_cast<float>(static_cast<std::uint32_t>(bits))};
+    if (type == Type::F64) return {integer, std::bit_cast<double>(bits)};
+    if (is_narrow_float(type)) return {integer, from_narrow_bits(static_cast<std::uint16_t>(bits), type)};
+    return {wrap(integer, type)};
+}
+
+std::uint64_t to_bits(Value value, Type type) {
+    if (!is_float(type) || (value.integer != 0 && !std::isfinite(value.real))) return value.integer;
+    if (type == Type::F32) return std::bit_cast<std::uint32_t>(static_cast<float>(value.real));
+    return type == Type::F64 ? std::bit_cast<std::uint64_t>(value.real) : to_narrow_bits(value.real, type);
+}
+
 Value load(const void* data, std::int64_t offset, Type type) {
-    if (type == Type::F32) return {.real = read<float>(data, offset)};
-    if (type == Type::F64) return {.real = read<double>(data, offset)};
-    if (is_half(type)) return {.real = from_half_bits(read<std::uint16_t>(data, offset), type)};
-    switch (size_of(type)) {
-        case 1: return {wrap(read<std::uint8_t>(data, offset), type)};
-        case 2: return {wrap(read<std::uint16_t>(data, offset), type)};
-        case 4: return {wrap(read<std::uint32_t>(data, offset), type)};
-        default: return {read<std::int64_t>(data, offset)};
-    }
+    const std::int64_t bytes = value_bytes(type);
+    std::uint64_t bits = 0;
+    std::memcpy(&bits, static_cast<const char*>(data) + offset * bytes, bytes);
+    return from_bits(bits, type);
 }
 
 void store(void* data, std::int64_t offset, Type type, Value value) {
-    if (type == Type::F32) return write(data, offset, static_cast<float>(value.real));
-    if (type == Type::F64) return write(data, offset, value.real);
-    if (is_half(type)) return write(data, offset, to_half_bits(value.real, type));
-    switch (size_of(type)) {
-        case 1: return write(data, offset, static_cast<std::uint8_t>(value.integer));
-        case 2: return write(data, offset, static_cast<std::uint16_t>(value.integer));
-        case 4: return write(data, offset, static_cast<std::uint32_t>(value.integer));
-        default: return write(data, offset, value.integer);
-    }
+    const std::int64_t bytes = value_bytes(type);
+    const std::uint64_t bits = to_bits(value, type);
+    std::memcpy(static_cast<char*>(data) + offset * bytes, &bits, bytes);
 }
 
 Value apply(Op op, Type type, Value a, Value b) {

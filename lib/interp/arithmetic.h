@@ -7,12 +7,16 @@
 namespace polyc::interp {
 
 /// An integer or a truth value is held sign- or zero-extended in `integer`, and a float exactly in `real`.
+/// A float that no arithmetic has touched also has its bits in `integer`, so that a copy of a NaN is exact.
 struct Value {
     std::int64_t integer = 0;
     double real = 0;
 };
 
 Value convert(Value value, Type from, Type to);
+Value from_bits(std::uint64_t bits, Type type);
+/// Those beyond the size of the type have no meaning.
+std::uint64_t to_bits(Value value, Type type);
 Value load(const void* data, std::int64_t offset, Type type);
 void store(void* data, std::int64_t offset, Type type, Value value);
 

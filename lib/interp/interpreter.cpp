@@ -29,7 +29,7 @@ using Setter = std::function<void(Value)>;
 
 /// Untyped nodes are index arithmetic.
 Type type_of(const Expr& expr) {
-    return expr->type.value_or(Type::I64);
+    return expr->type.value_or(exact_index);
 }
 
 struct Slot {

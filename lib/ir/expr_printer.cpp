@@ -1,5 +1,7 @@
 #include "ir/expr.h"
 
+#include "support/scalar_types.h"
+
 namespace polyc::ir {
 namespace {
 
@@ -77,7 +79,7 @@ std::string to_string(const Expr& expr) {
         case Op::RuleUse: return cat("{}({})", expr->name, to_string({args.begin() + 1, args.end()}));
         case Op::Cast:
             if (!expr->name.empty()) return cat("typeof({})({})", expr->name, to_string(args[0]));
-            return cat("{}({})", type_name(expr->type.value_or(Type::F32)), to_string(args[0]));
+            return cat("{}({})", type_name(known_type(expr->type)), to_string(args[0]));
         case Op::Resized:
         case Op::Checked: return cat("i{}({})", expr->integer, to_string(args[0]));
         case Op::List: return cat("[{}]", to_string(args));

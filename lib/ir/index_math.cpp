@@ -252,8 +252,7 @@ Interval range_of(const Expr& expr, const Ranges& ranges) {
             return expr->type == Type::U64 && expr->integer < 0 ? Interval{} : Interval{expr->integer, expr->integer};
         case Op::Variable: return ranges.contains(expr->name) ? ranges.at(expr->name) : Interval{};
         case Op::Cast:
-            return expr->args[0]->op == Op::Variable && !is_unsigned(expr->type.value_or(Type::I32)) ? arg(0)
-                                                                                                     : Interval{};
+            return expr->args[0]->op == Op::Variable && !(expr->type && is_unsigned(*expr->type)) ? arg(0) : Interval{};
         case Op::Resized:
         case Op::Checked: return arg(0);
         case Op::Negate: return scaled(arg(0), -1);

@@ -6,15 +6,32 @@
 namespace polyc::ir {
 namespace {
 
-// Each is in the order of its enum.
-constexpr std::array<std::string_view, 4> space_names = {"auto", "private", "local", "global"};
-constexpr std::array<std::string_view, 6> reduction_names = {"sum", "product", "min", "max", "argmin", "argmax"};
+template <class Enum, std::size_t count>
+using Spelling = std::array<std::pair<Enum, std::string_view>, count>;
 
-template <class Enum, class Names>
-std::optional<Enum> find_name(const Names& names, std::string_view name) {
-    const auto found = std::find(names.begin(), names.end(), name);
-    if (found == names.end()) return std::nullopt;
-    return static_cast<Enum>(found - names.begin());
+constexpr Spelling<AddressSpace, 4> space_names = {{{AddressSpace::Automatic, "auto"},
+                                                    {AddressSpace::Private, "private"},
+                                                    {AddressSpace::Local, "local"},
+                                                    {AddressSpace::Global, "global"}}};
+constexpr Spelling<Reduction, 6> reduction_names = {{{Reduction::Sum, "sum"},
+                                                     {Reduction::Product, "product"},
+                                                     {Reduction::Min, "min"},
+                                                     {Reduction::Max, "max"},
+                                                     {Reduction::ArgMin, "argmin"},
+                                                     {Reduction::ArgMax, "argmax"}}};
+
+template <class Enum, std::size_t count>
+std::optional<Enum> find_name(const Spelling<Enum, count>& names, std::string_view name) {
+    for (const auto& [value, known] : names)
+        if (known == name) return value;
+    return std::nullopt;
+}
+
+template <class Enum, std::size_t count>
+std::string_view name_of(const Spelling<Enum, count>& names, Enum value) {
+    for (const auto& [known, name] : names)
+        if (known == value) return name;
+    fail_internal("a table of names lacks a row");
 }
 
 const std::vector<std::pair<std::string, Tag>>& tag_names() {
@@ -50,19 +67,31 @@ std::string first_free(const std::string& base, IsTaken is_taken) {
 }  // namespace
 
 std::string_view to_string(AddressSpace space) {
-    return space_names.at(static_cast<std::size_t>(space));
+    return name_of(space_names, space);
 }
 
 std::optional<AddressSpace> parse_address_space(std::string_view name) {
-    return find_name<AddressSpace>(space_names, name);
+    return find_name(space_names, name);
 }
 
 std::string_view to_string(Reduction reduction) {
-    return reduction_names.at(static_cast<std::size_t>(reduction));
+    return name_of(reduction_names, reduction);
+}
+
+Op operator_of(Reduction reduction) {
+    switch (reduction) {
+        case Reduction::Sum: return Op::Add;
+        case Reduction::Product: return Op::Multiply;
+        case Reduction::Min:
+        case Reduction::ArgMin: return Op::Minimum;
+        case Reduction::Max:
+        case Reduction::ArgMax: return Op::Maximum;
+    }
+    fail_internal("an unknown reduction");
 }
 
 std::optional<Reduction> parse_reduction(std::string_view name) {
-    return find_name<Reduction>(reduction_names, name);
+    return find_name(reduction_names, name);
 }
 
 std::string to_string(const Tag& tag) {

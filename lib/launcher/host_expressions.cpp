@@ -3,6 +3,8 @@
 #include <array>
 #include <limits>
 
+#include "support/scalar_types.h"
+
 namespace polyc::launcher {
 namespace {
 
@@ -75,21 +77,14 @@ std::string string_literal(std::string_view text) {
 }
 
 std::string_view host_type(Type type) {
-    // In the order of `Type`.
-    constexpr std::array<std::string_view, 13> names = {"bool",
-                                                        "int8_t",
-                                                        "int16_t",
-                                                        "int32_t",
-                                                        "int64_t",
-                                                        "uint8_t",
-                                                        "uint16_t",
-                                                        "uint32_t",
-                                                        "uint64_t",
-                                                        "struct __half",
-                                                        "struct __nv_bfloat16",
-                                                        "float",
-                                                        "double"};
-    return names.at(static_cast<std::size_t>(type));
+    return facts_of(type).host;
+}
+
+std::string host_type_declarations() {
+    std::string text;
+    for (const TypeFacts& facts : all_types())
+        if (facts.host.starts_with("struct ")) text += cat("{};\n", facts.host);
+    return text;
 }
 
 }  // namespace polyc::launcher

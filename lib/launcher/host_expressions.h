@@ -12,5 +12,7 @@ std::string string_literal(std::string_view text);
 
 /// How a C or C++ host spells it.
 std::string_view host_type(Type type);
+/// Of those that are structs, so that pointers to them need no header.
+std::string host_type_declarations();
 
 }  // namespace polyc::launcher

@@ -41,10 +41,10 @@ std::string Interface::unused_name(std::string wanted) const {
 }
 
 std::string Interface::type_of(const ir::Variable& argument) const {
-    const Type type = argument.type.value_or(Type::I32);
+    const Type type = known_type(argument.type);
     if (argument.is_array)
         return cat("{}{}*", selection_.written.contains(argument.name) ? "" : "const ", host_type(type));
-    return std::string(host_type(argument.argument().is_index ? Type::I64 : is_half(type) ? Type::F32 : type));
+    return std::string(host_type(argument.argument().is_index ? Type::I64 : is_narrow_float(type) ? Type::F32 : type));
 }
 
 std::string Interface::signature(const char* result, const char* suffix, const std::vector<std::string>& more) const {
@@ -60,7 +60,7 @@ std::string Interface::describe(const ir::Variable& array) const {
     for (const auto& entry : spellings_) spelt[entry.first] = ir::variable(entry.second);
     const auto extent = [&](const ir::Expr& length) { return to_string(substitute(length, spelt)); };
     std::string text =
-        cat("//   {} : {}[{}], {}", spelling(array.name), type_name(array.type.value_or(Type::I32)),
+        cat("//   {} : {}[{}], {}", spelling(array.name), type_name(known_type(array.type)),
             join(array.shape, ", ", extent), selection_.written.contains(array.name) ? "output" : "input");
     for (const auto& [input, output] : selection_.aliases)
         if (output == array.name) text += cat(", which may be {} itself", spelling(input));
@@ -109,9 +109,7 @@ std::string Interface::header() const {
 #include <stdbool.h>
 #include <stdint.h>
 
-struct __half;
-struct __nv_bfloat16;
-
+{}
 #ifdef __cplusplus
 extern "C" {{
 #endif
@@ -121,7 +119,7 @@ extern "C" {{
 }}
 #endif
 )",
-               name_, without_macros(functions));
+               name_, host_type_declarations(), without_macros(functions));
 }
 
 std::string Interface::definitions(const std::string& host) const {

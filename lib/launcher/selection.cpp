@@ -98,7 +98,7 @@ class Selector {
     void keep_scalar_types(const ir::Kernel& typed) {
         for (const auto& name : kernel_.arguments)
             if (const ir::Variable& scalar = typed.variable(name); !scalar.is_array && !scalar.argument().is_index)
-                types_.try_emplace(name, type_name(scalar.type.value_or(Type::I32)));
+                types_.try_emplace(name, type_name(known_type(scalar.type)));
     }
 
     /// Adds the point that is given no value, if there is code for it. Says whether that code fits every call.
@@ -153,7 +153,7 @@ class Selector {
         std::map<std::string, std::int64_t> misaligned;
         for (const auto& name : kernel_.arguments)
             if (const ir::Variable& array = selection_.kernel.variable(name); array.is_array && !is_aligned)
-                misaligned[name] = static_cast<std::int64_t>(size_of(array.type.value_or(Type::I32)));
+                misaligned[name] = static_cast<std::int64_t>(size_of(known_type(array.type)));
         const ir::Kernel& scheduled = *point.choice.kernel;
         Candidate candidate{.variant = variants_.variant(point.choice, misaligned, is_unbounded),
                             .schedule = point.choice.schedule,

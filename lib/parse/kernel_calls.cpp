@@ -382,7 +382,7 @@ class Inliner {
             const auto found = kernel_.variables.find(node->name);
             const Type type = node->op == Op::Integer            ? natural_type(node)
                               : found == kernel_.variables.end() ? Type::I32
-                                                                 : found->second.type.value_or(Type::I32);
+                                                                 : found->second.type.value_or(plain_integer);
             is_wide = is_wide || ir::widened(type) != Type::I32;
         });
         return is_wide ? Type::I64 : Type::I32;

@@ -148,9 +148,8 @@ class Resolver {
                          : lower_case == "float" ? "f32"
                                                  : lower_case,
                          all_type_names())
-                .help(
-                    "the types are f16, bf16, f32, f64, i8 to i64, u8 to u64 and bool; a type variable starts with a "
-                    "capital")
+                .help(cat("the types are {}; a type variable starts with a capital",
+                          join(all_types(), ", ", [](const TypeFacts& facts) { return std::string(facts.name); })))
                 .raise();
         variable.type_variable = type.text;
         kernel_.type_variables.try_emplace(type.text, ir::TypeVariable{.where = type.where});
@@ -521,7 +520,7 @@ class Resolver {
         if (!kernel_.has_name(name.text)) add_variable(name, Role::Argument);
         const auto found = kernel_.variables.find(name.text);
         if (found == kernel_.variables.end() || found->second.role != Role::Argument || found->second.is_array ||
-            !found->second.type_variable.empty() || !is_integer(found->second.type.value_or(Type::I32)))
+            !found->second.type_variable.empty() || !is_integer(found->second.type.value_or(plain_integer)))
             Refusal(name.where, cat("'{}' cannot be in {}: it is not an integer parameter", name.text, use))
                 .note(claimed_.at(name.text), "it gets its meaning here")
                 .raise();
@@ -541,7 +540,7 @@ class Resolver {
 
     bool may_be_index(const std::string& name) const {
         const ir::Variable& variable = kernel_.variable(name);
-        const Type type = variable.type.value_or(Type::I32);
+        const Type type = variable.type.value_or(plain_integer);
         return variable.role == Role::Argument && !variable.is_array && variable.type_variable.empty() &&
                is_integer(type) && type != Type::U64;
     }

@@ -5,6 +5,7 @@
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
 #include "ir/types/typing.h"
+#include "support/scalar_types.h"
 
 namespace polyc::performance {
 namespace {
@@ -87,7 +88,7 @@ class WorkCounter {
         if (!typed->type) return;
         const auto& args = typed->args;
         if (const std::string kind = kind_of(typed); !kind.empty())
-            operations_[{is_comparison(typed->op) ? args[0]->type.value_or(Type::I32) : *typed->type, kind}] +=
+            operations_[{is_comparison(typed->op) ? args[0]->type.value_or(plain_integer) : *typed->type, kind}] +=
                 at.count;
         for (std::size_t i = 0; i < args.size(); ++i) {
             const bool is_arm = i > 0 && (typed->op == Op::Select || typed->op == Op::And || typed->op == Op::Or);
@@ -110,7 +111,7 @@ class WorkCounter {
             add_operations(
                 instruction.kind == Kind::Update && i == 0 && !instruction.step().combiner
                     ? typer_.fold(instruction.step().reduction, instruction.targets[i], instruction.values[i])
-                    : typer_.value_as(instruction.values[i], target->type.value_or(Type::I32)),
+                    : typer_.value_as(instruction.values[i], known_type(target->type)),
                 at);
         }
     }
@@ -153,7 +154,7 @@ class WorkCounter {
         if (uncertain_uses > 0 && !footprint.implies(certain))
             count = {std::min(count.value + uncertain_uses, count_points(footprint, axes).value_or(Count{}).value),
                      false};
-        count.value *= static_cast<double>(size_of(array.type.value_or(Type::I32)));
+        count.value *= static_cast<double>(size_of(known_type(array.type)));
         return count;
     }
 

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "ir/index_math.h"
+#include "support/scalar_types.h"
 
 namespace polyc::schedule {
 namespace {
@@ -41,7 +42,7 @@ std::vector<StorageAxis> arranged(const ir::Variable& variable, const std::vecto
     std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
         return wishes[a].level && (!wishes[b].level || wishes[a].level < wishes[b].level);
     });
-    const auto cell_bytes = static_cast<std::int64_t>(size_of(variable.type.value_or(Type::I32)));
+    const auto cell_bytes = static_cast<std::int64_t>(size_of(known_type(variable.type)));
     std::vector<StorageAxis> axes;
     for (const std::size_t axis : order) {
         const std::int64_t bytes = wishes[axis].align_bytes;

@@ -295,8 +295,8 @@ class StoragePlanner {
                 .help("split the loops that it spans, or bound their length with fix_parameters or assume")
                 .raise();
         if (variable_.space == AddressSpace::Private && size > plan_.target.most_private_bytes())
-            refuse(variable_.where,
-                   cat("'{}' takes {} bytes in each thread, over the limit of {}", name, *size, plan_.target.most_private_bytes()));
+            refuse(variable_.where, cat("'{}' takes {} bytes in each thread, over the limit of {}", name, *size,
+                                        plan_.target.most_private_bytes()));
     }
 
     Plan& plan_;
@@ -329,7 +329,7 @@ void check_bounds_are_private(const ir::Kernel& kernel) {
     for (const auto& instruction : kernel.instructions) {
         for (const auto& bound : instruction.bounds) {
             const ir::Variable& variable = kernel.variable(bound->name);
-            if (!is_integer(variable.type.value_or(Type::I32)) || variable.type == Type::U64)
+            if (!is_integer(known_type(variable.type)) || variable.type == Type::U64)
                 refuse(variable.where, cat("'{}' bounds a loop, so it must be an integer that fits i64, but it is {}",
                                            variable.name, type_name(*variable.type)));
             if (variable.role == Role::Derived && !variable.shape.empty())
@@ -352,7 +352,7 @@ void check_bounds_are_private(const ir::Kernel& kernel) {
 }  // namespace
 
 std::optional<std::int64_t> storage_bytes(const ir::Variable& variable) {
-    auto bytes = static_cast<std::int64_t>(size_of(variable.type.value_or(Type::I32)));
+    auto bytes = static_cast<std::int64_t>(size_of(known_type(variable.type)));
     for (const auto& extent : variable.shape) {
         if (!extent || extent->op != Op::Integer) return std::nullopt;
         bytes = checked_multiply(bytes, std::max<std::int64_t>(extent->integer, 1));

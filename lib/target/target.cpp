@@ -31,8 +31,13 @@ Architectures architectures_with(Feature feature) {
 
 /// What a block may take on sm_90, and on every architecture that the table lacks.
 constexpr std::int64_t usual_shared_kibibytes = 227;
-constexpr std::array<std::pair<Architectures, std::int64_t>, 7> shared_kibibytes = {
-    {{{70, 72}, 96}, {{75, 75}, 64}, {{80, 80}, 163}, {{86, 86}, 99}, {{87, 87}, 163}, {{88, 89}, 99}, {{120, 129}, 99}}};
+constexpr std::array<std::pair<Architectures, std::int64_t>, 7> shared_kibibytes = {{{{70, 72}, 96},
+                                                                                     {{75, 75}, 64},
+                                                                                     {{80, 80}, 163},
+                                                                                     {{86, 86}, 99},
+                                                                                     {{87, 87}, 163},
+                                                                                     {{88, 89}, 99},
+                                                                                     {{120, 129}, 99}}};
 
 }  // namespace
 

@@ -61,7 +61,7 @@ class Function(Caller):
         return type(self)(self._handle, _DEVICES[device])
 
     def with_types(self: _Self, /, **types: Any) -> _Self:
-        """The same function with types for arguments or type variables: `with_types(T="bf16")`."""
+        """The same function with types for arguments or type variables: `with_types(T="f16")`."""
         handle = self._handle
         for name, dtype in types.items():
             texts = (c_text(name), c_text(require_type_name(name, dtype)))

@@ -14,11 +14,6 @@ from warnings import warn
 
 from ._errors import Error, InternalError, KernelWarning, RefusedError, UnavailableError, refusal
 
-# In the order of polyc_type. NumPy, CuPy and PyTorch all use these names.
-TYPE_NAMES = (
-    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
-    *("float16", "bfloat16", "float32", "float64"),
-)
 DEVICE_AUTO, DEVICE_CUDA, DEVICE_EMU, DEVICE_REF, DEVICE_CPU = range(5)
 HOST_ARRAY, DEVICE_ARRAY, SIGNED, UNSIGNED, REAL, TRUTH = range(1, 7)
 TEXT, LIST, DICT, KEYWORD = range(16, 20)
@@ -52,6 +47,7 @@ load_text = _declare("load_text", c_int, c_char_p, c_char_p, c_char_p, POINTER(c
 without_schedules = _declare("without_schedules", c_int, c_void_p, POINTER(c_void_p))
 merge = _declare("merge", c_int, POINTER(c_void_p), c_size_t, POINTER(c_void_p))
 describe_transforms = _declare("describe_transforms", c_int, POINTER(_Bytes))
+_list_types = _declare("list_types", c_int, POINTER(_Bytes))
 describe = _declare("describe", c_int, c_void_p, POINTER(_Bytes))
 with_type = _declare("with_type", c_int, c_void_p, c_char_p, c_char_p, POINTER(c_void_p))
 _release = _declare("release", None, c_void_p)
@@ -136,6 +132,11 @@ def bytes_from(function: Any, *parameters: Any) -> bytes:
         return ctypes.string_at(result.data, result.size)
     finally:
         _release_bytes(result)
+
+
+TYPE_NAMES = {int(code): name for code, _, name in map(str.split, bytes_from(_list_types).decode().splitlines())}
+"""By polyc_type. NumPy, CuPy, JAX and PyTorch all use these names."""
+TYPE_CODES = {name: code for code, name in TYPE_NAMES.items()}
 
 
 class Handle:

@@ -26,13 +26,13 @@ class Layout:
     def __init__(
         self, on_gpu: bool, type_name: str, shape: Sequence[int], strides: Sequence[int] | None, read_only: bool
     ) -> None:
-        if type_name not in _library.TYPE_NAMES:
+        if type_name not in _library.TYPE_CODES:
             raise ValueError(f"has the type {type_name}, which polyc lacks")
         rank = len(shape)
         self._numbers = (ctypes.c_int64 * (2 * rank))(*shape, *(strides or ()))
         address = ctypes.addressof(self._numbers)
         kind = _library.DEVICE_ARRAY if on_gpu else _library.HOST_ARRAY
-        type_code = _library.TYPE_NAMES.index(type_name)
+        type_code = _library.TYPE_CODES[type_name]
         self.head = _HEAD.pack(kind, type_code, rank, read_only, address, address + 8 * rank if strides else 0)
 
 
@@ -74,7 +74,7 @@ def to_type_name(value: Any) -> str | None:
     if isinstance(value, str):
         return value
     names = (str(value).removeprefix("torch."), getattr(value, "__name__", "").rstrip("_"))
-    return next((name for name in names if name in _library.TYPE_NAMES), None)
+    return next((name for name in names if name in _library.TYPE_CODES), None)
 
 
 def require_type_name(name: str, value: Any) -> str:

@@ -14,6 +14,7 @@
 
 #include "import/c_tree.h"
 #include "support/limits.h"
+#include "support/scalar_types.h"
 
 namespace polyc::import {
 
@@ -111,7 +112,7 @@ class Translator {
         if (type->isPointerType() || type->isReferenceType()) type = type->getPointeeType();
         for (; const auto* array = context_.getAsArrayType(type); type = array->getElementType())
             result.extents.push_back(extent(array));
-        result.type = number_type(type).value_or(Type::I32);
+        result.type = number_type(type).value_or(plain_integer);
         if (!number_type(type))
             result.obstacle = type->isPointerType()
                                   ? "it holds pointers, and pointer chasing cannot be modelled"

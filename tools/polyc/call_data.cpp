@@ -3,24 +3,40 @@
 #include "failure.h"
 #include "files/npy.h"
 #include "files/safetensors.h"
+#include "support/containers.h"
 #include "support/scalar_types.h"
 #include "support/text.h"
 
 namespace polyc::cli {
 namespace {
 
+/// The types of this size that NumPy lacks.
+std::vector<Type> saved_as_raw_bytes(std::size_t size) {
+    std::vector<Type> types;
+    for (const TypeFacts& facts : all_types())
+        if (facts.npy == cat("V{}", size)) types.push_back(facts.type);
+    return types;
+}
+
 HostArray read_array(const ArgumentInfo& argument, const ArrayFile& file) {
     if (file.format != ArrayFile::Format::Npy) return read_safetensor(file, argument.name);
     auto [array, is_untyped] = read_npy_file(file.path, argument.name);
-    if (argument.type == Type::BF16 && array.type() == Type::U16) {
-        array.reinterpret_as(Type::BF16);
+    const std::vector<Type> raw_types =
+        is_unsigned(array.type()) ? saved_as_raw_bytes(size_of(array.type())) : std::vector<Type>();
+    if (argument.type && contains(raw_types, *argument.type)) {
+        array.reinterpret_as(*argument.type);
     } else if (is_untyped && !file.is_read_as_bytes) {
-        if (array.type() == Type::U8)
-            refuse_file(file.path,
-                        cat("cannot read '{}': this file's one-byte type is not one of polyc's", argument.name),
-                        cat("to take its bytes as u8, add --bytes {}", argument.name));
-        refuse_file(file.path, cat("'{}' is not bf16, but this file holds raw two-byte values", argument.name),
-                    argument.type ? "" : cat("if they are bf16, add --type {}=bf16", argument.name));
+        const bool is_byte = array.type() == Type::U8;
+        std::vector<std::string> advice;
+        if (!argument.type)
+            for (const Type type : raw_types)
+                advice.push_back(cat("if they are {0}, add --type {1}={0}", type_name(type), argument.name));
+        if (is_byte) advice.push_back(cat("to take its bytes as u8, add --bytes {}", argument.name));
+        refuse_file(file.path,
+                    is_byte ? cat("cannot read '{}': this file's one-byte values have no type", argument.name)
+                            : cat("'{}' is not {}, but this file holds raw two-byte values", argument.name,
+                                  join(raw_types, " or ", type_name)),
+                    join(advice, "; "));
     }
     return std::move(array);
 }

@@ -191,7 +191,7 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* description, 
     command.add_option("FILE.knl", options.file, "Kernels and their schedules")->type_name("")->required();
     add_text(command, "--kernel", options.load.kernel, "K", "Which kernel (default: the first)");
     add_text(command, "--schedule", options.load.schedule, "S", schedule_help);
-    add_list(command, "--type", raw.types, "NAME=TYPE", "The type of an argument or a type variable, such as T=bf16");
+    add_list(command, "--type", raw.types, "NAME=TYPE", "The type of an argument or a type variable, such as T=f16");
     add_list(command, "--param", raw.parameters, "NAME=VALUE", "The value of a scalar argument, such as n=1024");
     add_list(command, "--knob", raw.knobs, "NAME=VALUE", "Set a schedule's knob by hand, such as threads=128");
     return command;
@@ -249,7 +249,7 @@ void add_commands(CLI::App& app, Options& options, RawOptions& raw) {
     add_seed(check, raw, "For the random data (default: 0)");
     check.add_flag("--all-knobs", options.checks_all_knobs,
                    "Check every combination of knob values, not just the defaults");
-    check.footer("Example:\n  polyc check kernels/nf4_dequant.knl --type T=bf16 --param blocksize=64");
+    check.footer("Example:\n  polyc check kernels/nf4_dequant.knl --type T=f16 --param blocksize=64");
 
     CLI::App& explain = add_command(app, "explain", "Predict how a schedule uses a GPU, and say what slows it",
                                     first_that_fits, options, raw);
@@ -267,7 +267,7 @@ void add_commands(CLI::App& app, Options& options, RawOptions& raw) {
     CLI::App& bench = add_timing_command(app, "bench", "Time a call on the GPU, and compare it with the roofline",
                                          first_that_fits, options, raw);
     bench.footer(
-        "Example:\n  polyc bench kernels/nf4_dequant.knl --type T=bf16 --param n=58720256 --param blocksize=64");
+        "Example:\n  polyc bench kernels/nf4_dequant.knl --type T=f16 --param n=58720256 --param blocksize=64");
 
     CLI::App& tune = add_timing_command(app, "tune", "Find the fastest schedule and knobs for a call, and keep them",
                                         "Search only this schedule (default: all that fit)", options, raw);
@@ -275,7 +275,7 @@ void add_commands(CLI::App& app, Options& options, RawOptions& raw) {
     add_text(tune, "--jobs", raw.jobs, "N", "How many to compile at once (default: one for each core)");
     tune.footer(
         "The winner goes to $POLYC_TUNING, or else to ~/.local/share/polyc/tuning.txt.\n\n"
-        "Example:\n  polyc tune kernels/nf4_dequant.knl --type T=bf16 --param n=58720256 --param blocksize=64");
+        "Example:\n  polyc tune kernels/nf4_dequant.knl --type T=f16 --param n=58720256 --param blocksize=64");
 }
 
 void add_import_command(CLI::App& app, Options& options) {

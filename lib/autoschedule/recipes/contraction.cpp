@@ -162,7 +162,8 @@ Mapping as_contraction(const Analysis& analysis, Span span, const Inames& host, 
             for (mapping.y = 2; mapping.y <= 8; mapping.y += 2) {
                 // The tensor cores use up a short tile before the next has arrived. Two blocks still have to fit.
                 mapping.depth = 2 * side;
-                if (mapping.lanes != 2 || 2 * tile_bytes(operands, mapping) > analysis.calls().target.most_shared_bytes())
+                if (mapping.lanes != 2 ||
+                    2 * tile_bytes(operands, mapping) > analysis.calls().target.most_shared_bytes())
                     mapping.depth = side;
                 mapping.microseconds = penalty * microseconds_of(analysis, span, mapping);
                 if (tile_bytes(operands, mapping) <= analysis.calls().target.most_shared_bytes() &&

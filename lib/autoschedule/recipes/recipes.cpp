@@ -155,8 +155,8 @@ class LaunchWriter {
         const bool is_aligned = known_divisor(kernel.variable(array).offset((*row)->args), lanes,
                                               kernel.parameter_divisors(lanes)) == lanes;
         const std::int64_t vectors = ceil_divide(*reach, lanes) + (is_aligned ? 0 : 1);
-        const std::int64_t count =
-            std::min(analysis_.calls().target.most_threads(), power_of_two_above(static_cast<double>(vectors - 1) / usual_vectors));
+        const std::int64_t count = std::min(analysis_.calls().target.most_threads(),
+                                            power_of_two_above(static_cast<double>(vectors - 1) / usual_vectors));
         if (vectors > most_vectors * count) return false;
 
         describe(cat("a team for each {}, which holds a row of {} in its registers", join(grid_), array));

@@ -31,7 +31,7 @@ void close_gaps_of(Draft& draft, const std::string& iname) {
     const ir::Expr offset = ir::simplify(make(ir::Op::Modulo, {ir::to_expr(stride.offset), step}));
     const bool can_be_mapped = all_of(variables_in(offset), [&](const std::string& name) {
         return kernel.inames.contains(name) ||
-               (kernel.is_parameter(name) && !is_unsigned(kernel.variable(name).type.value_or(Type::I32)));
+               (kernel.is_parameter(name) && !is_unsigned(kernel.variable(name).type.value_or(plain_integer)));
     });
     draft.comment(cat("{} takes steps of {}.", iname, stride.step));
     if (can_be_mapped) {

@@ -104,7 +104,7 @@ class CPrinter : LinePrinter {
     std::string parameter_type(const ir::Variable& variable) const {
         if (!is_flat(kernel_, variable.name)) return c_type(program_.passed_type(variable));
         return cat("{}{}*", program_.written.contains(variable.name) ? "" : "const ",
-                   c_type(variable.type.value_or(Type::I32)));
+                   c_type(known_type(variable.type)));
     }
 
     std::string declaration(const Storage& storage, std::string_view qualifier = "") {
@@ -142,7 +142,7 @@ class CPrinter : LinePrinter {
         const ir::Typer typer(kernel_, Type::I32);
         for (const auto& [name, table] : kernel_.variables) {
             if (table.role != ir::Variable::Role::Table || !used.contains(name)) continue;
-            const Type type = table.type.value_or(Type::I32);
+            const Type type = known_type(table.type);
             std::vector<std::string> values;
             values.reserve(table.table().values.size());
             for (const auto& value : table.table().values) values.push_back(expr_(typer.value_as(value, type)));
@@ -443,7 +443,7 @@ class CPrinter : LinePrinter {
     void print(const Atomic& atomic) {
         static const std::map<Op, std::string_view> builtins = {
             {Op::Add, "add"}, {Op::BitAnd, "and"}, {Op::BitOr, "or"}, {Op::BitXor, "xor"}};
-        const Type type = atomic.target->type.value_or(Type::I32);
+        const Type type = known_type(atomic.target->type);
         const Expr old =
             with_type(ir::element(atomic.old.empty() ? kernel_.fresh_name("old_value") : atomic.old), type);
         const Expr value =

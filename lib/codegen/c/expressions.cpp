@@ -21,8 +21,7 @@ std::string c_index_type(const Expr& index) {
 }
 
 std::string c_type(Type type) {
-    if (is_integer(type)) return cat("{}int{}_t", is_unsigned(type) ? "u" : "", 8 * size_of(type));
-    return type == Type::F32 ? "float" : type == Type::F64 ? "double" : std::string(type_name(type));
+    return std::string(facts_of(type).c);
 }
 
 CExpressions::CExpressions(const Program& program, Spellings& names)
@@ -48,8 +47,8 @@ CExpressions::Text CExpressions::converted(const Text& value, Type type) {
 CExpressions::Text CExpressions::literal(const Expr& expr) {
     if (expr->op == Op::Boolean) return {expr->integer != 0 ? "true" : "false"};
     if (expr->op == Op::Integer) return integer_literal(expr);
-    const Type type = expr->type.value_or(Type::F64);
-    if (is_half(type)) return converted({cat("0x{:04x}", to_half_bits(expr->real, type))}, type);
+    const Type type = expr->type.value_or(plain_float);
+    if (is_narrow_float(type)) return converted({cat("0x{:04x}", to_narrow_bits(expr->real, type))}, type);
     const Precedence precedence = std::signbit(expr->real) ? Unary : Tightest;
     if (std::isfinite(expr->real)) return {finite_literal(expr->real, type), precedence};
     const Text special = {std::isnan(expr->real) ? "NAN" : expr->real < 0 ? "-INFINITY" : "INFINITY", precedence};
@@ -81,8 +80,9 @@ CExpressions::Text CExpressions::conversion(const Expr& expr) {
     if (is_rounded_product(expr)) return helper("rounded", {value});
     if (value->type == type) return print(value);
     const Type from = type_in_c(value);
-    if (is_half(type) && value->op == Op::Float) return literal(with_type(value, type));
-    if (is_half(type) || is_half(from)) return call(cat("{}_from_{}", type_name(type), type_name(from)), {value});
+    if (is_narrow_float(type) && value->op == Op::Float) return literal(with_type(value, type));
+    if (is_narrow_float(type) || is_narrow_float(from))
+        return call(cat("{}_from_{}", type_name(type), type_name(from)), {value});
     // C leaves a float that does not fit a narrow type undefined, where the language wraps it.
     if (is_float(from) && is_integer(type) && size_of(type) < 4)
         return converted(converted(print(value), Type::I32), type);

@@ -3,12 +3,13 @@
 #include "codegen/loop_ir/loop_ir.h"
 #include "codegen/text/infix.h"
 #include "codegen/text/names.h"
+#include "support/scalar_types.h"
 
 namespace polyc::codegen {
 
 /// On a CPU, index arithmetic is at least 64 bits wide.
 inline Type type_in_c(const ir::Expr& typed) {
-    return typed->type.value_or(Type::I64);
+    return typed->type.value_or(exact_index);
 }
 
 std::string c_type(Type type);

@@ -44,7 +44,10 @@ class VectorPrinter : InfixPrinter {
         : InfixPrinter(scalars.ranges), scalars_(scalars), lane_(loop.iname), lanes_(loop.end->integer) {}
 
     std::optional<std::string> statement(const Assign& assign) {
-        constexpr std::array<std::string_view, 4> combinations = {"sum", "product", "lowest", "highest"};
+        static const std::map<ir::Reduction, std::string_view> combinations = {{ir::Reduction::Sum, "sum"},
+                                                                               {ir::Reduction::Product, "product"},
+                                                                               {ir::Reduction::Min, "lowest"},
+                                                                               {ir::Reduction::Max, "highest"}};
         const auto distances = distances_of(assign.target);
         const auto reduction = are_spaced_by(distances, 0) ? reduction_step(assign) : std::nullopt;
         if (!reduction && !are_spaced_by(distances, 1)) return std::nullopt;
@@ -56,7 +59,7 @@ class VectorPrinter : InfixPrinter {
 
         const Type type = type_in_c(assign.target);
         const std::string target = scalars_(assign.target);
-        const std::string combined = apply(type, combinations.at(static_cast<std::size_t>(kind)), {*whole}).text;
+        const std::string combined = apply(type, combinations.at(kind), {*whole}).text;
         if (kind == ir::Reduction::Sum || kind == ir::Reduction::Product)
             return cat("{} {}= {};", target, operator_symbol(assign.value->op), combined);
         return cat("{0} = {1}_{2}({0}, {3});", target, type_name(type), to_string(kind), combined);
@@ -182,7 +185,7 @@ class VectorPrinter : InfixPrinter {
         const Type from = type_in_c(value);
         if (value->op == Op::Variable) return converted(apply(Type::I32, "lane_numbers", {}), Type::I32, type);
         if (is_rounded_product(expr)) return helper("rounded", {value});
-        if (!value->type || (is_half(type) && from != Type::F32)) return std::nullopt;
+        if (!value->type || (is_narrow_float(type) && from != Type::F32)) return std::nullopt;
         if (from == Type::Bool)
             return converted({"-" + mask(value, Type::I32).within(Tightest), Unary}, Type::I32, type);
         if (is_float(from) && is_integer(type) && size_of(type) < 4)

@@ -79,11 +79,11 @@ class CudaPrinter : LinePrinter {
     }
 
     void print_table(const ir::Variable& table, const ir::Typer& typer) {
-        Type type = table.type.value_or(Type::I32);
+        Type type = known_type(table.type);
         std::vector<Expr> cells = table.table().values;
         for (auto& cell : cells) cell = typer.value_as(cell, type);
         const bool needs_bits =
-            !is_half(type) && any_of(cells, [](const Expr& cell) { return !std::isfinite(real_value(cell)); });
+            !is_narrow_float(type) && any_of(cells, [](const Expr& cell) { return !std::isfinite(real_value(cell)); });
         std::vector<std::string> values;
         values.reserve(cells.size());
         for (const auto& cell : cells)
@@ -103,7 +103,7 @@ class CudaPrinter : LinePrinter {
             return cat("{} {}", cuda_type(program_.passed_type(variable)), name);
         // With __restrict__, the compiler may move an access across a barrier.
         return cat("{}{}* {}{}", program_.written.contains(variable.name) ? "" : "const ",
-                   cuda_type(variable.type.value_or(Type::I32)),
+                   cuda_type(known_type(variable.type)),
                    program_.exchanged.contains(variable.name) ? "" : "__restrict__ ", name);
     }
 
@@ -118,7 +118,8 @@ class CudaPrinter : LinePrinter {
                  program_.specialization.folds_grid ? " folded into x and y" : "",
                  extents(schedule::first_thread_axis)));
         if (function.dynamic_shared_bytes(program_.specialization.target) > 0)
-            line(cat("// Launch it with {} bytes of dynamic shared memory.", function.dynamic_shared_bytes(program_.specialization.target)));
+            line(cat("// Launch it with {} bytes of dynamic shared memory.",
+                     function.dynamic_shared_bytes(program_.specialization.target)));
         line(cat("extern \"C\" __global__ void __launch_bounds__({})", block_size_));
         std::vector<std::string> parameters;
         for (const ir::Variable* variable : program_.parameters()) parameters.push_back(parameter(*variable));
@@ -273,7 +274,7 @@ class CudaPrinter : LinePrinter {
             return line(cat("polyc::{}<{}>({}, {});", program_.written.contains(array.name) ? "load" : "load_input",
                             move.width, vector, address));
         if (move.vector->type != array.type)
-            vector = cat("polyc::rounded<{}>({})", cuda_type(array.type.value_or(Type::F16)), vector);
+            vector = cat("polyc::rounded<{}>({})", cuda_type(known_type(array.type)), vector);
         line(cat("polyc::{}<{}>({}, {});", array.space == ir::AddressSpace::Local ? "store_shared" : "store",
                  move.width, address, vector));
     }
@@ -285,7 +286,7 @@ class CudaPrinter : LinePrinter {
         const std::string address = "&" + expr_(atomic.target);
         if (atomic.old.empty()) return line(cat("{}({}, {});", functions.at(atomic.op), address, expr_(atomic.value)));
         line(cat("polyc::atomic_update({}, [&]({} {}) {{ return {}; }});", address,
-                 cuda_type(atomic.target->type.value_or(Type::I32)), names_(atomic.old), expr_(atomic.value)));
+                 cuda_type(known_type(atomic.target->type)), names_(atomic.old), expr_(atomic.value)));
     }
 
     void print(const Prefetch& prefetch) {
@@ -293,15 +294,19 @@ class CudaPrinter : LinePrinter {
     }
 
     void print(const AllReduce& reduce) {
-        constexpr std::array<std::string_view, 4> operators = {"Sum", "Product", "Min", "Max"};
-        constexpr std::array<std::string_view, 3> helpers = {"reduce_in_warp", "reduce_across_warps",
-                                                             "reduce_through_memory"};
+        static const std::map<ir::Reduction, std::string_view> operators = {{ir::Reduction::Sum, "Sum"},
+                                                                            {ir::Reduction::Product, "Product"},
+                                                                            {ir::Reduction::Min, "Min"},
+                                                                            {ir::Reduction::Max, "Max"}};
+        static const std::map<AllReduce::Method, std::string_view> helpers = {
+            {AllReduce::Method::Warp, "reduce_in_warp"},
+            {AllReduce::Method::Warps, "reduce_across_warps"},
+            {AllReduce::Method::Shared, "reduce_through_memory"}};
         const std::string accumulator = expr_(reduce.accumulator);
         std::string rest = block_size_ % 32 == 0 ? "" : cat(", polyc::present_lanes<{}>()", block_size_);
         if (reduce.scratch) rest = cat(", {}, {}", expr_(reduce.scratch), expr_(reduce.member));
-        line(cat("{0} = polyc::{1}<{2}, polyc::{3}>({0}{4});", accumulator,
-                 helpers.at(static_cast<std::size_t>(reduce.method)), reduce.threads,
-                 operators.at(static_cast<std::size_t>(reduce.reduction)), rest));
+        line(cat("{0} = polyc::{1}<{2}, polyc::{3}>({0}{4});", accumulator, helpers.at(reduce.method), reduce.threads,
+                 operators.at(reduce.reduction), rest));
     }
 
     const Program& program_;

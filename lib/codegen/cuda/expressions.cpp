@@ -17,8 +17,8 @@ using ir::Op;
 CudaExpressions::Text CudaExpressions::literal(const Expr& expr) {
     if (expr->op == Op::Boolean) return {expr->integer != 0 ? "true" : "false"};
     if (expr->op == Op::Integer) return integer_literal(expr);
-    const Type type = expr->type.value_or(Type::F64);
-    if (is_half(type)) return {cat("{}{{0x{:04x}}}", cuda_type(type), to_half_bits(expr->real, type))};
+    const Type type = expr->type.value_or(plain_float);
+    if (is_narrow_float(type)) return {cat("{}{{0x{:04x}}}", cuda_type(type), to_narrow_bits(expr->real, type))};
     if (std::isnan(expr->real)) return {cat("polyc::not_a_number<{}>()", cuda_type(type))};
     const std::string text = std::isinf(expr->real)
                                  ? cat("{}polyc::infinity<{}>()", expr->real < 0 ? "-" : "", cuda_type(type))
@@ -61,19 +61,19 @@ CudaExpressions::Text CudaExpressions::cell(const Expr& expr) {
     for (const auto& index : is_flat ? std::vector{array->offset(expr->args)} : expr->args)
         text += cat("[{}]", print(index).text);
     if (is_table && tables_of_bits.contains(expr->name))
-        return {cat("polyc::bit_cast<{}>({})", cuda_type(array->type.value_or(Type::F64)), text)};
+        return {cat("polyc::bit_cast<{}>({})", cuda_type(known_type(array->type)), text)};
     return {text};
 }
 
 CudaExpressions::Text CudaExpressions::conversion(const Expr& expr) {
-    const Type type = expr->type.value_or(Type::I32);
+    const Type type = known_type(expr->type);
     const Expr& value = expr->args[0];
     if (value->op == Op::Variable) return variable(value->name, type);
     const Type from = value->type.value_or(value->op == Op::Boolean ? Type::Bool : program_.index_type());
     if (is_rounded_product(expr)) return call(type == Type::F32 ? "__fmul_rn" : "__dmul_rn", value->args);
     if (from == type) return print(value);
-    if (is_half(type) && value->op == Op::Float) return literal(with_type(value, type));
-    if (is_half(type) || is_half(from)) return call(cat("polyc::to_{}", type_name(type)), {value});
+    if (is_narrow_float(type) && value->op == Op::Float) return literal(with_type(value, type));
+    if (is_narrow_float(type) || is_narrow_float(from)) return call(cat("polyc::to_{}", type_name(type)), {value});
     // C leaves a float that does not fit a narrow type undefined, where the language wraps it.
     if (is_float(from) && is_integer(type) && size_of(type) < 4)
         return converted(converted(print(value), Type::I32), type);
@@ -82,7 +82,7 @@ CudaExpressions::Text CudaExpressions::conversion(const Expr& expr) {
 
 CudaExpressions::Text CudaExpressions::function(const Expr& expr) {
     const std::string& name = expr->name;
-    if (name.starts_with(ir::user_function)) return converted(call(name, expr->args), expr->type.value_or(Type::F32));
+    if (name.starts_with(ir::user_function)) return converted(call(name, expr->args), known_type(expr->type));
     if (const IntrinsicFacts* facts = as_intrinsic(expr)) {
         fmt::dynamic_format_arg_store<fmt::format_context> operands;
         for (const auto& operand : expr->args) operands.push_back(print(operand).text);
@@ -91,7 +91,7 @@ CudaExpressions::Text CudaExpressions::function(const Expr& expr) {
     const Expr& first = expr->args[0];
     if (name == ir::found_index.name)
         return {cat("{0} == {1} ? -1 : {0}", atom(first),
-                    literal(identity(ir::Reduction::ArgMin, 1, first->type.value_or(Type::I32))).text),
+                    literal(identity(ir::Reduction::ArgMin, 1, known_type(first->type))).text),
                 Conditional};
     if (name == "abs") return call(has_float_type(first) ? math_function("fabs", first) : "polyc::abs", expr->args);
     if (name == "isnan" || name == "isinf") return call("polyc::is_" + name.substr(2), expr->args);

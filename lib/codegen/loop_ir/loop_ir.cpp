@@ -1,6 +1,7 @@
 #include "codegen/loop_ir/loop_ir.h"
 
 #include "support/integers.h"
+#include "support/scalar_types.h"
 
 namespace polyc::codegen {
 
@@ -35,7 +36,7 @@ std::vector<const ir::Variable*> Program::parameters() const {
 }
 
 Type Program::passed_type(const ir::Variable& scalar) const {
-    return scalar.argument().is_index && scalar.type == Type::I32 ? index_type() : scalar.type.value_or(Type::I32);
+    return scalar.argument().is_index && scalar.type == Type::I32 ? index_type() : known_type(scalar.type);
 }
 
 Block branch(const ir::Expr& condition, Block then, Block otherwise) {

@@ -5,12 +5,13 @@
 
 #include "ir/index_math.h"
 #include "schedule/plan.h"
+#include "support/scalar_types.h"
 
 namespace polyc::codegen {
 
 /// Index arithmetic has no type of its own, and counts as i32.
 inline Type type_of(const ir::Expr& typed) {
-    return typed->type.value_or(Type::I32);
+    return typed->type.value_or(plain_integer);
 }
 
 struct Statement;

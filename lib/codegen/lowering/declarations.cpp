@@ -1,6 +1,7 @@
 #include "codegen/lowering/declarations.h"
 
 #include "codegen/loop_ir/effects.h"
+#include "support/scalar_types.h"
 
 namespace polyc::codegen {
 namespace {
@@ -60,7 +61,7 @@ class Declarer {
     }
 
     Storage storage_of(const ir::Variable& variable) const {
-        Storage storage{variable.name, variable.type.value_or(Type::I32)};
+        Storage storage{variable.name, known_type(variable.type)};
         for (const auto& extent : variable.shape) storage.extents.push_back(std::max<std::int64_t>(extent->integer, 1));
         if (state_.packed.contains(variable.name)) {
             storage.lanes = storage.extents.back();

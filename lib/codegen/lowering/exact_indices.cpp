@@ -103,7 +103,7 @@ class IndexWidener {
         const Scope scope(state);
         for (const auto& [name, variable] : kernel_->variables) {
             if (!data_bounds.contains(name) && !scope.ranges().contains(name) && !kernel_->is_parameter(name)) continue;
-            ExactRange range = ExactRange::of_type(variable.type.value_or(Type::I32));
+            ExactRange range = ExactRange::of_type(known_type(variable.type));
             if (data_bounds.contains(name)) unproved_[name] = std::max(usual_bits_, range.bits());
             // A launch with larger sizes gets wide indices.
             if (kernel_->is_parameter(name) && usual_bits_ == 32) range = range.clamped_to(ExactRange::of_bits(31));

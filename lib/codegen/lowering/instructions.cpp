@@ -214,7 +214,7 @@ Expr polish(const Expr& typed, const Instruction& instruction, const Scope& scop
 Expr stored_value(const Instruction& instruction, const Scope& scope) {
     const FunctionState& state = scope.state();
     const ir::Variable& target = state.kernel.variable(instruction.targets[0]->name);
-    const Type type = target.type.value_or(Type::I32);
+    const Type type = known_type(target.type);
     // A derived bound is part of subscripts, so it is index arithmetic too.
     if (target.role == ir::Variable::Role::Derived && scope.ranges().contains(target.name))
         return cast(instruction.values[0], type);

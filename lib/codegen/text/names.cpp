@@ -61,12 +61,4 @@ const std::string& Spellings::operator()(const std::string& name) {
     return entry->second = spelling;
 }
 
-std::string_view cuda_type(Type type) {
-    // In the order of `Type`.
-    constexpr std::array<std::string_view, 13> names = {
-        "bool",     "signed char",        "short",      "int",         "long long", "unsigned char", "unsigned short",
-        "unsigned", "unsigned long long", "polyc::f16", "polyc::bf16", "float",     "double"};
-    return names.at(static_cast<std::size_t>(type));
-}
-
 }  // namespace polyc::codegen

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ir/kernel.h"
+#include "support/scalar_types.h"
 
 namespace polyc::codegen {
 
@@ -20,6 +21,8 @@ class Spellings {
     NameSet taken_;
 };
 
-std::string_view cuda_type(Type type);
+inline std::string_view cuda_type(Type type) {
+    return facts_of(type).cuda;
+}
 
 }  // namespace polyc::codegen

@@ -2,12 +2,13 @@
 
 #include "support/diagnostics.h"
 
+#include "support/scalar_types.h"
+
 namespace polyc {
 namespace {
 
-// The values of DLDeviceType and DLDataTypeCode.
+// The values of DLDeviceType.
 enum class DeviceCode { Cpu = 1, Cuda = 2, CudaHost = 3, CudaManaged = 13 };
-enum class TypeCode { Signed = 0, Unsigned = 1, Float = 2, BrainFloat = 4, Bool = 6 };
 
 Memory memory_of(const DlpackFields& fields) {
     switch (static_cast<DeviceCode>(fields.device_type)) {
@@ -20,21 +21,16 @@ Memory memory_of(const DlpackFields& fields) {
            cat("the DLPack tensor is on a device of type {}, which is neither the CPU nor CUDA", fields.device_type));
 }
 
-std::string type_name_of(const DlpackFields& fields) {
-    switch (static_cast<TypeCode>(fields.type_code)) {
-        case TypeCode::Signed: return cat("i{}", fields.bits);
-        case TypeCode::Unsigned: return cat("u{}", fields.bits);
-        case TypeCode::Float: return cat("f{}", fields.bits);
-        case TypeCode::BrainFloat: return cat("bf{}", fields.bits);
-        case TypeCode::Bool: return fields.bits == 8 ? "bool" : "";
-    }
-    return "";
+std::optional<Type> dlpack_type(const DlpackFields& fields) {
+    for (const TypeFacts& facts : all_types())
+        if (facts.dlpack == fields.type_code && facts.bits * facts.components == fields.bits) return facts.type;
+    return std::nullopt;
 }
 
 }  // namespace
 
 Tensor from_dlpack(const DlpackFields& fields) {
-    const auto type = parse_type(type_name_of(fields));
+    const auto type = dlpack_type(fields);
     if (!type || fields.lanes != 1)
         refuse({}, cat("polyc has no type for DLPack's code {} with {} bits and {} lanes", fields.type_code,
                        fields.bits, fields.lanes));

@@ -12,11 +12,12 @@
 #include "driver/tuning/tuning.h"
 #include "driver/variants/signature.h"
 #include "parse/text/lexer.h"
+#include "runtime/cpu/cpu.h"
 #include "runtime/cuda/nvrtc.h"
 #include "support/guest.h"
 #include "support/limits.h"
+#include "support/scalar_types.h"
 #include "transforms/calls.h"
-#include "runtime/cpu/cpu.h"
 
 namespace polyc {
 
@@ -162,7 +163,7 @@ std::vector<ResolvedArgument> Function::resolve(const Arguments& arguments, cons
             std::vector<ResolvedArgument> arrays;
             for (const auto& name : state_->kernel->arguments)
                 if (const ir::Variable& array = state_->kernel->variable(name); array.is_array)
-                    arrays.push_back({name, typed.variable(name).type.value_or(Type::F32),
+                    arrays.push_back({name, known_type(typed.variable(name).type),
                                       tensor_shape(*state_->kernel, array, choice.binding)});
             return std::make_shared<const std::vector<ResolvedArgument>>(std::move(arrays));
         });

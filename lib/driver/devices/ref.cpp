@@ -12,7 +12,7 @@ std::vector<Parameter> arguments_of(const ir::Kernel& kernel, const NameSet& wri
     std::vector<Parameter> parameters;
     for (const auto& name : kernel.arguments) {
         const ir::Variable& argument = kernel.variable(name);
-        parameters.push_back(describe_parameter(argument, argument.type.value_or(Type::I32), written));
+        parameters.push_back(describe_parameter(argument, known_type(argument.type), written));
     }
     return parameters;
 }

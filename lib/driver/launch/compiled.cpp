@@ -2,6 +2,7 @@
 
 #include "driver/launch/index_width.h"
 #include "support/integers.h"
+#include "support/scalar_types.h"
 
 namespace polyc::driver {
 namespace {
@@ -30,7 +31,8 @@ std::vector<Expr> grid_formulas(const codegen::DeviceFunction& function, bool is
     return {quotient_rounded_up(blocks, make(Op::Maximum, {rows, ir::integer(1)})), rows, ir::integer(1)};
 }
 
-CompiledFunction describe_function(const codegen::DeviceFunction& function, const std::string& name, const codegen::Specialization& specialization) {
+CompiledFunction describe_function(const codegen::DeviceFunction& function, const std::string& name,
+                                   const codegen::Specialization& specialization) {
     const schedule::Launch& launch = function.launch;
     const auto threads = [&](std::size_t axis) { return static_cast<std::uint32_t>(launch.threads(axis)); };
     // Blocks that start early crowd onto the multiprocessors that are free first, which slows a few long ones down.
@@ -79,8 +81,8 @@ Compiled summarize(const codegen::Program& program, codegen::CudaSource source) 
         if (parameter.is_temporary && !compiled.is_wide)
             compiled.width_conditions.push_back(is_narrow(parameter.cells));
     for (const auto& function : program.functions)
-        compiled.functions.push_back(describe_function(function, source.entry_points[compiled.functions.size()],
-                                                       program.specialization));
+        compiled.functions.push_back(
+            describe_function(function, source.entry_points[compiled.functions.size()], program.specialization));
     return compiled;
 }
 
@@ -108,7 +110,7 @@ bool fits_cuda_limits(const Grid& grid) {
 
 std::int64_t temporary_cells(const Parameter& temporary, const ir::Values& sizes) {
     const std::int64_t cells = evaluate(temporary.cells, sizes).value_or(0);
-    checked_multiply(cells, 8);
+    checked_multiply(cells, widest_cell_bytes());
     return cells;
 }
 

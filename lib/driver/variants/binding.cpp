@@ -169,7 +169,7 @@ std::optional<Diagnostic> broken_assumption(const ir::Kernel& kernel, const Bind
         const Expr& fixed = scalar.argument().fixed_value;
         if (fixed && (scalar.argument().is_index
                           ? literal->integer != fixed->integer
-                          : !same(literal_of_type(literal, fixed->type.value_or(Type::I32), name), fixed)))
+                          : !same(literal_of_type(literal, fixed->type.value_or(plain_integer), name), fixed)))
             return diagnose(error, scalar.argument().fixed_at,
                             cat("'{}' is fixed at {}, but here it is {}", name, to_string(fixed), to_string(literal)));
     }
@@ -220,7 +220,7 @@ std::vector<std::int64_t> required_shape(const ir::Variable& array, const Bindin
                cat("'{}' has the shape [{}], but must have [{}]{}", array.name, join(passed->second.shape), join(shape),
                    values.empty() ? "" : cat(", which is [{}] with {}", to_string(array.shape), values)));
     }
-    located_at(array.where, [&] { return checked_multiply(cell_count(shape), 8); });
+    located_at(array.where, [&] { return checked_multiply(cell_count(shape), widest_cell_bytes()); });
     return shape;
 }
 

@@ -27,8 +27,7 @@ struct Binding {
 };
 
 /// Refuses an unknown name, an array for a scalar and the reverse, and a wrong number of axes.
-Binding bind(const ir::Kernel& kernel, const Arguments& arguments, const TypeNames& types,
-             Target target = {});
+Binding bind(const ir::Kernel& kernel, const Arguments& arguments, const TypeNames& types, Target target = {});
 
 /// Any of the call's pointers into GPU memory, or null.
 const void* device_pointer_in(const Arguments& arguments);

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "support/integers.h"
+#include "support/scalar_types.h"
 
 namespace polyc::driver {
 namespace {
@@ -128,7 +129,7 @@ Layout layout_of(const ir::Variable& array, const Tensor& tensor, bool is_writte
     const std::vector<std::int64_t> lengths = layout.lengths();
     for (std::size_t axis = 0; axis < lengths.size(); ++axis)
         if (lengths[axis] == 1) layout.strides[axis] = axis + 1 == lengths.size() ? 1 : 0;
-    checked_multiply(layout.span(), 8);
+    checked_multiply(layout.span(), widest_cell_bytes());
     if (is_written && may_overlap_itself(layout))
         refuse_strides(array, tensor, "not overlap itself, since the kernel writes it");
     return layout;

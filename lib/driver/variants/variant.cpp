@@ -23,7 +23,8 @@ void Variant::check_shared_memory(const Target& target) const {
         if (function.shared_bytes > available)
             Refusal(where_of(*kernel_, function.largest_shared),
                     cat("a block needs {} bytes of shared memory, {} of them for '{}', but {} has {}",
-                        function.shared_bytes, function.largest_shared_bytes, function.largest_shared, target.name(), available))
+                        function.shared_bytes, function.largest_shared_bytes, function.largest_shared, target.name(),
+                        available))
                 .help("stage a smaller tile at a time")
                 .raise();
 }

@@ -22,10 +22,13 @@ using Origin = ir::Assumption::Origin;
 /// How rows are aligned: for each size that is part of a stride, the power of two that divides it, as far as a vector
 /// could care. Variants are made for these classes and not for sizes, so there are few.
 std::map<std::string, std::int64_t> stride_divisors(const ir::Kernel& kernel, const ir::Values& sizes) {
+    // For an output whose type is still to be inferred.
+    constexpr std::int64_t usual_lanes = 8;
     std::map<std::string, std::int64_t> divisors;
     for (const auto& name : kernel.arguments) {
         const ir::Variable& array = kernel.variable(name);
-        const auto lanes = gpu_vector_bytes / static_cast<std::int64_t>(size_of(array.type.value_or(Type::F16)));
+        const auto lanes =
+            array.type ? gpu_vector_bytes / static_cast<std::int64_t>(size_of(*array.type)) : usual_lanes;
         const auto add_sizes_in = [&](const Expr& factor) {
             for (const auto& size : variables_in(factor))
                 if (sizes.contains(size) && sizes.at(size) % 2 == 0)
@@ -67,7 +70,7 @@ std::string key_of(const std::vector<std::pair<std::string, Type>>& types) {
 bool has_wide_bound(const ir::Kernel& kernel) {
     return any_of(kernel.instructions, [&](const ir::Instruction& instruction) {
         return any_of(instruction.bounds, [&](const Expr& bound) {
-            return ir::widened(kernel.variable(bound->name).type.value_or(Type::I32)) != Type::I32;
+            return ir::widened(kernel.variable(bound->name).type.value_or(plain_integer)) != Type::I32;
         });
     });
 }
@@ -285,10 +288,10 @@ std::shared_ptr<const Variant> Variants::variant(const Choice& choice,
         any_of(choice.binding.layouts, [](const auto& entry) { return entry.second.span() >= narrow_limit; });
     codegen::Specialization wanted{.is_wide = is_unbounded || needs.wide_indices || has_long_view,
                                    .iname_type = needs.wide_inames ? Type::I64 : Type::I32,
-                                   .folds_grid = is_unbounded, .target = choice.binding.target};
+                                   .folds_grid = is_unbounded,
+                                   .target = choice.binding.target};
     if (wanted.target.is_cpu())
-        return compile_once(choice,
-                            {.is_wide = true, .iname_type = wanted.iname_type, .target = wanted.target});
+        return compile_once(choice, {.is_wide = true, .iname_type = wanted.iname_type, .target = wanted.target});
     if (has_vector_tag(*choice.kernel)) wanted.misaligned = misaligned;
     if (const auto own = width_after_schedule(*choice.kernel); own && own->needs(sizes).wide_indices)
         wanted.is_wide = true;

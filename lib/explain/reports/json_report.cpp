@@ -26,8 +26,11 @@ Json line_json(const Location& where) {
 }
 
 Json node_json(const TreeNode& node) {
-    constexpr std::array<std::string_view, 4> kinds = {"launch", "loop", "instruction", "barrier"};
-    return Json::Object{{"kind", kinds.at(static_cast<std::size_t>(node.kind))},
+    static const std::map<TreeNode::Kind, std::string_view> kinds = {{TreeNode::Kind::Launch, "launch"},
+                                                                     {TreeNode::Kind::Loop, "loop"},
+                                                                     {TreeNode::Kind::Instruction, "instruction"},
+                                                                     {TreeNode::Kind::Barrier, "barrier"}};
+    return Json::Object{{"kind", kinds.at(node.kind)},
                         {"name", node.name},
                         {"tag", node.tag},
                         {"conflicts", list_of(node.reasons)},

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "support/scalar_types.h"
+
 namespace polyc::explanation {
 namespace {
 
@@ -59,8 +61,7 @@ WidthLimit width_limit(const Subject& subject, const AccessReport& report, const
     const auto count = (instruction.domain & subject.plan.context).range(Affine::name(lanes)).length().value_or(1);
     const double cells = std::ceil(stride->second * static_cast<double>(count));
     if (cells <= 1) return WidthLimit::OneCell;
-    if (cells * static_cast<double>(size_of(array.type.value_or(Type::I32))) <
-        2.0 * static_cast<double>(report.width()))
+    if (cells * static_cast<double>(size_of(known_type(array.type))) < 2.0 * static_cast<double>(report.width()))
         return WidthLimit::FewLanes;
     const bool meets_other_cells = any_of(subject.plan.accesses.at(array.name), [&](const ir::Access& other) {
         return other.instruction == access.instruction && !same(other.expr->args, access.expr->args);
@@ -72,9 +73,13 @@ WidthLimit width_limit(const Subject& subject, const AccessReport& report, const
 }  // namespace
 
 std::string_view to_string(WidthLimit limit) {
-    constexpr std::array<std::string_view, 10> names = {"hardware", "no vec loop", "few lanes", "one cell", "stride",
-                                                        "data",     "alignment",   "edge",      "overlap",  "kind"};
-    return names.at(static_cast<std::size_t>(limit));
+    static const std::map<WidthLimit, std::string_view> names = {
+        {WidthLimit::Hardware, "hardware"},   {WidthLimit::NoVectorLoop, "no vec loop"},
+        {WidthLimit::FewLanes, "few lanes"},  {WidthLimit::OneCell, "one cell"},
+        {WidthLimit::Stride, "stride"},       {WidthLimit::Data, "data"},
+        {WidthLimit::Alignment, "alignment"}, {WidthLimit::Edge, "edge"},
+        {WidthLimit::Overlap, "overlap"},     {WidthLimit::Kind, "kind"}};
+    return names.at(limit);
 }
 
 std::string_view to_string(AccessKind kind) {

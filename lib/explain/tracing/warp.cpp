@@ -9,6 +9,7 @@
 #include "codegen/lowering/instructions.h"
 #include "domain/budget.h"
 #include "support/integers.h"
+#include "support/scalar_types.h"
 
 namespace polyc::explanation {
 namespace {
@@ -95,8 +96,7 @@ WarpTracer::WarpTracer(const codegen::Program& program, const codegen::DeviceFun
         if (variable.is_temporary() ? variable.space == ir::AddressSpace::Global
                                     : variable.is_array || variable.role == ir::Variable::Role::Table)
             arrays_[name] = {program.uniform_tables.contains(name) ? Level::Constant : Level::Global,
-                             bytes_of(variable.type.value_or(Type::I32)),
-                             misaligned.contains(name) ? misaligned.at(name) : 0};
+                             bytes_of(known_type(variable.type)), misaligned.contains(name) ? misaligned.at(name) : 0};
 }
 
 Effort WarpTracer::follow(const Warp& warp) {

@@ -75,8 +75,7 @@ bool Lowering::can_import_initializer(Id id) const {
     bool can = true;
     walk(tree_, child(*declaration->second, 0), true, [&](const CNode& node) {
         const bool reads_memory = node.kind == Kind::Dereference && node.type;
-        const bool is_opaque =
-            node.kind == Kind::Call && (node.number != no_id || !is_float(node.type.value_or(Type::I32)));
+        const bool is_opaque = node.kind == Kind::Call && (node.number != no_id || !node.type || !is_float(*node.type));
         can = can && !reads_memory && !is_opaque &&
               (node.kind != Kind::Variable || (node.number != id && is_steady(node.number)));
     });

@@ -9,6 +9,8 @@ namespace polyc::ir {
 enum class Reduction { Sum, Product, Min, Max, ArgMin, ArgMax };
 
 std::string_view to_string(Reduction reduction);
+/// What combines two of its values.
+Op operator_of(Reduction reduction);
 std::optional<Reduction> parse_reduction(std::string_view name);
 
 /// A reduction over tuples that the user defines.

@@ -20,8 +20,8 @@ Expr other_links(const Expr& chain, Op op, const Expr& target) {
         const Expr& link = chain->args[side];
         Expr other = subtracts ? typed(Op::Negate, {chain->args[1]}) : chain->args[1 - side];
         const bool is_widened = link->op == Op::Cast && link->type != link->args[0]->type &&
-                                size_of(link->type.value_or(Type::I32)) >= size_of(target->type.value_or(Type::I32)) &&
-                                is_float(link->type.value_or(Type::I32)) == is_float(target->type.value_or(Type::I32));
+                                size_of(known_type(link->type)) >= size_of(known_type(target->type)) &&
+                                is_float(known_type(link->type)) == is_float(known_type(target->type));
         if (same(is_widened ? link->args[0] : link, target)) return other;
         if (const Expr rest = other_links(link, op, target)) return typed(op, {rest, other});
     }
@@ -34,7 +34,7 @@ std::optional<AtomicUpdate> atomic_update(const Kernel& kernel, const Instructio
     if (!instruction.assignment().is_atomic || instruction.kind != Instruction::Kind::Assign) return std::nullopt;
     const Typer typer(kernel, iname_type);
     const Expr target = typer.cell(instruction.targets[0]);
-    const Type type = target->type.value_or(Type::I32);
+    const Type type = known_type(target->type);
     // A GPU has no atomic access to a single byte.
     if (size_of(type) == 1) return std::nullopt;
     const Expr stored = typer.value_as(instruction.values[0], type);

@@ -38,10 +38,8 @@ std::vector<Expr> combined(const Instruction& instruction, const std::vector<Exp
                            const std::vector<Expr>& right) {
     if (instruction.step().combiner) return applied(*instruction.step().combiner, left, right);
     const Reduction reduction = instruction.step().reduction;
-    if (reduction != Reduction::ArgMin && reduction != Reduction::ArgMax) {
-        constexpr std::array<Op, 4> operators = {Op::Add, Op::Multiply, Op::Minimum, Op::Maximum};
-        return {make(operators.at(static_cast<std::size_t>(reduction)), {left[0], right[0]})};
-    }
+    if (reduction != Reduction::ArgMin && reduction != Reduction::ArgMax)
+        return {make(operator_of(reduction), {left[0], right[0]})};
     const Expr is_better = make(reduction == Reduction::ArgMax ? Op::Greater : Op::Less, {right[0], left[0]});
     const Expr wins_tie = conjunction({make(Op::Equal, {right[0], left[0]}), make(Op::Less, {right[1], left[1]})});
     const Expr wins = make(Op::Or, {is_better, wins_tie});

@@ -63,7 +63,8 @@ class StandIns {
         const Expr& model = model_for(node->origin.number);
         if (!model) return node;
         if (const Expr& original = originals_.at(node->origin.number); is_fixed(original) && node->args.empty())
-            return with_origin(literal_of_type(node, model->type.value_or(Type::I32), original->name), node->origin);
+            return with_origin(literal_of_type(node, model->type.value_or(plain_integer), original->name),
+                               node->origin);
         const bool has_its_type = model->type == iname_type_ && is_sum_of_inames(node) &&
                                   (node->args.empty() || !has_data_bounds(instruction));
         return has_its_type ? node : typed_like(node, model);
@@ -114,7 +115,7 @@ class StandIns {
         const Expr exact = is_truth ? keep_exact(value, true, former, on_exact) : as_subscript;
         fill.values = {typed_like(exact, is_truth ? model : with_type(integer(0), Type::I64))};
         // The schedule may have said that the values fit their own type.
-        if (tile.expected_type && model && tile.expected_type == model->type.value_or(Type::I32))
+        if (tile.expected_type && model && tile.expected_type == model->type.value_or(plain_integer))
             tile.type = tile.expected_type;
     }
 

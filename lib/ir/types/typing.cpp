@@ -15,6 +15,10 @@
 namespace polyc::ir {
 namespace {
 
+// Whether atomic updates commute is also asked before a call has bound the types. These stand in until then.
+constexpr Type unbound_cell = Type::I32;
+constexpr Type unbound_target = Type::F32;
+
 /// The smallest type that holds both, as NumPy has it, except that an integer never widens a float.
 Type join_types(Type a, Type b) {
     if (a == b || b == Type::Bool) return a;
@@ -49,7 +53,7 @@ Interval literals_of(const Expr& expr) {
     if (expr->origin.typed_like) return literals_of(expr->origin.typed_like);
     if (expr->op == Op::Select) return literals_of(expr->args[1]).joined(literals_of(expr->args[2]));
     if (expr->op == Op::Integer) return {expr->integer, expr->integer};
-    const Type type = expr->type.value_or(Type::I32);
+    const Type type = expr->type.value_or(plain_integer);
     return {lowest_integer(type), highest_integer(type)};
 }
 
@@ -74,14 +78,14 @@ bool takes_only_integers(Op op) {
 }
 
 bool may_be_negative(const Expr& integer) {
-    const Type type = integer->type.value_or(Type::I32);
+    const Type type = known_type(integer->type);
     return type != Type::Bool && !is_unsigned(type) && (integer->op != Op::Integer || integer->integer < 0);
 }
 
 /// No type holds both u64 and negative numbers, so a comparison of the two first looks at the sign of `operand`,
 /// which stands on the given side of it.
 Expr with_sign_test(const Expr& comparison, const Expr& operand, std::size_t side) {
-    const Type type = widened(operand->type.value_or(Type::I32));
+    const Type type = widened(known_type(operand->type));
     const Expr is_negative =
         make({.op = Op::Less, .type = Type::Bool, .args = {cast(operand, type), with_type(integer(0), type)}});
     const bool if_negative = apply_operator(comparison->op, side == 0 ? -1 : 0, side == 0 ? 0 : -1) == 1;
@@ -118,8 +122,7 @@ void take_reference_types(Kernel& kernel, Type iname_type) {
 }  // namespace
 
 Type widened(Type type) {
-    if (is_half(type)) return Type::F32;
-    return size_of(type) < 4 ? Type::I32 : type;
+    return facts_of(type).computed_in;
 }
 
 Type Typer::common_type(const Typed& a, const Typed& b) {
@@ -136,7 +139,7 @@ bool Typer::may_be_too_large(const Expr& typed) const {
     if (typed->op != Op::Cast || typed->type != Type::I32 || typed->args[0]->type) return false;
     const auto is_wide = [&](const Expr& bound) {
         const Variable& variable = kernel_.variable(bound->name);
-        return variable.role != Variable::Role::Derived && widened(variable.type.value_or(Type::I32)) != Type::I32;
+        return variable.role != Variable::Role::Derived && widened(variable.type.value_or(plain_integer)) != Type::I32;
     };
     const NameSet inames = variables_in(typed);
     return any_of(kernel_.instructions, [&](const Instruction& instruction) {
@@ -148,15 +151,15 @@ bool Typer::may_be_too_large(const Expr& typed) const {
 Expr Typer::convert(const Typed& value, Type type) const {
     const Expr& expr = value.expr;
     if (value.type == type) return expr;
-    if (!is_half(type) && may_be_too_large(expr)) return cast(expr->args[0], type);
+    if (!is_narrow_float(type) && may_be_too_large(expr)) return cast(expr->args[0], type);
     if (expr->op == Op::Integer && value.type != Type::U64) {
-        if (is_float(type) && !is_half(type)) return float_literal(static_cast<double>(expr->integer), type);
+        if (is_float(type) && !is_narrow_float(type)) return float_literal(static_cast<double>(expr->integer), type);
         if (is_integer(type)) return with_type(integer(wrap(expr->integer, type)), type);
     }
     if (value.adapts && is_float(value.type) && type == Type::F32) return retyped(expr, value.type, type);
-    // Half-precision values go through f32, which holds them exactly.
-    if (is_half(value.type) && type != Type::F32) return cast(cast(expr, Type::F32), type);
-    if (is_half(type) && !is_float(value.type)) return cast(convert(value, Type::F64), type);
+    // Narrow floats go through f32, which holds them exactly.
+    if (is_narrow_float(value.type) && type != Type::F32) return cast(cast(expr, Type::F32), type);
+    if (is_narrow_float(type) && !is_float(value.type)) return cast(convert(value, Type::F64), type);
     return cast(expr, type);
 }
 
@@ -189,7 +192,7 @@ Typer::Typed Typer::type_call(const Expr& expr) const {
     if (expr->name.starts_with(user_function)) {
         std::vector<Expr> args = expr->args;
         for (auto& arg : args) arg = type(arg).expr;
-        return {with_args(expr, std::move(args)), expr->type.value_or(Type::F32)};
+        return {with_args(expr, std::move(args)), known_type(expr->type)};
     }
     std::vector<Typed> operands;
     operands.reserve(expr->args.size());
@@ -243,7 +246,7 @@ Typer::Typed Typer::type(const Expr& expr) const {
             return {with_type(expr, type), type, !expr->type};
         }
         case Op::Float:
-            return {with_type(expr, expr->type.value_or(Type::F64)), expr->type.value_or(Type::F64), !expr->type};
+            return {with_type(expr, expr->type.value_or(plain_float)), expr->type.value_or(plain_float), !expr->type};
         case Op::Boolean: return {with_type(expr, Type::Bool), Type::Bool};
         case Op::Variable: {
             const Type type = kernel_.is_parameter(expr->name) ? kernel_.variable(expr->name).type.value_or(iname_type_)
@@ -254,11 +257,11 @@ Typer::Typed Typer::type(const Expr& expr) const {
         case Op::Lane: {
             // Generated code's own variables come with their types.
             const Expr typed = expr->type ? expr : cell(expr);
-            return {typed, typed->type.value_or(Type::I32)};
+            return {typed, known_type(typed->type)};
         }
         case Op::Cast: {
-            const Type target =
-                (expr->name.empty() ? expr->type : kernel_.variable(expr->name).type).value_or(Type::F32);
+            const Type target = expr->name.empty() ? known_type(expr->type)
+                                                   : kernel_.variable(expr->name).type.value_or(unbound_target);
             const Typed value = type(args[0]);
             if (!expr->name.empty()) return {convert(value, target), target};
             if (target == Type::I32 && may_be_too_large(value.expr))
@@ -312,7 +315,7 @@ Expr Typer::cell(const Expr& expr) const {
                 .raise();
         indices.push_back(convert(typed, widened(typed.type)));
     }
-    return typed_node(expr, std::move(indices), kernel_.variable(expr->name).type.value_or(Type::I32));
+    return typed_node(expr, std::move(indices), kernel_.variable(expr->name).type.value_or(unbound_cell));
 }
 
 std::vector<Expr> Typer::expressions(const Instruction& instruction) const {
@@ -320,7 +323,7 @@ std::vector<Expr> Typer::expressions(const Instruction& instruction) const {
     for (const auto& predicate : instruction.predicates) typed.push_back(condition(predicate));
     for (std::size_t i = 0; i < instruction.values.size(); ++i) {
         typed.push_back(cell(instruction.targets[i]));
-        typed.push_back(value_as(instruction.values[i], typed.back()->type.value_or(Type::I32)));
+        typed.push_back(value_as(instruction.values[i], known_type(typed.back()->type)));
     }
     return typed;
 }
@@ -336,13 +339,9 @@ Expr Typer::literal_like(const Expr& expr) const {
 }
 
 Expr Typer::fold(Reduction reduction, const Expr& accumulator, const Expr& value) const {
-    const Op op = reduction == Reduction::Sum       ? Op::Add
-                  : reduction == Reduction::Product ? Op::Multiply
-                  : reduction == Reduction::Min     ? Op::Minimum
-                                                    : Op::Maximum;
     const Expr so_far = cell(accumulator);
-    const Type type = so_far->type.value_or(Type::I32);
-    return make({.op = op, .type = type, .args = {so_far, value_as(value, type)}});
+    const Type type = known_type(so_far->type);
+    return make({.op = operator_of(reduction), .type = type, .args = {so_far, value_as(value, type)}});
 }
 
 Expr identity(Reduction reduction, std::size_t accumulator, Type type) {

@@ -82,8 +82,7 @@ void LoadedModules::unload_unused(const ContextScope& scope) {
 }
 
 bool can_overlap_launches(const std::string& arch) {
-    return cuda_driver_version() >= first_cuda_to_start_early &&
-           Target::gpu(arch).has(Feature::EarlyStart);
+    return cuda_driver_version() >= first_cuda_to_start_early && Target::gpu(arch).has(Feature::EarlyStart);
 }
 
 /// The entry points in one context. Nodes are only ever added at the front, so a launch reads the list with no lock.

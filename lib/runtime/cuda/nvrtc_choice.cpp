@@ -75,7 +75,7 @@ void refuse_unknown_arch(const std::string& arch) {
     for (const Nvrtc* nvrtc : all_nvrtcs()) known.insert(nvrtc->archs.begin(), nvrtc->archs.end());
     known.erase(known.begin(), known.lower_bound(oldest_arch));
     Refusal({}, Target::gpu(arch).number() < oldest_arch ? too_old(arch)
-                                                        : cat("NVRTC does not know the architecture '{}'", arch))
+                                                         : cat("NVRTC does not know the architecture '{}'", arch))
         .help("the installed NVRTC compiles for " + join(known, ", ", [](int number) { return cat("sm_{}", number); }))
         .raise();
 }

@@ -7,12 +7,12 @@
 
 #include "runtime/emu/build.h"
 #include "runtime/emu/host.h"
-#include "target/target.h"
 #include "runtime/emu/source.h"
 #include "runtime/system/environment.h"
 #include "runtime/system/host_compiler.h"
 #include "support/diagnostics.h"
 #include "support/guest.h"
+#include "target/target.h"
 
 namespace polyc::runtime {
 namespace {

@@ -85,11 +85,11 @@ void iterate() {
 }
 
 unsigned short to_half(double value, bool is_bfloat) {
-    return to_half_bits(value, is_bfloat ? Type::BF16 : Type::F16);
+    return to_narrow_bits(value, is_bfloat ? Type::BF16 : Type::F16);
 }
 
 float from_f16(unsigned short bits) {
-    return from_half_bits(bits, Type::F16);
+    return from_narrow_bits(bits, Type::F16);
 }
 
 constexpr Host host = {.access = access,

@@ -42,8 +42,8 @@ Operations operations_of(const ir::Kernel& kernel, Type iname_type) {
 
 /// Signed overflow is unspecified, so a wider signed type may stand for a narrower. Exact arithmetic has 64 bits.
 bool can_stand_for(Arithmetic used, Arithmetic wanted) {
-    const Type a = used.value_or(Type::I64);
-    const Type b = wanted.value_or(Type::I64);
+    const Type a = used.value_or(exact_index);
+    const Type b = wanted.value_or(exact_index);
     return a == b || (a == Type::I64 && b == Type::I32);
 }
 

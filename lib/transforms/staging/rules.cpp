@@ -9,6 +9,7 @@
 #include "parse/names.h"
 #include "parse/text/lexer.h"
 #include "schedule/instances.h"
+#include "support/scalar_types.h"
 #include "transforms/calls.h"
 #include "transforms/edits.h"
 #include "transforms/staging/unfolding.h"
@@ -87,7 +88,7 @@ class Definition {
     bool is_wide_index() const {
         return is_index(value_) && any_of(variables_in(value_), [&](const std::string& name) {
                    return kernel_.is_parameter(name) &&
-                          ir::widened(kernel_.variable(name).type.value_or(Type::I32)) != Type::I32;
+                          ir::widened(kernel_.variable(name).type.value_or(plain_integer)) != Type::I32;
                });
     }
 
@@ -156,7 +157,7 @@ class Definition {
         // An index that already has the variable's type stays bare, so that subscripts that use it are affine.
         const NameSet names = variables_in(value_);
         const auto is_narrow = [&](const std::string& name) {
-            return !kernel_.is_parameter(name) || kernel_.variable(name).type.value_or(Type::I32) == Type::I32;
+            return !kernel_.is_parameter(name) || kernel_.variable(name).type.value_or(plain_integer) == Type::I32;
         };
         const bool is_inferred = !variable().type && variable().type_variable.empty() && is_only_writer();
         if (is_index(value) && !names.empty() && !is_unsigned_arithmetic(kernel_, value) &&

@@ -40,7 +40,7 @@ void put_fixed_value(ir::Kernel& kernel, const ir::Variable& parameter) {
     const std::string& name = parameter.name;
     const Expr& value = parameter.argument().fixed_value;
     const Expr literal =
-        parameter.argument().is_index ? with_type(value, ir::widened(value->type.value_or(Type::I32))) : value;
+        parameter.argument().is_index ? with_type(value, ir::widened(value->type.value_or(plain_integer))) : value;
     const auto put_value = [&](const Expr& expr) {
         return rewrite(expr, [&](const Expr& node) {
             const bool is_it = (node->op == Op::Variable || node->op == Op::Element) && node->name == name;

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <cstring>
 #include <future>
-#include <limits>
 
 #include "support/scalar_types.h"
 #include "support/text.h"
@@ -13,12 +12,8 @@ namespace polyc::cli {
 namespace {
 
 double relative_tolerance(Type type) {
-    switch (type) {
-        case Type::BF16: return 1.6e-2;
-        case Type::F16: return 2e-3;
-        case Type::F32: return 1e-4;
-        default: return 1e-10;
-    }
+    if (is_narrow_float(type)) return 2.048 * last_place(type);
+    return type == Type::F32 ? 1e-4 : 1e-10;
 }
 
 /// What one thread compares at least, and how many values a median is taken of at most.
@@ -26,10 +21,7 @@ constexpr std::size_t many = 1 << 20;
 
 /// A result that overflows is within rounding of the largest that does not.
 double without_overflow(double value, Type type) {
-    const double largest = type == Type::F16   ? 65504
-                           : type == Type::F64 ? std::numeric_limits<double>::max()
-                                               : std::numeric_limits<float>::max();
-    return std::isinf(value) ? std::copysign(largest, value) : value;
+    return std::isinf(value) ? std::copysign(highest_float(type), value) : value;
 }
 
 struct Tally {

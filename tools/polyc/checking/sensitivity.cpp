@@ -16,15 +16,6 @@ namespace {
 constexpr std::uint64_t noisy_samples = 6;
 constexpr double noise_in_last_places = 32;
 
-double last_place(Type type) {
-    switch (type) {
-        case Type::BF16: return 0x1p-7;
-        case Type::F16: return 0x1p-10;
-        case Type::F32: return 0x1p-23;
-        default: return 0x1p-52;
-    }
-}
-
 /// Moves each value up or down by a share of itself. Equal values stay equal, so that ties keep their winners.
 void add_noise(HostArray& array, double share, std::uint64_t sample) {
     for (std::size_t i = 0; i < array.size(); ++i) {

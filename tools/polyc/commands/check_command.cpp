@@ -126,7 +126,7 @@ class Checker {
     void choose_scalars() {
         for (const auto& [name, value] : implied_sizes()) scalars_.emplace(name, value);
         for (const auto& argument : typed_arguments(function_.kernel(), types_)) {
-            const Type type = argument.type.value_or(Type::I32);
+            const Type type = argument.type.value_or(plain_integer);
             if (is_float(type) && type != Type::F64) arithmetic_ = Type::F32;
             if (argument.is_array || scalars_.contains(argument.name)) continue;
             Random random(seed_, argument.name);

@@ -14,8 +14,12 @@ namespace {
 using Status = Candidate::Status;
 
 std::string_view to_string(Status status) {
-    constexpr std::array<std::string_view, 5> names = {"not tried", "ruled out", "refused", "wrong", "timed"};
-    return names.at(static_cast<std::size_t>(status));
+    static const std::map<Status, std::string_view> names = {{Status::NotTried, "not tried"},
+                                                             {Status::RuledOut, "ruled out"},
+                                                             {Status::Refused, "refused"},
+                                                             {Status::Wrong, "wrong"},
+                                                             {Status::Timed, "timed"}};
+    return names.at(status);
 }
 
 /// A launch follows a record only to values that the file lists, so `--knob` must keep to those.

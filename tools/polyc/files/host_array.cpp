@@ -52,7 +52,7 @@ void store(char* address, Value value) {
 }  // namespace
 
 std::optional<std::size_t> count_elements(const Shape& shape) {
-    constexpr std::int64_t most = std::numeric_limits<std::int64_t>::max() / sizeof(double);
+    const std::int64_t most = std::numeric_limits<std::int64_t>::max() / widest_cell_bytes();
     std::int64_t product = 1;
     for (const std::int64_t extent : shape) {
         if (extent < 0 || extent > most / product) return std::nullopt;
@@ -104,9 +104,9 @@ Scalar HostArray::get(std::size_t index) const {
     if (type_ == Type::U64) return load<std::uint64_t>(address);
     if (type_ == Type::F64) return load<double>(address);
     if (type_ == Type::F32) return static_cast<double>(load<float>(address));
-    if (is_half(type_)) return static_cast<double>(from_half_bits(load<std::uint16_t>(address), type_));
     std::int64_t bits = 0;
     std::memcpy(&bits, address, size_of(type_));
+    if (is_narrow_float(type_)) return static_cast<double>(from_narrow_bits(static_cast<std::uint16_t>(bits), type_));
     return wrap(bits, type_);
 }
 
@@ -121,7 +121,8 @@ void HostArray::set_float(std::size_t index, double value) {
     } else if (type_ == Type::F32) {
         store(address, static_cast<float>(value));
     } else {
-        store(address, to_half_bits(value, type_));
+        const std::uint16_t bits = to_narrow_bits(value, type_);
+        std::memcpy(address, &bits, size_of(type_));
     }
 }
 

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "failure.h"
+#include "support/scalar_types.h"
 #include "support/text.h"
 
 namespace polyc::cli {
@@ -17,28 +18,6 @@ namespace {
 constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::size_t longest_header = 1 << 20;
 constexpr std::size_t highest_rank = 64;
-
-struct TypeCode {
-    std::string_view code;
-    Type type;
-};
-
-constexpr std::array<TypeCode, 15> type_codes = {{{"b1", Type::Bool},
-                                                  {"i1", Type::I8},
-                                                  {"i2", Type::I16},
-                                                  {"i4", Type::I32},
-                                                  {"i8", Type::I64},
-                                                  {"u1", Type::U8},
-                                                  {"u2", Type::U16},
-                                                  {"u4", Type::U32},
-                                                  {"u8", Type::U64},
-                                                  {"f2", Type::F16},
-                                                  {"V2", Type::BF16},
-                                                  {"f4", Type::F32},
-                                                  {"f8", Type::F64},
-                                                  // How ml_dtypes saves its floats of 8 bits or fewer.
-                                                  {"V1", Type::U8},
-                                                  {"f1", Type::U8}}};
 
 /// What is wrong with a file. `read_npy` adds whose file it is.
 struct Malformed : std::runtime_error {
@@ -118,13 +97,13 @@ class HeaderParser {
         header_.is_big_endian = code.starts_with('>');
         if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
         if (code.starts_with('O')) throw Malformed("it holds Python objects, not plain numbers");
-        for (const auto& known : type_codes) {
-            if (known.code != code) continue;
-            header_.type = known.type;
-            header_.is_untyped = code.starts_with('V') || code == "f1";
-            return;
-        }
-        throw Malformed(cat("its element type '{}' is not one of polyc's", description.substr(0, 40)));
+        // ml_dtypes saves its floats as raw bytes, and one of them as "f1".
+        header_.is_untyped = code.starts_with('V') || code == "f1";
+        const auto type =
+            find_type(&TypeFacts::npy, header_.is_untyped ? cat("u{}", code.substr(1)) : std::string(code));
+        if (!type || (header_.is_untyped && size_of(*type) > 2))
+            throw Malformed(cat("its element type '{}' is not one of polyc's", description.substr(0, 40)));
+        header_.type = *type;
     }
 
     void parse_shape() {
@@ -223,7 +202,7 @@ NpyContents read_contents(std::istream& stream, const std::string& argument) {
     // Before allocating, so that a header that lies costs no memory.
     if (const auto left = bytes_left(stream)) require_data(*left);
 
-    HostArray array(argument, header.type == Type::BF16 ? Type::U16 : header.type, header.shape);
+    HostArray array(argument, header.type, header.shape);
     const std::span<char> bytes = array.bytes();
     require_data(read_some(stream, bytes));
     if (header.is_big_endian)
@@ -253,12 +232,9 @@ NpyContents read_npy_file(const std::string& file, const std::string& argument) 
 }
 
 std::string npy_header(const HostArray& array) {
-    std::string_view code;
-    for (const auto& known : type_codes)
-        if (known.type == array.type() && code.empty()) code = known.code;
     std::string dictionary =
         cat("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", size_of(array.type()) == 1 ? '|' : '<',
-            code, join(array.shape()), array.shape().size() == 1 ? "," : "");
+            facts_of(array.type()).npy, join(array.shape()), array.shape().size() == 1 ? "," : "");
     // The data starts at a multiple of 64 bytes: after the magic, the version, the length and a last newline.
     const std::size_t unpadded = magic.size() + 4 + dictionary.size() + 1;
     dictionary += std::string((64 - unpadded % 64) % 64, ' ') + '\n';

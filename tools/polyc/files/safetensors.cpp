@@ -12,6 +12,7 @@
 
 #include "failure.h"
 #include "support/containers.h"
+#include "support/scalar_types.h"
 #include "support/text.h"
 
 namespace polyc::cli {
@@ -25,10 +26,6 @@ constexpr std::string_view metadata_key = "__metadata__";
 constexpr std::uint64_t longest_header = 16 << 20;
 constexpr std::uint64_t longest_index = 64 << 20;
 constexpr std::size_t highest_rank = 64;
-
-/// In the order of `Type`.
-constexpr std::array<std::string_view, 13> dtypes = {"BOOL", "I8",  "I16", "I32",  "I64", "U8", "U16",
-                                                     "U32",  "U64", "F16", "BF16", "F32", "F64"};
 
 /// What is wrong with a file. `read_safetensor` adds whose file it is.
 struct Unreadable : std::runtime_error {
@@ -151,8 +148,7 @@ std::pair<Type, Shape> type_and_shape(const std::string& key, const Entry& entry
                                       const std::string& argument) {
     const auto count = count_elements(entry.shape);
     if (!count) throw Unreadable(cat("the tensor '{}' has the impossible shape ({})", key, join(entry.shape)));
-    if (const auto dtype = std::find(dtypes.begin(), dtypes.end(), entry.dtype); dtype != dtypes.end())
-        return {static_cast<Type>(dtype - dtypes.begin()), entry.shape};
+    if (const auto type = find_type(&TypeFacts::safetensors, entry.dtype)) return {*type, entry.shape};
     const auto bits = foreign_bits(entry.dtype);
     if (!bits || !takes_bytes)
         throw Unreadable(cat("the tensor '{}' is {}, which is not one of polyc's types", key, entry.dtype),
@@ -165,7 +161,7 @@ HostArray read_tensor(std::istream& data, std::uint64_t file_size, const ArrayFi
     require_tensors_to_tile_the_data(entries, static_cast<std::int64_t>(file_size) - data.tellg());
     const auto& [key, entry] = choose(entries, file.key, argument);
     const auto [type, shape] = type_and_shape(key, entry, file.is_read_as_bytes, argument);
-    const std::uint64_t size = count_elements(shape).value_or(SIZE_MAX / sizeof(double)) * size_of(type);
+    const std::uint64_t size = count_elements(shape).value_or(SIZE_MAX / widest_cell_bytes()) * size_of(type);
     if (std::cmp_not_equal(size, entry.end - entry.begin))
         throw Unreadable(cat("the tensor '{}' is {}, which takes {} bytes, but its offsets span {}", key,
                              describe(type, shape), size, entry.end - entry.begin));
@@ -252,7 +248,7 @@ OutputFile safetensors_file(const std::string& path, const TensorsByKey& tensors
     std::size_t offset = 0;
     for (const auto& [key, array] : ordered) {
         if (key == metadata_key) refuse_file(path, cat("the format reserves the key '{}'", key));
-        header[key] = {{"dtype", dtypes.at(static_cast<std::size_t>(array->type()))},
+        header[key] = {{"dtype", facts_of(array->type()).safetensors},
                        {"shape", array->shape()},
                        {"data_offsets", {offset, offset + array->bytes().size()}}};
         offset += array->bytes().size();

@@ -2,6 +2,7 @@
 
 #include "codegen/loop_ir/effects.h"
 #include "codegen/lowering/instructions.h"
+#include "support/scalar_types.h"
 
 namespace polyc::codegen {
 namespace {
@@ -133,7 +134,7 @@ class PartialResults {
     }
 
     Expr add_partial(const Assign& step, ir::Reduction reduction, const std::vector<const For*>& loops, Frame& frame) {
-        Storage storage{state_.new_name(step.target->name + "_lanes"), step.target->type.value_or(Type::I32)};
+        Storage storage{state_.new_name(step.target->name + "_lanes"), known_type(step.target->type)};
         std::vector<Expr> indices;
         for (const For* loop : loops) {
             storage.extents.push_back(length_of(*loop));

@@ -4,6 +4,7 @@
 
 #include "codegen/lowering/instructions.h"
 #include "ir/affine_conversion.h"
+#include "support/scalar_types.h"
 
 namespace polyc::codegen {
 namespace {
@@ -37,7 +38,7 @@ Set in_all_iterations(const Set& set, const FixedLoop& loop) {
 
 /// As many as fit a register in the widest type that the instruction computes with.
 std::int64_t lanes_in_a_register(const Instruction& instruction, const FunctionState& state) {
-    const Type stored = state.kernel.variable(instruction.targets[0]->name).type.value_or(Type::I32);
+    const Type stored = known_type(state.kernel.variable(instruction.targets[0]->name).type);
     std::size_t widest = size_of(ir::widened(stored));
     for (const auto& value : instruction.values)
         visit(state.typer.value_as(value, stored), [&](const Expr& node) {

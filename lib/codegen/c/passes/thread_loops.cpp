@@ -4,6 +4,7 @@
 
 #include "codegen/loop_ir/effects.h"
 #include "codegen/lowering/instructions.h"
+#include "support/scalar_types.h"
 
 namespace polyc::codegen {
 namespace {
@@ -101,12 +102,9 @@ class ThreadLoops {
         for (const std::size_t axis : axes_)
             (variables_in(reduce.member).contains(axis_index(axis)) ? members : groups).push_back(axis);
         const Expr& own = reduce.accumulator;
-        const Storage storage{state_.new_name(own->name + "_total"), own->type.value_or(Type::I32)};
+        const Storage storage{state_.new_name(own->name + "_total"), known_type(own->type)};
         const Expr total = local_cell(storage.name, storage.type);
-        constexpr std::array operators = {Op::Add, Op::Multiply, Op::Minimum, Op::Maximum};
-        const Expr folded = ir::make({.op = operators.at(static_cast<std::size_t>(reduce.reduction)),
-                                      .type = storage.type,
-                                      .args = {total, own}});
+        const Expr folded = ir::make({.op = operator_of(reduce.reduction), .type = storage.type, .args = {total, own}});
         Block group = {{Declare{storage, identity(reduce.reduction, 0, storage.type)}}};
         append(group, in_loops(members, {{Assign{total, folded}}}));
         append(group, in_loops(members, {{Assign{own, total}}}));

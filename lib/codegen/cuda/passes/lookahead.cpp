@@ -2,6 +2,7 @@
 
 #include "ir/affine_conversion.h"
 #include "support/integers.h"
+#include "support/scalar_types.h"
 
 namespace polyc::codegen {
 namespace {
@@ -102,7 +103,7 @@ class LookaheadLowering {
             if (!length || !ends.low || !ends.high) refuse_unbounded(array);
             subscripts.push_back(substitute(ends.low, chosen));
             if (axis == last) {
-                const auto cell_bytes = static_cast<std::int64_t>(size_of(array.type.value_or(Type::I32)));
+                const auto cell_bytes = static_cast<std::int64_t>(size_of(known_type(array.type)));
                 block_bytes_ = checked_add(block_bytes_, checked_multiply(checked_multiply(rows, *length), cell_bytes));
                 const Expr count = substitute(ends.high - ends.low + ir::integer(1), chosen);
                 const Expr has_row = substitute(in_box.test(cells.without({subscript_name(last)})), chosen);

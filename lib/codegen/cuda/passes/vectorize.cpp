@@ -157,7 +157,7 @@ class Vectorizer {
         Footprint footprint{.cell = cell,
                             .first_cell = at_lane(cell, first_lane),
                             .cells = std::ssize(lane_by_distance),
-                            .type = array.type.value_or(Type::I32)};
+                            .type = known_type(array.type)};
         const Expr start = at_lane(offset, first_lane);
         footprint.lane_index = simplify(offset - start, inside(scope_, lanes_).ranges());
         if (lane_by_distance.rbegin()->first - lowest + 1 != footprint.cells) return std::nullopt;
@@ -428,7 +428,8 @@ class Vectorizer {
         const Footprint footprint = footprint_of(target).value_or(Footprint());
         // 16-bit floats are rounded two at a time, as they are stored.
         const Expr model = state_.typer.value_as(instruction.values[0], footprint.type);
-        const bool rounds_late = is_half(footprint.type) && model->op == Op::Cast && model->args[0]->type == Type::F32;
+        const bool rounds_late =
+            is_narrow_float(footprint.type) && model->op == Op::Cast && model->args[0]->type == Type::F32;
         const Storage result{
             state_.new_name(target->name + "_lanes"), rounds_late ? Type::F32 : footprint.type, {}, footprint.cells};
         const Expr vector = local_cell(result.name, result.type);
