@@ -228,7 +228,8 @@ class SourcePrinter {
         if (kernel_.variable(parameter.name).argument().is_index) return member(parameter.name) + ".value";
         if (parameter.is_array || !is_narrow_float(parameter.type)) return member(parameter.name);
         const TypeFacts& facts = facts_of(parameter.type);
-        return cat("{}{{{}}}", facts.cuda, fmt::format(fmt::runtime(facts.host_conversion.to_bits), rounded(parameter.name)));
+        return cat("{}{{{}}}", facts.cuda,
+                   fmt::format(fmt::runtime(facts.host_conversion.to_bits), rounded(parameter.name)));
     }
 
     void print_steps(const Candidate& candidate, const std::vector<codegen::HostStep>& steps, int depth) {

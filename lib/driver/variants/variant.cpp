@@ -18,12 +18,14 @@ std::vector<runtime::EntryPoint> Variant::entry_points() const {
 }
 
 void Variant::check_shared_memory(const Target& target) const {
-    const std::int64_t available = target.most_shared_bytes();
+    // A CPU has no such memory, and takes the limit of a GPU.
+    const Target& limiting = target.is_cpu() ? emulated_gpu : target;
+    const std::int64_t available = limiting.most_shared_bytes();
     for (const auto& function : compiled_.functions)
         if (function.shared_bytes > available)
             Refusal(where_of(*kernel_, function.largest_shared),
                     cat("a block needs {} bytes of shared memory, {} of them for '{}', but {} has {}",
-                        function.shared_bytes, function.largest_shared_bytes, function.largest_shared, target.name(),
+                        function.shared_bytes, function.largest_shared_bytes, function.largest_shared, limiting.name(),
                         available))
                 .help("stage a smaller tile at a time")
                 .raise();
