@@ -128,5 +128,7 @@ struct Kernel {
 };
 
 std::string to_string(const Kernel& kernel);
+/// What `to_string` hides from users: each instruction's stamp, versions and origins.
+std::string dump(const Kernel& kernel);
 
 }  // namespace polyc::ir

@@ -78,4 +78,7 @@ struct Plan {
 /// Plans a kernel whose variables have their types. Refuses what the hardware cannot do. The plan is not yet checked.
 Plan make_plan(ir::Kernel kernel, const Target& target = {});
 
+/// Its storage, its hazards and its tree, for people.
+std::string dump(const Plan& plan);
+
 }  // namespace polyc::schedule

@@ -4,24 +4,6 @@
 namespace polyc::ir {
 namespace {
 
-std::string declaration(const Variable& variable) {
-    const char* keyword = variable.is_temporary() ? "temp" : variable.role == Variable::Role::Table ? "const" : "arg";
-    std::string text = cat("{} {} : ", keyword, variable.name);
-    text += variable.type                    ? std::string(type_name(*variable.type))
-            : variable.type_variable.empty() ? "?"
-                                             : variable.type_variable;
-    if (variable.is_array || !variable.shape.empty())
-        text += cat("[{}{}]", variable.argument().has_batch_axes ? "..." : "",
-                    join(variable.shape, ", ", [](const Expr& extent) { return extent ? to_string(extent) : "?"; }));
-    if (variable.is_temporary() && variable.space != AddressSpace::Automatic)
-        text += cat(" {}", to_string(variable.space));
-    if (variable.argument().is_strided) text += " strided";
-    if (!variable.argument().may_alias.empty()) text += cat(" may_alias {}", variable.argument().may_alias);
-    if (variable.argument().fixed_value) text += cat(" = {}", to_string(variable.argument().fixed_value));
-    if (!variable.table().values.empty()) text += cat(" = [{}]", to_string(variable.table().values));
-    return text;
-}
-
 std::string action(const Instruction& instruction) {
     const std::string targets = to_string(instruction.targets);
     const std::string values =
@@ -41,7 +23,41 @@ std::string action(const Instruction& instruction) {
     return "";
 }
 
+/// The versions of its cells, and the origins of its operations and its stand-ins.
+std::vector<std::string> hidden_parts(const Instruction& instruction) {
+    std::vector<std::string> versions;
+    std::vector<std::string> origins;
+    const auto add = [&](const Expr& node) {
+        const Origin& origin = node->origin;
+        if (!node->version.empty()) add_once(versions, cat("version ({}) of {}", to_string(node->version), node->name));
+        if (origin.is_stand_in || (origin.number != 0 && node->op != Op::Element && !node->args.empty()))
+            origins.push_back(cat("{} {}: {}", origin.is_stand_in ? "stand-in for" : "origin", origin.number, to_string(node)));
+    };
+    for (const auto* list : {&instruction.targets, &instruction.values, &instruction.predicates})
+        for (const auto& expr : *list) visit(expr, add);
+    append(versions, origins);
+    return versions;
+}
+
 }  // namespace
+
+std::string to_string(const Variable& variable) {
+    const char* keyword = variable.is_temporary() ? "temp" : variable.role == Variable::Role::Table ? "const" : "arg";
+    std::string text = cat("{} {} : ", keyword, variable.name);
+    text += variable.type                    ? std::string(type_name(*variable.type))
+            : variable.type_variable.empty() ? "?"
+                                             : variable.type_variable;
+    if (variable.is_array || !variable.shape.empty())
+        text += cat("[{}{}]", variable.argument().has_batch_axes ? "..." : "",
+                    join(variable.shape, ", ", [](const Expr& extent) { return extent ? to_string(extent) : "?"; }));
+    if (variable.is_temporary() && variable.space != AddressSpace::Automatic)
+        text += cat(" {}", to_string(variable.space));
+    if (variable.argument().is_strided) text += " strided";
+    if (!variable.argument().may_alias.empty()) text += cat(" may_alias {}", variable.argument().may_alias);
+    if (variable.argument().fixed_value) text += cat(" = {}", to_string(variable.argument().fixed_value));
+    if (!variable.table().values.empty()) text += cat(" = [{}]", to_string(variable.table().values));
+    return text;
+}
 
 std::string to_string(const Instruction& instruction) {
     if (instruction.predicates.empty()) return action(instruction);
@@ -63,9 +79,9 @@ std::string domain_to_string(const Instruction& instruction) {
 
 std::string to_string(const Kernel& kernel) {
     std::string text = cat("kernel {}\n", kernel.name);
-    for (const auto& name : kernel.arguments) text += cat("    {}\n", declaration(kernel.variable(name)));
+    for (const auto& name : kernel.arguments) text += cat("    {}\n", to_string(kernel.variable(name)));
     for (const auto& [name, variable] : kernel.variables)
-        if (variable.role != Variable::Role::Argument) text += cat("    {}\n", declaration(variable));
+        if (variable.role != Variable::Role::Argument) text += cat("    {}\n", to_string(variable));
     for (const auto& assumption : kernel.assumptions) text += cat("    assume {}\n", assumption.text);
     for (const auto& [name, iname] : kernel.inames)
         if (iname.tag != Tag{}) text += cat("    tag {} : {}\n", name, to_string(iname.tag));
@@ -76,6 +92,16 @@ std::string to_string(const Kernel& kernel) {
         text += cat("}}\n        over {}\n", domain_to_string(instruction));
     }
     return text + "end\n";
+}
+
+std::string dump(const Kernel& kernel) {
+    std::string text;
+    for (const auto& instruction : kernel.instructions) {
+        text += cat("{}: {}\n", instruction.id, to_string(instruction));
+        text += instruction.stamp.empty() ? "    no stamp\n" : cat("    stamp ({})\n", to_string(instruction.stamp.time));
+        for (const auto& part : hidden_parts(instruction)) text += cat("    {}\n", part);
+    }
+    return text;
 }
 
 }  // namespace polyc::ir

@@ -84,4 +84,7 @@ struct Variable {
     bool is_temporary() const { return role != Role::Argument && role != Role::Table; }
 };
 
+/// Its declaration.
+std::string to_string(const Variable& variable);
+
 }  // namespace polyc::ir
