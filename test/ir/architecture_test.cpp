@@ -49,9 +49,8 @@ std::map<std::string, std::string> forms_of(const std::string& text, const std::
     const driver::Choice choice = variants.choose(driver::bind(*kernel, {{"n", 1000}}, {}));
     const driver::Lowered lowered = driver::lower(variants.typed(choice).first, {});
     const auto variant = variants.variant(choice, {});
-    const std::string refusal = refusal_of([&] {
-        load_text(text + wrong_schedule, "smooth.knl", {.schedule = "wrong"}).compile();
-    });
+    const std::string refusal =
+        refusal_of([&] { load_text(text + wrong_schedule, "smooth.knl", {.schedule = "wrong"}).compile(); });
     return {{"unscheduled", dump(*kernel)},
             {"scheduled", to_string(*choice.kernel)},
             {"scheduled-stamps", dump(*choice.kernel)},

@@ -31,7 +31,8 @@ std::vector<std::string> hidden_parts(const Instruction& instruction) {
         const Origin& origin = node->origin;
         if (!node->version.empty()) add_once(versions, cat("version ({}) of {}", to_string(node->version), node->name));
         if (origin.is_stand_in || (origin.number != 0 && node->op != Op::Element && !node->args.empty()))
-            origins.push_back(cat("{} {}: {}", origin.is_stand_in ? "stand-in for" : "origin", origin.number, to_string(node)));
+            origins.push_back(
+                cat("{} {}: {}", origin.is_stand_in ? "stand-in for" : "origin", origin.number, to_string(node)));
     };
     for (const auto* list : {&instruction.targets, &instruction.values, &instruction.predicates})
         for (const auto& expr : *list) visit(expr, add);
@@ -98,7 +99,8 @@ std::string dump(const Kernel& kernel) {
     std::string text;
     for (const auto& instruction : kernel.instructions) {
         text += cat("{}: {}\n", instruction.id, to_string(instruction));
-        text += instruction.stamp.empty() ? "    no stamp\n" : cat("    stamp ({})\n", to_string(instruction.stamp.time));
+        text +=
+            instruction.stamp.empty() ? "    no stamp\n" : cat("    stamp ({})\n", to_string(instruction.stamp.time));
         for (const auto& part : hidden_parts(instruction)) text += cat("    {}\n", part);
     }
     return text;

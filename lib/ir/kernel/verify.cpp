@@ -120,9 +120,13 @@ class Verifier {
         require(stage_ == Stage::Open || !kernel_.variable(name).argument().fixed_value, "still uses the fixed", name);
     }
 
-    void check_expression(const Expr& expr, const NameSet& scope) const {
+    void check_expression(const Expr& expr, const NameSet& scope, bool is_version = false) const {
         visit(expr, [&](const Expr& node) {
-            require(node->op != Op::Reduce && node->op < Op::Exists, "holds a node that belongs to another stage");
+            // That is how a version says which loops `assume_distinct` speaks of, if any.
+            const bool is_promise =
+                is_version && (node->op == Op::List || node->op == Op::Keyword || node->op == Op::None);
+            require(is_promise || (node->op != Op::Reduce && node->op < Op::Exists),
+                    "holds a node that belongs to another stage");
             require(node->origin.number <= last_origin_, "has an origin that the unscheduled kernel lacks");
             require(node->op == Op::Element || node->version.empty(), "has a version on what is no cell");
             if (node->op == Op::Variable) check_index(node->name, scope);
@@ -138,7 +142,7 @@ class Verifier {
         const Variable& variable = kernel_.variable(cell.name);
         require(cell.args.size() == variable.shape.size(), "has the wrong number of subscripts for", cell.name);
         require(!variable.is_temporary() || !cell.version.empty(), "has no version for", cell.name);
-        for (const auto& part : cell.version) check_expression(part, scope);
+        for (const auto& part : cell.version) check_expression(part, scope, true);
     }
 
     void check_steps(const std::string& accumulator, const std::set<Kind>& steps) {
