@@ -83,13 +83,7 @@ struct DistributeOptions {
 POLYC_API Kernel distribute(const Kernel& kernel, const Names& inames, const std::vector<Level>& levels,
                             const DistributeOptions& options = {});
 
-struct TagOptions {
-    bool force = false;               ///< Replaces the tags that the inames have.
-    bool ignore_nonexistent = false;  ///< Skips a name that matches no iname.
-};
-
 POLYC_API Kernel tag_inames(const Kernel& kernel, const InameTags& iname_to_tag);
-POLYC_API Kernel tag_inames(const Kernel& kernel, const InameTags& iname_to_tag, const TagOptions& options);
 
 /// Nests the loops in this order, outermost first, around each instruction that has several of them.
 POLYC_API Kernel prioritize_loops(const Kernel& kernel, const Names& loop_priority);

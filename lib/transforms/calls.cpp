@@ -78,7 +78,10 @@ std::vector<Parameter> parameters_of(const char* signature) {
 }
 
 Call::Call(const Expr& call, const char* signature) : call_(call) {
-    const std::vector<Parameter> parameters = parameters_of(signature);
+    // A lock could be held at a fork, so each thread parses a signature once.
+    thread_local std::map<const char*, std::vector<Parameter>> parsed;
+    if (!parsed.contains(signature)) parsed[signature] = parameters_of(signature);
+    const std::vector<Parameter>& parameters = parsed.at(signature);
     std::map<std::string, Expr> given = given_arguments(call, parameters);
     for (const auto& parameter : parameters) {
         const auto entry = given.extract(parameter.name);

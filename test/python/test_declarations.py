@@ -39,13 +39,16 @@ ANNOTATIONS = {
     "levels": r"Sequence\[tuple",
     "none": r"^None$",
 }
-# C++ has another name for these. The last two are second names of parameters that it has.
+# C++ has another name for these. Of those that it lacks, two are second names of parameters that it has. The others
+# would need an overload of a released function, whose address a program may take.
 CPP_NAMES = {
     ("split_iname", "split_iname"): "iname",
     ("chunk_iname", "split_iname"): "iname",
     ("extract_subst", "template"): "pattern",
     ("add_prefetch", "rule_name"): None,
     ("add_prefetch", "temporary_scope"): None,
+    ("tag_inames", "force"): None,
+    ("tag_inames", "ignore_nonexistent"): None,
 }
 
 

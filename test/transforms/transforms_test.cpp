@@ -20,14 +20,9 @@ TEST_CASE("a kernel is built, transformed and compiled in C++") {
     CHECK(run(Function(k), {{"a", {Type::F32, {1, 2, 3, 4}}}}).at("out").values == Values{2, 4, 6, 8});
 }
 
-TEST_CASE("C++ can replace a tag, skip an unknown iname and fuse in batches") {
+TEST_CASE("C++ can fuse in batches") {
     using Tags = std::vector<std::string>;
     const Kernel two = make_kernel("{ [i, j] : 0 <= i, j < n }", "x[i] = 1\ny[j] = 2");
-    const Kernel tagged = tag_inames(two, "i:g.0");
-    CHECK_THROWS_AS(tag_inames(tagged, "i:l.0"), Error);
-    CHECK(tagged_inames(tag_inames(tagged, "i:l.0", {.force = true})) == Tags{"i:l.0", "j:"});
-    CHECK_THROWS_AS(tag_inames(two, "k:l.0, j:unr"), Error);
-    CHECK(tagged_inames(tag_inames(two, "k:l.0, j:unr", {.ignore_nonexistent = true})) == Tags{"i:", "j:unr"});
     CHECK(tagged_inames(rename_inames_in_batch(two, {{"i", "j"}})) == Tags{"i:"});
 }
 
