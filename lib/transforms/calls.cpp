@@ -79,9 +79,9 @@ std::vector<Parameter> parameters_of(const char* signature) {
 
 Call::Call(const Expr& call, const char* signature) : call_(call) {
     // A lock could be held at a fork, so each thread parses a signature once.
-    thread_local std::map<const char*, std::vector<Parameter>> parsed;
-    if (!parsed.contains(signature)) parsed[signature] = parameters_of(signature);
-    const std::vector<Parameter>& parameters = parsed.at(signature);
+    thread_local std::map<std::string, std::vector<Parameter>> parsed;
+    std::vector<Parameter>& parameters = parsed[signature];
+    if (parameters.empty()) parameters = parameters_of(signature);
     std::map<std::string, Expr> given = given_arguments(call, parameters);
     for (const auto& parameter : parameters) {
         const auto entry = given.extract(parameter.name);
