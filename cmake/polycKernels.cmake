@@ -1,3 +1,13 @@
+# As a script, this file writes the nvcc options that the launcher SOURCE asks for into OPTIONS_FILE. They are only known
+# once the launcher has been generated.
+if(CMAKE_SCRIPT_MODE_FILE STREQUAL CMAKE_CURRENT_LIST_FILE)
+    file(STRINGS ${SOURCE} options LIMIT_INPUT 1024 REGEX "^//   -gencode ")
+    string(REPLACE "//" "" options "${options}")
+    # nvcc rejects an empty file.
+    file(WRITE ${OPTIONS_FILE} "-DPOLYC_LAUNCHER${options}\n")
+    return()
+endif()
+
 # polyc_add_kernels(TARGET FILE.knl... [NAME name] [KERNEL k] [SCHEDULE s]
 #                   [TYPES NAME=TYPE...] [VARIANTS NAME=VALUE,... ...] [OPTIONS word...])
 #
@@ -32,9 +42,12 @@ function(polyc_add_kernels target)
             set(stem ${arg_NAME})
         endif()
         set(outputs ${folder}/${stem}.cu ${folder}/${stem}.h)
+        set(nvcc_options ${folder}/${stem}.options)
         add_custom_command(
-            OUTPUT ${outputs}
+            OUTPUT ${outputs} ${nvcc_options}
             COMMAND polyc::program compile ${file} --emit launcher ${options} -o ${folder}/${stem}.cu
+            COMMAND ${CMAKE_COMMAND} -DSOURCE=${folder}/${stem}.cu -DOPTIONS_FILE=${nvcc_options}
+                    -P ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
             DEPENDS ${file} polyc::program
             COMMENT "Compiling the launcher ${stem}"
             VERBATIM)
@@ -44,6 +57,10 @@ function(polyc_add_kernels target)
         add_dependencies(${target} ${generator})
         target_sources(${target} PRIVATE ${outputs})
         set_source_files_properties(${outputs} TARGET_DIRECTORY ${target} PROPERTIES GENERATED TRUE)
+        if(CMAKE_CUDA_COMPILER_ID STREQUAL "NVIDIA")
+            set_property(SOURCE ${folder}/${stem}.cu TARGET_DIRECTORY ${target}
+                         PROPERTY COMPILE_OPTIONS --options-file ${nvcc_options})
+        endif()
     endforeach()
     target_compile_features(${target} PRIVATE cuda_std_17)
     target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${folder}>)

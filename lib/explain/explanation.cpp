@@ -12,7 +12,8 @@ namespace {
 /// Empty if there is no NVRTC.
 std::map<std::string, runtime::Resources> resources_of(const Subject& subject, const Card& card) {
     try {
-        return runtime::compiled_resources(subject.compiled.text, card.target().name());
+        return runtime::compiled_resources(subject.compiled.text,
+                                           runtime::arch_for(subject.compiled.entry_points(), card.target().name()));
     } catch (const Error& error) {
         if (error.kind() != Error::Kind::Environment) throw;
         return {};
@@ -25,9 +26,8 @@ std::vector<LaunchReport> describe_launches(const Subject& subject, const Card& 
     for (const Trace& trace : trace_program(subject.program, subject.sizes)) {
         const std::size_t index = reports.size();
         const codegen::DeviceFunction& function = subject.program.functions[index];
-        const schedule::Launch& launch = function.launch;
         LaunchReport report{.name = subject.compiled.functions[index].entry.name,
-                            .block = {launch.threads(0), launch.threads(1), launch.threads(2)},
+                            .block = function.block(),
                             .trace = trace,
                             .shared_bytes = function.shared_bytes()};
         for (const auto& access : trace.accesses) report.accesses.push_back(describe_access(subject, index, access));

@@ -115,6 +115,18 @@ struct Queue {
     }
     bool continues(Int test) { return require(test.is_valid) && holds(test); }
 
+    // Of the current GPU. A trial has none.
+    int attribute(cudaDeviceAttr which, int in_trial) {
+        int device = 0, value = in_trial;
+        if (!is_trial && status == cudaSuccess) status = cudaGetDevice(&device);
+        if (!is_trial && status == cudaSuccess) status = cudaDeviceGetAttribute(&value, which, device);
+        return value;
+    }
+    Int multiprocessors() { return attribute(cudaDevAttrMultiProcessorCount, 1); }
+    void require_sm_90() {
+        if (attribute(cudaDevAttrComputeCapabilityMajor, 9) != 9) status = cudaErrorNoKernelImageForDevice;
+    }
+
     void* temporary(Int bytes) {
         const Int start = address(workspace) + workspace_bytes;
         workspace_bytes = workspace_bytes + bytes;
@@ -124,7 +136,7 @@ struct Queue {
 
     template <class... Parameters, class... Values>
     void launch(void (*kernel)(Parameters...), Int x, Int y, Int z, dim3 block, int shared_bytes, bool may_start_early,
-                Values... values) {
+                const Values&... values) {
         if (!continues(cells({x, y, z}))) return;
         if (!require(holds(x <= largest_grid[0] && y <= largest_grid[1] && z <= largest_grid[2])) || is_trial) return;
         start(reinterpret_cast<const void*>(kernel), dim3(x.value, y.value, z.value), block, shared_bytes,
@@ -132,7 +144,7 @@ struct Queue {
     }
 
     template <class... Values>
-    void start(const void* kernel, dim3 grid, dim3 block, int shared_bytes, bool may_start_early, Values... values) {
+    void start(const void* kernel, dim3 grid, dim3 block, int shared_bytes, bool may_start_early, Values&&... values) {
         if (shared_bytes > 0)
             status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
         cudaLaunchAttribute early = {};
@@ -174,6 +186,73 @@ struct Variant {
     void (*run)(const Call&, Queue&);
     bool is_wide, has_wide_inames;
 };
+)";
+
+const std::string_view host_tensor_maps = R"(
+using MapEncoder = decltype(&cuTensorMapEncodeTiled);
+
+// The driver's function, found through the runtime so that nothing links with the driver. Null if there is none.
+inline MapEncoder find_map_encoder() {
+    void* found = nullptr;
+#if CUDART_VERSION >= 12050
+    cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &found, 12000, cudaEnableDefault);
+#else
+    cudaGetDriverEntryPoint("cuTensorMapEncodeTiled", &found, cudaEnableDefault);
+#endif
+    return reinterpret_cast<MapEncoder>(found);
+}
+
+struct Axis {
+    Int extent, stride_bytes;
+    cuuint32_t box;
+};
+
+// The axes run from the last to the first. The map of an array with no cells is all zeros.
+template <int RANK>
+polyc::TensorMap tensor_map(Queue& queue, const void* data, bool is_swizzled, const Axis (&axes)[RANK]) {
+    polyc::TensorMap map = {};
+    for (const Axis& axis : axes)
+        if (!queue.continues(axis.extent > 0)) return map;
+    cuuint64_t extents[RANK], strides[RANK];
+    cuuint32_t box[RANK], steps[RANK];
+    for (int i = 0; i < RANK; ++i) {
+        extents[i] = axes[i].extent.value, strides[i] = axes[i].stride_bytes.value, box[i] = axes[i].box, steps[i] = 1;
+        queue.require(holds(floor_mod(i == 0 ? address(data) : axes[i].stride_bytes, widest_alignment) == 0));
+    }
+    if (queue.is_trial || queue.status != cudaSuccess) return map;
+
+    static const MapEncoder encode = find_map_encoder();
+    if (encode == nullptr) {
+        queue.status = cudaErrorNotSupported;
+        return map;
+    }
+    const CUtensorMapDataType type = strides[0] == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+                                     : strides[0] == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                                     : strides[0] == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32
+                                                       : CU_TENSOR_MAP_DATA_TYPE_UINT64;
+    CUtensorMap encoded = {};
+    const auto attempt = [&] {
+        return encode(&encoded, type, RANK, const_cast<void*>(data), extents, strides + 1, box, steps,
+                      CU_TENSOR_MAP_INTERLEAVE_NONE, is_swizzled ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_NONE,
+                      CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    };
+    CUresult outcome = attempt();
+    // A new thread has no context until a call of the runtime gives it one.
+    if (int device = 0; outcome == CUDA_ERROR_INVALID_CONTEXT && cudaGetDevice(&device) == cudaSuccess)
+        if (cudaSetDevice(device) == cudaSuccess) outcome = attempt();
+    queue.require(outcome == CUDA_SUCCESS);
+    std::memcpy(&map, &encoded, sizeof map);
+    return map;
+}
+)";
+
+const std::string_view group_product_notice =
+    R"(// It uses instructions that only sm_90a has. Beside any other architectures, nvcc needs these options:
+//   -gencode arch=compute_90a,code=sm_90a -DPOLYC_HAS_SM_90A
+#if defined(__CUDA_ARCH__) && !defined(__CUDA_ARCH_FEAT_SM90_ALL) && !defined(POLYC_HAS_SM_90A)
+#error "Compile this launcher with -gencode arch=compute_90a,code=sm_90a -DPOLYC_HAS_SM_90A"
+#endif
+
 )";
 
 const std::string_view host_dispatch = R"(

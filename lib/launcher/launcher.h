@@ -25,4 +25,8 @@ struct Files {
 
 Files generate(const Function& function, const Request& request);
 
+struct Selection;
+/// The second half of that: the files for variants that are already selected.
+Files print(const Selection& selection, const std::string& name);
+
 }  // namespace polyc::launcher

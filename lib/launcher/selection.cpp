@@ -1,6 +1,7 @@
 #include "launcher/selection.h"
 
 #include "driver/tuning/tuning.h"
+#include "runtime/cuda/nvrtc.h"
 #include "support/scalar_types.h"
 
 namespace polyc::launcher {
@@ -165,6 +166,8 @@ class Selector {
         append(candidate.conditions.tests, point.type_tests);
         append(candidate.conditions.tests, candidate.variant->compiled().width_conditions);
         candidate.variant->check_shared_memory(target_);
+        located_at(point.choice.where,
+                   [&] { return runtime::arch_for(candidate.variant->compiled().entry_points(), target_.name()); });
         if (any_of(selection_.candidates, [&](const Candidate& earlier) { return hides(earlier, candidate); })) return;
         if (!candidate.variant->compiled().is_wide) candidate.own_width = driver::width_after_schedule(scheduled);
         selection_.candidates.push_back(std::move(candidate));

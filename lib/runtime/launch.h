@@ -24,6 +24,8 @@ struct EntryPoint {
     /// Before the previous launch has ended. From sm_90 on it must then run `griddepcontrol.wait` before it touches
     /// memory.
     bool may_start_early = false;
+    /// It uses wgmma, so its text must be compiled for sm_90a.
+    bool has_group_products = false;
 };
 
 /// Memory that a launch may touch.

@@ -56,7 +56,7 @@ class Mutant {
         CallData expected = make_data();
         expected.run(unscheduled_, Device::Ref);
         const driver::Variant variant(compiled_, std::make_shared<const ir::Kernel>(program_.kernel));
-        const auto& module = variant.module<runtime::EmulatedModule>(variant.entry_points());
+        const auto& module = variant.module<runtime::EmulatedModule>(compiled_.entry_points());
         CallData got = make_data();
         try {
             run(module, got.arguments());

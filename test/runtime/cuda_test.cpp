@@ -4,12 +4,15 @@
 
 #include <polyc/function.h>
 
+#include <cstring>
+
 #include "driver/calls/call_cache.h"
 #include "driver/devices/devices.h"
 #include "helpers.h"
 #include "mock_libcuda.h"
 #include "runtime/system/environment.h"
 #include "runtime/system/shared_library.h"
+#include "runtime/tensor_map.h"
 
 namespace polyc::runtime::test {
 namespace {
@@ -45,6 +48,20 @@ void check_contexts(MockDriver& mock) {
     CHECK_FAULT(reaching(&on_first), "refused", "'a' is on GPU 0, but the kernel runs on GPU 1");
     CHECK_FAULT(reaching(&on_host), "refused", "not memory of a GPU");
     CHECK_FAULT(reaching(nullptr), "refused", "null pointer");
+}
+
+void check_tensor_maps(MockDriver& mock) {
+    const ContextScope scope(&mock.allocations[0]);
+    void* data = reinterpret_cast<void*>(MockDriver::memory_start);
+    const TensorMap map = encode_for_gpu({data, 8, 3, {100, 7, 2}, {8, 800, 5600}, {16, 4, 1}, true});
+    MockTensorMap seen{};
+    std::memcpy(&seen, map.opaque.data(), sizeof seen);
+    CHECK(seen.data == data);
+    CHECK(std::array{seen.type, seen.rank, seen.swizzle, seen.promotion} == std::array{4, 3, 3, 2});
+    CHECK(std::array{seen.extents[0], seen.extents[2], seen.strides[0], seen.strides[1]} ==
+          std::array{100ULL, 2ULL, 800ULL, 5600ULL});
+    CHECK(std::array{seen.box[0], seen.box[1], seen.box[2]} == std::array{16U, 4U, 1U});
+    CHECK_FAULT(outcome_of([&] { encode_for_gpu({data, 8, 1, {100}, {8}, {1}}); }), "internal", "not a multiple of 16");
 }
 
 void check_loading(MockDriver& mock) {
@@ -170,6 +187,7 @@ TEST_CASE("with the mock driver", "[.][own-process]") {
     mock.is_capturing = false;
     check_memory(mock);
     check_memory_without_pools(mock);
+    check_tensor_maps(mock);
     check_unlike_gpus();
     check_plans(mock);
     check_unloading(mock);

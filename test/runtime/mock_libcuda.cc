@@ -14,6 +14,7 @@
 using polyc::runtime::test::MockAllocation;
 using polyc::runtime::test::MockContext;
 using polyc::runtime::test::MockDriver;
+using polyc::runtime::test::MockTensorMap;
 using Address = unsigned long long;
 using Size = decltype(sizeof 0);
 
@@ -254,6 +255,21 @@ int cuLaunchKernelEx(const LaunchConfig* config, Module* function, void**, void*
                 config->grid_z, config->block_x, config->block_y, config->block_z, config->shared_bytes,
                 config->attribute_count);
     return mock.next_launch_result;
+}
+
+Result cuTensorMapEncodeTiled(MockTensorMap* map, int type, unsigned rank, void* data, const Address* extents,
+                              const Address* strides, const unsigned* box, const unsigned* steps, int interleave,
+                              int swizzle, int promotion, int fill) {
+    if (reinterpret_cast<Address>(map) % 64 != 0 || rank < 1 || rank > 5 || interleave != 0 || fill != 0)
+        return invalid_value;
+    *map = {data, {}, {}, {}, type, static_cast<int>(rank), swizzle, promotion};
+    for (unsigned axis = 0; axis < rank; ++axis) {
+        if (steps[axis] != 1 || (axis > 0 && strides[axis - 1] % 16 != 0)) return invalid_value;
+        map->extents[axis] = extents[axis];
+        map->box[axis] = box[axis];
+        if (axis > 0) map->strides[axis - 1] = strides[axis - 1];
+    }
+    return needs_context();
 }
 
 /// Each module and each allocation from the pool counts as a byte.

@@ -16,6 +16,14 @@ struct MockAllocation {
     int device;
 };
 
+/// What the mock's cuTensorMapEncodeTiled leaves in a map: its arguments.
+struct MockTensorMap {
+    void* data;
+    unsigned long long extents[5], strides[4];
+    unsigned box[5];
+    int type, rank, swizzle, promotion;
+};
+
 struct MockDriver {
     MockContext primary[2] = {{1, 0}, {2, 1}};
     /// A pointer to one of these is device memory.

@@ -19,6 +19,35 @@ TEST_CASE("NVRTC gives PTX and cubins", "[nvrtc]") {
     CHECK(compile_to_cubin(intrinsics_source, "sm_90a").starts_with("\177ELF"));
 }
 
+TEST_CASE("serialized products, cold and from the cache", "[.][own-process]") {
+    const ScopedVariable size("POLYC_CACHE_MB", "1");
+    // A call between two products makes the assembler wait for each.
+    const std::string source = R"(
+        extern "C" __global__ void k(float* out, unsigned long long tile, void (*call)()) {
+            float s[4] = {};
+            asm volatile("wgmma.fence.sync.aligned;");
+            for (int turn = 0; turn < 2; ++turn) {
+                asm volatile("wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0,%1,%2,%3}, %4, %4, 1, 1, 1, 0, 0;"
+                             : "+f"(s[0]), "+f"(s[1]), "+f"(s[2]), "+f"(s[3]) : "l"(tile));
+                call();
+            }
+            asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;");
+            out[threadIdx.x] = s[0] + s[1] + s[2] + s[3];
+        })";
+    CHECK(compiling(source, "sm_90a") == "ok");
+}
+
+TEST_CASE("products that the assembler serializes are warned of", "[nvrtc]") {
+    const TemporaryFolder folder;
+    const ScopedVariable cache("POLYC_CACHE_DIR", folder.path());
+    for (const char* turn : {"cold", "from the cache"}) {
+        INFO(turn);
+        CHECK(std::filesystem::is_empty(folder.path()) == (turn == std::string("cold")));
+        const auto result = run_program({std::filesystem::read_symlink("/proc/self/exe"), "serialized products*"});
+        CHECK_THAT(result.value_or(ProgramResult()).output, has_text("warning: the tensor cores") && has_text("(C75"));
+    }
+}
+
 TEST_CASE("a bad architecture is refused", "[nvrtc]") {
     for (const char* arch : {"", "90", "sm_", "sm_9x", "sm_090", "compute_90", "sm_90 -G", "sm_99999999999"})
         CHECK_FAULT(compiling("", arch), "refused", "is not the name of an architecture");

@@ -109,7 +109,7 @@ class CudaPrinter : LinePrinter {
 
     void print_function(const DeviceFunction& function, const std::string& name) {
         const schedule::Launch& launch = function.launch;
-        block_size_ = launch.block_size();
+        block_size_ = function.block_size();
         has_async_copies_ = function.has_async_copies;
         const auto extents = [&](std::size_t first) {
             return ir::to_string({launch.extents.begin() + first, launch.extents.begin() + first + 3});

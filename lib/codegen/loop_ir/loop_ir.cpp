@@ -15,6 +15,19 @@ std::string axis_index(std::size_t axis) {
     return cat("#axis{}", axis);
 }
 
+std::array<std::int64_t, 3> DeviceFunction::block() const {
+    return {launch.threads(0), launch.threads(1), launch.threads(2)};
+}
+
+std::int64_t DeviceFunction::block_size() const {
+    const auto [x, y, z] = block();
+    return x * y * z;
+}
+
+bool DeviceFunction::has_group_products() const {
+    return false;
+}
+
 std::int64_t DeviceFunction::shared_bytes() const {
     std::int64_t total = 0;
     for (const auto& storage : shared) total = checked_add(total, ceil_divide(storage.bytes(), 16) * 16);

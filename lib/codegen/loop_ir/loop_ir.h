@@ -127,6 +127,17 @@ struct Lookahead {
     Block body;
 };
 
+/// Tells the copy engine the shape of an array in global memory, and of the boxes in which it is copied. Each list runs
+/// from the first axis to the last, and the expressions are in the sizes.
+struct TensorMap {
+    std::string name;
+    std::string array;
+    std::vector<ir::Expr> shape;
+    std::vector<ir::Expr> strides;  ///< In cells. The last is 1.
+    std::vector<std::int64_t> box;
+    bool is_swizzled = false;
+};
+
 struct DeviceFunction {
     schedule::Launch launch;
     std::vector<Storage> shared;
@@ -136,6 +147,18 @@ struct DeviceFunction {
     /// Only for a CPU: the variables of which a block keeps a copy for each thread. Each use means the running
     /// thread's.
     std::vector<Storage> per_thread;
+    /// Each is one more parameter, after the inames of the host loops.
+    std::vector<TensorMap> tensor_maps;
+    /// It walks through the planned grid by itself, in steps of gridDim.x. So it is launched along x, and never folded.
+    bool loops_over_blocks = false;
+    /// With `loops_over_blocks`, the most blocks to launch for each multiprocessor, or 0 for no limit.
+    std::int64_t resident_blocks = 0;
+
+    /// The threads that are launched, along each axis and in all.
+    std::array<std::int64_t, 3> block() const;
+    std::int64_t block_size() const;
+    /// Whether it uses wgmma, which only sm_90a has.
+    bool has_group_products() const;
 
     /// Each array starts at a multiple of 16.
     std::int64_t shared_bytes() const;

@@ -146,8 +146,8 @@ std::string Function::compile(const CompileOptions& options) const {
         variant->check_shared_memory(choice.binding.target);
         if (options.emit == Emit::Cuda || options.emit == Emit::C) return variant->text();
         return located_at(choice.where, [&] {
-            return (options.emit == Emit::Ptx ? runtime::compile_to_ptx : runtime::compile_to_cubin)(variant->text(),
-                                                                                                     options.arch);
+            return (options.emit == Emit::Ptx ? runtime::compile_to_ptx : runtime::compile_to_cubin)(
+                variant->text(), runtime::arch_for(variant->compiled().entry_points(), options.arch));
         });
     });
 }

@@ -7,7 +7,7 @@
 namespace polyc::driver {
 
 /// A list whose first few items need no allocation.
-template <class Item>
+template <class Item, std::size_t few = 64>
 class ShortList {
   public:
     explicit ShortList(std::size_t size) : size_(size) {
@@ -17,7 +17,7 @@ class ShortList {
 
   private:
     std::size_t size_;
-    std::array<Item, 64> few_;
+    std::array<Item, few> few_;
     std::vector<Item> many_;
 };
 

@@ -18,13 +18,18 @@ void download_cells(const runtime::DeviceMemory& copy, std::size_t bytes, const 
     pattern.copy(whole.data(), static_cast<std::byte*>(host));
 }
 
+std::int64_t multiprocessors_for(const Arguments& arguments) {
+    const runtime::ContextScope context(device_pointer_in(arguments));
+    return runtime::current_gpu().multiprocessors;
+}
+
 class GpuCall final : public PreparedCall {
   public:
     GpuCall(const CallRequest& request, std::shared_ptr<const Variant> variant)
         : PreparedCall(request, variant->compiled().parameters),
           variant_(std::move(variant)),
-          module_(variant_->module<runtime::CudaModule>(variant_->entry_points())),
-          launches_(variant_->compiled(), request) {}
+          module_(variant_->module<runtime::CudaModule>(variant_->compiled().entry_points())),
+          launches_(variant_->compiled(), request, [&] { return multiprocessors_for(request.arguments); }) {}
 
     std::optional<runtime::ContextHandle> load(Values values) const override {
         const runtime::ContextScope context(first_device_array(values));
@@ -70,7 +75,8 @@ class GpuCall final : public PreparedCall {
             if (slot.is_written) results.emplace_back(&copy, &slot, host);
             values[i] = address_of(copy.data()) + slot.bytes_below;
         }
-        launches_.run(values, [&](const runtime::Launch& launch) { module_.launch(context, launch, queue.stream); });
+        launches_.run(values, runtime::encode_for_gpu,
+                      [&](const runtime::Launch& launch) { module_.launch(context, launch, queue.stream); });
         if (!copies.empty()) runtime::synchronize(queue.stream);
         for (const auto& [copy, slot, host] : results) download_cells(*copy, slot->bytes, slot->pattern, host);
     }

@@ -9,13 +9,16 @@
 namespace polyc::driver {
 namespace {
 
+/// So few that a persistent block takes several turns even in a small test, and not all blocks equally many.
+constexpr std::int64_t emulated_multiprocessors = 3;
+
 class EmulatedCall final : public PreparedCall {
   public:
     EmulatedCall(const CallRequest& request, std::shared_ptr<const Variant> variant)
         : PreparedCall(request, variant->compiled().parameters),
           variant_(std::move(variant)),
-          entry_points_(variant_->entry_points()),
-          launches_(variant_->compiled(), request) {}
+          entry_points_(variant_->compiled().entry_points()),
+          launches_(variant_->compiled(), request, [] { return emulated_multiprocessors; }) {}
 
     std::optional<runtime::ContextHandle> load(Values /*values*/) const override {
         code();
@@ -40,7 +43,8 @@ class EmulatedCall final : public PreparedCall {
         }
         // Interleaved arrays are watched as the first of them, whose elements must not span two of another's.
         std::ranges::sort(buffers, {}, &runtime::Buffer::element_bytes);
-        launches_.run(values, [&](const runtime::Launch& launch) { code().launch(launch, buffers); });
+        launches_.run(values, runtime::encode_for_emulator,
+                      [&](const runtime::Launch& launch) { code().launch(launch, buffers); });
     }
 
     std::shared_ptr<const Variant> variant_;

@@ -25,25 +25,46 @@ Expr count_formula(const std::vector<Expr>& lengths) {
 std::vector<Expr> grid_formulas(const codegen::DeviceFunction& function, bool is_folded) {
     const auto& extents = function.launch.extents;
     std::vector<Expr> planned(extents.begin(), extents.begin() + schedule::first_thread_axis);
-    if (!is_folded) return planned;
+    if (!is_folded && !function.loops_over_blocks) return planned;
     const Expr blocks = count_formula(planned);
+    if (function.loops_over_blocks) {
+        Expr most = ir::integer(largest_grid[0]);
+        if (function.resident_blocks > 0)
+            most =
+                make(Op::Minimum, {most, ir::integer(function.resident_blocks) * ir::variable(multiprocessor_count)});
+        return {make(Op::Minimum, {blocks, most}), ir::integer(1), ir::integer(1)};
+    }
     const Expr rows = quotient_rounded_up(blocks, ir::integer(largest_grid[0]));
     return {quotient_rounded_up(blocks, make(Op::Maximum, {rows, ir::integer(1)})), rows, ir::integer(1)};
 }
 
-CompiledFunction describe_function(const codegen::DeviceFunction& function, const std::string& name,
-                                   const codegen::Specialization& specialization) {
-    const schedule::Launch& launch = function.launch;
-    const auto threads = [&](std::size_t axis) { return static_cast<std::uint32_t>(launch.threads(axis)); };
+CompiledMap describe_map(const codegen::TensorMap& map, const ir::Variable& array) {
+    if (!array.type) fail_internal(cat("the array of the tensor map '{}' has no type", map.name));
+    CompiledMap described{.array = map.array,
+                          .extents = {map.shape.rbegin(), map.shape.rend()},
+                          .strides = {map.strides.rbegin(), map.strides.rend()},
+                          .box = {map.box.rbegin(), map.box.rend()},
+                          .is_swizzled = map.is_swizzled};
+    for (Expr& stride : described.strides)
+        stride = stride * ir::integer(static_cast<std::int64_t>(size_of(*array.type)));
+    return described;
+}
+
+CompiledFunction describe_function(const codegen::Program& program, const codegen::DeviceFunction& function,
+                                   const std::string& name) {
+    const auto threads = [&](std::size_t axis) { return static_cast<std::uint32_t>(function.block()[axis]); };
     // Blocks that start early crowd onto the multiprocessors that are free first, which slows a few long ones down.
     const bool may_start_early = !function.has_async_copies;
     CompiledFunction described{.entry = {name,
                                          {threads(0), threads(1), threads(2)},
-                                         static_cast<std::size_t>(function.dynamic_shared_bytes(specialization.target)),
-                                         may_start_early},
-                               .grid = grid_formulas(function, specialization.folds_grid),
-                               .host_inames = launch.host_inames,
+                                         static_cast<std::size_t>(function.dynamic_shared_bytes(program.specialization.target)),
+                                         may_start_early,
+                                         function.has_group_products()},
+                               .grid = grid_formulas(function, program.specialization.folds_grid),
+                               .host_inames = function.launch.host_inames,
                                .shared_bytes = function.shared_bytes()};
+    for (const auto& map : function.tensor_maps)
+        described.tensor_maps.push_back(describe_map(map, program.kernel.variable(map.array)));
     for (const auto& storage : function.shared) {
         if (storage.bytes() <= described.largest_shared_bytes) continue;
         described.largest_shared = storage.name;
@@ -82,7 +103,7 @@ Compiled summarize(const codegen::Program& program, codegen::CudaSource source) 
             compiled.width_conditions.push_back(is_narrow(parameter.cells));
     for (const auto& function : program.functions)
         compiled.functions.push_back(
-            describe_function(function, source.entry_points[compiled.functions.size()], program.specialization));
+            describe_function(program, function, source.entry_points[compiled.functions.size()]));
     return compiled;
 }
 
@@ -92,6 +113,19 @@ Compiled summarize(const codegen::Program& program, codegen::CSource source) {
         codegen::CudaSource{std::move(source.text), std::vector(program.functions.size(), source.entry_point)});
     compiled.steps.clear();
     return compiled;
+}
+
+std::vector<runtime::EntryPoint> Compiled::entry_points() const {
+    std::vector<runtime::EntryPoint> entries;
+    entries.reserve(functions.size());
+    for (const auto& function : functions) entries.push_back(function.entry);
+    return entries;
+}
+
+std::size_t Compiled::position_of(const std::string& name) const {
+    const auto found = std::ranges::find(parameters, name, &Parameter::name);
+    if (found == parameters.end()) fail_internal(cat("'{}' is no parameter of the generated code", name));
+    return found - parameters.begin();
 }
 
 std::optional<Grid> grid_of(const CompiledFunction& function, const ir::Values& sizes) {

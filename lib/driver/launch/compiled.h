@@ -41,6 +41,18 @@ inline bool must_be_apart(const Parameter& a, const Parameter& b) {
     return a.is_written || b.is_written;
 }
 
+/// A tensor map of a parameter, as the hardware takes it: the lists run from the last axis to the first.
+struct CompiledMap {
+    std::string array;
+    std::vector<ir::Expr> extents;  ///< If one is not positive, the map is all zeros.
+    std::vector<ir::Expr> strides;  ///< In bytes.
+    std::vector<std::int64_t> box;
+    bool is_swizzled = false;
+};
+
+/// The Variable by which a grid's formula asks how many multiprocessors the GPU has.
+constexpr const char* multiprocessor_count = "#multiprocessors";
+
 struct CompiledFunction {
     runtime::EntryPoint entry;
     /// Three lengths, as they are launched: folded, if the code expects that. If one is not positive, nothing is
@@ -48,6 +60,8 @@ struct CompiledFunction {
     std::vector<ir::Expr> grid;
     /// Their values follow the parameters.
     std::vector<std::string> host_inames;
+    /// They follow those.
+    std::vector<CompiledMap> tensor_maps;
     std::int64_t shared_bytes = 0;
     std::string largest_shared;
     std::int64_t largest_shared_bytes = 0;
@@ -61,6 +75,10 @@ struct Compiled {
     bool is_wide = false;
     /// Conditions on the sizes, without which its indices are too narrow for its temporaries.
     std::vector<ir::Expr> width_conditions;
+
+    std::vector<runtime::EntryPoint> entry_points() const;
+    /// The position of the parameter with that name.
+    std::size_t position_of(const std::string& name) const;
 };
 
 Compiled summarize(const codegen::Program& program, codegen::CudaSource source);

@@ -12,8 +12,8 @@ namespace {
 
 template <class Archive>
 void transfer(Archive& archive, runtime::EntryPoint& entry) {
-    auto& [name, block, dynamic_shared_bytes, may_start_early] = entry;
-    archive(name, block, dynamic_shared_bytes, may_start_early);
+    auto& [name, block, dynamic_shared_bytes, may_start_early, has_group_products] = entry;
+    archive(name, block, dynamic_shared_bytes, may_start_early, has_group_products);
 }
 
 template <class Archive>
@@ -24,9 +24,15 @@ void transfer(Archive& archive, Parameter& parameter) {
 }
 
 template <class Archive>
+void transfer(Archive& archive, CompiledMap& map) {
+    auto& [array, extents, strides, box, is_swizzled] = map;
+    archive(array, extents, strides, box, is_swizzled);
+}
+
+template <class Archive>
 void transfer(Archive& archive, CompiledFunction& function) {
-    auto& [entry, grid, host_inames, shared_bytes, largest_shared, largest_shared_bytes] = function;
-    archive(entry, grid, host_inames, shared_bytes, largest_shared, largest_shared_bytes);
+    auto& [entry, grid, host_inames, tensor_maps, shared_bytes, largest_shared, largest_shared_bytes] = function;
+    archive(entry, grid, host_inames, tensor_maps, shared_bytes, largest_shared, largest_shared_bytes);
 }
 
 template <class Archive>

@@ -10,13 +10,6 @@ Location where_of(const ir::Kernel& kernel, const std::string& variable) {
 Variant::Variant(Compiled compiled, std::shared_ptr<const ir::Kernel> kernel)
     : compiled_(std::move(compiled)), kernel_(std::move(kernel)) {}
 
-std::vector<runtime::EntryPoint> Variant::entry_points() const {
-    std::vector<runtime::EntryPoint> entries;
-    entries.reserve(compiled_.functions.size());
-    for (const auto& function : compiled_.functions) entries.push_back(function.entry);
-    return entries;
-}
-
 void Variant::check_shared_memory(const Target& target) const {
     // A CPU has no such memory, and takes the limit of a GPU.
     const Target& limiting = target.is_cpu() ? emulated_gpu : target;

@@ -18,7 +18,6 @@ class Variant {
 
     const Compiled& compiled() const { return compiled_; }
     const std::string& text() const { return compiled_.text; }
-    std::vector<runtime::EntryPoint> entry_points() const;
 
     /// The text as a device has built it: one Module, made of the text and `arguments` when it is first asked for.
     template <class Module, class... Arguments>

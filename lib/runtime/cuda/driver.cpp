@@ -118,6 +118,15 @@ const UnpooledApi& unpooled_api() {
     return calls;
 }
 
+const TensorMapApi& tensor_map_api() {
+    static const TensorMapApi calls = [] {
+        TensorMapApi bound{{"cuTensorMapEncodeTiled"}};
+        open_driver().bind(bound.encode.unchecked, bound.encode.name);
+        return bound;
+    }();
+    return calls;
+}
+
 void fail(const char* call, Result result) {
     const auto message = cat("{} failed with {}{}", call, describe(api(), result), advice_for(result));
     if (result == Result::LaunchOutOfResources) refuse({}, "the block is too large for this GPU: " + message);

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 
 namespace polyc::runtime::driver {
 
@@ -125,6 +126,21 @@ struct UnpooledApi {
     Call<Address> deallocate;
 };
 const UnpooledApi& unpooled_api();
+
+enum class TensorType : int { U8 = 0, U16 = 1, U32 = 2, U64 = 4 };
+enum class Interleave : int { None = 0 };
+enum class Swizzle : int { None = 0, Of128Bytes = 3 };
+enum class Promotion : int { Of128Bytes = 2 };
+enum class Fill : int { Zeros = 0 };
+
+/// What only kernels that copy boxes need.
+struct TensorMapApi {
+    /// The arrays are the extents, the strides of all axes but the fastest, the box, and the steps within the box.
+    Call<void*, TensorType, unsigned, void*, const std::uint64_t*, const std::uint64_t*, const std::uint32_t*,
+         const std::uint32_t*, Interleave, Swizzle, Promotion, Fill>
+        encode;
+};
+const TensorMapApi& tensor_map_api();
 
 inline Address address_of(const void* device_pointer) {
     return reinterpret_cast<Address>(device_pointer);

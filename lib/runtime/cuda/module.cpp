@@ -19,7 +19,7 @@ using SharedModule = std::shared_ptr<const driver::Module>;
 /// tells us. Equal text shares a module, so loading one kernel over and over costs no memory.
 class LoadedModules {
   public:
-    SharedModule find_or_load(const ContextScope& scope, const std::string& source);
+    SharedModule find_or_load(const ContextScope& scope, const std::string& source, const std::string& arch);
     void unload_unused(const ContextScope& scope);
 
   private:
@@ -53,12 +53,13 @@ void allow_dynamic_shared(driver::Function function, const EntryPoint& entry) {
     api().set_function_attribute.check(result);
 }
 
-SharedModule LoadedModules::find_or_load(const ContextScope& scope, const std::string& source) {
+SharedModule LoadedModules::find_or_load(const ContextScope& scope, const std::string& source,
+                                         const std::string& arch) {
     const std::pair key(scope.handle().id, source);
     std::unique_lock lock(mutex_);
     if (by_context_and_source_.contains(key)) return by_context_and_source_.at(key);
     lock.unlock();
-    const std::string image = compile_for_gpu(source, scope.arch(), cuda_driver_version());
+    const std::string image = compile_for_gpu(source, arch, cuda_driver_version());
     lock.lock();
     if (by_context_and_source_.contains(key)) return by_context_and_source_.at(key);
     driver::Module module = nullptr;
@@ -116,7 +117,7 @@ struct CudaModule::State {
         const driver::RelaxedCapture relaxed;
         auto instance = std::make_unique<Instance>();
         instance->context_id = scope.handle().id;
-        instance->module = loaded_modules().find_or_load(scope, source);
+        instance->module = loaded_modules().find_or_load(scope, source, arch_for(entries, scope.arch()));
         for (const auto& entry : entries) {
             api().find_function(&instance->functions.emplace_back(), *instance->module, entry.name.c_str());
             if (entry.dynamic_shared_bytes > 0) allow_dynamic_shared(instance->functions.back(), entry);

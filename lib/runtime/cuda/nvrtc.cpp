@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdio>
 #include <cstdlib>
 #include <functional>
 #include <memory>
@@ -88,19 +89,42 @@ Status run_compiler(const NvrtcChoice& choice, Nvrtc::Program program, std::vect
     return status;
 }
 
+constexpr const char* group_product_arch = "sm_90a";
+
+/// The assembler's remarks, such as C7510, that products which were meant to overlap will not.
+std::string warnings_in(const std::string& log) {
+    std::vector<Diagnostic> warnings;
+    for (const auto& line : split(log, '\n'))
+        if (line.find("wgmma") != std::string::npos && line.find("serialized") != std::string::npos)
+            warnings.push_back(diagnose(Diagnostic::Severity::Warning, {},
+                                        cat("the tensor cores will run below their speed: {}", trim(line))));
+    return warnings.empty() ? "" : cat("{}\n", trim(render(warnings)));
+}
+
+void print_warnings(const std::string& text) {
+    static_cast<void>(std::fputs(text.c_str(), stderr));
+}
+
+struct Output {
+    std::string bytes;
+    std::string warnings;  ///< They have been printed.
+};
+
 /// Goes all the way to machine code even for PTX, so that both are refused for the same kernels.
-std::string compile(const NvrtcChoice& choice, const std::string& source, Nvrtc::Product Nvrtc::*product,
-                    const std::vector<std::string>& more_options = {}) {
+Output compile(const NvrtcChoice& choice, const std::string& source, Nvrtc::Product Nvrtc::*product,
+               const std::vector<std::string>& more_options = {}) {
     const Nvrtc& nvrtc = *choice.nvrtc;
     Nvrtc::Program program = nullptr;
     nvrtc.check(nvrtc.create(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr), "create a program");
     const std::unique_ptr<Nvrtc::Program, Status (*)(Nvrtc::Program*)> owner(&program, nvrtc.destroy);
 
     const Status status = run_compiler(choice, program, more_options);
-    if (status != Status::Success)
-        report_failure(choice, status, without_terminator(fetch(nvrtc, program, nvrtc.log)), source);
+    const std::string log = without_terminator(fetch(nvrtc, program, nvrtc.log));
+    if (status != Status::Success) report_failure(choice, status, log, source);
     check_local_memory(fetch(nvrtc, program, nvrtc.ptx), choice.arch);
-    return fetch(nvrtc, program, nvrtc.*product);
+    Output output{fetch(nvrtc, program, nvrtc.*product), warnings_in(log)};
+    print_warnings(output.warnings);
+    return output;
 }
 
 /// What it makes, then the stamp and the name of its NVRTC's file, which tell patch releases apart.
@@ -122,29 +146,45 @@ std::optional<std::string> remembered_identity(const std::string& choice_key) {
 std::string compile_image(const std::string& source, const std::string& target,
                           const std::function<NvrtcChoice()>& choose) {
     const auto key_for = [&](const std::string& identity) { return cat("cubin\n{}\n{}", identity, source); };
+    const auto cached = [&](const std::string& identity) {
+        auto image = read_cached(key_for(identity));
+        if (image && target.starts_with(group_product_arch))
+            print_warnings(read_cached("warnings of " + key_for(identity)).value_or(""));
+        return image;
+    };
     const std::string choice_key = cat("nvrtc\n{}{}", describe_nvrtc_search(), target);
     const auto remembered = remembered_identity(choice_key);
-    if (auto image = remembered ? read_cached(key_for(*remembered)) : std::nullopt) return *image;
+    if (auto image = remembered ? cached(*remembered) : std::nullopt) return *image;
 
     const NvrtcChoice choice = choose();
     const std::string identity = identity_of(choice);
     if (remembered != identity) write_cached(choice_key, identity);
-    if (auto image = read_cached(key_for(identity))) return *image;
-    std::string image = compile(choice, source, choice.is_ptx ? &Nvrtc::ptx : &Nvrtc::cubin);
-    write_cached(key_for(identity), image);
-    return image;
+    if (auto image = cached(identity)) return *image;
+    Output output = compile(choice, source, choice.is_ptx ? &Nvrtc::ptx : &Nvrtc::cubin);
+    if (!output.warnings.empty()) write_cached("warnings of " + key_for(identity), output.warnings);
+    write_cached(key_for(identity), output.bytes);
+    return std::move(output.bytes);
 }
 
 }  // namespace
 
+std::string arch_for(const std::vector<EntryPoint>& entries, const std::string& arch) {
+    const auto entry = std::ranges::find_if(entries, &EntryPoint::has_group_products);
+    if (entry == entries.end()) return arch;
+    if (arch != "sm_90" && arch != group_product_arch)
+        refuse({}, cat("'{}' multiplies in warp groups, which sm_90 can and {} cannot", entry->name, arch));
+    return group_product_arch;
+}
+
 std::string compile_to_ptx(const std::string& source, const std::string& arch) {
-    return without_terminator(compile(choose_nvrtc(arch), source, &Nvrtc::ptx));
+    return without_terminator(compile(choose_nvrtc(arch), source, &Nvrtc::ptx).bytes);
 }
 
 std::map<std::string, Resources> compiled_resources(const std::string& source, const std::string& arch) {
     std::map<std::string, Resources> found;
     std::string function;
-    for (const auto& line : split(compile(choose_nvrtc(arch), source, &Nvrtc::log, {"--ptxas-options=-v"}), '\n')) {
+    for (const auto& line :
+         split(compile(choose_nvrtc(arch), source, &Nvrtc::log, {"--ptxas-options=-v"}).bytes, '\n')) {
         if (line.find("Function properties for ") != std::string::npos) function = split(line, ' ').back();
         const auto read = [&](std::string_view unit, std::int64_t Resources::*member) {
             if (const auto end = line.find(unit); end != std::string::npos)

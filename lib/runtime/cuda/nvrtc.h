@@ -4,7 +4,14 @@
 #include <map>
 #include <string>
 
+#include "runtime/launch.h"
+
 namespace polyc::runtime {
+
+/// What to compile these functions for, so that they run on `arch`. Refuses an architecture that cannot run them.
+std::string arch_for(const std::vector<EntryPoint>& entries, const std::string& arch);
+
+// Where the assembler makes products of warp groups wait for each other, all of these warn on the standard error.
 
 // Neither needs a GPU. NVRTC is opened on first use. `arch` is such as "sm_90".
 std::string compile_to_ptx(const std::string& source, const std::string& arch);

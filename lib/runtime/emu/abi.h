@@ -38,6 +38,8 @@ struct SharedDeclaration {
     Size alignment;
 };
 
+struct AsyncHost;
+
 /// The library's side. A call that finds a fault does not return.
 struct Host {
     /// Comes before each load and store. A fault of alignment is one against `alignment`.
@@ -48,6 +50,10 @@ struct Host {
 
     void (*barrier)(const void* call_site, int line);
     unsigned long long (*shuffle)(unsigned mask, unsigned long long value, unsigned source_lane);
+
+    void (*start_copy)(void* target, const void* source, Size bytes);
+    void (*commit_copies)();
+    void (*await_copy_groups)(unsigned pending);
 
     void (*out_of_range)(AnyInteger index, AnyInteger extent, const char* array);
     void (*stop)(const char* message);
@@ -60,6 +66,8 @@ struct Host {
 
     unsigned short (*to_half)(double value, bool is_bfloat);
     float (*from_f16)(unsigned short bits);
+
+    const AsyncHost* async;
 };
 
 /// The module's side.
@@ -71,6 +79,8 @@ struct Module {
     const char* image_end;
     /// Runs one thread of an entry point.
     void (*run)(Size entry, void** arguments);
+    /// Whether it has the twins whose barriers order only some of a block's threads.
+    bool has_async_shim;
 };
 
 }  // namespace polyc::runtime::emu

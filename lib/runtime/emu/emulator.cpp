@@ -78,6 +78,7 @@ struct EmulatedModule::State {
         void (*describe)(emu::Module*) = nullptr;
         library.bind(describe, "__polyc_describe");
         describe(&module);
+        module.has_async_shim = emu::needs_async_shim(source);
         for (const auto& entry : entries) launch_bounds.push_back(emu::launch_bound(source, entry.name));
     }
 

@@ -88,7 +88,51 @@ void* AddressSpace::allocate_shared(const SharedDeclaration& declaration, int nu
     return data;
 }
 
-void AddressSpace::poison_shared() {
+std::size_t AddressSpace::shared_array_of(const void* cell, const char* user) const {
+    for (std::size_t index = 0; index < shared_arrays_.size(); ++index) {
+        const auto bytes = shared_arrays_[index].bytes;
+        if (reinterpret_cast<std::uintptr_t>(cell) - reinterpret_cast<std::uintptr_t>(bytes.data()) < bytes.size())
+            return index;
+    }
+    fail_internal(cat("{} has {} at {}, which is not in shared memory: out of bounds",
+                      timeline_->describe(timeline_->now()), user, describe(cell)));
+}
+
+void AddressSpace::check_shared(const void* cell, std::size_t alignment, const char* user) const {
+    shared_array_of(cell, user);
+    if (reinterpret_cast<std::uintptr_t>(cell) % alignment != 0)
+        fail_internal(cat("{} has {} at {}, which is not at a multiple of {} bytes: a misaligned access",
+                          timeline_->describe(timeline_->now()), user, describe(cell), alignment));
+}
+
+std::uint32_t AddressSpace::shared_address(const void* cell, const char* user) {
+    SharedArray& array = shared_arrays_[shared_array_of(cell, user)];
+    if (array.address == 0) {
+        // It agrees with the host's address in the bits that alignment and the swizzle look at.
+        array.address = next_shared_address_ +
+                        (reinterpret_cast<std::uintptr_t>(array.bytes.data()) - next_shared_address_) % swizzle_period;
+        next_shared_address_ = array.address + array.bytes.size();
+    }
+    return array.address + (static_cast<const std::byte*>(cell) - array.bytes.data());
+}
+
+std::byte* AddressSpace::shared_cell(std::uint32_t address) const {
+    for (const auto& array : shared_arrays_)
+        if (array.address != 0 && address - array.address < array.bytes.size())
+            return array.bytes.data() + (address - array.address);
+    fail_internal(cat("{} uses the shared address {:#x}, which is in no array: out of bounds",
+                      timeline_->describe(timeline_->now()), address));
+}
+
+std::string AddressSpace::describe(const void* cell) const {
+    const auto address = reinterpret_cast<std::uintptr_t>(cell);
+    const auto nearest = std::ranges::min_element(regions_, {}, [&](const Region& r) { return distance(r, address); });
+    if (nearest == regions_.end() || distance(*nearest, address) > margin_bytes) return cat("{:#x}", address);
+    return nearest->describe(address);
+}
+
+void AddressSpace::begin_block() {
+    for (auto& region : regions_) region.begin_block();
     for (const auto& array : shared_arrays_) std::memset(array.bytes.data(), poison, array.bytes.size());
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "runtime/emu/build.h"
 #include "runtime/emu/source.h"
@@ -27,7 +28,7 @@ Scheduler::Scheduler(const Module& module, const std::string& source, const Entr
       source_(&source),
       launch_(launch),
       order_(order),
-      timeline_(entry.block),
+      timeline_(entry.block, module.has_async_shim),
       memory_(module, buffers, entry.dynamic_shared_bytes, timeline_),
       threads_(volume(entry.block)) {
     for (unsigned number = 0; number < threads_.size(); ++number)
@@ -36,7 +37,8 @@ Scheduler::Scheduler(const Module& module, const std::string& source, const Entr
     *module.builtins.grid_size = {launch.grid[0], launch.grid[1], launch.grid[2]};
 }
 
-void Scheduler::run() {
+void Scheduler::run(Observer& observer) {
+    observer_ = &observer;
     const std::uint64_t blocks = volume(launch_.grid);
     for (std::uint64_t turn = 0; turn < blocks; ++turn) run_block(position_in(launch_.grid, in_order(turn, blocks)));
 }
@@ -45,18 +47,22 @@ void Scheduler::run_block(const Index3& block) {
     check_interruption();
     *module_->builtins.block_index = block;
     timeline_.begin_block(block);
-    memory_.poison_shared();
+    memory_.begin_block();
     const std::size_t warps = (threads_.size() + warp_size - 1) / warp_size;
     do {
         for (auto& thread : threads_) thread.state = State::Ready;
-        for (std::size_t turn = 0; turn < warps; ++turn) {
-            const std::size_t first = in_order(turn, warps) * warp_size;
-            run_warp(Warp(threads_).subspan(first, std::min<std::size_t>(warp_size, threads_.size() - first)));
-        }
+        do {
+            for (std::size_t turn = 0; turn < warps; ++turn) {
+                const std::size_t first = in_order(turn, warps) * warp_size;
+                run_warp(Warp(threads_).subspan(first, std::min<std::size_t>(warp_size, threads_.size() - first)));
+            }
+        } while (std::exchange(has_woken_, false));
+        if (sleepers_ > 0) fail_deadlock();
     } while (pass_barrier());
+    observer_->end_block();
 }
 
-/// Until each of its threads is at a barrier or has exited.
+/// Until each of its threads has waited for more than a shuffle, or has exited.
 void Scheduler::run_warp(Warp warp) {
     for (;;) {
         for (std::size_t turn = 0; turn < warp.size(); ++turn) {
@@ -65,7 +71,12 @@ void Scheduler::run_warp(Warp warp) {
         }
         const auto waiting = std::ranges::find(warp, State::AtShuffle, &Thread::state);
         if (waiting == warp.end()) return;
-        if (!complete_shuffles(warp)) fail_shuffle(warp, *waiting);
+        if (complete_shuffles(warp)) continue;
+        const auto may_come = [](const Thread& lane) {
+            return lane.state == State::Asleep || lane.state == State::Ready;
+        };
+        if (std::ranges::any_of(warp, may_come)) return;
+        fail_shuffle(warp, *waiting);
     }
 }
 
@@ -79,12 +90,15 @@ void Scheduler::resume(Thread& thread) {
     if (thread.state != State::Exited) return;
     idle_fibers_.push_back(thread.fiber);
     thread.fiber = nullptr;
+    thread.is_stack_watched = false;
+    observer_->end_thread();
 }
 
 Fiber* Scheduler::idle_fiber() {
     if (idle_fibers_.empty()) {
         fibers_.push_back(std::make_unique<Fiber>(
             [this] {
+                running_->stack_top = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
                 module_->run(launch_.entry, launch_.arguments);
                 running_->state = State::Exited;
             },
@@ -99,6 +113,35 @@ Fiber* Scheduler::idle_fiber() {
 void Scheduler::wait(State state) {
     running_->state = state;
     running_->fiber->pause();
+}
+
+void Scheduler::sleep(const std::function<std::string()>& reason) {
+    running_->reason = &reason;
+    ++sleepers_;
+    wait(State::Asleep);
+}
+
+void Scheduler::wake(unsigned thread) {
+    threads_[thread].state = State::Ready;
+    --sleepers_;
+    has_woken_ = true;
+}
+
+void Scheduler::fail_deadlock() const {
+    std::vector<std::string> states;
+    for (const auto& thread : threads_) states.push_back(describe_state(thread));
+    std::vector<std::string> parts;
+    for (const auto& thread : threads_) {
+        const std::string& state = states[thread.number];
+        if (&*std::ranges::find(states, state) != &state) continue;
+        const auto others = std::ranges::count(states, state) - 1;
+        parts.push_back(cat("{}{} {}", describe(thread), others > 0 ? cat(", like {} more,", others) : "", state));
+    }
+    fail_internal(cat("{}: a deadlock", join(parts, "; ")));
+}
+
+void Scheduler::fail(const std::string& fault) const {
+    fail_internal(cat("{} {}", describe(*running_), fault));
 }
 
 void Scheduler::stop_thread() {
@@ -171,14 +214,10 @@ void Scheduler::fail_shuffle(Warp warp, const Thread& waiting) const {
                       lane < warp.size() ? describe_state(warp[lane]) : "does not exist"));
 }
 
-std::string Scheduler::describe(const Thread& thread) const {
-    return timeline_.describe(timeline_.now_in(thread.number));
-}
-
 std::string Scheduler::describe_state(const Thread& thread) const {
     if (thread.state == State::AtBarrier) return "waits at the barrier at " + quote_line(*source_, thread.barrier_line);
     if (thread.state == State::AtShuffle) return cat("waits at a shuffle with the mask {:#010x}", thread.shuffle_mask);
-    return "has exited";
+    return thread.state == State::Asleep ? (*thread.reason)() : "has exited";
 }
 
 }  // namespace polyc::runtime::emu

@@ -9,6 +9,7 @@
 #define __device__
 #define __host__
 #define __constant__
+#define __grid_constant__
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 // Inlining gives a barrier in a helper function a call site for each use of the helper.
@@ -87,12 +88,24 @@ POLYC_UNWATCHED T& shared(const char* name, int number, bool is_dynamic, Size al
     return *static_cast<T*>(host->shared(&declaration));
 }
 
+// A plain copy of a large one, such as a tensor map, may become a call of memcpy, which is watched.
+template <class T>
+POLYC_UNWATCHED T argument(const void* value) {
+    if constexpr (sizeof(T) <= 8) {
+        return *static_cast<const T*>(value);
+    } else {
+        T copy;
+        for (Size at = 0; at < sizeof(T); ++at) reinterpret_cast<char*>(&copy)[at] = static_cast<const char*>(value)[at];
+        return copy;
+    }
+}
+
 template <Size... positions>
 struct Positions {};
 
 template <class... Parameters, Size... positions>
 POLYC_UNWATCHED void call(void (*kernel)(Parameters...), void** arguments, Positions<positions...>) {
-    kernel(*static_cast<Parameters*>(arguments[positions])...);
+    kernel(argument<Parameters>(arguments[positions])...);
 }
 
 #ifdef __clang__
@@ -398,52 +411,14 @@ POLYC_UNWATCHED void prefetch(const T* first, long long count) {
     if (count > 0) POLYC_EMU::host->access(first, count * sizeof(T), sizeof(T), POLYC_EMU::AccessKind::Prefetch);
 }
 
-// The copies that a thread has started. Their targets hold poison until it waits for them. Being a template, it takes
-// no memory in a module that starts none.
-template <int MOST = 64>
-struct StartedCopies {
-    struct Copy {
-        char* to;
-        const char* from;
-        int bytes;
-    };
-    Copy copies[MOST];
-    int count;
-    POLYC_EMU::Index3 block;
-
-    POLYC_UNWATCHED static StartedCopies& of_this_thread() {
-        static StartedCopies all[1024];
-        StartedCopies& own = all[threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)];
-        if (own.block.x != blockIdx.x || own.block.y != blockIdx.y || own.block.z != blockIdx.z) own.count = 0;
-        own.block.x = blockIdx.x, own.block.y = blockIdx.y, own.block.z = blockIdx.z;
-        return own;
-    }
-
-    POLYC_UNWATCHED void start(char* to, const char* from, int bytes) {
-        if (count == MOST) finish();
-        POLYC_EMU::host->access(from, bytes, bytes, POLYC_EMU::AccessKind::CachedRead);
-        POLYC_EMU::host->access(to, bytes, bytes, POLYC_EMU::AccessKind::Write);
-        for (int at = 0; at < bytes; ++at) static_cast<volatile char*>(to)[at] = -1;
-        Copy& copy = copies[count++];
-        copy.to = to, copy.from = from, copy.bytes = bytes;
-    }
-
-    POLYC_UNWATCHED void finish() {
-        for (; count > 0; --count)
-            for (int at = 0; at < copies[count - 1].bytes; ++at)
-                static_cast<volatile char*>(copies[count - 1].to)[at] = copies[count - 1].from[at];
-    }
-};
-
-template <int BYTES, int CELLS, class T, class Copies = StartedCopies<>>
+template <int BYTES, int CELLS, class T>
 POLYC_UNWATCHED void start_copy(T* to, const T* from) {
-    for (int at = 0; at < CELLS; at += BYTES / sizeof(T))
-        Copies::of_this_thread().start(reinterpret_cast<char*>(to + at), reinterpret_cast<const char*>(from + at), BYTES);
+    for (int at = 0; at < CELLS; at += BYTES / sizeof(T)) POLYC_EMU::host->start_copy(to + at, from + at, BYTES);
 }
 
-template <class Copies = StartedCopies<>>
-POLYC_UNWATCHED void await_copies() {
-    Copies::of_this_thread().finish();
+POLYC_UNWATCHED inline void await_copies() {
+    POLYC_EMU::host->commit_copies();
+    POLYC_EMU::host->await_copy_groups(0);
 }
 
 POLYC_UNWATCHED inline void stop(const char* message) {

@@ -1,6 +1,7 @@
 #include "runtime/emu/source.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 
 #include "emu_shim_text.h"
@@ -102,9 +103,18 @@ std::string dispatcher(const std::vector<EntryPoint>& entries) {
 
 }  // namespace
 
+bool needs_async_shim(const std::string& cuda_source) {
+    // No twin of that shim is of use without one of these.
+    constexpr std::array names = {"__syncwarp",        "sync_first",     "fence_proxy",     "commit_copies",
+                                  "await_copy_groups", "Barrier",        "TensorMap",       "await_box_reads",
+                                  "Swizzled",          "shared_address", "load_matrices",   "WarpProduct",
+                                  "GroupProduct",      "begin_products", "commit_products", "await_products"};
+    return std::ranges::any_of(names, [&](const char* name) { return cuda_source.find(name) != std::string::npos; });
+}
+
 std::string host_source(const std::string& cuda_source, const std::vector<EntryPoint>& entries) {
-    return cat("{}{}#line 1 \"kernel.cu\"\n{}\n{}", shim_text, renamings(entries), with_shared_references(cuda_source),
-               dispatcher(entries));
+    return cat("{}{}{}#line 1 \"kernel.cu\"\n{}\n{}", shim_text, needs_async_shim(cuda_source) ? async_shim_text : "",
+               renamings(entries), with_shared_references(cuda_source), dispatcher(entries));
 }
 
 std::optional<std::size_t> launch_bound(const std::string& cuda_source, const std::string& kernel_name) {

@@ -14,6 +14,9 @@ namespace polyc::runtime::emu {
 /// the text is that each `__shared__` declaration becomes a reference to memory that the emulator owns.
 std::string host_source(const std::string& cuda_source, const std::vector<EntryPoint>& entries);
 
+/// Whether the text uses tensor cores, box copies or partial barriers. Only then is their shim compiled.
+bool needs_async_shim(const std::string& cuda_source);
+
 /// The N of `__launch_bounds__(N) kernel_name`.
 std::optional<std::size_t> launch_bound(const std::string& cuda_source, const std::string& kernel_name);
 
