@@ -12,6 +12,8 @@
 #include "ir/affine_conversion.h"
 #include "ir/strides.h"
 #include "schedule/storage.h"
+#include "support/limits.h"
+#include "codegen/cuda/passes/shared_memory.h"
 
 namespace polyc::codegen {
 namespace {
@@ -71,6 +73,7 @@ DeviceFunction lower_function(const schedule::Plan& plan, const LoopNode& launch
     const bool is_for_cpu = program.specialization.target.is_cpu();
     DeviceFunction function{.launch = plan.launches[launch.index]};
     FunctionState state(plan, program, function);
+    if (!is_for_cpu) state.swizzled = swizzled_tiles(plan);
     function.body = lower_launch(launch, state);
     if (is_for_cpu) {
         keep_partial_results(state);
@@ -83,6 +86,7 @@ DeviceFunction lower_function(const schedule::Plan& plan, const LoopNode& launch
     keep_indices_exact(state);
     declare_temporaries(state);
     if (is_for_cpu) run_threads_in_turn(state);
+    if (!is_for_cpu) finish_shared_memory(state);
     return function;
 }
 

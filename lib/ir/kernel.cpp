@@ -53,6 +53,9 @@ const std::vector<std::pair<std::string, Tag>>& tag_names() {
         {"ilp.unr", {Kind::Ilp}},
         {"ilp.seq", {Kind::Ilp}},
         {"vec", {Kind::Vector}},
+        {"mma", {Kind::TensorCores, static_cast<int>(TensorCoreForm::Best)}},
+        {"mma.sync", {Kind::TensorCores, static_cast<int>(TensorCoreForm::Warps)}},
+        {"wgmma", {Kind::TensorCores, static_cast<int>(TensorCoreForm::Groups)}},
     };
     return names;
 }

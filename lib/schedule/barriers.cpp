@@ -34,6 +34,7 @@ void add_hazards(Plan& plan, const Execution& first, const Execution& second, co
 
 void find_hazards(Plan& plan) {
     for_each_shared_pair(plan, [&](const Execution& a, const Execution& b, const Set& same_cell) {
+        if (plan.is_in_ring(a.access().expr->name)) return;
         Set conflicts = same_cell & may_agree(a.ids(0, first_thread_axis), b.ids(0, first_thread_axis));
         // Even the thread that started a copy has to wait for it.
         if (!plan.is_asynchronous(a.instruction()) && !plan.is_asynchronous(b.instruction()))

@@ -6,6 +6,7 @@
 #include "schedule/launches.h"
 #include "schedule/meaning/reference.h"
 #include "schedule/storage.h"
+#include "schedule/pipeline.h"
 
 namespace polyc::schedule {
 namespace {
@@ -47,7 +48,8 @@ bool Plan::runs_all_along(std::size_t instruction, std::size_t axis) const {
 }
 
 bool Plan::is_asynchronous(const ir::Instruction& instruction) const {
-    if (!instruction.assignment().runs_ahead || instruction.values[0]->op != ir::Op::Element) return false;
+    if (instruction.values.empty() || instruction.values[0]->op != ir::Op::Element) return false;
+    if (!instruction.runs_ahead && !is_in_ring(instruction.targets[0]->name)) return false;
     const ir::Variable& tile = kernel.variable(instruction.targets[0]->name);
     const ir::Variable& source = kernel.variable(instruction.values[0]->name);
     const auto has_threads = [&](const ir::Access& access) {
@@ -82,6 +84,7 @@ Plan make_plan(ir::Kernel kernel, const Target& target) {
     Plan plan = with_launches(std::move(kernel), target);
     if (auto in_step = with_copies_in_step(plan)) plan = with_launches(std::move(*in_step), target);
     plan_storage(plan);
+    plan_pipeline(plan);
     place_barriers(plan);
     return plan;
 }

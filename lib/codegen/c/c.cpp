@@ -372,6 +372,10 @@ class CPrinter : LinePrinter {
 
     void print(const Assign& assign) { line(cat("{} = {};", expr_(assign.target), expr_(assign.value))); }
 
+    static void print(const Perform& /*action*/) { fail_internal("a CPU has no intrinsics"); }
+    static void print(const Produce& /*produce*/) { fail_internal("a CPU has no pipelines"); }
+    static void print(const ForBlocks& /*loop*/) { fail_internal("a CPU's blocks have no order"); }
+
     void print(const Prefetch& prefetch) { line(cat("__builtin_prefetch(&{});", expr_(prefetch.first_cell))); }
 
     void open_loop(const std::string& counter, const Expr& low, const Expr& end, std::int64_t step = 1) {

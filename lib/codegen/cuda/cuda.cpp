@@ -10,6 +10,8 @@
 #include "support/integers.h"
 #include "support/preamble.h"
 #include "support/scalar_types.h"
+#include "codegen/cuda/matrices/matrix_instructions.h"
+#include "codegen/loop_ir/effects.h"
 
 namespace polyc::codegen {
 namespace {
@@ -45,7 +47,7 @@ class CudaPrinter : LinePrinter {
                 program_.functions.size() == 1 ? base : cat("{}_{}", base, source.entry_points.size()));
             print_function(function, source.entry_points.back());
         }
-        source.text = heading() + prelude_for(text_) + preamble() + text_;
+        source.text = heading() + prelude_for(text_, matrix_instructions()) + preamble() + text_;
         if (source.text.ends_with("\n\n")) source.text.pop_back();
         return source;
     }
@@ -58,6 +60,13 @@ class CudaPrinter : LinePrinter {
                 text += cat("// Assumes {}.\n", to_string(assumption.condition));
         if (!program_.specialization.is_wide) text += "// Its indices have 32 bits, so sizes must stay below 2**30.\n";
         return text + "\n";
+    }
+
+    std::string matrix_instructions() const {
+        std::vector<MatrixShape> shapes;
+        for (const auto& function : program_.functions)
+            for (const auto& shape : function.matrix_shapes) add_once(shapes, shape);
+        return join(shapes, "", definition_of);
     }
 
     std::string preamble() const {
@@ -109,32 +118,44 @@ class CudaPrinter : LinePrinter {
 
     void print_function(const DeviceFunction& function, const std::string& name) {
         const schedule::Launch& launch = function.launch;
-        block_size_ = function.block_size();
-        has_async_copies_ = function.has_async_copies;
-        const auto extents = [&](std::size_t first) {
-            return ir::to_string({launch.extents.begin() + first, launch.extents.begin() + first + 3});
-        };
-        line(cat("// Grid ({}){}, block ({}).", extents(0),
-                 program_.specialization.folds_grid ? " folded into x and y" : "",
-                 extents(schedule::first_thread_axis)));
-        if (function.dynamic_shared_bytes(program_.specialization.target) > 0)
-            line(cat("// Launch it with {} bytes of dynamic shared memory.",
-                     function.dynamic_shared_bytes(program_.specialization.target)));
-        line(cat("extern \"C\" __global__ void __launch_bounds__({})", block_size_));
+        function_ = &function;
+        expr_.folds_grid = program_.specialization.folds_grid && !function.loops_over_blocks;
+        print_launch_comments();
+        line(cat("extern \"C\" __global__ void __launch_bounds__({}{})", function.block_size(),
+                 function.resident_blocks > 0 ? cat(", {}", function.resident_blocks) : ""));
         std::vector<std::string> parameters;
         for (const ir::Variable* variable : program_.parameters()) parameters.push_back(parameter(*variable));
         for (const auto& iname : launch.host_inames) parameters.push_back(cat("{} {}", index_type(), names_(iname)));
+        for (const auto& map : function.tensor_maps)
+            parameters.push_back(cat("const __grid_constant__ polyc::TensorMap {}", names_(map.name)));
         wrapped(name + "(", parameters, ") {");
         ++depth_;
         print_shared(function);
-        print_lookahead(function.lookahead, launch);
+        if (const auto& ring = function.ring)
+            line(cat("polyc::Ring<{}> {}({}, {}, {});", ring->stages, names_(ring->name), names_(ring->barriers), ring->producers,
+                     launch.block_size() / warp_size));
+        print_lookahead(function.lookahead);
         line("if (!polyc::await_previous_launch()) return;");
-        if (program_.specialization.folds_grid) print_unfolding(launch);
-        print_hardware_inames(launch, schedule::axis_count);
+        if (expr_.folds_grid) print_unfolding(launch);
+        print_hardware_inames(function.loops_over_blocks ? schedule::first_thread_axis : 0, schedule::axis_count);
         print(function.body);
         --depth_;
         line("}");
         line("");
+    }
+
+    void print_launch_comments() {
+        const auto& extents = function_->launch.extents;
+        line(cat("// Grid ({}){}, block ({}).", ir::to_string({extents.begin(), extents.begin() + schedule::first_thread_axis}),
+                 function_->loops_over_blocks ? " worked through by any number of blocks along x"
+                 : expr_.folds_grid           ? " folded into x and y"
+                                              : "",
+                 join(function_->block())));
+        if (function_->dynamic_shared_bytes() > 0)
+            line(cat("// Launch it with {} bytes of dynamic shared memory.", function_->dynamic_shared_bytes()));
+        for (const auto& map : function_->tensor_maps)
+            line(cat("// {} describes {} in boxes of [{}]{}.", names_(map.name), names_(map.array), join(map.box),
+                     map.is_swizzled ? ", with the 128-byte swizzle" : ""));
     }
 
     std::string_view index_type() const { return cuda_type(program_.index_type()); }
@@ -144,16 +165,24 @@ class CudaPrinter : LinePrinter {
     }
 
     void print_shared(const DeviceFunction& function) {
-        const bool is_dynamic = function.dynamic_shared_bytes(program_.specialization.target) > 0;
-        if (is_dynamic) line("extern __shared__ __align__(16) unsigned char polyc_shared[];");
+        const bool is_dynamic = function.dynamic_shared_bytes() > 0;
+        if (is_dynamic) line(cat("extern __shared__ __align__({}) unsigned char polyc_shared[];", function.shared[0].alignment));
         std::int64_t offset = 0;
-        for (const auto& storage : function.shared) {
-            const std::string_view type = cuda_type(storage.type);
+        expr_.swizzled.clear();
+        for (Storage storage : function.shared) {
+            const std::int64_t bytes = ceil_divide(storage.bytes(), 16) * 16;
+            std::string type(cuda_type(storage.type));
+            if (storage.is_swizzled) {
+                const auto panel = storage.extents.end() - 2;
+                type = cat("polyc::Swizzled<{}, {}, {}>", type, panel[0], panel[1]);
+                storage.extents.erase(panel, storage.extents.end());
+                expr_.swizzled.insert(storage.name);
+            }
             const std::string& name = names_(storage.name);
             line(is_dynamic ? cat("auto& {} = *reinterpret_cast<{} (*){}>(polyc_shared + {});", name, type,
                                   dimensions(storage), offset)
                             : cat("__shared__ __align__(16) {} {}{};", type, name, dimensions(storage)));
-            offset += ceil_divide(storage.bytes(), 16) * 16;
+            offset += bytes;
         }
     }
 
@@ -168,25 +197,31 @@ class CudaPrinter : LinePrinter {
     }
 
     /// It stands before the wait for the previous launch, since the L2 cache never holds stale values.
-    void print_lookahead(const Lookahead& lookahead, const schedule::Launch& launch) {
+    void print_lookahead(const Lookahead& lookahead) {
         if (lookahead.body.empty()) return;
         line(cat("polyc::look_ahead<{}, {}>([&](polyc::BlockIndex blockIdx, {} {}) {{", lookahead.blocks,
                  lookahead.rows, index_type(), names_(lookahead.row)));
         expr_.ranges[lookahead.row] = {0, lookahead.rows - 1};
         ++depth_;
-        print_hardware_inames(launch, schedule::first_thread_axis);
+        print_hardware_inames(0, schedule::first_thread_axis);
         print(lookahead.body);
         --depth_;
         line("});");
     }
 
-    void print_hardware_inames(const schedule::Launch& launch, std::size_t axes) {
-        for (std::size_t axis = 0; axis < axes; ++axis) {
+    /// What the tensor cores are told must be in registers that a whole warp shares.
+    bool has_uniform_layers() const {
+        return (function_->ring || function_->has_group_products()) && function_->launch.threads(0) * function_->launch.threads(1) % warp_size == 0;
+    }
+
+    void print_hardware_inames(std::size_t first_axis, std::size_t end_axis) {
+        const schedule::Launch& launch = function_->launch;
+        for (std::size_t axis = first_axis; axis < end_axis; ++axis) {
             for (const auto& [iname, base] : launch.bases) {
                 if (schedule::axis_of(kernel_.tag(iname)) != axis) continue;
                 const Expr id = ir::variable(axis_index(axis));
-                const std::string value =
-                    is_integer(base, 0) ? expr_(id) : cat("{} + ({}){}", expr_.atom(base), index_type(), expr_(id));
+                const bool is_uniform = axis + 1 == schedule::axis_count && has_uniform_layers();
+                const std::string value = is_integer(base, 0) ? (is_uniform ? cat("polyc::uniform({})", expr_(id)) : expr_(id)) : cat("{} + ({}){}", expr_.atom(base), index_type(), expr_(id));
                 line(cat("const {} {} = {};", index_type(), names_(iname), value));
                 expr_.ranges[iname] = {range_of(base, expr_.ranges).low,
                                        range_of(base + launch.extents[axis] - ir::integer(1), expr_.ranges).high};
@@ -257,8 +292,47 @@ class CudaPrinter : LinePrinter {
     }
 
     void print(const Barrier& /*barrier*/) {
-        if (has_async_copies_) line("polyc::await_copies();");
-        line("__syncthreads();");
+        if (function_->has_async_copies) line("polyc::await_copies();");
+        if (function_->fences_at_barriers) line("polyc::fence_proxy();");
+        line(function_->ring ? cat("polyc::sync_first<{}>();", function_->launch.block_size()) : "__syncthreads();");
+    }
+
+    void print(const Perform& action) { line(expr_(action.call) + ";"); }
+
+    void print(const Produce& produce) {
+        const schedule::Launch& launch = function_->launch;
+        const std::int64_t producers = function_->ring->producers;
+        const std::string& thread = names_(produce.thread);
+        line(cat("if ({} >= {}) {{", has_uniform_layers() ? "polyc::uniform(threadIdx.z)" : "threadIdx.z", launch.threads(2)));
+        ++depth_;
+        line(cat("const {} {} = polyc::thread_number() - {};", index_type(), thread, launch.block_size()));
+        if (launch.block_size() + producers < function_->block_size()) line(cat("if ({} >= {}) return;", thread, producers));
+        expr_.ranges[produce.thread] = {0, producers - 1};
+        expr_.first_layer = launch.threads(2);
+        const NameSet used = names_in({produce});
+        if (any_of(launch.bases, [&](const auto& entry) {
+                return used.contains(entry.first) && schedule::axis_of(kernel_.tag(entry.first)) + 1 == schedule::axis_count;
+            }))
+            print_hardware_inames(schedule::axis_count - 1, schedule::axis_count);
+        print(produce.body);
+        expr_.first_layer = 0;
+        line("return;");
+        --depth_;
+        line("}");
+    }
+
+    void print(const ForBlocks& loop) {
+        const auto& extents = function_->launch.extents;
+        std::string count = "1ll";
+        for (std::size_t axis = 0; axis < schedule::first_thread_axis; ++axis)
+            if (function_->launch.uses(axis)) count += " * " + expr_.atom(extents[axis]);
+        line(cat("for (long long polyc_block = blockIdx.x; polyc_block < {}; polyc_block += gridDim.x) {{", count));
+        ++depth_;
+        line(cat("const auto blockIdx = polyc::block_at<{}, {}>(polyc_block, {}, {});", loop.band, index_type(), expr_(extents[0]), expr_(extents[1])));
+        print_hardware_inames(0, schedule::first_thread_axis);
+        print(loop.body);
+        --depth_;
+        line("}");
     }
 
     void print(const AsyncCopy& copy) {
@@ -267,15 +341,16 @@ class CudaPrinter : LinePrinter {
     }
 
     void print(const VectorMove& move) {
-        const ir::Variable& array = kernel_.variable(move.first_cell->name);
+        const std::string& array = move.first_cell->name;
+        const bool is_shared = any_of(function_->shared, [&](const Storage& storage) { return storage.name == array; });
         const std::string address = "&" + expr_(move.first_cell);
         std::string vector = expr_(move.vector);
         if (!move.is_store)
-            return line(cat("polyc::{}<{}>({}, {});", program_.written.contains(array.name) ? "load" : "load_input",
+            return line(cat("polyc::{}<{}>({}, {});", program_.written.contains(array) ? "load" : "load_input",
                             move.width, vector, address));
-        if (move.vector->type != array.type)
-            vector = cat("polyc::rounded<{}>({})", cuda_type(known_type(array.type)), vector);
-        line(cat("polyc::{}<{}>({}, {});", array.space == ir::AddressSpace::Local ? "store_shared" : "store",
+        if (move.vector->type != move.first_cell->type)
+            vector = cat("polyc::rounded<{}>({})", cuda_type(type_of(move.first_cell)), vector);
+        line(cat("polyc::{}<{}>({}, {});", is_shared ? "store_shared" : "store",
                  move.width, address, vector));
     }
 
@@ -303,7 +378,8 @@ class CudaPrinter : LinePrinter {
             {AllReduce::Method::Warps, "reduce_across_warps"},
             {AllReduce::Method::Shared, "reduce_through_memory"}};
         const std::string accumulator = expr_(reduce.accumulator);
-        std::string rest = block_size_ % 32 == 0 ? "" : cat(", polyc::present_lanes<{}>()", block_size_);
+        const std::int64_t threads = function_->launch.block_size();
+        std::string rest = threads % warp_size == 0 ? "" : cat(", polyc::present_lanes<{}>()", threads);
         if (reduce.scratch) rest = cat(", {}, {}", expr_(reduce.scratch), expr_(reduce.member));
         line(cat("{0} = polyc::{1}<{2}, polyc::{3}>({0}{4});", accumulator, helpers.at(reduce.method), reduce.threads,
                  operators.at(reduce.reduction), rest));
@@ -313,8 +389,7 @@ class CudaPrinter : LinePrinter {
     const ir::Kernel& kernel_;
     Spellings names_;
     CudaExpressions expr_;
-    std::int64_t block_size_ = 1;
-    bool has_async_copies_ = false;
+    const DeviceFunction* function_ = nullptr;
     std::map<std::string, std::size_t> vector_ranks_;  ///< For each array of vectors, how many subscripts pick one.
 };
 

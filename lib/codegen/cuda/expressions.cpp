@@ -40,9 +40,10 @@ std::string_view CudaExpressions::index_type_of(const Expr& index) const {
 CudaExpressions::Text CudaExpressions::variable(const std::string& name, Type wanted) {
     for (std::size_t axis = 0; name[0] == '#' && axis < schedule::axis_count; ++axis) {
         if (name != axis_index(axis)) continue;
+        if (axis + 1 == schedule::axis_count && first_layer > 0) return {cat("threadIdx.z - {}", first_layer), Additive};
         if (axis >= schedule::first_thread_axis)
             return {cat("threadIdx.{}", "xyz"[axis - schedule::first_thread_axis])};
-        return {cat("{}{}", program_.specialization.folds_grid ? "polyc_block_" : "blockIdx.", "xyz"[axis])};
+        return {cat("{}{}", folds_grid ? "polyc_block_" : "blockIdx.", "xyz"[axis])};
     }
     const auto found = program_.kernel.variables.find(name);
     const Type held =
@@ -86,6 +87,7 @@ CudaExpressions::Text CudaExpressions::function(const Expr& expr) {
     if (const IntrinsicFacts* facts = as_intrinsic(expr)) {
         fmt::dynamic_format_arg_store<fmt::format_context> operands;
         for (const auto& operand : expr->args) operands.push_back(print(operand).text);
+        if (expr->type) operands.push_back(fmt::arg("type", std::string(cuda_type(*expr->type))));
         return {fmt::vformat(facts->cuda, operands)};
     }
     const Expr& first = expr->args[0];
@@ -128,6 +130,7 @@ CudaExpressions::Text CudaExpressions::print(const Expr& expr) {
         case Op::Float:
         case Op::Boolean: return literal(expr);
         case Op::None: return {"{}"};
+        case Op::List: return {join(args, ", ", [&](const Expr& item) { return print(item).text; })};
         case Op::Variable: return variable(expr->name, program_.index_type());
         case Op::Element: return cell(expr);
         case Op::Lane: return {cat("{}[{}]", print(args[0]).text, print(args[1]).text)};

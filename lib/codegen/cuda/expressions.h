@@ -17,6 +17,10 @@ class CudaExpressions : public InfixPrinter {
 
     /// The tables that hold their floats' bits, since NVRTC 12.0 has no constant expression for an infinity or a NaN.
     NameSet tables_of_bits;
+    // Of the function at hand.
+    NameSet swizzled;
+    bool folds_grid = false;
+    std::int64_t first_layer = 0;  ///< Where the running threads' l.2 starts in the block.
 
   private:
     static Text converted(const Text& value, Type type);

@@ -4,6 +4,7 @@
 
 #include "support/containers.h"
 #include "support/text.h"
+#include "codegen/cuda/async_prelude.h"
 
 namespace polyc::codegen {
 namespace {
@@ -11,14 +12,9 @@ namespace {
 constexpr std::string_view opening = "#define POLYC_FN __device__ __forceinline__\nnamespace polyc {\n";
 constexpr std::string_view closing = "\n}  // namespace polyc\n\n";
 
-struct Piece {
-    std::string_view defines;  ///< Names, separated by spaces.
-    std::string_view text;
-};
-
 /// A piece uses only earlier ones.
-const std::vector<Piece>& pieces() {
-    static const std::vector<Piece> all = {
+std::vector<PreludePiece> plain_pieces() {
+    return {
         {"f16 to_f16", R"(
 struct f16 { unsigned short bits; };
 #ifndef POLYC_EMULATED
@@ -213,28 +209,6 @@ template <class T, int N> struct Vector {
     }
 };
 )"},
-        {"warp_product", R"(
-// The warp adds a 16 x 4 by 4 x 8 product to its sums. Lane 4y + x passes a[y][x], a[y + 8][x] and b[x][y], and holds
-// columns 2x and 2x + 1 of those two rows.
-POLYC_FN Vector<double, 4> warp_product(double a0, double a1, double b, double s0, double s1, double s2, double s3) {
-#if !defined(POLYC_EMULATED) && __CUDA_ARCH__ >= 900
-    asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-                 : "+d"(s0), "+d"(s1), "+d"(s2), "+d"(s3) : "d"(a0), "d"(a1), "d"(b));
-#elif !defined(POLYC_EMULATED) && __CUDA_ARCH__ >= 800
-    asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+d"(s0), "+d"(s1) : "d"(a0), "d"(b));
-    asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+d"(s2), "+d"(s3) : "d"(a1), "d"(b));
-#else
-    for (int k = 0; k < 4; ++k) {
-        const double upper = __shfl_sync(~0u, a0, k, 4), lower = __shfl_sync(~0u, a1, k, 4);
-        const double left = __shfl_sync(~0u, b, 8 * threadIdx.x + k), right = __shfl_sync(~0u, b, 8 * threadIdx.x + 4 + k);
-        s0 += upper * left, s1 += upper * right, s2 += lower * left, s3 += lower * right;
-    }
-#endif
-    Vector<double, 4> sums;
-    sums.set(0, s0), sums.set(1, s1), sums.set(2, s2), sums.set(3, s3);
-    return sums;
-}
-)"},
         {"load_words", R"(
 template <int BYTES, class Read, class T, int N> POLYC_FN void load_words(Vector<T, N>& to, const T* from) {
     const Read read = {};
@@ -410,6 +384,14 @@ template <int THREADS, class Op, class T> POLYC_FN T reduce_through_memory(T val
 }
 )"},
     };
+}
+
+const std::vector<PreludePiece>& pieces() {
+    static const auto all = [] {
+        std::vector<PreludePiece> list = plain_pieces();
+        append(list, asynchronous_pieces());
+        return list;
+    }();
     return all;
 }
 
@@ -424,13 +406,14 @@ bool has_word(std::string_view text, const std::string& word) {
 
 bool calls(std::string_view piece, const std::string& name) {
     return has_word(piece, name) &&
-           (piece.find(name + "<") != std::string_view::npos || piece.find(name + "(") != std::string_view::npos);
+           (piece.find(name + "<") != std::string_view::npos || piece.find(name + "(") != std::string_view::npos ||
+            piece.find(name + "& ") != std::string_view::npos);
 }
 
 }  // namespace
 
-std::string prelude_for(const std::string& code) {
-    std::string text;
+std::string prelude_for(const std::string& code, std::string last_piece) {
+    std::string text = std::move(last_piece);
     for (auto piece = pieces().rbegin(); piece != pieces().rend(); ++piece)
         if (any_of(split(piece->defines, ' '),
                    [&](const std::string& name) { return has_word(code, "polyc::" + name) || calls(text, name); }))

@@ -46,7 +46,7 @@ class Dumper : LinePrinter {
         nested(cat("function {}: grid ({}), block ({})", number, ir::to_string({extents.begin(), block}),
                    ir::to_string({block, extents.end()})),
                [&] {
-                   for (const auto& storage : function.shared) line("shared " + described(storage));
+                   for (const auto& storage : function.shared) line(cat("shared {}{}", described(storage), storage.is_swizzled ? ", swizzled" : ""));
                    for (const auto& storage : function.per_thread) line("for each thread " + described(storage));
                    if (!function.lookahead.body.empty())
                        nested(cat("for the block {} ahead", function.lookahead.blocks), function.lookahead.body);
@@ -77,6 +77,9 @@ class Dumper : LinePrinter {
         nested("if " + to_string(it.condition), it.then);
         if (!it.otherwise.empty()) nested("else", it.otherwise);
     }
+    void print(const Perform& it) { line(to_string(it.call)); }
+    void print(const Produce& it) { nested(cat("in each {}", it.thread), it.body); }
+    void print(const ForBlocks& it) { nested(cat("for each block, in bands of {}", it.band), it.body); }
     void print(const Barrier& /*it*/) { line("barrier"); }
     void print(const VectorMove& it) {
         line(cat("{} {} cells at {} {} {}, {} bytes at a time", it.is_store ? "store" : "load", it.lanes,

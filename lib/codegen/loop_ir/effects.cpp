@@ -1,12 +1,14 @@
 #include "codegen/loop_ir/effects.h"
 
+#include "codegen/loop_ir/intrinsics.h"
+
 namespace polyc::codegen {
 namespace {
 
 using Meeting = Effects::Meeting;
 
 std::string_view name_of(const ir::Expr& target) {
-    return (target->op == ir::Op::Lane ? target->args[0] : target)->name;
+    return target->op == ir::Op::Element || target->args.empty() ? target->name : name_of(target->args[0]);
 }
 
 Effects effects(Declare& it) {
@@ -41,6 +43,16 @@ Effects effects(AllReduce& it) {
 Effects effects(Prefetch& it) {
     return {.expressions = {&it.first_cell, &it.cells}};
 }
+Effects effects(Perform& it) {
+    const IntrinsicFacts& facts = *as_intrinsic(it.call);
+    return {.expressions = {&it.call}, .written = facts.written ? name_of(it.call->args[*facts.written]) : "", .meeting = facts.meeting};
+}
+Effects effects(Produce& it) {
+    return {.blocks = {&it.body}, .written = it.thread};
+}
+Effects effects(ForBlocks& it) {
+    return {.blocks = {&it.body}};
+}
 
 }  // namespace
 
@@ -67,6 +79,23 @@ void visit_statements(const Statement& statement, const std::function<void(const
     visitor(statement);
     for (const Block* block : inner_blocks(statement))
         for (const auto& inner : *block) visit_statements(inner, visitor);
+}
+
+void rewrite_expressions(Block& block, const std::function<ir::Expr(const ir::Expr&)>& rewriter) {
+    for (auto& statement : block) {
+        const Effects effects = effects_of(statement);
+        for (ir::Expr* expr : effects.expressions) *expr = rewrite(*expr, rewriter);
+        for (Block* inner : effects.blocks) rewrite_expressions(*inner, rewriter);
+    }
+}
+
+void replace_statements(Block& block, const std::function<Block(Statement)>& replacement) {
+    Block result;
+    for (auto& statement : block) {
+        for (Block* inner : inner_blocks(statement)) replace_statements(*inner, replacement);
+        for (auto& one : replacement(std::move(statement))) result.push_back(std::move(one));
+    }
+    block = std::move(result);
 }
 
 NameSet names_in(const Statement& statement) {

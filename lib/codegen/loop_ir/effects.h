@@ -27,6 +27,10 @@ std::vector<Block*> inner_blocks(Statement& statement);
 std::vector<const Block*> inner_blocks(const Statement& statement);
 /// Visits a statement, and then all those inside it.
 void visit_statements(const Statement& statement, const std::function<void(const Statement&)>& visitor);
+/// As `ir::rewrite`, for every expression in a block.
+void rewrite_expressions(Block& block, const std::function<ir::Expr(const ir::Expr&)>& rewriter);
+/// Replaces every statement, the inner ones first.
+void replace_statements(Block& block, const std::function<Block(Statement)>& replacement);
 /// The Variables and the Elements that a statement or any inside it names.
 NameSet names_in(const Statement& statement);
 

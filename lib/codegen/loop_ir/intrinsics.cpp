@@ -3,9 +3,33 @@
 namespace polyc::codegen {
 namespace {
 
+constexpr auto alone = Effects::Meeting::None;
+constexpr auto warp = Effects::Meeting::Warp;
+
 constexpr IntrinsicFacts intrinsics[] = {
-    {Intrinsic::Shuffle, "#shuffle", "polyc::shuffle<{2}, {3}>({0}, {1})"},
-    {Intrinsic::WarpProduct, "#warp_product", "polyc::warp_product({0}, {1}, {2}, {3}, {4}, {5}, {6})"},
+    {Intrinsic::Shuffle, "#shuffle", "polyc::shuffle<{2}, {3}>({0}, {1})", warp},
+    {Intrinsic::Rounded, "#rounded", "polyc::rounded<{type}>({0})"},
+    {Intrinsic::LoadMatrices, "#load_matrices", "polyc::load_matrices<{0}>({1}, &{2})", warp, 1},
+    {Intrinsic::Strip, "#strip", "polyc::strip<{1}, {2}, {3}>(&{0})"},
+    {Intrinsic::Factor, "#factor", "polyc::factor<{1}, {2}>(&{0})"},
+    {Intrinsic::MultiplyInWarp, "#multiply_in_warp", "polyc::multiply_in_warp<{0}>({1}, {2}, {3})", warp, 1},
+    {Intrinsic::MultiplyDoubles, "#multiply_doubles", "polyc::multiply_doubles<{0}>({1}, {2}, {3})", warp, 1},
+    {Intrinsic::MultiplyInGroup, "#multiply_in_group", "polyc::multiply_in_group<{0}>({1}, {2}, {3})", warp, 1},
+    {Intrinsic::BeginProducts, "#begin_products", "polyc::begin_products()", warp},
+    {Intrinsic::CommitProducts, "#commit_products", "polyc::commit_products()", warp},
+    {Intrinsic::AwaitProducts, "#await_products", "polyc::await_products<{0}>()", warp},
+    {Intrinsic::Pin, "#pin", "polyc::pin({0})"},
+    {Intrinsic::Slot, "#slot", "{0}.slot"},
+    {Intrinsic::Claim, "#claim", "{0}.claim()", alone, 0},
+    {Intrinsic::Publish, "#publish", "{0}.publish<{1}>()", alone, 0},
+    {Intrinsic::Acquire, "#acquire", "{0}.acquire()", alone, 0},
+    {Intrinsic::Release, "#release", "{0}.release<{1}>()", warp, 0},
+    {Intrinsic::CommitCopies, "#commit_copies", "polyc::commit_copies()"},
+    {Intrinsic::AwaitCopyGroups, "#await_copy_groups", "polyc::await_copy_groups<{0}>()"},
+    {Intrinsic::FenceProxy, "#fence_proxy", "polyc::fence_proxy()"},
+    {Intrinsic::LoadBox, "#load_box", "polyc::load_box<{0}>(&{1}, {2}, {3}, {4})", alone, 1},
+    {Intrinsic::StoreBox, "#store_box", "polyc::store_box({0}, &{1}, {2})", warp, 0},
+    {Intrinsic::AwaitBoxReads, "#await_box_reads", "polyc::await_box_reads<{0}>()", warp},
 };
 
 }  // namespace

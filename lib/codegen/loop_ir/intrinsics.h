@@ -2,24 +2,62 @@
 
 // The functions that only generated code calls. One row of the table says all that the compiler knows of each.
 
-#include "ir/expr.h"
+#include "codegen/loop_ir/effects.h"
 
 namespace polyc::codegen {
 
 enum class Intrinsic {
     Shuffle,      ///< (value, lane, width, block size): the value in a lane of an aligned part of a warp.
-    WarpProduct,  ///< (a0, a1, b, four sums): the warp adds a 16 x 4 by 4 x 8 product to its sums.
+    Rounded,  ///< (vector of f32): as the call's type.
+
+    // The tensor cores.
+    LoadMatrices,     ///< (transposes, fragment, first cell of this lane's row)
+    Strip,            ///< (first sum, strides to the next 8 columns, to the other row and to the other column)
+    Factor,           ///< (first cell, is transposed, bytes between panels): a factor in shared memory.
+    MultiplyInWarp,   ///< (which half of the right fragment, strip, left fragment, right fragment)
+    MultiplyDoubles,  ///< The same for f64.
+    MultiplyInGroup,  ///< (columns, strip, left, right): it goes on in the background.
+    BeginProducts,
+    CommitProducts,
+    AwaitProducts,  ///< (how many commits may stay in flight)
+    Pin,            ///< (registers): keeps the compiler from moving arithmetic on them past this.
+
+    // A pipeline's ring.
+    Slot,  ///< (ring): the one that this thread took last.
+    Claim,
+    Publish,  ///< (ring, how many slots to keep)
+    Acquire,
+    Release,  ///< (ring, how many slots to keep)
+
+    // Copies in the background.
+    CommitCopies,
+    AwaitCopyGroups,  ///< (how many commits may stay in flight)
+    FenceProxy,       ///< Shows this thread's writes to the copy engine and the tensor cores.
+    LoadBox,          ///< (bytes, first cell, map, ring, corner)
+    StoreBox,         ///< (map, first cell, corner)
+    AwaitBoxReads,    ///< (how many stores may stay in flight)
 };
 
 struct IntrinsicFacts {
     Intrinsic id;
     std::string_view name;  ///< It starts with '#', so users cannot spell it.
-    /// Its CUDA, in which {N} is the operand at position N.
+    /// Its CUDA, in which {N} is the operand at position N, and {type} the type of the call.
     std::string_view cuda;
+    Effects::Meeting meeting = Effects::Meeting::None;
+    std::optional<std::size_t> written;  ///< The position of the operand that it changes.
 };
 
 ir::Expr intrinsic(Intrinsic id, std::vector<ir::Expr> operands, std::optional<Type> type = std::nullopt);
 /// Null unless it is a call of one.
 const IntrinsicFacts* as_intrinsic(const ir::Expr& expr);
+
+inline bool is_intrinsic(const ir::Expr& expr, Intrinsic id) {
+    const IntrinsicFacts* facts = as_intrinsic(expr);
+    return facts != nullptr && facts->id == id;
+}
+
+inline Statement perform(Intrinsic id, std::vector<ir::Expr> operands = {}) {
+    return {Perform{intrinsic(id, std::move(operands))}};
+}
 
 }  // namespace polyc::codegen

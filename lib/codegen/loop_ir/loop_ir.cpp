@@ -34,8 +34,9 @@ std::int64_t DeviceFunction::shared_bytes() const {
     return total;
 }
 
-std::int64_t DeviceFunction::dynamic_shared_bytes(const Target& target) const {
-    return shared_bytes() > target.most_static_shared_bytes() ? shared_bytes() : 0;
+std::int64_t DeviceFunction::dynamic_shared_bytes() const {
+    const bool is_aligned = ring || any_of(shared, [](const Storage& storage) { return storage.alignment > 16; });
+    return is_aligned || shared_bytes() > limits::static_shared_bytes ? shared_bytes() : 0;
 }
 
 std::vector<const ir::Variable*> Program::parameters() const {

@@ -24,6 +24,8 @@ struct Storage {
     std::vector<std::int64_t> extents;
     /// If it is not 0, each cell is a vector of that many values, packed into words.
     std::int64_t lanes = 0;
+    bool is_swizzled = false;  ///< See codegen/cuda/swizzles.h.
+    std::int64_t alignment = 16;  ///< In shared memory.
 
     std::int64_t bytes() const;
 };
@@ -111,8 +113,26 @@ struct Prefetch {
     ir::Expr cells;
 };
 
+/// Calls an intrinsic for what it does.
+struct Perform {
+    ir::Expr call;
+};
+
+/// All that a pipeline's producers do. They are further layers of the block along l.2, whose inames they count from
+/// their own first layer. The other threads go past it.
+struct Produce {
+    std::string thread;  ///< The Variable that numbers them.
+    Block body;
+};
+
+/// Runs for each block of the planned grid that falls to this one, with the grid's inames set to it.
+struct ForBlocks {
+    std::int64_t band = 0;  ///< How many blocks along g.0 go across g.1 together; 0 for all of them.
+    Block body;
+};
+
 struct Statement {
-    std::variant<Declare, Assign, For, If, Barrier, VectorMove, AsyncCopy, Atomic, AllReduce, Prefetch> action;
+    std::variant<Declare, Assign, For, If, Barrier, VectorMove, AsyncCopy, Atomic, AllReduce, Prefetch, Perform, Produce, ForBlocks> action;
 };
 
 /// The Variable that holds the index along a hardware axis.
@@ -136,6 +156,23 @@ struct TensorMap {
     std::vector<ir::Expr> strides;  ///< In cells. The last is 1.
     std::vector<std::int64_t> box;
     bool is_swizzled = false;
+/// The slots that a pipeline's tiles go through.
+struct Ring {
+    std::string name;
+    std::string barriers;  ///< In shared memory, two for each slot.
+    std::int64_t stages = 0;
+    std::int64_t layers = 0;     ///< That the producers add to the block along l.2.
+    std::int64_t producers = 0;  ///< The threads of those that have work.
+};
+
+/// An instruction of the tensor cores.
+struct MatrixShape {
+    Type type;
+    bool is_for_group = false;
+    std::int64_t columns = 8;
+    bool has_left_in_registers = false;
+
+    bool operator==(const MatrixShape&) const = default;
 };
 
 struct DeviceFunction {
@@ -144,6 +181,8 @@ struct DeviceFunction {
     Lookahead lookahead;
     Block body;
     bool has_async_copies = false;
+    /// The tensor cores read tiles that its threads write, so each barrier needs a proxy fence.
+    bool fences_at_barriers = false;
     /// Only for a CPU: the variables of which a block keeps a copy for each thread. Each use means the running
     /// thread's.
     std::vector<Storage> per_thread;
@@ -159,8 +198,10 @@ struct DeviceFunction {
     std::int64_t block_size() const;
     /// Whether it uses wgmma, which only sm_90a has.
     bool has_group_products() const;
+    std::optional<Ring> ring;
+    std::vector<MatrixShape> matrix_shapes;
 
-    /// Each array starts at a multiple of 16.
+    /// The arrays lie in the order of `shared`, which has the most aligned first.
     std::int64_t shared_bytes() const;
     /// Past 48 KiB, CUDA wants the size at launch.
     std::int64_t dynamic_shared_bytes(const Target& target) const;

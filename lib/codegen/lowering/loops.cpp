@@ -3,11 +3,14 @@
 #include <span>
 
 #include "codegen/c/passes/simd.h"
-#include "codegen/cuda/passes/tensor_cores.h"
 #include "codegen/cuda/passes/vectorize.h"
 #include "codegen/lowering/instructions.h"
 #include "ir/affine_conversion.h"
 #include "ir/strides.h"
+#include "codegen/cuda/matrices/tensor_cores.h"
+#include "codegen/cuda/pipelines/bulk_stores.h"
+#include "codegen/cuda/pipelines/ring.h"
+#include "codegen/cuda/passes/block_order.h"
 
 namespace polyc::codegen {
 namespace {
@@ -34,7 +37,9 @@ bool has_loop(const LoopNode& node, const std::string& iname) {
 
 class LoopLowering {
   public:
-    explicit LoopLowering(FunctionState& state) : state_(state), kernel_(state.kernel) {
+    /// A launch with a pipeline is lowered once for its consumers and once for its producers.
+    explicit LoopLowering(FunctionState& state, RingLowering* ring = nullptr, bool is_for_producers = false)
+        : state_(state), kernel_(state.kernel), ring_(ring), is_for_producers_(is_for_producers) {
         for (const auto& instruction : kernel_.instructions)
             for (const auto& bound : instruction.bounds) bounds_.insert(bound->name);
         for (const auto& entry : state.function.launch.bases)
@@ -73,6 +78,15 @@ class LoopLowering {
     }
 
   private:
+    bool is_pipelined(const LoopNode& node) const { return ring_ != nullptr && state_.plan.pipeline->loop == &node; }
+
+    bool has_work_in(const LoopNode& node) const {
+        if (ring_ == nullptr || is_pipelined(node)) return true;
+        if (node.kind != LoopNode::Kind::Statement)
+            return any_of(node.body, [&](const LoopNode& child) { return has_work_in(child); });
+        return state_.plan.pipeline->producers.contains(node.index) == is_for_producers_ && !ring_->is_in_box(node.index);
+    }
+
     const Activity& activity(const LoopNode& node) {
         if (const auto known = activities_.find(&node); known != activities_.end()) return known->second;
         return activities_[&node] =
@@ -84,13 +98,14 @@ class LoopLowering {
         Activity result{.is_collective = is_collective(state_.plan, index)};
         if (instruction.targets.empty() || (instruction.kind == Instruction::Kind::Finish && !result.is_collective))
             return result;
-        result.points = result.is_collective ? instruction.domain.without(per_thread_) : state_.running_domain(index);
+        result.points = state_.running_domain(index);
+        if (result.is_collective) result.points = result.points.without(per_thread_);
         if (bounds_.contains(instruction.targets[0]->name)) result.written_bounds = {instruction.targets[0]->name};
         return result;
     }
 
     Activity body_activity(const LoopNode& node) {
-        Activity result{.is_collective = node.has_barrier_at_end};
+        Activity result{.is_collective = node.has_barrier_at_end || is_pipelined(node)};
         const Set* last = nullptr;
         for (const auto& child : node.body) {
             const Activity& inner = activity(child);
@@ -155,13 +170,13 @@ class LoopLowering {
         for (bool is_guarded = first_is_guarded; !nodes.empty(); is_guarded = false) {
             const LoopNode& node = nodes[0];
             const Activity& own = activity(node);
-            if (node.has_barrier_before && !is_guarded) block.push_back({Barrier{}});
+            if (node.has_barrier_before && !is_guarded && !is_for_producers_) block.push_back({Barrier{}});
             const bool is_as_before = certain != nullptr && !own.is_collective && certain->is_plainly_same(own.points);
             const Set guard = is_guarded || is_as_before ? Set() : guard_of(node, scope);
             std::size_t length = 1;
             if (guard.is_plainly_true()) {
-                append(block,
-                       node.kind == LoopNode::Kind::Loop ? lower_loop(node, scope) : lower_statement(node, scope));
+                if (has_work_in(node))
+                    append(block, node.kind == LoopNode::Kind::Loop ? lower_loop(node, scope) : lower_statement(node, scope));
                 if (node.kind == LoopNode::Kind::Statement && !own.is_collective) certain = &own.points;
             } else if (!guard.is_empty()) {
                 length = run_length(nodes, guard, scope);
@@ -175,12 +190,13 @@ class LoopLowering {
 
     Block lower_statement(const LoopNode& node, const Scope& scope) const {
         const Instruction& instruction = kernel_.instructions[node.index];
+        if (stores_in_bulk(kernel_, instruction) && !state_.program.specialization.is_for_cpu()) return store_in_bulk(node.index, {}, scope);
         return located_at(instruction.where, [&] { return lower_instruction(instruction, scope); });
     }
 
     Block lower_body(const LoopNode& node, const Scope& scope) {
         Block block = lower_sequence(node.body, scope, false);
-        if (node.has_barrier_at_end) block.push_back({Barrier{}});
+        if (node.has_barrier_at_end && !is_for_producers_) block.push_back({Barrier{}});
         return block;
     }
 
@@ -201,28 +217,30 @@ class LoopLowering {
         }
     }
 
-    /// Nothing unless the node is unrolled loops around one `vec` loop.
-    std::optional<Block> lower_vector_nest(const LoopNode& outermost, const Scope& scope) {
-        if (activity(outermost).is_collective) return std::nullopt;
-        std::vector<FixedLoop> loops;
+    /// Nothing unless the node is unrolled loops around one instruction, which can do several of their iterations at once.
+    std::optional<Block> lower_nest(const LoopNode& outermost, const Scope& scope) {
+        FixedLoops loops;
         const LoopNode* node = &outermost;
         for (; node->kind == LoopNode::Kind::Loop; node = node->body.data()) {
-            const auto loop = node->body.size() == 1 ? fixed_loop(*node) : std::nullopt;
+            const bool holds_one = node->body.size() == 1 && !node->has_barrier_at_end && !node->body[0].has_barrier_before;
+            const auto loop = holds_one ? fixed_loop(*node) : std::nullopt;
             if (!loop) return std::nullopt;
             loops.push_back(*loop);
         }
-        const Instruction& instruction = kernel_.instructions[node->index];
+        const std::size_t index = node->index;
+        const Instruction& instruction = kernel_.instructions[index];
+        const bool is_for_cpu = state_.program.specialization.is_for_cpu();
+        if (!tensor_core_iname(kernel_, instruction).empty()) return multiply_on_tensor_cores(index, loops, scope);
+        if (stores_in_bulk(kernel_, instruction) && !is_for_cpu) return store_in_bulk(index, loops, scope);
         const FixedLoop lanes = loops.back();
-        if (kernel_.tag(lanes.iname).kind != TagKind::Vector) return std::nullopt;
-        loops.pop_back();
-        if (state_.program.specialization.target.is_cpu())
-            return located_at(instruction.where, [&] { return lower_simd(node->index, loops, lanes, scope); });
+        if (kernel_.tag(lanes.iname).kind != TagKind::Vector || activity(outermost).is_collective) return std::nullopt;
+        const FixedLoops steps(loops.begin(), loops.end() - 1);
+        if (is_for_cpu) return located_at(instruction.where, [&] { return lower_simd(index, steps, lanes, scope); });
         if (instruction.values.empty()) return std::nullopt;
         return located_at(instruction.where, [&] {
-            auto product = is_reached_together(node->index, loops.size() + 1)
-                               ? multiply_on_tensor_cores(node->index, loops, lanes, scope)
-                               : std::nullopt;
-            return product ? std::move(*product) : vectorize(node->index, loops, lanes, scope);
+            const auto in_vectors = [&] { return vectorize(index, steps, lanes, scope); };
+            auto product = is_reached_together(index, loops.size()) ? multiply_doubles(index, loops, scope, in_vectors) : std::nullopt;
+            return product ? std::move(*product) : in_vectors();
         });
     }
 
@@ -257,19 +275,20 @@ class LoopLowering {
         const Set runs = may_be(make(Op::LessEqual, {low, high}), true);
         if (!scope.is_possible(runs)) return {};
         const ir::Stride stride = stride_of_loop(node);
-        Block body =
-            lower_body(node, scope.inside(node.iname, low, high, is_unrolled).where(stride.holds_for(node.iname)));
-        if (body.empty()) return {};
-        return {{For{.iname = node.iname,
-                     .low = stride.first_from(low),
-                     .end = simplify(high + ir::integer(1), scope.ranges()),
-                     .is_unrolled = is_unrolled,
-                     .body = std::move(body),
-                     .step = stride.step}}};
+        const Scope inner = scope.inside(node.iname, low, high, is_unrolled).where(stride.holds_for(node.iname));
+        For loop{.iname = node.iname,
+                 .low = stride.first_from(low),
+                 .end = simplify(high + ir::integer(1), scope.ranges()),
+                 .is_unrolled = is_unrolled,
+                 .body = lower_body(node, inner),
+                 .step = stride.step};
+        if (is_pipelined(node) && !is_for_producers_) return ring_->consume(std::move(loop));
+        if (is_pipelined(node)) loop.body = ring_->produce(std::move(loop.body), inner);
+        return loop.body.empty() ? Block() : Block{{std::move(loop)}};
     }
 
     Block lower_loop(const LoopNode& node, const Scope& scope) {
-        if (auto vectorized = lower_vector_nest(node, scope)) return std::move(*vectorized);
+        if (auto at_once = lower_nest(node, scope)) return std::move(*at_once);
         const auto [low, high] = bounds_of_loop(node, scope);
         const auto [head, tail] = kernel_.inames.at(node.iname).slabs;
         const auto tidy = [&](const Expr& index) { return simplify(index, scope.ranges()); };
@@ -286,6 +305,8 @@ class LoopLowering {
 
     FunctionState& state_;
     const ir::Kernel& kernel_;
+    RingLowering* ring_;
+    bool is_for_producers_;
     NameSet bounds_;      ///< The temporaries that domains name.
     NameSet per_thread_;  ///< The names whose values can differ within a block.
     std::map<const LoopNode*, Activity> activities_;
@@ -294,7 +315,13 @@ class LoopLowering {
 }  // namespace
 
 Block lower_launch(const LoopNode& launch, FunctionState& state) {
-    return LoopLowering(state).lower_launch(launch, Scope(state));
+    const Scope scope(state);
+    if (!state.plan.pipeline || state.plan.pipeline->launch != launch.index)
+        return for_each_block(LoopLowering(state).lower_launch(launch, scope), false, state);
+    RingLowering ring(state);
+    Block consumers = for_each_block(LoopLowering(state, &ring).lower_launch(launch, scope), false, state);
+    Block producers = for_each_block(LoopLowering(state, &ring, true).lower_launch(launch, scope), true, state);
+    return ring.assemble(std::move(producers), std::move(consumers));
 }
 
 }  // namespace polyc::codegen

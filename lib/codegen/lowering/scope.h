@@ -17,6 +17,8 @@ class FunctionState {
     const ir::Typer typer;
     /// The private arrays whose last axis is held as one packed vector.
     NameSet packed;
+    NameSet swizzled;  ///< Tiles.
+    bool has_bulk_stores = false;
 
     /// A name for generated code that nothing else has.
     std::string new_name(const std::string& base);

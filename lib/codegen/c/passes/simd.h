@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/cuda/passes/vectorize.h"
+#include "codegen/lowering/fixed_loops.h"
 
 namespace polyc::codegen {
 

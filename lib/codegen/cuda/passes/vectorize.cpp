@@ -41,15 +41,15 @@ struct Load {
 
 class Vectorizer {
   public:
-    Vectorizer(std::size_t index, const std::vector<FixedLoop>& steps, const FixedLoop& lanes, const Scope& outside)
+    Vectorizer(const Instruction& instruction, Set domain, const std::vector<FixedLoop>& steps, const FixedLoop& lanes, const Scope& outside)
         : state_(outside.state()),
           kernel_(state_.kernel),
-          instruction_(kernel_.instructions[index]),
-          domain_(state_.running_domain(index)),
+          instruction_(instruction),
+          domain_(std::move(domain)),
           steps_(steps),
           lanes_(lanes),
           outside_(outside),
-          scope_(inside_all(outside, steps)),
+          scope_(inside(outside, steps)),
           lane_range_(between(lanes.first, Affine::name(lanes.iname), lanes.last)),
           divisors_(kernel_.parameter_divisors(widest_access)) {}
 
@@ -74,7 +74,7 @@ class Vectorizer {
             } else if (load.steps.size() == steps_.size()) {
                 append(early, issue(load, scope_));
             } else {
-                append(block, in_loops(load.steps, issue(load, inside_all(outside_, load.steps))));
+                append(block, unrolled(load.steps, issue(load, inside(outside_, load.steps))));
             }
         }
         append(body, compute(with_loaded_values(), busy));
@@ -84,26 +84,7 @@ class Vectorizer {
     }
 
   private:
-    static Scope inside(const Scope& scope, const FixedLoop& loop) {
-        return scope.inside(loop.iname, ir::integer(loop.first), ir::integer(loop.last), true);
-    }
-
-    static Scope inside_all(Scope scope, const std::vector<FixedLoop>& loops) {
-        for (const auto& loop : loops) scope = inside(scope, loop);
-        return scope;
-    }
-
-    static Block in_loop(const FixedLoop& loop, Block body) {
-        if (body.empty()) return {};
-        return {{For{loop.iname, ir::integer(loop.first), ir::integer(loop.last + 1), true, std::move(body)}}};
-    }
-
-    static Block in_loops(const std::vector<FixedLoop>& loops, Block body) {
-        for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) body = in_loop(*loop, std::move(body));
-        return body;
-    }
-
-    Block in_steps(Block body) const { return in_loops(steps_, std::move(body)); }
+    Block in_steps(Block body) const { return unrolled(steps_, std::move(body)); }
 
     std::int64_t lane_count() const { return lanes_.last - lanes_.first + 1; }
     bool is_read_only(const std::string& name) const { return !state_.program.written.contains(name); }
@@ -159,7 +140,7 @@ class Vectorizer {
                             .cells = std::ssize(lane_by_distance),
                             .type = known_type(array.type)};
         const Expr start = at_lane(offset, first_lane);
-        footprint.lane_index = simplify(offset - start, inside(scope_, lanes_).ranges());
+        footprint.lane_index = simplify(offset - start, inside(scope_, {lanes_}).ranges());
         if (lane_by_distance.rbegin()->first - lowest + 1 != footprint.cells) return std::nullopt;
 
         const auto size = static_cast<std::int64_t>(size_of(footprint.type));
@@ -256,7 +237,7 @@ class Vectorizer {
         if (tile.role != ir::Variable::Role::Derived || tile.space != ir::AddressSpace::Private ||
             tile.type != source.type || !same(instruction_.values[0], source.cell) || source.cells == 1 ||
             target->args.empty() || !is_integer(tile.shape.back(), source.cells) ||
-            !same(simplify(target->args.back(), inside(scope_, lanes_).ranges()), source.lane_index))
+            !same(simplify(target->args.back(), inside(scope_, {lanes_}).ranges()), source.lane_index))
             return std::nullopt;
         std::vector<Expr> row(target->args.begin(), target->args.end() - 1);
         // The whole row is replaced, so no other step may have filled a part of it.
@@ -328,10 +309,10 @@ class Vectorizer {
         const Expr first_cell = address(footprint.first_cell, busy);
         if (footprint.cells == 1) return branch(scope.test(any), {{Assign{load.vector, first_cell}}});
 
-        const Scope lane = inside(busy, lanes_);
+        const Scope lane = inside(busy, {lanes_});
         Block by_lane = {{Assign{load.vector, ir::make({.op = Op::None})}}};
         append(by_lane,
-               in_loop(lanes_, branch(lane.test(load.domain),
+               unrolled({lanes_}, branch(lane.test(load.domain),
                                       {{Assign{lane_of(load.vector, footprint), address(footprint.cell, lane)}}})));
         const Block whole = {{VectorMove{false, load.vector, first_cell, footprint.cells, footprint.width}}};
         return branch(scope.test(any), branch(can_load_whole(load, busy), whole, std::move(by_lane)));
@@ -387,9 +368,9 @@ class Vectorizer {
     }
 
     Block lane_by_lane(const Instruction& instruction, const Scope& scope) const {
-        const Scope lane = inside(scope, lanes_);
+        const Scope lane = inside(scope, {lanes_});
         if (!lane.is_possible(domain_)) return {};
-        return in_loop(lanes_, branch(edge_test(domain_, lane), lower_instruction(instruction, lane.where(domain_))));
+        return unrolled({lanes_}, branch(edge_test(domain_, lane), lower_instruction(instruction, lane.where(domain_))));
     }
 
     /// The first affine condition in the value that differs from lane to lane.
@@ -422,7 +403,7 @@ class Vectorizer {
         if (instruction.kind != Instruction::Kind::Assign || !instruction.predicates.empty() || lane_count() == 1 ||
             !lanes_keep_to_themselves())
             return for_each_side(scope, [&](const Scope& side) {
-                return in_loop(lanes_, lower_instruction(instruction, inside(side, lanes_)));
+                return unrolled({lanes_}, lower_instruction(instruction, inside(side, {lanes_})));
             });
 
         const Footprint footprint = footprint_of(target).value_or(Footprint());
@@ -435,10 +416,10 @@ class Vectorizer {
         const Expr vector = local_cell(result.name, result.type);
         Block block = {{Declare{.storage = result, .is_zeroed = size_of(result.type) < 4}}};
         append(block, for_each_side(scope, [&](const Scope& side) {
-                   const Scope lane = inside(side, lanes_);
+                   const Scope lane = inside(side, {lanes_});
                    state_.count_statements(lane.copies(), instruction.where);
                    const Expr value = stored_value(instruction, lane);
-                   return in_loop(lanes_, {{Assign{lane_of(vector, footprint), rounds_late ? value->args[0] : value}}});
+                   return unrolled({lanes_}, {{Assign{lane_of(vector, footprint), rounds_late ? value->args[0] : value}}});
                }));
         block.push_back(
             {VectorMove{true, vector, address(footprint.first_cell, scope), footprint.cells, footprint.width}});
@@ -473,7 +454,12 @@ class Vectorizer {
 
 Block vectorize(std::size_t instruction, const std::vector<FixedLoop>& steps, const FixedLoop& lanes,
                 const Scope& scope) {
-    return Vectorizer(instruction, steps, lanes, scope).run();
+    const FunctionState& state = scope.state();
+    return vectorize(state.kernel.instructions[instruction], state.running_domain(instruction), steps, lanes, scope);
+}
+
+Block vectorize(const Instruction& instruction, const Set& domain, const FixedLoops& steps, const FixedLoop& lanes, const Scope& scope) {
+    return Vectorizer(instruction, domain, steps, lanes, scope).run();
 }
 
 }  // namespace polyc::codegen

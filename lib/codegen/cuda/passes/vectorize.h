@@ -1,15 +1,8 @@
 #pragma once
 
-#include "codegen/lowering/scope.h"
+#include "codegen/lowering/fixed_loops.h"
 
 namespace polyc::codegen {
-
-/// A loop from `first` to `last`, both included.
-struct FixedLoop {
-    std::string iname;
-    std::int64_t first;
-    std::int64_t last;
-};
 
 /// Lowers an instruction in its `vec` loop, and in the unrolled loops `steps` that hold nothing else.
 ///
@@ -18,5 +11,7 @@ struct FixedLoop {
 /// lane. Loads from read-only arrays are issued for all steps before the first is used.
 Block vectorize(std::size_t instruction, const std::vector<FixedLoop>& steps, const FixedLoop& lanes,
                 const Scope& scope);
+/// The same for an instruction that is not the kernel's own, and that runs where `domain` holds.
+Block vectorize(const ir::Instruction& instruction, const Set& domain, const FixedLoops& steps, const FixedLoop& lanes, const Scope& scope);
 
 }  // namespace polyc::codegen

@@ -1,0 +1,191 @@
+#include "codegen/cuda/matrices/product.h"
+
+#include "codegen/loop_ir/intrinsics.h"
+#include "codegen/lowering/instructions.h"
+#include "ir/affine_conversion.h"
+
+namespace polyc::codegen {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+bool uses(const Expr& expr, const std::string& iname) {
+    return variables_in(expr).contains(iname);
+}
+
+class ProductMatcher {
+  public:
+    ProductMatcher(std::size_t update, FixedLoops loops, std::string terms, const Scope& scope)
+        : state_(scope.state()), index_(update), loops_(std::move(loops)), terms_(std::move(terms)) {
+        product_.update = &state_.kernel.instructions[update];
+    }
+
+    Product run() {
+        match_factors();
+        match_threads();
+        match_terms();
+        match_columns();
+        match_rows();
+        for (const auto& loop : loops_) {
+            const bool is_left = uses(product_.left, loop.iname);
+            (is_left == uses(product_.right, loop.iname) ? product_.shared_steps
+             : is_left                                   ? product_.left_steps
+                                                         : product_.right_steps)
+                .push_back(loop);
+        }
+        return product_;
+    }
+
+  private:
+    [[noreturn]] void refuse_because(const std::string& reason, const std::string& remedy) const {
+        Refusal(state_.kernel.inames.at(terms_).tagged_at,
+                cat("the sum over '{}' does not fit the tensor cores: {}", terms_, reason))
+            .note(product_.update->where, "this is the sum")
+            .help(remedy)
+            .raise();
+    }
+
+    [[noreturn]] void refuse_level(const std::string& reason) const {
+        refuse_because(reason, R"(end the levels of the rows in (2, "ilp"), (8, "l.1"), and those of the columns in )"
+                               R"((4, "l.0"), (2, "vec"))");
+    }
+
+    /// Without the conversion to the type of the sums. A float only goes as TF32 where the kernel has rounded it.
+    static Expr as_factor(const Expr& typed) {
+        const Expr& factor = typed->op == Op::Cast && typed->args[0]->type != typed->type && typed->args[0]->type &&
+                                     find_factor_type(*typed->args[0]->type) != nullptr && typed->type != Type::F64
+                                 ? typed->args[0]
+                                 : typed;
+        return factor->type == Type::F32 && factor->name != "tf32" ? nullptr : factor;
+    }
+
+    void match_factors() {
+        const ir::Instruction& update = *product_.update;
+        if (update.kind != ir::Instruction::Kind::Update || update.reduction != ir::Reduction::Sum || update.combiner)
+            refuse_because("an instruction in that loop is no sum", "give it a loop of its own, with duplicate_inames");
+        if (!update.predicates.empty() || !update.bounds.empty())
+            refuse_because("data decides which terms it has", "multiply by a factor that is 0 instead");
+        product_.sum = state_.typer.cell(update.targets[0]);
+        const Expr value = state_.typer.value_as(update.values[0], type_of(product_.sum));
+        if (value->op != Op::Multiply)
+            refuse_because("its terms are not products of two factors", "move any other operation out of the sum");
+        product_.left = as_factor(value->args[0]);
+        product_.right = as_factor(value->args[1]);
+        if (product_.left && product_.right && product_.left->type == product_.right->type)
+            product_.factors = find_factor_type(type_of(product_.left));
+        if (product_.factors == nullptr || product_.factors->sums != type_of(product_.sum))
+            refuse_because(cat("both of its factors must have one of the types {}", factor_type_names()),
+                           "move scales out of the sum, and convert a computed factor as in f16(...)");
+        visit(value, [&](const Expr& node) {
+            if (node->op == Op::Element && state_.program.written.contains(node->name) &&
+                state_.kernel.variable(node->name).space != ir::AddressSpace::Local)
+                refuse_because(cat("a lane would need values of '{}' that other threads have", node->name),
+                               "stage it in local memory");
+        });
+        if (!state_.plan.reduction_axes(product_.sum->name).empty())
+            refuse_because("its terms are spread over threads",
+                           "reduce over those threads afterwards, with split_reduction_outward");
+    }
+
+    void match_threads() {
+        const schedule::Launch& launch = state_.function.launch;
+        const auto& axes = state_.plan.placements[index_].axes;
+        product_.x = axes[schedule::first_thread_axis];
+        product_.y = axes[schedule::first_thread_axis + 1];
+        if (product_.x.empty() || launch.threads(0) != lanes_along_x || !is_integer(launch.bases.at(product_.x), 0))
+            refuse_level(cat("it needs {} threads from 0 along l.0, where the block has {}", lanes_along_x,
+                             product_.x.empty() ? 0 : launch.threads(0)));
+        if (product_.y.empty() || launch.threads(1) % lanes_along_y != 0 || !is_integer(launch.bases.at(product_.y), 0))
+            refuse_level(cat("it needs {} threads from 0 along l.1, where the block has {}", lanes_along_y,
+                             product_.y.empty() ? 0 : launch.threads(1)));
+        if (uses(product_.left, product_.x)) std::swap(product_.left, product_.right);
+        if (uses(product_.left, product_.x)) refuse_level(cat("both factors use '{}'", product_.x));
+        if (uses(product_.right, product_.y))
+            refuse_level(cat("one factor uses both '{}' and '{}'", product_.x, product_.y));
+    }
+
+    /// Takes the innermost loop that `fits`, and splits off `length` of its iterations.
+    std::optional<FixedLoop> take(std::int64_t length, const std::function<bool(const FixedLoop&)>& fits) {
+        for (auto loop = loops_.rbegin(); loop != loops_.rend(); ++loop) {
+            if (loop->first != 0 || loop->length() % length != 0 || !fits(*loop)) continue;
+            const FixedLoop inner{state_.new_name(loop->iname + "_within"), 0, length - 1};
+            loop->last = loop->length() / length - 1;
+            const Expr outer = loop->last == 0 ? ir::integer(0) : ir::variable(loop->iname);
+            for (Expr* expr : {&product_.sum, &product_.left, &product_.right})
+                *expr = substitute(*expr, {{loop->iname, ir::integer(length) * outer + ir::variable(inner.iname)}});
+            if (loop->last == 0) loops_.erase(std::next(loop).base());
+            return inner;
+        }
+        return std::nullopt;
+    }
+
+    void match_terms() {
+        const auto term = take(product_.factors->terms, [&](const FixedLoop& loop) {
+            return loop.iname == terms_ && !uses(product_.sum, loop.iname);
+        });
+        if (!term)
+            refuse_because(cat("it must run from 0 over a multiple of {} terms", product_.factors->terms),
+                           "split it by such a length, and name the inner part");
+        product_.term = *term;
+    }
+
+    void match_columns() {
+        const auto column = take(2, [&](const FixedLoop& loop) {
+            return uses(product_.sum, loop.iname) && !uses(product_.left, loop.iname);
+        });
+        if (!column) refuse_level(cat("no unrolled loop gives each thread of '{}' two columns", product_.x));
+        product_.column = *column;
+    }
+
+    void match_rows() {
+        const auto row = take(2, [&](const FixedLoop& loop) {
+            return uses(product_.sum, loop.iname) && !uses(product_.right, loop.iname);
+        });
+        if (!row) refuse_level(cat("no unrolled loop gives each thread of '{}' two rows", product_.y));
+        product_.row = *row;
+    }
+
+    FunctionState& state_;
+    std::size_t index_;
+    FixedLoops loops_;  ///< Those that have no part yet.
+    std::string terms_;
+    Product product_;
+};
+
+}  // namespace
+
+FixedLoops Product::all_loops() const {
+    FixedLoops all = shared_steps;
+    for (const auto* more : {&left_steps, &right_steps}) append(all, *more);
+    append(all, FixedLoops{term, row, column});
+    return all;
+}
+
+Expr Product::at(const Expr& expr, const ir::Substitution& values, const Scope& scope) const {
+    return polish(substitute(expr, values), *update, scope);
+}
+
+Expr Product::strip(ir::Substitution values, const std::string& groups, const Scope& scope) const {
+    const ir::Variable& sums = scope.state().kernel.variable(sum->name);
+    const Expr offset = simplify(sums.offset(sum->args), inside(scope, all_loops()).ranges());
+    const auto stride = [&](const std::string& iname) {
+        Expr step = simplify(substitute(offset, {{iname, ir::variable(iname) + ir::integer(1)}}) - offset);
+        if (step->op != Op::Integer) refuse({}, cat("the sums of '{}' do not lie evenly along '{}'", sum->name, iname));
+        return step;
+    };
+    values[row.iname] = values[column.iname] = ir::integer(0);
+    return intrinsic(Intrinsic::Strip, {at(sum, values, scope), groups.empty() ? ir::integer(0) : stride(groups),
+                                        stride(row.iname), stride(column.iname)});
+}
+
+Product as_product(std::size_t update, const FixedLoops& loops, const std::string& terms, const Scope& scope) {
+    return ProductMatcher(update, loops, terms, scope).run();
+}
+
+bool are_equal(const Expr& a, const Expr& b, const Scope& scope) {
+    const auto agree = to_set(make(Op::Equal, {a, b}));
+    return agree && scope.is_certain(*agree);
+}
+
+}  // namespace polyc::codegen

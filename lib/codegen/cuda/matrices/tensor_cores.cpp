@@ -1,0 +1,171 @@
+#include "codegen/cuda/matrices/tensor_cores.h"
+
+#include "codegen/cuda/matrices/fragments.h"
+#include "codegen/loop_ir/intrinsics.h"
+#include "codegen/lowering/instructions.h"
+#include "ir/affine_conversion.h"
+
+namespace polyc::codegen {
+namespace {
+
+using ir::Expr;
+using ir::integer;
+
+/// Where every thread has all of its loops' iterations to do. That is the same for the whole block.
+Set where_whole(std::size_t index, FixedLoops loops, const FunctionState& state) {
+    const schedule::Launch& launch = state.function.launch;
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+        const std::string& iname = state.plan.placements[index].axes[schedule::first_thread_axis + axis];
+        if (iname.empty()) continue;
+        const std::int64_t base = launch.bases.at(iname)->integer;
+        loops.push_back({iname, base, base + launch.threads(axis) - 1});
+    }
+    Set all;
+    NameSet names;
+    for (const auto& loop : loops) {
+        all = all & between(loop.first, Affine::name(loop.iname), loop.last);
+        names.insert(loop.iname);
+    }
+    return (Set() - (all - state.kernel.instructions[index].domain).without(names)).simplified();
+}
+
+/// A warp keeps all of its left fragments, and goes through the right ones.
+Block multiply_in_warps(Product product, const Scope& outside) {
+    FunctionState& state = outside.state();
+    add_once(state.function.matrix_shapes, {product.factors->type});
+    // One load brings the right fragments of two products.
+    std::optional<FixedLoop> pair;
+    if (!product.right_steps.empty() && product.right_steps.back().first == 0 &&
+        product.right_steps.back().length() % 2 == 0) {
+        FixedLoop& groups = product.right_steps.back();
+        pair = {state.new_name(groups.iname + "_of_pair"), 0, 1};
+        groups.last /= 2;
+        for (Expr* expr : {&product.sum, &product.right})
+            *expr = substitute(*expr, {{groups.iname, integer(2) * ir::variable(groups.iname) + ir::variable(pair->iname)}});
+    }
+    const Scope scope = inside(outside, product.shared_steps);
+    Block body;
+    const Expr left = load_left_fragments(product, product.left_steps, scope, body);
+    const Scope for_right = inside(scope, product.right_steps);
+    Block with_right;
+    const Expr right = load_right_fragment(product, pair, for_right, with_right);
+    const Scope for_both = inside(for_right, product.left_steps);
+    Block products;
+    for (std::int64_t which = 0; which < (pair ? 2 : 1); ++which) {
+        const Expr sums = product.strip({{pair ? pair->iname : "", integer(which)}}, "", for_both);
+        products.push_back(perform(product.factors->needs ? Intrinsic::MultiplyInWarp : Intrinsic::MultiplyDoubles, {integer(which), sums, left, right}));
+    }
+    state.count_statements(for_both.copies(), product.update->where);
+    append(with_right, unrolled(product.left_steps, std::move(products)));
+    append(body, unrolled(product.right_steps, std::move(with_right)));
+    return unrolled(product.shared_steps, std::move(body));
+}
+
+[[noreturn]] void refuse_groups(const Product& product, const std::string& reason) {
+    Refusal({}, cat("this sum does not fit wgmma: {}", reason))
+        .note(product.update->where, "this is the sum")
+        .help(R"(mend that, or pass instruction="mma.sync", which takes any layout but is slower)")
+        .raise();
+}
+
+/// Four warps run each instruction together, on 64 rows and on all the columns of the innermost step.
+Block multiply_in_groups(const Product& product, std::size_t index, const Scope& scope) {
+    constexpr std::int64_t most_columns = 256;
+    FunctionState& state = scope.state();
+    const schedule::Launch& launch = state.function.launch;
+    const std::string& warp = state.plan.placements[index].axes[schedule::first_thread_axis + 2];
+    if (launch.threads(1) != lanes_along_y || warp.empty() || launch.threads(2) % 4 != 0 || !is_integer(launch.bases.at(warp), 0))
+        refuse_groups(product, cat("it needs {} threads along l.1, and a multiple of 4 warps along l.2", lanes_along_y));
+    FixedLoops steps = product.shared_steps;
+    append(steps, product.left_steps);
+    const FixedLoops left_steps = steps;
+    append(steps, product.right_steps);
+    std::optional<FixedLoop> groups;
+    if (!product.right_steps.empty()) groups = steps.back(), steps.pop_back();
+    const std::int64_t columns = lanes_along_y * (groups ? groups->length() : 1);
+    const bool is_integer_shape = columns <= 32 || columns % 16 == 0;
+    if (columns > most_columns || (groups && groups->first != 0) || (product.factors->sums == Type::I32 && !is_integer_shape))
+        refuse_groups(product, cat("it has no form with the {} columns of '{}'", columns, groups->iname));
+    if (const std::string obstacle = obstacle_for_groups(product, Side::Right, groups, scope); !obstacle.empty())
+        refuse_groups(product, cat("the factor that uses '{}' {}", product.x, obstacle));
+
+    Block block;
+    const Scope inner = inside(scope, steps);
+    const bool is_in_registers = !obstacle_for_groups(product, Side::Left, groups, scope).empty();
+    const Expr left = is_in_registers ? load_left_fragments(product, left_steps, scope, block)
+                                      : describe_factor(product, Side::Left, groups, inner);
+    const Statement pin_sums = perform(Intrinsic::Pin, {local_cell(product.sum->name, product.factors->sums)});
+    if (is_in_registers) block.push_back(perform(Intrinsic::Pin, {local_cell(left->name, product.factors->type)}));
+    const Expr sums = product.strip({{groups ? groups->iname : "", integer(0)}}, groups ? groups->iname : "", inner);
+    append(block, Block{pin_sums, perform(Intrinsic::BeginProducts)});
+    append(block, unrolled(steps, {perform(Intrinsic::MultiplyInGroup, {integer(columns), sums, left,
+                                                                        describe_factor(product, Side::Right, groups, inner)})}));
+    append(block, Block{perform(Intrinsic::CommitProducts), perform(Intrinsic::AwaitProducts, {integer(0)}), pin_sums});
+    state.count_statements(inner.copies(), product.update->where);
+    add_once(state.function.matrix_shapes, {product.factors->type, true, columns, is_in_registers});
+    return block;
+}
+
+void require_feature(const Target& target, Feature feature, std::string_view what) {
+    if (!target.has(feature)) refuse({}, cat("{} has no {}", target.name(), what));
+}
+
+}  // namespace
+
+std::string tensor_core_iname(const ir::Kernel& kernel, const ir::Instruction& instruction) {
+    for (const auto& iname : instruction.inames)
+        if (kernel.tag(iname).kind == ir::Tag::Kind::TensorCores) return iname;
+    return "";
+}
+
+Block multiply_on_tensor_cores(std::size_t instruction, const FixedLoops& loops, const Scope& scope) {
+    const FunctionState& state = scope.state();
+    const std::string terms = tensor_core_iname(state.kernel, state.kernel.instructions[instruction]);
+    const ir::Iname& loop = state.kernel.inames.at(terms);
+    const Target& target = state.program.specialization.target;
+    return located_at(loop.tagged_at, [&] {
+        require_feature(target, Feature::Threads, "tensor cores");
+        const Product product = as_product(instruction, loops, terms, scope);
+        const Set whole = where_whole(instruction, loops, state);
+        const Set entered = state.kernel.instructions[instruction].domain.onto(to_name_set(whole.names()));
+        if (!scope.where(entered).is_certain(whole))
+            Refusal({}, cat("the tensor cores multiply whole tiles, but the sum over '{}' has a whole one only if {}", terms,
+                            ir::to_string(scope.where(entered).remainder(whole))))
+                .help("prefetch both factors and call use_tensor_cores before their loops are split, so that it pads them")
+                .raise();
+        const Scope inner = scope.where(whole);
+        const auto form = static_cast<ir::TensorCoreForm>(loop.tag.axis);
+        const bool has_groups = product.factors->has_group_form && target.has(Feature::GroupProduct);
+        if (form == ir::TensorCoreForm::Groups && !has_groups)
+            refuse({}, cat("{} has no wgmma for {}", target.name(), type_name(product.factors->type)));
+        if (form != ir::TensorCoreForm::Warps && has_groups)
+            return branch(scope.test(whole), multiply_in_groups(product, instruction, inner));
+        if (product.factors->needs)
+            require_feature(target, *product.factors->needs, cat("tensor cores for {}", type_name(product.factors->type)));
+        return branch(scope.test(whole), multiply_in_warps(product, inner));
+    });
+}
+
+std::optional<Block> multiply_doubles(std::size_t instruction, const FixedLoops& loops, const Scope& scope,
+                                      const std::function<Block()>& otherwise) {
+    const FunctionState& state = scope.state();
+    const ir::Instruction& update = state.kernel.instructions[instruction];
+    if (update.kind != ir::Instruction::Kind::Update || state.kernel.variable(update.targets[0]->name).type != Type::F64 ||
+        state.function.launch.threads(0) != lanes_along_x)
+        return std::nullopt;
+    const auto terms = std::find_if(loops.rbegin(), loops.rend(), [&](const FixedLoop& loop) {
+        return loop.length() == find_factor_type(Type::F64)->terms && !variables_in(update.targets[0]).contains(loop.iname);
+    });
+    const Set whole = where_whole(instruction, loops, state);
+    if (terms == loops.rend() || !scope.is_possible(whole)) return std::nullopt;
+    Block block;
+    try {
+        block = multiply_in_warps(as_product(instruction, loops, terms->iname, scope), scope.where(whole));
+    } catch (const Error& error) {
+        if (error.kind() != Error::Kind::Refused) throw;
+        return std::nullopt;
+    }
+    return scope.is_certain(whole) ? block : branch(scope.test(whole), std::move(block), otherwise());
+}
+
+}  // namespace polyc::codegen

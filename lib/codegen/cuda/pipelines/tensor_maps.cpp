@@ -1,0 +1,61 @@
+#include "codegen/cuda/pipelines/tensor_maps.h"
+
+#include <numeric>
+
+#include "codegen/lowering/instructions.h"
+
+namespace polyc::codegen {
+
+using ir::Expr;
+
+namespace {
+
+constexpr std::int64_t box_alignment = 16;
+constexpr std::size_t most_box_axes = 5;
+
+std::vector<Expr> strides_of(const ir::Variable& array) {
+    std::vector<Expr> strides;
+    for (std::size_t axis = 0; axis < array.shape.size(); ++axis) {
+        std::vector<Expr> step(array.shape.size(), ir::integer(0));
+        step[axis] = ir::integer(1);
+        strides.push_back(simplify(array.offset(step)));
+    }
+    return strides;
+}
+
+}  // namespace
+
+std::int64_t row_alignment(const ir::Variable& array, const Expr& index, const Scope& scope) {
+    const FunctionState& state = scope.state();
+    const auto size = static_cast<std::int64_t>(size_of(*array.type));
+    std::vector<Expr> steps = array.strides.empty() ? strides_of(array) : array.strides;
+    if (!is_integer(steps.back(), 1)) return size;
+    steps.back() = simplify(index, scope.ranges());
+    const auto& misaligned = state.program.specialization.misaligned;
+    std::int64_t bytes = misaligned.contains(array.name) ? misaligned.at(array.name) : box_alignment;
+    const auto divisors = state.kernel.parameter_divisors(box_alignment);
+    for (const auto& step : steps) bytes = std::gcd(bytes, size * known_divisor(step, box_alignment / size, divisors));
+    return bytes;
+}
+
+bool can_copy_boxes(const ir::Variable& array, const std::vector<Expr>& corner, const Scope& scope) {
+    const Specialization& specialization = scope.state().program.specialization;
+    // A corner has 32 bits on each axis.
+    return specialization.target.has(Feature::BoxCopy) && specialization.iname_type == Type::I32 &&
+           array.shape.size() <= most_box_axes && array.batch_lengths.empty() &&
+           !specialization.runs_backwards.contains(array.name) && row_alignment(array, corner.back(), scope) == box_alignment;
+}
+
+Expr add_tensor_map(const ir::Variable& array, std::vector<std::int64_t> box, bool is_swizzled, FunctionState& state) {
+    const std::string name = state.new_name(array.name + "_map");
+    state.function.tensor_maps.push_back({name, array.name, array.shape, strides_of(array), std::move(box), is_swizzled});
+    return local_cell(name, *array.type);
+}
+
+Expr box_corner(std::vector<Expr> corner, const Scope& scope) {
+    std::reverse(corner.begin(), corner.end());
+    for (auto& index : corner) index = simplify(index, scope.ranges());
+    return make(ir::Op::List, std::move(corner));
+}
+
+}  // namespace polyc::codegen

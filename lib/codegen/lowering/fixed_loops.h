@@ -1,0 +1,31 @@
+#pragma once
+
+// Unrolled loops, whose ends are constants.
+
+#include "codegen/lowering/scope.h"
+
+namespace polyc::codegen {
+
+/// A loop from `first` to `last`, both included.
+struct FixedLoop {
+    std::string iname;
+    std::int64_t first;
+    std::int64_t last;
+
+    std::int64_t length() const { return last - first + 1; }
+};
+/// Outermost first.
+using FixedLoops = std::vector<FixedLoop>;
+
+inline Scope inside(Scope scope, const FixedLoops& loops) {
+    for (const auto& loop : loops) scope = scope.inside(loop.iname, ir::integer(loop.first), ir::integer(loop.last), true);
+    return scope;
+}
+
+inline Block unrolled(const FixedLoops& loops, Block body) {
+    for (auto loop = loops.rbegin(); loop != loops.rend() && !body.empty(); ++loop)
+        body = {{For{loop->iname, ir::integer(loop->first), ir::integer(loop->last + 1), true, std::move(body)}}};
+    return body;
+}
+
+}  // namespace polyc::codegen
