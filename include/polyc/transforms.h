@@ -226,6 +226,35 @@ POLYC_API Kernel pad_tiles(const Kernel& kernel, const Names& tiles);
 /// Gives each tile a second copy, which an iteration of `iname` fills for the next one while it uses the first.
 POLYC_API Kernel double_buffer(const Kernel& kernel, const Names& tiles, const std::string& iname);
 
+struct PipelineOptions {
+    bool copy_engine = true;  ///< Whether it may load the tiles that are boxes of arrays, on sm_90 and later.
+};
+
+/// Has further threads fill these tiles for later iterations of `iname`, in a ring of `stages` copies.
+POLYC_API Kernel pipeline(const Kernel& kernel, const Names& tiles, const std::string& iname, std::int64_t stages,
+                          const PipelineOptions& options = {});
+
+/// Has each warp gather its results in boxes, which the copy engine stores while the warp goes on.
+POLYC_API Kernel store_in_bulk(const Kernel& kernel, const Names& var_names);
+
+/// Shuffles the 16-byte chunks within each row of these tiles, so that a column lies in different banks.
+POLYC_API Kernel swizzle_tiles(const Kernel& kernel, const Names& tiles);
+
+struct TensorCoreOptions {
+    std::string instruction = "auto";  ///< Or "mma.sync" or "wgmma".
+};
+
+/// Has the tensor cores add up the terms of `iname`, in each sum of products over it.
+POLYC_API Kernel use_tensor_cores(const Kernel& kernel, const std::string& iname, const TensorCoreOptions& options = {});
+
+struct BlockOrderOptions {
+    std::int64_t band = 0;      ///< How many blocks along g.0 go across g.1 together; 0 for all of them.
+    std::int64_t resident = 0;  ///< How many blocks are launched for each multiprocessor; 0 for the whole grid.
+};
+
+/// Runs the grid in bands that share their inputs in the L2 cache, and on blocks that stay and take turns at it.
+POLYC_API Kernel order_blocks(const Kernel& kernel, const BlockOrderOptions& options = {});
+
 /// Leaves an assignment the iterations where the first condition holds. Each other condition, and what none covers,
 /// gets a copy of it.
 POLYC_API Kernel partition_instruction(const Kernel& kernel, const std::string& insn_id,

@@ -12,7 +12,6 @@
 #include "ir/affine_conversion.h"
 #include "ir/strides.h"
 #include "schedule/storage.h"
-#include "support/limits.h"
 #include "codegen/cuda/passes/shared_memory.h"
 
 namespace polyc::codegen {

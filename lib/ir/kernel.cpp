@@ -206,7 +206,7 @@ void Kernel::merge_arrays(const std::string& input, const std::string& output) {
     };
     for (auto& instruction : instructions)
         instruction.rewrite([&](const Expr& expr) { return rewrite(expr, renamed); });
-    if (hardware.cache_prefetch.arrays.erase(input) > 0) hardware.cache_prefetch.arrays.insert(output);
+    hardware.rename_array(input, output);
 }
 
 void Kernel::require_iname(const std::string& iname) const {

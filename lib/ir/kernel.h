@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "ir/kernel/hardware_wishes.h"
 #include "ir/kernel/iname.h"
 #include "ir/kernel/instruction.h"
 #include "ir/kernel/variable.h"
@@ -39,18 +40,6 @@ struct TypeVariable {
 struct Priority {
     std::vector<std::string> inames;
     Location where;
-};
-
-/// What `prefetch_to_cache` asks for.
-struct CachePrefetch {
-    NameSet arrays;
-    std::int64_t distance = 0;  ///< In bytes of those arrays.
-    Location where;
-};
-
-/// What a schedule asks of the machine. None of it changes a value.
-struct HardwareWishes {
-    CachePrefetch cache_prefetch;
 };
 
 /// An operation of the unscheduled kernel that another now does for it, as when two uses of a rule share a tile.

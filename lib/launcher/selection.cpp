@@ -161,7 +161,7 @@ class Selector {
                             .made_for = point.sizes,
                             .conditions = point.conditions,
                             .has_wide_inames = point.iname_type == Type::I64,
-                            .needs_aligned_arrays = is_aligned && driver::has_vector_tag(scheduled),
+                            .needs_aligned_arrays = is_aligned && driver::depends_on_alignment(scheduled),
                             .is_in_place = !point.choice.binding.aliases.empty()};
         append(candidate.conditions.tests, point.type_tests);
         append(candidate.conditions.tests, candidate.variant->compiled().width_conditions);

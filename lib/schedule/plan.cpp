@@ -49,7 +49,7 @@ bool Plan::runs_all_along(std::size_t instruction, std::size_t axis) const {
 
 bool Plan::is_asynchronous(const ir::Instruction& instruction) const {
     if (instruction.values.empty() || instruction.values[0]->op != ir::Op::Element) return false;
-    if (!instruction.runs_ahead && !is_in_ring(instruction.targets[0]->name)) return false;
+    if (!instruction.assignment().runs_ahead && !is_in_ring(instruction.targets[0]->name)) return false;
     const ir::Variable& tile = kernel.variable(instruction.targets[0]->name);
     const ir::Variable& source = kernel.variable(instruction.values[0]->name);
     const auto has_threads = [&](const ir::Access& access) {

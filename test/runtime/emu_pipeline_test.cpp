@@ -215,7 +215,7 @@ class Pipeline {
             for (const float* column = right.data(); column != right.data() + right.size(); column += sizes.p) {
                 float sum = 0;
                 for (unsigned k = 0; k < sizes.p; ++k) sum += row[k] * column[k];
-                c.push_back(to_half_bits(sum, Type::BF16));
+                c.push_back(to_narrow_bits(sum, Type::BF16));
             }
         }
         return c;

@@ -151,8 +151,8 @@ class CudaPrinter : LinePrinter {
                  : expr_.folds_grid           ? " folded into x and y"
                                               : "",
                  join(function_->block())));
-        if (function_->dynamic_shared_bytes() > 0)
-            line(cat("// Launch it with {} bytes of dynamic shared memory.", function_->dynamic_shared_bytes()));
+        if (function_->dynamic_shared_bytes(program_.specialization.target) > 0)
+            line(cat("// Launch it with {} bytes of dynamic shared memory.", function_->dynamic_shared_bytes(program_.specialization.target)));
         for (const auto& map : function_->tensor_maps)
             line(cat("// {} describes {} in boxes of [{}]{}.", names_(map.name), names_(map.array), join(map.box),
                      map.is_swizzled ? ", with the 128-byte swizzle" : ""));
@@ -165,7 +165,7 @@ class CudaPrinter : LinePrinter {
     }
 
     void print_shared(const DeviceFunction& function) {
-        const bool is_dynamic = function.dynamic_shared_bytes() > 0;
+        const bool is_dynamic = function.dynamic_shared_bytes(program_.specialization.target) > 0;
         if (is_dynamic) line(cat("extern __shared__ __align__({}) unsigned char polyc_shared[];", function.shared[0].alignment));
         std::int64_t offset = 0;
         expr_.swizzled.clear();

@@ -59,8 +59,14 @@ CudaExpressions::Text CudaExpressions::cell(const Expr& expr) {
     const bool is_flat =
         is_table ||
         (array != nullptr && (array->is_temporary() ? array->space == ir::AddressSpace::Global : array->is_array));
-    for (const auto& index : is_flat ? std::vector{array->offset(expr->args)} : expr->args)
-        text += cat("[{}]", print(index).text);
+    std::vector<Expr> indices = is_flat ? std::vector{array->offset(expr->args)} : expr->args;
+    std::string in_panels;
+    if (swizzled.contains(expr->name)) {
+        in_panels = call("", {indices.end() - 2, indices.end()}).text;
+        indices.resize(indices.size() - 2);
+    }
+    for (const auto& index : indices) text += cat("[{}]", print(index).text);
+    text += in_panels;
     if (is_table && tables_of_bits.contains(expr->name))
         return {cat("polyc::bit_cast<{}>({})", cuda_type(known_type(array->type)), text)};
     return {text};

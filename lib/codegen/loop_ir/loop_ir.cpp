@@ -16,7 +16,7 @@ std::string axis_index(std::size_t axis) {
 }
 
 std::array<std::int64_t, 3> DeviceFunction::block() const {
-    return {launch.threads(0), launch.threads(1), launch.threads(2)};
+    return {launch.threads(0), launch.threads(1), launch.threads(2) + (ring ? ring->layers : 0)};
 }
 
 std::int64_t DeviceFunction::block_size() const {
@@ -25,7 +25,7 @@ std::int64_t DeviceFunction::block_size() const {
 }
 
 bool DeviceFunction::has_group_products() const {
-    return false;
+    return any_of(matrix_shapes, [](const MatrixShape& shape) { return shape.is_for_group; });
 }
 
 std::int64_t DeviceFunction::shared_bytes() const {
@@ -34,9 +34,9 @@ std::int64_t DeviceFunction::shared_bytes() const {
     return total;
 }
 
-std::int64_t DeviceFunction::dynamic_shared_bytes() const {
+std::int64_t DeviceFunction::dynamic_shared_bytes(const Target& target) const {
     const bool is_aligned = ring || any_of(shared, [](const Storage& storage) { return storage.alignment > 16; });
-    return is_aligned || shared_bytes() > limits::static_shared_bytes ? shared_bytes() : 0;
+    return is_aligned || shared_bytes() > target.most_static_shared_bytes() ? shared_bytes() : 0;
 }
 
 std::vector<const ir::Variable*> Program::parameters() const {

@@ -156,6 +156,8 @@ struct TensorMap {
     std::vector<ir::Expr> strides;  ///< In cells. The last is 1.
     std::vector<std::int64_t> box;
     bool is_swizzled = false;
+};
+
 /// The slots that a pipeline's tiles go through.
 struct Ring {
     std::string name;

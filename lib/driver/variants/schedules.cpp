@@ -94,6 +94,7 @@ class Evaluator {
         if (contains(kernel_.arguments, word) && !kernel_.variable(word).is_array) throw Unknown{name};
         if (word == "device") return text(target_.is_cpu() ? "cpu" : "cuda");
         if (word == "vector_bytes") return ir::integer(target_.vector_bytes());
+        if (word == "sm") return ir::integer(target_.number());
         if (word == "None") return ir::make({.op = Op::None});
         if (const auto type = parse_type(word)) return text(type_name(*type));
         Refusal refusal(name->where, cat("'{}' is neither a scalar argument nor defined by 'let'", word));

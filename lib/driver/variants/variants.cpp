@@ -67,6 +67,12 @@ std::string key_of(const std::vector<std::pair<std::string, Type>>& types) {
     return join(types, ",", [](const auto& entry) { return cat("{}:{}", entry.first, type_name(entry.second)); });
 }
 
+/// The copy engine takes only strides that are positive, and no array that is less than fully aligned.
+void hide_from_copy_engine(const std::map<std::string, Layout>& layouts, std::map<std::string, std::int64_t>& misaligned) {
+    for (const auto& [name, layout] : layouts)
+        if (any_of(layout.strides, [](std::int64_t stride) { return stride <= 0; })) misaligned.emplace(name, gpu_vector_bytes / 2);
+}
+
 bool has_wide_bound(const ir::Kernel& kernel) {
     return any_of(kernel.instructions, [&](const ir::Instruction& instruction) {
         return any_of(instruction.bounds, [&](const Expr& bound) {
@@ -77,8 +83,9 @@ bool has_wide_bound(const ir::Kernel& kernel) {
 
 }  // namespace
 
-bool has_vector_tag(const ir::Kernel& kernel) {
-    return any_of(kernel.inames, [](const auto& entry) { return entry.second.tag.kind == ir::Tag::Kind::Vector; });
+bool depends_on_alignment(const ir::Kernel& kernel) {
+    return kernel.hardware.copies_boxes() ||
+           any_of(kernel.inames, [](const auto& entry) { return entry.second.tag.kind == ir::Tag::Kind::Vector; });
 }
 
 Variants::Variants(std::shared_ptr<const ir::Kernel> kernel, std::vector<parse::ScheduleSyntax> schedules,
@@ -131,7 +138,7 @@ std::variant<Choice, Diagnostic> Variants::apply(const parse::ScheduleSyntax* sc
     std::map<std::string, std::int64_t> divisors;
     // A CPU loads a vector from any address.
     if (!choice.binding.target.is_cpu() &&
-        (has_vector_tag(*kernel_) || kernel_->auto_scheduled_at || any_of(calls, transforms::may_tag_vectors)))
+        (depends_on_alignment(*kernel_) || kernel_->auto_scheduled_at || any_of(calls, transforms::may_tag_vectors)))
         divisors = stride_divisors(*unscheduled.kernel, choice.binding.sizes());
     choice.key += cat(";{};{};{}", choice.schedule, to_string(calls),
                       join(divisors, ",", [](const auto& entry) { return cat("{}%{}", entry.first, entry.second); }));
@@ -292,7 +299,8 @@ std::shared_ptr<const Variant> Variants::variant(const Choice& choice,
                                    .target = choice.binding.target};
     if (wanted.target.is_cpu())
         return compile_once(choice, {.is_wide = true, .iname_type = wanted.iname_type, .target = wanted.target});
-    if (has_vector_tag(*choice.kernel)) wanted.misaligned = misaligned;
+    if (depends_on_alignment(*choice.kernel)) wanted.misaligned = misaligned;
+    if (choice.kernel->hardware.copies_boxes()) hide_from_copy_engine(choice.binding.layouts, wanted.misaligned);
     if (const auto own = width_after_schedule(*choice.kernel); own && own->needs(sizes).wide_indices)
         wanted.is_wide = true;
     for (const auto& entry : choice.kernel->splits)

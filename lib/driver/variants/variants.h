@@ -27,7 +27,7 @@ struct Choice {
 };
 
 /// If not, its code is the same however its arrays are aligned.
-bool has_vector_tag(const ir::Kernel& kernel);
+bool depends_on_alignment(const ir::Kernel& kernel);
 
 /// A kernel's schedules, and all that has been made of them. It takes no lock.
 class Variants {

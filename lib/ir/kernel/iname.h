@@ -7,15 +7,18 @@
 
 namespace polyc::ir {
 
+/// Who runs a matrix instruction together: as many warps as the target allows, one, or four.
+enum class TensorCoreForm { Best, Warps, Groups };
+
 struct Tag {
-    enum class Kind { None, For, Block, Thread, AnyThread, Unroll, Ilp, Vector };
+    enum class Kind { None, For, Block, Thread, AnyThread, Unroll, Ilp, Vector, TensorCores };
 
     Kind kind = Kind::None;
-    int axis = 0;  ///< Of a Block or a Thread.
+    int axis = 0;  ///< Of a Block or a Thread. For TensorCores, a TensorCoreForm.
 
     bool is_hardware() const { return kind == Kind::Block || kind == Kind::Thread; }
     /// Such a loop goes innermost, and is opened again for each instruction.
-    bool is_lane() const { return kind == Kind::Ilp || kind == Kind::Vector; }
+    bool is_lane() const { return kind == Kind::Ilp || kind == Kind::Vector || kind == Kind::TensorCores; }
     bool is_unrolled() const { return kind == Kind::Unroll || is_lane(); }
     bool operator==(const Tag&) const = default;
 };

@@ -82,9 +82,8 @@ class Timeline {
     std::string describe(Moment moment) const;
 
   private:
-    static constexpr Moment max_agents = Moment{1} << 16U;
+    static constexpr Moment max_agents = Moment{1} << 16U;  ///< More than the threads and the mbarriers that fit in a block.
     static constexpr Moment operation_bit = Moment{1} << 63U;
-    static_assert(max_threads + max_shared_bytes / 8 < max_agents);
 
     struct BlockStart {
         Moment moment;

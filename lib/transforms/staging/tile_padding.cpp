@@ -1,6 +1,8 @@
 // pad_tiles: blocks on the edge of a domain reduce whole tiles, as all others do, and drop the results that are
 // surplus.
 
+#include "transforms/staging/tile_padding.h"
+
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
 #include "transforms/calls.h"
@@ -13,23 +15,14 @@ using ir::Expr;
 using ir::Instruction;
 using ir::Op;
 
-/// The one instruction that fills a tile, while its loops are still the tile's subscripts.
 const Instruction& plain_fill(const ir::Kernel& kernel, const std::string& tile) {
     require_tile(kernel, tile);
-    const Instruction* found = nullptr;
-    for (const auto& fill : kernel.instructions) {
-        if (!fill.writes(tile)) continue;
-        const bool is_plain = fill.bounds.empty() && all_of(fill.targets[0]->args, [](const Expr& index) {
-                                  return index->op == Op::Variable;
-                              });
-        if (found != nullptr || !is_plain)
-            Refusal({}, cat("'{}' cannot be padded: it needs a single copy, whose loops are its subscripts", tile))
-                .help("call pad_tiles once, before those loops are split or the tile is double-buffered")
-                .raise();
-        found = &fill;
-    }
-    if (found == nullptr) refuse({}, cat("nothing fills '{}' any more", tile));
-    return *found;
+    if (const Instruction* fill = find_plain_fill(kernel, tile)) return *fill;
+    if (!any_of(kernel.instructions, [&](const Instruction& one) { return one.writes(tile); }))
+        refuse({}, cat("nothing fills '{}' any more", tile));
+    Refusal({}, cat("'{}' cannot be padded: it needs a single copy, whose loops are its subscripts", tile))
+        .help("call pad_tiles once, before those loops are split or the tile is double-buffered")
+        .raise();
 }
 
 /// Whether it reads no array but the tiles, at cells that are known.
@@ -53,24 +46,6 @@ bool is_total(const Instruction& update) {
         });
     }
     return !can_fault;
-}
-
-/// Runs a reduction for all values of the loops that are around it, but inside the copies.
-void widen(ir::Kernel& kernel, Instruction& update, const NameSet& copy_loops) {
-    const std::string& accumulator = update.targets[0]->name;
-    Instruction& start = *std::find_if(kernel.instructions.begin(), kernel.instructions.end(),
-                                       [&](const Instruction& one) { return one.writes(accumulator); });
-    NameSet inner;
-    Set box;
-    for (const auto& iname : start.inames) {
-        if (copy_loops.contains(iname)) continue;
-        const Interval range = (start.domain & kernel.context()).range(Affine::name(iname));
-        if (!range.low || !range.high) continue;
-        inner.insert(iname);
-        box = box & between(*range.low, Affine::name(iname), *range.high);
-    }
-    update.domain = (update.domain.given(start.domain) & update.domain.without(inner) & box).simplified();
-    start.domain = (start.domain.without(inner) & box).simplified();
 }
 
 /// Sets the cells to zero that are read and not filled.
@@ -112,20 +87,15 @@ void pad_tiles(ir::Kernel& kernel, const Call& call) {
                 .note(reader.where, "this reads one of them")
                 .raise();
         if (is_total(reader)) {
-            widen(kernel, reader, copy_loops);
+            NameSet inner = to_name_set(start_of(kernel, reader).inames);
+            for (const auto& iname : copy_loops) inner.erase(iname);
+            widen(kernel, reader, inner);
         } else {
             kernel.warn(reader.where, "pad_tiles leaves this reduction its guards, since it could fail on padding",
                         "only a reduction with no integer division, and no subscript from data, runs on whole tiles");
         }
     }
-    for (const auto& tile : to_name_set(tiles.names)) {
-        const Instruction& fill = plain_fill(kernel, tile);
-        const Instruction padding = padding_for(kernel, fill);
-        if ((padding.domain & kernel.context()).is_empty()) continue;
-        for (auto& later : kernel.instructions)
-            if (contains(later.depends_on, fill.id)) later.depends_on.push_back(padding.id);
-        kernel.instructions.insert(kernel.instructions.begin() + (&fill - kernel.instructions.data()) + 1, padding);
-    }
+    for (const auto& tile : to_name_set(tiles.names)) pad_tile(kernel, tile);
 }
 
 const Declaration declared_pad_tiles(
@@ -133,4 +103,47 @@ const Declaration declared_pad_tiles(
     "Fills tiles up with zeros where the domain ends, so that reductions over them need no guards.");
 
 }  // namespace
+
+const Instruction* find_plain_fill(const ir::Kernel& kernel, const std::string& tile) {
+    if (kernel.variable(tile).role != ir::Variable::Role::Derived) return nullptr;
+    const Instruction* found = nullptr;
+    for (const auto& fill : kernel.instructions) {
+        if (!fill.writes(tile)) continue;
+        if (found != nullptr || !fill.bounds.empty() ||
+            !all_of(fill.targets[0]->args, [](const Expr& index) { return index->op == Op::Variable; }))
+            return nullptr;
+        found = &fill;
+    }
+    return found;
+}
+
+Instruction& start_of(ir::Kernel& kernel, const Instruction& update) {
+    return *std::find_if(kernel.instructions.begin(), kernel.instructions.end(),
+                         [&](const Instruction& one) { return one.writes(update.targets[0]->name); });
+}
+
+void widen(ir::Kernel& kernel, Instruction& update, const NameSet& loops) {
+    Instruction& start = start_of(kernel, update);
+    NameSet inner;
+    Set box;
+    for (const auto& iname : start.inames) {
+        if (!loops.contains(iname)) continue;
+        const Interval range = (start.domain & kernel.context()).range(Affine::name(iname));
+        if (!range.low || !range.high) continue;
+        inner.insert(iname);
+        box = box & between(*range.low, Affine::name(iname), *range.high);
+    }
+    update.domain = (update.domain.given(start.domain) & update.domain.without(inner) & box).simplified();
+    start.domain = (start.domain.without(inner) & box).simplified();
+}
+
+void pad_tile(ir::Kernel& kernel, const std::string& tile) {
+    const Instruction& fill = plain_fill(kernel, tile);
+    const Instruction padding = padding_for(kernel, fill);
+    if ((padding.domain & kernel.context()).is_empty()) return;
+    for (auto& later : kernel.instructions)
+        if (contains(later.depends_on, fill.id)) later.depends_on.push_back(padding.id);
+    kernel.instructions.insert(kernel.instructions.begin() + (&fill - kernel.instructions.data()) + 1, padding);
+}
+
 }  // namespace polyc::transforms

@@ -61,7 +61,7 @@ void rename_variable(ir::Kernel& kernel, const std::string& old_name, const std:
             if (list == &kernel.assumptions) assumption.text = ir::to_string(assumption.holds);
         }
     }
-    if (kernel.hardware.cache_prefetch.arrays.erase(old_name) > 0) kernel.hardware.cache_prefetch.arrays.insert(name);
+    kernel.hardware.rename_array(old_name, name);
 }
 
 void require_free_name(const ir::Kernel& kernel, const std::string& name) {

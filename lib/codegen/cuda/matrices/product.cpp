@@ -62,7 +62,7 @@ class ProductMatcher {
 
     void match_factors() {
         const ir::Instruction& update = *product_.update;
-        if (update.kind != ir::Instruction::Kind::Update || update.reduction != ir::Reduction::Sum || update.combiner)
+        if (update.kind != ir::Instruction::Kind::Update || update.step().reduction != ir::Reduction::Sum || update.step().combiner)
             refuse_because("an instruction in that loop is no sum", "give it a loop of its own, with duplicate_inames");
         if (!update.predicates.empty() || !update.bounds.empty())
             refuse_because("data decides which terms it has", "multiply by a factor that is 0 instead");

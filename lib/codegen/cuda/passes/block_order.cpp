@@ -16,7 +16,7 @@ bool has_threads_that_meet(const Block& block) {
 
 Block for_each_block(Block body, bool is_for_producers, FunctionState& state) {
     const auto& order = state.kernel.hardware.block_order;
-    if (!order || state.program.specialization.is_for_cpu()) return body;
+    if (!order || state.program.specialization.target.is_cpu()) return body;
     if (!state.kernel.hardware.cache_prefetch.arrays.empty())
         refuse(order->where, "prefetch_to_cache counts on the grid's own order, so it cannot go with order_blocks");
     state.function.loops_over_blocks = true;

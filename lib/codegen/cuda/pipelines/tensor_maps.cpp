@@ -28,7 +28,7 @@ std::vector<Expr> strides_of(const ir::Variable& array) {
 std::int64_t row_alignment(const ir::Variable& array, const Expr& index, const Scope& scope) {
     const FunctionState& state = scope.state();
     const auto size = static_cast<std::int64_t>(size_of(*array.type));
-    std::vector<Expr> steps = array.strides.empty() ? strides_of(array) : array.strides;
+    std::vector<Expr> steps = array.argument().strides.empty() ? strides_of(array) : array.argument().strides;
     if (!is_integer(steps.back(), 1)) return size;
     steps.back() = simplify(index, scope.ranges());
     const auto& misaligned = state.program.specialization.misaligned;
@@ -42,8 +42,8 @@ bool can_copy_boxes(const ir::Variable& array, const std::vector<Expr>& corner, 
     const Specialization& specialization = scope.state().program.specialization;
     // A corner has 32 bits on each axis.
     return specialization.target.has(Feature::BoxCopy) && specialization.iname_type == Type::I32 &&
-           array.shape.size() <= most_box_axes && array.batch_lengths.empty() &&
-           !specialization.runs_backwards.contains(array.name) && row_alignment(array, corner.back(), scope) == box_alignment;
+           array.shape.size() <= most_box_axes && array.argument().batch_lengths.empty() &&
+           row_alignment(array, corner.back(), scope) == box_alignment;
 }
 
 Expr add_tensor_map(const ir::Variable& array, std::vector<std::int64_t> box, bool is_swizzled, FunctionState& state) {

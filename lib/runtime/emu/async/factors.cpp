@@ -19,16 +19,16 @@ unsigned bytes_of(FactorType type) {
 
 float value_of(FactorType type, std::uint32_t bits) {
     switch (type) {
-        case FactorType::F16: return from_half_bits(bits, Type::F16);
+        case FactorType::F16: return from_narrow_bits(bits, Type::F16);
         case FactorType::BF16: return std::bit_cast<float>(bits << 16U);
         case FactorType::TF32: return std::bit_cast<float>(bits & ~0x1fffU);
         case FactorType::I8: return static_cast<std::int8_t>(bits);
-        case FactorType::F8E5M2: return from_half_bits(bits << 8U, Type::F16);
+        case FactorType::F8E5M2: return from_narrow_bits(bits << 8U, Type::F16);
         case FactorType::F8E4M3: break;
     }
     if ((bits & 0x7fU) == 0x7fU) return std::numeric_limits<float>::quiet_NaN();
     // As an f16 whose exponent has a bias that is too great by 8.
-    return 256 * from_half_bits((bits & 0x80U) << 8U | (bits & 0x7fU) << 7U, Type::F16);
+    return 256 * from_narrow_bits((bits & 0x80U) << 8U | (bits & 0x7fU) << 7U, Type::F16);
 }
 
 /// The fields of a wgmma's matrix descriptor, in bytes.

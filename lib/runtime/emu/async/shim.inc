@@ -134,7 +134,7 @@ struct WarpProduct {
     }
 };
 
-template <class T, int N>
+template <class T, int N, bool LEFT_IN_REGISTERS>
 struct GroupProduct {
     static constexpr POLYC_EMU::FactorType type = POLYC_EMU::FactorTraits<T>::type;
     static_assert(N >= 8 && N <= 256 && N % (type == POLYC_EMU::FactorType::I8 && N > 32 ? 16 : 8) == 0,

@@ -1,0 +1,22 @@
+#include "transforms/calls.h"
+
+namespace polyc::transforms {
+namespace {
+
+void order_blocks(ir::Kernel& kernel, const Call& call) {
+    constexpr std::int64_t widest_band = 1 << 16;
+    constexpr std::int64_t most_resident = 32;
+    const ir::BlockOrder order{call.integer("band"), call.integer("resident"), call.where()};
+    if (order.band < 0 || order.band > widest_band)
+        refuse({}, cat("a band has from 0 to {} blocks, not {}", widest_band, order.band));
+    if (order.resident_blocks < 0 || order.resident_blocks > most_resident)
+        refuse({}, cat("a multiprocessor holds from 0 to {} resident blocks, not {}", most_resident, order.resident_blocks));
+    kernel.hardware.block_order = order;
+}
+
+const Declaration declared_order_blocks(
+    "order_blocks(*, band: integer = 0, resident: integer = 0)", order_blocks,
+    "Runs the grid in bands that share their inputs in the L2 cache, and on blocks that stay and take turns at it.");
+
+}  // namespace
+}  // namespace polyc::transforms

@@ -1,0 +1,110 @@
+// use_tensor_cores: tags the loop whose terms the tensor cores add up, and gives them whole tiles to work on.
+
+#include "ir/affine_conversion.h"
+#include "transforms/calls.h"
+#include "transforms/edits.h"
+#include "transforms/loops/loops.h"
+#include "transforms/staging/tile_padding.h"
+
+namespace polyc::transforms {
+namespace {
+
+using ir::Expr;
+using ir::Instruction;
+using ir::Op;
+
+/// `factor` where the condition holds, and else a zero of its type.
+Expr zero_unless(const Expr& condition, const Expr& factor) {
+    const auto guarded = [&](const Expr& value) { return make(Op::Select, {condition, value, ir::integer(0)}); };
+    if (factor->op == Op::Element) return ir::make({.op = Op::Cast, .name = factor->name, .args = {guarded(factor)}});
+    if (factor->op == Op::Cast || (factor->op == Op::Call && factor->name == "tf32"))
+        return with_args(factor, {guarded(factor->args[0])});
+    return guarded(factor);
+}
+
+/// Adds rows and columns, whose sums nobody reads, and terms in which both factors are zero.
+class WholeTiles {
+  public:
+    WholeTiles(ir::Kernel& kernel, Instruction& update, const std::string& terms)
+        : kernel_(kernel), update_(update), given_(update.domain) {
+        const Set results = start_of(kernel, update).domain;
+        NameSet inner;
+        for (const auto& iname : start_of(kernel, update).inames)
+            if (const ir::Tag tag = kernel.tag(iname); tag.kind == ir::Tag::Kind::Thread || tag.is_unrolled())
+                inner.insert(iname);
+        widen(kernel, update, inner);
+        const Interval range = (given_ & kernel.context()).range(Affine::name(terms));
+        if (!range.low || !range.high) refuse({}, cat("'{}' has no fixed length, so split it and name the inner part", terms));
+        update.domain = (update.domain.without({terms}) & between(*range.low, Affine::name(terms), *range.high)).simplified();
+        added_terms_ = (update.domain & results & kernel.context()) - given_;
+        inner.insert(terms);
+        inner_ = std::move(inner);
+    }
+
+    /// Returns the tiles that now need padding.
+    NameSet make_factors_zero_there() {
+        const Expr product = inline_rules(update_.values[0]);
+        update_.values[0] = with_args(product, {with_zeros(product->args[0]), with_zeros(product->args[1])});
+        return tiles_;
+    }
+
+  private:
+    Expr with_zeros(const Expr& factor) {
+        if (is_padded_at_added_terms(factor)) return tiles_.insert(factor->name), factor;
+        NameSet unused = inner_;
+        for (const auto& name : variables_in(factor)) unused.erase(name);
+        const Set needed = given_.without(unused);
+        // A zero times the other factor's value would not do, since that could be infinite.
+        if (!(needed & added_terms_).is_empty())
+            Refusal({}, "the tensor cores give all sums of a tile the same terms, but here the terms differ between them")
+                .note(update_.where, "this is the sum")
+                .help("sum over a rectangle, and make a factor 0 where a term is not wanted")
+                .raise();
+        const Set test = needed.given(update_.domain & kernel_.context()).simplified();
+        return test.is_plainly_true() ? factor : zero_unless(ir::to_expr(test), factor);
+    }
+
+    bool is_padded_at_added_terms(const Expr& factor) const {
+        if (factor->op != Op::Element || !all_of(factor->args, ir::is_affine)) return false;
+        const Instruction* fill = find_plain_fill(kernel_, factor->name);
+        if (fill == nullptr) return false;
+        Set filled = fill->domain;
+        for (std::size_t axis = 0; axis < factor->args.size(); ++axis)
+            filled = filled & may_be(make(Op::Equal, {fill->targets[0]->args[axis], factor->args[axis]}), true);
+        return (filled & added_terms_).is_empty();
+    }
+
+    ir::Kernel& kernel_;
+    Instruction& update_;
+    Set given_;
+    Set added_terms_;  ///< Of the sums that are read.
+    NameSet inner_;
+    NameSet tiles_;
+};
+
+void use_tensor_cores(ir::Kernel& kernel, const Call& call) {
+    const std::string terms = call.text("iname");
+    const std::string instruction = call.text("instruction");
+    if (instruction != "auto" && instruction != "mma.sync" && instruction != "wgmma")
+        refuse({}, cat(R"(the instruction must be "auto", "mma.sync" or "wgmma", not "{}")", instruction));
+    tag_iname(kernel, terms, instruction == "auto" ? "mma" : instruction, call.where());
+    NameSet tiles;
+    for (auto& update : kernel.instructions) {
+        if (!update.has_iname(terms)) continue;
+        const bool is_sum = update.kind == Instruction::Kind::Update && update.step().reduction == ir::Reduction::Sum && !update.step().combiner;
+        if (!is_sum || inline_rules(update.values[0])->op != Op::Multiply || start_of(kernel, update).has_iname(terms))
+            Refusal({}, cat("the tensor cores take only a sum over '{}' of products of two factors", terms))
+                .note(update.where, "this is in that loop")
+                .help("give anything else a loop of its own, with duplicate_inames or add_prefetch")
+                .raise();
+        tiles.merge(WholeTiles(kernel, update, terms).make_factors_zero_there());
+    }
+    for (const auto& tile : tiles) pad_tile(kernel, tile);
+}
+
+const Declaration declared_use_tensor_cores(
+    R"(use_tensor_cores(iname: text, *, instruction: text = "auto"))", use_tensor_cores,
+    "Has the tensor cores add up the terms of an iname, in each sum of products over it.", {.chooses_tags = true});
+
+}  // namespace
+}  // namespace polyc::transforms

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "ir/kernel.h"
+
+namespace polyc::transforms {
+
+/// The one instruction that fills a tile, while its loops are still the tile's subscripts. Null if there is none.
+const ir::Instruction* find_plain_fill(const ir::Kernel& kernel, const std::string& tile);
+
+/// The instruction that starts an update's reduction.
+ir::Instruction& start_of(ir::Kernel& kernel, const ir::Instruction& update);
+
+/// Runs a reduction for all values of those of these loops around it that have a fixed length.
+void widen(ir::Kernel& kernel, ir::Instruction& update, const NameSet& loops);
+
+/// Sets the cells of a tile with a plain fill to zero that are read and not filled.
+void pad_tile(ir::Kernel& kernel, const std::string& tile);
+
+}  // namespace polyc::transforms
