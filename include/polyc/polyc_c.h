@@ -37,7 +37,9 @@ enum polyc_type {
     POLYC_F16,
     POLYC_BF16,
     POLYC_F32,
-    POLYC_F64
+    POLYC_F64,
+    POLYC_F8E4M3,
+    POLYC_F8E5M2
 };
 
 /** As polyc::Device describes them. */

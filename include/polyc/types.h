@@ -14,7 +14,7 @@
 namespace polyc {
 
 /// The type of a scalar or of an array's elements.
-enum class Type { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64 };
+enum class Type { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, F8E4M3, F8E5M2 };
 
 /// The short name, such as "f32".
 POLYC_API std::string_view type_name(Type type);

@@ -53,6 +53,11 @@ T apply_to_floats(Op op, T a, T b) {
     }
 }
 
+double round_to_tf32(double value) {
+    if (std::isnan(value)) return value;
+    return std::bit_cast<float>((std::bit_cast<std::uint32_t>(static_cast<float>(value)) + 0x1000U) & ~0x1fffU);
+}
+
 std::uint64_t power(std::uint64_t base, std::uint64_t exponent) {
     std::uint64_t result = 1;
     for (; exponent != 0; exponent >>= 1U, base *= base)
@@ -120,6 +125,10 @@ std::uint64_t to_bits(Value value, Type type) {
     if (!is_float(type) || (value.integer != 0 && !std::isfinite(value.real))) return value.integer;
     if (type == Type::F32) return std::bit_cast<std::uint32_t>(static_cast<float>(value.real));
     return type == Type::F64 ? std::bit_cast<std::uint64_t>(value.real) : to_narrow_bits(value.real, type);
+}
+
+Value bit_cast(Value value, Type from, Type to) {
+    return from_bits(to_bits(value, from) & ~std::uint64_t{0} >> (64 - 8 * value_bytes(from)), to);
 }
 
 Value load(const void* data, std::int64_t offset, Type type) {
@@ -195,6 +204,7 @@ MathFunction math_function(const std::string& name) {
         POLYC_BINARY(atan2), POLYC_BINARY(fmin), POLYC_BINARY(fmax), POLYC_BINARY(fmod), POLYC_BINARY(hypot),
         POLYC_BINARY(copysign),
         {"fast_exp", [](double x, double, double) { return std::exp(x); }},
+        {"tf32", [](double x, double, double) { return round_to_tf32(x); }},
         {"rsqrt", [](double x, double, double) { return 1 / std::sqrt(x); }},
         {"fma", [](double x, double y, double z) { return std::fma(x, y, z); }},
     };

@@ -17,6 +17,7 @@ Value convert(Value value, Type from, Type to);
 Value from_bits(std::uint64_t bits, Type type);
 /// Those beyond the size of the type have no meaning.
 std::uint64_t to_bits(Value value, Type type);
+Value bit_cast(Value value, Type from, Type to);
 Value load(const void* data, std::int64_t offset, Type type);
 void store(void* data, std::int64_t offset, Type type, Value value);
 

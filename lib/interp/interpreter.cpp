@@ -167,6 +167,8 @@ class Interpreter {
                 const bool is_none = is_float(type) ? value.real == none->real : value.integer == none->integer;
                 return is_none ? convert({-1}, Type::I64, type) : value;
             };
+        if (call->name == ir::bit_cast.name)
+            return [operand = args[0], type, to = type_of(call)] { return bit_cast(operand(), type, to); };
         if (!is_float(type))
             return [operand = args[0], type] {
                 const Value value = operand();

@@ -1,5 +1,6 @@
 #include "ir/expr.h"
 
+#include "ir/types/functions.h"
 #include "support/scalar_types.h"
 
 namespace polyc::ir {
@@ -34,6 +35,12 @@ int precedence(const Expr& expr) {
 
 std::string operand(const Expr& expr, int least_precedence) {
     return precedence(expr) < least_precedence ? cat("({})", to_string(expr)) : to_string(expr);
+}
+
+std::string target_text(const Expr& cast) {
+    if (cast->type) return std::string(type_name(*cast->type));
+    if (cast->name.starts_with(to_type_variable)) return cast->name.substr(to_type_variable.size());
+    return cat("typeof({})", cast->name);
 }
 
 std::string float_text(double value) {
@@ -75,11 +82,12 @@ std::string to_string(const Expr& expr) {
         case Op::Variable: return expr->name;
         case Op::Element: return args.empty() ? expr->name : cat("{}[{}]", expr->name, to_string(args));
         case Op::Call:
+            if (expr->name == bit_cast.name && (expr->type || (args.size() == 2 && args[1]->op == Op::Cast)))
+                return cat("bitcast({}, {})", target_text(expr->type ? expr : args[1]), to_string(args[0]));
+            [[fallthrough]];
         case Op::Reduce: return cat("{}({})", expr->name, to_string(args));
         case Op::RuleUse: return cat("{}({})", expr->name, to_string({args.begin() + 1, args.end()}));
-        case Op::Cast:
-            if (!expr->name.empty()) return cat("typeof({})({})", expr->name, to_string(args[0]));
-            return cat("{}({})", type_name(known_type(expr->type)), to_string(args[0]));
+        case Op::Cast: return cat("{}({})", target_text(expr), to_string(args[0]));
         case Op::Resized:
         case Op::Checked: return cat("i{}({})", expr->integer, to_string(args[0]));
         case Op::List: return cat("[{}]", to_string(args));

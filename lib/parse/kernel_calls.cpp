@@ -7,6 +7,7 @@
 #include "ir/affine_conversion.h"
 #include "ir/embedding.h"
 #include "ir/index_math.h"
+#include "ir/types/functions.h"
 #include "ir/types/origins.h"
 #include "ir/types/scalars.h"
 #include "ir/types/typing.h"
@@ -347,6 +348,21 @@ class Inliner {
         }
     }
 
+    /// Conversions to the callee's type variables become ones to what those mean in this call.
+    Expr with_types(const Expr& expr) const {
+        return rewrite(expr, [&](const Expr& node) {
+            if (node->op != Op::Cast || !node->name.starts_with(ir::to_type_variable)) return node;
+            ir::Variable meant;
+            meant.type_variable = node->name.substr(ir::to_type_variable.size());
+            meant.type = callee_.type_variables.at(meant.type_variable).type;
+            take_type(meant, meant);
+            ir::Node cast = *node;
+            cast.type = meant.type;
+            cast.name = meant.type ? "" : cat("{}{}", ir::to_type_variable, meant.type_variable);
+            return ir::make(std::move(cast));
+        });
+    }
+
     Expr with_arguments(const Expr& expr) const {
         const bool is_argument = (expr->op == Op::Variable || expr->op == Op::Element) && expr->name[0] == '#';
         if (is_argument && values_.contains(expr->name)) return scalar(expr);
@@ -402,7 +418,13 @@ class Inliner {
         const auto put_first = [](auto& list, const auto& first) {
             list.insert(list.begin(), first.begin(), first.end());
         };
-        instruction.rewrite([&](const Expr& expr) { return with_arguments(expr); });
+        instruction.rewrite([&](const Expr& expr) { return with_arguments(with_types(expr)); });
+        if (instruction.step().combiner) {
+            ir::Combiner combiner = *instruction.step().combiner;
+            for (auto* list : {&combiner.identity, &combiner.results})
+                for (auto& expr : *list) expr = with_types(expr);
+            instruction.edit_step().combiner = std::make_shared<const ir::Combiner>(std::move(combiner));
+        }
         if (!held_.empty()) keep_exact(instruction, [&](const Expr& read) { return held_index(read); });
         add_points(instruction, (with_indices(std::exchange(instruction.domain, {})) & call_.domain).simplified(),
                    kernel_);

@@ -353,15 +353,21 @@ class Resolver {
                                      parameters);
         if (is_reduction(name) || reductions_.contains(name)) return resolve_reduction(call, parameters);
 
+        if (name == ir::bit_cast.name && !functions_.contains(name)) {
+            const Expr& type = expect_arguments(call, call->args, 2)[0];
+            if (type->op != Op::Variable || !names_type(type->name))
+                refuse(type->where, "bitcast takes a type first, as in bitcast(u32, x)");
+            return with_args(
+                call, {resolve_all({call->args[1]}, parameters)[0], cast_to(type->name, ir::integer(0), type->where)});
+        }
+
         const std::vector<Expr> args = resolve_all(call->args, parameters);
         if (functions_.contains(name)) return call_function(call, *functions_.at(name), args);
         static const std::map<std::string, Op> operators = {
             {"minimum", Op::Minimum}, {"maximum", Op::Maximum}, {"pow", Op::Power}};
         if (operators.contains(name)) return make(operators.at(name), expect_arguments(call, args, 2), call->where);
         if (name == "if") return make(Op::Select, expect_arguments(call, args, 3), call->where);
-        if (const auto type = parse_type(name))
-            return ir::make(
-                {.op = Op::Cast, .type = type, .args = expect_arguments(call, args, 1), .where = call->where});
+        if (names_type(name)) return cast_to(name, expect_arguments(call, args, 1)[0], call->where);
         if (const auto arity = ir::function_arity(name)) return with_args(call, expect_arguments(call, args, *arity));
 
         Refusal refusal(call->where, cat("there is no function or rule '{}'", name));
@@ -369,8 +375,19 @@ class Resolver {
         if (kernel_.variables.contains(name)) refusal.help(cat("an array is indexed as {}[...]", name)).raise();
         std::vector<std::string> known = ir::function_names();
         append(known, keys(kernel_.rules));
-        append(known, split("minimum maximum pow sum product min max argmin argmax any all", ' '));
+        append(known, split("bitcast minimum maximum pow sum product min max argmin argmax any all", ' '));
         refusal.suggest(name, known).raise();
+    }
+
+    bool names_type(const std::string& name) const { return parse_type(name) || kernel_.type_variables.contains(name); }
+
+    static Expr cast_to(const std::string& name, const Expr& value, const Location& where) {
+        const auto type = parse_type(name);
+        return ir::make({.op = Op::Cast,
+                         .name = type ? "" : cat("{}{}", ir::to_type_variable, name),
+                         .type = type,
+                         .args = {value},
+                         .where = where});
     }
 
     static const std::vector<Expr>& expect_arguments(const Expr& call, const std::vector<Expr>& args,
@@ -607,7 +624,7 @@ Expr resolve_expression(const std::string& text, const ir::Kernel& kernel, const
 
 bool is_built_in(const std::string& name) {
     return is_reduction(name) || ir::function_arity(name) || parse_type(name) ||
-           contains(split("reduce simul_reduce minimum maximum pow if", ' '), name);
+           contains(split("reduce simul_reduce minimum maximum pow if bitcast", ' '), name);
 }
 
 KernelSyntax resolve_names(KernelSyntax syntax, ir::Kernel& kernel, const Callees& callees) {

@@ -31,7 +31,7 @@ std::string kind_of(const Expr& node) {
         case Op::BitOr:
         case Op::BitXor:
         case Op::BitNot: return "bitwise";
-        case Op::Call: return node->name == ir::found_index.name ? "" : node->name;
+        case Op::Call: return node->name == ir::found_index.name || node->name == ir::bit_cast.name ? "" : node->name;
         case Op::Cast: {
             const Expr& from = node->args[0];
             const bool is_literal = from->op == Op::Integer || from->op == Op::Float;

@@ -58,6 +58,16 @@ constexpr auto type_table = std::to_array<TypeFacts>({
     {.type = Type::F64, .kind = TypeKind::Float, .bits = 64, .computed_in = Type::F64, .format = {11, 52},
      .name = "f64", .numpy = "float64", .alias = "double", .cuda = "double", .c = "double", .host = "double",
      .npy = "f8", .safetensors = "F64", .dlpack = 2, .c_api = POLYC_F64},
+    {.type = Type::F8E4M3, .kind = TypeKind::Float, .bits = 8, .computed_in = Type::F32,
+     .format = {.exponent_bits = 4, .fraction_bits = 3, .has_infinities = false, .overflow = Overflow::Saturates},
+     .name = "f8e4m3", .numpy = "float8_e4m3fn", .cuda = "polyc::f8e4m3", .c = "f8e4m3", .host = "struct __nv_fp8_e4m3",
+     .host_conversion = {"#include <cuda_fp8.h>\n", "__nv_fp8_e4m3({})", "{}.__x"},
+     .npy = "V1", .safetensors = "F8_E4M3", .dlpack = 10, .c_api = POLYC_F8E4M3},
+    {.type = Type::F8E5M2, .kind = TypeKind::Float, .bits = 8, .computed_in = Type::F32,
+     .format = {.exponent_bits = 5, .fraction_bits = 2, .overflow = Overflow::Saturates},
+     .name = "f8e5m2", .numpy = "float8_e5m2", .cuda = "polyc::f8e5m2", .c = "f8e5m2", .host = "struct __nv_fp8_e5m2",
+     .host_conversion = {"#include <cuda_fp8.h>\n", "__nv_fp8_e5m2({})", "{}.__x"},
+     .npy = "V1", .safetensors = "F8_E5M2", .dlpack = 12, .c_api = POLYC_F8E5M2},
 });
 // clang-format on
 

@@ -128,7 +128,7 @@ BAD_FILES = {
     "too long": file_bytes({"x": entry()}, bytes(5)),
     "overlaps": file_bytes({"source": entry(), "x": entry()}),
     "gap before the tensor 'x'": file_bytes({"x": entry(offsets=(4, 8))}, bytes(8)),
-    "F8_E5M2": file_bytes({"x": entry("F8_E5M2", [4])}),
+    "F8_E8M0": file_bytes({"x": entry("F8_E8M0", [4])}),
     "impossible shape": file_bytes({"x": entry(shape=[2**40] * 3)}),
     "takes 4000000000000 bytes": file_bytes({"x": entry(shape=[10**4] * 3)}),
 }
@@ -162,6 +162,21 @@ def test_floats_are_taken_as_bytes_only_on_request(polyc, path):
     np.testing.assert_array_equal(np.load("out.npy"), bits.view("u1"), strict=True)
 
 
+@pytest.mark.parametrize(("dtype", "name", "one"), [("F8_E4M3", "f8e4m3", 0x38), ("F8_E5M2", "f8e5m2", 0x3C)])
+def test_floats_of_8_bits_go_through_both_formats(polyc, dtype, name, one):
+    Path("in.safetensors").write_bytes(file_bytes({"a": entry(dtype, [2], (0, 2))}, bytes([one, one | 0x80])))
+    doubled = "out : f32[2] = [2, -2]\n"
+    polyc.run("twice", "--in", "a=in.safetensors", "--out", "a=a.npy")
+    assert np.load("a.npy").dtype == "V1"
+    assert f"--type a={name}" in polyc.run("twice", "--in", "a=a.npy", status=1).stderr
+    polyc.run("twice", "--in", "a=a.npy", "--type", f"a={name}", "--out", "a=out.safetensors")
+    assert f'"{dtype}"'.encode() in Path("out.safetensors").read_bytes()
+    assert polyc.run("twice", "--in", "a=out.safetensors").stdout == doubled
+    assert polyc.run("twice", "--in", "a=out.safetensors", "--bytes", "a").stdout.startswith(
+        f"out : i32[2] = [{2 * one},"
+    )
+
+
 def test_bytes_needs_an_input(polyc):
     assert "--bytes a needs --in" in polyc.run("twice", "--bytes", "a", status=2).stderr
 
@@ -169,8 +184,6 @@ def test_bytes_needs_an_input(polyc):
 @pytest.mark.parametrize(
     ("dtype", "shape", "in_bytes"),
     [
-        ("F8_E4M3", [1, 2, 6], [1, 2, 6]),
-        ("F8_E5M2", [1, 2, 6], [1, 2, 6]),
         ("F8_E8M0", [1, 2, 6], [1, 2, 6]),
         ("F6_E2M3", [1, 2, 8], [1, 2, 6]),
         ("F4", [1, 2, 12], [1, 2, 6]),

@@ -103,6 +103,11 @@ TEST_CASE("DLPack tensors are viewed or refused") {
     DLTensor& tensor = managed.dl_tensor;
     tensor.device.device_type = kDLCPU;
     tensor.strides = nullptr;
+    // Older headers have no names for these codes.
+    tensor.dtype = {10, 8, 1};
+    CHECK(from_dlpack(tensor).type == Type::F8E4M3);
+    tensor.dtype = {12, 8, 1};
+    CHECK(from_dlpack(tensor).type == Type::F8E5M2);
     tensor.dtype = {kDLUInt, 8, 1};
     CHECK((from_dlpack(tensor).memory == Memory::Host && from_dlpack(tensor).type == Type::U8));
 

@@ -84,3 +84,14 @@ def test_the_header_can_follow_the_hosts_macros(workshop, suffix):
     host = Path(workshop.folder / "host").with_suffix(suffix)
     host.write_text(HOST)
     subprocess.run(["nvcc", "-c", "-Xcompiler=-Wall,-Werror", host, "-o", host.with_suffix(".o")], check=True)
+
+
+def test_floats_of_8_bits_have_cudas_own_types(workshop):
+    arguments = "arg x : f8e4m3[n]\narg s : f8e5m2\narg t : f16"
+    generate(
+        workshop, "bytes", f"kernel bytes\ndomain {{ [i] : 0 <= i < n }}\n{arguments}\ny[i] = f8e5m2(x[i] * s + t)\nend"
+    )
+    header = (workshop.folder / "bytes.h").read_text()
+    assert "const struct __nv_fp8_e4m3* x" in header
+    assert "struct __nv_fp8_e5m2* y" in header
+    assert "s" in workshop.build(["bytes"], "-arch=sm_89").bytes_launch.names

@@ -100,10 +100,14 @@ CExpressions::Text CExpressions::function(const Expr& expr) {
         return {cat("{0} == {1} ? -1 : {0}", atom(first),
                     literal(identity(ir::Reduction::ArgMin, 1, type_in_c(first))).text),
                 Conditional};
+    if (function == ir::bit_cast.name)
+        return {
+            cat("POLYC_BIT_CAST({}, {}, {})", c_type(type_in_c(expr)), c_type(type_in_c(first)), print(first).text)};
     if (function == "isnan" || function == "isinf") return {call(function, expr->args).text + " != 0", Comparison};
     if (function == "abs" && has_float_type(first)) return call(math_function("fabs", first), expr->args);
     if (function == "fmin" || function == "fmax") return helper(function.substr(1), expr->args);
-    if (function == "abs" || function == "rsqrt" || function == "fast_exp" || (function == "exp" && has_vectors_))
+    if (function == "abs" || function == "rsqrt" || function == "tf32" || function == "fast_exp" ||
+        (function == "exp" && has_vectors_))
         return helper(function, expr->args);
     return call(math_function(function, first), expr->args);
 }

@@ -56,6 +56,9 @@ POLYC_FN __int128_t polyc_i128_floor_mod(__int128_t a, __int128_t b) { return a 
     do polyc_new = (value); \
     while (!__atomic_compare_exchange(polyc_cell, &old, &polyc_new, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)); } while (0)
 )"},
+        {"POLYC_BIT_CAST", "", R"(
+#define POLYC_BIT_CAST(To, From, value) ((union { From polyc_from; To polyc_to; }){value}.polyc_to)
+)"},
         {"POLYC_EACH_LANE", "", R"(
 #define POLYC_EACH_LANE(V, lane, value) ({ \
     V polyc_vector = {0}; \
@@ -66,6 +69,9 @@ POLYC_FN __int128_t polyc_i128_floor_mod(__int128_t a, __int128_t b) { return a 
         // Types, and moving vectors.
         {"", "f16 bf16", R"(
 typedef uint16_t $V;  // Its bits.
+)"},
+        {"", "f8*", R"(
+typedef uint8_t $V;  // Its bits.
 )"},
         {"", "*x*", R"(
 typedef $E $V __attribute__((vector_size($B)));
@@ -302,6 +308,55 @@ POLYC_FN double f64_exp(double x) { return f64x2_exp(f64x2_splat(x))[0]; }
 POLYC_FN float f32_fast_exp(float x) { return f32x4_fast_exp(f32x4_splat(x))[0]; }
 )"},
 
+        {"tf32", "f32x*", R"(
+// To 10 bits of fraction, with ties away from zero.
+POLYC_FN $T $V_tf32($T a) { return $V_select(($I)(a != a), a, ($T)(((u32x$N)a + 0x1000) & ~0x1fffu)); }
+)"},
+        {"tf32", "f32", R"(
+POLYC_FN float f32_tf32(float a) { return f32x4_tf32(f32x4_splat(a))[0]; }
+)"},
+
+        // 8-bit floats. `highest` is the bits of the largest finite value.
+        {"widen_bytes", "f32x*", R"(
+POLYC_FN $T $V_widen_bytes(u8x$N a, int fraction, int highest) {
+    const int bias = (64 >> fraction) - 1;
+    const u32x$N bits = {$<a[$L]>};
+    const $I size = ($I)(bits & 0x7f), normal = (size << (23 - fraction)) + ((127 - bias) << 23);
+    const $I subnormal = ($I)(__builtin_convertvector(size, $T) * (2.0f / (float)(1 << bias << fraction)));
+    const $I special = 0x7f800000 | (($I)((size & ((1 << fraction) - 1)) != 0) & 0x400000);
+    const $I finite = $I_select(($I)(size < 1 << fraction), subnormal, normal);
+    return ($T)($I_select(($I)(size > highest), special, finite) | ($I)((bits & 0x80) << 24));
+}
+)"},
+        {"round_to_bytes", "f32x*", R"(
+POLYC_FN u8x$N $V_round_to_bytes($T a, int fraction, int highest) {
+    const int bias = (64 >> fraction) - 1, dropped = 23 - fraction;
+    const $I size = ($I)a & 0x7fffffff, shifter = $I_splat((128 - bias + dropped) << 23);
+    const $I normal = (size - ((127 - bias) << 23) + ((1 << (dropped - 1)) - 1) + (size >> dropped & 1)) >> dropped;
+    const $I subnormal = ($I)(($T)size + ($T)shifter) - shifter;  // The addition rounds it.
+    const $I finite = $I_select(($I)(size < (128 - bias) << 23), subnormal, $I_min(normal, $I_splat(highest)));
+    return __builtin_convertvector($I_select(($I)(a != a), $I_splat(0x7f), finite | (($I)a >> 24 & 0x80)), u8x$N);
+}
+)"},
+        {"from_f8e4m3x$N", "f32x*", R"(
+POLYC_FN $T $V_from_f8e4m3x$N(f8e4m3x$N a) { return $V_widen_bytes(a, 3, 0x7e); }
+)"},
+        {"from_f32x$N", "f8e4m3x*", R"(
+POLYC_FN $T $V_from_f32x$N(f32x$N a) { return f32x$N_round_to_bytes(a, 3, 0x7e); }
+)"},
+        {"from_f8e4m3", "f32", R"(
+POLYC_FN float f32_from_f8e4m3(f8e4m3 a) { return f32x4_from_f8e4m3x4(f8e4m3x4_splat(a))[0]; }
+)"},
+        {"from_f8e5m2x$N", "f32x*", R"(
+POLYC_FN $T $V_from_f8e5m2x$N(f8e5m2x$N a) { return $V_widen_bytes(a, 2, 0x7b); }
+)"},
+        {"from_f32x$N", "f8e5m2x*", R"(
+POLYC_FN $T $V_from_f32x$N(f32x$N a) { return f32x$N_round_to_bytes(a, 2, 0x7b); }
+)"},
+        {"from_f8e5m2", "f32", R"(
+POLYC_FN float f32_from_f8e5m2(f8e5m2 a) { return f32x4_from_f8e5m2x4(f8e5m2x4_splat(a))[0]; }
+)"},
+
         // 16-bit floats.
         {"from_bf16x$N", "f32x*", R"(
 POLYC_FN $T $V_from_bf16x$N(bf16x$N a) { return ($T)((u32x$N){$<a[$L]>} << 16); }
@@ -365,10 +420,10 @@ POLYC_FN float f32_from_f16(f16 a) { return f32x4_from_f16x4(f16x4_splat(a))[0];
         {"from_bf16", "f32", R"(
 POLYC_FN float f32_from_bf16(bf16 a) { return f32x4_from_bf16x4(bf16x4_splat(a))[0]; }
 )"},
-        {"from_f32", "f16 bf16", R"(
+        {"from_f32", "f16 bf16 f8*", R"(
 POLYC_FN $T $V_from_f32(float a) { return $Vx4_from_f32x4(f32x4_splat(a))[0]; }
 )"},
-        {"from_f64", "f16 bf16", R"(
+        {"from_f64", "f16 bf16 f8*", R"(
 // Rounding to odd on the way makes the two roundings one.
 POLYC_FN $T $V_from_f64(double a) {
     union { float value; uint32_t bits; } near = {(float)a};

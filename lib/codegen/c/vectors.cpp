@@ -197,6 +197,8 @@ class VectorPrinter : InfixPrinter {
 
     std::optional<Text> function(const Expr& expr) {
         const std::string& name = expr->name;
+        if (name == ir::bit_cast.name)
+            return Text{cat("({}){}", vector_type(type_in_c(expr)), vector(expr->args[0]).within(Unary)), Unary};
         if (name == "fabs" || name == "fmin" || name == "fmax") return helper(name.substr(1), expr->args);
         return ir::function_arity(name) ? std::optional(helper(name, expr->args)) : std::nullopt;
     }

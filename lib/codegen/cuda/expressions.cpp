@@ -101,6 +101,9 @@ CudaExpressions::Text CudaExpressions::function(const Expr& expr) {
         return {cat("{0} == {1} ? -1 : {0}", atom(first),
                     literal(identity(ir::Reduction::ArgMin, 1, known_type(first->type))).text),
                 Conditional};
+    if (name == ir::bit_cast.name)
+        return call(cat("polyc::bit_cast<{}, {}>", cuda_type(type_of(expr)), cuda_type(type_of(first))), {first});
+    if (name == "tf32") return call("polyc::tf32", expr->args);
     if (name == "abs") return call(has_float_type(first) ? math_function("fabs", first) : "polyc::abs", expr->args);
     if (name == "isnan" || name == "isinf") return call("polyc::is_" + name.substr(2), expr->args);
     if (name == "fast_exp") return call(first->type == Type::F32 ? "polyc::fast_exp" : "exp", expr->args);

@@ -61,6 +61,69 @@ POLYC_FN bf16 to_bf16(float x) { return {ptx::f32_to_bf16(x)}; }
 POLYC_FN bf16 to_bf16(double x) { return {ptx::f64_to_bf16(x)}; }
 POLYC_FN unsigned pack(bf16, float low, float high) { return ptx::pack_bf16(low, high); }
 )"},
+        {"widen_byte round_to_byte round_to_odd", R"(
+// Floats of 8 bits. sm_89 has the instructions since CUDA 12.1. HIGHEST is the bits of the largest finite value.
+#if !defined(POLYC_EMULATED) && (__CUDA_ARCH__ >= 900 || (__CUDA_ARCH__ >= 890 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201))
+#define POLYC_CONVERTS_BYTES 1
+#else
+#define POLYC_CONVERTS_BYTES 0
+#endif
+template <int FRACTION, unsigned HIGHEST> POLYC_FN float widen_byte(unsigned bits) {
+    constexpr unsigned BIAS = (64 >> FRACTION) - 1;
+    const unsigned size = bits & 0x7f, normal = (size << (23 - FRACTION)) + ((127 - BIAS) << 23);
+    const unsigned subnormal = __float_as_uint(float(size) * (2.0f / (1 << BIAS << FRACTION)));
+    const unsigned special = size % (1 << FRACTION) == 0 ? 0x7f800000 : 0x7fc00000;
+    return __uint_as_float((size > HIGHEST ? special : size >> FRACTION ? normal : subnormal) | (bits & 0x80) << 24);
+}
+template <int FRACTION, unsigned HIGHEST> POLYC_FN unsigned round_to_byte(float x) {
+    constexpr unsigned BIAS = (64 >> FRACTION) - 1, DROPPED = 23 - FRACTION, SHIFTER = (128 - BIAS + DROPPED) << 23;
+    const unsigned bits = __float_as_uint(x), size = bits & 0x7fffffff;
+    const unsigned normal = (size - ((127 - BIAS) << 23) + (1 << (DROPPED - 1)) - 1 + (size >> DROPPED & 1)) >> DROPPED;
+    const unsigned subnormal = __float_as_uint(__uint_as_float(size) + __uint_as_float(SHIFTER)) - SHIFTER;  // The addition rounds it.
+    return x != x ? 0x7f : (size < (128 - BIAS) << 23 ? subnormal : normal < HIGHEST ? normal : HIGHEST) | (bits >> 24 & 0x80);
+}
+// Rounding to odd on the way makes two roundings one.
+POLYC_FN float round_to_odd(double x) {
+    const float near = float(x);
+    return near == x || x != x ? near : __uint_as_float((__float_as_uint(near) - (fabs(double(near)) > fabs(x))) | 1);
+}
+)"},
+        {"f8e4m3 to_f8e4m3", R"(
+struct f8e4m3 { unsigned char bits; };
+#if POLYC_CONVERTS_BYTES
+POLYC_FN float to_f32(f8e4m3 x) {
+    float f; asm("{ .reg .b32 both; .reg .b16 low, high; cvt.rn.f16x2.e4m3x2 both, %1; mov.b32 {low, high}, both; cvt.f32.f16 %0, low; }" : "=f"(f) : "h"((unsigned short)x.bits)); return f;
+}
+POLYC_FN unsigned pack(f8e4m3, float low, float high) {
+    unsigned short h; asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(h) : "f"(high), "f"(low)); return h;
+}
+#else
+POLYC_FN float to_f32(f8e4m3 x) { return widen_byte<3, 0x7e>(x.bits); }
+POLYC_FN unsigned pack(f8e4m3, float low, float high) { return round_to_byte<3, 0x7e>(low) | round_to_byte<3, 0x7e>(high) << 8; }
+#endif
+POLYC_FN f8e4m3 to_f8e4m3(float x) { return {(unsigned char)pack(f8e4m3(), x, 0.0f)}; }
+POLYC_FN f8e4m3 to_f8e4m3(double x) { return to_f8e4m3(round_to_odd(x)); }
+)"},
+        {"f8e5m2 to_f8e5m2", R"(
+struct f8e5m2 { unsigned char bits; };
+#if POLYC_CONVERTS_BYTES
+POLYC_FN float to_f32(f8e5m2 x) {
+    float f; asm("{ .reg .b32 both; .reg .b16 low, high; cvt.rn.f16x2.e5m2x2 both, %1; mov.b32 {low, high}, both; cvt.f32.f16 %0, low; }" : "=f"(f) : "h"((unsigned short)x.bits)); return f;
+}
+POLYC_FN unsigned pack(f8e5m2, float low, float high) {
+    unsigned short h; asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(h) : "f"(high), "f"(low)); return h;
+}
+#else
+POLYC_FN float to_f32(f8e5m2 x) { return widen_byte<2, 0x7b>(x.bits); }
+POLYC_FN unsigned pack(f8e5m2, float low, float high) { return round_to_byte<2, 0x7b>(low) | round_to_byte<2, 0x7b>(high) << 8; }
+#endif
+POLYC_FN f8e5m2 to_f8e5m2(float x) { return {(unsigned char)pack(f8e5m2(), x, 0.0f)}; }
+POLYC_FN f8e5m2 to_f8e5m2(double x) { return to_f8e5m2(round_to_odd(x)); }
+)"},
+        {"tf32", R"(
+// To 10 bits of fraction, with ties away from zero.
+POLYC_FN float tf32(float x) { return x != x ? x : __uint_as_float((__float_as_uint(x) + 0x1000) & ~0x1fffu); }
+)"},
         {"in_range nonzero", R"(
 // The emulator checks these. A GPU does not.
 #ifndef POLYC_EMULATED
@@ -297,6 +360,14 @@ template <class Half, int N> POLYC_FN Vector<Half, N> rounded(const Vector<float
     Vector<Half, N> to;
 #pragma unroll
     for (int pair = 0; pair < N / 2; ++pair) to.words[pair] = pack(Half(), from[2 * pair], from[2 * pair + 1]);
+    return to;
+}
+)"},
+        {"rounded_to_bytes", R"(
+template <class Byte, int N> POLYC_FN Vector<Byte, N> rounded_to_bytes(const Vector<float, N>& from) {
+    Vector<Byte, N> to = {};
+#pragma unroll
+    for (int pair = 0; pair < N / 2; ++pair) to.words[pair / 2] |= pack(Byte(), from[2 * pair], from[2 * pair + 1]) << pair % 2 * 16;
     return to;
 }
 )"},

@@ -11,12 +11,13 @@ constexpr auto language_functions = std::to_array<LanguageFunction>({
     {"fabs"}, {"sin"}, {"cos"}, {"tan"}, {"asin"}, {"acos"}, {"atan"}, {"sinh"}, {"cosh"}, {"tanh"}, {"asinh"},
     {"acosh"}, {"atanh"}, {"exp"}, {"exp2"}, {"expm1"}, {"fast_exp"}, {"log"}, {"log2"}, {"log10"}, {"log1p"},
     {"sqrt"}, {"rsqrt"}, {"cbrt"}, {"erf"}, {"erfc"}, {"tgamma"}, {"lgamma"}, {"floor"}, {"ceil"}, {"trunc"},
-    {"rint"}, {"round"},
+    {"rint"}, {"round"}, {"tf32"},
     {"atan2", 2}, {"fmin", 2}, {"fmax", 2}, {"fmod", 2}, {"hypot", 2}, {"copysign", 2}, {"fma", 3},
     {.name = "abs", .needs_floats = false},
     {.name = "isnan", .gives_bool = true},
     {.name = "isinf", .gives_bool = true},
     found_index,
+    bit_cast,
 });
 // clang-format on
 

@@ -20,6 +20,13 @@ struct LanguageFunction {
 /// Reads an index accumulator: -1 if the reduction met no value.
 constexpr LanguageFunction found_index = {.name = "#found", .needs_floats = false, .is_hidden = true};
 
+/// `bitcast(TYPE, x)`, whose first argument is no value, so the parser builds it apart from the others. Its `args` are
+/// `x` and a Cast of 0 to the type. Once it has that type itself, only `x` is left.
+constexpr LanguageFunction bit_cast = {.name = "bitcast", .arity = 2, .is_hidden = true};
+
+/// What starts the name of a Cast to a type variable.
+constexpr std::string_view to_type_variable = "type::";
+
 /// What starts the name of a Call of a function that a preamble defines. Users cannot spell it.
 constexpr std::string_view user_function = "user::";
 

@@ -19,6 +19,13 @@ namespace {
 constexpr Type unbound_cell = Type::I32;
 constexpr Type unbound_target = Type::F32;
 
+Type target_of_cast(const Kernel& kernel, const Expr& cast) {
+    if (cast->name.empty()) return known_type(cast->type);
+    if (cast->name.starts_with(to_type_variable))
+        return kernel.type_variables.at(cast->name.substr(to_type_variable.size())).type.value_or(unbound_target);
+    return kernel.variable(cast->name).type.value_or(unbound_target);
+}
+
 /// The smallest type that holds both, as NumPy has it, except that an integer never widens a float.
 Type join_types(Type a, Type b) {
     if (a == b || b == Type::Bool) return a;
@@ -104,6 +111,32 @@ Expr with_sign_test(const Expr& comparison, const Expr& operand, std::size_t sid
     std::erase(known, variable.name);
     if (variable.name.size() > 2) refusal.suggest(variable.name, known);
     refusal.help(cat("declare it, or give it as in --type {}=f32", variable.name)).raise();
+}
+
+void check_bit_cast(const Expr& typed) {
+    const Type from = known_type(typed->args[0]->type);
+    const Type to = known_type(typed->type);
+    if (from == Type::Bool || to == Type::Bool) refuse(typed->where, "bitcast neither takes nor gives a bool");
+    if (size_of(from) != size_of(to))
+        Refusal(typed->where, cat("bitcast needs two types of one size, but {} has {} bits and {} has {}",
+                                  type_name(from), 8 * size_of(from), type_name(to), 8 * size_of(to)))
+            .help("arithmetic widens small types, so convert the value first, as in bitcast(f16, u16(a + b))")
+            .raise();
+}
+
+/// Types widen while they are inferred, so this waits until they are settled.
+void check_bit_casts(const Instruction& instruction, const Typer& typer) {
+    const auto is_bit_cast = [](const Expr& node) { return node->op == Op::Call && node->name == bit_cast.name; };
+    bool has_one = false;
+    std::vector<Expr> parts = instruction.values;
+    append(parts, instruction.targets);
+    append(parts, instruction.predicates);
+    for (const auto& part : parts) visit(part, [&](const Expr& node) { has_one = has_one || is_bit_cast(node); });
+    if (!has_one) return;
+    for (const auto& typed : typer.expressions(instruction))
+        visit(typed, [&](const Expr& node) {
+            if (is_bit_cast(node)) check_bit_cast(node);
+        });
 }
 
 /// Transforms move and remove what is stored in a variable, so only the unscheduled kernel says its type.
@@ -194,6 +227,11 @@ Typer::Typed Typer::type_call(const Expr& expr) const {
         for (auto& arg : args) arg = type(arg).expr;
         return {with_args(expr, std::move(args)), known_type(expr->type)};
     }
+    if (expr->name == bit_cast.name) {
+        const Type target = expr->type ? *expr->type : type(expr->args[1]).type;
+        return {typed_node(expr, {type(expr->args[0]).expr}, target), target};
+    }
+    if (expr->name == "tf32") return {typed_node(expr, {value_as(expr->args[0], Type::F32)}, Type::F32), Type::F32};
     std::vector<Typed> operands;
     operands.reserve(expr->args.size());
     for (const auto& arg : expr->args) operands.push_back(type(arg));
@@ -260,10 +298,10 @@ Typer::Typed Typer::type(const Expr& expr) const {
             return {typed, known_type(typed->type)};
         }
         case Op::Cast: {
-            const Type target = expr->name.empty() ? known_type(expr->type)
-                                                   : kernel_.variable(expr->name).type.value_or(unbound_target);
+            const Type target = target_of_cast(kernel_, expr);
             const Typed value = type(args[0]);
-            if (!expr->name.empty()) return {convert(value, target), target};
+            if (!expr->name.empty() && !expr->name.starts_with(to_type_variable))
+                return {convert(value, target), target};
             if (target == Type::I32 && may_be_too_large(value.expr))
                 return {cast(convert(value, Type::I64), target), target};
             // This cast changes no type, but keeps a GPU from fusing the product with an addition.
@@ -460,6 +498,8 @@ void infer_types(Kernel& kernel, Type iname_type) {
         if (!kernel.variable(name).type) refuse_untyped(kernel, kernel.variable(name));
     for (const auto& name : inferred)
         if (!kernel.variable(name).type) refuse_untyped(kernel, kernel.variable(name));
+    if (!kernel.unscheduled)
+        for (const auto& instruction : kernel.instructions) check_bit_casts(instruction, typer);
     if (kernel.unscheduled) narrow_tiles_of_literals(kernel, iname_type);
     for (const auto& [name, variable] : kernel.variables)
         if (variable.expected_type && variable.type && variable.type != variable.expected_type)

@@ -407,7 +407,7 @@ class Vectorizer {
             });
 
         const Footprint footprint = footprint_of(target).value_or(Footprint());
-        // 16-bit floats are rounded two at a time, as they are stored.
+        // Narrow floats are rounded two at a time, as they are stored.
         const Expr model = state_.typer.value_as(instruction.values[0], footprint.type);
         const bool rounds_late =
             is_narrow_float(footprint.type) && model->op == Op::Cast && model->args[0]->type == Type::F32;
