@@ -41,10 +41,19 @@ std::vector<LaunchReport> describe_launches(const Subject& subject, const Card& 
 
 std::vector<Traffic> sum_traffic(const std::vector<LaunchReport>& launches) {
     std::map<std::pair<Level, std::string>, Traffic> sums;
+    const auto sum_of = [&](Level level, const std::string& array) -> Traffic& {
+        return sums.try_emplace({level, array}, Traffic{array, level}).first->second;
+    };
     for (const auto& launch : launches) {
+        for (const bool is_load : {true, false}) {
+            for (const auto& [array, bytes] : is_load ? launch.trace.box_loads : launch.trace.box_stores) {
+                Traffic& sum = sum_of(Level::Global, array);
+                (is_load ? sum.bytes_read : sum.bytes_written) += bytes;
+                sum.sectors += bytes / sector_bytes;
+            }
+        }
         for (const auto& access : launch.accesses) {
-            Traffic& sum =
-                sums.try_emplace({access.level, access.array()}, Traffic{access.array(), access.level}).first->second;
+            Traffic& sum = sum_of(access.level, access.array());
             if (access.kind != AccessKind::Store) sum.bytes_read += access.bytes();
             if (access.kind != AccessKind::Load) sum.bytes_written += access.bytes();
             if (access.level == Level::Global) sum.sectors += access.cost;
@@ -74,6 +83,8 @@ std::string report(const Function& function, const Arguments& arguments, const E
 double LaunchReport::sectors() const {
     double total = 0;
     for (const auto& access : accesses) total += access.level == Level::Global ? access.cost : 0;
+    for (const auto* boxes : {&trace.box_loads, &trace.box_stores})
+        for (const auto& entry : *boxes) total += entry.second / sector_bytes;
     return total;
 }
 

@@ -55,7 +55,14 @@ double Roofline::memory_floor(const Work& work) const {
 }
 
 double Roofline::arithmetic_floor(const Work& work) const {
-    return 1e6 * std::max(work.flops(Type::F32).value / f32, work.flops(Type::F64).value / f64);
+    double plain = work.flops(Type::F32).value;
+    double products = 0;
+    for (const auto& [type, count] : work.narrow_products) {
+        if (is_float(type)) plain -= count.value;
+        // A rate that is not known sets no floor.
+        if (const double rate = size_of(type) == 1 ? product_of_8_bits : product_of_16_bits; rate > 0) products += count.value / rate;
+    }
+    return 1e6 * std::max({plain / f32, work.flops(Type::F64).value / f64, products});
 }
 
 Roofline measure_roofline() {

@@ -28,6 +28,8 @@ struct Work {
     /// As the kernel spells them, less the arithmetic of subscripts and of affine conditions. Where data decide whether
     /// one runs, it counts, but not exactly.
     std::vector<Operations> operations;
+    /// Of those, by the type of the factors, the ones in sums of products of two 16-bit or two 8-bit numbers.
+    std::map<Type, Count> narrow_products;
     /// Whether data bound a loop. The operations in such a loop are left out.
     bool has_data_bounds = false;
     /// Whether data choose a cell of an argument. All cells that they could choose count, up to one for each use.

@@ -66,7 +66,7 @@ class CudaPrinter : LinePrinter {
         std::vector<MatrixShape> shapes;
         for (const auto& function : program_.functions)
             for (const auto& shape : function.matrix_shapes) add_once(shapes, shape);
-        return join(shapes, "", definition_of);
+        return join(shapes, "", [](const MatrixShape& shape) { return definition_of(shape); });
     }
 
     std::string preamble() const {
@@ -349,7 +349,7 @@ class CudaPrinter : LinePrinter {
             return line(cat("polyc::{}<{}>({}, {});", program_.written.contains(array) ? "load" : "load_input",
                             move.width, vector, address));
         if (move.vector->type != move.first_cell->type)
-            vector = cat("polyc::rounded<{}>({})", cuda_type(type_of(move.first_cell)), vector);
+            vector = cat("polyc::rounded{}<{}>({})", size_of(type_of(move.first_cell)) == 1 ? "_to_bytes" : "", cuda_type(type_of(move.first_cell)), vector);
         line(cat("polyc::{}<{}>({}, {});", is_shared ? "store_shared" : "store",
                  move.width, address, vector));
     }

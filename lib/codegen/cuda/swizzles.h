@@ -19,4 +19,17 @@ inline bool fits(const ir::Variable& tile) {
            tile.shape[rank - 1]->integer * static_cast<std::int64_t>(size_of(*tile.type)) % panel_bytes == 0;
 }
 
+/// Changes a cell's subscripts to those that it would have in a plain array. The prelude's `Swizzled` does the same.
+inline void apply(const Storage& tile, std::vector<ir::Expr>& indices) {
+    const auto size = static_cast<std::int64_t>(size_of(tile.type));
+    const ir::Expr width = ir::integer(panel_bytes / size);
+    const ir::Expr row = indices[indices.size() - 2];
+    const ir::Expr column = indices.back();
+    const ir::Expr turn = make(ir::Op::Modulo, {row, ir::integer(rows)}) * ir::integer(chunk_bytes / size);
+    const ir::Expr panel = make(ir::Op::FloorDivide, {column, width});
+    indices[indices.size() - 2] = ir::integer(0);
+    indices.back() = (panel * ir::integer(tile.extents[tile.extents.size() - 2]) + row) * width +
+                     make(ir::Op::BitXor, {make(ir::Op::Modulo, {column, width}), turn});
+}
+
 }  // namespace polyc::codegen::swizzle

@@ -81,6 +81,11 @@ Json launch_json(const LaunchReport& launch) {
     const auto resource = [&](std::int64_t runtime::Resources::*member) {
         return launch.resources ? Json(*launch.resources.*member) : Json();
     };
+    const auto total = [](const auto& counts) {
+        double sum = 0;
+        for (const auto& entry : counts) sum += entry.second;
+        return std::round(sum);
+    };
     return Json::Object{{"name", launch.name},
                         {"count", trace.launches},
                         {"grid", list_of(trace.largest_grid)},
@@ -92,6 +97,8 @@ Json launch_json(const LaunchReport& launch) {
                         {"occupancy", launch.occupancy.share},
                         {"occupancy_limit", launch.occupancy.limit},
                         {"barriers", std::round(trace.barriers)},
+                        {"tensor_core_operations", total(trace.tensor_operations)},
+                        {"copy_engine_bytes", total(trace.box_loads) + total(trace.box_stores)},
                         {"idle_lanes", trace.idle_share()},
                         {"sectors", std::round(launch.sectors())},
                         {"bank_conflicts", std::round(launch.bank_conflicts())},

@@ -52,6 +52,11 @@ struct Trace {
     /// Over all statements that do work: how many lanes were active, and how many a full warp would have had.
     double active_lanes = 0;
     double lanes = 0;
+    /// What the tensor cores do, padding included, by the type of the factors. A term is two operations.
+    std::map<Type, double> tensor_operations;
+    /// The bytes of each array that the copy engine moves.
+    std::map<std::string, double> box_loads;
+    std::map<std::string, double> box_stores;
     std::vector<AccessTrace> accesses;
     std::vector<BranchTrace> branches;
     bool is_sampled = false;

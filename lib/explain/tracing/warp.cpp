@@ -101,21 +101,27 @@ WarpTracer::WarpTracer(const codegen::Program& program, const codegen::DeviceFun
 
 Effort WarpTracer::follow(const Warp& warp) {
     AnalysisBudget::check();
-    const schedule::Launch& launch = function_.launch;
     warp_ = warp;
     effort_ = {1, 1};
+    become_warp(warp.number, function_.launch.block_size());
+    run(function_.body);
+    return effort_;
+}
+
+void WarpTracer::become_warp(std::int64_t number, std::int64_t threads) {
+    const schedule::Launch& launch = function_.launch;
     registers_.clear();
     loaded_.clear();
     active_ = 0;
     for (int lane = 0; lane < warp_size; ++lane) {
-        thread_.lanes[lane] = warp.number * warp_size + lane;
-        if (thread_.lanes[lane] < launch.block_size()) active_ |= Mask{1} << lane;
+        thread_.lanes[lane] = number * warp_size + lane;
+        if (thread_.lanes[lane] < threads) active_ |= Mask{1} << lane;
     }
-    for (const auto& [name, value] : *warp.sizes) registers_[name][0] = uniform(value);
+    for (const auto& [name, value] : *warp_.sizes) registers_[name][0] = uniform(value);
     LaneValues rest = thread_;
     for (std::size_t axis = 0; axis < schedule::first_thread_axis; ++axis) {
         const LaneValues extent = uniform(launch.threads(axis));
-        registers_[codegen::axis_index(axis)][0] = uniform(warp.block[axis]);
+        registers_[codegen::axis_index(axis)][0] = uniform(warp_.block[axis]);
         registers_[codegen::axis_index(schedule::first_thread_axis + axis)][0] = apply(Op::Modulo, rest, extent);
         rest = apply(Op::FloorDivide, rest, extent);
     }
@@ -123,8 +129,6 @@ Effort WarpTracer::follow(const Warp& warp) {
         const LaneValues index = registers_[codegen::axis_index(schedule::axis_of(program_.kernel.tag(iname)))][0];
         registers_[iname][0] = apply(Op::Add, evaluate(base), index);
     }
-    run(function_.body);
-    return effort_;
 }
 
 void WarpTracer::run(const Block& block) {

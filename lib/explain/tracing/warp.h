@@ -71,6 +71,15 @@ class WarpTracer {
     void run(const codegen::Atomic& atomic);
     void run(const codegen::AllReduce& reduce);
     void run(const codegen::Prefetch& /*prefetch*/) {}
+    void run(const codegen::Perform& action);
+    void run(const codegen::Produce& produce);
+    /// It follows the blocks of the planned grid, whichever launched block takes them.
+    void run(const codegen::ForBlocks& loop) { run(loop.body); }
+
+    /// Starts afresh as the warp with this number, among so many threads.
+    void become_warp(std::int64_t number, std::int64_t threads);
+    void count_product(Type factors, std::int64_t columns);
+    void count_box(const std::string& map_name, AccessKind kind, const ir::Expr& corner);
 
     void run_turns(const codegen::For& loop, const LaneValues& low, const LaneValues& lengths, std::int64_t turns);
     /// Runs `work` in those active lanes in which `condition` may have the value `outcome`.

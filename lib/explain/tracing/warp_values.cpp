@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "codegen/cuda/swizzles.h"
 #include "explain/tracing/warp.h"
 #include "support/integers.h"
 #include "support/scalar_types.h"
@@ -22,6 +23,14 @@ bool has_float_type(const Expr& expr) {
 
 std::uint64_t source_of(const std::string& name) {
     return std::hash<std::string>()(name);
+}
+
+/// In cells.
+Expr offset_in(const codegen::Storage& storage, std::vector<Expr> indices) {
+    if (storage.is_swizzled) codegen::swizzle::apply(storage, indices);
+    Expr offset = ir::integer(0);
+    for (std::size_t axis = 0; axis < indices.size(); ++axis) offset = offset * ir::integer(storage.extents[axis]) + indices[axis];
+    return offset;
 }
 
 /// As a value of the node's type.
@@ -149,8 +158,7 @@ const WarpTracer::Site& WarpTracer::site_of(const Expr& cell, AccessKind kind) {
     const Level level = arrays_.at(cell->name).level;
     site.offset = level == Level::Shared ? ir::integer(0) : program_.kernel.variable(cell->name).offset(cell->args);
     for (const auto& storage : function_.shared)
-        for (std::size_t axis = 0; storage.name == cell->name && axis < cell->args.size(); ++axis)
-            site.offset = site.offset * ir::integer(storage.extents[axis]) + cell->args[axis];
+        if (storage.name == cell->name) site.offset = offset_in(storage, cell->args);
 
     if (level == Level::Shared && kind == AccessKind::Load) site.merged_turns = merged_turns(cell->name, site.offset);
     for (auto loop = loops_.rbegin(); kind == AccessKind::Load && loop != loops_.rend(); ++loop, ++site.idle_loops) {

@@ -127,7 +127,7 @@ bool Timeline::lacks_fence_after(Moment written) const {
 }
 
 Moment Timeline::begin_operation(OperationKind kind) {
-    operations_.push_back({kind, now_, kind == OperationKind::Product ? group_size / warp_size : 1});
+    operations_.push_back({kind, now_, kind == OperationKind::Product ? unsigned{group_size / warp_size} : 1});
     return first_operation_ + operations_.size() - 1;
 }
 

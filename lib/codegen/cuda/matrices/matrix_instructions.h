@@ -6,6 +6,10 @@
 
 namespace polyc::codegen {
 
+/// A warp's share of the smallest product.
+constexpr std::int64_t product_rows = 16;
+constexpr std::int64_t product_columns = 8;
+
 /// What the instructions do with factors of one type.
 struct FactorType {
     Type type;

@@ -14,7 +14,7 @@ void Meetings::sync_warp(unsigned mask) {
     const unsigned thread = scheduler_->running_thread();
     if (((mask >> (thread % warp_size)) & 1U) == 0)
         scheduler_->fail(cat("calls __syncwarp with the mask {:#010x}, which lacks its own lane", mask));
-    attend({"__syncwarp", thread / warp_size * warp_size, warp_size, mask}, {}, true);
+    attend({"__syncwarp", static_cast<unsigned>(thread / warp_size * warp_size), warp_size, mask}, {}, true);
 }
 
 void Meetings::sync_first(const void* site, unsigned threads) {

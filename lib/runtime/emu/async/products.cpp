@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "runtime/emu/async/factors.h"
+#include "runtime/emu/build.h"
 #include "support/diagnostics.h"
 
 namespace polyc::runtime::emu {
