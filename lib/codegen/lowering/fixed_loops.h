@@ -22,6 +22,12 @@ inline Scope inside(Scope scope, const FixedLoops& loops) {
     return scope;
 }
 
+/// Only to know the loops' ranges, and not to make code in them.
+inline Scope knowing(Scope scope, const FixedLoops& loops) {
+    for (const auto& loop : loops) scope = scope.inside(loop.iname, ir::integer(loop.first), ir::integer(loop.last), false);
+    return scope;
+}
+
 inline Block unrolled(const FixedLoops& loops, Block body) {
     for (auto loop = loops.rbegin(); loop != loops.rend() && !body.empty(); ++loop)
         body = {{For{loop->iname, ir::integer(loop->first), ir::integer(loop->last + 1), true, std::move(body)}}};

@@ -95,7 +95,8 @@ Scope Scope::inside(const std::string& iname, const Expr& low, const Expr& high,
         const Set graph = known_about(inner.known_) & inner.known_;
         const auto first = to_affine(low);
         const auto trips = graph.range(Affine::name(iname) - first.value_or(Affine{})).length();
-        const ir::Iname& loop = state_->kernel.inames.at(iname);
+        const auto tagged = state_->kernel.inames.find(iname);
+        const ir::Iname loop = tagged == state_->kernel.inames.end() ? ir::Iname() : tagged->second;
         if (!trips)
             Refusal(loop.tagged_at,
                     cat("'{}' cannot be tagged {}: its length is not a constant", iname, to_string(loop.tag)))

@@ -21,7 +21,7 @@ class FactorBox {
         : state_(scope.state()),
           product_(product),
           cell_(side == Side::Left ? product.left : product.right),
-          scope_(inside(scope, product.all_loops())) {
+          scope_(knowing(scope, product.all_loops())) {
         corner_[product.term.iname] = integer(0);
         if (side == Side::Left) {
             across_ = make(Op::Modulo, {variable(product.y), integer(lanes_along_y)});

@@ -168,7 +168,7 @@ Expr Product::at(const Expr& expr, const ir::Substitution& values, const Scope& 
 
 Expr Product::strip(ir::Substitution values, const std::string& groups, const Scope& scope) const {
     const ir::Variable& sums = scope.state().kernel.variable(sum->name);
-    const Expr offset = simplify(sums.offset(sum->args), inside(scope, all_loops()).ranges());
+    const Expr offset = simplify(sums.offset(sum->args), knowing(scope, all_loops()).ranges());
     const auto stride = [&](const std::string& iname) {
         Expr step = simplify(substitute(offset, {{iname, ir::variable(iname) + ir::integer(1)}}) - offset);
         if (step->op != Op::Integer) refuse({}, cat("the sums of '{}' do not lie evenly along '{}'", sum->name, iname));

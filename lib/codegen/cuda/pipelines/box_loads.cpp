@@ -154,8 +154,7 @@ Block load_by_threads(const BoxLoad& box, const FixedLoop& thread, const Scope& 
     chunks.back() /= cells;
     const std::int64_t count = std::accumulate(chunks.begin(), chunks.end(), std::int64_t{1}, std::multiplies());
     const FixedLoop step{state.new_name(box.tile->name + "_step"), 0, ceil_divide(count, thread.length()) - 1};
-    const Scope inner = scope.inside(thread.iname, integer(0), integer(thread.last), false)
-                            .inside(step.iname, integer(0), integer(step.last), false);
+    const Scope inner = knowing(scope, {thread, step});
 
     const Expr chunk = integer(thread.length()) * ir::variable(step.iname) + ir::variable(thread.iname);
     std::vector<Expr> cell(chunks.size());
