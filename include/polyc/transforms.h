@@ -252,8 +252,8 @@ struct BlockOrderOptions {
     std::int64_t resident = 0;  ///< How many blocks are launched for each multiprocessor; 0 for the whole grid.
 };
 
-/// Runs the grid in bands that share their inputs in the L2 cache, and on blocks that stay and take turns at it.
-POLYC_API Kernel order_blocks(const Kernel& kernel, const BlockOrderOptions& options = {});
+/// Runs the grid that has this iname in bands that share their inputs in the L2 cache, and on blocks that stay and take turns at it.
+POLYC_API Kernel order_blocks(const Kernel& kernel, const std::string& iname, const BlockOrderOptions& options = {});
 
 /// Leaves an assignment the iterations where the first condition holds. Each other condition, and what none covers,
 /// gets a copy of it.

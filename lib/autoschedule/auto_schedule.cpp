@@ -5,6 +5,7 @@
 #include "autoschedule/recipes/recipes.h"
 #include "autoschedule/recipes/restructure.h"
 #include "autoschedule/recipes/strides.h"
+#include "autoschedule/recipes/tensor_products.h"
 #include "codegen/lower.h"
 #include "domain/budget.h"
 #include "schedule/check/legality.h"
@@ -98,7 +99,8 @@ Proposal propose(const ir::Kernel& kernel, const CallClass& calls) {
             .raise();
     // The planner's tests are cheaper than the check, and not as thorough, so a plainer plan may have to do.
     std::string remarks;
-    for (const Ambition ambition : {Ambition::Staging, Ambition::Teams, Ambition::Points}) {
+    for (const Ambition ambition : {Ambition::TensorCores, Ambition::Staging, Ambition::Teams, Ambition::Points}) {
+        if (ambition == Ambition::TensorCores && !may_use_tensor_cores(kernel, calls.target)) continue;
         try {
             const Proposal proposal = attempt(kernel, calls, ambition);
             return {proposal.lines, remarks + proposal.text};

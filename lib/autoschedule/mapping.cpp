@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "autoschedule/recipes/contraction.h"
+#include "autoschedule/recipes/tensor_products.h"
 #include "autoschedule/recipes/cores.h"
 #include "ir/affine_conversion.h"
 
@@ -35,6 +36,7 @@ class Mapper {
             consider_blocks(outermost);
             keep_if_faster(as_contraction(analysis_, span_, launch_.host(), outermost));
         }
+        if (ambition_ >= Ambition::TensorCores) keep_if_faster(as_tensor_product(analysis_, span_, launch_.host(), outermost));
         return best_;
     }
 

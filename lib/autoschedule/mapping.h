@@ -14,6 +14,7 @@ enum class Ambition {
     Points,   ///< Threads that never meet.
     Teams,    ///< Threads that share inner loops, and loops that are skewed or fused.
     Staging,  ///< Vectors and tiles.
+    TensorCores,
 };
 
 struct Mapping {
@@ -24,6 +25,7 @@ struct Mapping {
         Blocks,   ///< A long reduction over `y` blocks along g.0, whose parts a second launch combines.
         Squares,  ///< As Points, where a read runs along the second grid loop: each thread turns a square.
         Tiles,    ///< A contraction over the first two grid loops, through shared memory and registers.
+        TensorCores,  ///< The same with `y` rows of the first and `x` columns of the second in a block.
         Cores,    ///< For a CPU: `x` iterations of the grid loop at a time on a core, and the team's loops in lanes.
     };
 
@@ -38,7 +40,7 @@ struct Mapping {
     /// Cells in a vector, along the loops on l.0.
     std::int64_t lanes = 1;
     double microseconds = std::numeric_limits<double>::infinity();
-    /// For Tiles, how many steps of the reduction one holds.
+    /// For Tiles and TensorCores, how many steps of the reduction one holds.
     std::int64_t depth = 1;
 };
 

@@ -270,7 +270,9 @@ class ProblemFinder {
         const Occupancy& occupancy = launch_.occupancy;
         const bool has_blocks_to_spare =
             block_count(launch_.trace.largest_grid) > static_cast<double>(occupancy.blocks * card_.multiprocessors);
-        if (occupancy.share >= least_occupancy || !has_blocks_to_spare) return;
+        // A few warps keep the tensor cores or the copy engine busy.
+        const bool has_helpers = !launch_.trace.tensor_operations.empty() || !launch_.trace.box_loads.empty();
+        if (occupancy.share >= least_occupancy || !has_blocks_to_spare || has_helpers) return;
         add("occupancy", {},
             cat("{} limit occupancy to {:.0f}%",
                 occupancy.limit == "shared memory" ? "the bytes of shared memory" : occupancy.limit,

@@ -5,7 +5,7 @@ namespace {
 
 class PipelinePlanner {
   public:
-    explicit PipelinePlanner(Plan& plan) : plan_(plan), kernel_(plan.kernel), wish_(*kernel_.hardware.pipeline) {}
+    PipelinePlanner(const Plan& plan, const ir::PipelineWish& wish) : plan_(plan), kernel_(plan.kernel), wish_(wish), pipeline_{wish} {}
 
     Pipeline run() {
         for (const auto& tile : wish_.tiles) add_tile(tile);
@@ -107,7 +107,7 @@ class PipelinePlanner {
         }
     }
 
-    Plan& plan_;
+    const Plan& plan_;
     const ir::Kernel& kernel_;
     const ir::PipelineWish& wish_;
     Pipeline pipeline_;
@@ -115,9 +115,17 @@ class PipelinePlanner {
 
 }  // namespace
 
-void plan_pipeline(Plan& plan) {
-    if (const auto& wish = plan.kernel.hardware.pipeline)
-        plan.pipeline = located_at(wish->where, [&] { return PipelinePlanner(plan).run(); });
+void plan_pipelines(Plan& plan) {
+    for (const auto& wish : plan.kernel.hardware.pipelines) {
+        Pipeline pipeline = located_at(wish.where, [&] { return PipelinePlanner(plan, wish).run(); });
+        for (const auto& other : plan.pipelines)
+            if (other.launch == pipeline.launch)
+                Refusal(wish.where, "a launch can have only one pipeline")
+                    .note(other.wish.where, "this is the first")
+                    .help("list all of its tiles in one call")
+                    .raise();
+        plan.pipelines.push_back(std::move(pipeline));
+    }
 }
 
 }  // namespace polyc::schedule

@@ -84,7 +84,7 @@ Plan make_plan(ir::Kernel kernel, const Target& target) {
     Plan plan = with_launches(std::move(kernel), target);
     if (auto in_step = with_copies_in_step(plan)) plan = with_launches(std::move(*in_step), target);
     plan_storage(plan);
-    plan_pipeline(plan);
+    plan_pipelines(plan);
     place_barriers(plan);
     return plan;
 }

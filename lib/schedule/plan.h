@@ -48,6 +48,7 @@ struct Hazard {
 
 /// The instructions that run ahead of the others, in threads of their own. See schedule/pipeline.h.
 struct Pipeline {
+    ir::PipelineWish wish;
     std::size_t launch = 0;
     const LoopNode* loop = nullptr;
     std::set<std::size_t> producers;
@@ -71,10 +72,12 @@ struct Plan {
     std::map<std::string, std::size_t> written_ranks;
     /// The temporaries with a value that outlives an iteration of a loop that is around all their accesses.
     NameSet carried;
-    std::optional<Pipeline> pipeline;
+    std::vector<Pipeline> pipelines;  ///< At most one in a launch.
 
     /// Whether the slots of a pipeline's ring, and not barriers, order the accesses to a tile.
-    bool is_in_ring(const std::string& tile) const { return pipeline && kernel.hardware.pipeline->tiles.contains(tile); }
+    bool is_in_ring(const std::string& tile) const {
+        return any_of(pipelines, [&](const Pipeline& one) { return one.wish.tiles.contains(tile); });
+    }
     /// Lists `accesses` and `bundles` anew, after a change to the kernel.
     void find_accesses();
     /// Whether an instruction runs at every index of an axis on which it has no iname, and not only at index 0.

@@ -86,6 +86,11 @@ struct GpuCosts {
     double all_reduce_time = 0.1;
     /// For one access by a warp.
     double coalesced_cycles = 4;
+    /// Of one multiprocessor in a pipelined product. Its tensor cores take a factor's bytes once for each term.
+    double factor_bytes_per_microsecond = 6.3e6;
+    double tile_bytes_per_microsecond = 85e3;
+    double computed_factors_per_microsecond = 22e3;
+    double results_per_microsecond = 25e3;
 };
 constexpr GpuCosts gpu_costs;
 

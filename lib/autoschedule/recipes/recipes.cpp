@@ -2,6 +2,7 @@
 
 #include "autoschedule/recipes/contraction.h"
 #include "autoschedule/recipes/cores.h"
+#include "autoschedule/recipes/tensor_products.h"
 #include "ir/affine_conversion.h"
 #include "support/integers.h"
 
@@ -46,6 +47,7 @@ class LaunchWriter {
             case Kind::Blocks: return blocks();
             case Kind::Squares: return squares();
             case Kind::Tiles: return tiles();
+            case Kind::TensorCores: return tensor_cores();
             case Kind::Cores: return cores();
         }
     }
@@ -225,6 +227,11 @@ class LaunchWriter {
             draft_,
             *std::find_if(members_.begin(), members_.end(), [&](const auto& one) { return one.has_iname(team_[0]); }),
             mapping_);
+    }
+
+    void tensor_cores() {
+        describe("a pipeline of tiles, which the tensor cores multiply");
+        write_tensor_product(draft_, members_, mapping_);
     }
 
     Draft& draft_;

@@ -13,9 +13,27 @@ template <class T, int ROWS, int COLUMNS> struct alignas(1024) Swizzled {
     T cells[ROWS * COLUMNS];
     POLYC_FN T& operator()(unsigned row, unsigned column) {
         constexpr unsigned WIDTH = 128 / sizeof(T), CHUNK = 16 / sizeof(T);
-        return cells[column / WIDTH * (ROWS * WIDTH) + row * WIDTH + (column % WIDTH ^ row % 8 * CHUNK)];
+        return cells[column / WIDTH * (ROWS * WIDTH) + row * WIDTH + (column / CHUNK ^ row) % 8 * CHUNK + column % CHUNK];
     }
 };
+)"},
+        {"assume_block", R"(
+// With the threads' ranges, the compiler can tell which chunk of a swizzled row a cell is in.
+template <int X, int Y> POLYC_FN void assume_block() {
+#ifndef POLYC_EMULATED
+    __builtin_assume(threadIdx.x < X), __builtin_assume(threadIdx.y < Y);
+#endif
+}
+)"},
+        {"keep_registers take_registers", R"(
+// Four warps give up all but COUNT registers of each thread, and four others wait until they can have COUNT.
+#ifndef POLYC_EMULATED
+template <int COUNT> POLYC_FN void keep_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" :: "n"(COUNT)); }
+template <int COUNT> POLYC_FN void take_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" :: "n"(COUNT)); }
+#else
+template <int COUNT> POLYC_FN void keep_registers() {}
+template <int COUNT> POLYC_FN void take_registers() {}
+#endif
 )"},
         {"shared_address", R"(
 #ifndef POLYC_EMULATED

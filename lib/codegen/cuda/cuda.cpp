@@ -121,8 +121,10 @@ class CudaPrinter : LinePrinter {
         function_ = &function;
         expr_.folds_grid = program_.specialization.folds_grid && !function.loops_over_blocks;
         print_launch_comments();
+        // Threads can only trade registers if the assembler knows how many they start with.
+        const std::int64_t resident = function.ring && function.ring->producer_registers > 0 ? 1 : function.resident_blocks;
         line(cat("extern \"C\" __global__ void __launch_bounds__({}{})", function.block_size(),
-                 function.resident_blocks > 0 ? cat(", {}", function.resident_blocks) : ""));
+                 resident > 0 ? cat(", {}", resident) : ""));
         std::vector<std::string> parameters;
         for (const ir::Variable* variable : program_.parameters()) parameters.push_back(parameter(*variable));
         for (const auto& iname : launch.host_inames) parameters.push_back(cat("{} {}", index_type(), names_(iname)));
@@ -131,6 +133,7 @@ class CudaPrinter : LinePrinter {
         wrapped(name + "(", parameters, ") {");
         ++depth_;
         print_shared(function);
+        if (!expr_.swizzled.empty()) line(cat("polyc::assume_block<{}, {}>();", launch.threads(0), launch.threads(1)));
         if (const auto& ring = function.ring)
             line(cat("polyc::Ring<{}> {}({}, {}, {});", ring->stages, names_(ring->name), names_(ring->barriers), ring->producers,
                      launch.block_size() / warp_size));
@@ -305,6 +308,8 @@ class CudaPrinter : LinePrinter {
         const std::string& thread = names_(produce.thread);
         line(cat("if ({} >= {}) {{", has_uniform_layers() ? "polyc::uniform(threadIdx.z)" : "threadIdx.z", launch.threads(2)));
         ++depth_;
+        const bool trades_registers = function_->ring->producer_registers > 0;
+        if (trades_registers) line(cat("polyc::keep_registers<{}>();", function_->ring->producer_registers));
         line(cat("const {} {} = polyc::thread_number() - {};", index_type(), thread, launch.block_size()));
         if (launch.block_size() + producers < function_->block_size()) line(cat("if ({} >= {}) return;", thread, producers));
         expr_.ranges[produce.thread] = {0, producers - 1};
@@ -319,6 +324,7 @@ class CudaPrinter : LinePrinter {
         line("return;");
         --depth_;
         line("}");
+        if (trades_registers) line(cat("polyc::take_registers<{}>();", function_->ring->consumer_registers));
     }
 
     void print(const ForBlocks& loop) {

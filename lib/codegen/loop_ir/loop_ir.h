@@ -165,6 +165,9 @@ struct Ring {
     std::int64_t stages = 0;
     std::int64_t layers = 0;     ///< That the producers add to the block along l.2.
     std::int64_t producers = 0;  ///< The threads of those that have work.
+    /// For each thread, if the producers hand some of theirs to the consumers.
+    std::int64_t producer_registers = 0;
+    std::int64_t consumer_registers = 0;
 };
 
 /// An instruction of the tensor cores.

@@ -78,13 +78,13 @@ class LoopLowering {
     }
 
   private:
-    bool is_pipelined(const LoopNode& node) const { return ring_ != nullptr && state_.plan.pipeline->loop == &node; }
+    bool is_pipelined(const LoopNode& node) const { return ring_ != nullptr && ring_->pipeline().loop == &node; }
 
     bool has_work_in(const LoopNode& node) const {
         if (ring_ == nullptr || is_pipelined(node)) return true;
         if (node.kind != LoopNode::Kind::Statement)
             return any_of(node.body, [&](const LoopNode& child) { return has_work_in(child); });
-        return state_.plan.pipeline->producers.contains(node.index) == is_for_producers_ && !ring_->is_in_box(node.index);
+        return ring_->pipeline().producers.contains(node.index) == is_for_producers_ && !ring_->is_in_box(node.index);
     }
 
     const Activity& activity(const LoopNode& node) {
@@ -316,9 +316,10 @@ class LoopLowering {
 
 Block lower_launch(const LoopNode& launch, FunctionState& state) {
     const Scope scope(state);
-    if (!state.plan.pipeline || state.plan.pipeline->launch != launch.index)
+    const auto pipeline = std::ranges::find(state.plan.pipelines, launch.index, &schedule::Pipeline::launch);
+    if (pipeline == state.plan.pipelines.end())
         return for_each_block(LoopLowering(state).lower_launch(launch, scope), false, state);
-    RingLowering ring(state);
+    RingLowering ring(*pipeline, state);
     Block consumers = for_each_block(LoopLowering(state, &ring).lower_launch(launch, scope), false, state);
     Block producers = for_each_block(LoopLowering(state, &ring, true).lower_launch(launch, scope), true, state);
     return ring.assemble(std::move(producers), std::move(consumers));

@@ -95,6 +95,7 @@ class Evaluator {
         if (word == "device") return text(target_.is_cpu() ? "cpu" : "cuda");
         if (word == "vector_bytes") return ir::integer(target_.vector_bytes());
         if (word == "sm") return ir::integer(target_.number());
+        if (word == "shared_bytes") return ir::integer(target_.most_shared_bytes());
         if (word == "None") return ir::make({.op = Op::None});
         if (const auto type = parse_type(word)) return text(type_name(*type));
         Refusal refusal(name->where, cat("'{}' is neither a scalar argument nor defined by 'let'", word));

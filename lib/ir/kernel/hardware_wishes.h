@@ -29,13 +29,14 @@ struct BlockOrder {
 
 struct HardwareWishes {
     CachePrefetch cache_prefetch;
-    std::optional<PipelineWish> pipeline;
-    std::optional<BlockOrder> block_order;
+    std::vector<PipelineWish> pipelines;
+    /// By an iname of the grid.
+    std::map<std::string, BlockOrder> block_orders;
     /// By array or by tile, the call that asks.
     std::map<std::string, Location> bulk_stores;
     std::map<std::string, Location> swizzles;
 
-    bool copies_boxes() const { return pipeline || !bulk_stores.empty(); }
+    bool copies_boxes() const { return !pipelines.empty() || !bulk_stores.empty(); }
 
     void rename_array(const std::string& old_name, const std::string& name) {
         if (cache_prefetch.arrays.erase(old_name) > 0) cache_prefetch.arrays.insert(name);

@@ -71,6 +71,8 @@ void replace_by_parts(ir::Kernel& kernel, const std::string& iname, const std::v
             instruction.bounds.push_back(shift);
     }
     record_split(kernel, iname, std::move(split));
+    for (const auto& part : parts)
+        if (kernel.inames.contains(part.name)) kernel.inames.at(part.name).length = part.length;
 }
 
 /// Where a row of `array` starts, in cells from the array's start. The row is the one that `inames` run along.

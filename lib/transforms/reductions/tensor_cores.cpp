@@ -28,17 +28,17 @@ class WholeTiles {
     WholeTiles(ir::Kernel& kernel, Instruction& update, const std::string& terms)
         : kernel_(kernel), update_(update), given_(update.domain) {
         const Set results = start_of(kernel, update).domain;
-        NameSet inner;
+        ir::Ranges inner;
         for (const auto& iname : start_of(kernel, update).inames)
             if (const ir::Tag tag = kernel.tag(iname); tag.kind == ir::Tag::Kind::Thread || tag.is_unrolled())
-                inner.insert(iname);
+                inner[iname] = whole_range(results, iname);
         widen(kernel, update, inner);
-        const Interval range = (given_ & kernel.context()).range(Affine::name(terms));
+        const Interval range = whole_range(given_, terms);
         if (!range.low || !range.high) refuse({}, cat("'{}' has no fixed length, so split it and name the inner part", terms));
         update.domain = (update.domain.without({terms}) & between(*range.low, Affine::name(terms), *range.high)).simplified();
         added_terms_ = (update.domain & results & kernel.context()) - given_;
-        inner.insert(terms);
-        inner_ = std::move(inner);
+        inner_ = to_name_set(keys(inner));
+        inner_.insert(terms);
     }
 
     /// Returns the tiles that now need padding.
@@ -49,6 +49,12 @@ class WholeTiles {
     }
 
   private:
+    Interval whole_range(const Set& domain, const std::string& iname) const {
+        const Interval used = (domain & kernel_.context()).range(Affine::name(iname));
+        const auto& length = kernel_.inames.at(iname).length;
+        return length && used.within(0, *length - 1) ? Interval{0, *length - 1} : used;
+    }
+
     Expr with_zeros(const Expr& factor) {
         if (is_padded_at_added_terms(factor)) return tiles_.insert(factor->name), factor;
         NameSet unused = inner_;

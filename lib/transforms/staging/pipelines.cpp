@@ -8,11 +8,6 @@ namespace {
 
 void pipeline(ir::Kernel& kernel, const Call& call) {
     constexpr std::int64_t most_stages = 64;
-    if (kernel.hardware.pipeline)
-        Refusal({}, "a kernel can have only one pipeline")
-            .note(kernel.hardware.pipeline->where, "this is the first")
-            .help("list all of its tiles in one call")
-            .raise();
     const ir::PipelineWish wish{to_name_set(call.names("tiles").names), call.text("iname"), call.integer("stages"),
                                 call.flag("copy_engine"), call.where()};
     kernel.require_iname(wish.iname);
@@ -20,7 +15,7 @@ void pipeline(ir::Kernel& kernel, const Call& call) {
     for (const auto& tile : wish.tiles) require_tile(kernel, tile);
     if (wish.stages < 2 || wish.stages > most_stages)
         refuse({}, cat("a pipeline has from 2 to {} stages, not {}", most_stages, wish.stages));
-    kernel.hardware.pipeline = wish;
+    kernel.hardware.pipelines.push_back(wish);
 }
 
 const Declaration declared_pipeline(

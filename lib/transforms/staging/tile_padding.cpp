@@ -87,8 +87,10 @@ void pad_tiles(ir::Kernel& kernel, const Call& call) {
                 .note(reader.where, "this reads one of them")
                 .raise();
         if (is_total(reader)) {
-            NameSet inner = to_name_set(start_of(kernel, reader).inames);
-            for (const auto& iname : copy_loops) inner.erase(iname);
+            const Instruction& start = start_of(kernel, reader);
+            ir::Ranges inner;
+            for (const auto& iname : start.inames)
+                if (!copy_loops.contains(iname)) inner[iname] = (start.domain & kernel.context()).range(Affine::name(iname));
             widen(kernel, reader, inner);
         } else {
             kernel.warn(reader.where, "pad_tiles leaves this reduction its guards, since it could fail on padding",
@@ -122,13 +124,11 @@ Instruction& start_of(ir::Kernel& kernel, const Instruction& update) {
                          [&](const Instruction& one) { return one.writes(update.targets[0]->name); });
 }
 
-void widen(ir::Kernel& kernel, Instruction& update, const NameSet& loops) {
+void widen(ir::Kernel& kernel, Instruction& update, const ir::Ranges& loops) {
     Instruction& start = start_of(kernel, update);
     NameSet inner;
     Set box;
-    for (const auto& iname : start.inames) {
-        if (!loops.contains(iname)) continue;
-        const Interval range = (start.domain & kernel.context()).range(Affine::name(iname));
+    for (const auto& [iname, range] : loops) {
         if (!range.low || !range.high) continue;
         inner.insert(iname);
         box = box & between(*range.low, Affine::name(iname), *range.high);

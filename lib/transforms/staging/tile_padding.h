@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ir/index_math.h"
 #include "ir/kernel.h"
 
 namespace polyc::transforms {
@@ -10,8 +11,8 @@ const ir::Instruction* find_plain_fill(const ir::Kernel& kernel, const std::stri
 /// The instruction that starts an update's reduction.
 ir::Instruction& start_of(ir::Kernel& kernel, const ir::Instruction& update);
 
-/// Runs a reduction for all values of those of these loops around it that have a fixed length.
-void widen(ir::Kernel& kernel, ir::Instruction& update, const NameSet& loops);
+/// Runs a reduction all through these ranges of loops around it, where they have ends.
+void widen(ir::Kernel& kernel, ir::Instruction& update, const ir::Ranges& loops);
 
 /// Sets the cells of a tile with a plain fill to zero that are read and not filled.
 void pad_tile(ir::Kernel& kernel, const std::string& tile);

@@ -11,8 +11,8 @@ namespace {
 using ir::Expr;
 using ir::integer;
 
-/// Where every thread has all of its loops' iterations to do. That is the same for the whole block.
-Set where_whole(std::size_t index, FixedLoops loops, const FunctionState& state) {
+/// Where a condition holds for all threads of an instruction, all through its loops. That is the same for a whole block.
+Set where_throughout(const Set& condition, std::size_t index, FixedLoops loops, const FunctionState& state) {
     const schedule::Launch& launch = state.function.launch;
     for (std::size_t axis = 0; axis < 3; ++axis) {
         const std::string& iname = state.plan.placements[index].axes[schedule::first_thread_axis + axis];
@@ -26,7 +26,20 @@ Set where_whole(std::size_t index, FixedLoops loops, const FunctionState& state)
         all = all & between(loop.first, Affine::name(loop.iname), loop.last);
         names.insert(loop.iname);
     }
-    return (Set() - (all - state.kernel.instructions[index].domain).without(names)).simplified();
+    return (Set() - (all - condition).without(names)).simplified();
+}
+
+Set where_whole(std::size_t index, const FixedLoops& loops, const FunctionState& state) {
+    return where_throughout(state.kernel.instructions[index].domain, index, loops, state);
+}
+
+/// The affine conditions in its factors, which mostly fail only on the edge of the domain.
+Set guards_in(const ir::Instruction& update) {
+    Set guards;
+    visit(inline_rules(update.values[0]), [&](const Expr& node) {
+        if (const auto holds = node->op == ir::Op::Select ? to_set(node->args[0]) : std::nullopt) guards = guards & *holds;
+    });
+    return guards;
 }
 
 /// A warp keeps all of its left fragments, and goes through the right ones.
@@ -138,11 +151,16 @@ Block multiply_on_tensor_cores(std::size_t instruction, const FixedLoops& loops,
         const bool has_groups = product.factors->has_group_form && target.has(Feature::GroupProduct);
         if (form == ir::TensorCoreForm::Groups && !has_groups)
             refuse({}, cat("{} has no wgmma for {}", target.name(), type_name(product.factors->type)));
-        if (form != ir::TensorCoreForm::Warps && has_groups)
-            return branch(scope.test(whole), multiply_in_groups(product, instruction, inner));
-        if (product.factors->needs)
+        const bool is_in_groups = form != ir::TensorCoreForm::Warps && has_groups;
+        if (!is_in_groups && product.factors->needs)
             require_feature(target, *product.factors->needs, cat("tensor cores for {}", type_name(product.factors->type)));
-        return branch(scope.test(whole), multiply_in_warps(product, inner));
+        const auto multiply = [&](const Scope& at) {
+            return is_in_groups ? multiply_in_groups(product, instruction, at) : multiply_in_warps(product, at);
+        };
+        const Set interior = where_throughout(guards_in(*product.update), instruction, loops, state);
+        if (inner.is_certain(interior) || !inner.is_possible(interior)) return branch(scope.test(whole), multiply(inner));
+        Block unguarded = multiply(inner.where(interior));
+        return branch(scope.test(whole), branch(inner.test(interior), std::move(unguarded), multiply(inner)));
     });
 }
 

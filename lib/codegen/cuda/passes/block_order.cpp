@@ -12,11 +12,23 @@ bool has_threads_that_meet(const Block& block) {
     return found;
 }
 
+const ir::BlockOrder* order_of(const FunctionState& state) {
+    const ir::BlockOrder* found = nullptr;
+    for (const auto& [iname, order] : state.kernel.hardware.block_orders) {
+        if (!state.kernel.inames.contains(iname) || state.kernel.tag(iname).kind != ir::Tag::Kind::Block)
+            refuse(order.where, cat("'{}' must end up on an axis of the grid, to say which launch is meant", iname));
+        if (!state.function.launch.bases.contains(iname)) continue;
+        if (found != nullptr) Refusal(order.where, "this launch's blocks have an order already").note(found->where, "it is given here").raise();
+        found = &order;
+    }
+    return found;
+}
+
 }  // namespace
 
 Block for_each_block(Block body, bool is_for_producers, FunctionState& state) {
-    const auto& order = state.kernel.hardware.block_order;
-    if (!order || state.program.specialization.target.is_cpu()) return body;
+    const ir::BlockOrder* order = order_of(state);
+    if (order == nullptr || state.program.specialization.target.is_cpu()) return body;
     if (!state.kernel.hardware.cache_prefetch.arrays.empty())
         refuse(order->where, "prefetch_to_cache counts on the grid's own order, so it cannot go with order_blocks");
     state.function.loops_over_blocks = true;

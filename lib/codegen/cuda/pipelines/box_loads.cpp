@@ -26,6 +26,21 @@ Expr lies_inside(const ir::Variable& array, const std::vector<Expr>& indices) {
     return ir::conjunction(conditions);
 }
 
+bool is_global_array(const ir::Variable& variable) {
+    return variable.is_temporary() ? variable.space == ir::AddressSpace::Global : variable.role == ir::Variable::Role::Argument;
+}
+
+/// The parts of a conjunction that a scope does not make certain.
+Expr open_parts(const Expr& test, const Scope& scope) {
+    std::vector<Expr> open;
+    const std::function<void(const Expr&)> add = [&](const Expr& part) {
+        if (part->op == Op::And) return add(part->args[0]), add(part->args[1]);
+        if (const auto holds = to_set(part); !holds || !scope.is_certain(*holds)) open.push_back(part);
+    };
+    add(test);
+    return ir::conjunction(open);
+}
+
 [[noreturn]] void refuse_box(const ir::Instruction& fill, const std::string& reason) {
     Refusal({}, cat("'{}' is no plain box of an array: {}", fill.targets[0]->name, reason))
         .note(fill.where, "this fills it")
@@ -98,7 +113,7 @@ std::optional<BoxLoad> as_box_load(const std::string& tile, const FunctionState&
         return std::nullopt;
     const Expr source = inline_rules(fill.values[0]);
     if (source->op != Op::Element || source->args.empty() || fill.targets[0]->args.empty() ||
-        kernel.variable(source->name).role != ir::Variable::Role::Argument || !all_of(source->args, ir::is_affine) ||
+        !is_global_array(kernel.variable(source->name)) || !all_of(source->args, ir::is_affine) ||
         kernel.variable(source->name).type != kernel.variable(tile).type)
         refuse_box(fill, "its values are computed or gathered");
     BoxLoad box{&kernel.variable(tile), &kernel.variable(source->name), source->args};
@@ -168,15 +183,15 @@ Block load_by_threads(const BoxLoad& box, const FixedLoop& thread, const Scope& 
     const std::int64_t width = cells * static_cast<std::int64_t>(size_of(type));
     const Statement copy = width < AsyncCopy::least_width ? Statement{Assign{target, source}}
                                                           : Statement{AsyncCopy{target, source, cells, width}};
-    std::vector<Expr> tests;
-    const std::function<void(const Expr&)> add_unknown = [&](const Expr& test) {
-        if (test->op == Op::And) return add_unknown(test->args[0]), add_unknown(test->args[1]);
-        if (const auto holds = to_set(test); !holds || !inner.is_certain(*holds)) tests.push_back(test);
+    const auto each_chunk = [&](Block body) {
+        if (count % thread.length() != 0) body = branch(make(Op::Less, {chunk, integer(count)}), std::move(body));
+        return Block{{For{step.iname, integer(0), integer(step.length()), step.length() <= most_unrolled, std::move(body)}}};
     };
-    add_unknown(lies_inside(*box.array, source->args));
-    Block body = branch(ir::conjunction(tests), {copy}, zeros_into(target, cells, state));
-    if (count % thread.length() != 0) body = branch(make(Op::Less, {chunk, integer(count)}), std::move(body));
-    return {{For{step.iname, integer(0), integer(step.length()), step.length() <= most_unrolled, std::move(body)}}};
+    std::vector<Expr> last_cell;
+    for (const std::int64_t length : box.lengths) last_cell.push_back(integer(length - 1));
+    const Expr is_whole = make(Op::And, {lies_inside(*box.array, box.corner), lies_inside(*box.array, source_of(box, last_cell, scope))});
+    return branch(open_parts(is_whole, scope), each_chunk({copy}),
+                  each_chunk(branch(open_parts(lies_inside(*box.array, source->args), inner), {copy}, zeros_into(target, cells, state))));
 }
 
 }  // namespace polyc::codegen

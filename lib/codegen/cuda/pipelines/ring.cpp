@@ -13,8 +13,8 @@ namespace {
 using ir::Expr;
 using ir::integer;
 
-/// Enough to keep a multiprocessor's copies going, and one warp for each of its quarters.
-constexpr std::int64_t copying_threads = 128;
+/// A warp for each quarter of a multiprocessor. So many keep its copies going, and trade registers together.
+constexpr std::int64_t group_size = 4 * warp_size;
 
 bool performs(const Statement& statement, Intrinsic wanted) {
     const auto* action = std::get_if<Perform>(&statement.action);
@@ -41,9 +41,9 @@ bool only_starts_products(const Statement& statement, const NameSet& tiles) {
 }
 
 /// How many layers of threads along l.2 the schedule has spread the producers' own loops over.
-std::int64_t layers_in_use(const FunctionState& state) {
+std::int64_t layers_in_use(const schedule::Pipeline& pipeline, const FunctionState& state) {
     std::int64_t layers = 1;
-    for (const std::size_t index : state.plan.pipeline->producers) {
+    for (const std::size_t index : pipeline.producers) {
         const std::string& iname = state.plan.placements[index].axes[schedule::first_thread_axis + 2];
         if (iname.empty()) continue;
         const Interval range = (state.kernel.instructions[index].domain & state.plan.context).range(Affine::name(iname));
@@ -54,9 +54,10 @@ std::int64_t layers_in_use(const FunctionState& state) {
 
 }  // namespace
 
-RingLowering::RingLowering(FunctionState& state)
+RingLowering::RingLowering(const schedule::Pipeline& pipeline, FunctionState& state)
     : state_(state),
-      wish_(*state.kernel.hardware.pipeline),
+      pipeline_(pipeline),
+      wish_(pipeline.wish),
       ring_(local_cell(state.new_name("ring"), Type::I32)),
       thread_(state.new_name("producer")) {
     const Target& target = state.program.specialization.target;
@@ -105,15 +106,30 @@ Block RingLowering::consume(For loop) const {
     return block;
 }
 
-Block RingLowering::produce(Block body, const Scope& scope) {
+void RingLowering::size_producers(bool copy_boxes_themselves) {
     const schedule::Launch& launch = state_.function.launch;
     const std::int64_t layer = launch.threads(0) * launch.threads(1);
+    const std::int64_t unit = std::lcm(layer, warp_size);
+    const std::int64_t wanted = std::max(layers_in_use(pipeline_, state_) * layer, copy_boxes_themselves ? group_size : 1);
+    Ring& ring = *state_.function.ring;
+    ring.layers = ceil_divide(wanted, unit) * unit / layer;
+    ring.producers = has_own_writes_ ? ring.layers * layer : 1;
+
+    // Three groups get 168 registers a thread, which two with wide sums and a factor in registers overrun.
+    const bool is_short_of_registers = any_of(state_.function.matrix_shapes, [](const MatrixShape& shape) {
+        return shape.has_left_in_registers && shape.columns > 128;
+    });
+    if (!is_short_of_registers || launch.block_size() != 2 * group_size || wanted > group_size || state_.function.resident_blocks > 1) return;
+    ring.layers = group_size / layer;
+    ring.producer_registers = 56;
+    ring.consumer_registers = 224;
+}
+
+Block RingLowering::produce(Block body, const Scope& scope) {
     const auto by_engine = [&](const BoxLoad& box) { return wish_.may_use_copy_engine && suits_copy_engine(box, scope); };
     has_own_writes_ = boxes_.size() < wish_.tiles.size() || !all_of(boxes_, by_engine);
-    const std::int64_t wanted = std::max(layers_in_use(state_) * layer, all_of(boxes_, by_engine) ? 1 : copying_threads);
-    Ring& ring = *state_.function.ring;
-    ring.layers = ceil_divide(wanted, std::lcm(layer, warp_size)) * std::lcm(layer, warp_size) / layer;
-    ring.producers = has_own_writes_ ? ring.layers * layer : 1;
+    size_producers(!all_of(boxes_, by_engine));
+    const Ring& ring = *state_.function.ring;
 
     Block engine;
     for (const auto& box : boxes_) {

@@ -10,7 +10,9 @@ namespace polyc::codegen {
 
 class RingLowering {
   public:
-    explicit RingLowering(FunctionState& state);
+    RingLowering(const schedule::Pipeline& pipeline, FunctionState& state);
+
+    const schedule::Pipeline& pipeline() const { return pipeline_; }
 
     /// Whether an instruction is lowered as a part of a box, and not in its loops.
     bool is_in_box(std::size_t instruction) const;
@@ -23,7 +25,10 @@ class RingLowering {
     Block assemble(Block producers, Block consumers);
 
   private:
+    void size_producers(bool copy_boxes_themselves);
+
     FunctionState& state_;
+    const schedule::Pipeline& pipeline_;
     const ir::PipelineWish& wish_;
     ir::Expr ring_;
     std::string thread_;

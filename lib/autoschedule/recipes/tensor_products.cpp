@@ -1,0 +1,273 @@
+#include "autoschedule/recipes/tensor_products.h"
+
+#include <cmath>
+
+#include "codegen/cuda/matrices/matrix_instructions.h"
+#include "codegen/cuda/swizzles.h"
+#include "ir/affine_conversion.h"
+#include "ir/types/typing.h"
+#include "support/scalar_types.h"
+
+namespace polyc::autoschedule {
+namespace {
+
+using codegen::product_columns;
+using codegen::product_rows;
+using codegen::swizzle::panel_bytes;
+using ir::Expr;
+using ir::Instruction;
+using ir::Op;
+
+std::int64_t bytes_of(Type type) {
+    return static_cast<std::int64_t>(size_of(type));
+}
+
+bool is_narrow_factor(const std::optional<Type>& type, const Target& target) {
+    const codegen::FactorType* facts = type && bytes_of(*type) <= 2 ? codegen::find_factor_type(*type) : nullptr;
+    return facts != nullptr && facts->needs && target.has(*facts->needs);
+}
+
+/// An array that a factor reads.
+struct FactorArray {
+    Expr cell;
+    bool is_of_rows = false;
+    bool is_plain = false;  ///< It is the whole factor.
+    bool runs_along_terms = false;
+    double bytes_a_term = 0;
+};
+
+/// The sums of a launch, for one choice of rows and columns.
+class Products {
+  public:
+    Products(const ir::Kernel& kernel, const std::vector<Instruction>& members, const Mapping& mapping, const Target& target)
+        : kernel_(kernel), rows_(mapping.grid[0]), columns_(mapping.grid[1]), terms_(mapping.team[0]) {
+        for (const auto& member : members) {
+            for (const auto& target_cell : member.targets) written_.insert(target_cell->name);
+        }
+        for (const auto& member : members)
+            if (member.has_iname(terms_)) fits = fits && add_sum(member, target);
+        fits = fits && sums > 0;
+    }
+
+    bool fits = true;
+    std::int64_t sums = 0;
+    std::int64_t factor_bytes = 0;
+    std::vector<FactorArray> arrays;
+    NameSet tables;
+
+    bool has_computed_factor() const { return !all_of(arrays, [](const FactorArray& array) { return array.is_plain; }); }
+
+    /// Of one stage of the pipeline.
+    std::int64_t tile_bytes(const Mapping& mapping) const {
+        double bytes = 0;
+        for (const auto& array : arrays) bytes += array.bytes_a_term * static_cast<double>(array.is_of_rows ? mapping.y : mapping.x);
+        return static_cast<std::int64_t>(std::ceil(bytes * static_cast<double>(mapping.depth)));
+    }
+
+  private:
+    bool add_sum(const Instruction& update, const Target& target) {
+        if (update.kind != Instruction::Kind::Update || update.step().reduction != ir::Reduction::Sum || update.step().combiner ||
+            !update.predicates.empty() || !update.bounds.empty())
+            return false;
+        // All sums of a tile must have the same terms.
+        if (!(update.domain.without({terms_}) & update.domain.without({rows_, columns_})).implies(update.domain)) return false;
+        const Expr product = inline_rules(update.values[0]);
+        if (product->op != Op::Multiply) return false;
+        const bool starts_with_rows = variables_in(product->args[0]).contains(rows_);
+        const Expr& left = product->args[starts_with_rows ? 0 : 1];
+        const Expr& right = product->args[starts_with_rows ? 1 : 0];
+        const auto type = stated_type(left);
+        if (!is_narrow_factor(type, target) || type != stated_type(right) || right->op != Op::Element) return false;
+        ++sums;
+        factor_bytes = bytes_of(*type);
+        return add_factor(left, rows_, columns_) && add_factor(right, columns_, rows_);
+    }
+
+    std::optional<Type> stated_type(const Expr& factor) const {
+        if (factor->op != Op::Element && factor->op != Op::Cast) return std::nullopt;
+        return ir::Typer(kernel_).value(factor)->type;
+    }
+
+    bool add_factor(const Expr& factor, const std::string& own, const std::string& other) {
+        bool is_fit = variables_in(factor).contains(own) && !variables_in(factor).contains(other);
+        visit(factor, [&](const Expr& node) {
+            if (node->op == Op::Select) is_fit = false;
+            if (node->op != Op::Element) return;
+            const ir::Variable& array = kernel_.variable(node->name);
+            is_fit = is_fit && !written_.contains(array.name);
+            if (array.role == ir::Variable::Role::Table && node != factor) tables.insert(array.name);
+            else if (variables_in(node).contains(terms_)) is_fit = is_fit && add_array(node, own, node == factor);
+        });
+        return is_fit;
+    }
+
+    /// Its tile must be a box: one subscript follows `own`, and another the terms or a quotient of them.
+    bool add_array(const Expr& cell, const std::string& own, bool is_plain) {
+        for (const auto& known : arrays)
+            if (known.cell->name == cell->name) return same(known.cell, cell);
+        std::vector<std::size_t> across;
+        std::vector<std::size_t> along;
+        for (std::size_t axis = 0; axis < cell->args.size(); ++axis) {
+            if (!is_affine(cell->args[axis])) return false;
+            if (variables_in(cell->args[axis]).contains(own)) across.push_back(axis);
+            if (variables_in(cell->args[axis]).contains(terms_)) along.push_back(axis);
+        }
+        if (across.size() != 1 || along.size() != 1 || across == along || !steps_by_one(cell->args[across[0]], own)) return false;
+        const Expr& term = cell->args[along[0]];
+        const bool is_quotient = !is_plain && term->op == Op::FloorDivide && term->args[0]->op == Op::Variable && term->args[1]->op == Op::Integer;
+        const std::int64_t bytes = bytes_of(known_type(kernel_.variable(cell->name).type));
+        if ((!is_quotient && !steps_by_one(term, terms_)) || (is_plain && bytes == 1 && along < across && own == columns_)) return false;
+        arrays.push_back({cell, own == rows_, is_plain, along > across,
+                          static_cast<double>(bytes) / static_cast<double>(is_quotient ? term->args[1]->integer : 1)});
+        return true;
+    }
+
+    static bool steps_by_one(const Expr& index, const std::string& loop) {
+        const auto value = to_affine(index);
+        return value && value->floors.empty() && value->coefficient(loop) == 1;
+    }
+
+    const ir::Kernel& kernel_;
+    std::string rows_;
+    std::string columns_;
+    std::string terms_;
+    NameSet written_;
+};
+
+/// The argument whose whole rows the launch's last instruction writes along the columns, if nothing else uses it.
+std::optional<std::string> bulk_output(const ir::Kernel& kernel, const Instruction& store, const Mapping& mapping, const Target& target) {
+    const Expr& cell = store.targets[0];
+    const ir::Variable& array = kernel.variable(cell->name);
+    const std::size_t rank = cell->args.size();
+    if (!target.has(Feature::GroupProduct) || array.is_temporary() || rank < 2 || store.kind != Instruction::Kind::Assign ||
+        !store.predicates.empty() || store.assignment().is_atomic || accesses_by_variable(kernel).at(array.name).size() != 1 ||
+        mapping.x * bytes_of(known_type(array.type)) % panel_bytes != 0 || store.inames.size() != mapping.grid.size())
+        return std::nullopt;
+    Set inside = store.domain.without({mapping.grid[0], mapping.grid[1]}) & kernel.context();
+    for (std::size_t side = 0; side < 2; ++side) {
+        const Expr loop = ir::variable(mapping.grid[side]);
+        if (!same(cell->args[rank - 2 + side], loop)) return std::nullopt;
+        inside = inside & may_be(make(Op::LessEqual, {ir::integer(0), loop}), true) & may_be(make(Op::Less, {loop, array.shape[rank - 2 + side]}), true);
+    }
+    return inside.implies(store.domain) ? std::optional(array.name) : std::nullopt;
+}
+
+std::int64_t stages_of(const Products& products, const Mapping& mapping, bool stores_in_bulk, const Target& target) {
+    constexpr std::int64_t most_stages = 8;
+    constexpr std::int64_t for_the_rest = 2048;
+    const std::int64_t boxes = stores_in_bulk ? 2 * mapping.y * panel_bytes : 0;
+    return std::min(most_stages, (target.most_shared_bytes() - boxes - for_the_rest) / products.tile_bytes(mapping));
+}
+
+/// A step of a block waits for the tensor cores, for the L2 cache, or for the threads that compute a factor.
+double microseconds_of(const Analysis& analysis, Span span, const Products& products, const Mapping& mapping, bool stores_along_rows) {
+    const auto rows = static_cast<double>(mapping.y);
+    const auto columns = static_cast<double>(mapping.x);
+    const auto depth = static_cast<double>(mapping.depth);
+    const auto sums = static_cast<double>(products.sums);
+    double blocks = std::ceil(analysis.trips(span, mapping.grid[0]) / rows) * std::ceil(analysis.trips(span, mapping.grid[1]) / columns);
+    if (mapping.grid.size() > 2) blocks *= analysis.trips(span, mapping.grid[2]);
+    const double multiplying = sums * rows * columns * depth * static_cast<double>(products.factor_bytes) / gpu_costs.factor_bytes_per_microsecond;
+    const double loading = static_cast<double>(products.tile_bytes(mapping)) / gpu_costs.tile_bytes_per_microsecond;
+    const double computing = products.has_computed_factor() ? sums * 128 * depth / gpu_costs.computed_factors_per_microsecond : 0;
+    const double steps = std::ceil(analysis.trips(span, mapping.team[0]) / depth);
+    const double storing = (stores_along_rows ? 1 : 4) * rows * columns / gpu_costs.results_per_microsecond;
+    return gpu_costs.launch_time + std::ceil(blocks / gpu_costs.multiprocessors) * (steps * std::max({multiplying, loading, computing}) + storing);
+}
+
+/// wgmma stacks its warps along the rows. With mma.sync each warp takes a square, so that it loads fewer fragments.
+void spread_results(Draft& draft, const Mapping& mapping, bool has_computed_factor) {
+    const Levels column_lanes = {level(4, "l.0"), level(2, "vec")};
+    if (draft.calls().target.has(Feature::GroupProduct) || has_computed_factor || mapping.x < 64) {
+        draft.distribute(mapping.grid[0], {open_level("g.0"), level(mapping.y / product_rows, "l.2")}, {level(2, "ilp"), level(8, "l.1")});
+        draft.distribute(mapping.grid[1], {open_level("g.1"), level(mapping.x / product_columns, "ilp")}, column_lanes);
+        return;
+    }
+    draft.distribute(mapping.grid[0], {open_level("g.0")}, {level(mapping.y / product_rows, "ilp"), level(16, "l.1")});
+    draft.distribute(mapping.grid[1], {open_level("g.1"), level(4, "l.2"), level(mapping.x / product_columns / 4, "ilp")}, column_lanes);
+}
+
+/// Each thread looks up cells of its own, which shared memory serves fastest.
+void stage_table(Draft& draft, const std::string& table) {
+    constexpr std::int64_t most_cells = 256;
+    const std::vector<Expr> shape = draft.kernel().variable(table).shape;
+    if (shape.size() != 1 || shape[0]->integer > most_cells) return;
+    const std::string loop = draft.kernel().fresh_name(table + "_cell");
+    draft.call("add_prefetch", {table + "[:]", named("dim_arg_names", Inames{loop}), named("temporary_address_space", "local")});
+    draft.distribute(loop, {open_level("for")}, {level(8, "l.1"), level(4, "l.0")});
+}
+
+}  // namespace
+
+bool may_use_tensor_cores(const ir::Kernel& kernel, const Target& target) {
+    return target.has(Feature::MemoryBarrier) &&
+           any_of(kernel.variables, [&](const auto& entry) { return is_narrow_factor(entry.second.type, target); }) &&
+           any_of(kernel.instructions, [](const Instruction& one) {
+               return one.kind == Instruction::Kind::Update && inline_rules(one.values[0])->op == Op::Multiply;
+           });
+}
+
+Mapping as_tensor_product(const Analysis& analysis, Span span, const Inames& host, const Inames& independent) {
+    constexpr std::int64_t most_columns = 256;
+    const Target& target = analysis.calls().target;
+    Inames outer = host;
+    append(outer, independent);
+    const Inames inner = analysis.loops_in(span, outer);
+    if (independent.size() < 2 || independent.size() > 3 || inner.size() != 1) return {};
+    const auto first = analysis.kernel().instructions.begin();
+    const std::vector members(first + static_cast<std::ptrdiff_t>(span.first), first + static_cast<std::ptrdiff_t>(span.end));
+    Mapping best;
+    Mapping mapping{Mapping::Kind::TensorCores, independent, inner};
+    std::sort(mapping.grid.begin(), mapping.grid.end());
+    do {
+        const Products products(analysis.kernel(), members, mapping, target);
+        if (!products.fits || analysis.trips(span, inner[0]) * static_cast<double>(products.factor_bytes) < 64) continue;
+        const bool stores_along_rows = all_of(analysis.array_accesses(span.end - 1), [&](const ir::Access& access) {
+            return !access.is_write || analysis.stride(access, mapping.grid[1]) != Stride::Scattered;
+        });
+        // A tile's rows must be whole panels.
+        const bool has_turned_columns = any_of(products.arrays, [](const FactorArray& array) { return !array.is_of_rows && !array.runs_along_terms; });
+        for (mapping.y = 128; mapping.y >= 64; mapping.y /= 2) {
+            for (mapping.x = most_columns; mapping.x >= (has_turned_columns ? 64 : product_columns); mapping.x /= 2) {
+                // Few columns leave room for deep tiles, in which a packed array has whole panels too.
+                mapping.depth = panel_bytes / products.factor_bytes * (mapping.x > 64 ? 1 : products.has_computed_factor() ? 4 : 2);
+                const bool in_bulk = bulk_output(analysis.kernel(), members.back(), mapping, target).has_value();
+                if (mapping.x * products.sums > most_columns || stages_of(products, mapping, in_bulk, target) < 3) continue;
+                mapping.microseconds = microseconds_of(analysis, span, products, mapping, stores_along_rows);
+                if (mapping.microseconds < best.microseconds) best = mapping;
+            }
+        }
+    } while (std::next_permutation(mapping.grid.begin(), mapping.grid.end()));
+    return best;
+}
+
+void write_tensor_product(Draft& draft, const std::vector<Instruction>& members, const Mapping& mapping) {
+    const Target& target = draft.calls().target;
+    const ir::Kernel typed = draft.typed();
+    const Products products(typed, members, mapping, target);
+    const auto output = bulk_output(typed, members.back(), mapping, target);
+    const auto parts_of = [&](const std::string& loop) { return draft.kernel().splits.at(loop).parts; };
+    spread_results(draft, mapping, products.has_computed_factor());
+    if (mapping.grid.size() > 2) draft.call("tag_inames", {mapping.grid[2] + ":g.2"});
+    draft.call("split_iname", {mapping.team[0], mapping.depth});
+    const Inames terms = parts_of(mapping.team[0]);
+
+    Inames tiles;
+    for (const auto& array : products.arrays) {
+        Inames sweep = parts_of(mapping.grid[array.is_of_rows ? 0 : 1]);
+        sweep.erase(sweep.begin());
+        sweep.push_back(terms[1]);
+        const std::string tile = tiles.emplace_back(draft.kernel().fresh_name(array.cell->name + "_tile"));
+        draft.call("add_prefetch", {array.cell->name, join(sweep), named("temporary_name", tile), named("temporary_address_space", "local")});
+        if (!array.is_plain && array.runs_along_terms && std::fmod(array.bytes_a_term * static_cast<double>(mapping.depth), panel_bytes) == 0)
+            draft.call("swizzle_tiles", {tile});
+    }
+    for (const auto& table : products.tables) stage_table(draft, table);
+    draft.call("use_tensor_cores", {terms[1]});
+    const std::int64_t stages = stages_of(products, mapping, output.has_value(), target);
+    draft.call("pipeline", {join(tiles), terms[0], draft.knob("stages", {stages, std::max<std::int64_t>(stages / 2, 3)})});
+    if (output) draft.call("store_in_bulk", {*output});
+    draft.call("order_blocks", {parts_of(mapping.grid[0])[0], named("band", draft.knob("band", {16, 8, 4})), named("resident", 1)});
+}
+
+}  // namespace polyc::autoschedule
