@@ -85,7 +85,8 @@ class Products {
 
     std::optional<Type> stated_type(const Expr& factor) const {
         if (factor->op != Op::Element && factor->op != Op::Cast) return std::nullopt;
-        return ir::Typer(kernel_).value(factor)->type;
+        const Expr widened = ir::Typer(kernel_, Type::I32).value_as(factor, Type::F32);
+        return widened->op == Op::Cast ? widened->args[0]->type : std::nullopt;
     }
 
     bool add_factor(const Expr& factor, const std::string& own, const std::string& other) {
