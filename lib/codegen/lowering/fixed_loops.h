@@ -28,6 +28,9 @@ inline Scope knowing(Scope scope, const FixedLoops& loops) {
     return scope;
 }
 
+/// Where a condition holds all through some loops, for all threads of an instruction whose inames start at constants.
+Set where_throughout(const Set& condition, std::size_t index, FixedLoops loops, const FunctionState& state);
+
 inline Block unrolled(const FixedLoops& loops, Block body) {
     for (auto loop = loops.rbegin(); loop != loops.rend() && !body.empty(); ++loop)
         body = {{For{loop->iname, ir::integer(loop->first), ir::integer(loop->last + 1), true, std::move(body)}}};
