@@ -12,6 +12,7 @@
 #include "ir/affine_conversion.h"
 #include "ir/strides.h"
 #include "schedule/storage.h"
+#include "codegen/cuda/matrices/tensor_cores.h"
 #include "codegen/cuda/passes/shared_memory.h"
 
 namespace polyc::codegen {
@@ -84,8 +85,12 @@ DeviceFunction lower_function(const schedule::Plan& plan, const LoopNode& launch
     name_common_values(function.body, state);
     keep_indices_exact(state);
     declare_temporaries(state);
-    if (is_for_cpu) run_threads_in_turn(state);
-    if (!is_for_cpu) finish_shared_memory(state);
+    if (is_for_cpu) {
+        run_threads_in_turn(state);
+    } else {
+        shorten_lifetimes(function);
+        finish_shared_memory(state);
+    }
     return function;
 }
 

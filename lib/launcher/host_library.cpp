@@ -234,7 +234,7 @@ polyc::TensorMap tensor_map(Queue& queue, const void* data, bool is_swizzled, co
     const auto attempt = [&] {
         return encode(&encoded, type, RANK, const_cast<void*>(data), extents, strides + 1, box, steps,
                       CU_TENSOR_MAP_INTERLEAVE_NONE, is_swizzled ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_NONE,
-                      CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+                      CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     };
     CUresult outcome = attempt();
     // A new thread has no context until a call of the runtime gives it one.

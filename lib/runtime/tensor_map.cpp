@@ -75,7 +75,7 @@ TensorMap encode_for_gpu(const TensorMapSpec& spec) {
     driver::tensor_map_api().encode(&map, *tensor_type_of(spec.cell_bytes), spec.rank, spec.data, spec.extents.data(),
                                     spec.strides.data() + 1, spec.box.data(), steps.data(), driver::Interleave::None,
                                     spec.is_swizzled ? driver::Swizzle::Of128Bytes : driver::Swizzle::None,
-                                    driver::Promotion::Of128Bytes, driver::Fill::Zeros);
+                                    driver::Promotion::Of256Bytes, driver::Fill::Zeros);
     return map;
 }
 

@@ -18,6 +18,10 @@ using ir::Expr;
 using ir::Instruction;
 using ir::Op;
 
+// Of shared memory, beside the pipeline's.
+constexpr std::int64_t bytes_for_vectors = 2560;
+constexpr std::int64_t bytes_for_a_table = 1024;
+
 std::int64_t bytes_of(Type type) {
     return static_cast<std::int64_t>(size_of(type));
 }
@@ -155,7 +159,7 @@ std::optional<std::string> bulk_output(const ir::Kernel& kernel, const Instructi
 
 std::int64_t stages_of(const Products& products, const Mapping& mapping, bool stores_in_bulk, const Target& target) {
     constexpr std::int64_t most_stages = 8;
-    constexpr std::int64_t for_the_rest = 2048;
+    const std::int64_t for_the_rest = 256 + bytes_for_vectors + static_cast<std::int64_t>(products.tables.size()) * bytes_for_a_table;
     const std::int64_t boxes = stores_in_bulk ? 2 * mapping.y * panel_bytes : 0;
     return std::min(most_stages, (target.most_shared_bytes() - boxes - for_the_rest) / products.tile_bytes(mapping));
 }
@@ -188,14 +192,40 @@ void spread_results(Draft& draft, const Mapping& mapping, bool has_computed_fact
     draft.distribute(mapping.grid[1], {open_level("g.1"), level(4, "l.2"), level(mapping.x / product_columns / 4, "ilp")}, column_lanes);
 }
 
+Inames inner_parts(const Draft& draft, const std::string& loop) {
+    const Inames& parts = draft.kernel().splits.at(loop).parts;
+    return {parts.begin() + 1, parts.end()};
+}
+
 /// Each thread looks up cells of its own, which shared memory serves fastest.
 void stage_table(Draft& draft, const std::string& table) {
-    constexpr std::int64_t most_cells = 256;
-    const std::vector<Expr> shape = draft.kernel().variable(table).shape;
-    if (shape.size() != 1 || shape[0]->integer > most_cells) return;
+    const ir::Variable values = draft.kernel().variable(table);
+    if (values.shape.size() != 1 || values.shape[0]->integer * bytes_of(known_type(values.type)) > bytes_for_a_table) return;
     const std::string loop = draft.kernel().fresh_name(table + "_cell");
     draft.call("add_prefetch", {table + "[:]", named("dim_arg_names", Inames{loop}), named("temporary_address_space", "local")});
     draft.distribute(loop, {open_level("for")}, {level(8, "l.1"), level(4, "l.0")});
+}
+
+/// A bulk store would wait for a row's or a column's scale anew in each box, so the block fetches them all at once.
+void stage_vectors(Draft& draft, const ir::Kernel& typed, const Instruction& store, const Mapping& mapping) {
+    std::int64_t room = bytes_for_vectors;
+    const auto accesses = accesses_by_variable(typed);
+    for (const auto& name : variables_read(store)) {
+        const ir::Variable& array = typed.variable(name);
+        const Expr cell = inline_rules(accesses.at(name)[0].expr);
+        const std::vector<Expr>& indices = cell->args;
+        const auto is_alike = [&](const ir::Access& access) {
+            return !access.is_write && typed.instructions[access.instruction].id == store.id && same(inline_rules(access.expr), cell);
+        };
+        if (array.is_temporary() || !all_of(accesses.at(name), is_alike) || indices.size() != 1 || indices[0]->op != Op::Variable) continue;
+        const std::size_t side = indices[0]->name == mapping.grid[0] ? 0 : 1;
+        const std::int64_t bytes = (side == 0 ? mapping.y : mapping.x) * bytes_of(known_type(array.type));
+        if (indices[0]->name != mapping.grid[side] || bytes > room) continue;
+        room -= bytes;
+        const std::string loop = draft.kernel().fresh_name(name + "_cell");
+        draft.call("add_prefetch", {name, join(inner_parts(draft, mapping.grid[side])), Inames{loop}, named("temporary_address_space", "local")});
+        draft.distribute(loop, {open_level("unr"), level(mapping.y / product_rows, "l.2")}, {level(8, "l.1"), level(4, "l.0")});
+    }
 }
 
 }  // namespace
@@ -245,8 +275,9 @@ Mapping as_tensor_product(const Analysis& analysis, Span span, const Inames& hos
 void write_tensor_product(Draft& draft, const std::vector<Instruction>& members, const Mapping& mapping) {
     const Target& target = draft.calls().target;
     const ir::Kernel typed = draft.typed();
+    const Instruction& store = members.back();
     const Products products(typed, members, mapping, target);
-    const auto output = bulk_output(typed, members.back(), mapping, target);
+    const auto output = bulk_output(typed, store, mapping, target);
     const auto parts_of = [&](const std::string& loop) { return draft.kernel().splits.at(loop).parts; };
     spread_results(draft, mapping, products.has_computed_factor());
     if (mapping.grid.size() > 2) draft.call("tag_inames", {mapping.grid[2] + ":g.2"});
@@ -255,8 +286,7 @@ void write_tensor_product(Draft& draft, const std::vector<Instruction>& members,
 
     Inames tiles;
     for (const auto& array : products.arrays) {
-        Inames sweep = parts_of(mapping.grid[array.is_of_rows ? 0 : 1]);
-        sweep.erase(sweep.begin());
+        Inames sweep = inner_parts(draft, mapping.grid[array.is_of_rows ? 0 : 1]);
         sweep.push_back(terms[1]);
         const std::string tile = tiles.emplace_back(draft.kernel().fresh_name(array.cell->name + "_tile"));
         draft.call("add_prefetch", {array.cell->name, join(sweep), named("temporary_name", tile), named("temporary_address_space", "local")});
@@ -264,6 +294,7 @@ void write_tensor_product(Draft& draft, const std::vector<Instruction>& members,
             draft.call("swizzle_tiles", {tile});
     }
     for (const auto& table : products.tables) stage_table(draft, table);
+    if (output) stage_vectors(draft, typed, store, mapping);
     draft.call("use_tensor_cores", {terms[1]});
     const std::int64_t stages = stages_of(products, mapping, output.has_value(), target);
     draft.call("pipeline", {join(tiles), terms[0], draft.knob("stages", {stages, std::max<std::int64_t>(stages / 2, 3)})});

@@ -250,7 +250,7 @@ class CudaPrinter : LinePrinter {
                                      : std::string(cuda_type(storage.type));
         const std::string value = declare.value        ? " = " + expr_(declare.value)
                                   : !declare.is_zeroed ? ""
-                                  : storage.lanes > 0  ? " = {}"
+                                  : storage.lanes > 0 || !storage.extents.empty() ? " = {}"
                                                        : " = 0";
         line(cat("{} {}{}{};", type, names_(storage.name), dimensions(storage), value));
     }

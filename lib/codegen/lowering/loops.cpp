@@ -318,10 +318,10 @@ Block lower_launch(const LoopNode& launch, FunctionState& state) {
     const Scope scope(state);
     const auto pipeline = std::ranges::find(state.plan.pipelines, launch.index, &schedule::Pipeline::launch);
     if (pipeline == state.plan.pipelines.end())
-        return for_each_block(LoopLowering(state).lower_launch(launch, scope), false, state);
+        return for_each_block(LoopLowering(state).lower_launch(launch, scope), launch.index, false, state);
     RingLowering ring(*pipeline, state);
-    Block consumers = for_each_block(LoopLowering(state, &ring).lower_launch(launch, scope), false, state);
-    Block producers = for_each_block(LoopLowering(state, &ring, true).lower_launch(launch, scope), true, state);
+    Block consumers = for_each_block(LoopLowering(state, &ring).lower_launch(launch, scope), launch.index, false, state);
+    Block producers = for_each_block(LoopLowering(state, &ring, true).lower_launch(launch, scope), launch.index, true, state);
     return ring.assemble(std::move(producers), std::move(consumers));
 }
 

@@ -30,9 +30,12 @@ std::map<std::string, std::int64_t> stride_divisors(const ir::Kernel& kernel, co
         const auto lanes =
             array.type ? gpu_vector_bytes / static_cast<std::int64_t>(size_of(*array.type)) : usual_lanes;
         const auto add_sizes_in = [&](const Expr& factor) {
+            // A quotient, as in the rows of packed values, keeps only what its divisor leaves.
+            constexpr std::int64_t largest_divisor = 256;
+            const std::int64_t most = has_node(factor, Op::FloorDivide) ? lanes * largest_divisor : lanes;
             for (const auto& size : variables_in(factor))
                 if (sizes.contains(size) && sizes.at(size) % 2 == 0)
-                    divisors[size] = std::max(divisors[size], std::gcd(sizes.at(size) % lanes, lanes));
+                    divisors[size] = std::max(divisors[size], std::gcd(sizes.at(size) % most, most));
         };
         for (const auto& stride : array.argument().strides) add_sizes_in(stride);
         for (std::size_t axis = 1; axis < array.shape.size(); ++axis) {

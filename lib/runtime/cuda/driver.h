@@ -130,7 +130,7 @@ const UnpooledApi& unpooled_api();
 enum class TensorType : int { U8 = 0, U16 = 1, U32 = 2, U64 = 4 };
 enum class Interleave : int { None = 0 };
 enum class Swizzle : int { None = 0, Of128Bytes = 3 };
-enum class Promotion : int { Of128Bytes = 2 };
+enum class Promotion : int { Of256Bytes = 3 };
 enum class Fill : int { Zeros = 0 };
 
 /// What only kernels that copy boxes need.

@@ -1,6 +1,7 @@
 #include "codegen/cuda/matrices/tensor_cores.h"
 
 #include "codegen/cuda/matrices/fragments.h"
+#include "codegen/loop_ir/effects.h"
 #include "codegen/loop_ir/intrinsics.h"
 #include "codegen/lowering/instructions.h"
 #include "ir/affine_conversion.h"
@@ -143,6 +144,14 @@ Block multiply_on_tensor_cores(std::size_t instruction, const FixedLoops& loops,
         if (inner.is_certain(interior) || !inner.is_possible(interior)) return branch(scope.test(whole), multiply(inner));
         Block unguarded = multiply(inner.where(interior));
         return branch(scope.test(whole), branch(inner.test(interior), std::move(unguarded), multiply(inner)));
+    });
+}
+
+void shorten_lifetimes(DeviceFunction& function) {
+    if (all_of(function.matrix_shapes, [](const MatrixShape& shape) { return shape.type == Type::F64; })) return;
+    replace_statements(function.body, [](Statement statement) {
+        if (auto* declare = std::get_if<Declare>(&statement.action); declare != nullptr && !declare->value) declare->is_zeroed = true;
+        return Block{std::move(statement)};
     });
 }
 

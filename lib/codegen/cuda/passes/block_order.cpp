@@ -26,10 +26,15 @@ const ir::BlockOrder* order_of(const FunctionState& state) {
 
 }  // namespace
 
-Block for_each_block(Block body, bool is_for_producers, FunctionState& state) {
+Block for_each_block(Block body, std::size_t launch, bool is_for_producers, FunctionState& state) {
     const ir::BlockOrder* order = order_of(state);
     if (order == nullptr || state.program.specialization.target.is_cpu()) return body;
-    if (!state.kernel.hardware.cache_prefetch.arrays.empty())
+    const auto is_read_here = [&](const std::string& array) {
+        return state.plan.accesses.contains(array) && any_of(state.plan.accesses.at(array), [&](const ir::Access& access) {
+                   return state.plan.placements[access.instruction].launch == launch;
+               });
+    };
+    if (any_of(state.kernel.hardware.cache_prefetch.arrays, is_read_here))
         refuse(order->where, "prefetch_to_cache counts on the grid's own order, so it cannot go with order_blocks");
     state.function.loops_over_blocks = true;
     state.function.resident_blocks = order->resident_blocks;

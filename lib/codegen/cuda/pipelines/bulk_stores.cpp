@@ -174,10 +174,11 @@ class BulkStore {
             store_.domain = Set();
         FixedLoops steps = steps_in_box();
         if (steps.empty()) steps.push_back({state_.new_name("lane"), 0, 0});
-        const auto fill = [&](const Set& domain) { return vectorize(store_, domain, {steps.begin(), steps.end() - 1}, steps.back(), scope); };
+        const auto fill = [&](const Set& domain, const Scope& at) { return vectorize(store_, domain, {steps.begin(), steps.end() - 1}, steps.back(), at); };
         // Guards would keep the compiler from interleaving the cells' arithmetic, so only boxes on the edge have any.
         const Set interior = where_throughout(store_.domain, index_, steps, state_);
-        Block body = scope.is_certain(interior) ? fill(Set()) : branch(scope.test(interior), fill(Set()), fill(store_.domain));
+        Block body = fill(Set(), scope.where(interior));
+        if (!scope.is_certain(interior)) body = branch(scope.test(interior), std::move(body), fill(store_.domain, scope));
         rewrite_expressions(body, [&](const Expr& node) {
             return node->op == Op::Element && node->name == array_.name ? in_box(node->args) : node;
         });

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "codegen/lowering/instructions.h"
+#include "ir/affine_conversion.h"
 
 namespace polyc::codegen {
 
@@ -23,6 +24,18 @@ std::vector<Expr> strides_of(const ir::Variable& array) {
     return strides;
 }
 
+/// The largest power of two up to `most` that divides an index.
+std::int64_t divisor_of(const Expr& index, std::int64_t most, const Scope& scope) {
+    if (index->op == ir::Op::Multiply)
+        return std::min(most, divisor_of(index->args[0], most, scope) * divisor_of(index->args[1], most, scope));
+    const std::int64_t plain = known_divisor(index, most, scope.state().kernel.parameter_divisors(most));
+    for (std::int64_t divisor = most; divisor > plain; divisor /= 2) {
+        const auto divides = to_set(make(ir::Op::Equal, {make(ir::Op::Modulo, {index, ir::integer(divisor)}), ir::integer(0)}));
+        if (divides && scope.is_certain(*divides)) return divisor;
+    }
+    return plain;
+}
+
 }  // namespace
 
 std::int64_t row_alignment(const ir::Variable& array, const Expr& index, const Scope& scope) {
@@ -33,8 +46,7 @@ std::int64_t row_alignment(const ir::Variable& array, const Expr& index, const S
     steps.back() = simplify(index, scope.ranges());
     const auto& misaligned = state.program.specialization.misaligned;
     std::int64_t bytes = misaligned.contains(array.name) ? misaligned.at(array.name) : box_alignment;
-    const auto divisors = state.kernel.parameter_divisors(box_alignment);
-    for (const auto& step : steps) bytes = std::gcd(bytes, size * known_divisor(step, box_alignment / size, divisors));
+    for (const auto& step : steps) bytes = std::gcd(bytes, size * divisor_of(step, box_alignment / size, scope));
     return bytes;
 }
 
