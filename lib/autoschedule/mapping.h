@@ -42,6 +42,8 @@ struct Mapping {
     double microseconds = std::numeric_limits<double>::infinity();
     /// For Tiles and TensorCores, how many steps of the reduction one holds.
     std::int64_t depth = 1;
+    /// For TensorCores, how many blocks a multiprocessor works through.
+    double waves = 1;
 };
 
 /// The fastest that the estimates can find, for instructions that the host runs inside the loops `host`.

@@ -88,7 +88,7 @@ DeviceFunction lower_function(const schedule::Plan& plan, const LoopNode& launch
     if (is_for_cpu) {
         run_threads_in_turn(state);
     } else {
-        shorten_lifetimes(function);
+        fit_registers(state);
         finish_shared_memory(state);
     }
     return function;

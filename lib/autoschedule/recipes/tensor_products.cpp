@@ -164,20 +164,25 @@ std::int64_t stages_of(const Products& products, const Mapping& mapping, bool st
     return std::min(most_stages, (target.most_shared_bytes() - boxes - for_the_rest) / products.tile_bytes(mapping));
 }
 
+double waves_of(const Analysis& analysis, Span span, const Mapping& mapping) {
+    double blocks = std::ceil(analysis.trips(span, mapping.grid[0]) / static_cast<double>(mapping.y)) *
+                    std::ceil(analysis.trips(span, mapping.grid[1]) / static_cast<double>(mapping.x));
+    if (mapping.grid.size() > 2) blocks *= analysis.trips(span, mapping.grid[2]);
+    return std::ceil(blocks / gpu_costs.multiprocessors);
+}
+
 /// A step of a block waits for the tensor cores, for the L2 cache, or for the threads that compute a factor.
 double microseconds_of(const Analysis& analysis, Span span, const Products& products, const Mapping& mapping, bool stores_along_rows) {
     const auto rows = static_cast<double>(mapping.y);
     const auto columns = static_cast<double>(mapping.x);
     const auto depth = static_cast<double>(mapping.depth);
     const auto sums = static_cast<double>(products.sums);
-    double blocks = std::ceil(analysis.trips(span, mapping.grid[0]) / rows) * std::ceil(analysis.trips(span, mapping.grid[1]) / columns);
-    if (mapping.grid.size() > 2) blocks *= analysis.trips(span, mapping.grid[2]);
     const double multiplying = sums * rows * columns * depth * static_cast<double>(products.factor_bytes) / gpu_costs.factor_bytes_per_microsecond;
     const double loading = static_cast<double>(products.tile_bytes(mapping)) / gpu_costs.tile_bytes_per_microsecond;
     const double computing = products.has_computed_factor() ? sums * 128 * depth / gpu_costs.computed_factors_per_microsecond : 0;
     const double steps = std::ceil(analysis.trips(span, mapping.team[0]) / depth);
     const double storing = (stores_along_rows ? 1 : 4) * rows * columns / gpu_costs.results_per_microsecond;
-    return gpu_costs.launch_time + std::ceil(blocks / gpu_costs.multiprocessors) * (steps * std::max({multiplying, loading, computing}) + storing);
+    return gpu_costs.launch_time + mapping.waves * (steps * std::max({multiplying, loading, computing}) + storing);
 }
 
 /// wgmma stacks its warps along the rows. With mma.sync each warp takes a square, so that it loads fewer fragments.
@@ -264,6 +269,7 @@ Mapping as_tensor_product(const Analysis& analysis, Span span, const Inames& hos
                 mapping.depth = panel_bytes / products.factor_bytes * (mapping.x > 64 ? 1 : products.has_computed_factor() ? 4 : 2);
                 const bool in_bulk = bulk_output(analysis.kernel(), members.back(), mapping, target).has_value();
                 if (mapping.x * products.sums > most_columns || stages_of(products, mapping, in_bulk, target) < 3) continue;
+                mapping.waves = waves_of(analysis, span, mapping);
                 mapping.microseconds = microseconds_of(analysis, span, products, mapping, stores_along_rows);
                 if (mapping.microseconds < best.microseconds) best = mapping;
             }
@@ -299,7 +305,8 @@ void write_tensor_product(Draft& draft, const std::vector<Instruction>& members,
     const std::int64_t stages = stages_of(products, mapping, output.has_value(), target);
     draft.call("pipeline", {join(tiles), terms[0], draft.knob("stages", {stages, std::max<std::int64_t>(stages / 2, 3)})});
     if (output) draft.call("store_in_bulk", {*output});
-    draft.call("order_blocks", {parts_of(mapping.grid[0])[0], named("band", draft.knob("band", {16, 8, 4})), named("resident", 1)});
+    if (mapping.waves > 1)
+        draft.call("order_blocks", {parts_of(mapping.grid[0])[0], named("band", draft.knob("band", {12, 16, 8})), named("resident", 1)});
 }
 
 }  // namespace polyc::autoschedule

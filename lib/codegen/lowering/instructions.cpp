@@ -181,7 +181,7 @@ Block lower_action(const Instruction& instruction, const Scope& scope) {
 
 bool is_collective(const schedule::Plan& plan, std::size_t index) {
     const Instruction& instruction = plan.kernel.instructions[index];
-    if (instruction.kind == Instruction::Kind::LocalBarrier || !tensor_core_iname(plan.kernel, instruction).empty() || stores_in_bulk(plan.kernel, instruction)) return true;
+    if (instruction.kind == Instruction::Kind::LocalBarrier || !tensor_core_iname(plan.kernel, instruction).empty() || stores_in_bulk(plan, instruction)) return true;
     // The Start is with it, so that the threads outside the domain bring the identity.
     const bool frames_reduction =
         instruction.kind == Instruction::Kind::Start || instruction.kind == Instruction::Kind::Finish;

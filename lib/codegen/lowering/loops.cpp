@@ -190,7 +190,7 @@ class LoopLowering {
 
     Block lower_statement(const LoopNode& node, const Scope& scope) const {
         const Instruction& instruction = kernel_.instructions[node.index];
-        if (stores_in_bulk(kernel_, instruction) && !state_.program.specialization.target.is_cpu()) return store_in_bulk(node.index, {}, scope);
+        if (stores_in_bulk(state_.plan, instruction)) return store_in_bulk(node.index, {}, scope);
         return located_at(instruction.where, [&] { return lower_instruction(instruction, scope); });
     }
 
@@ -231,7 +231,7 @@ class LoopLowering {
         const Instruction& instruction = kernel_.instructions[index];
         const bool is_for_cpu = state_.program.specialization.target.is_cpu();
         if (!tensor_core_iname(kernel_, instruction).empty()) return multiply_on_tensor_cores(index, loops, scope);
-        if (stores_in_bulk(kernel_, instruction) && !is_for_cpu) return store_in_bulk(index, loops, scope);
+        if (stores_in_bulk(state_.plan, instruction)) return store_in_bulk(index, loops, scope);
         const FixedLoop lanes = loops.back();
         if (kernel_.tag(lanes.iname).kind != TagKind::Vector || activity(outermost).is_collective) return std::nullopt;
         const FixedLoops steps(loops.begin(), loops.end() - 1);

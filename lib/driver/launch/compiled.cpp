@@ -54,7 +54,8 @@ CompiledFunction describe_function(const codegen::Program& program, const codege
                                    const std::string& name) {
     const auto threads = [&](std::size_t axis) { return static_cast<std::uint32_t>(function.block()[axis]); };
     // Blocks that start early crowd onto the multiprocessors that are free first, which slows a few long ones down.
-    const bool may_start_early = !function.has_async_copies;
+    // Resident ones then also lie out of order, so that neighbours share less.
+    const bool may_start_early = !function.has_async_copies && function.resident_blocks == 0;
     CompiledFunction described{.entry = {name,
                                          {threads(0), threads(1), threads(2)},
                                          static_cast<std::size_t>(function.dynamic_shared_bytes(program.specialization.target)),

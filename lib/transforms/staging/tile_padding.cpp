@@ -66,6 +66,7 @@ Instruction padding_for(const ir::Kernel& kernel, const Instruction& fill) {
     padding.values = {ir::integer(0)};
     if (fill.values[0]->op == Op::Element)
         padding.values = {ir::make({.op = Op::Cast, .name = fill.values[0]->name, .args = padding.values})};
+    if (fill.values[0]->op == Op::Cast) padding.values = {with_args(fill.values[0], {ir::integer(0)})};
     padding.domain = (read - fill.domain).simplified();
     padding.depends_on.push_back(fill.id);
     return padding;

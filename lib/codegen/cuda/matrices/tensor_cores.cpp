@@ -5,6 +5,7 @@
 #include "codegen/loop_ir/intrinsics.h"
 #include "codegen/lowering/instructions.h"
 #include "ir/affine_conversion.h"
+#include "support/integers.h"
 
 namespace polyc::codegen {
 namespace {
@@ -102,6 +103,22 @@ Block multiply_in_groups(const Product& product, std::size_t index, const Scope&
     return block;
 }
 
+/// wgmma needs all of its sums in registers at once.
+void check_room_for_sums(const FunctionState& state) {
+    constexpr std::int64_t registers_of_a_multiprocessor = 65536;
+    constexpr std::int64_t for_the_rest = 30;
+    const DeviceFunction& function = state.function;
+    const std::int64_t threads = ceil_divide(function.block_size() * std::max<std::int64_t>(function.resident_blocks, 1), 4 * warp_size) * 4 * warp_size;
+    const std::int64_t available = registers_of_a_multiprocessor / threads / 8 * 8;
+    for (const auto& shape : function.matrix_shapes) {
+        if (!shape.is_for_group || shape.columns / 2 + for_the_rest <= available) continue;
+        const auto terms = std::ranges::find_if(state.kernel.inames, [](const auto& entry) { return entry.second.tag.kind == ir::Tag::Kind::TensorCores; });
+        Refusal(terms->second.tagged_at, cat("with {} threads on a multiprocessor each has {} registers, too few for the sums of {} columns", threads, available, shape.columns))
+            .help("take fewer columns, fewer warps or fewer resident blocks")
+            .raise();
+    }
+}
+
 void require_feature(const Target& target, Feature feature, std::string_view what) {
     if (!target.has(feature)) refuse({}, cat("{} has no {}", target.name(), what));
 }
@@ -147,7 +164,10 @@ Block multiply_on_tensor_cores(std::size_t instruction, const FixedLoops& loops,
     });
 }
 
-void shorten_lifetimes(DeviceFunction& function) {
+void fit_registers(FunctionState& state) {
+    DeviceFunction& function = state.function;
+    check_room_for_sums(state);
+    // A register that is only set under a guard counts as taken from the function's start, so all start as zeros.
     if (all_of(function.matrix_shapes, [](const MatrixShape& shape) { return shape.type == Type::F64; })) return;
     replace_statements(function.body, [](Statement statement) {
         if (auto* declare = std::get_if<Declare>(&statement.action); declare != nullptr && !declare->value) declare->is_zeroed = true;

@@ -15,8 +15,7 @@ Block multiply_on_tensor_cores(std::size_t instruction, const FixedLoops& loops,
 std::optional<Block> multiply_doubles(std::size_t instruction, const FixedLoops& loops, const Scope& scope,
                                       const std::function<Block()>& otherwise);
 
-/// A register that is only set under a guard counts as taken from the function's start, and beside the sums of a product
-/// there is no room for that. So this starts all variables of such a function as zeros.
-void shorten_lifetimes(DeviceFunction& function);
+/// Leaves the sums of a finished function as many registers as it can, and refuses one in which they cannot fit.
+void fit_registers(FunctionState& state);
 
 }  // namespace polyc::codegen

@@ -134,6 +134,9 @@ bool suits_copy_engine(const BoxLoad& box, const Scope& scope) {
     for (std::size_t axis = 0; axis < box.axes.size(); ++axis)
         if (box.lengths[axis] != box.tile->shape[axis]->integer || (axis > 0 && box.axes[axis] < box.axes[axis - 1]))
             return false;
+    // An array with no cells has no tensor map.
+    for (const auto& extent : box.array->shape)
+        if (const auto has_cells = to_set(make(Op::Greater, {extent, integer(0)})); !has_cells || !scope.is_certain(*has_cells)) return false;
     return box.axes.back() + 1 == box.corner.size() && box.lengths.back() * size % swizzle::chunk_bytes == 0 &&
            all_of(piece_of(box, scope.state().swizzled.contains(box.tile->name)),
                   [](std::int64_t length) { return length <= longest_box; }) &&

@@ -31,6 +31,7 @@ class BulkStore {
         const FixedLoops original = outer_;
         if (original.empty()) refuse_layout("it must be written in unrolled loops");
         check_it_is_alone();
+        take_whole_loops();
         add_lanes_of_warp();
         const std::int64_t width = swizzle::panel_bytes / static_cast<std::int64_t>(size_of(*array_.type));
         const std::size_t last = array_.shape.size() - 1;
@@ -64,8 +65,30 @@ class BulkStore {
         if (array_.shape.size() < 2 || !all_of(target()->args, [](const Expr& index) { return to_affine(index).has_value(); }))
             refuse_layout("it needs two axes or more, with affine subscripts");
         if (!store_.predicates.empty() || !store_.bounds.empty()) refuse_layout("data decides which cells are written");
+        if (store_.assignment().is_atomic) refuse_layout("it is written atomically");
+        check_cells_are_written_once();
+    }
+
+    void check_cells_are_written_once() const {
+        const auto& host_inames = state_.function.launch.host_inames;
+        const auto other = [&](const std::string& name) { return store_.has_iname(name) && !contains(host_inames, name) ? name + "'" : name; };
+        ir::Substitution others;
+        for (const auto& iname : store_.inames) others[iname] = ir::variable(other(iname));
+        Set clashes = store_.domain & store_.domain.renamed(other) & state_.plan.context;
+        for (const auto& index : target()->args) clashes = clashes & may_be(make(Op::Equal, {index, substitute(index, others)}), true);
         for (const auto& iname : store_.inames)
-            if (!variables_in(target()).contains(iname)) refuse_layout(cat("each iteration of '{}' writes the same cells", iname));
+            if (!(clashes & Set{less(Affine::name(iname), Affine::name(other(iname)))}).is_empty())
+                refuse_layout(cat("two iterations of '{}' write the same cell", iname));
+    }
+
+    /// Sizes that are fixed may end a loop in the middle of a box.
+    void take_whole_loops() {
+        for (auto& loop : outer_) {
+            const auto& length = state_.kernel.inames.at(loop.iname).length;
+            if (!length || loop.first != 0 || loop.length() >= *length) continue;
+            loop.last = *length - 1;
+            has_longer_loops_ = true;
+        }
     }
 
     void add_lanes_of_warp() {
@@ -133,6 +156,9 @@ class BulkStore {
             const auto moves = [&](const FixedLoop& loop) { return variables_in(index).contains(loop.iname); };
             if (axis + 2 < array_.shape.size() && any_of(box_, moves)) refuse_layout("a warp's cells lie along more than two axes");
         }
+        for (const auto& index : corner())
+            if (!knowing(scope_, outer_).is_certain(may_be(make(Op::LessEqual, {integer(0), index}), true)))
+                refuse_layout("a warp's box could start before the array does");
         for (const auto& loop : lanes_)
             if (!is_in_box(loop.iname)) refuse_layout(cat("the threads of '{}' leave gaps between their cells", loop.iname));
         for (const auto& loop : box_)
@@ -169,7 +195,7 @@ class BulkStore {
         };
 
         // What lies outside the array is dropped, so values that are in registers need no guards.
-        if (all_of(variables_read(store_), [&](const auto& name) { return state_.kernel.variable(name).role == ir::Variable::Role::Accumulator; }) &&
+        if (!has_longer_loops_ && all_of(variables_read(store_), [&](const auto& name) { return state_.kernel.variable(name).role == ir::Variable::Role::Accumulator; }) &&
             !has_node(store_.values[0], Op::FloorDivide) && !has_node(store_.values[0], Op::Modulo))
             store_.domain = Set();
         FixedLoops steps = steps_in_box();
@@ -200,12 +226,13 @@ class BulkStore {
     FixedLoops outer_;  ///< The unrolled loops that go from box to box.
     FixedLoops lanes_;  ///< The inames of a warp's threads.
     FixedLoops box_;    ///< Those of either that go through one box, the fastest first.
+    bool has_longer_loops_ = false;
 };
 
 }  // namespace
 
-bool stores_in_bulk(const ir::Kernel& kernel, const ir::Instruction& instruction) {
-    return !instruction.targets.empty() && kernel.hardware.bulk_stores.contains(instruction.targets[0]->name);
+bool stores_in_bulk(const schedule::Plan& plan, const ir::Instruction& instruction) {
+    return !plan.target.is_cpu() && !instruction.targets.empty() && plan.kernel.hardware.bulk_stores.contains(instruction.targets[0]->name);
 }
 
 Block store_in_bulk(std::size_t instruction, const FixedLoops& loops, const Scope& scope) {

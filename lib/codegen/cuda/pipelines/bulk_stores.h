@@ -5,7 +5,7 @@
 namespace polyc::codegen {
 
 /// Whether `store_in_bulk` has named the array that an instruction writes.
-bool stores_in_bulk(const ir::Kernel& kernel, const ir::Instruction& instruction);
+bool stores_in_bulk(const schedule::Plan& plan, const ir::Instruction& instruction);
 
 /// Lowers such an instruction in its unrolled `loops`, the last of them `vec`. Each warp writes boxes with rows of 128
 /// bytes into shared memory of its own, and the copy engine takes them from there while the warp goes on. Refuses loops

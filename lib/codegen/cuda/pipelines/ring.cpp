@@ -110,7 +110,9 @@ void RingLowering::size_producers(bool copy_boxes_themselves) {
     const schedule::Launch& launch = state_.function.launch;
     const std::int64_t layer = launch.threads(0) * launch.threads(1);
     const std::int64_t unit = std::lcm(layer, warp_size);
-    const std::int64_t wanted = std::max(layers_in_use(pipeline_, state_) * layer, copy_boxes_themselves ? group_size : 1);
+    std::int64_t wanted = std::max(layers_in_use(pipeline_, state_) * layer, copy_boxes_themselves ? group_size : 1);
+    // The guards of the loops that the schedule has spread know of no more threads than the planned block's.
+    if (boxes_.size() < wish_.tiles.size()) wanted = std::min(wanted, launch.block_size());
     Ring& ring = *state_.function.ring;
     ring.layers = ceil_divide(wanted, unit) * unit / layer;
     ring.producers = has_own_writes_ ? ring.layers * layer : 1;
