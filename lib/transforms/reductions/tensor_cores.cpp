@@ -25,24 +25,25 @@ Expr zero_unless(const Expr& condition, const Expr& factor) {
 /// Adds rows and columns, whose sums nobody reads, and terms in which both factors are zero.
 class WholeTiles {
   public:
-    WholeTiles(ir::Kernel& kernel, Instruction& update, const std::string& terms)
-        : kernel_(kernel), update_(update), given_(update.domain) {
-        const Set results = start_of(kernel, update).domain;
-        ir::Ranges inner;
-        for (const auto& iname : start_of(kernel, update).inames)
-            if (const ir::Tag tag = kernel.tag(iname); tag.kind == ir::Tag::Kind::Thread || tag.is_unrolled())
-                inner[iname] = whole_range(results, iname);
-        widen(kernel, update, inner);
-        const Interval range = whole_range(given_, terms);
-        if (!range.low || !range.high) refuse({}, cat("'{}' has no fixed length, so split it and name the inner part", terms));
-        update.domain = (update.domain.without({terms}) & between(*range.low, Affine::name(terms), *range.high)).simplified();
-        added_terms_ = (update.domain & results & kernel.context()) - given_;
-        inner_ = to_name_set(keys(inner));
-        inner_.insert(terms);
+    WholeTiles(ir::Kernel& kernel, Instruction& update)
+        : kernel_(kernel), update_(update), given_(update.domain), results_(start_of(kernel, update).domain) {}
+
+    void add_rows_and_columns() {
+        ir::Ranges loops;
+        for (const auto& iname : start_of(kernel_, update_).inames)
+            if (const ir::Tag tag = kernel_.tag(iname); tag.kind == ir::Tag::Kind::Thread || tag.is_unrolled())
+                loops[iname] = whole_range(results_, iname);
+        widen(kernel_, update_, loops);
+        inner_ = to_name_set(keys(loops));
     }
 
-    /// Returns the tiles that now need padding.
-    NameSet make_factors_zero_there() {
+    /// Returns the tiles that then need padding.
+    NameSet add_terms(const std::string& terms) {
+        const Interval range = whole_range(given_, terms);
+        if (!range.low || !range.high) refuse({}, cat("'{}' has no fixed length, so split it and name the inner part", terms));
+        update_.domain = (update_.domain.without({terms}) & between(*range.low, Affine::name(terms), *range.high)).simplified();
+        added_terms_ = (update_.domain & results_ & kernel_.context()) - given_;
+        inner_.insert(terms);
         const Expr product = inline_rules(update_.values[0]);
         update_.values[0] = with_args(product, {with_zeros(product->args[0]), with_zeros(product->args[1])});
         return tiles_;
@@ -83,6 +84,7 @@ class WholeTiles {
     ir::Kernel& kernel_;
     Instruction& update_;
     Set given_;
+    Set results_;
     Set added_terms_;  ///< Of the sums that are read.
     NameSet inner_;
     NameSet tiles_;
@@ -114,7 +116,8 @@ void use_tensor_cores(ir::Kernel& kernel, const Call& call) {
     if (instruction != "auto" && instruction != "mma.sync" && instruction != "wgmma")
         refuse({}, cat(R"(the instruction must be "auto", "mma.sync" or "wgmma", not "{}")", instruction));
     tag_iname(kernel, terms, instruction == "auto" ? "mma" : instruction, call.where());
-    NameSet tiles;
+    std::vector<WholeTiles> sums;
+    NameSet inputs;
     for (auto& update : kernel.instructions) {
         if (!update.has_iname(terms)) continue;
         const bool is_sum = update.kind == Instruction::Kind::Update && update.step().reduction == ir::Reduction::Sum && !update.step().combiner;
@@ -123,8 +126,13 @@ void use_tensor_cores(ir::Kernel& kernel, const Call& call) {
                 .note(update.where, "this is in that loop")
                 .help("give anything else a loop of its own, with duplicate_inames or add_prefetch")
                 .raise();
-        tiles.merge(WholeTiles(kernel, update, terms).make_factors_zero_there());
+        sums.emplace_back(kernel, update).add_rows_and_columns();
+        inputs.merge(variables_read(update));
     }
+    // Any values do for those, and the copy engine can only bring the array's own.
+    for (const auto& name : inputs) fill_all_that_is_read(kernel, name);
+    NameSet tiles;
+    for (auto& sum : sums) tiles.merge(sum.add_terms(terms));
     start_together(kernel, terms);
     for (const auto& tile : tiles) pad_tile(kernel, tile);
 }

@@ -138,6 +138,23 @@ void widen(ir::Kernel& kernel, Instruction& update, const ir::Ranges& loops) {
     start.domain = (start.domain.without(inner) & box).simplified();
 }
 
+void fill_all_that_is_read(ir::Kernel& kernel, const std::string& tile) {
+    const Instruction* fill = find_plain_fill(kernel, tile);
+    if (fill == nullptr || !fill->predicates.empty()) return;
+    const Expr& source = fill->values[0];
+    if (source->op != Op::Element || kernel.written_variables().contains(source->name)) return;
+    Set more = padding_for(kernel, *fill).domain;
+    for (std::size_t axis = 0; axis < source->args.size(); ++axis) {
+        const Expr& index = source->args[axis];
+        const Expr& extent = kernel.variable(source->name).shape[axis];
+        const auto inside = extent ? to_set(make(Op::And, {make(Op::LessEqual, {ir::integer(0), index}), make(Op::Less, {index, extent})})) : std::nullopt;
+        if (!inside) return;
+        more = more & *inside;
+    }
+    if (!(more & kernel.context()).is_empty())
+        kernel.instructions[fill - kernel.instructions.data()].domain = (fill->domain | more).simplified();
+}
+
 void pad_tile(ir::Kernel& kernel, const std::string& tile) {
     const Instruction& fill = plain_fill(kernel, tile);
     const Instruction padding = padding_for(kernel, fill);
