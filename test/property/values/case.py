@@ -15,10 +15,13 @@ from .draft import Call, InapplicableError
 from .knl import kernel_text
 from .oracle import Oracle, Stored
 from .random_kernel import random_kernel
+from .random_product import random_product
 from .random_schedule import MOVES, random_schedule
 from .scalars import computed_as
 
 KINDS = {"f": "float", "i": "int", "u": "uint"}
+# Seeds take turns to require each move, or to be a matrix product, so that a short run makes them all.
+TURNS = [*MOVES, None, None, None]
 
 
 def dtype_of(type_: str) -> np.dtype[Any]:
@@ -33,12 +36,14 @@ class Case:
 
     @staticmethod
     def of_seed(seed: int) -> Case:
-        """Seeds take turns to require each move, so that a short run makes them all."""
-        dice = Dice(f"case {seed}")
+        dice, required = Dice(f"case {seed}"), TURNS[seed % len(TURNS)]
+        if required is None:
+            kernel, calls = random_product(dice)
+            return Case(kernel, calls, Oracle(kernel).run(kernel.body))
         while True:
             kernel = random_kernel(dice)
             with contextlib.suppress(InapplicableError):
-                calls = random_schedule(dice, kernel, list(MOVES)[seed % len(MOVES)])
+                calls = random_schedule(dice, kernel, required)
                 return Case(kernel, calls, Oracle(kernel).run(kernel.body))
 
     def without_call(self, index: int) -> Case:

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable
 from dataclasses import replace
 
-from .description import Kernel, KernelCall, named
+from .description import Expr, If, Kernel, KernelCall, named, statements
 from .dice import Dice
 from .draft import Call, Draft, InapplicableError, Loop
 from .knl import text_of
@@ -208,6 +208,74 @@ def prefetch_to_cache(draft: Draft) -> None:
     draft.call("prefetch_to_cache", read.name, distance=64)
 
 
+def spread(draft: Draft, loop: Loop, *levels: tuple[str, int | None, str | None]) -> list[str]:
+    """Each level has the suffix that `distribute` gives its iname, a length and a tag. Returns the inames."""
+    draft.call("distribute", loop.iname, [(length, tag) for _, length, tag in levels])
+    parts = [replace(loop, iname=f"{loop.iname}_{suffix}", length=length, tag=tag) for suffix, length, tag in levels]
+    draft.swap(loop, *parts)
+    return [part.iname for part in parts]
+
+
+def require_plain_nest(draft: Draft) -> None:
+    """Whole warps and whole boxes are lost where other nests, conditions or fixed sizes cut the loops short."""
+    is_guarded = any(isinstance(one, If) for one in statements(draft.kernel.body))
+    if (
+        len(draft.kernel.body) > 1
+        or is_guarded
+        or any(call.transform in ("fix_parameters", "assume") for call in draft.calls)
+    ):
+        raise InapplicableError
+
+
+def rows_and_columns(draft: Draft, cells: list[Expr]) -> tuple[str, Loop, Loop]:
+    """An array with two axes, and the loops that go along them."""
+    free = {named(loop.iname): loop for loop in draft.loops if not (loop.tag or loop.length or loop.is_reduction)}
+    chosen = draft.pick([one for one in cells if len(free.keys() & one.args) == 2])
+    return chosen.name, free[chosen.args[0]], free[chosen.args[1]]
+
+
+@move(1)
+def pipeline(draft: Draft) -> None:
+    require_plain_nest(draft)
+    nest, read = draft.pick(draft.reads())
+    loop = draft.free_loop(lambda loop: loop.nest == nest and loop.iname[0] == "i" and named(loop.iname) in read.args)
+    short = [one.iname for one in draft.nest_loops(nest) if one.length]
+    # The turns are the innermost level, so that even a short loop goes round the ring.
+    _, threads, turns = spread(draft, loop, ("block", None, "g.0"), ("thread", 32, "l.0"), ("step", 5, "for"))
+    draft.call("add_prefetch", read.name, [threads, *short], fetch_bounding_box=True, temporary_address_space="local")
+    draft.call("pipeline", f"{read.name}_fetch", turns, draft.dice.between(2, 4), copy_engine=draft.dice.percent(50))
+
+
+@move(1)
+def swizzle_tiles(draft: Draft) -> None:
+    require_plain_nest(draft)
+    array, rows, columns = rows_and_columns(draft, [read for _, read in draft.reads()])
+    _, down = spread(draft, rows, ("block", None, "g.0"), ("thread", 8, "l.0"))
+    _, along = draft.split(columns, 128, None, None)
+    draft.call("add_prefetch", array, [down, along.iname], temporary_address_space="local")
+    draft.call("swizzle_tiles", f"{array}_fetch")
+
+
+@move(1)
+def store_in_bulk(draft: Draft) -> None:
+    require_plain_nest(draft)
+    outputs = {one.name for one in draft.kernel.having_role("output")}
+    targets = [assign.target for _, assign in draft.assignments() if assign.target.name in outputs]
+    array, rows, columns = rows_and_columns(draft, targets)
+    spread(draft, rows, ("block", None, "g.0"), ("thread", 8, "l.1"))
+    spread(draft, columns, ("block", None, "g.1"), ("step", 4, "ilp"), ("thread", 4, "l.0"), ("lane", 2, "vec"))
+    draft.call("store_in_bulk", array)
+
+
+@move(2)
+def order_blocks(draft: Draft) -> None:
+    loop = draft.free_loop(lambda loop: loop.iname[0] == "i")
+    blocks, _ = draft.split(loop, 2, "g.0", draft.inner_tag(loop))
+    with contextlib.suppress(InapplicableError):
+        draft.split(draft.free_loop(lambda one: one.nest == loop.nest and one.iname[0] == "j"), 2, "g.1", None)
+    draft.call("order_blocks", blocks.iname, band=draft.dice.between(0, 3), resident=draft.dice.between(0, 2))
+
+
 @move(14)
 def split_iname(draft: Draft) -> None:
     loop = draft.free_loop()
@@ -235,9 +303,7 @@ def unroll(draft: Draft) -> None:
 def distribute(draft: Draft) -> None:
     loop = draft.free_loop()
     threads, lanes = draft.free_axis("l", loop.nest), draft.pick([2, 4])
-    draft.call("distribute", loop.iname, [(None, "for"), (2, threads), (lanes, "vec")])
-    parts = [("step", None, "for"), ("thread", 2, threads), ("lane", lanes, "vec")]
-    draft.swap(loop, *(replace(loop, iname=f"{loop.iname}_{part}", length=n, tag=tag) for part, n, tag in parts))
+    spread(draft, loop, ("step", None, "for"), ("thread", 2, threads), ("lane", lanes, "vec"))
 
 
 @move(6)

@@ -6,11 +6,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from .random_schedule import MOVES
+from .case import TURNS
 from .trial import Outcome
 
 # A shorter run, as of one seed, says nothing about which transforms are reached.
-FULL_RUN = 4 * len(MOVES)
+FULL_RUN = 4 * len(TURNS)
 
 
 class Tally:

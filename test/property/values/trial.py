@@ -15,12 +15,14 @@ import polyc
 
 from .case import Case
 
+ONLY_ON_GPUS = {"use_tensor_cores", "pipeline", "store_in_bulk", "swizzle_tiles", "order_blocks"}
+
 
 @dataclass
 class Outcome:
     seed: int
     drawn: list[str] = field(default_factory=list)  # The names of transforms.
-    accepted: list[str] = field(default_factory=list)  # Those in a schedule that every device accepted.
+    accepted: list[str] = field(default_factory=list)  # Those in a schedule that every device which got it accepted.
     refusals: list[str] = field(default_factory=list)
     failure: str = ""  # Its kind.
     report: str = ""
@@ -85,6 +87,8 @@ def try_case(seed: int, drawn: Case, devices: Sequence[str]) -> Outcome:
         unscheduled_types = checked_types(case, load(case, device))
         case = drawn
         for device in devices:
+            if device == "cpu" and any(call.transform in ONLY_ON_GPUS for call in case.calls):
+                continue
             case, function = accepted_part(case, device, outcome.refusals)
             outcome.accepted = [call.transform for call in case.calls]
             if (types := checked_types(case, function)) != unscheduled_types:
