@@ -240,6 +240,9 @@ POLYC_API Kernel store_in_bulk(const Kernel& kernel, const Names& var_names);
 /// Shuffles the 16-byte chunks within each row of these tiles, so that a column lies in different banks.
 POLYC_API Kernel swizzle_tiles(const Kernel& kernel, const Names& tiles);
 
+/// Lets the reductions over `iname` share one loop, unless one needs another's result.
+POLYC_API Kernel fuse_reductions(const Kernel& kernel, const std::string& iname);
+
 struct TensorCoreOptions {
     std::string instruction = "auto";  ///< Or "mma.sync" or "wgmma".
 };

@@ -285,6 +285,7 @@ void write_tensor_product(Draft& draft, const std::vector<Instruction>& members,
     const Products products(typed, members, mapping, target);
     const auto output = bulk_output(typed, store, mapping, target);
     const auto parts_of = [&](const std::string& loop) { return draft.kernel().splits.at(loop).parts; };
+    if (products.sums > 1) draft.call("fuse_reductions", {mapping.team[0]});
     spread_results(draft, mapping, products.has_computed_factor());
     if (mapping.grid.size() > 2) draft.call("tag_inames", {mapping.grid[2] + ":g.2"});
     draft.call("split_iname", {mapping.team[0], mapping.depth});

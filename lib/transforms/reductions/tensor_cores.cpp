@@ -90,26 +90,6 @@ class WholeTiles {
     NameSet tiles_;
 };
 
-/// The sums of one statement wait for each other only to have an order. Without that they share their loops and tiles.
-void start_together(ir::Kernel& kernel, const std::string& terms) {
-    std::map<std::string, std::vector<std::string>> before_finish;
-    for (const auto& update : kernel.instructions) {
-        if (!update.has_iname(terms)) continue;
-        Instruction& start = start_of(kernel, update);
-        std::vector<std::string> awaited;
-        for (const auto& id : start.depends_on) append(awaited, before_finish.contains(id) ? before_finish.at(id) : std::vector{id});
-        start.depends_on = awaited;
-        for (const auto& finish : kernel.instructions) {
-            const auto reads_it = [&](const Instruction& other) {
-                return &other != &finish && other.kind != Instruction::Kind::Assign && !other.writes(update.targets[0]->name) &&
-                       variables_read(other).contains(update.targets[0]->name);
-            };
-            if (finish.kind == Instruction::Kind::Finish && finish.writes(update.targets[0]->name) && !any_of(kernel.instructions, reads_it))
-                before_finish[finish.id] = awaited;
-        }
-    }
-}
-
 void use_tensor_cores(ir::Kernel& kernel, const Call& call) {
     const std::string terms = call.text("iname");
     const std::string instruction = call.text("instruction");
@@ -133,7 +113,6 @@ void use_tensor_cores(ir::Kernel& kernel, const Call& call) {
     for (const auto& name : inputs) fill_all_that_is_read(kernel, name);
     NameSet tiles;
     for (auto& sum : sums) tiles.merge(sum.add_terms(terms));
-    start_together(kernel, terms);
     for (const auto& tile : tiles) pad_tile(kernel, tile);
 }
 

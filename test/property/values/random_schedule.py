@@ -189,6 +189,11 @@ def split_reduction(draft: Draft) -> None:
 
 
 @move(1)
+def fuse_reductions(draft: Draft) -> None:
+    draft.call("fuse_reductions", draft.free_loop(lambda loop: loop.is_reduction).iname)
+
+
+@move(1)
 def pad_tiles(draft: Draft) -> None:
     sums = [(nest, assign.value) for nest, assign in draft.assignments() if assign.value.op == "reduce"]
     nest, total = draft.pick(sums)
