@@ -248,14 +248,16 @@ struct TensorCoreOptions {
 };
 
 /// Has the tensor cores add up the terms of `iname`, in each sum of products over it.
-POLYC_API Kernel use_tensor_cores(const Kernel& kernel, const std::string& iname, const TensorCoreOptions& options = {});
+POLYC_API Kernel use_tensor_cores(const Kernel& kernel, const std::string& iname,
+                                  const TensorCoreOptions& options = {});
 
 struct BlockOrderOptions {
     std::int64_t band = 0;      ///< How many blocks along g.0 go across g.1 together; 0 for all of them.
     std::int64_t resident = 0;  ///< How many blocks are launched for each multiprocessor; 0 for the whole grid.
 };
 
-/// Runs the grid that has this iname in bands that share their inputs in the L2 cache, and on blocks that stay and take turns at it.
+/// Runs the grid that has this iname in bands that share their inputs in the L2 cache, and on blocks that stay and take
+/// turns at it.
 POLYC_API Kernel order_blocks(const Kernel& kernel, const std::string& iname, const BlockOrderOptions& options = {});
 
 /// Leaves an assignment the iterations where the first condition holds. Each other condition, and what none covers,

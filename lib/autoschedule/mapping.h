@@ -19,14 +19,14 @@ enum class Ambition {
 
 struct Mapping {
     enum class Kind {
-        Points,   ///< A thread for each iteration of the grid loops. With none, one thread.
-        Rows,     ///< A team along l.0 for each.
-        Columns,  ///< Neighbours in the first grid loop along l.0, and a team along l.1 for each.
-        Blocks,   ///< A long reduction over `y` blocks along g.0, whose parts a second launch combines.
-        Squares,  ///< As Points, where a read runs along the second grid loop: each thread turns a square.
-        Tiles,    ///< A contraction over the first two grid loops, through shared memory and registers.
+        Points,       ///< A thread for each iteration of the grid loops. With none, one thread.
+        Rows,         ///< A team along l.0 for each.
+        Columns,      ///< Neighbours in the first grid loop along l.0, and a team along l.1 for each.
+        Blocks,       ///< A long reduction over `y` blocks along g.0, whose parts a second launch combines.
+        Squares,      ///< As Points, where a read runs along the second grid loop: each thread turns a square.
+        Tiles,        ///< A contraction over the first two grid loops, through shared memory and registers.
         TensorCores,  ///< The same with `y` rows of the first and `x` columns of the second in a block.
-        Cores,    ///< For a CPU: `x` iterations of the grid loop at a time on a core, and the team's loops in lanes.
+        Cores,  ///< For a CPU: `x` iterations of the grid loop at a time on a core, and the team's loops in lanes.
     };
 
     Kind kind = Kind::Points;

@@ -4,7 +4,9 @@
 #include "codegen/c/passes/simd_prefetch.h"
 #include "codegen/c/passes/thread_loops.h"
 #include "codegen/c/passes/unswitch.h"
+#include "codegen/cuda/matrices/tensor_cores.h"
 #include "codegen/cuda/passes/lookahead.h"
+#include "codegen/cuda/passes/shared_memory.h"
 #include "codegen/lowering/common_values.h"
 #include "codegen/lowering/declarations.h"
 #include "codegen/lowering/exact_indices.h"
@@ -12,8 +14,6 @@
 #include "ir/affine_conversion.h"
 #include "ir/strides.h"
 #include "schedule/storage.h"
-#include "codegen/cuda/matrices/tensor_cores.h"
-#include "codegen/cuda/passes/shared_memory.h"
 
 namespace polyc::codegen {
 namespace {

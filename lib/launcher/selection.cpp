@@ -53,7 +53,7 @@ class Selector {
         : variants_(driver::variants_of(function)),
           kernel_(variants_.kernel()),
           types_(driver::with_default_types(kernel_, request.types)),
-          target_(Target::gpu(request.arch)) {}
+          target_(Target::ahead_of_time(request.arch)) {}
 
     Selection run(const std::vector<ScalarValues>& wanted) {
         std::vector<Point> points;

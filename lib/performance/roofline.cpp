@@ -60,7 +60,8 @@ double Roofline::arithmetic_floor(const Work& work) const {
     for (const auto& [type, count] : work.narrow_products) {
         if (is_float(type)) plain -= count.value;
         // A rate that is not known sets no floor.
-        if (const double rate = size_of(type) == 1 ? product_of_8_bits : product_of_16_bits; rate > 0) products += count.value / rate;
+        if (const double rate = size_of(type) == 1 ? product_of_8_bits : product_of_16_bits; rate > 0)
+            products += count.value / rate;
     }
     return 1e6 * std::max({plain / f32, work.flops(Type::F64).value / f64, products});
 }

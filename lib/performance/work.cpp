@@ -114,12 +114,15 @@ class WorkCounter {
                     : typer_.value_as(instruction.values[i], known_type(target->type)),
                 at);
         }
-        if (instruction.kind == Kind::Update && instruction.step().reduction == ir::Reduction::Sum && !instruction.step().combiner)
-            add_narrow_product(typer_.value_as(instruction.values[0], known_type(typer_.cell(instruction.targets[0])->type)), at);
+        if (instruction.kind == Kind::Update && instruction.step().reduction == ir::Reduction::Sum &&
+            !instruction.step().combiner)
+            add_narrow_product(
+                typer_.value_as(instruction.values[0], known_type(typer_.cell(instruction.targets[0])->type)), at);
     }
 
     void add_narrow_product(const Expr& term, const Place& at) {
-        if (term->op != Op::Multiply || !all_of(term->args, [](const Expr& factor) { return factor->op == Op::Cast; })) return;
+        if (term->op != Op::Multiply || !all_of(term->args, [](const Expr& factor) { return factor->op == Op::Cast; }))
+            return;
         const auto type = term->args[0]->args[0]->type;
         if (type && type == term->args[1]->args[0]->type && size_of(*type) <= (is_float(*type) ? 2 : 1))
             work_.narrow_products[*type] += {2 * at.count.value, at.count.is_exact};

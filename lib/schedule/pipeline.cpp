@@ -5,7 +5,8 @@ namespace {
 
 class PipelinePlanner {
   public:
-    PipelinePlanner(const Plan& plan, const ir::PipelineWish& wish) : plan_(plan), kernel_(plan.kernel), wish_(wish), pipeline_{wish} {}
+    PipelinePlanner(const Plan& plan, const ir::PipelineWish& wish)
+        : plan_(plan), kernel_(plan.kernel), wish_(wish), pipeline_{wish} {}
 
     Pipeline run() {
         for (const auto& tile : wish_.tiles) add_tile(tile);
@@ -76,7 +77,9 @@ class PipelinePlanner {
 
     void check_roles_share_only_tiles() const {
         for (const auto& [name, accesses] : plan_.accesses) {
-            const auto is_produced = [&](const ir::Access& one) { return one.is_write && is_producer(one.instruction); };
+            const auto is_produced = [&](const ir::Access& one) {
+                return one.is_write && is_producer(one.instruction);
+            };
             if (wish_.tiles.contains(name) || !any_of(accesses, is_produced)) continue;
             for (const auto& access : accesses)
                 if (!is_producer(access.instruction))
@@ -87,7 +90,8 @@ class PipelinePlanner {
         }
         for (std::size_t i = 0; i < kernel_.instructions.size(); ++i) {
             const ir::Instruction& instruction = kernel_.instructions[i];
-            if (is_producer(i) && kernel_.variable(instruction.targets[0]->name).role == ir::Variable::Role::Accumulator &&
+            if (is_producer(i) &&
+                kernel_.variable(instruction.targets[0]->name).role == ir::Variable::Role::Accumulator &&
                 !plan_.reduction_axes(instruction.targets[0]->name).empty())
                 refuse(instruction.where, "a reduction that fills a pipeline's tiles cannot be spread over threads");
         }

@@ -5,8 +5,8 @@
 #include "schedule/copies.h"
 #include "schedule/launches.h"
 #include "schedule/meaning/reference.h"
-#include "schedule/storage.h"
 #include "schedule/pipeline.h"
+#include "schedule/storage.h"
 
 namespace polyc::schedule {
 namespace {

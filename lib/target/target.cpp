@@ -63,6 +63,12 @@ Target Target::gpu(std::string_view name) {
     return target;
 }
 
+Target Target::ahead_of_time(std::string_view name) {
+    Target target = gpu(name);
+    target.is_portable_ = target.suffix_ == 0;
+    return target;
+}
+
 Target Target::cpu(std::int64_t vector_bytes) {
     Target target;
     target.number_ = 0;
@@ -75,7 +81,7 @@ std::string Target::name() const {
 }
 
 std::string Target::key() const {
-    return cat("{}/{}", name(), vector_bytes_);
+    return cat("{}/{}{}", name(), vector_bytes_, is_portable_ ? "/portable" : "");
 }
 
 bool Target::has(Feature feature) const {

@@ -40,6 +40,9 @@ class Target {
     /// It has the limits of sm_90, so that both accept the same schedules.
     static Target cpu(std::int64_t vector_bytes);
 
+    /// For source text that its user compiles. Unless the name has a suffix, as "sm_90a" does, that may be for any GPU.
+    static Target ahead_of_time(std::string_view name);
+
     /// Such as "sm_90", or "cpu".
     std::string name() const;
     /// Equal keys mean equal targets.
@@ -50,6 +53,8 @@ class Target {
     /// 90 for sm_90, and 0 for a CPU.
     constexpr int number() const { return number_; }
     bool has(Feature feature) const;
+    /// Whether code should keep to what every GPU has, unless its schedule asks for more.
+    constexpr bool is_portable() const { return is_portable_; }
     /// Of a thread's widest access on a GPU, and of a SIMD register on a CPU.
     constexpr std::int64_t vector_bytes() const { return vector_bytes_; }
 
@@ -71,6 +76,7 @@ class Target {
     int number_ = 90;
     /// The 'a' of "sm_90a", if there is one.
     int suffix_ = 0;
+    bool is_portable_ = false;
     std::int64_t vector_bytes_ = gpu_vector_bytes;
     std::array<std::int64_t, 3> threads_ = {1024, 1024, 64};
     std::array<std::int64_t, 3> blocks_ = {2'147'483'647, 65'535, 65'535};

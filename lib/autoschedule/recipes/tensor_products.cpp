@@ -43,7 +43,8 @@ struct FactorArray {
 /// The sums of a launch, for one choice of rows and columns.
 class Products {
   public:
-    Products(const ir::Kernel& kernel, const std::vector<Instruction>& members, const Mapping& mapping, const Target& target)
+    Products(const ir::Kernel& kernel, const std::vector<Instruction>& members, const Mapping& mapping,
+             const Target& target)
         : kernel_(kernel), rows_(mapping.grid[0]), columns_(mapping.grid[1]), terms_(mapping.team[0]) {
         for (const auto& member : members) {
             for (const auto& target_cell : member.targets) written_.insert(target_cell->name);
@@ -59,22 +60,26 @@ class Products {
     std::vector<FactorArray> arrays;
     NameSet tables;
 
-    bool has_computed_factor() const { return !all_of(arrays, [](const FactorArray& array) { return array.is_plain; }); }
+    bool has_computed_factor() const {
+        return !all_of(arrays, [](const FactorArray& array) { return array.is_plain; });
+    }
 
     /// Of one stage of the pipeline.
     std::int64_t tile_bytes(const Mapping& mapping) const {
         double bytes = 0;
-        for (const auto& array : arrays) bytes += array.bytes_a_term * static_cast<double>(array.is_of_rows ? mapping.y : mapping.x);
+        for (const auto& array : arrays)
+            bytes += array.bytes_a_term * static_cast<double>(array.is_of_rows ? mapping.y : mapping.x);
         return static_cast<std::int64_t>(std::ceil(bytes * static_cast<double>(mapping.depth)));
     }
 
   private:
     bool add_sum(const Instruction& update, const Target& target) {
-        if (update.kind != Instruction::Kind::Update || update.step().reduction != ir::Reduction::Sum || update.step().combiner ||
-            !update.predicates.empty() || !update.bounds.empty())
+        if (update.kind != Instruction::Kind::Update || update.step().reduction != ir::Reduction::Sum ||
+            update.step().combiner || !update.predicates.empty() || !update.bounds.empty())
             return false;
         // All sums of a tile must have the same terms.
-        if (!(update.domain.without({terms_}) & update.domain.without({rows_, columns_})).implies(update.domain)) return false;
+        if (!(update.domain.without({terms_}) & update.domain.without({rows_, columns_})).implies(update.domain))
+            return false;
         const Expr product = inline_rules(update.values[0]);
         if (product->op != Op::Multiply) return false;
         const bool starts_with_rows = variables_in(product->args[0]).contains(rows_);
@@ -100,8 +105,10 @@ class Products {
             if (node->op != Op::Element) return;
             const ir::Variable& array = kernel_.variable(node->name);
             is_fit = is_fit && !written_.contains(array.name);
-            if (array.role == ir::Variable::Role::Table && node != factor) tables.insert(array.name);
-            else if (variables_in(node).contains(terms_)) is_fit = is_fit && add_array(node, own, node == factor);
+            if (array.role == ir::Variable::Role::Table && node != factor)
+                tables.insert(array.name);
+            else if (variables_in(node).contains(terms_))
+                is_fit = is_fit && add_array(node, own, node == factor);
         });
         return is_fit;
     }
@@ -117,11 +124,15 @@ class Products {
             if (variables_in(cell->args[axis]).contains(own)) across.push_back(axis);
             if (variables_in(cell->args[axis]).contains(terms_)) along.push_back(axis);
         }
-        if (across.size() != 1 || along.size() != 1 || across == along || !steps_by_one(cell->args[across[0]], own)) return false;
+        if (across.size() != 1 || along.size() != 1 || across == along || !steps_by_one(cell->args[across[0]], own))
+            return false;
         const Expr& term = cell->args[along[0]];
-        const bool is_quotient = !is_plain && term->op == Op::FloorDivide && term->args[0]->op == Op::Variable && term->args[1]->op == Op::Integer;
+        const bool is_quotient = !is_plain && term->op == Op::FloorDivide && term->args[0]->op == Op::Variable &&
+                                 term->args[1]->op == Op::Integer;
         const std::int64_t bytes = bytes_of(known_type(kernel_.variable(cell->name).type));
-        if ((!is_quotient && !steps_by_one(term, terms_)) || (is_plain && bytes == 1 && along < across && own == columns_)) return false;
+        if ((!is_quotient && !steps_by_one(term, terms_)) ||
+            (is_plain && bytes == 1 && along < across && own == columns_))
+            return false;
         arrays.push_back({cell, own == rows_, is_plain, along > across,
                           static_cast<double>(bytes) / static_cast<double>(is_quotient ? term->args[1]->integer : 1)});
         return true;
@@ -140,26 +151,30 @@ class Products {
 };
 
 /// The argument whose whole rows the launch's last instruction writes along the columns, if nothing else uses it.
-std::optional<std::string> bulk_output(const ir::Kernel& kernel, const Instruction& store, const Mapping& mapping, const Target& target) {
+std::optional<std::string> bulk_output(const ir::Kernel& kernel, const Instruction& store, const Mapping& mapping,
+                                       const Target& target) {
     const Expr& cell = store.targets[0];
     const ir::Variable& array = kernel.variable(cell->name);
     const std::size_t rank = cell->args.size();
-    if (!target.has(Feature::GroupProduct) || array.is_temporary() || rank < 2 || store.kind != Instruction::Kind::Assign ||
-        !store.predicates.empty() || store.assignment().is_atomic || accesses_by_variable(kernel).at(array.name).size() != 1 ||
+    if (!target.has(Feature::GroupProduct) || array.is_temporary() || rank < 2 ||
+        store.kind != Instruction::Kind::Assign || !store.predicates.empty() || store.assignment().is_atomic ||
+        accesses_by_variable(kernel).at(array.name).size() != 1 ||
         mapping.x * bytes_of(known_type(array.type)) % panel_bytes != 0 || store.inames.size() != mapping.grid.size())
         return std::nullopt;
     Set inside = store.domain.without({mapping.grid[0], mapping.grid[1]}) & kernel.context();
     for (std::size_t side = 0; side < 2; ++side) {
         const Expr loop = ir::variable(mapping.grid[side]);
         if (!same(cell->args[rank - 2 + side], loop)) return std::nullopt;
-        inside = inside & may_be(make(Op::LessEqual, {ir::integer(0), loop}), true) & may_be(make(Op::Less, {loop, array.shape[rank - 2 + side]}), true);
+        inside = inside & may_be(make(Op::LessEqual, {ir::integer(0), loop}), true) &
+                 may_be(make(Op::Less, {loop, array.shape[rank - 2 + side]}), true);
     }
     return inside.implies(store.domain) ? std::optional(array.name) : std::nullopt;
 }
 
 std::int64_t stages_of(const Products& products, const Mapping& mapping, bool stores_in_bulk, const Target& target) {
     constexpr std::int64_t most_stages = 8;
-    const std::int64_t for_the_rest = 256 + bytes_for_vectors + static_cast<std::int64_t>(products.tables.size()) * bytes_for_a_table;
+    const std::int64_t for_the_rest =
+        256 + bytes_for_vectors + static_cast<std::int64_t>(products.tables.size()) * bytes_for_a_table;
     const std::int64_t boxes = stores_in_bulk ? 2 * mapping.y * panel_bytes : 0;
     return std::min(most_stages, (target.most_shared_bytes() - boxes - for_the_rest) / products.tile_bytes(mapping));
 }
@@ -172,14 +187,17 @@ double waves_of(const Analysis& analysis, Span span, const Mapping& mapping) {
 }
 
 /// A step of a block waits for the tensor cores, for the L2 cache, or for the threads that compute a factor.
-double microseconds_of(const Analysis& analysis, Span span, const Products& products, const Mapping& mapping, bool stores_along_rows) {
+double microseconds_of(const Analysis& analysis, Span span, const Products& products, const Mapping& mapping,
+                       bool stores_along_rows) {
     const auto rows = static_cast<double>(mapping.y);
     const auto columns = static_cast<double>(mapping.x);
     const auto depth = static_cast<double>(mapping.depth);
     const auto sums = static_cast<double>(products.sums);
-    const double multiplying = sums * rows * columns * depth * static_cast<double>(products.factor_bytes) / gpu_costs.factor_bytes_per_microsecond;
+    const double multiplying = sums * rows * columns * depth * static_cast<double>(products.factor_bytes) /
+                               gpu_costs.factor_bytes_per_microsecond;
     const double loading = static_cast<double>(products.tile_bytes(mapping)) / gpu_costs.tile_bytes_per_microsecond;
-    const double computing = products.has_computed_factor() ? sums * 128 * depth / gpu_costs.computed_factors_per_microsecond : 0;
+    const double computing =
+        products.has_computed_factor() ? sums * 128 * depth / gpu_costs.computed_factors_per_microsecond : 0;
     const double steps = std::ceil(analysis.trips(span, mapping.team[0]) / depth);
     const double storing = (stores_along_rows ? 1 : 4) * rows * columns / gpu_costs.results_per_microsecond;
     return gpu_costs.launch_time + mapping.waves * (steps * std::max({multiplying, loading, computing}) + storing);
@@ -189,12 +207,14 @@ double microseconds_of(const Analysis& analysis, Span span, const Products& prod
 void spread_results(Draft& draft, const Mapping& mapping, bool has_computed_factor) {
     const Levels column_lanes = {level(4, "l.0"), level(2, "vec")};
     if (draft.calls().target.has(Feature::GroupProduct) || has_computed_factor || mapping.x < 64) {
-        draft.distribute(mapping.grid[0], {open_level("g.0"), level(mapping.y / product_rows, "l.2")}, {level(2, "ilp"), level(8, "l.1")});
+        draft.distribute(mapping.grid[0], {open_level("g.0"), level(mapping.y / product_rows, "l.2")},
+                         {level(2, "ilp"), level(8, "l.1")});
         draft.distribute(mapping.grid[1], {open_level("g.1"), level(mapping.x / product_columns, "ilp")}, column_lanes);
         return;
     }
     draft.distribute(mapping.grid[0], {open_level("g.0")}, {level(mapping.y / product_rows, "ilp"), level(16, "l.1")});
-    draft.distribute(mapping.grid[1], {open_level("g.1"), level(4, "l.2"), level(mapping.x / product_columns / 4, "ilp")}, column_lanes);
+    draft.distribute(mapping.grid[1],
+                     {open_level("g.1"), level(4, "l.2"), level(mapping.x / product_columns / 4, "ilp")}, column_lanes);
 }
 
 Inames inner_parts(const Draft& draft, const std::string& loop) {
@@ -205,9 +225,11 @@ Inames inner_parts(const Draft& draft, const std::string& loop) {
 /// Each thread looks up cells of its own, which shared memory serves fastest.
 void stage_table(Draft& draft, const std::string& table) {
     const ir::Variable values = draft.kernel().variable(table);
-    if (values.shape.size() != 1 || values.shape[0]->integer * bytes_of(known_type(values.type)) > bytes_for_a_table) return;
+    if (values.shape.size() != 1 || values.shape[0]->integer * bytes_of(known_type(values.type)) > bytes_for_a_table)
+        return;
     const std::string loop = draft.kernel().fresh_name(table + "_cell");
-    draft.call("add_prefetch", {table + "[:]", named("dim_arg_names", Inames{loop}), named("temporary_address_space", "local")});
+    draft.call("add_prefetch",
+               {table + "[:]", named("dim_arg_names", Inames{loop}), named("temporary_address_space", "local")});
     draft.distribute(loop, {open_level("for")}, {level(8, "l.1"), level(4, "l.0")});
 }
 
@@ -220,23 +242,28 @@ void stage_vectors(Draft& draft, const ir::Kernel& typed, const Instruction& sto
         const Expr cell = inline_rules(accesses.at(name)[0].expr);
         const std::vector<Expr>& indices = cell->args;
         const auto is_alike = [&](const ir::Access& access) {
-            return !access.is_write && typed.instructions[access.instruction].id == store.id && same(inline_rules(access.expr), cell);
+            return !access.is_write && typed.instructions[access.instruction].id == store.id &&
+                   same(inline_rules(access.expr), cell);
         };
-        if (array.is_temporary() || !all_of(accesses.at(name), is_alike) || indices.size() != 1 || indices[0]->op != Op::Variable) continue;
+        if (array.is_temporary() || !all_of(accesses.at(name), is_alike) || indices.size() != 1 ||
+            indices[0]->op != Op::Variable)
+            continue;
         const std::size_t side = indices[0]->name == mapping.grid[0] ? 0 : 1;
         const std::int64_t bytes = (side == 0 ? mapping.y : mapping.x) * bytes_of(known_type(array.type));
         if (indices[0]->name != mapping.grid[side] || bytes > room) continue;
         room -= bytes;
         const std::string loop = draft.kernel().fresh_name(name + "_cell");
-        draft.call("add_prefetch", {name, join(inner_parts(draft, mapping.grid[side])), Inames{loop}, named("temporary_address_space", "local")});
-        draft.distribute(loop, {open_level("unr"), level(mapping.y / product_rows, "l.2")}, {level(8, "l.1"), level(4, "l.0")});
+        draft.call("add_prefetch", {name, join(inner_parts(draft, mapping.grid[side])), Inames{loop},
+                                    named("temporary_address_space", "local")});
+        draft.distribute(loop, {open_level("unr"), level(mapping.y / product_rows, "l.2")},
+                         {level(8, "l.1"), level(4, "l.0")});
     }
 }
 
 }  // namespace
 
 bool may_use_tensor_cores(const ir::Kernel& kernel, const Target& target) {
-    return target.has(Feature::MemoryBarrier) &&
+    return target.has(Feature::MemoryBarrier) && !target.is_portable() &&
            any_of(kernel.variables, [&](const auto& entry) { return is_narrow_factor(entry.second.type, target); }) &&
            any_of(kernel.instructions, [](const Instruction& one) {
                return one.kind == Instruction::Kind::Update && inline_rules(one.values[0])->op == Op::Multiply;
@@ -251,24 +278,31 @@ Mapping as_tensor_product(const Analysis& analysis, Span span, const Inames& hos
     const Inames inner = analysis.loops_in(span, outer);
     if (independent.size() < 2 || independent.size() > 3 || inner.size() != 1) return {};
     const auto first = analysis.kernel().instructions.begin();
-    const std::vector members(first + static_cast<std::ptrdiff_t>(span.first), first + static_cast<std::ptrdiff_t>(span.end));
+    const std::vector members(first + static_cast<std::ptrdiff_t>(span.first),
+                              first + static_cast<std::ptrdiff_t>(span.end));
     Mapping best;
     Mapping mapping{Mapping::Kind::TensorCores, independent, inner};
     std::sort(mapping.grid.begin(), mapping.grid.end());
     do {
         const Products products(analysis.kernel(), members, mapping, target);
-        if (!products.fits || analysis.trips(span, inner[0]) * static_cast<double>(products.factor_bytes) < 64) continue;
+        if (!products.fits || analysis.trips(span, inner[0]) * static_cast<double>(products.factor_bytes) < 64)
+            continue;
         const bool stores_along_rows = all_of(analysis.array_accesses(span.end - 1), [&](const ir::Access& access) {
             return !access.is_write || analysis.stride(access, mapping.grid[1]) != Stride::Scattered;
         });
         // A tile's rows must be whole panels.
-        const bool has_turned_columns = any_of(products.arrays, [](const FactorArray& array) { return !array.is_of_rows && !array.runs_along_terms; });
+        const bool has_turned_columns = any_of(
+            products.arrays, [](const FactorArray& array) { return !array.is_of_rows && !array.runs_along_terms; });
         for (mapping.y = 128; mapping.y >= 64; mapping.y /= 2) {
             for (mapping.x = most_columns; mapping.x >= (has_turned_columns ? 64 : product_columns); mapping.x /= 2) {
                 // Few columns leave room for deep tiles, in which a packed array has whole panels too.
-                mapping.depth = panel_bytes / products.factor_bytes * (mapping.x > 64 ? 1 : products.has_computed_factor() ? 4 : 2);
+                mapping.depth = panel_bytes / products.factor_bytes *
+                                (mapping.x > 64                   ? 1
+                                 : products.has_computed_factor() ? 4
+                                                                  : 2);
                 const bool in_bulk = bulk_output(analysis.kernel(), members.back(), mapping, target).has_value();
-                if (mapping.x * products.sums > most_columns || stages_of(products, mapping, in_bulk, target) < 3) continue;
+                if (mapping.x * products.sums > most_columns || stages_of(products, mapping, in_bulk, target) < 3)
+                    continue;
                 mapping.waves = waves_of(analysis, span, mapping);
                 mapping.microseconds = microseconds_of(analysis, span, products, mapping, stores_along_rows);
                 if (mapping.microseconds < best.microseconds) best = mapping;
@@ -296,18 +330,22 @@ void write_tensor_product(Draft& draft, const std::vector<Instruction>& members,
         Inames sweep = inner_parts(draft, mapping.grid[array.is_of_rows ? 0 : 1]);
         sweep.push_back(terms[1]);
         const std::string tile = tiles.emplace_back(draft.kernel().fresh_name(array.cell->name + "_tile"));
-        draft.call("add_prefetch", {array.cell->name, join(sweep), named("temporary_name", tile), named("temporary_address_space", "local")});
-        if (!array.is_plain && array.runs_along_terms && std::fmod(array.bytes_a_term * static_cast<double>(mapping.depth), panel_bytes) == 0)
+        draft.call("add_prefetch", {array.cell->name, join(sweep), named("temporary_name", tile),
+                                    named("temporary_address_space", "local")});
+        if (!array.is_plain && array.runs_along_terms &&
+            std::fmod(array.bytes_a_term * static_cast<double>(mapping.depth), panel_bytes) == 0)
             draft.call("swizzle_tiles", {tile});
     }
     for (const auto& table : products.tables) stage_table(draft, table);
     if (output) stage_vectors(draft, typed, store, mapping);
     draft.call("use_tensor_cores", {terms[1]});
     const std::int64_t stages = stages_of(products, mapping, output.has_value(), target);
-    draft.call("pipeline", {join(tiles), terms[0], draft.knob("stages", {stages, std::max<std::int64_t>(stages / 2, 3)})});
+    draft.call("pipeline",
+               {join(tiles), terms[0], draft.knob("stages", {stages, std::max<std::int64_t>(stages / 2, 3)})});
     if (output) draft.call("store_in_bulk", {*output});
     if (mapping.waves > 1)
-        draft.call("order_blocks", {parts_of(mapping.grid[0])[0], named("band", draft.knob("band", {12, 16, 8})), named("resident", 1)});
+        draft.call("order_blocks", {parts_of(mapping.grid[0])[0], named("band", draft.knob("band", {12, 16, 8})),
+                                    named("resident", 1)});
 }
 
 }  // namespace polyc::autoschedule

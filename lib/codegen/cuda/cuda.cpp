@@ -4,14 +4,14 @@
 #include <cmath>
 
 #include "codegen/cuda/expressions.h"
+#include "codegen/cuda/matrices/matrix_instructions.h"
 #include "codegen/cuda/prelude.h"
+#include "codegen/loop_ir/effects.h"
 #include "codegen/text/lines.h"
 #include "ir/types/typing.h"
 #include "support/integers.h"
 #include "support/preamble.h"
 #include "support/scalar_types.h"
-#include "codegen/cuda/matrices/matrix_instructions.h"
-#include "codegen/loop_ir/effects.h"
 
 namespace polyc::codegen {
 namespace {
@@ -122,7 +122,8 @@ class CudaPrinter : LinePrinter {
         expr_.folds_grid = program_.specialization.folds_grid && !function.loops_over_blocks;
         print_launch_comments();
         // Threads can only trade registers if the assembler knows how many they start with.
-        const std::int64_t resident = function.ring && function.ring->producer_registers > 0 ? 1 : function.resident_blocks;
+        const std::int64_t resident =
+            function.ring && function.ring->producer_registers > 0 ? 1 : function.resident_blocks;
         line(cat("extern \"C\" __global__ void __launch_bounds__({}{})", function.block_size(),
                  resident > 0 ? cat(", {}", resident) : ""));
         std::vector<std::string> parameters;
@@ -135,8 +136,8 @@ class CudaPrinter : LinePrinter {
         print_shared(function);
         if (!expr_.swizzled.empty()) line(cat("polyc::assume_block<{}, {}>();", launch.threads(0), launch.threads(1)));
         if (const auto& ring = function.ring)
-            line(cat("polyc::Ring<{}> {}({}, {}, {});", ring->stages, names_(ring->name), names_(ring->barriers), ring->producers,
-                     launch.block_size() / warp_size));
+            line(cat("polyc::Ring<{}> {}({}, {}, {});", ring->stages, names_(ring->name), names_(ring->barriers),
+                     ring->producers, launch.block_size() / warp_size));
         print_lookahead(function.lookahead);
         line("if (!polyc::await_previous_launch()) return;");
         if (expr_.folds_grid) print_unfolding(launch);
@@ -149,13 +150,15 @@ class CudaPrinter : LinePrinter {
 
     void print_launch_comments() {
         const auto& extents = function_->launch.extents;
-        line(cat("// Grid ({}){}, block ({}).", ir::to_string({extents.begin(), extents.begin() + schedule::first_thread_axis}),
+        line(cat("// Grid ({}){}, block ({}).",
+                 ir::to_string({extents.begin(), extents.begin() + schedule::first_thread_axis}),
                  function_->loops_over_blocks ? " worked through by any number of blocks along x"
                  : expr_.folds_grid           ? " folded into x and y"
                                               : "",
                  join(function_->block())));
         if (function_->dynamic_shared_bytes(program_.specialization.target) > 0)
-            line(cat("// Launch it with {} bytes of dynamic shared memory.", function_->dynamic_shared_bytes(program_.specialization.target)));
+            line(cat("// Launch it with {} bytes of dynamic shared memory.",
+                     function_->dynamic_shared_bytes(program_.specialization.target)));
         for (const auto& map : function_->tensor_maps)
             line(cat("// {} describes {} in boxes of [{}]{}.", names_(map.name), names_(map.array), join(map.box),
                      map.is_swizzled ? ", with the 128-byte swizzle" : ""));
@@ -169,7 +172,8 @@ class CudaPrinter : LinePrinter {
 
     void print_shared(const DeviceFunction& function) {
         const bool is_dynamic = function.dynamic_shared_bytes(program_.specialization.target) > 0;
-        if (is_dynamic) line(cat("extern __shared__ __align__({}) unsigned char polyc_shared[];", function.shared[0].alignment));
+        if (is_dynamic)
+            line(cat("extern __shared__ __align__({}) unsigned char polyc_shared[];", function.shared[0].alignment));
         std::int64_t offset = 0;
         expr_.swizzled.clear();
         for (Storage storage : function.shared) {
@@ -214,7 +218,8 @@ class CudaPrinter : LinePrinter {
 
     /// What the tensor cores are told must be in registers that a whole warp shares.
     bool has_uniform_layers() const {
-        return (function_->ring || function_->has_group_products()) && function_->launch.threads(0) * function_->launch.threads(1) % warp_size == 0;
+        return (function_->ring || function_->has_group_products()) &&
+               function_->launch.threads(0) * function_->launch.threads(1) % warp_size == 0;
     }
 
     void print_hardware_inames(std::size_t first_axis, std::size_t end_axis) {
@@ -224,7 +229,9 @@ class CudaPrinter : LinePrinter {
                 if (schedule::axis_of(kernel_.tag(iname)) != axis) continue;
                 const Expr id = ir::variable(axis_index(axis));
                 const bool is_uniform = axis + 1 == schedule::axis_count && has_uniform_layers();
-                const std::string value = is_integer(base, 0) ? (is_uniform ? cat("polyc::uniform({})", expr_(id)) : expr_(id)) : cat("{} + ({}){}", expr_.atom(base), index_type(), expr_(id));
+                const std::string value = is_integer(base, 0)
+                                              ? (is_uniform ? cat("polyc::uniform({})", expr_(id)) : expr_(id))
+                                              : cat("{} + ({}){}", expr_.atom(base), index_type(), expr_(id));
                 line(cat("const {} {} = {};", index_type(), names_(iname), value));
                 expr_.ranges[iname] = {range_of(base, expr_.ranges).low,
                                        range_of(base + launch.extents[axis] - ir::integer(1), expr_.ranges).high};
@@ -248,10 +255,10 @@ class CudaPrinter : LinePrinter {
         const std::string type = storage.lanes > 0
                                      ? cat("polyc::Vector<{}, {}>", cuda_type(storage.type), storage.lanes)
                                      : std::string(cuda_type(storage.type));
-        const std::string value = declare.value        ? " = " + expr_(declare.value)
-                                  : !declare.is_zeroed ? ""
+        const std::string value = declare.value                                   ? " = " + expr_(declare.value)
+                                  : !declare.is_zeroed                            ? ""
                                   : storage.lanes > 0 || !storage.extents.empty() ? " = {}"
-                                                       : " = 0";
+                                                                                  : " = 0";
         line(cat("{} {}{}{};", type, names_(storage.name), dimensions(storage), value));
     }
 
@@ -306,17 +313,20 @@ class CudaPrinter : LinePrinter {
         const schedule::Launch& launch = function_->launch;
         const std::int64_t producers = function_->ring->producers;
         const std::string& thread = names_(produce.thread);
-        line(cat("if ({} >= {}) {{", has_uniform_layers() ? "polyc::uniform(threadIdx.z)" : "threadIdx.z", launch.threads(2)));
+        line(cat("if ({} >= {}) {{", has_uniform_layers() ? "polyc::uniform(threadIdx.z)" : "threadIdx.z",
+                 launch.threads(2)));
         ++depth_;
         const bool trades_registers = function_->ring->producer_registers > 0;
         if (trades_registers) line(cat("polyc::keep_registers<{}>();", function_->ring->producer_registers));
         line(cat("const {} {} = polyc::thread_number() - {};", index_type(), thread, launch.block_size()));
-        if (launch.block_size() + producers < function_->block_size()) line(cat("if ({} >= {}) return;", thread, producers));
+        if (launch.block_size() + producers < function_->block_size())
+            line(cat("if ({} >= {}) return;", thread, producers));
         expr_.ranges[produce.thread] = {0, producers - 1};
         expr_.first_layer = launch.threads(2);
         const NameSet used = names_in({produce});
         if (any_of(launch.bases, [&](const auto& entry) {
-                return used.contains(entry.first) && schedule::axis_of(kernel_.tag(entry.first)) + 1 == schedule::axis_count;
+                return used.contains(entry.first) &&
+                       schedule::axis_of(kernel_.tag(entry.first)) + 1 == schedule::axis_count;
             }))
             print_hardware_inames(schedule::axis_count - 1, schedule::axis_count);
         print(produce.body);
@@ -334,7 +344,8 @@ class CudaPrinter : LinePrinter {
             if (function_->launch.uses(axis)) count += " * " + expr_.atom(extents[axis]);
         line(cat("for (long long polyc_block = blockIdx.x; polyc_block < {}; polyc_block += gridDim.x) {{", count));
         ++depth_;
-        line(cat("const auto blockIdx = polyc::block_at<{}, {}>(polyc_block, {}, {});", loop.band, index_type(), expr_(extents[0]), expr_(extents[1])));
+        line(cat("const auto blockIdx = polyc::block_at<{}, {}>(polyc_block, {}, {});", loop.band, index_type(),
+                 expr_(extents[0]), expr_(extents[1])));
         print_hardware_inames(0, schedule::first_thread_axis);
         print(loop.body);
         --depth_;
@@ -355,9 +366,9 @@ class CudaPrinter : LinePrinter {
             return line(cat("polyc::{}<{}>({}, {});", program_.written.contains(array) ? "load" : "load_input",
                             move.width, vector, address));
         if (move.vector->type != move.first_cell->type)
-            vector = cat("polyc::rounded{}<{}>({})", size_of(type_of(move.first_cell)) == 1 ? "_to_bytes" : "", cuda_type(type_of(move.first_cell)), vector);
-        line(cat("polyc::{}<{}>({}, {});", is_shared ? "store_shared" : "store",
-                 move.width, address, vector));
+            vector = cat("polyc::rounded{}<{}>({})", size_of(type_of(move.first_cell)) == 1 ? "_to_bytes" : "",
+                         cuda_type(type_of(move.first_cell)), vector);
+        line(cat("polyc::{}<{}>({}, {});", is_shared ? "store_shared" : "store", move.width, address, vector));
     }
 
     void print(const Atomic& atomic) {

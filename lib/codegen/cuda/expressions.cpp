@@ -40,7 +40,8 @@ std::string_view CudaExpressions::index_type_of(const Expr& index) const {
 CudaExpressions::Text CudaExpressions::variable(const std::string& name, Type wanted) {
     for (std::size_t axis = 0; name[0] == '#' && axis < schedule::axis_count; ++axis) {
         if (name != axis_index(axis)) continue;
-        if (axis + 1 == schedule::axis_count && first_layer > 0) return {cat("threadIdx.z - {}", first_layer), Additive};
+        if (axis + 1 == schedule::axis_count && first_layer > 0)
+            return {cat("threadIdx.z - {}", first_layer), Additive};
         if (axis >= schedule::first_thread_axis)
             return {cat("threadIdx.{}", "xyz"[axis - schedule::first_thread_axis])};
         return {cat("{}{}", folds_grid ? "polyc_block_" : "blockIdx.", "xyz"[axis])};

@@ -2,9 +2,9 @@
 
 #include "codegen/cuda/prelude.h"
 
+#include "codegen/cuda/async_prelude.h"
 #include "support/containers.h"
 #include "support/text.h"
-#include "codegen/cuda/async_prelude.h"
 
 namespace polyc::codegen {
 namespace {

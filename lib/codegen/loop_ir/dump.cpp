@@ -46,7 +46,8 @@ class Dumper : LinePrinter {
         nested(cat("function {}: grid ({}), block ({})", number, ir::to_string({extents.begin(), block}),
                    ir::to_string({block, extents.end()})),
                [&] {
-                   for (const auto& storage : function.shared) line(cat("shared {}{}", described(storage), storage.is_swizzled ? ", swizzled" : ""));
+                   for (const auto& storage : function.shared)
+                       line(cat("shared {}{}", described(storage), storage.is_swizzled ? ", swizzled" : ""));
                    for (const auto& storage : function.per_thread) line("for each thread " + described(storage));
                    if (!function.lookahead.body.empty())
                        nested(cat("for the block {} ahead", function.lookahead.blocks), function.lookahead.body);

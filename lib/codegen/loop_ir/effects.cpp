@@ -45,7 +45,9 @@ Effects effects(Prefetch& it) {
 }
 Effects effects(Perform& it) {
     const IntrinsicFacts& facts = *as_intrinsic(it.call);
-    return {.expressions = {&it.call}, .written = facts.written ? name_of(it.call->args[*facts.written]) : "", .meeting = facts.meeting};
+    return {.expressions = {&it.call},
+            .written = facts.written ? name_of(it.call->args[*facts.written]) : "",
+            .meeting = facts.meeting};
 }
 Effects effects(Produce& it) {
     return {.blocks = {&it.body}, .written = it.thread};

@@ -7,7 +7,7 @@
 namespace polyc::codegen {
 
 enum class Intrinsic {
-    Shuffle,      ///< (value, lane, width, block size): the value in a lane of an aligned part of a warp.
+    Shuffle,  ///< (value, lane, width, block size): the value in a lane of an aligned part of a warp.
     Rounded,  ///< (vector of f32): as the call's type.
 
     // The tensor cores.

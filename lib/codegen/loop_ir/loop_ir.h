@@ -24,7 +24,7 @@ struct Storage {
     std::vector<std::int64_t> extents;
     /// If it is not 0, each cell is a vector of that many values, packed into words.
     std::int64_t lanes = 0;
-    bool is_swizzled = false;  ///< See codegen/cuda/swizzles.h.
+    bool is_swizzled = false;     ///< See codegen/cuda/swizzles.h.
     std::int64_t alignment = 16;  ///< In shared memory.
 
     std::int64_t bytes() const;
@@ -132,7 +132,9 @@ struct ForBlocks {
 };
 
 struct Statement {
-    std::variant<Declare, Assign, For, If, Barrier, VectorMove, AsyncCopy, Atomic, AllReduce, Prefetch, Perform, Produce, ForBlocks> action;
+    std::variant<Declare, Assign, For, If, Barrier, VectorMove, AsyncCopy, Atomic, AllReduce, Prefetch, Perform,
+                 Produce, ForBlocks>
+        action;
 };
 
 /// The Variable that holds the index along a hardware axis.

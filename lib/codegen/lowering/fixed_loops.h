@@ -18,13 +18,15 @@ struct FixedLoop {
 using FixedLoops = std::vector<FixedLoop>;
 
 inline Scope inside(Scope scope, const FixedLoops& loops) {
-    for (const auto& loop : loops) scope = scope.inside(loop.iname, ir::integer(loop.first), ir::integer(loop.last), true);
+    for (const auto& loop : loops)
+        scope = scope.inside(loop.iname, ir::integer(loop.first), ir::integer(loop.last), true);
     return scope;
 }
 
 /// Only to know the loops' ranges, and not to make code in them.
 inline Scope knowing(Scope scope, const FixedLoops& loops) {
-    for (const auto& loop : loops) scope = scope.inside(loop.iname, ir::integer(loop.first), ir::integer(loop.last), false);
+    for (const auto& loop : loops)
+        scope = scope.inside(loop.iname, ir::integer(loop.first), ir::integer(loop.last), false);
     return scope;
 }
 

@@ -1,13 +1,13 @@
 #include "codegen/lowering/instructions.h"
 
+#include "codegen/cuda/matrices/tensor_cores.h"
+#include "codegen/cuda/pipelines/bulk_stores.h"
 #include "codegen/lowering/scans.h"
 #include "ir/affine_conversion.h"
 #include "ir/types/atomics.h"
 #include "ir/types/origins.h"
 #include "support/integers.h"
 #include "support/scalar_types.h"
-#include "codegen/cuda/matrices/tensor_cores.h"
-#include "codegen/cuda/pipelines/bulk_stores.h"
 
 namespace polyc::codegen {
 namespace {
@@ -181,7 +181,9 @@ Block lower_action(const Instruction& instruction, const Scope& scope) {
 
 bool is_collective(const schedule::Plan& plan, std::size_t index) {
     const Instruction& instruction = plan.kernel.instructions[index];
-    if (instruction.kind == Instruction::Kind::LocalBarrier || !tensor_core_iname(plan.kernel, instruction).empty() || stores_in_bulk(plan, instruction)) return true;
+    if (instruction.kind == Instruction::Kind::LocalBarrier || !tensor_core_iname(plan.kernel, instruction).empty() ||
+        stores_in_bulk(plan, instruction))
+        return true;
     // The Start is with it, so that the threads outside the domain bring the identity.
     const bool frames_reduction =
         instruction.kind == Instruction::Kind::Start || instruction.kind == Instruction::Kind::Finish;

@@ -3,14 +3,14 @@
 #include <span>
 
 #include "codegen/c/passes/simd.h"
+#include "codegen/cuda/matrices/tensor_cores.h"
+#include "codegen/cuda/passes/block_order.h"
 #include "codegen/cuda/passes/vectorize.h"
+#include "codegen/cuda/pipelines/bulk_stores.h"
+#include "codegen/cuda/pipelines/ring.h"
 #include "codegen/lowering/instructions.h"
 #include "ir/affine_conversion.h"
 #include "ir/strides.h"
-#include "codegen/cuda/matrices/tensor_cores.h"
-#include "codegen/cuda/pipelines/bulk_stores.h"
-#include "codegen/cuda/pipelines/ring.h"
-#include "codegen/cuda/passes/block_order.h"
 
 namespace polyc::codegen {
 namespace {
@@ -176,7 +176,8 @@ class LoopLowering {
             std::size_t length = 1;
             if (guard.is_plainly_true()) {
                 if (has_work_in(node))
-                    append(block, node.kind == LoopNode::Kind::Loop ? lower_loop(node, scope) : lower_statement(node, scope));
+                    append(block,
+                           node.kind == LoopNode::Kind::Loop ? lower_loop(node, scope) : lower_statement(node, scope));
                 if (node.kind == LoopNode::Kind::Statement && !own.is_collective) certain = &own.points;
             } else if (!guard.is_empty()) {
                 length = run_length(nodes, guard, scope);
@@ -217,12 +218,14 @@ class LoopLowering {
         }
     }
 
-    /// Nothing unless the node is unrolled loops around one instruction, which can do several of their iterations at once.
+    /// Nothing unless the node is unrolled loops around one instruction, which can do several of their iterations at
+    /// once.
     std::optional<Block> lower_nest(const LoopNode& outermost, const Scope& scope) {
         FixedLoops loops;
         const LoopNode* node = &outermost;
         for (; node->kind == LoopNode::Kind::Loop; node = node->body.data()) {
-            const bool holds_one = node->body.size() == 1 && !node->has_barrier_at_end && !node->body[0].has_barrier_before;
+            const bool holds_one =
+                node->body.size() == 1 && !node->has_barrier_at_end && !node->body[0].has_barrier_before;
             const auto loop = holds_one ? fixed_loop(*node) : std::nullopt;
             if (!loop) return std::nullopt;
             loops.push_back(*loop);
@@ -239,7 +242,8 @@ class LoopLowering {
         if (instruction.values.empty()) return std::nullopt;
         return located_at(instruction.where, [&] {
             const auto in_vectors = [&] { return vectorize(index, steps, lanes, scope); };
-            auto product = is_reached_together(index, loops.size()) ? multiply_doubles(index, loops, scope, in_vectors) : std::nullopt;
+            auto product = is_reached_together(index, loops.size()) ? multiply_doubles(index, loops, scope, in_vectors)
+                                                                    : std::nullopt;
             return product ? std::move(*product) : in_vectors();
         });
     }
@@ -320,8 +324,10 @@ Block lower_launch(const LoopNode& launch, FunctionState& state) {
     if (pipeline == state.plan.pipelines.end())
         return for_each_block(LoopLowering(state).lower_launch(launch, scope), launch.index, false, state);
     RingLowering ring(*pipeline, state);
-    Block consumers = for_each_block(LoopLowering(state, &ring).lower_launch(launch, scope), launch.index, false, state);
-    Block producers = for_each_block(LoopLowering(state, &ring, true).lower_launch(launch, scope), launch.index, true, state);
+    Block consumers =
+        for_each_block(LoopLowering(state, &ring).lower_launch(launch, scope), launch.index, false, state);
+    Block producers =
+        for_each_block(LoopLowering(state, &ring, true).lower_launch(launch, scope), launch.index, true, state);
     return ring.assemble(std::move(producers), std::move(consumers));
 }
 

@@ -56,14 +56,15 @@ CompiledFunction describe_function(const codegen::Program& program, const codege
     // Blocks that start early crowd onto the multiprocessors that are free first, which slows a few long ones down.
     // Resident ones then also lie out of order, so that neighbours share less.
     const bool may_start_early = !function.has_async_copies && function.resident_blocks == 0;
-    CompiledFunction described{.entry = {name,
-                                         {threads(0), threads(1), threads(2)},
-                                         static_cast<std::size_t>(function.dynamic_shared_bytes(program.specialization.target)),
-                                         may_start_early,
-                                         function.has_group_products()},
-                               .grid = grid_formulas(function, program.specialization.folds_grid),
-                               .host_inames = function.launch.host_inames,
-                               .shared_bytes = function.shared_bytes()};
+    CompiledFunction described{
+        .entry = {name,
+                  {threads(0), threads(1), threads(2)},
+                  static_cast<std::size_t>(function.dynamic_shared_bytes(program.specialization.target)),
+                  may_start_early,
+                  function.has_group_products()},
+        .grid = grid_formulas(function, program.specialization.folds_grid),
+        .host_inames = function.launch.host_inames,
+        .shared_bytes = function.shared_bytes()};
     for (const auto& map : function.tensor_maps)
         described.tensor_maps.push_back(describe_map(map, program.kernel.variable(map.array)));
     for (const auto& storage : function.shared) {

@@ -71,9 +71,11 @@ std::string key_of(const std::vector<std::pair<std::string, Type>>& types) {
 }
 
 /// The copy engine takes only strides that are positive, and no array that is less than fully aligned.
-void hide_from_copy_engine(const std::map<std::string, Layout>& layouts, std::map<std::string, std::int64_t>& misaligned) {
+void hide_from_copy_engine(const std::map<std::string, Layout>& layouts,
+                           std::map<std::string, std::int64_t>& misaligned) {
     for (const auto& [name, layout] : layouts)
-        if (any_of(layout.strides, [](std::int64_t stride) { return stride <= 0; })) misaligned.emplace(name, gpu_vector_bytes / 2);
+        if (any_of(layout.strides, [](std::int64_t stride) { return stride <= 0; }))
+            misaligned.emplace(name, gpu_vector_bytes / 2);
 }
 
 bool has_wide_bound(const ir::Kernel& kernel) {

@@ -107,7 +107,8 @@ Table launch_facts(const LaunchReport& launch) {
         table.rows.push_back({"tensor cores", cat("{} operations on {}", with_unit({count}, ""), type_name(type))});
     for (const bool is_load : {true, false})
         for (const auto& [array, bytes] : is_load ? trace.box_loads : trace.box_stores)
-            table.rows.push_back({"copy engine", cat("{} {} of {}", is_load ? "loads" : "stores", with_unit({bytes}, "B"), array)});
+            table.rows.push_back(
+                {"copy engine", cat("{} {} of {}", is_load ? "loads" : "stores", with_unit({bytes}, "B"), array)});
     table.rows.push_back({"idle lanes", cat("{:.0f}%", std::max(0.0, 100 * trace.idle_share()))});
     table.rows.push_back(
         {"counts", cat("from {}{}", trace.is_sampled ? "a sample of its warps and turns" : "every warp",

@@ -22,7 +22,8 @@ void WarpTracer::run(const codegen::Perform& action) {
         }
         case Intrinsic::MultiplyInWarp:
         case Intrinsic::MultiplyDoubles: return count_product(known_type(operands[3]->type), codegen::product_columns);
-        case Intrinsic::MultiplyInGroup: return count_product(known_type(operands[3]->args[0]->type), operands[0]->integer);
+        case Intrinsic::MultiplyInGroup:
+            return count_product(known_type(operands[3]->args[0]->type), operands[0]->integer);
         case Intrinsic::LoadBox: return count_box(operands[2]->name, AccessKind::Load, operands[4]);
         case Intrinsic::StoreBox: return count_box(operands[0]->name, AccessKind::Store, operands[2]);
         case Intrinsic::Acquire: return loaded_.clear();
@@ -51,7 +52,8 @@ void WarpTracer::count_box(const std::string& map_name, AccessKind kind, const E
 /// Each warp of consumers also stands for its share of the producers' warps.
 void WarpTracer::run(const codegen::Produce& produce) {
     const std::int64_t producers = function_.ring->producers;
-    for (std::int64_t warp = warp_.number; warp * warp_size < producers; warp += function_.launch.block_size() / warp_size) {
+    for (std::int64_t warp = warp_.number; warp * warp_size < producers;
+         warp += function_.launch.block_size() / warp_size) {
         become_warp(warp, producers);
         registers_[produce.thread][0] = thread_;
         run(produce.body);

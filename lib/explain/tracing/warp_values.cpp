@@ -29,7 +29,8 @@ std::uint64_t source_of(const std::string& name) {
 Expr offset_in(const codegen::Storage& storage, std::vector<Expr> indices) {
     if (storage.is_swizzled) codegen::swizzle::apply(storage, indices);
     Expr offset = ir::integer(0);
-    for (std::size_t axis = 0; axis < indices.size(); ++axis) offset = offset * ir::integer(storage.extents[axis]) + indices[axis];
+    for (std::size_t axis = 0; axis < indices.size(); ++axis)
+        offset = offset * ir::integer(storage.extents[axis]) + indices[axis];
     return offset;
 }
 

@@ -30,10 +30,10 @@ Tag parse_tag(const std::string& text);
 struct Iname {
     Tag tag;
     std::pair<int, int> slabs = {0, 0};
-    std::string origin;  ///< The iname that it is a part of, before any split. Empty if it is whole.
+    std::string origin;                  ///< The iname that it is a part of, before any split. Empty if it is whole.
     std::optional<std::int64_t> length;  ///< That a split gave it, however little of that the domain uses.
-    Location where;      ///< The domain or the call that made it.
-    Location tagged_at;  ///< The call that tagged it.
+    Location where;                      ///< The domain or the call that made it.
+    Location tagged_at;                  ///< The call that tagged it.
     /// It stands for a loop of a copy that a fixed size has made needless, and yields its name to a real one.
     bool is_placeholder = false;
 };

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "runtime/emu/abi.h"
-#include "runtime/launch.h"
 #include "runtime/emu/async/sizes.h"
+#include "runtime/launch.h"
 
 namespace polyc::runtime::emu {
 
@@ -82,7 +82,8 @@ class Timeline {
     std::string describe(Moment moment) const;
 
   private:
-    static constexpr Moment max_agents = Moment{1} << 16U;  ///< More than the threads and the mbarriers that fit in a block.
+    static constexpr Moment max_agents = Moment{1}
+                                         << 16U;  ///< More than the threads and the mbarriers that fit in a block.
     static constexpr Moment operation_bit = Moment{1} << 63U;
 
     struct BlockStart {

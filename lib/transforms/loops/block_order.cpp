@@ -10,14 +10,16 @@ void order_blocks(ir::Kernel& kernel, const Call& call) {
     if (order.band < 0 || order.band > widest_band)
         refuse({}, cat("a band has from 0 to {} blocks, not {}", widest_band, order.band));
     if (order.resident_blocks < 0 || order.resident_blocks > most_resident)
-        refuse({}, cat("a multiprocessor holds from 0 to {} resident blocks, not {}", most_resident, order.resident_blocks));
+        refuse({}, cat("a multiprocessor holds from 0 to {} resident blocks, not {}", most_resident,
+                       order.resident_blocks));
     kernel.require_iname(call.text("iname"));
     kernel.hardware.block_orders[call.text("iname")] = order;
 }
 
-const Declaration declared_order_blocks(
-    "order_blocks(iname: text, *, band: integer = 0, resident: integer = 0)", order_blocks,
-    "Runs the grid that has this iname in bands that share their inputs in the L2 cache, and on blocks that stay and take turns at it.");
+const Declaration declared_order_blocks("order_blocks(iname: text, *, band: integer = 0, resident: integer = 0)",
+                                        order_blocks,
+                                        "Runs the grid that has this iname in bands that share their inputs in the L2 "
+                                        "cache, and on blocks that stay and take turns at it.");
 
 }  // namespace
 }  // namespace polyc::transforms

@@ -19,13 +19,16 @@ void fuse_reductions(ir::Kernel& kernel, const Call& call) {
         if (update.kind != Instruction::Kind::Update || !update.has_iname(iname)) continue;
         Instruction& start = start_of(kernel, update);
         for (const auto& id : std::exchange(start.depends_on, {}))
-            for (const auto& awaited : instead_of.contains(id) ? instead_of.at(id) : std::vector{id}) add_once(start.depends_on, awaited);
+            for (const auto& awaited : instead_of.contains(id) ? instead_of.at(id) : std::vector{id})
+                add_once(start.depends_on, awaited);
         const std::string& accumulator = update.targets[0]->name;
         const auto needs_it = [&](const Instruction& other) {
-            return other.kind == Instruction::Kind::Update && !other.writes(accumulator) && variables_read(other).contains(accumulator);
+            return other.kind == Instruction::Kind::Update && !other.writes(accumulator) &&
+                   variables_read(other).contains(accumulator);
         };
         for (const auto& finish : kernel.instructions)
-            if (finish.kind == Instruction::Kind::Finish && finish.writes(accumulator) && !any_of(kernel.instructions, needs_it))
+            if (finish.kind == Instruction::Kind::Finish && finish.writes(accumulator) &&
+                !any_of(kernel.instructions, needs_it))
                 instead_of[finish.id] = start.depends_on;
     }
     if (instead_of.empty()) refuse({}, cat("no reduction over '{}' can be fused", iname));

@@ -40,8 +40,10 @@ class WholeTiles {
     /// Returns the tiles that then need padding.
     NameSet add_terms(const std::string& terms) {
         const Interval range = whole_range(given_, terms);
-        if (!range.low || !range.high) refuse({}, cat("'{}' has no fixed length, so split it and name the inner part", terms));
-        update_.domain = (update_.domain.without({terms}) & between(*range.low, Affine::name(terms), *range.high)).simplified();
+        if (!range.low || !range.high)
+            refuse({}, cat("'{}' has no fixed length, so split it and name the inner part", terms));
+        update_.domain =
+            (update_.domain.without({terms}) & between(*range.low, Affine::name(terms), *range.high)).simplified();
         added_terms_ = (update_.domain & results_ & kernel_.context()) - given_;
         inner_.insert(terms);
         const Expr product = inline_rules(update_.values[0]);
@@ -63,7 +65,8 @@ class WholeTiles {
         const Set needed = given_.without(unused);
         // A zero times the other factor's value would not do, since that could be infinite.
         if (!(needed & added_terms_).is_empty())
-            Refusal({}, "the tensor cores give all sums of a tile the same terms, but here the terms differ between them")
+            Refusal({},
+                    "the tensor cores give all sums of a tile the same terms, but here the terms differ between them")
                 .note(update_.where, "this is the sum")
                 .help("sum over a rectangle, and make a factor 0 where a term is not wanted")
                 .raise();
@@ -100,7 +103,8 @@ void use_tensor_cores(ir::Kernel& kernel, const Call& call) {
     NameSet inputs;
     for (auto& update : kernel.instructions) {
         if (!update.has_iname(terms)) continue;
-        const bool is_sum = update.kind == Instruction::Kind::Update && update.step().reduction == ir::Reduction::Sum && !update.step().combiner;
+        const bool is_sum = update.kind == Instruction::Kind::Update && update.step().reduction == ir::Reduction::Sum &&
+                            !update.step().combiner;
         if (!is_sum || inline_rules(update.values[0])->op != Op::Multiply || start_of(kernel, update).has_iname(terms))
             Refusal({}, cat("the tensor cores take only a sum over '{}' of products of two factors", terms))
                 .note(update.where, "this is in that loop")

@@ -1,4 +1,5 @@
-// Copies that go on in the background. These transforms only record a wish: the plan and the lowering grant it or refuse.
+// Copies that go on in the background. These transforms only record a wish: the plan and the lowering grant it or
+// refuse.
 
 #include "transforms/calls.h"
 #include "transforms/edits.h"
@@ -35,7 +36,8 @@ void store_in_bulk(ir::Kernel& kernel, const Call& call) {
 
 const Declaration declared_store_in_bulk(
     "store_in_bulk(var_names: names)", store_in_bulk,
-    "Has each warp gather its results in boxes, which the copy engine stores while the warp goes on.", {.chooses_tags = true});
+    "Has each warp gather its results in boxes, which the copy engine stores while the warp goes on.",
+    {.chooses_tags = true});
 
 void swizzle_tiles(ir::Kernel& kernel, const Call& call) {
     for (const auto& tile : call.names("tiles").names) {

@@ -91,7 +91,8 @@ void pad_tiles(ir::Kernel& kernel, const Call& call) {
             const Instruction& start = start_of(kernel, reader);
             ir::Ranges inner;
             for (const auto& iname : start.inames)
-                if (!copy_loops.contains(iname)) inner[iname] = (start.domain & kernel.context()).range(Affine::name(iname));
+                if (!copy_loops.contains(iname))
+                    inner[iname] = (start.domain & kernel.context()).range(Affine::name(iname));
             widen(kernel, reader, inner);
         } else {
             kernel.warn(reader.where, "pad_tiles leaves this reduction its guards, since it could fail on padding",
@@ -147,7 +148,10 @@ void fill_all_that_is_read(ir::Kernel& kernel, const std::string& tile) {
     for (std::size_t axis = 0; axis < source->args.size(); ++axis) {
         const Expr& index = source->args[axis];
         const Expr& extent = kernel.variable(source->name).shape[axis];
-        const auto inside = extent ? to_set(make(Op::And, {make(Op::LessEqual, {ir::integer(0), index}), make(Op::Less, {index, extent})})) : std::nullopt;
+        const auto inside =
+            extent
+                ? to_set(make(Op::And, {make(Op::LessEqual, {ir::integer(0), index}), make(Op::Less, {index, extent})}))
+                : std::nullopt;
         if (!inside) return;
         more = more & *inside;
     }

@@ -59,7 +59,8 @@ class FactorBox {
         const Expr term = variable(product_.term.iname);
         if (!is_in_tile()) return FactorLayout::Other;
         if (lies(across_, term)) return FactorLayout::AlongRows;
-        return product_.factors->can_transpose() && lies(term, across_) ? FactorLayout::Transposed : FactorLayout::Other;
+        return product_.factors->can_transpose() && lies(term, across_) ? FactorLayout::Transposed
+                                                                        : FactorLayout::Other;
     }
 
     /// Whether the corner's subscript on the axis `from_last` is a multiple of `cells`.
@@ -94,7 +95,8 @@ FactorLayout layout_for_warps(const Product& product, Side side, const Scope& sc
     const FactorBox box(product, side, scope);
     const FactorLayout layout = product.factors->bytes() <= 4 ? box.layout() : FactorLayout::Other;
     const std::int64_t chunk = swizzle::chunk_bytes / product.factors->bytes();
-    if (layout == FactorLayout::Other || box.tile().shape.back()->integer % chunk != 0 || !box.starts_at_multiple(0, chunk))
+    if (layout == FactorLayout::Other || box.tile().shape.back()->integer % chunk != 0 ||
+        !box.starts_at_multiple(0, chunk))
         return FactorLayout::Other;
     if (swizzle::fits(box.tile())) scope.state().swizzled.insert(box.tile().name);
     return layout;
@@ -113,8 +115,8 @@ std::string obstacle_for_groups(const Product& product, Side side, const std::op
     const std::int64_t panel = swizzle::panel_bytes / product.factors->bytes();
     if (!box.starts_at_multiple(1, swizzle::rows) ||
         !box.starts_at_multiple(0, layout == FactorLayout::Transposed ? panel : product.factors->terms))
-        return cat("does not start at a multiple of {} rows and of a whole instruction's columns in '{}'", swizzle::rows,
-                   name);
+        return cat("does not start at a multiple of {} rows and of a whole instruction's columns in '{}'",
+                   swizzle::rows, name);
     return "";
 }
 
@@ -124,8 +126,9 @@ Expr describe_factor(const Product& product, Side side, const std::optional<Fixe
     scope.state().swizzled.insert(tile.name);
     const bool is_transposed = box.layout() == FactorLayout::Transposed;
     const std::int64_t panel_distance = tile.shape[tile.shape.size() - 2]->integer * swizzle::panel_bytes;
-    return intrinsic(Intrinsic::Factor, {product.at(side == Side::Left ? product.left : product.right, box.corner(), scope),
-                                         ir::boolean(is_transposed), integer(is_transposed ? panel_distance : 0)});
+    return intrinsic(Intrinsic::Factor,
+                     {product.at(side == Side::Left ? product.left : product.right, box.corner(), scope),
+                      ir::boolean(is_transposed), integer(is_transposed ? panel_distance : 0)});
 }
 
 }  // namespace polyc::codegen

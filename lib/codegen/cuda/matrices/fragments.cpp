@@ -82,7 +82,8 @@ class FragmentLoader {
         const Expr term = integer(in_register_) * (integer(lanes_along_x) * half + variable(product_.x)) + part;
         const Expr value = value_at(y_, of_pair, term, inside(scope_, loops));
         const auto set = [&](const Expr& vector, const Expr& to) {
-            const Expr lane = ir::make({.op = Op::Lane, .type = vector->type, .args = {vector, integer(in_register_) * word + part}});
+            const Expr lane =
+                ir::make({.op = Op::Lane, .type = vector->type, .args = {vector, integer(in_register_) * word + part}});
             return unrolled(loops, {{Assign{lane, to}}});
         };
         // 16-bit floats are rounded two at a time.
@@ -91,7 +92,8 @@ class FragmentLoader {
         const Storage exact{state.new_name(fragment->name + "_unrounded"), Type::F32, {}, values()};
         Block block = {{Declare{exact}}};
         append(block, set(local_cell(exact.name, exact.type), value->args[0]));
-        block.push_back({Assign{fragment, intrinsic(Intrinsic::Rounded, {local_cell(exact.name, exact.type)}, fragment->type)}});
+        block.push_back(
+            {Assign{fragment, intrinsic(Intrinsic::Rounded, {local_cell(exact.name, exact.type)}, fragment->type)}});
         return block;
     }
 
@@ -108,7 +110,8 @@ class FragmentLoader {
 Expr load_fragments(const Product& product, Side side, const std::optional<FixedLoop>& pair, const FixedLoops& steps,
                     const Scope& scope, Block& block) {
     const FragmentLoader loader(product, side, pair, inside(scope, steps));
-    Storage storage{scope.state().new_name(side == Side::Left ? "left" : "right"), product.factors->type, {}, loader.values()};
+    Storage storage{
+        scope.state().new_name(side == Side::Left ? "left" : "right"), product.factors->type, {}, loader.values()};
     std::vector<Expr> indices;
     for (const auto& step : steps) {
         storage.extents.push_back(step.length());
@@ -126,7 +129,8 @@ Expr load_left_fragments(const Product& product, const FixedLoops& steps, const 
     return load_fragments(product, Side::Left, product.row, steps, scope, block);
 }
 
-Expr load_right_fragment(const Product& product, const std::optional<FixedLoop>& pair, const Scope& scope, Block& block) {
+Expr load_right_fragment(const Product& product, const std::optional<FixedLoop>& pair, const Scope& scope,
+                         Block& block) {
     return load_fragments(product, Side::Right, pair, {}, scope, block);
 }
 

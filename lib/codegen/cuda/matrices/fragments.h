@@ -1,7 +1,8 @@
 #pragma once
 
 // A lane's registers of a factor. Of a row or a column it holds the terms from x * E, and those half an instruction
-// further, where E values fill a register. It holds those of its two rows of the left factor, and of column y of the right.
+// further, where E values fill a register. It holds those of its two rows of the left factor, and of column y of the
+// right.
 
 #include "codegen/cuda/matrices/factor_tiles.h"
 

@@ -62,9 +62,10 @@ std::string group_form(const FactorType& factors, const MatrixShape& shape) {
     }}
 }};
 )",
-               cuda_type(factors.type), shape.columns, shape.has_left_in_registers, factors.terms, name_of_sums(factors),
-               factors.name, registers(0, sums), shape.has_left_in_registers ? registers(sums, 4) : cat("%{}", sums),
-               right, options, sum_operands(factors, sums),
+               cuda_type(factors.type), shape.columns, shape.has_left_in_registers, factors.terms,
+               name_of_sums(factors), factors.name, registers(0, sums),
+               shape.has_left_in_registers ? registers(sums, 4) : cat("%{}", sums), right, options,
+               sum_operands(factors, sums),
                shape.has_left_in_registers ? R"("r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]))"
                                            : R"("l"(a.descriptor))",
                shape.has_left_in_registers ? "" : R"(, "n"(int(Left::is_transposed)))");
@@ -79,14 +80,16 @@ const FactorType* find_factor_type(Type type) {
 }
 
 std::string factor_type_names() {
-    return join(factor_types(), ", ",
-                [](const FactorType& factors) { return factors.type == Type::F32 ? "tf32(...)" : type_name(factors.type); });
+    return join(factor_types(), ", ", [](const FactorType& factors) {
+        return factors.type == Type::F32 ? "tf32(...)" : type_name(factors.type);
+    });
 }
 
 std::string definition_of(const MatrixShape& shape) {
     const FactorType& factors = *find_factor_type(shape.type);
     if (!factors.needs) return "";
-    return cat("\n#ifndef POLYC_EMULATED\n{}#endif\n", shape.is_for_group ? group_form(factors, shape) : warp_form(factors));
+    return cat("\n#ifndef POLYC_EMULATED\n{}#endif\n",
+               shape.is_for_group ? group_form(factors, shape) : warp_form(factors));
 }
 
 }  // namespace polyc::codegen

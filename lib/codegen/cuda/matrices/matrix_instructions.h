@@ -14,8 +14,8 @@ constexpr std::int64_t product_columns = 8;
 struct FactorType {
     Type type;
     Type sums;
-    std::string_view name;       ///< In PTX.
-    std::int64_t terms;          ///< Of each sum, in one instruction.
+    std::string_view name;         ///< In PTX.
+    std::int64_t terms;            ///< Of each sum, in one instruction.
     std::optional<Feature> needs;  ///< For the form that one warp runs. The prelude has a stand-in if there is none.
     bool has_group_form = true;
 

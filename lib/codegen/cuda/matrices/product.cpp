@@ -62,7 +62,8 @@ class ProductMatcher {
 
     void match_factors() {
         const ir::Instruction& update = *product_.update;
-        if (update.kind != ir::Instruction::Kind::Update || update.step().reduction != ir::Reduction::Sum || update.step().combiner)
+        if (update.kind != ir::Instruction::Kind::Update || update.step().reduction != ir::Reduction::Sum ||
+            update.step().combiner)
             refuse_because("an instruction in that loop is no sum", "give it a loop of its own, with duplicate_inames");
         if (!update.predicates.empty() || !update.bounds.empty())
             refuse_because("data decides which terms it has", "multiply by a factor that is 0 instead");
@@ -99,7 +100,8 @@ class ProductMatcher {
         if (product_.y.empty() || launch.threads(1) % lanes_along_y != 0 || !is_integer(launch.bases.at(product_.y), 0))
             refuse_level(cat("it needs {} threads from 0 along l.1, where the block has {}", lanes_along_y,
                              product_.y.empty() ? 0 : launch.threads(1)));
-        if (const std::string& z = axes[schedule::first_thread_axis + 2]; !z.empty() && launch.bases.at(z)->op != Op::Integer)
+        if (const std::string& z = axes[schedule::first_thread_axis + 2];
+            !z.empty() && launch.bases.at(z)->op != Op::Integer)
             refuse_level(cat("'{}' does not start at a constant", z));
         if (uses(product_.left, product_.x)) std::swap(product_.left, product_.right);
         if (uses(product_.left, product_.x)) refuse_level(cat("both factors use '{}'", product_.x));

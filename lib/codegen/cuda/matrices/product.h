@@ -38,8 +38,8 @@ struct Product {
     ir::Expr strip(ir::Substitution values, const std::string& groups, const Scope& scope) const;
 };
 
-/// Refuses an update that is no such product, and names the level that does not fit. `terms` is the one of `loops` whose
-/// iterations the instructions add up.
+/// Refuses an update that is no such product, and names the level that does not fit. `terms` is the one of `loops`
+/// whose iterations the instructions add up.
 Product as_product(std::size_t update, const FixedLoops& loops, const std::string& terms, const Scope& scope);
 
 /// Whether two indices are equal all through a scope.

@@ -21,7 +21,8 @@ Set where_whole(std::size_t index, const FixedLoops& loops, const FunctionState&
 Set guards_in(const ir::Instruction& update) {
     Set guards;
     visit(inline_rules(update.values[0]), [&](const Expr& node) {
-        if (const auto holds = node->op == ir::Op::Select ? to_set(node->args[0]) : std::nullopt) guards = guards & *holds;
+        if (const auto holds = node->op == ir::Op::Select ? to_set(node->args[0]) : std::nullopt)
+            guards = guards & *holds;
     });
     return guards;
 }
@@ -38,7 +39,8 @@ Block multiply_in_warps(Product product, const Scope& outside) {
         pair = {state.new_name(groups.iname + "_of_pair"), 0, 1};
         groups.last /= 2;
         for (Expr* expr : {&product.sum, &product.right})
-            *expr = substitute(*expr, {{groups.iname, integer(2) * ir::variable(groups.iname) + ir::variable(pair->iname)}});
+            *expr = substitute(*expr,
+                               {{groups.iname, integer(2) * ir::variable(groups.iname) + ir::variable(pair->iname)}});
     }
     const Scope scope = inside(outside, product.shared_steps);
     Block body;
@@ -50,7 +52,8 @@ Block multiply_in_warps(Product product, const Scope& outside) {
     Block products;
     for (std::int64_t which = 0; which < (pair ? 2 : 1); ++which) {
         const Expr sums = product.strip({{pair ? pair->iname : "", integer(which)}}, "", for_both);
-        products.push_back(perform(product.factors->needs ? Intrinsic::MultiplyInWarp : Intrinsic::MultiplyDoubles, {integer(which), sums, left, right}));
+        products.push_back(perform(product.factors->needs ? Intrinsic::MultiplyInWarp : Intrinsic::MultiplyDoubles,
+                                   {integer(which), sums, left, right}));
     }
     state.count_statements(for_both.copies(), product.update->where);
     append(with_right, unrolled(product.left_steps, std::move(products)));
@@ -71,8 +74,10 @@ Block multiply_in_groups(const Product& product, std::size_t index, const Scope&
     FunctionState& state = scope.state();
     const schedule::Launch& launch = state.function.launch;
     const std::string& warp = state.plan.placements[index].axes[schedule::first_thread_axis + 2];
-    if (launch.threads(1) != lanes_along_y || warp.empty() || launch.threads(2) % 4 != 0 || !is_integer(launch.bases.at(warp), 0))
-        refuse_groups(product, cat("it needs {} threads along l.1, and a multiple of 4 warps along l.2", lanes_along_y));
+    if (launch.threads(1) != lanes_along_y || warp.empty() || launch.threads(2) % 4 != 0 ||
+        !is_integer(launch.bases.at(warp), 0))
+        refuse_groups(product,
+                      cat("it needs {} threads along l.1, and a multiple of 4 warps along l.2", lanes_along_y));
     FixedLoops steps = product.shared_steps;
     append(steps, product.left_steps);
     const FixedLoops left_steps = steps;
@@ -81,7 +86,8 @@ Block multiply_in_groups(const Product& product, std::size_t index, const Scope&
     if (!product.right_steps.empty()) groups = steps.back(), steps.pop_back();
     const std::int64_t columns = lanes_along_y * (groups ? groups->length() : 1);
     const bool is_integer_shape = columns <= 32 || columns % 16 == 0;
-    if (columns > most_columns || (groups && groups->first != 0) || (product.factors->sums == Type::I32 && !is_integer_shape))
+    if (columns > most_columns || (groups && groups->first != 0) ||
+        (product.factors->sums == Type::I32 && !is_integer_shape))
         refuse_groups(product, cat("it has no form with the {} columns of '{}'", columns, groups->iname));
     if (const std::string obstacle = obstacle_for_groups(product, Side::Right, groups, scope); !obstacle.empty())
         refuse_groups(product, cat("the factor that uses '{}' {}", product.x, obstacle));
@@ -95,8 +101,10 @@ Block multiply_in_groups(const Product& product, std::size_t index, const Scope&
     if (is_in_registers) block.push_back(perform(Intrinsic::Pin, {local_cell(left->name, product.factors->type)}));
     const Expr sums = product.strip({{groups ? groups->iname : "", integer(0)}}, groups ? groups->iname : "", inner);
     append(block, Block{pin_sums, perform(Intrinsic::BeginProducts)});
-    append(block, unrolled(steps, {perform(Intrinsic::MultiplyInGroup, {integer(columns), sums, left,
-                                                                        describe_factor(product, Side::Right, groups, inner)})}));
+    append(
+        block,
+        unrolled(steps, {perform(Intrinsic::MultiplyInGroup, {integer(columns), sums, left,
+                                                              describe_factor(product, Side::Right, groups, inner)})}));
     append(block, Block{perform(Intrinsic::CommitProducts), perform(Intrinsic::AwaitProducts, {integer(0)}), pin_sums});
     state.count_statements(inner.copies(), product.update->where);
     add_once(state.function.matrix_shapes, {product.factors->type, true, columns, is_in_registers});
@@ -108,12 +116,17 @@ void check_room_for_sums(const FunctionState& state) {
     constexpr std::int64_t registers_of_a_multiprocessor = 65536;
     constexpr std::int64_t for_the_rest = 30;
     const DeviceFunction& function = state.function;
-    const std::int64_t threads = ceil_divide(function.block_size() * std::max<std::int64_t>(function.resident_blocks, 1), 4 * warp_size) * 4 * warp_size;
+    const std::int64_t threads =
+        ceil_divide(function.block_size() * std::max<std::int64_t>(function.resident_blocks, 1), 4 * warp_size) * 4 *
+        warp_size;
     const std::int64_t available = registers_of_a_multiprocessor / threads / 8 * 8;
     for (const auto& shape : function.matrix_shapes) {
         if (!shape.is_for_group || shape.columns / 2 + for_the_rest <= available) continue;
-        const auto terms = std::ranges::find_if(state.kernel.inames, [](const auto& entry) { return entry.second.tag.kind == ir::Tag::Kind::TensorCores; });
-        Refusal(terms->second.tagged_at, cat("with {} threads on a multiprocessor each has {} registers, too few for the sums of {} columns", threads, available, shape.columns))
+        const auto terms = std::ranges::find_if(
+            state.kernel.inames, [](const auto& entry) { return entry.second.tag.kind == ir::Tag::Kind::TensorCores; });
+        Refusal(terms->second.tagged_at,
+                cat("with {} threads on a multiprocessor each has {} registers, too few for the sums of {} columns",
+                    threads, available, shape.columns))
             .help("take fewer columns, fewer warps or fewer resident blocks")
             .raise();
     }
@@ -142,9 +155,11 @@ Block multiply_on_tensor_cores(std::size_t instruction, const FixedLoops& loops,
         const Set whole = where_whole(instruction, loops, state);
         const Set entered = state.kernel.instructions[instruction].domain.onto(to_name_set(whole.names()));
         if (!scope.where(entered).is_certain(whole))
-            Refusal({}, cat("the tensor cores multiply whole tiles, but the sum over '{}' has a whole one only if {}", terms,
-                            ir::to_string(scope.where(entered).remainder(whole))))
-                .help("prefetch both factors and call use_tensor_cores before their loops are split, so that it pads them")
+            Refusal({}, cat("the tensor cores multiply whole tiles, but the sum over '{}' has a whole one only if {}",
+                            terms, ir::to_string(scope.where(entered).remainder(whole))))
+                .help(
+                    "prefetch both factors and call use_tensor_cores before their loops are split, so that it pads "
+                    "them")
                 .raise();
         const Scope inner = scope.where(whole);
         const auto form = static_cast<ir::TensorCoreForm>(loop.tag.axis);
@@ -153,12 +168,14 @@ Block multiply_on_tensor_cores(std::size_t instruction, const FixedLoops& loops,
             refuse({}, cat("{} has no wgmma for {}", target.name(), type_name(product.factors->type)));
         const bool is_in_groups = form != ir::TensorCoreForm::Warps && has_groups;
         if (!is_in_groups && product.factors->needs)
-            require_feature(target, *product.factors->needs, cat("tensor cores for {}", type_name(product.factors->type)));
+            require_feature(target, *product.factors->needs,
+                            cat("tensor cores for {}", type_name(product.factors->type)));
         const auto multiply = [&](const Scope& at) {
             return is_in_groups ? multiply_in_groups(product, instruction, at) : multiply_in_warps(product, at);
         };
         const Set interior = where_throughout(guards_in(*product.update), instruction, loops, state);
-        if (inner.is_certain(interior) || !inner.is_possible(interior)) return branch(scope.test(whole), multiply(inner));
+        if (inner.is_certain(interior) || !inner.is_possible(interior))
+            return branch(scope.test(whole), multiply(inner));
         Block unguarded = multiply(inner.where(interior));
         return branch(scope.test(whole), branch(inner.test(interior), std::move(unguarded), multiply(inner)));
     });
@@ -170,7 +187,8 @@ void fit_registers(FunctionState& state) {
     // A register that is only set under a guard counts as taken from the function's start, so all start as zeros.
     if (all_of(function.matrix_shapes, [](const MatrixShape& shape) { return shape.type == Type::F64; })) return;
     replace_statements(function.body, [](Statement statement) {
-        if (auto* declare = std::get_if<Declare>(&statement.action); declare != nullptr && !declare->value) declare->is_zeroed = true;
+        if (auto* declare = std::get_if<Declare>(&statement.action); declare != nullptr && !declare->value)
+            declare->is_zeroed = true;
         return Block{std::move(statement)};
     });
 }
@@ -179,11 +197,13 @@ std::optional<Block> multiply_doubles(std::size_t instruction, const FixedLoops&
                                       const std::function<Block()>& otherwise) {
     const FunctionState& state = scope.state();
     const ir::Instruction& update = state.kernel.instructions[instruction];
-    if (update.kind != ir::Instruction::Kind::Update || state.kernel.variable(update.targets[0]->name).type != Type::F64 ||
+    if (update.kind != ir::Instruction::Kind::Update ||
+        state.kernel.variable(update.targets[0]->name).type != Type::F64 ||
         state.function.launch.threads(0) != lanes_along_x)
         return std::nullopt;
     const auto terms = std::find_if(loops.rbegin(), loops.rend(), [&](const FixedLoop& loop) {
-        return loop.length() == find_factor_type(Type::F64)->terms && !variables_in(update.targets[0]).contains(loop.iname);
+        return loop.length() == find_factor_type(Type::F64)->terms &&
+               !variables_in(update.targets[0]).contains(loop.iname);
     });
     const Set whole = where_whole(instruction, loops, state);
     if (terms == loops.rend() || !scope.is_possible(whole)) return std::nullopt;

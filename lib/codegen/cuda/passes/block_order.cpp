@@ -8,7 +8,8 @@ namespace {
 bool has_threads_that_meet(const Block& block) {
     bool found = false;
     for (const auto& outer : block)
-        visit_statements(outer, [&](const Statement& one) { found = found || effects_of(one).meeting == Effects::Meeting::Block; });
+        visit_statements(
+            outer, [&](const Statement& one) { found = found || effects_of(one).meeting == Effects::Meeting::Block; });
     return found;
 }
 
@@ -18,7 +19,10 @@ const ir::BlockOrder* order_of(const FunctionState& state) {
         if (!state.kernel.inames.contains(iname) || state.kernel.tag(iname).kind != ir::Tag::Kind::Block)
             refuse(order.where, cat("'{}' must end up on an axis of the grid, to say which launch is meant", iname));
         if (!state.function.launch.bases.contains(iname)) continue;
-        if (found != nullptr) Refusal(order.where, "this launch's blocks have an order already").note(found->where, "it is given here").raise();
+        if (found != nullptr)
+            Refusal(order.where, "this launch's blocks have an order already")
+                .note(found->where, "it is given here")
+                .raise();
         found = &order;
     }
     return found;
@@ -30,7 +34,8 @@ Block for_each_block(Block body, std::size_t launch, bool is_for_producers, Func
     const ir::BlockOrder* order = order_of(state);
     if (order == nullptr || state.program.specialization.target.is_cpu()) return body;
     const auto is_read_here = [&](const std::string& array) {
-        return state.plan.accesses.contains(array) && any_of(state.plan.accesses.at(array), [&](const ir::Access& access) {
+        return state.plan.accesses.contains(array) &&
+               any_of(state.plan.accesses.at(array), [&](const ir::Access& access) {
                    return state.plan.placements[access.instruction].launch == launch;
                });
     };

@@ -18,15 +18,18 @@ Expr further_along(const Expr& cell, std::int64_t cells) {
 Block within_chunks(Statement statement, const NameSet& swizzled) {
     const auto bytes = [](const Expr& cell) { return static_cast<std::int64_t>(size_of(type_of(cell))); };
     if (const auto* move = std::get_if<VectorMove>(&statement.action);
-        move != nullptr && swizzled.contains(move->first_cell->name) && move->lanes * bytes(move->first_cell) > move->width)
+        move != nullptr && swizzled.contains(move->first_cell->name) &&
+        move->lanes * bytes(move->first_cell) > move->width)
         refuse(move->first_cell->where,
-               cat("'{}' is swizzled, so a vector of it must be aligned, and have at most {} bytes", move->first_cell->name, swizzle::chunk_bytes));
+               cat("'{}' is swizzled, so a vector of it must be aligned, and have at most {} bytes",
+                   move->first_cell->name, swizzle::chunk_bytes));
     const auto* copy = std::get_if<AsyncCopy>(&statement.action);
     if (copy == nullptr || !swizzled.contains(copy->first_target->name)) return {std::move(statement)};
     Block copies;
     const std::int64_t step = copy->width / bytes(copy->first_target);
     for (std::int64_t at = 0; at < copy->cells; at += step)
-        copies.push_back({AsyncCopy{further_along(copy->first_target, at), further_along(copy->first_source, at), step, copy->width}});
+        copies.push_back({AsyncCopy{further_along(copy->first_target, at), further_along(copy->first_source, at), step,
+                                    copy->width}});
     return copies;
 }
 
@@ -37,7 +40,8 @@ bool has_factors_behind_barriers(const FunctionState& state) {
         found = found || (is_intrinsic(node, Intrinsic::Factor) && !state.plan.is_in_ring(node->args[0]->name));
     };
     for (const auto& outer : state.function.body)
-        visit_statements(outer, [&](const Statement& one) { visit_expressions(one, [&](const Expr& expr) { visit(expr, note); }); });
+        visit_statements(
+            outer, [&](const Statement& one) { visit_expressions(one, [&](const Expr& expr) { visit(expr, note); }); });
     return found;
 }
 

@@ -41,7 +41,8 @@ struct Load {
 
 class Vectorizer {
   public:
-    Vectorizer(const Instruction& instruction, Set domain, const std::vector<FixedLoop>& steps, const FixedLoop& lanes, const Scope& outside)
+    Vectorizer(const Instruction& instruction, Set domain, const std::vector<FixedLoop>& steps, const FixedLoop& lanes,
+               const Scope& outside)
         : state_(outside.state()),
           kernel_(state_.kernel),
           instruction_(instruction),
@@ -313,7 +314,7 @@ class Vectorizer {
         Block by_lane = {{Assign{load.vector, ir::make({.op = Op::None})}}};
         append(by_lane,
                unrolled({lanes_}, branch(lane.test(load.domain),
-                                      {{Assign{lane_of(load.vector, footprint), address(footprint.cell, lane)}}})));
+                                         {{Assign{lane_of(load.vector, footprint), address(footprint.cell, lane)}}})));
         const Block whole = {{VectorMove{false, load.vector, first_cell, footprint.cells, footprint.width}}};
         return branch(scope.test(any), branch(can_load_whole(load, busy), whole, std::move(by_lane)));
     }
@@ -370,7 +371,8 @@ class Vectorizer {
     Block lane_by_lane(const Instruction& instruction, const Scope& scope) const {
         const Scope lane = inside(scope, {lanes_});
         if (!lane.is_possible(domain_)) return {};
-        return unrolled({lanes_}, branch(edge_test(domain_, lane), lower_instruction(instruction, lane.where(domain_))));
+        return unrolled({lanes_},
+                        branch(edge_test(domain_, lane), lower_instruction(instruction, lane.where(domain_))));
     }
 
     /// The first affine condition in the value that differs from lane to lane.
@@ -415,12 +417,13 @@ class Vectorizer {
             state_.new_name(target->name + "_lanes"), rounds_late ? Type::F32 : footprint.type, {}, footprint.cells};
         const Expr vector = local_cell(result.name, result.type);
         Block block = {{Declare{.storage = result, .is_zeroed = size_of(result.type) < 4}}};
-        append(block, for_each_side(scope, [&](const Scope& side) {
-                   const Scope lane = inside(side, {lanes_});
-                   state_.count_statements(lane.copies(), instruction.where);
-                   const Expr value = stored_value(instruction, lane);
-                   return unrolled({lanes_}, {{Assign{lane_of(vector, footprint), rounds_late ? value->args[0] : value}}});
-               }));
+        append(
+            block, for_each_side(scope, [&](const Scope& side) {
+                const Scope lane = inside(side, {lanes_});
+                state_.count_statements(lane.copies(), instruction.where);
+                const Expr value = stored_value(instruction, lane);
+                return unrolled({lanes_}, {{Assign{lane_of(vector, footprint), rounds_late ? value->args[0] : value}}});
+            }));
         block.push_back(
             {VectorMove{true, vector, address(footprint.first_cell, scope), footprint.cells, footprint.width}});
         return block;
@@ -458,7 +461,8 @@ Block vectorize(std::size_t instruction, const std::vector<FixedLoop>& steps, co
     return vectorize(state.kernel.instructions[instruction], state.running_domain(instruction), steps, lanes, scope);
 }
 
-Block vectorize(const Instruction& instruction, const Set& domain, const FixedLoops& steps, const FixedLoop& lanes, const Scope& scope) {
+Block vectorize(const Instruction& instruction, const Set& domain, const FixedLoops& steps, const FixedLoop& lanes,
+                const Scope& scope) {
     return Vectorizer(instruction, domain, steps, lanes, scope).run();
 }
 

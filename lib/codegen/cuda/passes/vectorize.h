@@ -12,6 +12,7 @@ namespace polyc::codegen {
 Block vectorize(std::size_t instruction, const std::vector<FixedLoop>& steps, const FixedLoop& lanes,
                 const Scope& scope);
 /// The same for an instruction that is not the kernel's own, and that runs where `domain` holds.
-Block vectorize(const ir::Instruction& instruction, const Set& domain, const FixedLoops& steps, const FixedLoop& lanes, const Scope& scope);
+Block vectorize(const ir::Instruction& instruction, const Set& domain, const FixedLoops& steps, const FixedLoop& lanes,
+                const Scope& scope);
 
 }  // namespace polyc::codegen

@@ -27,7 +27,8 @@ Expr lies_inside(const ir::Variable& array, const std::vector<Expr>& indices) {
 }
 
 bool is_global_array(const ir::Variable& variable) {
-    return variable.is_temporary() ? variable.space == ir::AddressSpace::Global : variable.role == ir::Variable::Role::Argument;
+    return variable.is_temporary() ? variable.space == ir::AddressSpace::Global
+                                   : variable.role == ir::Variable::Role::Argument;
 }
 
 /// The parts of a conjunction that a scope does not make certain.
@@ -136,7 +137,9 @@ bool suits_copy_engine(const BoxLoad& box, const Scope& scope) {
             return false;
     // An array with no cells has no tensor map.
     for (const auto& extent : box.array->shape)
-        if (const auto has_cells = to_set(make(Op::Greater, {extent, integer(0)})); !has_cells || !scope.is_certain(*has_cells)) return false;
+        if (const auto has_cells = to_set(make(Op::Greater, {extent, integer(0)}));
+            !has_cells || !scope.is_certain(*has_cells))
+            return false;
     return box.axes.back() + 1 == box.corner.size() && box.lengths.back() * size % swizzle::chunk_bytes == 0 &&
            all_of(piece_of(box, scope.state().swizzled.contains(box.tile->name)),
                   [](std::int64_t length) { return length <= longest_box; }) &&
@@ -158,9 +161,10 @@ Block load_by_copy_engine(const BoxLoad& box, const Expr& ring, const Scope& sco
         first.push_back(is_cut ? integer(piece[axis]) * ir::variable(pieces.back().iname) : integer(0));
     }
     const Scope inner = inside(scope, pieces);
-    return unrolled(pieces, {perform(Intrinsic::LoadBox, {integer(bytes), local_cell(box.tile->name, *box.tile->type, first),
-                                                          add_tensor_map(*box.array, in_array, is_swizzled, state), ring,
-                                                          box_corner(source_of(box, first, inner), inner)})});
+    return unrolled(pieces,
+                    {perform(Intrinsic::LoadBox, {integer(bytes), local_cell(box.tile->name, *box.tile->type, first),
+                                                  add_tensor_map(*box.array, in_array, is_swizzled, state), ring,
+                                                  box_corner(source_of(box, first, inner), inner)})});
 }
 
 Block load_by_threads(const BoxLoad& box, const FixedLoop& thread, const Scope& scope) {
@@ -188,13 +192,16 @@ Block load_by_threads(const BoxLoad& box, const FixedLoop& thread, const Scope& 
                                                           : Statement{AsyncCopy{target, source, cells, width}};
     const auto each_chunk = [&](Block body) {
         if (count % thread.length() != 0) body = branch(make(Op::Less, {chunk, integer(count)}), std::move(body));
-        return Block{{For{step.iname, integer(0), integer(step.length()), step.length() <= most_unrolled, std::move(body)}}};
+        return Block{
+            {For{step.iname, integer(0), integer(step.length()), step.length() <= most_unrolled, std::move(body)}}};
     };
     std::vector<Expr> last_cell;
     for (const std::int64_t length : box.lengths) last_cell.push_back(integer(length - 1));
-    const Expr is_whole = make(Op::And, {lies_inside(*box.array, box.corner), lies_inside(*box.array, source_of(box, last_cell, scope))});
+    const Expr is_whole =
+        make(Op::And, {lies_inside(*box.array, box.corner), lies_inside(*box.array, source_of(box, last_cell, scope))});
     return branch(open_parts(is_whole, scope), each_chunk({copy}),
-                  each_chunk(branch(open_parts(lies_inside(*box.array, source->args), inner), {copy}, zeros_into(target, cells, state))));
+                  each_chunk(branch(open_parts(lies_inside(*box.array, source->args), inner), {copy},
+                                    zeros_into(target, cells, state))));
 }
 
 }  // namespace polyc::codegen

@@ -25,7 +25,8 @@ template <class Action>
 bool holds(const Block& block) {
     bool found = false;
     for (const auto& outer : block)
-        visit_statements(outer, [&](const Statement& one) { found = found || std::holds_alternative<Action>(one.action); });
+        visit_statements(outer,
+                         [&](const Statement& one) { found = found || std::holds_alternative<Action>(one.action); });
     return found;
 }
 
@@ -46,7 +47,8 @@ std::int64_t layers_in_use(const schedule::Pipeline& pipeline, const FunctionSta
     for (const std::size_t index : pipeline.producers) {
         const std::string& iname = state.plan.placements[index].axes[schedule::first_thread_axis + 2];
         if (iname.empty()) continue;
-        const Interval range = (state.kernel.instructions[index].domain & state.plan.context).range(Affine::name(iname));
+        const Interval range =
+            (state.kernel.instructions[index].domain & state.plan.context).range(Affine::name(iname));
         layers = std::max(layers, range.high.value_or(0) - state.function.launch.bases.at(iname)->integer + 1);
     }
     return layers;
@@ -66,14 +68,18 @@ RingLowering::RingLowering(const schedule::Pipeline& pipeline, FunctionState& st
             .help("use double_buffer there")
             .raise();
     if (state.function.launch.block_size() % warp_size != 0)
-        refuse(wish_.where, cat("a pipeline needs whole warps, but a block has {} threads", state.function.launch.block_size()));
+        refuse(wish_.where,
+               cat("a pipeline needs whole warps, but a block has {} threads", state.function.launch.block_size()));
     for (const auto& tile : wish_.tiles)
-        if (auto box = located_at(wish_.where, [&] { return as_box_load(tile, state); })) boxes_.push_back(std::move(*box));
-    state.function.ring = Ring{.name = ring_->name, .barriers = state.new_name("ring_barriers"), .stages = wish_.stages};
+        if (auto box = located_at(wish_.where, [&] { return as_box_load(tile, state); }))
+            boxes_.push_back(std::move(*box));
+    state.function.ring =
+        Ring{.name = ring_->name, .barriers = state.new_name("ring_barriers"), .stages = wish_.stages};
 }
 
 bool RingLowering::is_in_box(std::size_t instruction) const {
-    return any_of(boxes_, [&](const BoxLoad& box) { return state_.kernel.instructions[instruction].writes(box.tile->name); });
+    return any_of(boxes_,
+                  [&](const BoxLoad& box) { return state_.kernel.instructions[instruction].writes(box.tile->name); });
 }
 
 Block RingLowering::consume(For loop) const {
@@ -85,8 +91,9 @@ Block RingLowering::consume(For loop) const {
         if (performs(statement, Intrinsic::Pin)) pins.push_back(statement);
         if (performs(statement, Intrinsic::Pin) || performs(statement, Intrinsic::AwaitProducts)) continue;
         groups += performs(statement, Intrinsic::CommitProducts) ? 1 : 0;
-        can_overlap = can_overlap && (performs(statement, Intrinsic::BeginProducts) || performs(statement, Intrinsic::CommitProducts) ||
-                                      only_starts_products(statement, wish_.tiles));
+        can_overlap = can_overlap &&
+                      (performs(statement, Intrinsic::BeginProducts) ||
+                       performs(statement, Intrinsic::CommitProducts) || only_starts_products(statement, wish_.tiles));
         started.push_back(statement);
     }
     if (!can_overlap || groups == 0) {
@@ -95,7 +102,8 @@ Block RingLowering::consume(For loop) const {
         return {{std::move(loop)}};
     }
     // A turn's products run on while the next turn's start, so its slot is only released then.
-    append(started, Block{perform(Intrinsic::AwaitProducts, {integer(groups)}), perform(Intrinsic::Release, {ring_, integer(1)})});
+    append(started, Block{perform(Intrinsic::AwaitProducts, {integer(groups)}),
+                          perform(Intrinsic::Release, {ring_, integer(1)})});
     loop.body = std::move(started);
     Block block;
     for (std::size_t i = 0; i < pins.size(); i += 2) block.push_back(pins[i]);
@@ -121,14 +129,18 @@ void RingLowering::size_producers(bool copy_boxes_themselves) {
     const bool is_short_of_registers = any_of(state_.function.matrix_shapes, [](const MatrixShape& shape) {
         return shape.has_left_in_registers && shape.columns > 128;
     });
-    if (!is_short_of_registers || launch.block_size() != 2 * group_size || wanted > group_size || state_.function.resident_blocks > 1) return;
+    if (!is_short_of_registers || launch.block_size() != 2 * group_size || wanted > group_size ||
+        state_.function.resident_blocks > 1)
+        return;
     ring.layers = group_size / layer;
     ring.producer_registers = 56;
     ring.consumer_registers = 224;
 }
 
 Block RingLowering::produce(Block body, const Scope& scope) {
-    const auto by_engine = [&](const BoxLoad& box) { return wish_.may_use_copy_engine && suits_copy_engine(box, scope); };
+    const auto by_engine = [&](const BoxLoad& box) {
+        return wish_.may_use_copy_engine && suits_copy_engine(box, scope);
+    };
     has_own_writes_ = boxes_.size() < wish_.tiles.size() || !all_of(boxes_, by_engine);
     size_producers(!all_of(boxes_, by_engine));
     const Ring& ring = *state_.function.ring;
@@ -139,7 +151,8 @@ Block RingLowering::produce(Block body, const Scope& scope) {
         if (!by_engine(box)) append(body, load_by_threads(box, {thread_, 0, ring.producers - 1}, scope));
     }
     Block turn = {perform(Intrinsic::Claim, {ring_})};
-    const Expr is_first = has_own_writes_ ? make(ir::Op::Equal, {ir::variable(thread_), integer(0)}) : ir::boolean(true);
+    const Expr is_first =
+        has_own_writes_ ? make(ir::Op::Equal, {ir::variable(thread_), integer(0)}) : ir::boolean(true);
     append(turn, branch(is_first, std::move(engine)));
     has_copies_ = has_copies_ || holds<AsyncCopy>(body);
     append(turn, body);
@@ -155,12 +168,13 @@ Block RingLowering::assemble(Block producers, Block consumers) {
     DeviceFunction& function = state_.function;
     if (function.block()[2] > state_.program.specialization.target.most_threads(2) ||
         function.block_size() > state_.program.specialization.target.most_threads())
-        refuse(wish_.where, cat("with the pipeline's producers, a block would have {} threads, and {} along l.2", function.block_size(),
-                                function.block()[2]));
+        refuse(wish_.where, cat("with the pipeline's producers, a block would have {} threads, and {} along l.2",
+                                function.block_size(), function.block()[2]));
     for (const auto& outer : consumers)
         visit_statements(outer, [&](const Statement& statement) {
             if (const auto* reduce = std::get_if<AllReduce>(&statement.action); reduce != nullptr && reduce->scratch)
-                refuse(wish_.where, cat("beside a pipeline, the reduction '{}' can only be spread within a warp", reduce->accumulator->name));
+                refuse(wish_.where, cat("beside a pipeline, the reduction '{}' can only be spread within a warp",
+                                        reduce->accumulator->name));
         });
     if (has_copies_ && wish_.stages > 2) {
         producers.push_back(perform(Intrinsic::AwaitCopyGroups, {integer(0)}));

@@ -30,7 +30,8 @@ std::int64_t divisor_of(const Expr& index, std::int64_t most, const Scope& scope
         return std::min(most, divisor_of(index->args[0], most, scope) * divisor_of(index->args[1], most, scope));
     const std::int64_t plain = known_divisor(index, most, scope.state().kernel.parameter_divisors(most));
     for (std::int64_t divisor = most; divisor > plain; divisor /= 2) {
-        const auto divides = to_set(make(ir::Op::Equal, {make(ir::Op::Modulo, {index, ir::integer(divisor)}), ir::integer(0)}));
+        const auto divides =
+            to_set(make(ir::Op::Equal, {make(ir::Op::Modulo, {index, ir::integer(divisor)}), ir::integer(0)}));
         if (divides && scope.is_certain(*divides)) return divisor;
     }
     return plain;
@@ -60,7 +61,8 @@ bool can_copy_boxes(const ir::Variable& array, const std::vector<Expr>& corner, 
 
 Expr add_tensor_map(const ir::Variable& array, std::vector<std::int64_t> box, bool is_swizzled, FunctionState& state) {
     const std::string name = state.new_name(array.name + "_map");
-    state.function.tensor_maps.push_back({name, array.name, array.shape, strides_of(array), std::move(box), is_swizzled});
+    state.function.tensor_maps.push_back(
+        {name, array.name, array.shape, strides_of(array), std::move(box), is_swizzled});
     return local_cell(name, *array.type);
 }
 

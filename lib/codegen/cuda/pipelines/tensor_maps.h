@@ -12,7 +12,8 @@ std::int64_t row_alignment(const ir::Variable& array, const ir::Expr& index, con
 bool can_copy_boxes(const ir::Variable& array, const std::vector<ir::Expr>& corner, const Scope& scope);
 
 /// Gives the function a parameter that describes such boxes, and returns it. `box` has a length for each axis.
-ir::Expr add_tensor_map(const ir::Variable& array, std::vector<std::int64_t> box, bool is_swizzled, FunctionState& state);
+ir::Expr add_tensor_map(const ir::Variable& array, std::vector<std::int64_t> box, bool is_swizzled,
+                        FunctionState& state);
 
 /// As the copy engine lists it, from the last axis to the first.
 ir::Expr box_corner(std::vector<ir::Expr> corner, const Scope& scope);
