@@ -301,9 +301,9 @@ class CudaPrinter : LinePrinter {
         line("}");
     }
 
-    void print(const Barrier& /*barrier*/) {
+    void print(const Barrier& barrier) {
         if (function_->has_async_copies) line("polyc::await_copies();");
-        if (function_->fences_at_barriers) line("polyc::fence_proxy();");
+        if (barrier.fences_proxy) line("polyc::fence_proxy();");
         line(function_->ring ? cat("polyc::sync_first<{}>();", function_->launch.block_size()) : "__syncthreads();");
     }
 

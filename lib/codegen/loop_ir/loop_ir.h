@@ -60,7 +60,9 @@ struct If {
     Block otherwise;
 };
 
-struct Barrier {};
+struct Barrier {
+    bool fences_proxy = false;  ///< The tensor cores will read, in the background, what threads wrote before it.
+};
 
 /// Moves a vector between registers and consecutive cells of memory, `width` bytes at a time.
 struct VectorMove {
@@ -188,8 +190,6 @@ struct DeviceFunction {
     Lookahead lookahead;
     Block body;
     bool has_async_copies = false;
-    /// The tensor cores read tiles that its threads write, so each barrier needs a proxy fence.
-    bool fences_at_barriers = false;
     /// Only for a CPU: the variables of which a block keeps a copy for each thread. Each use means the running
     /// thread's.
     std::vector<Storage> per_thread;

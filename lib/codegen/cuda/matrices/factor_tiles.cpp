@@ -105,7 +105,7 @@ FactorLayout layout_for_warps(const Product& product, Side side, const Scope& sc
 std::string obstacle_for_groups(const Product& product, Side side, const std::optional<FixedLoop>& groups,
                                 const Scope& scope) {
     const FactorBox box = box_of_group(product, side, groups, scope);
-    if (!box.is_in_tile()) return "must be a cell of a tile in local memory";
+    if (!box.is_in_tile()) return "must be a cell of a tile in local memory, from add_prefetch or precompute";
     const FactorLayout layout = box.layout();
     const std::string& name = box.tile().name;
     if (layout == FactorLayout::Other)

@@ -51,13 +51,21 @@ class ProductMatcher {
                                R"((4, "l.0"), (2, "vec"))");
     }
 
+    bool is_tf32(const Expr& value) const {
+        if (value->op != Op::Element) return (value->op == Op::Call && value->name == "tf32") || is_integer(value, 0);
+        return state_.kernel.variable(value->name).role == ir::Variable::Role::Derived &&
+               all_of(state_.kernel.instructions, [&](const ir::Instruction& fill) {
+                   return !fill.writes(value->name) || is_tf32(inline_rules(fill.values[0]));
+               });
+    }
+
     /// Without the conversion to the type of the sums. A float only goes as TF32 where the kernel has rounded it.
-    static Expr as_factor(const Expr& typed) {
+    Expr as_factor(const Expr& typed) const {
         const Expr& factor = typed->op == Op::Cast && typed->args[0]->type != typed->type && typed->args[0]->type &&
                                      find_factor_type(*typed->args[0]->type) != nullptr && typed->type != Type::F64
                                  ? typed->args[0]
                                  : typed;
-        return factor->type == Type::F32 && factor->name != "tf32" ? nullptr : factor;
+        return factor->type == Type::F32 && !is_tf32(factor) ? nullptr : factor;
     }
 
     void match_factors() {

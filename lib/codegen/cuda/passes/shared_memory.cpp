@@ -45,6 +45,19 @@ bool has_factors_behind_barriers(const FunctionState& state) {
     return found;
 }
 
+/// Before every barrier, unless its block plainly writes no tile since the one before. Copies end at a barrier.
+void add_proxy_fences(Block& block, const NameSet& tiles, bool has_async_copies) {
+    bool may_have_written = true;
+    for (auto& statement : block) {
+        if (auto* barrier = std::get_if<Barrier>(&statement.action))
+            barrier->fences_proxy = std::exchange(may_have_written, has_async_copies);
+        for (Block* inner : inner_blocks(statement)) add_proxy_fences(*inner, tiles, has_async_copies);
+        visit_statements(statement, [&](const Statement& one) {
+            may_have_written = may_have_written || tiles.contains(std::string(effects_of(one).written));
+        });
+    }
+}
+
 }  // namespace
 
 NameSet swizzled_tiles(const schedule::Plan& plan) {
@@ -64,7 +77,7 @@ void finish_shared_memory(FunctionState& state) {
         storage.alignment = swizzle::rows * swizzle::panel_bytes;
     }
     if (!swizzled.empty()) {
-        function.fences_at_barriers = has_factors_behind_barriers(state);
+        if (has_factors_behind_barriers(state)) add_proxy_fences(function.body, swizzled, function.has_async_copies);
         replace_statements(function.body, [&](Statement one) { return within_chunks(std::move(one), swizzled); });
     }
     std::stable_sort(function.shared.begin(), function.shared.end(),
