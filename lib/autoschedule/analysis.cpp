@@ -10,8 +10,6 @@
 
 namespace polyc::autoschedule {
 
-using ir::Expr;
-using ir::Op;
 using Role = ir::Variable::Role;
 
 Set in_same_iteration(const Inames& loops) {

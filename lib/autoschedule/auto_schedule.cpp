@@ -13,10 +13,6 @@
 namespace polyc::autoschedule {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
-
 /// The parameters by which a subscript divides. As constants they make it affine, and the division cheap.
 NameSet divisors_in(const ir::Kernel& kernel) {
     NameSet divisors;

@@ -10,7 +10,6 @@
 namespace polyc::autoschedule {
 namespace {
 
-using ir::Instruction;
 using Kind = Mapping::Kind;
 
 /// Below so many iterations, more threads pay better than vectors do.

@@ -11,8 +11,6 @@
 namespace polyc::capi {
 namespace {
 
-using ir::Expr;
-using ir::Op;
 using transforms::Call;
 using transforms::refuse_value;
 using transforms::to_text;

@@ -18,8 +18,6 @@
 namespace polyc::capi {
 namespace {
 
-using ir::Expr;
-using ir::Op;
 using performance::Json;
 
 static_assert(POLYC_EMIT_CUDA == static_cast<int>(Emit::Cuda) && POLYC_EMIT_PTX == static_cast<int>(Emit::Ptx) &&

@@ -8,9 +8,6 @@
 namespace polyc::capi {
 namespace {
 
-using ir::Expr;
-using ir::Op;
-
 /// Removes one literal, with its parts, from the front of `rest`.
 Expr take_literal(std::span<const polyc_literal>& rest, std::size_t depth, std::size_t deepest) {
     if (rest.empty()) refuse({}, "the literals end before a list, a dictionary or a keyword does");

@@ -10,9 +10,6 @@
 
 namespace polyc::import {
 
-using ir::Expr;
-using ir::Op;
-
 struct Variable {
     enum class Role { Argument, Temporary, Table };
 

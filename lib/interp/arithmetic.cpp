@@ -10,8 +10,6 @@
 namespace polyc::interp {
 namespace {
 
-using ir::Op;
-
 static_assert(std::endian::native == std::endian::little, "a value's low bytes must come first");
 
 std::int64_t value_bytes(Type type) {

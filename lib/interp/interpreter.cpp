@@ -18,9 +18,6 @@ namespace polyc::interp {
 namespace {
 
 using ir::Exact;
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
 using schedule::LoopNode;
 using Evaluator = std::function<Value()>;
 using IndexEvaluator = std::function<Exact()>;

@@ -141,3 +141,9 @@ std::string to_string(const std::vector<Expr>& exprs);
 std::string_view operator_symbol(Op op);
 
 }  // namespace polyc::ir
+
+namespace polyc {
+// Every layer from here up speaks of these.
+using ir::Expr;
+using ir::Op;
+}  // namespace polyc

@@ -16,10 +16,6 @@
 namespace polyc::parse {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
-
 /// The inames that an expression mentions outside the reductions that bind them, and those that reductions bind.
 struct Mentions {
     NameSet free;

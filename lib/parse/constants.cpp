@@ -6,8 +6,6 @@
 namespace polyc::parse {
 namespace {
 
-using ir::Expr;
-using ir::Op;
 /// Holds every i64 and every u64.
 using Wide = __int128;
 

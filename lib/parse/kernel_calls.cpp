@@ -18,10 +18,6 @@
 namespace polyc::parse {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
-
 /// What a callee's argument is called until it is replaced.
 std::string placeholder(const std::string& argument) {
     return "#" + argument;

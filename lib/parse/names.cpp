@@ -17,8 +17,6 @@
 namespace polyc::parse {
 namespace {
 
-using ir::Expr;
-using ir::Op;
 using Role = ir::Variable::Role;
 
 std::string count_of(std::size_t count, std::string_view noun) {

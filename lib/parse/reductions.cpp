@@ -11,10 +11,6 @@
 namespace polyc::parse {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
-
 class ReductionLowering {
   public:
     ReductionLowering(ir::Kernel& kernel, DomainTree& domains, const UserLoops& loops, NameSet& used_ids)

@@ -10,9 +10,6 @@
 namespace polyc::performance {
 namespace {
 
-using ir::Expr;
-using ir::Op;
-
 /// Empty for a node that computes nothing.
 std::string kind_of(const Expr& node) {
     switch (node->op) {

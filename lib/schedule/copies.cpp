@@ -8,8 +8,6 @@
 namespace polyc::schedule {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
 using Role = ir::Variable::Role;
 
 /// Along one axis of a tile, a copy is to handle the cell `counter + distance` where it handled `counter`.

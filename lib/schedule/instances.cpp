@@ -8,8 +8,6 @@
 namespace polyc::schedule {
 namespace {
 
-using ir::Expr;
-using ir::Op;
 using Kind = ir::Instruction::Kind;
 
 bool are_constants(const Expr& a, const Expr& b) {

@@ -10,10 +10,6 @@
 namespace polyc::schedule {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
-
 /// Dropping a stride alone can also move the ends, and with them the index at which each value runs.
 Set without_gaps(const Set& values, const std::string& iname) {
     Set filled = values.relaxed();

@@ -8,9 +8,6 @@
 namespace polyc::schedule {
 namespace {
 
-using ir::Expr;
-using ir::Op;
-
 /// Makes the axes, outermost first, span a multiple of `cells`.
 void pad(std::vector<StorageAxis>& axes, std::int64_t cells, std::size_t access_count) {
     const auto is_plain = [](const StorageAxis& axis) {

@@ -7,8 +7,6 @@
 namespace polyc::schedule {
 namespace {
 
-using ir::Expr;
-using ir::Op;
 using Role = ir::Variable::Role;
 
 /// All that isl can be told of where two chunks start: they follow each other, and do not overlap.

@@ -12,9 +12,6 @@ namespace {
 
 using ir::Access;
 using ir::AddressSpace;
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
 using Role = ir::Variable::Role;
 
 struct Layout {

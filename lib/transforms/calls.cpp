@@ -6,9 +6,6 @@
 namespace polyc::transforms {
 namespace {
 
-using ir::Expr;
-using ir::Op;
-
 /// Each kind of parameter, with a function that refuses the literals of other kinds.
 const std::map<std::string, void (*)(const Expr&)> parameter_kinds = {
     {"text", [](const Expr& value) { to_text(value); }},

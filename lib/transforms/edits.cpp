@@ -8,9 +8,6 @@
 namespace polyc::transforms {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
-
 /// Equally many take each other's places. Otherwise all the new ones go where the first old one was.
 Inames with_replacements(const Inames& names, const Inames& replaced, const Inames& replacements) {
     Inames result;

@@ -21,9 +21,6 @@ InameTags::InameTags(const char* comma_separated) : InameTags(std::string(comma_
 namespace polyc::transforms {
 namespace {
 
-using ir::Expr;
-using ir::Op;
-
 /// The name of a List that `pair_of` made.
 constexpr const char* tuple_mark = "tuple";
 

@@ -7,9 +7,6 @@
 namespace polyc::autoschedule {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
-
 /// A block has this many threads along each side of its results.
 constexpr std::int64_t side = 16;
 

@@ -8,8 +8,6 @@
 namespace polyc::autoschedule {
 namespace {
 
-using ir::Instruction;
-
 /// Neighbouring instructions in the same outer loops. What is inside those stays as it is.
 struct Unit {
     Span span;

@@ -15,8 +15,6 @@
 namespace polyc::codegen {
 namespace {
 
-using ir::Expr;
-using ir::Op;
 using schedule::first_thread_axis;
 
 /// The caller's thread may have a small stack, so the arrays of a block that pass this go to the heap.

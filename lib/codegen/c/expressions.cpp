@@ -8,9 +8,6 @@
 
 namespace polyc::codegen {
 
-using ir::Expr;
-using ir::Op;
-
 std::string c_function_for(const Expr& expr, std::string_view operation) {
     return cat("{}_{}", index_bits(expr, 64) == 128 ? "polyc_i128" : type_name(type_in_c(expr)), operation);
 }

@@ -7,9 +7,6 @@
 namespace polyc::codegen {
 namespace {
 
-using ir::Expr;
-using ir::Op;
-
 /// A comparison of vectors gives -1 or 0 in each lane, in integers of its operands' size.
 Type mask_type(Type type) {
     return size_of(type) == 8 ? Type::I64 : Type::I32;

@@ -8,9 +8,6 @@
 namespace polyc::codegen {
 namespace {
 
-using ir::Expr;
-using ir::Op;
-
 /// Anything shorter is as easy to read as a name.
 constexpr std::uint32_t least_size = 6;
 

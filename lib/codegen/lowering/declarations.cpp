@@ -6,9 +6,6 @@
 namespace polyc::codegen {
 namespace {
 
-using ir::Expr;
-using ir::Op;
-
 /// The way to a statement: each block around it, and its position there.
 using Way = std::vector<std::pair<Block*, std::size_t>>;
 

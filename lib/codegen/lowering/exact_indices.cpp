@@ -11,8 +11,6 @@ namespace polyc::codegen {
 namespace {
 
 using ir::Exact;
-using ir::Expr;
-using ir::Op;
 
 /// Both ends are included.
 struct ExactRange {

@@ -12,9 +12,6 @@
 namespace polyc::codegen {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
 using ir::Reduction;
 
 bool is_shared(const ir::Variable& variable) {

@@ -10,8 +10,6 @@
 namespace polyc::codegen {
 namespace {
 
-using ir::Expr;
-using ir::Op;
 using Tuple = std::vector<Expr>;
 
 /// New variables that start from typed values.

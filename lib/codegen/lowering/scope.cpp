@@ -5,9 +5,6 @@
 
 namespace polyc::codegen {
 
-using ir::Expr;
-using ir::Op;
-
 namespace {
 
 /// `low <= name <= high`, less an end that would take several cases to say.

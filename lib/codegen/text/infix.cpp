@@ -8,9 +8,6 @@
 
 namespace polyc::codegen {
 
-using ir::Expr;
-using ir::Op;
-
 InfixPrinter::Text InfixPrinter::binary(const Expr& expr, std::string_view symbol, Precedence precedence) {
     // Few readers know how C ranks its bitwise operators, or && against ||, so those get brackets.
     const int left = precedence == Bitwise ? Unary : precedence == Comparison ? Additive : precedence;

@@ -7,9 +7,6 @@
 namespace polyc::driver {
 namespace {
 
-using ir::Expr;
-using ir::Op;
-
 bool is_overwritten(const ir::Kernel& kernel, const ir::Variable& array, const std::vector<ir::Access>& accesses) {
     const auto cell = [](std::size_t axis) { return ir::variable(cat("#cell{}", axis)); };
     Set unwritten = kernel.context();

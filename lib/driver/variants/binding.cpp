@@ -8,9 +8,6 @@
 namespace polyc::driver {
 namespace {
 
-using ir::Expr;
-using ir::Op;
-
 std::string values_in(const std::vector<Expr>& exprs, const ir::Values& sizes) {
     NameSet names;
     for (const auto& expr : exprs) names.merge(variables_in(expr));

@@ -9,9 +9,6 @@
 namespace polyc::driver {
 namespace {
 
-using ir::Expr;
-using ir::Op;
-
 /// Thrown at a parameter or a type that has no value yet.
 struct Unknown {
     Expr name;

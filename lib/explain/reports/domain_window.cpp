@@ -5,7 +5,6 @@
 namespace polyc::explanation {
 namespace {
 
-using ir::Expr;
 using Place = DomainWindow::Place;
 
 constexpr std::size_t most_windows = 3;

@@ -109,3 +109,7 @@ std::string to_string(const Instruction& instruction);
 std::string domain_to_string(const Instruction& instruction);
 
 }  // namespace polyc::ir
+
+namespace polyc {
+using ir::Instruction;
+}  // namespace polyc

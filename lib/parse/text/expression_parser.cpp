@@ -9,8 +9,6 @@
 namespace polyc::parse {
 namespace {
 
-using ir::Expr;
-using ir::Op;
 using Kind = Token::Kind;
 using Operators = std::vector<std::pair<std::string_view, Op>>;
 

@@ -7,8 +7,6 @@
 namespace polyc::parse {
 namespace {
 
-using ir::Expr;
-using ir::Op;
 using Kind = Token::Kind;
 
 void require_at_most(std::size_t count, std::size_t limit, const Location& where, std::string_view things) {

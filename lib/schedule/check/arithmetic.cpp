@@ -10,9 +10,6 @@
 namespace polyc::schedule {
 namespace {
 
-using ir::Expr;
-using ir::Op;
-
 /// The type that an operation is computed in, or nothing if it is exact.
 using Arithmetic = std::optional<Type>;
 /// By origin. A rule's argument may be computed in several ways, one for each place where the rule uses it.

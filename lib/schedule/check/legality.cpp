@@ -15,7 +15,6 @@
 namespace polyc::schedule {
 namespace {
 
-using ir::Expr;
 using Role = ir::Variable::Role;
 
 /// The schedule line to blame, and the iname that it is about.

@@ -11,9 +11,6 @@ namespace polyc::schedule {
 namespace {
 
 using ir::Access;
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
 
 /// The versions of one temporary.
 class Lifetimes {

@@ -10,8 +10,6 @@ namespace polyc::schedule {
 namespace {
 
 using ir::Access;
-using ir::Expr;
-using ir::Instruction;
 
 class LostValues {
   public:

@@ -13,10 +13,6 @@
 namespace polyc::schedule {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
-
 /// The instructions of one `for` block share its loop. If dependencies pull two of them apart, the text says two
 /// things.
 void check_blocks(const ir::Kernel& kernel, const std::vector<Path>& paths) {

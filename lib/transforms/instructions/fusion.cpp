@@ -12,10 +12,6 @@
 namespace polyc::transforms {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
-
 /// As they are listed, except that each comes after those whose data flows into it.
 std::vector<std::size_t> running_order(const Kernels& kernels, const std::vector<DataFlow>& flows) {
     for (const auto& [variable, from, to] : flows) {

@@ -10,8 +10,6 @@
 namespace polyc::transforms {
 namespace {
 
-using ir::Instruction;
-
 /// The untagged or sequential loops that all the instructions are in.
 Inames shared_loops(const ir::Kernel& kernel, const std::vector<const Instruction*>& instructions) {
     Inames loops = instructions.empty() ? Inames() : instructions[0]->inames;

@@ -5,10 +5,6 @@
 namespace polyc::transforms {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
-
 bool is_data(const ir::Kernel& kernel, const Expr& bound) {
     return kernel.variable(bound->name).role != ir::Variable::Role::Derived;
 }

@@ -8,9 +8,6 @@
 namespace polyc::transforms {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
 using TagKind = ir::Tag::Kind;
 
 std::optional<std::int64_t> length_of(const ir::Kernel& kernel, const Instruction& instruction,

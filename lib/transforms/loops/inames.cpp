@@ -10,10 +10,6 @@
 namespace polyc::transforms {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
-
 /// A temporary with no subscript for a loop only lasts for one iteration. If its users have just been put into
 /// different loops, those that they still share have to be the outer ones.
 Nestings nestings_for_temporaries(const ir::Kernel& kernel, const Inames& parted) {

@@ -12,10 +12,6 @@
 namespace polyc::transforms {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
-
 struct InameMap {
     /// An iname that is in both keeps its value, and may only change its place in the nest.
     Inames from;

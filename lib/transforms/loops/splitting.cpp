@@ -12,9 +12,6 @@
 namespace polyc::transforms {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
 using TagKind = ir::Tag::Kind;
 
 constexpr std::int64_t longest_tile = std::int64_t{1} << 40;

@@ -5,9 +5,6 @@
 namespace polyc::transforms {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
 using Kind = Instruction::Kind;
 
 }  // namespace

@@ -20,8 +20,6 @@
 namespace polyc::transforms {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
 using Kind = Instruction::Kind;
 using Role = ir::Variable::Role;
 using TagKind = ir::Tag::Kind;

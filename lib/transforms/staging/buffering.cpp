@@ -16,9 +16,6 @@ namespace polyc::transforms {
 namespace {
 
 using ir::Access;
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
 using Role = ir::Variable::Role;
 
 class Bufferer {

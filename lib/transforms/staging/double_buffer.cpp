@@ -9,10 +9,6 @@
 namespace polyc::transforms {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
-
 void require_tile_in_loop(const ir::Kernel& kernel, const std::string& tile, const std::string& iname) {
     require_tile(kernel, tile);
     for (const auto& instruction : kernel.instructions) {

@@ -6,8 +6,6 @@
 namespace polyc::transforms {
 namespace {
 
-using ir::Expr;
-using ir::Op;
 using IsKnown = std::function<bool(const std::string&)>;
 
 /// The known terms that all the coordinates have. Null if they differ.

@@ -9,9 +9,6 @@
 namespace polyc::transforms {
 namespace {
 
-using ir::Expr;
-using ir::Op;
-
 void check_axis_names(const Names& names, std::size_t axes, const std::string& owner) {
     if (names.names.size() > axes)
         refuse({}, cat("there are {} names for the {} axes of '{}'", names.names.size(), axes, owner));

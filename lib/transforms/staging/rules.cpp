@@ -18,10 +18,7 @@ namespace polyc::transforms {
 namespace {
 
 using ir::Access;
-using ir::Expr;
-using ir::Instruction;
 using ir::is_rule_parameter;
-using ir::Op;
 using schedule::Instance;
 using schedule::may_agree;
 using Role = ir::Variable::Role;

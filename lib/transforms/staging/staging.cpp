@@ -17,10 +17,6 @@
 namespace polyc::transforms {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
-
 struct Use {
     std::size_t instruction;
     ir::Occurrence place;

@@ -10,9 +10,6 @@
 namespace polyc::transforms {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
 using Kind = Instruction::Kind;
 using Role = ir::Variable::Role;
 

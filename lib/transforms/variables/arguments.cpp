@@ -14,9 +14,6 @@
 namespace polyc::transforms {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
 using Role = ir::Variable::Role;
 
 ir::Variable& argument(ir::Kernel& kernel, const std::string& name) {

@@ -10,8 +10,6 @@
 namespace polyc::transforms {
 namespace {
 
-using ir::Expr;
-using ir::Op;
 using Role = ir::Variable::Role;
 
 /// With a wish for each of its axes.

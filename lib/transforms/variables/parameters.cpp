@@ -13,9 +13,6 @@
 namespace polyc::transforms {
 namespace {
 
-using ir::Expr;
-using ir::Op;
-
 std::vector<std::string> scalar_arguments(const ir::Kernel& kernel) {
     std::vector<std::string> names = kernel.arguments;
     std::erase_if(names, [&](const std::string& name) { return kernel.variable(name).is_array; });

@@ -11,9 +11,6 @@ namespace polyc::transforms {
 namespace {
 
 using ir::Access;
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
 using schedule::OuterLoops;
 
 /// Finds the loops of the unscheduled kernel whose iterations all touch an array alike, as `t` does in `o[p[i]]`. What

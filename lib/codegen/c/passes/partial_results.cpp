@@ -7,9 +7,6 @@
 namespace polyc::codegen {
 namespace {
 
-using ir::Expr;
-using ir::Op;
-
 /// This many registers of partial results hide the latency of their operation.
 constexpr std::int64_t enough_registers = 4;
 constexpr std::int64_t most_registers = 32;

@@ -9,10 +9,6 @@
 namespace polyc::codegen {
 namespace {
 
-using ir::Expr;
-using ir::Instruction;
-using ir::Op;
-
 Set range_of_loop(const FixedLoop& loop) {
     return between(loop.first, Affine::name(loop.iname), loop.last);
 }

@@ -5,9 +5,6 @@
 namespace polyc::codegen {
 namespace {
 
-using ir::Expr;
-using ir::Op;
-
 struct Reader {
     Expr next_cell;  ///< The first one that it reads in the next block.
     std::int64_t work = 0;

@@ -9,9 +9,6 @@
 namespace polyc::codegen {
 namespace {
 
-using ir::Expr;
-using ir::Op;
-
 bool is_meeting(const Statement& statement) {
     return effects_of(statement).meeting != Effects::Meeting::None;
 }
