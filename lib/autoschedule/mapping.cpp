@@ -52,9 +52,8 @@ class Mapper {
 
     /// Long loops first. With `is_along_warp`, those with fewer scattered accesses before them.
     Inames choose_team(const Inames& grid, bool is_along_warp) const {
-        Inames candidates = launch_.loops();
-        std::erase_if(candidates, [&](const auto& loop) {
-            return contains(grid, loop) || trips(loop) < 2 || !launch_.can_be_shared(loop);
+        Inames candidates = filtered(launch_.loops(), [&](const auto& loop) {
+            return !contains(grid, loop) && trips(loop) >= 2 && launch_.can_be_shared(loop);
         });
         const auto rank = [&](const std::string& loop) {
             return std::pair(2 * trips(loop) < warp_size, launch_.count_accesses(loop, Stride::Scattered));

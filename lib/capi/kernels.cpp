@@ -38,9 +38,7 @@ std::vector<Kernel> kernels_of(const polyc_function* const* functions, std::size
 
 template <class Range, class ToJson>
 Json json_list(const Range& items, ToJson to_json) {
-    Json::List list;
-    for (const auto& item : items) list.push_back(to_json(item));
-    return list;
+    return mapped(items, [&](const auto& item) -> Json { return to_json(item); });
 }
 
 Json json_list(const std::vector<std::string>& texts) {

@@ -180,10 +180,7 @@ std::vector<Affine> lowest_values(const SharedSet& set, const std::string& name)
     const std::unique_ptr<isl_pw_aff, Freer<isl_pw_aff_free>> lowest(
         query.checked(isl_pw_multi_aff_get_at(first.get(), 0)));
     isl_pw_aff_foreach_piece(lowest.get(), collect, static_cast<void*>(&cases));
-    std::vector<Affine> values;
-    values.reserve(cases.size());
-    for (auto& item : cases) values.push_back(take_affine(query, item.release()));
-    return values;
+    return mapped(cases, [&](auto& item) { return take_affine(query, item.release()); });
 }
 
 bool is_universe(isl_set* set) {
@@ -320,8 +317,7 @@ Set Set::without(const NameSet& dropped) const {
 
 Set Set::renamed(const std::function<std::string(const std::string&)>& new_name) const {
     const std::vector<std::string> old_names = names();
-    std::vector<std::string> new_names = old_names;
-    for (auto& name : new_names) name = new_name(name);
+    const std::vector<std::string> new_names = mapped(old_names, new_name);
     const auto work = [&](const IslQuery& query, isl_set* old) {
         // A name that is no longer constrained could collide with a new one.
         const OwnedSet used(query.checked(isl_set_drop_unused_params(isl_set_copy(old))));

@@ -152,8 +152,7 @@ KernelPointer merge(const transforms::Kernels& kernels) {
         if (kernel->unlinked)
             for (const auto& name : parse::called_kernels(kernel->unlinked->syntax, linker.names()))
                 called.insert(name.text);
-    transforms::Kernels callers = kernels;
-    std::erase_if(callers, [](const KernelPointer& kernel) { return !kernel->unlinked; });
+    auto callers = filtered(kernels, [](const KernelPointer& kernel) { return kernel->unlinked != nullptr; });
     if (callers.empty()) refuse({}, "none of these kernels calls one that it lacks");
     // If all of them are called, there is a cycle, which linking any of them explains.
     std::stable_partition(callers.begin(), callers.end(), [&](const auto& one) { return !called.contains(one->name); });

@@ -59,10 +59,7 @@ std::vector<Traffic> sum_traffic(const std::vector<LaunchReport>& launches) {
             if (access.level == Level::Global) sum.sectors += access.cost;
         }
     }
-    std::vector<Traffic> traffic;
-    traffic.reserve(sums.size());
-    for (const auto& entry : sums) traffic.push_back(entry.second);
-    return traffic;
+    return mapped(sums, [](const auto& entry) { return entry.second; });
 }
 
 std::string report(const Function& function, const Arguments& arguments, const ExplainOptions& options) {

@@ -111,9 +111,8 @@ Set Program::points_of(const std::string& iname) const {
 }
 
 NameSet Program::bounds_of(const std::string& iname) const {
-    NameSet bounds = variables_in(loops.at(iname).domain);
-    std::erase_if(bounds, [&](const std::string& bound) { return !variables.contains(bound) || is_parameter(bound); });
-    return bounds;
+    return filtered(variables_in(loops.at(iname).domain),
+                    [&](const std::string& bound) { return variables.contains(bound) && !is_parameter(bound); });
 }
 
 void Program::assume(const Set& sizes) {

@@ -21,9 +21,7 @@ Expr outline(const Program& program, const Expr& expr) {
     if (expr->op == Op::Reduce) return sample_of(ir::widened(type_of(program, args[1])));
     if (is_comparison(expr->op) || expr->op == Op::And || expr->op == Op::Or || expr->op == Op::Not)
         return sample_of(Type::Bool);
-    std::vector<Expr> outlines;
-    outlines.reserve(args.size());
-    for (const auto& arg : args) outlines.push_back(outline(program, arg));
+    std::vector<Expr> outlines = mapped(args, [&](const auto& arg) { return outline(program, arg); });
     const bool is_division = expr->op == Op::Call && expr->name.starts_with("c_");
     return is_division ? make(Op::FloorDivide, outlines) : with_args(expr, std::move(outlines));
 }

@@ -236,9 +236,7 @@ class Interpreter {
                 .help("use the device emu, with no schedule")
                 .raise();
         if (expr->args.empty()) return [value = Value{expr->integer, expr->real}] { return value; };
-        std::vector<Evaluator> args;
-        args.reserve(expr->args.size());
-        for (const auto& arg : expr->args) args.push_back(compile(arg));
+        std::vector<Evaluator> args = mapped(expr->args, [&](const auto& arg) { return compile(arg); });
         const Type type = type_of(expr->args[0]);
         switch (expr->op) {
             case Op::Call: return compile_call(expr, std::move(args));
@@ -356,9 +354,7 @@ class Interpreter {
             return located_at(instruction.where, [&] { return compile_statement(instruction); });
         }
         if (node.kind == LoopNode::Kind::Loop) open.insert(node.iname);
-        std::vector<Action> children;
-        children.reserve(node.body.size());
-        for (const auto& child : node.body) children.push_back(compile(child, open));
+        std::vector<Action> children = mapped(node.body, [&](const auto& child) { return compile(child, open); });
         Action body = [children = std::move(children)] {
             for (const auto& child : children) child();
         };

@@ -98,8 +98,7 @@ void require_as_written(const Kernel& kernel) {
 }
 
 std::vector<std::string> arguments_in_call_order(const Kernel& kernel) {
-    std::vector<std::string> names = kernel.ordered_arguments;
-    std::erase_if(names, [&](const std::string& name) { return !contains(kernel.arguments, name); });
+    auto names = filtered(kernel.ordered_arguments, [&](const auto& name) { return contains(kernel.arguments, name); });
     for (const auto& name : to_name_set(kernel.arguments)) add_once(names, name);
     return names;
 }

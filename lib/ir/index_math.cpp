@@ -112,9 +112,7 @@ class Polynomial {
     }
 
     std::vector<Term> all_terms() const {
-        std::vector<Term> all;
-        all.reserve(terms.size() + 1);
-        for (const auto& entry : terms) all.push_back(entry.second);
+        std::vector<Term> all = mapped(terms, [](const auto& entry) { return entry.second; });
         if (constant != 0) all.push_back({constant, {}});
         return all;
     }
@@ -282,9 +280,7 @@ std::int64_t known_divisor(const Expr& expr, std::int64_t limit, const std::map<
             return congruent(node->args[0]);
         if (node->op != Op::Add && node->op != Op::Subtract && node->op != Op::Multiply && node->op != Op::Negate)
             return node;
-        std::vector<Expr> args = node->args;
-        for (auto& arg : args) arg = congruent(arg);
-        return with_args(node, std::move(args));
+        return with_args(node, mapped(node->args, [&](const Expr& arg) { return congruent(arg); }));
     };
     const Ranges none;
     std::int64_t result = limit;

@@ -362,8 +362,7 @@ class Inliner {
     Expr with_arguments(const Expr& expr) const {
         const bool is_argument = (expr->op == Op::Variable || expr->op == Op::Element) && expr->name[0] == '#';
         if (is_argument && values_.contains(expr->name)) return scalar(expr);
-        std::vector<Expr> args = expr->args;
-        for (auto& arg : args) arg = with_arguments(arg);
+        std::vector<Expr> args = mapped(expr->args, [&](const Expr& arg) { return with_arguments(arg); });
         if (!is_argument) return args == expr->args ? expr : with_args(expr, std::move(args));
         const View& view = views_.at(expr->name.substr(1));
         ir::Substitution swept;

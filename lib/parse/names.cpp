@@ -296,10 +296,7 @@ class Resolver {
     }
 
     std::vector<Expr> resolve_all(const std::vector<Expr>& exprs, const ir::Substitution& parameters) {
-        std::vector<Expr> resolved;
-        resolved.reserve(exprs.size());
-        for (const auto& expr : exprs) resolved.push_back(resolve(expr, parameters));
-        return resolved;
+        return mapped(exprs, [&](const auto& expr) { return resolve(expr, parameters); });
     }
 
     Expr resolve(const Expr& expr, const ir::Substitution& parameters) {

@@ -80,10 +80,7 @@ class Nester {
 
 std::vector<Inames> nest_loops(const std::vector<LoopUser>& users, const DomainTree& domains) {
     Nester nester(users, domains);
-    std::vector<Inames> nests;
-    nests.reserve(users.size());
-    for (const auto& user : users) nests.push_back(nester.nest(user));
-    return nests;
+    return mapped(users, [&](const auto& user) { return nester.nest(user); });
 }
 
 }  // namespace polyc::parse

@@ -129,8 +129,7 @@ class ReductionLowering {
             return ir::variable(new_names.at(expr->name), expr->where);
         if (expr->op == Op::Reduce)
             for (const auto& bound : variables_in(expr->args[0])) names.erase(bound);
-        std::vector<Expr> args = expr->args;
-        for (auto& arg : args) arg = rename_free(arg, names, new_names);
+        auto args = mapped(expr->args, [&](const Expr& arg) { return rename_free(arg, names, new_names); });
         return args == expr->args ? expr : with_args(expr, std::move(args));
     }
 

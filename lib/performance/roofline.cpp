@@ -71,9 +71,9 @@ Roofline measure_roofline() {
     const runtime::Gpu gpu = runtime::current_gpu();
     const runtime::TimedStream stream;
     const std::vector<std::string> names = {"write", "copy", "read", "f32", "f64"};
-    std::vector<runtime::EntryPoint> entries;
-    entries.reserve(names.size());
-    for (const auto& name : names) entries.push_back({"probe_" + name, {threads, 1, 1}});
+    const auto entries = mapped(names, [&](const auto& name) {
+        return runtime::EntryPoint{"probe_" + name, {threads, 1, 1}};
+    });
     const runtime::CudaModule module(probes, entries);
 
     // So much more than the L2 cache holds that it hardly matters.

@@ -43,9 +43,7 @@ void Search::report(std::size_t candidate, double microseconds) {
 }
 
 std::vector<std::size_t> Search::ranking() const {
-    std::vector<std::size_t> ranked;
-    ranked.reserve(times_.size());
-    for (const auto& entry : times_) ranked.push_back(entry.first);
+    std::vector<std::size_t> ranked = mapped(times_, [](const auto& entry) { return entry.first; });
     std::stable_sort(ranked.begin(), ranked.end(), [&](auto a, auto b) { return times_.at(a) < times_.at(b); });
     return ranked;
 }

@@ -71,8 +71,7 @@ std::vector<Lattice> joined_once(std::vector<Lattice> lattices) {
 
 ir::Access bundle_of(ir::Access model, const Lattice& lattice) {
     std::vector<ir::Expr> components = components_of(model.expr);
-    std::vector<Affine> offsets;
-    for (const std::int64_t offset : lattice.first) offsets.push_back(Affine::number(offset));
+    auto offsets = mapped(lattice.first, [&](const std::int64_t offset) { return Affine::number(offset); });
     for (std::size_t level = 0; level < lattice.steps_and_lengths.size(); ++level) {
         const auto& [step, length] = lattice.steps_and_lengths[level];
         const Affine member = Affine::name(cat("{}{}", member_prefix, level));

@@ -137,10 +137,7 @@ Expr Instance::own(const Expr& expr) const {
 }
 
 std::vector<Expr> Instance::own(const std::vector<Expr>& exprs) const {
-    std::vector<Expr> renamed;
-    renamed.reserve(exprs.size());
-    for (const auto& expr : exprs) renamed.push_back(own(expr));
-    return renamed;
+    return mapped(exprs, [&](const auto& expr) { return own(expr); });
 }
 
 Set Instance::own(const Set& set) const {

@@ -18,10 +18,7 @@ struct Layout {
     std::vector<StorageAxis> axes;
 
     std::vector<Expr> shape() const {
-        std::vector<Expr> extents;
-        extents.reserve(axes.size());
-        for (const auto& axis : axes) extents.push_back(axis.extent);
-        return extents;
+        return mapped(axes, [](const auto& axis) { return axis.extent; });
     }
 };
 
@@ -224,9 +221,7 @@ class StoragePlanner {
         }
         const bool is_spread = drop_steady_terms(affine, steady);
         if (has_usable_extent && !is_spread) return {as_written};
-        std::vector<Expr> rest;
-        rest.reserve(affine.size());
-        for (const auto& index : affine) rest.push_back(ir::to_expr(index));
+        const std::vector<Expr> rest = mapped(affine, [&](const auto& index) { return ir::to_expr(index); });
         const StorageAxis whole = fitted(rest);
         if (whole.extent && is_integer(whole.extent, 1)) return {};
         if (variable_.space != AddressSpace::Private || !whole.extent || whole.extent->op != Op::Integer)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <iterator>
 #include <set>
 #include <string>
@@ -35,12 +36,25 @@ void add_once(std::vector<Item>& items, const Item& item) {
     if (!contains(items, item)) items.push_back(item);
 }
 
+/// What a function or a member gives for each item, from the first to the last.
+template <class Range, class Function>
+auto mapped(Range&& items, Function function) {
+    std::vector<std::decay_t<std::invoke_result_t<Function&, decltype(*std::begin(items))>>> results;
+    results.reserve(std::size(items));
+    for (auto& item : items) results.push_back(std::invoke(function, item));
+    return results;
+}
+
+/// The items that pass a test, in their order.
+template <class Container, class Predicate>
+Container filtered(Container items, Predicate keeps) {
+    std::erase_if(items, [&](const auto& item) { return !keeps(item); });
+    return items;
+}
+
 template <class Map>
 std::vector<std::string> keys(const Map& map) {
-    std::vector<std::string> names;
-    names.reserve(map.size());
-    for (const auto& entry : map) names.push_back(entry.first);
-    return names;
+    return mapped(map, [](const auto& entry) -> std::string { return entry.first; });
 }
 
 template <class Range>

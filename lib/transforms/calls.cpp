@@ -37,8 +37,7 @@ std::map<std::string, Declaration>& registry() {
 
 /// By the names of their parameters.
 std::map<std::string, Expr> given_arguments(const Expr& call, const std::vector<Parameter>& parameters) {
-    std::vector<std::string> names;
-    for (const auto& parameter : parameters) names.push_back(parameter.name);
+    const std::vector<std::string> names = mapped(parameters, &Parameter::name);
     std::map<std::string, Expr> given;
     std::size_t position = 0;
     for (const auto& arg : call->args) {

@@ -88,9 +88,8 @@ void rename_iname_in(Instruction& instruction, const std::string& old_name, cons
 }
 
 void retire_inames(ir::Kernel& kernel, const Inames& replaced, const Inames& replacements) {
-    Inames unused = replaced;
-    std::erase_if(unused, [&](const std::string& iname) {
-        return any_of(kernel.instructions, [&](const Instruction& one) { return one.has_iname(iname); });
+    const Inames unused = filtered(replaced, [&](const std::string& iname) {
+        return !any_of(kernel.instructions, [&](const Instruction& one) { return one.has_iname(iname); });
     });
     std::vector<ir::Priority> priorities;
     for (const auto& [inames, where] : kernel.priorities) {
@@ -117,11 +116,7 @@ void rewrite_cells(Instruction& instruction, const std::string& variable,
 void rewrite_reads(Instruction& instruction, const std::function<Expr(const Expr&)>& rewriter) {
     for (auto* list : {&instruction.values, &instruction.predicates})
         for (auto& expr : *list) expr = rewriter(expr);
-    for (auto& target : instruction.targets) {
-        std::vector<Expr> indices = target->args;
-        for (auto& index : indices) index = rewriter(index);
-        target = with_args(target, std::move(indices));
-    }
+    for (auto& target : instruction.targets) target = with_args(target, mapped(target->args, rewriter));
 }
 
 bool touches(const Instruction& instruction, const std::string& variable) {

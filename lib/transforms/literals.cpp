@@ -61,10 +61,7 @@ Literal named(const std::string& name, const Literal& value) {
 }
 
 Literal list_of(const std::vector<Literal>& items) {
-    std::vector<Expr> values;
-    values.reserve(items.size());
-    for (const auto& item : items) values.push_back(item.value);
-    return make(Op::List, std::move(values));
+    return make(Op::List, mapped(items, &Literal::value));
 }
 
 Literal pair_of(const Literal& first, const Literal& second) {

@@ -56,10 +56,9 @@ Mapping map_to_cores(const Parallelism& launch, Ambition ambition) {
     const std::int64_t lanes = std::max<std::int64_t>(1, analysis.calls().target.vector_bytes() / widest);
 
     Mapping mapping{.kind = Mapping::Kind::Cores, .lanes = lanes * registers_at_once};
-    Inames candidates = launch.loops();
-    std::erase_if(candidates, [&](const std::string& loop) {
-        return ambition < Ambition::Staging || launch.trips(loop) < static_cast<double>(2 * mapping.lanes) ||
-               !suits_lanes(launch, loop);
+    const Inames candidates = filtered(launch.loops(), [&](const std::string& loop) {
+        return ambition >= Ambition::Staging && launch.trips(loop) >= static_cast<double>(2 * mapping.lanes) &&
+               suits_lanes(launch, loop);
     });
     mapping.team = launch.one_for_each_instruction(candidates);
     mapping.microseconds = microseconds_of(launch, mapping, static_cast<double>(lanes));

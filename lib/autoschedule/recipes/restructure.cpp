@@ -74,9 +74,7 @@ bool skew(Draft& draft, const Analysis& analysis, std::size_t depth) {
     if (!any_of(units, [&](const Unit& unit) { return unit.nest.loops.size() == depth; })) return false;
     const auto dependences = dependences_between(analysis, units);
     if (!dependences) return false;
-    std::vector<LoopNest> nests;
-    nests.reserve(units.size());
-    for (const auto& unit : units) nests.push_back(unit.nest);
+    const std::vector<LoopNest> nests = mapped(units, [](const auto& unit) { return unit.nest; });
     const auto times = find_wavefront(nests, *dependences);
     if (!times) return false;
 
@@ -138,8 +136,7 @@ bool partition(Draft& draft, const Analysis& analysis) {
     }
     parts.pop_back();
     draft.comment("Only the cells that all iterations read stand in the way of threads.");
-    std::vector<std::string> conditions;
-    for (const auto& part : parts) conditions.push_back(ir::to_string(Set(part)));
+    const auto conditions = mapped(parts, [&](const auto& part) { return ir::to_string(Set(part)); });
     draft.call("partition_instruction", {analysis.instruction(span.first).id, conditions});
     return true;
 }

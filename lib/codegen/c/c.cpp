@@ -141,17 +141,15 @@ class CPrinter : LinePrinter {
         for (const auto& [name, table] : kernel_.variables) {
             if (table.role != ir::Variable::Role::Table || !used.contains(name)) continue;
             const Type type = known_type(table.type);
-            std::vector<std::string> values;
-            values.reserve(table.table().values.size());
-            for (const auto& value : table.table().values) values.push_back(expr_(typer.value_as(value, type)));
+            const auto values =
+                mapped(table.table().values, [&](const auto& value) { return expr_(typer.value_as(value, type)); });
             wrapped(cat("static const {} {}[{}] = {{", c_type(type), names_(name), values.size()), values, "};");
         }
     }
 
     /// The block's shared arrays, and the copies of its threads' variables.
     std::vector<Storage> arrays_of_block(const DeviceFunction& function, const NameSet& used) {
-        std::vector<Storage> arrays = function.shared;
-        std::erase_if(arrays, [&](const Storage& storage) { return !used.contains(storage.name); });
+        auto arrays = filtered(function.shared, [&](const Storage& storage) { return used.contains(storage.name); });
         expr_.copies.clear();
         for (Storage storage : function.per_thread) {
             auto& axes = expr_.copies[storage.name];
@@ -250,10 +248,9 @@ class CPrinter : LinePrinter {
     }
 
     std::vector<std::string> kernel_parameters() {
-        std::vector<std::string> parameters;
-        for (const ir::Variable* variable : program_.parameters())
-            parameters.push_back(cat("{} {}", parameter_type(*variable), names_(variable->name)));
-        return parameters;
+        return mapped(program_.parameters(), [&](const ir::Variable* variable) {
+            return cat("{} {}", parameter_type(*variable), names_(variable->name));
+        });
     }
 
     void print_kernel(const std::string& name, const std::string& stoppable) {

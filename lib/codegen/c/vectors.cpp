@@ -85,9 +85,7 @@ class VectorPrinter : InfixPrinter {
     }
 
     Text helper(std::string_view function, const std::vector<Expr>& args) {
-        std::vector<Text> vectors;
-        vectors.reserve(args.size());
-        for (const auto& arg : args) vectors.push_back(vector(arg));
+        const std::vector<Text> vectors = mapped(args, [&](const auto& arg) { return vector(arg); });
         return apply(type_in_c(args[0]), function, vectors);
     }
 

@@ -64,10 +64,7 @@ class ValueNamer {
     }
 
     Expr with_operands(const Value& value, Block& block) {
-        std::vector<Expr> args;
-        args.reserve(value.operands.size());
-        for (const std::size_t operand : value.operands) args.push_back(rebuild(operand, block));
-        return with_args(value.expr, std::move(args));
+        return with_args(value.expr, mapped(value.operands, [&](std::size_t one) { return rebuild(one, block); }));
     }
 
     FunctionState& state_;

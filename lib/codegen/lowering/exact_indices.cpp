@@ -217,8 +217,7 @@ class IndexWidener {
 
     /// The user's name for the iname that an index stands for.
     std::string iname_in(const Expr& index) const {
-        NameSet names = variables_in(index);
-        std::erase_if(names, [&](const std::string& name) { return !unproved_.contains(name); });
+        const NameSet names = filtered(variables_in(index), [&](const auto& name) { return unproved_.contains(name); });
         for (const auto& name : names)
             if (const auto iname = kernel_->inames.find(name); iname != kernel_->inames.end())
                 return iname->second.origin.empty() ? name : iname->second.origin;

@@ -48,9 +48,7 @@ Expr polished_cell(const Expr& target, const Instruction& instruction, const Sco
 }
 
 std::vector<Expr> polished_targets(const Instruction& instruction, const Scope& scope) {
-    std::vector<Expr> cells = instruction.targets;
-    for (auto& cell : cells) cell = polished_cell(cell, instruction, scope);
-    return cells;
+    return mapped(instruction.targets, [&](const Expr& cell) { return polished_cell(cell, instruction, scope); });
 }
 
 Block lower_tuple_update(const Instruction& instruction, const Scope& scope) {
@@ -226,10 +224,9 @@ Block lower_instruction(const Instruction& instruction, const Scope& scope) {
     scope.state().count_statements(scope.copies(), instruction.where);
     Block block = lower_action(instruction, scope);
     if (instruction.kind == Instruction::Kind::LocalBarrier) return block;
-    std::vector<Expr> conditions;
-    conditions.reserve(instruction.predicates.size());
-    for (const auto& predicate : instruction.predicates)
-        conditions.push_back(polish(scope.state().typer.condition(predicate), instruction, scope));
+    const auto conditions = mapped(instruction.predicates, [&](const auto& predicate) {
+        return polish(scope.state().typer.condition(predicate), instruction, scope);
+    });
     return branch(ir::conjunction(conditions), std::move(block));
 }
 

@@ -116,10 +116,9 @@ class ScanLowering {
             scratch.push_back({state_.new_name(cell->name + "_partials"), type_of(cell), {group_.groups, teams}});
         append(state_.function.shared, scratch);
         const auto total_of = [&](const Expr& which) {
-            Tuple cells;
-            for (const auto& array : scratch)
-                cells.push_back(local_cell(array.name, array.type, {group_.group, which}));
-            return cells;
+            return mapped(scratch, [&](const Storage& array) {
+                return local_cell(array.name, array.type, {group_.group, which});
+            });
         };
         append(block_, branch(width_ > 1 ? make(Op::Equal, {lane_, ir::integer(0)}) : ir::boolean(true),
                               assigned(total_of(team), team_total)));

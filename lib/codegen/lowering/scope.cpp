@@ -126,9 +126,7 @@ Expr Scope::test(const Set& condition) const {
 
 Expr Scope::tidy(const Expr& condition) const {
     if (is_index(condition)) return simplify(condition, *ranges_);
-    std::vector<Expr> args = condition->args;
-    for (auto& arg : args) arg = tidy(arg);
-    const Expr tidied = with_args(condition, std::move(args));
+    const Expr tidied = with_args(condition, mapped(condition->args, [&](const Expr& arg) { return tidy(arg); }));
     return is_comparison(tidied->op) ? with_unrolled_apart(tidied) : tidied;
 }
 

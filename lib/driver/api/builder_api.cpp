@@ -27,10 +27,7 @@ class Caption {
     std::vector<parse::Name> names(const Names& list) const {
         if (list.names.size() > limits::list_length)
             refuse(where_, cat("this is over the limit of {} names in one list", limits::list_length));
-        std::vector<parse::Name> placed;
-        placed.reserve(list.names.size());
-        for (const auto& text : list.names) placed.push_back(name(text));
-        return placed;
+        return mapped(list.names, [&](const auto& text) { return name(text); });
     }
 
     /// Each cell gets its own part of the line, since `explain` tells accesses apart by their places.

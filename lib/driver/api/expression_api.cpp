@@ -47,13 +47,6 @@ const std::string& checked_name(const std::string& name) {
     return name;
 }
 
-std::vector<ir::Expr> ExpressionAccess::unwrap(const std::vector<Expression>& expressions) {
-    std::vector<ir::Expr> nodes;
-    nodes.reserve(expressions.size());
-    for (const auto& expression : expressions) nodes.push_back(expression.node_);
-    return nodes;
-}
-
 Expression::Expression(const std::string& text)
     : Expression(as_guest([&] { return ExpressionAccess::wrap(parse::parse_string(text, parse_open_tuple)); })) {}
 

@@ -15,7 +15,7 @@ struct ExpressionAccess {
         return expression;
     }
     static const ir::Expr& unwrap(const Expression& expression) { return expression.node_; }
-    static std::vector<ir::Expr> unwrap(const std::vector<Expression>& expressions);
+    static std::vector<ir::Expr> unwrap(const std::vector<Expression>& all) { return mapped(all, &Expression::node_); }
 };
 
 /// Refuses text that is no identifier.

@@ -102,10 +102,7 @@ Kernel Function::kernel() const {
 }
 
 std::vector<std::string> Function::schedules() const {
-    std::vector<std::string> names;
-    names.reserve(state_->variants.schedules().size());
-    for (const auto& schedule : state_->variants.schedules()) names.push_back(schedule.name.text);
-    return names;
+    return mapped(state_->variants.schedules(), [](const auto& schedule) { return schedule.name.text; });
 }
 
 Function Function::with_schedule(const std::string& name) const {
@@ -262,9 +259,7 @@ Function load_text(const std::string& text, const std::string& name, const LoadO
         for (const auto& schedule : file.schedules)
             for (const auto& line : schedule.lines)
                 if (line.kind == parse::ScheduleLine::Kind::Call) transforms::require_transform(line.value);
-        std::vector<std::string> names;
-        names.reserve(file.kernels.size());
-        for (const auto& kernel : file.kernels) names.push_back(kernel.name.text);
+        std::vector<std::string> names = mapped(file.kernels, [](const auto& kernel) { return kernel.name.text; });
         const auto chosen =
             options.kernel.empty() ? names.begin() : std::find(names.begin(), names.end(), options.kernel);
         if (chosen == names.end())

@@ -39,12 +39,6 @@ std::vector<LoopTreeNode> nodes_under(const ir::Kernel& kernel, const schedule::
     return nodes;
 }
 
-transforms::Kernels unwrapped(const std::vector<Kernel>& kernels) {
-    transforms::Kernels inner;
-    for (const auto& kernel : kernels) inner.push_back(KernelAccess::unwrap(kernel));
-    return inner;
-}
-
 Kernel changed(const Kernel& kernel, const std::function<void(ir::Kernel&)>& change) {
     return as_guest([&] { return handle_for(driver::transformed(KernelAccess::unwrap(kernel), change)); });
 }
@@ -158,11 +152,11 @@ Kernel buffer_array(const Kernel& kernel, const std::string& var_name, const Nam
 }
 
 Kernel merge(const std::vector<Kernel>& kernels) {
-    return as_guest([&] { return handle_for(driver::merge(unwrapped(kernels))); });
+    return as_guest([&] { return handle_for(driver::merge(mapped(kernels, KernelAccess::unwrap))); });
 }
 
 Kernel fuse_kernels(const std::vector<Kernel>& kernels, const FuseOptions& options) {
-    return as_guest([&] { return handle_for(driver::fuse(unwrapped(kernels), options)); });
+    return as_guest([&] { return handle_for(driver::fuse(mapped(kernels, KernelAccess::unwrap), options)); });
 }
 
 Kernel map_instructions(const Kernel& kernel, const std::string& insn_match,

@@ -212,8 +212,7 @@ class Evaluator {
             case Op::Element: refuse(expr->where, "a schedule cannot read arrays");
             default: break;
         }
-        std::vector<Expr> args = expr->args;
-        for (auto& arg : args) arg = value(arg);
+        std::vector<Expr> args = mapped(expr->args, [&](const Expr& arg) { return value(arg); });
         if (is_comparison(expr->op)) check_device_name(expr, args);
         Expr result = parse::fold_constants(with_args(expr, args));
         if (result->op < Op::Negate || result->op > Op::NotEqual) return result;
@@ -255,8 +254,7 @@ EvaluatedSchedule evaluate_schedule(const parse::ScheduleSyntax& schedule, const
             if (line.kind == Kind::When && !evaluator.truth(line.value))
                 return object(line.where, cat("needs {}", to_string(line.value)));
             if (line.kind != Kind::Call) continue;
-            std::vector<Expr> args = line.value->args;
-            for (auto& arg : args) arg = evaluator.value(arg);
+            std::vector<Expr> args = mapped(line.value->args, [&](const Expr& arg) { return evaluator.value(arg); });
             result.calls.push_back(with_args(line.value, std::move(args)));
         }
     } catch (const Unknown& unknown) {

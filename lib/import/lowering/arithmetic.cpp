@@ -167,9 +167,7 @@ Value Arithmetic::convert(const Value& value, Type type) const {
 }
 
 Value Arithmetic::apply(const Expr& operation, const std::vector<Value>& operands, Type type) const {
-    std::vector<Expr> args;
-    args.reserve(operands.size());
-    for (const auto& operand : operands) args.push_back(convert(operand, type).expr);
+    std::vector<Expr> args = mapped(operands, [&](const auto& operand) { return convert(operand, type).expr; });
     return {computed_in(program_, with_args(operation, std::move(args)), type), type};
 }
 

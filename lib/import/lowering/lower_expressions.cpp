@@ -135,8 +135,7 @@ Value Lowering::logical(const CNode& node) {
 Value Lowering::library_call(const CNode& node) {
     std::optional<Value> result;
     if (node.type && all_of(node.children, [&](Id argument) { return tree_.node(argument).type.has_value(); })) {
-        std::vector<Value> arguments;
-        for (const Id argument : node.children) arguments.push_back(value(tree_.node(argument)));
+        auto arguments = mapped(node.children, [&](const Id argument) { return value(tree_.node(argument)); });
         result = arithmetic_.call(node.text, std::move(arguments), *node.type);
     }
     if (!result)

@@ -55,9 +55,7 @@ class Shaper {
 
     Expr with_new_cells(const Expr& old) const {
         const Expr& expr = new_cells_.contains(old) ? new_cells_.at(old) : old;
-        std::vector<Expr> args = expr->args;
-        for (auto& arg : args) arg = with_new_cells(arg);
-        return with_args(expr, std::move(args));
+        return with_args(expr, mapped(expr->args, [&](const Expr& arg) { return with_new_cells(arg); }));
     }
 
     Set at_ordinary_sizes(Set points) const {

@@ -10,9 +10,7 @@ std::vector<Expr> applied(const Combiner& combiner, std::vector<Expr> operands, 
     append(operands, right);
     Substitution parameters;
     for (std::size_t i = 0; i < operands.size(); ++i) parameters[rule_parameter(combiner.name, i)] = operands[i];
-    std::vector<Expr> results = combiner.results;
-    for (auto& result : results) result = substitute(result, parameters);
-    return results;
+    return mapped(combiner.results, [&](const Expr& result) { return substitute(result, parameters); });
 }
 
 }  // namespace
@@ -52,9 +50,7 @@ Expr Typer::start_value(const Instruction& instruction, std::size_t accumulator,
 }
 
 std::vector<Type> Typer::tuple_types(const Combiner& combiner, const std::vector<Expr>& values) const {
-    std::vector<Typed> tuple;
-    tuple.reserve(values.size());
-    for (const auto& value : values) tuple.push_back(type(value));
+    std::vector<Typed> tuple = mapped(values, [&](const auto& value) { return type(value); });
     const auto widen = [&](const std::vector<Expr>& stored) {
         bool changed = false;
         for (std::size_t i = 0; i < tuple.size(); ++i) {
@@ -68,11 +64,10 @@ std::vector<Type> Typer::tuple_types(const Combiner& combiner, const std::vector
     // Types only widen, so this ends.
     const auto settle = [&] {
         for (bool changed = true; changed;) {
-            std::vector<Expr> operands;
-            operands.reserve(tuple.size());
-            for (const auto& part : tuple)
-                operands.push_back(part.adapts ? make({.op = is_float(part.type) ? Op::Float : Op::Integer})
-                                               : with_type(element("#"), part.type));
+            const auto operands = mapped(tuple, [&](const auto& part) {
+                return part.adapts ? make({.op = is_float(part.type) ? Op::Float : Op::Integer})
+                                   : with_type(element("#"), part.type);
+            });
             changed = widen(applied(combiner, operands, operands));
         }
     };
@@ -85,10 +80,7 @@ std::vector<Type> Typer::tuple_types(const Combiner& combiner, const std::vector
     const Type real = has(Type::F32) && !has(Type::F64) ? Type::F32 : Type::F64;
     for (auto& part : tuple) part = {part.expr, part.adapts && is_float(part.type) ? real : part.type};
     settle();
-    std::vector<Type> types;
-    types.reserve(tuple.size());
-    for (const auto& part : tuple) types.push_back(part.type);
-    return types;
+    return mapped(tuple, [](const auto& part) { return part.type; });
 }
 
 }  // namespace polyc::ir

@@ -87,8 +87,7 @@ Expr recorded(const Expr& expr, std::map<std::uint32_t, Expr>& table) {
     if (expr->op == Op::RuleUse) {
         result = recorded(apply_rule(expr), table);
     } else {
-        std::vector<Expr> args = expr->args;
-        for (auto& arg : args) arg = recorded(arg, table);
+        std::vector<Expr> args = mapped(expr->args, [&](const Expr& arg) { return recorded(arg, table); });
         if (args != expr->args) result = with_args(expr, std::move(args));
     }
     if (expr->origin.number != 0) table.try_emplace(expr->origin.number, result);

@@ -205,9 +205,7 @@ Typer::Typed Typer::combine(const Expr& expr, std::vector<Typed> operands, bool 
     }
     const bool becomes_float = needs_float && !is_float(result.type);
     const Type type = becomes_float ? Type::F64 : result.type;
-    std::vector<Expr> args;
-    args.reserve(operands.size());
-    for (const auto& operand : operands) args.push_back(convert(operand, type));
+    std::vector<Expr> args = mapped(operands, [&](const auto& operand) { return convert(operand, type); });
     return {typed_node(expr, std::move(args), type), type, adapts && is_float(type) && !becomes_float};
 }
 
@@ -223,8 +221,7 @@ Typer::Typed Typer::type_stand_in(const Expr& expr) const {
 
 Typer::Typed Typer::type_call(const Expr& expr) const {
     if (expr->name.starts_with(user_function)) {
-        std::vector<Expr> args = expr->args;
-        for (auto& arg : args) arg = type(arg).expr;
+        std::vector<Expr> args = mapped(expr->args, [&](const Expr& arg) { return type(arg).expr; });
         return {with_args(expr, std::move(args)), known_type(expr->type)};
     }
     if (expr->name == bit_cast.name) {
@@ -232,9 +229,7 @@ Typer::Typed Typer::type_call(const Expr& expr) const {
         return {typed_node(expr, {type(expr->args[0]).expr}, target), target};
     }
     if (expr->name == "tf32") return {typed_node(expr, {value_as(expr->args[0], Type::F32)}, Type::F32), Type::F32};
-    std::vector<Typed> operands;
-    operands.reserve(expr->args.size());
-    for (const auto& arg : expr->args) operands.push_back(type(arg));
+    std::vector<Typed> operands = mapped(expr->args, [&](const auto& arg) { return type(arg); });
     const LanguageFunction* function = find_function(expr->name);
     if (function == nullptr) fail_internal(cat("there is no function '{}'", expr->name));
     Typed result = combine(expr, std::move(operands), function->needs_floats);
@@ -357,8 +352,7 @@ Expr Typer::cell(const Expr& expr) const {
 }
 
 std::vector<Expr> Typer::expressions(const Instruction& instruction) const {
-    std::vector<Expr> typed;
-    for (const auto& predicate : instruction.predicates) typed.push_back(condition(predicate));
+    auto typed = mapped(instruction.predicates, [&](const auto& predicate) { return condition(predicate); });
     for (std::size_t i = 0; i < instruction.values.size(); ++i) {
         typed.push_back(cell(instruction.targets[i]));
         typed.push_back(value_as(instruction.values[i], known_type(typed.back()->type)));

@@ -12,6 +12,7 @@
 #include "runtime/cuda/nvrtc_choice.h"
 #include "runtime/cuda/nvrtc_search.h"
 #include "runtime/system/disk_cache.h"
+#include "support/containers.h"
 #include "support/diagnostics.h"
 #include "support/preamble.h"
 
@@ -79,9 +80,7 @@ Status run_compiler(const NvrtcChoice& choice, Nvrtc::Program program, std::vect
     texts.insert(texts.end(), {"--gpu-architecture=" + choice.arch, "-std=c++17", "--device-int128"});
     // From 12.9 on NVRTC has a cache of its own, for which it starts the driver. A hit there also reports nothing.
     if (choice.nvrtc->version >= 12090) texts.emplace_back("--no-cache");
-    std::vector<const char*> options;
-    options.reserve(texts.size());
-    for (const auto& text : texts) options.push_back(text.c_str());
+    const auto options = mapped(texts, [](const std::string& text) { return text.c_str(); });
     // NVRTC leaks, and a sanitized program would take the blame.
     if (__lsan_disable != nullptr) __lsan_disable();
     const Status status = choice.nvrtc->compile(program, static_cast<int>(options.size()), options.data());

@@ -14,6 +14,7 @@
 
 #include "runtime/system/descriptor.h"
 #include "runtime/system/environment.h"
+#include "support/containers.h"
 #include "support/diagnostics.h"
 #include "support/interruption.h"
 
@@ -25,9 +26,7 @@ std::string last_error() {
 }
 
 std::vector<char*> pointers_to(std::vector<std::string>& words) {
-    std::vector<char*> pointers;
-    pointers.reserve(words.size() + 1);
-    for (auto& word : words) pointers.push_back(word.data());
+    std::vector<char*> pointers = mapped(words, [](std::string& word) { return word.data(); });
     pointers.push_back(nullptr);
     return pointers;
 }

@@ -12,12 +12,10 @@ namespace {
 
 /// The untagged or sequential loops that all the instructions are in.
 Inames shared_loops(const ir::Kernel& kernel, const std::vector<const Instruction*>& instructions) {
-    Inames loops = instructions.empty() ? Inames() : instructions[0]->inames;
-    std::erase_if(loops, [&](const std::string& iname) {
-        return kernel.tag(iname).is_hardware() || kernel.tag(iname).is_lane() ||
-               !all_of(instructions, [&](const Instruction* one) { return one->has_iname(iname); });
+    return filtered(instructions.empty() ? Inames() : instructions[0]->inames, [&](const std::string& iname) {
+        return !kernel.tag(iname).is_hardware() && !kernel.tag(iname).is_lane() &&
+               all_of(instructions, [&](const Instruction* one) { return one->has_iname(iname); });
     });
-    return loops;
 }
 
 /// Stamps do not order the steps of one reduction, or a copy and its users, so only dependencies do.

@@ -54,13 +54,11 @@ ir::Substitution invert(const ir::Kernel& kernel, const Set& relation, const Set
 /// that they settle.
 std::string try_to_map(const ir::Kernel& kernel, Instruction& instruction, const InameMap& map) {
     const Set domain = projected(kernel, instruction.domain & kernel.context(), instruction.inames);
-    Inames from = map.from;
-    std::erase_if(from, [&](const std::string& iname) { return !instruction.has_iname(iname); });
+    const Inames from = filtered(map.from, [&](const std::string& iname) { return instruction.has_iname(iname); });
     const Inames replaced = those_not_in(from, map.to);
-    Inames to = map.to;
-    std::erase_if(to, [&](const std::string& iname) {
-        return !instruction.has_iname(iname) &&
-               (contains(map.from, iname) || !solve(kernel, map.relation, domain, iname, instruction.inames));
+    const Inames to = filtered(map.to, [&](const std::string& iname) {
+        return instruction.has_iname(iname) ||
+               (!contains(map.from, iname) && solve(kernel, map.relation, domain, iname, instruction.inames));
     });
     if (from.size() == map.from.size() && to.size() < map.to.size())
         return cat("it does not give '{}' a single value", those_not_in(map.to, to)[0]);
@@ -144,9 +142,7 @@ Expr parse_map(parse::TokenStream& tokens) {
 }
 
 Inames names_in(const Expr& list) {
-    Inames names;
-    for (const auto& item : list->args) names.push_back(item->name);
-    return names;
+    return mapped(list->args, &ir::Node::name);
 }
 
 InameMap read_map(const std::string& text) {

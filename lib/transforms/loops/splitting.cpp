@@ -94,8 +94,7 @@ Expr row_start(const ir::Kernel& kernel, const std::string& array, const Names& 
 /// Adds an instruction that works out how far a row starts past a multiple of `lanes`, and returns its result.
 Expr add_shift(ir::Kernel& kernel, const Expr& start, std::int64_t lanes, const Names& inames, const std::string& array,
                const Location& at) {
-    NameSet outer = variables_in(start);
-    std::erase_if(outer, [&](const std::string& name) { return kernel.is_parameter(name); });
+    const NameSet outer = filtered(variables_in(start), [&](const auto& name) { return !kernel.is_parameter(name); });
     const std::string name = kernel.fresh_name(array + "_shift");
     Instruction setter{.id = kernel.fresh_id(name),
                        .values = {make(Op::Modulo, {start, ir::integer(lanes)})},

@@ -93,10 +93,7 @@ Set comes_before(const std::vector<Expr>& a, const std::vector<Expr>& b) {
 }
 
 std::vector<Expr> as_variables(const Inames& inames) {
-    std::vector<Expr> variables;
-    variables.reserve(inames.size());
-    for (const auto& iname : inames) variables.push_back(ir::variable(iname));
-    return variables;
+    return mapped(inames, [](const auto& iname) { return ir::variable(iname); });
 }
 
 Set primed(const Set& set, const Inames& inames) {

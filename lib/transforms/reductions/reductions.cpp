@@ -40,8 +40,7 @@ void split_reduction(ir::Kernel& kernel, const ReductionSteps& steps, const Inam
     const Instruction start = kernel.instructions[steps.start];
     Inames around = start.inames;
     append(around, outer);
-    Inames inner = steps.loops;
-    std::erase_if(inner, [&](const std::string& iname) { return contains(outer, iname); });
+    const Inames inner = filtered(steps.loops, [&](const std::string& iname) { return !contains(outer, iname); });
 
     const std::string name =
         start.step().combiner ? start.step().combiner->name : std::string(to_string(start.step().reduction));
@@ -103,15 +102,13 @@ void split_reductions(ir::Kernel& kernel, const Call& call, bool puts_them_insid
 
 /// The loops around a statement that it shares with others. They may carry values, so a barrier has to be inside them.
 Inames shared_sequential_loops(const ir::Kernel& kernel, const Instruction& start) {
-    Inames loops = start.inames;
-    std::erase_if(loops, [&](const std::string& iname) {
-        return kernel.tag(iname).is_hardware() || kernel.tag(iname).is_lane() ||
-               !any_of(kernel.instructions, [&](const Instruction& other) {
+    return filtered(start.inames, [&](const std::string& iname) {
+        return !kernel.tag(iname).is_hardware() && !kernel.tag(iname).is_lane() &&
+               any_of(kernel.instructions, [&](const Instruction& other) {
                    return other.has_iname(iname) && other.statement_id() != start.statement_id() &&
                           !other.stamp.empty();
                });
     });
-    return loops;
 }
 
 /// Reductions that do not wait for each other share one, if `last` is in the same loops. Returns its id.
@@ -142,8 +139,7 @@ std::int64_t threads_along_rows(const ir::Kernel& kernel, const ReductionSteps& 
 /// Each block stores its part in global memory, and the next launch reduces those parts.
 void reduce_over_blocks(ir::Kernel& kernel, const std::string& accumulator, std::string& barrier, const Location& at) {
     ReductionSteps steps = steps_of(kernel, accumulator);
-    Inames blocks = steps.loops;
-    std::erase_if(blocks, [&](const std::string& iname) { return kernel.tag(iname).kind != TagKind::Block; });
+    const auto blocks = filtered(steps.loops, [&](auto& iname) { return kernel.tag(iname).kind == TagKind::Block; });
     if (blocks.empty()) return;
     const std::int64_t threads = threads_along_rows(kernel, steps);
     split_reduction(kernel, steps, blocks);

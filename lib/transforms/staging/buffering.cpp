@@ -216,10 +216,9 @@ class Bufferer {
     }
 
     std::vector<Expr> coordinates() const {
-        std::vector<Expr> all;
-        for (const auto& axis : axes_)
-            all.push_back(axis.iname.empty() ? axis.base : axis.base + ir::variable(axis.iname));
-        return all;
+        return mapped(axes_, [&](const auto& axis) {
+            return axis.iname.empty() ? axis.base : axis.base + ir::variable(axis.iname);
+        });
     }
 
     /// Whether each point of its domain writes a cell that is known.

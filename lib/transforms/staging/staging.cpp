@@ -459,9 +459,9 @@ class Stager {
                                                                                 : request_.instruction_id),
                          .inames = outer_,
                          .where = at_};
-        std::vector<Expr> coordinates;
-        for (const auto& axis : axes_)
-            coordinates.push_back(axis.iname.empty() ? axis.base : axis.base + ir::variable(axis.iname));
+        auto coordinates = mapped(axes_, [&](const auto& axis) {
+            return axis.iname.empty() ? axis.base : axis.base + ir::variable(axis.iname);
+        });
         for (const std::size_t axis : order_)
             if (!axes_[axis].iname.empty()) fill.inames.push_back(axes_[axis].iname);
         fill.targets = {tile_cell(coordinates, group, at_)};

@@ -143,8 +143,7 @@ const Declaration declared_rename_argument(
 
 void set_argument_order(ir::Kernel& kernel, const Call& call) {
     const Names names = call.names("arg_names");
-    std::vector<std::string> ordered;
-    for (const auto& name : names.names) ordered.push_back(argument(kernel, name).name);
+    auto ordered = mapped(names.names, [&](const auto& name) { return argument(kernel, name).name; });
     if (to_name_set(ordered).size() < ordered.size()) refuse({}, "an argument is listed twice");
     for (const auto& name : kernel.arguments) add_once(ordered, name);
     kernel.arguments = ordered;

@@ -14,9 +14,7 @@ namespace polyc::transforms {
 namespace {
 
 std::vector<std::string> scalar_arguments(const ir::Kernel& kernel) {
-    std::vector<std::string> names = kernel.arguments;
-    std::erase_if(names, [&](const std::string& name) { return kernel.variable(name).is_array; });
-    return names;
+    return filtered(kernel.arguments, [&](const std::string& name) { return !kernel.variable(name).is_array; });
 }
 
 void add_stated_assumption(ir::Kernel& kernel, const Set& holds, const std::string& text, const Location& at) {

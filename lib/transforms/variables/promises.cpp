@@ -167,22 +167,18 @@ class Promiser {
   private:
     static Inames inames_in(const Expr& value, const Instruction& instruction) {
         const NameSet names = variables_in(value);
-        Inames found = instruction.inames;
-        std::erase_if(found, [&](const std::string& name) { return !names.contains(name); });
-        return found;
+        return filtered(instruction.inames, [&](const std::string& name) { return names.contains(name); });
     }
 
     /// The loops within whose iterations the promise holds for an instruction. Nothing if it does not cover that one.
     std::optional<OuterLoops> scope_of(const Instruction& instruction, const std::string& iname) {
         if (!instruction.has_iname(iname)) return std::nullopt;
         if (instruction.stamp.empty()) return scope_of_copy(instruction, iname);
-        OuterLoops outer = loops_outside(instruction, iname);
-        std::erase_if(outer, [&](const auto& loop) {
+        return filtered(loops_outside(instruction, iname), [&](const auto& loop) {
             const Inames parts = inames_in(loop.second, instruction);
             const auto is_promised = [&](const std::string& part) { return contains(inames_, part); };
-            return (!parts.empty() && all_of(parts, is_promised)) || repetitions_.repeats(loop.first);
+            return (parts.empty() || !all_of(parts, is_promised)) && !repetitions_.repeats(loop.first);
         });
-        return outer;
     }
 
     /// A copy has no stamp, so it takes the loops of an instruction that uses its tile.

@@ -27,12 +27,10 @@ bool bounds_a_loop(const ir::Kernel& kernel, const std::string& name) {
 std::vector<std::string> temporaries_to_privatize(ir::Kernel& kernel, const Call& call) {
     std::vector<std::string> names = call.names("only_var_names").names;
     for (auto& name : names) name = temporary(kernel, name).name;
-    if (names.empty()) names = keys(kernel.variables);
-    std::erase_if(names, [&](const std::string& name) {
+    return filtered(names.empty() ? keys(kernel.variables) : names, [&](const std::string& name) {
         const ir::Variable& variable = kernel.variable(name);
-        return !variable.is_temporary() || variable.role == Role::Accumulator || bounds_a_loop(kernel, name);
+        return variable.is_temporary() && variable.role != Role::Accumulator && !bounds_a_loop(kernel, name);
     });
-    return names;
 }
 
 template <class Item>
