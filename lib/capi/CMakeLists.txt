@@ -25,7 +25,7 @@ set(layers)
 polyc_collect_layers(polyc_static)
 list(TRANSFORM layers REPLACE "(.+)" "$<TARGET_FILE:\\1>" OUTPUT_VARIABLE archives)
 
-add_library(polyc_capi OBJECT boundary.cpp builder.cpp kernels.cpp literals.cpp polyc_c.cpp)
+add_library(polyc_capi OBJECT boundary.cpp builder.cpp kernels.cpp polyc_c.cpp)
 target_link_libraries(polyc_capi PUBLIC polyc_static)
 target_compile_definitions(polyc_capi PRIVATE POLYC_VERSION_TEXT="${PROJECT_VERSION}")
 polyc_set_warnings(polyc_capi)

@@ -5,7 +5,7 @@
 #include <polyc/function.h>
 #include <polyc/polyc_c.h>
 
-#include "support/diagnostics.h"
+#include "ir/expr.h"
 #include "support/guest.h"
 
 struct polyc_function {  // NOLINT(readability-identifier-naming): the C header names it.
@@ -45,6 +45,9 @@ inline std::string text_or_empty(const char* text) {
 }
 
 polyc_function* wrap_function(const Function& function, const TypeNames& types = {});
+/// The trees that the parser gives for a schedule's arguments, one for each argument or keyword. Refuses one that is
+/// nested more than `deepest` levels.
+std::vector<Expr> read_literals(const polyc_literal* literals, std::size_t count, std::size_t deepest);
 Device to_device(std::int32_t device);
 Arguments to_arguments(const polyc_function* function, const polyc_value* values, std::size_t count);
 

@@ -3,7 +3,6 @@
 #include <polyc/builder.h>
 
 #include "capi/boundary.h"
-#include "capi/literals.h"
 #include "driver/api/expression_api.h"
 #include "support/limits.h"
 #include "transforms/calls.h"

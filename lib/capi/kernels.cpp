@@ -6,8 +6,7 @@
 #include <span>
 
 #include "capi/boundary.h"
-#include "capi/literals.h"
-#include "driver/api/kernel_handle.h"
+#include "driver/api/kernel_access.h"
 #include "driver/calls/overwritten.h"
 #include "driver/composition.h"
 #include "performance/json.h"
@@ -127,7 +126,8 @@ polyc_status polyc_transform(const polyc_function* function, const char* name, c
             ir::make({.op = Op::Call, .name = name, .args = read_literals(literals, count, limits::nesting)});
         transforms::require_transform(call);
         const auto apply = [call](ir::Kernel& copy) { transforms::apply_call(copy, call); };
-        const Kernel kernel = handle_for(driver::transformed(KernelAccess::unwrap(function->function.kernel()), apply));
+        const Kernel kernel =
+            KernelAccess::wrap(driver::transformed(KernelAccess::unwrap(function->function.kernel()), apply));
         *result = wrap_function(Function(kernel), function->types);
     });
 }

@@ -222,12 +222,6 @@ Expr to_divisibility(const Constraint& constraint) {
                             integer(remainder.constant)});
 }
 
-Expr fold(Op op, const std::vector<Expr>& items) {
-    Expr result;
-    for (const auto& item : items) result = result ? make(op, {result, item}) : item;
-    return result;
-}
-
 Bounds bounds_in_piece(const Conjunction& piece, const std::string& name) {
     std::vector<Expr> lows;
     std::vector<Expr> highs;

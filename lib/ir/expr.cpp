@@ -46,28 +46,10 @@ Expr cast(const Expr& value, Type type) {
     return make({.op = Op::Cast, .type = type, .args = {value}, .where = value->where});
 }
 
-Expr with_args(const Expr& expr, std::vector<Expr> args) {
-    Node node = *expr;
-    node.args = std::move(args);
-    return make(std::move(node));
-}
-
-Expr with_version(const Expr& expr, std::vector<Expr> version) {
-    Node node = *expr;
-    node.version = std::move(version);
-    return make(std::move(node));
-}
-
-Expr with_type(const Expr& expr, Type type) {
-    Node node = *expr;
-    node.type = type;
-    return make(std::move(node));
-}
-
-Expr with_origin(const Expr& expr, Origin origin) {
-    Node node = *expr;
-    node.origin = std::move(origin);
-    return make(std::move(node));
+Expr fold(Op op, const std::vector<Expr>& items) {
+    Expr result;
+    for (const auto& item : items) result = result ? make(op, {result, item}) : item;
+    return result;
 }
 
 Expr in_place_of(const Expr& original, const Expr& replacement) {
@@ -125,6 +107,10 @@ bool same(const std::vector<Expr>& a, const std::vector<Expr>& b) {
 void visit(const Expr& expr, const std::function<void(const Expr&)>& visitor) {
     visitor(expr);
     for (const auto& arg : expr->args) visit(arg, visitor);
+}
+
+bool has_node(const Expr& expr, const std::function<bool(const Expr&)>& test) {
+    return test(expr) || any_of(expr->args, [&](const Expr& arg) { return has_node(arg, test); });
 }
 
 bool has_node(const Expr& expr, Op op) {

@@ -80,10 +80,28 @@ Expr boolean(bool value);
 Expr variable(const std::string& name, const Location& where = {});
 Expr element(const std::string& name, std::vector<Expr> indices = {}, const Location& where = {});
 Expr cast(const Expr& value, Type type);
-Expr with_args(const Expr& expr, std::vector<Expr> args);
-Expr with_version(const Expr& expr, std::vector<Expr> version);
-Expr with_type(const Expr& expr, Type type);
-Expr with_origin(const Expr& expr, Origin origin);
+/// `op` over the items, from the left. Null if there are none.
+Expr fold(Op op, const std::vector<Expr>& items);
+
+/// The same node with one member changed, as in `with(cell, &Node::name, "y")`.
+template <class Member>
+Expr with(const Expr& expr, Member Node::*member, std::type_identity_t<Member> value) {
+    Node node = *expr;
+    node.*member = std::move(value);
+    return make(std::move(node));
+}
+inline Expr with_args(const Expr& expr, std::vector<Expr> args) {
+    return with(expr, &Node::args, std::move(args));
+}
+inline Expr with_version(const Expr& expr, std::vector<Expr> version) {
+    return with(expr, &Node::version, std::move(version));
+}
+inline Expr with_type(const Expr& expr, Type type) {
+    return with(expr, &Node::type, type);
+}
+inline Expr with_origin(const Expr& expr, Origin origin) {
+    return with(expr, &Node::origin, std::move(origin));
+}
 /// `replacement`, with the type that `original` has. Whatever replaces a part of a value goes through this.
 Expr in_place_of(const Expr& original, const Expr& replacement);
 
@@ -115,6 +133,7 @@ bool same(const std::vector<Expr>& a, const std::vector<Expr>& b);
 
 /// Visits each node before its arguments. Versions are left out.
 void visit(const Expr& expr, const std::function<void(const Expr&)>& visitor);
+bool has_node(const Expr& expr, const std::function<bool(const Expr&)>& test);
 bool has_node(const Expr& expr, Op op);
 /// The names of its Variable nodes.
 NameSet variables_in(const Expr& expr);

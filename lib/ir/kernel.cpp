@@ -2,6 +2,7 @@
 
 #include "ir/affine_conversion.h"
 #include "support/integers.h"
+#include "support/limits.h"
 
 namespace polyc::ir {
 namespace {
@@ -133,6 +134,11 @@ bool Instruction::writes(const std::string& name) const {
 void Instruction::rewrite(const std::function<Expr(const Expr&)>& rewriter) {
     for (auto* list : {&targets, &values, &predicates, &bounds, &stamp.time, &stamp.conditions, &turn})
         for (auto& expr : *list) expr = rewriter(expr);
+}
+
+void check_loop_count(std::size_t loops, const Location& where) {
+    if (loops > limits::loops_around_an_instruction)
+        refuse(where, cat("an instruction may be in at most {} loops", limits::loops_around_an_instruction));
 }
 
 bool Kernel::is_parameter(const std::string& variable_name) const {

@@ -388,13 +388,12 @@ class Inliner {
 
     /// The callee would take it as i32 unless it were too large, which one with a wider type may be.
     Type undeclared_type(const Expr& value) const {
-        bool is_wide = false;
-        visit(value, [&](const Expr& node) {
+        const bool is_wide = has_node(value, [&](const Expr& node) {
             const auto found = kernel_.variables.find(node->name);
             const Type type = node->op == Op::Integer            ? natural_type(node)
                               : found == kernel_.variables.end() ? Type::I32
                                                                  : found->second.type.value_or(plain_integer);
-            is_wide = is_wide || ir::widened(type) != Type::I32;
+            return ir::widened(type) != Type::I32;
         });
         return is_wide ? Type::I64 : Type::I32;
     }
@@ -432,8 +431,7 @@ class Inliner {
         append(instruction.tags, call_.tags);
         append(instruction.depends_on, call_.depends_on);
         append(instruction.depends_on, setters_);
-        if (instruction.inames.size() > limits::loops_around_an_instruction)
-            refuse(call_.where, cat("an instruction may be in at most {} loops", limits::loops_around_an_instruction));
+        ir::check_loop_count(instruction.inames.size(), call_.where);
     }
 
     const Instruction& call_;

@@ -24,9 +24,7 @@ class ReductionLowering {
             return append_tuple(std::move(instruction));
         for (auto* list : {&instruction.values, &instruction.targets})
             for (auto& expr : *list) expr = hoist(expr, instruction, {});
-        if (instruction.inames.size() > limits::loops_around_an_instruction)
-            refuse(instruction.where,
-                   cat("an instruction may be in at most {} loops", limits::loops_around_an_instruction));
+        ir::check_loop_count(instruction.inames.size(), instruction.where);
         kernel_.instructions.push_back(std::move(instruction));
     }
 

@@ -156,12 +156,10 @@ void apply_call(ir::Kernel& kernel, const Expr& call) {
 bool changes_signature(const ir::Kernel& kernel, const Expr& call) {
     const Declaration& transform = require_transform(call);
     if (transform.traits.reshapes == nullptr) return transform.traits.changes_signature;
-    bool names_argument = false;
-    visit(Call(call, transform.signature).value(transform.traits.reshapes), [&](const Expr& node) {
-        if (node->op != Op::String) return;
-        for (const auto& name : to_names(node).names) names_argument |= contains(kernel.arguments, name);
+    const auto is_argument = [&](const std::string& name) { return contains(kernel.arguments, name); };
+    return has_node(Call(call, transform.signature).value(transform.traits.reshapes), [&](const Expr& node) {
+        return node->op == Op::String && any_of(to_names(node).names, is_argument);
     });
-    return names_argument;
 }
 
 bool may_tag_vectors(const Expr& call) {

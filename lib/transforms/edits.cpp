@@ -77,8 +77,7 @@ void replace_inames(Instruction& instruction, const Inames& replaced, const Inam
                     const ir::Substitution& values) {
     instruction.rewrite([&](const Expr& expr) { return substitute(expr, values); });
     instruction.inames = with_replacements(instruction.inames, replaced, replacements);
-    if (instruction.inames.size() > limits::loops_around_an_instruction)
-        refuse({}, cat("an instruction may be in at most {} loops", limits::loops_around_an_instruction));
+    ir::check_loop_count(instruction.inames.size());
 }
 
 void rename_iname_in(Instruction& instruction, const std::string& old_name, const std::string& new_name) {
@@ -194,8 +193,7 @@ std::string add_temporary_like(ir::Kernel& kernel, const std::string& model, con
 
 std::string new_name(const ir::Kernel& kernel, const std::string& requested, const std::string& fallback) {
     if (requested.empty()) return kernel.fresh_name(fallback);
-    if (!parse::is_identifier(requested)) refuse({}, cat("'{}' cannot be a name", requested));
-    if (kernel.has_name(requested)) refuse({}, cat("the name '{}' is already in use", requested));
+    if (kernel.has_name(parse::checked_name(requested))) refuse({}, cat("the name '{}' is already in use", requested));
     return requested;
 }
 

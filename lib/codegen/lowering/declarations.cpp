@@ -81,8 +81,8 @@ class Declarer {
         if (assign == nullptr || !variable.shape.empty() || assign->target->op != Op::Element ||
             assign->target->name != variable.name)
             return nullptr;
-        bool reads_itself = false;
-        visit(assign->value, [&](const Expr& node) { reads_itself = reads_itself || node->name == variable.name; });
+        const bool reads_itself =
+            has_node(assign->value, [&](const Expr& node) { return node->name == variable.name; });
         return reads_itself ? nullptr : assign;
     }
 

@@ -2,7 +2,7 @@
 
 #include "domain/budget.h"
 #include "driver/api/expression_api.h"
-#include "driver/api/kernel_handle.h"
+#include "driver/api/kernel_access.h"
 #include "driver/composition.h"
 #include "parse/text/lexer.h"
 #include "support/limits.h"
@@ -21,7 +21,7 @@ class Caption {
     const Location& where() const { return where_; }
 
     parse::Name name(const std::string& text) const {
-        return {located_at(where_, [&] { return checked_name(text); }), where_};
+        return {located_at(where_, [&] { return parse::checked_name(text); }), where_};
     }
 
     std::vector<parse::Name> names(const Names& list) const {
@@ -33,9 +33,7 @@ class Caption {
     /// Each cell gets its own part of the line, since `explain` tells accesses apart by their places.
     ir::Expr placed(const ir::Expr& expr) const {
         return rewrite(expr, [&](const ir::Expr& node) {
-            ir::Node copy = *node;
-            copy.where = node->op == ir::Op::Element ? place_of(to_string(node)) : where_;
-            return make(std::move(copy));
+            return with(node, &ir::Node::where, node->op == Op::Element ? place_of(to_string(node)) : where_);
         });
     }
 
@@ -215,7 +213,7 @@ Kernel KernelBuilder::build() const {
         Draft draft{{.name = {name_}}};
         for (const auto& add : parts_) add(draft);
         const TypeNames types = std::move(draft.shapeless_types);
-        const Kernel kernel = handle_for(driver::link_alone(std::move(draft)));
+        const Kernel kernel = KernelAccess::wrap(driver::link_alone(std::move(draft)));
         return types.empty() ? kernel : add_dtypes(kernel, types);
     });
 }

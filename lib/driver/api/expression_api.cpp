@@ -36,16 +36,11 @@ ir::Op operator_for(const std::string& symbol, std::size_t operands) {
 Expression named_node(ir::Op op, const std::string& name, const std::vector<Expression>& parts) {
     return as_brief_guest([&] {
         return ExpressionAccess::wrap(
-            ir::make({.op = op, .name = checked_name(name), .args = ExpressionAccess::unwrap(parts)}));
+            ir::make({.op = op, .name = parse::checked_name(name), .args = ExpressionAccess::unwrap(parts)}));
     });
 }
 
 }  // namespace
-
-const std::string& checked_name(const std::string& name) {
-    if (!parse::is_identifier(name)) refuse({}, cat("'{}' cannot be a name", name));
-    return name;
-}
 
 Expression::Expression(const std::string& text)
     : Expression(as_guest([&] { return ExpressionAccess::wrap(parse::parse_string(text, parse_open_tuple)); })) {}

@@ -18,7 +18,4 @@ struct ExpressionAccess {
     static std::vector<ir::Expr> unwrap(const std::vector<Expression>& all) { return mapped(all, &Expression::node_); }
 };
 
-/// Refuses text that is no identifier.
-const std::string& checked_name(const std::string& name);
-
 }  // namespace polyc

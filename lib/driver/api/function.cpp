@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "driver/api/function_state.h"
-#include "driver/api/kernel_handle.h"
+#include "driver/api/kernel_access.h"
 #include "driver/api/plan.h"
 #include "driver/composition.h"
 #include "driver/devices/devices.h"
@@ -98,7 +98,7 @@ driver::Variants driver::variants_of(const Function& function) {
 Function::Function(const Kernel& kernel) : Function(FunctionAccess::make(KernelAccess::unwrap(kernel), {}, "", "")) {}
 
 Kernel Function::kernel() const {
-    return handle_for(state_->kernel);
+    return KernelAccess::wrap(state_->kernel);
 }
 
 std::vector<std::string> Function::schedules() const {
@@ -130,7 +130,7 @@ std::string Function::compile(const CompileOptions& options) const {
             driver::bind(*state_->kernel, arguments, driver::with_default_types(*state_->kernel, options.types),
                          options.emit == Emit::C ? runtime::cpu_target() : Target::gpu(options.arch));
         if (options.emit == Emit::Kernel)
-            return handle_for(state_->variants.choose_for_either(binding).kernel).to_string();
+            return KernelAccess::wrap(state_->variants.choose_for_either(binding).kernel).to_string();
         const driver::Choice choice = state_->variants.choose(binding);
         const auto variant = state_->variants.variant(choice, {});
         if (options.emit == Emit::Schedule) {

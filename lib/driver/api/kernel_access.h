@@ -3,12 +3,14 @@
 #include <polyc/kernel.h>
 
 #include "ir/kernel.h"
+#include "support/guest.h"
 
 namespace polyc {
 
 /// Between the public handle and the kernel behind it.
 struct KernelAccess {
-    static Kernel wrap(std::shared_ptr<const ir::Kernel> kernel) { return Kernel(std::move(kernel)); }
+    /// The host may drop the handle in any thread.
+    static Kernel wrap(std::shared_ptr<const ir::Kernel> kernel) { return Kernel(for_host(std::move(kernel))); }
     static const std::shared_ptr<const ir::Kernel>& unwrap(const Kernel& kernel) { return kernel.kernel_; }
 };
 

@@ -1,7 +1,7 @@
 // polyc/kernel.h and polyc/transforms.h.
 
 #include "domain/budget.h"
-#include "driver/api/kernel_handle.h"
+#include "driver/api/kernel_access.h"
 #include "driver/composition.h"
 #include "driver/pipeline.h"
 #include "ir/accesses.h"
@@ -40,7 +40,7 @@ std::vector<LoopTreeNode> nodes_under(const ir::Kernel& kernel, const schedule::
 }
 
 Kernel changed(const Kernel& kernel, const std::function<void(ir::Kernel&)>& change) {
-    return as_guest([&] { return handle_for(driver::transformed(KernelAccess::unwrap(kernel), change)); });
+    return as_guest([&] { return KernelAccess::wrap(driver::transformed(KernelAccess::unwrap(kernel), change)); });
 }
 
 Kernel after_call(const Kernel& kernel, const std::string& name, const std::vector<Literal>& arguments) {
@@ -152,11 +152,11 @@ Kernel buffer_array(const Kernel& kernel, const std::string& var_name, const Nam
 }
 
 Kernel merge(const std::vector<Kernel>& kernels) {
-    return as_guest([&] { return handle_for(driver::merge(mapped(kernels, KernelAccess::unwrap))); });
+    return as_guest([&] { return KernelAccess::wrap(driver::merge(mapped(kernels, KernelAccess::unwrap))); });
 }
 
 Kernel fuse_kernels(const std::vector<Kernel>& kernels, const FuseOptions& options) {
-    return as_guest([&] { return handle_for(driver::fuse(mapped(kernels, KernelAccess::unwrap), options)); });
+    return as_guest([&] { return KernelAccess::wrap(driver::fuse(mapped(kernels, KernelAccess::unwrap), options)); });
 }
 
 Kernel map_instructions(const Kernel& kernel, const std::string& insn_match,

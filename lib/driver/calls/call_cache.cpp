@@ -8,12 +8,9 @@ namespace polyc::driver {
 namespace {
 
 bool may_name(const ir::Expr& expr, const std::string& name) {
-    bool found = false;
-    visit(expr, [&](const ir::Expr& node) {
-        found =
-            found || node->name == name || (node->op == ir::Op::String && node->name.find(name) != std::string::npos);
+    return has_node(expr, [&](const Expr& node) {
+        return node->name == name || (node->op == Op::String && node->name.find(name) != std::string::npos);
     });
-    return found;
 }
 
 /// Whether an integer takes part in index arithmetic, whose width depends on its value, or is only ever data.

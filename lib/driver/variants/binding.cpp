@@ -17,10 +17,8 @@ std::string values_in(const std::vector<Expr>& exprs, const ir::Values& sizes) {
 /// The one value of `unknown` at which an extent has the length, if there is exactly one.
 std::optional<std::int64_t> solve(const Expr& extent, const std::string& unknown, std::int64_t length,
                                   ir::Values sizes) {
-    bool divides_by_it = false;
-    visit(extent, [&](const Expr& node) {
-        if (node->op == Op::FloorDivide || node->op == Op::Modulo)
-            divides_by_it = divides_by_it || variables_in(node->args[1]).contains(unknown);
+    const bool divides_by_it = has_node(extent, [&](const Expr& node) {
+        return (node->op == Op::FloorDivide || node->op == Op::Modulo) && variables_in(node->args[1]).contains(unknown);
     });
     if (divides_by_it) return std::nullopt;
     const auto at = [&](std::int64_t value) {

@@ -12,11 +12,7 @@ bool is_knob(const parse::ScheduleLine& line) {
 /// The value is put at the line that it replaces, so that a refusal of it has a place.
 void set_knob(parse::ScheduleLine& line, const std::string& text) {
     const ir::Expr value = located_at(line.where, [&] { return parse::parse_string(text, parse::parse_expression); });
-    const auto place = [&](const ir::Expr& expr) {
-        ir::Node node = *expr;
-        node.where = line.where;
-        return make(std::move(node));
-    };
+    const auto place = [&](const ir::Expr& expr) { return with(expr, &ir::Node::where, line.where); };
     line.value = with_args(line.value, {rewrite(value, place)});
 }
 

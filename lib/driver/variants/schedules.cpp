@@ -54,9 +54,7 @@ class Evaluator {
     bool truth(const Expr& expr) const { return whole(expr) != 0; }
 
     Expr value(const Expr& expr) const {
-        ir::Node node = *located_at(expr->where, [&] { return compute(expr); });
-        node.where = expr->where;
-        return make(std::move(node));
+        return with(located_at(expr->where, [&] { return compute(expr); }), &ir::Node::where, expr->where);
     }
 
   private:

@@ -174,9 +174,7 @@ Value Arithmetic::apply(const Expr& operation, const std::vector<Value>& operand
 Value Arithmetic::unary(std::string_view op, const Value& operand) {
     if (op == "!") return truth(negation(condition(operand)));
     if (op == "-" && operand.expr->op == Op::Float) {
-        ir::Node negative = *operand.expr;
-        negative.real = -negative.real;
-        return {make(std::move(negative)), operand.type};
+        return {with(operand.expr, &ir::Node::real, -operand.expr->real), operand.type};
     }
     Value result = apply(ir::make(op == "-" ? Op::Negate : Op::BitNot, {}), {operand}, operand.type);
     if (!operand.index) return result;

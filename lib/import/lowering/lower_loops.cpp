@@ -46,12 +46,6 @@ const CNode& without_casts(const CTree& tree, const CNode& node) {
     return node.kind == Kind::Cast ? without_casts(tree, tree.child(node, 0)) : node;
 }
 
-Expr fold(Op op, const std::vector<Expr>& items) {
-    Expr result;
-    for (const auto& item : items) result = result ? make(op, {result, item}) : item;
-    return result;
-}
-
 }  // namespace
 
 std::optional<Lowering::Increment> Lowering::as_increment(const CNode& node) const {

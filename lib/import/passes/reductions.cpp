@@ -28,9 +28,7 @@ class Extraction {
     bool run() {
         if (!all_of(sum_.target->args, ir::is_affine) || variables_in(sum_.target).contains(loop_.iname)) return false;
         gather_term();
-        bool reads_target = false;
-        visit(sum_.term, [&](const Expr& node) { reads_target = reads_target || same(node, sum_.target); });
-        if (reads_target) return false;
+        if (has_node(sum_.term, [&](const Expr& node) { return same(node, sum_.target); })) return false;
         const std::optional<bool> goes_after = find_side();
         const std::map<std::string, Expr> domains = sunk_domains();
         if (!goes_after || !stays_in_bounds(domains)) return false;

@@ -104,6 +104,9 @@ struct Instruction {
     void rewrite(const std::function<Expr(const Expr&)>& rewriter);
 };
 
+/// Refuses more loops than an instruction may be in.
+void check_loop_count(std::size_t loops, const Location& where = {});
+
 std::string to_string(const Instruction& instruction);
 /// In isl's notation.
 std::string domain_to_string(const Instruction& instruction);

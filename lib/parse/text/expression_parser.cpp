@@ -361,11 +361,7 @@ Expr parse_string(const std::string& text, Expr (*parser)(TokenStream&)) {
         const Expr parsed = parser(tokens);
         tokens.expect_line_end();
         if (tokens.peek().kind != Kind::End) tokens.refuse_next("nothing more");
-        return rewrite(parsed, [](const Expr& node) {
-            ir::Node unplaced = *node;
-            unplaced.where = {};
-            return make(std::move(unplaced));
-        });
+        return rewrite(parsed, [](const Expr& node) { return with(node, &ir::Node::where, {}); });
     } catch (const Error& error) {
         refuse({}, cat("in \"{}\": {}", text.substr(0, 200), error.diagnostics().front().message));
     }

@@ -201,6 +201,11 @@ bool is_identifier(std::string_view text) {
     return !text.empty() && name_length(text) == text.size();
 }
 
+const std::string& checked_name(const std::string& name) {
+    if (!is_identifier(name)) refuse({}, cat("'{}' cannot be a name", name));
+    return name;
+}
+
 TokenStream::TokenStream(const std::shared_ptr<const Source>& source) : tokens_(Lexer(source).run()) {}
 
 const Token& TokenStream::take() {

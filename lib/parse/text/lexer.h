@@ -52,5 +52,7 @@ class TokenStream {
 };
 
 bool is_identifier(std::string_view text);
+/// Refuses text that is no identifier.
+const std::string& checked_name(const std::string& name);
 
 }  // namespace polyc::parse

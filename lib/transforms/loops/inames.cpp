@@ -56,8 +56,7 @@ void insert_into_nest(const ir::Kernel& kernel, Instruction& instruction, const 
     const auto last =
         std::find_if(nest.rbegin(), nest.rend(), [&](const auto& name) { return outside.contains(name); });
     nest.insert(last.base(), iname);
-    if (nest.size() > limits::loops_around_an_instruction)
-        refuse({}, cat("an instruction may be in at most {} loops", limits::loops_around_an_instruction));
+    ir::check_loop_count(nest.size());
 }
 
 void add_iname(ir::Kernel& kernel, const std::string& iname, const Selection& selection) {

@@ -59,11 +59,8 @@ void renew_accumulators(ir::Kernel& kernel, std::vector<Instruction>& steps) {
     }
     for (auto& step : steps)
         for (const auto& entry : names)
-            rewrite_cells(step, entry.first, [&](const Expr& cell) {
-                ir::Node renamed = *cell;
-                renamed.name = entry.second;
-                return ir::make(std::move(renamed));
-            });
+            rewrite_cells(step, entry.first,
+                          [&](const Expr& cell) { return with(cell, &ir::Node::name, entry.second); });
 }
 
 /// A fill and its reductions for the first iteration, which run before the loop.

@@ -234,11 +234,10 @@ class Stager {
         const bool is_certain = all_of(uses_, [&](const Use& use) {
             return use.place.is_certain && instruction(use).bounds.size() == bounds_.size();
         });
-        bool can_fault = false;
-        visit(inline_rules(essence_[0]), [&](const Expr& node) {
+        const bool can_fault = has_node(inline_rules(essence_[0]), [&](const Expr& node) {
             const bool divides =
                 (node->op == Op::FloorDivide || node->op == Op::Modulo) && node->args[1]->op != Op::Integer;
-            can_fault = can_fault || divides || (node->op == Op::Element && !all_of(node->args, ir::is_affine));
+            return divides || (node->op == Op::Element && !all_of(node->args, ir::is_affine));
         });
         if (can_fault && !is_certain)
             refuse(

@@ -57,7 +57,7 @@ class Unfolder {
         return node->op == Op::Element && kernel_.variable(node->name).role == Role::Accumulator;
     }
     bool reads_accumulator(const Expr& expr) const {
-        return is_accumulator(expr) || any_of(expr->args, [&](const Expr& arg) { return reads_accumulator(arg); });
+        return has_node(expr, [&](const Expr& node) { return is_accumulator(node); });
     }
 
     /// Whether a value reads what is made anew inside these loops.
@@ -184,8 +184,7 @@ class Folder {
         if (!range) refuse({}, cat("the length of the reduction '{}' would depend on data", reduction->name));
         update.domain = update.domain & *range;
         for (const auto& iname : reduction->args[0]->args) update.inames.push_back(iname->name);
-        if (update.inames.size() > limits::loops_around_an_instruction)
-            refuse({}, cat("an instruction may be in at most {} loops", limits::loops_around_an_instruction));
+        ir::check_loop_count(update.inames.size());
         update.values = {parse::as_part_of(rules, reduction->args[2])};
         update.predicates = plain.predicates;
         for (const auto& condition : conditions) parse::add_condition(update, condition);

@@ -28,9 +28,7 @@ void rename_variable(ir::Kernel& kernel, const std::string& old_name, const std:
         return !expr ? expr : rewrite(expr, [&](const Expr& node) {
             if (node->name != old_name || (node->op != Op::Variable && node->op != Op::Element && node->op != Op::Cast))
                 return node;
-            ir::Node copy = *node;
-            copy.name = name;
-            return make(std::move(copy));
+            return with(node, &ir::Node::name, name);
         });
     };
     auto entry = kernel.variables.extract(old_name);
@@ -113,8 +111,7 @@ void add_batch_loop(ir::Kernel& kernel, const std::string& iname, const Expr& co
     const Set batches =
         may_be(ir::conjunction({make(Op::LessEqual, {ir::integer(0), batch}), make(Op::Less, {batch, count})}), true);
     for (auto& instruction : kernel.instructions) {
-        if (instruction.inames.size() >= limits::loops_around_an_instruction)
-            refuse({}, cat("an instruction may be in at most {} loops", limits::loops_around_an_instruction));
+        ir::check_loop_count(instruction.inames.size() + 1);
         instruction.rewrite([&](const Expr& expr) { return rewrite(expr, batched); });
         if (!indices.empty())
             keep_exact(instruction, [&](const Expr& cell) {

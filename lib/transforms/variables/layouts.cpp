@@ -87,10 +87,8 @@ void set_array_axis_names(ir::Kernel& kernel, const Call& call) {
     for (const auto& name : call.names("ary_names").names) {
         ir::Variable& array = array_to_lay_out(kernel, name);
         require_one_for_each_axis(array, names);
-        for (std::size_t axis = 0; axis < array.shape.size(); ++axis) {
-            if (!parse::is_identifier(names.names[axis])) refuse({}, cat("'{}' cannot be a name", names.names[axis]));
-            array.axes[axis].name = names.names[axis];
-        }
+        for (std::size_t axis = 0; axis < array.shape.size(); ++axis)
+            array.axes[axis].name = parse::checked_name(names.names[axis]);
     }
 }
 

@@ -147,8 +147,7 @@ void alias_temporaries(ir::Kernel& kernel, const Call& call) {
     const Names names = call.names("names");
     const std::string given = call.text("base_name_prefix");
     const std::string base_name_prefix = given.empty() ? AliasOptions().base_name_prefix : given;
-    if (!parse::is_identifier(base_name_prefix)) refuse({}, cat("'{}' cannot be a name", base_name_prefix));
-    std::string storage = base_name_prefix;
+    std::string storage = parse::checked_name(base_name_prefix);
     const auto is_taken = [&](const auto& entry) { return entry.second.temporary().storage == storage; };
     for (int number = 0; any_of(kernel.variables, is_taken); ++number) storage = cat("{}_{}", base_name_prefix, number);
     for (const auto& name : names.names) {

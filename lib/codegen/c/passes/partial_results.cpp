@@ -12,9 +12,7 @@ constexpr std::int64_t enough_registers = 4;
 constexpr std::int64_t most_registers = 32;
 
 bool reads(const Expr& expr, const std::string& name) {
-    bool found = false;
-    visit(expr, [&](const Expr& node) { found = found || (node->op == Op::Element && node->name == name); });
-    return found;
+    return has_node(expr, [&](const Expr& node) { return node->op == Op::Element && node->name == name; });
 }
 
 /// Whether all that a statement does with an accumulator is to update it.
