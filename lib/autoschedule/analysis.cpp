@@ -131,8 +131,7 @@ bool Analysis::crosses(const Dependence& dependence, const Inames& outer, const 
 bool Analysis::can_outlive_launch(const std::string& variable, const Inames& outer) const {
     if (!kernel_.variable(variable).is_temporary()) return true;
     const auto is_bounded_by_it = [&](const ir::Access& access) {
-        return any_of(instruction(access.instruction).bounds,
-                      [&](const Expr& bound) { return bound->name == variable; });
+        return instruction(access.instruction).has_bound(variable);
     };
     const auto has_one_copy = [&](const ir::Access& access) {
         return all_of(schedule::Instance(kernel_, access, "").version(), [&](const Expr& component) {

@@ -18,6 +18,7 @@ namespace polyc::capi {
 namespace {
 
 using performance::Json;
+using performance::json_list;
 
 static_assert(POLYC_EMIT_CUDA == static_cast<int>(Emit::Cuda) && POLYC_EMIT_PTX == static_cast<int>(Emit::Ptx) &&
               POLYC_EMIT_CUBIN == static_cast<int>(Emit::Cubin) &&
@@ -33,15 +34,6 @@ std::vector<Kernel> kernels_of(const polyc_function* const* functions, std::size
         kernels.push_back(function->types.empty() ? kernel : add_dtypes(kernel, function->types));
     }
     return kernels;
-}
-
-template <class Range, class ToJson>
-Json json_list(const Range& items, ToJson to_json) {
-    return mapped(items, [&](const auto& item) -> Json { return to_json(item); });
-}
-
-Json json_list(const std::vector<std::string>& texts) {
-    return Json::List(texts.begin(), texts.end());
 }
 
 std::string describe(const polyc_function& function) {

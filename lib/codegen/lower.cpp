@@ -45,9 +45,8 @@ NameSet uniform_tables(const schedule::Plan& plan) {
 HostStep host_loop(const schedule::Plan& plan, const LoopNode& loop, const NameSet& open) {
     Set iterations = Set::empty();
     for (const std::size_t member : instructions_in(loop))
-        iterations = iterations | plan.kernel.instructions[member].domain.onto([&](const std::string& name) {
-            return open.contains(name) || plan.kernel.is_parameter(name);
-        });
+        iterations =
+            iterations | projected(plan.kernel, plan.kernel.instructions[member].domain, {open.begin(), open.end()});
     const ir::Bounds bounds = ir::bounds_of(iterations, loop.iname);
     if (!bounds.low || !bounds.high)
         refuse(plan.kernel.inames.at(loop.iname).where,

@@ -110,7 +110,7 @@ bool is_provable(const Kernel& kernel, const Instruction& instruction, const Exp
     if (!is_affine(index) || !is_affine(extent)) return false;
     if (!any_of(instruction.bounds, is_data)) return true;
     // Loop bounds that come from data may or may not keep it in range.
-    const Expr inside = conjunction({make(Op::LessEqual, {integer(0), index}), make(Op::Less, {index, extent})});
+    const Expr inside = is_within(index, extent);
     return (instruction.domain & kernel.context()).implies(may_be(inside, true));
 }
 

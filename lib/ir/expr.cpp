@@ -94,6 +94,10 @@ Expr negation(const Expr& condition) {
     return make(Op::Not, {condition}, condition->where);
 }
 
+Expr is_within(const Expr& index, const Expr& extent) {
+    return make(Op::And, {make(Op::LessEqual, {integer(0), index}), make(Op::Less, {index, extent})});
+}
+
 bool same(const Expr& a, const Expr& b) {
     return a == b || (a->op == b->op && a->size == b->size && a->name == b->name && a->integer == b->integer &&
                       std::bit_cast<std::uint64_t>(a->real) == std::bit_cast<std::uint64_t>(b->real) &&

@@ -111,6 +111,8 @@ Expr operator-(const Expr& a, const Expr& b);
 Expr operator*(const Expr& a, const Expr& b);
 Expr conjunction(const std::vector<Expr>& conditions);
 Expr negation(const Expr& condition);
+/// `0 <= index and index < extent`
+Expr is_within(const Expr& index, const Expr& extent);
 
 inline bool is_comparison(Op op) {
     return op >= Op::Less && op <= Op::NotEqual;

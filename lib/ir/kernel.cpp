@@ -168,6 +168,17 @@ NameSet Kernel::written_variables() const {
     return written;
 }
 
+NameSet Kernel::bounding_scalars() const {
+    NameSet names;
+    for (const auto& instruction : instructions)
+        for (const auto& bound : instruction.bounds) names.insert(bound->name);
+    return names;
+}
+
+Set projected(const Kernel& kernel, const Set& set, const std::vector<std::string>& kept) {
+    return set.onto([&](const std::string& name) { return contains(kept, name) || kernel.is_parameter(name); });
+}
+
 Set Kernel::context() const {
     Set all;
     for (const auto& assumption : assumptions) all = all & assumption.holds;

@@ -99,6 +99,8 @@ struct Kernel {
     std::string fresh_name(const std::string& base) const;
     std::string fresh_id(const std::string& base) const;
     NameSet written_variables() const;
+    /// The scalar temporaries that bound loops.
+    NameSet bounding_scalars() const;
     /// All the assumptions.
     Set context() const;
     /// For each parameter that they say so of, the largest power of two up to `limit` that divides it.
@@ -115,6 +117,9 @@ struct Kernel {
     /// Refuses a name that is no iname.
     void require_iname(const std::string& iname) const;
 };
+
+/// A set's projection onto the parameters and `kept`.
+Set projected(const Kernel& kernel, const Set& set, const std::vector<std::string>& kept = {});
 
 std::string to_string(const Kernel& kernel);
 /// What `to_string` hides from users: each instruction's stamp, versions and origins.

@@ -24,9 +24,7 @@ Expr extent_of(const Kernel& kernel, const std::vector<Access>& accesses, std::s
         const auto reaches = to_set(make(Op::Equal, {variable(cell), access.expr->args[axis]}));
         if (!reaches) return nullptr;
         const Set touched = access.domain & *reaches;
-        cells = (cells | touched.onto([&](const std::string& name) {
-                    return name == cell || kernel.is_parameter(name);
-                })).simplified();
+        cells = (cells | projected(kernel, touched, {cell})).simplified();
     }
     const Expr last = bounds_of(cells, cell).high;
     return last ? plainest_extent(last) : nullptr;

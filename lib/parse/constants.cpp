@@ -3,6 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "ir/exact.h"
+
 namespace polyc::parse {
 namespace {
 
@@ -33,12 +35,8 @@ Wide power(Wide base, Wide exponent) {
     return result;
 }
 
-Wide floor_quotient(Wide a, Wide b) {
-    if (b == 0) refuse({}, "division by zero");
-    return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
-}
-
 std::optional<Wide> fold_integers(Op op, Wide a, Wide b) {
+    if ((op == Op::FloorDivide || op == Op::Modulo) && b == 0) refuse({}, "division by zero");
     if ((op == Op::ShiftLeft || op == Op::ShiftRight) && b < 0) refuse({}, "a shift count cannot be negative");
     switch (op) {
         case Op::Negate: return -a;
@@ -46,8 +44,8 @@ std::optional<Wide> fold_integers(Op op, Wide a, Wide b) {
         case Op::Add: return a + b;
         case Op::Subtract: return a - b;
         case Op::Multiply: return product(a, b);
-        case Op::FloorDivide: return floor_quotient(a, b);
-        case Op::Modulo: return a - floor_quotient(a, b) * b;
+        case Op::FloorDivide: return ir::exact_quotient(a, b);
+        case Op::Modulo: return a - ir::exact_quotient(a, b) * b;
         case Op::Power: return power(a, b);
         case Op::ShiftLeft: return product(a, power(2, b));
         case Op::ShiftRight: return a >> std::min<Wide>(b, 64);

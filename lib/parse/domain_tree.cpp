@@ -96,11 +96,11 @@ void DomainTree::warn_of_dropped_points(const NameSet& inames, const Location& i
     if (dropped.is_empty()) return;
 
     const std::string cause = cat("'{}', which it does not use, has an empty range", join(unused, "' or '"));
-    const Set whole_loops_exist = points.onto([&](const std::string& name) { return kernel_.is_parameter(name); });
+    const Set whole_loops_exist = projected(kernel_, points);
     const Set partly_dropped = dropped & whole_loops_exist;
     if (partly_dropped.is_empty()) {
         // Only a size of zero does it. That is too common to mention before a call has that size.
-        const Set sizes = dropped.onto([&](const std::string& name) { return kernel_.is_parameter(name); });
+        const Set sizes = projected(kernel_, dropped);
         kernel_.hazards.push_back({sizes, ir::to_expr(sizes),
                                    cat("at these sizes this instruction does not run, because {}", cause),
                                    instruction});

@@ -258,8 +258,7 @@ void add_points(Instruction& instruction, const Set& points, const ir::Kernel& k
             Refusal(instruction.where, cat("this instruction sets '{}', which bounds its own domain", name))
                 .help(cat("put the iname that '{}' bounds in a domain of its own, and set it outside that loop", name))
                 .raise();
-        if (!any_of(instruction.bounds, [&](const Expr& bound) { return bound->name == name; }))
-            instruction.bounds.push_back(ir::element(name, {}, instruction.where));
+        if (!instruction.has_bound(name)) instruction.bounds.push_back(ir::element(name, {}, instruction.where));
     }
 }
 

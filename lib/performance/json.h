@@ -8,6 +8,8 @@
 #include <variant>
 #include <vector>
 
+#include "support/containers.h"
+
 namespace polyc::performance {
 
 struct Json {
@@ -29,6 +31,11 @@ struct Json {
     /// A number that is whole is printed as an integer, and one that is not finite as null.
     std::variant<std::nullptr_t, bool, double, std::string, List, Object> value;
 };
+
+template <class Range, class Convert = std::identity>
+Json json_list(const Range& items, Convert convert = {}) {
+    return mapped(items, [&](const auto& item) -> Json { return convert(item); });
+}
 
 /// The members after "version", which says their format.
 std::string json_report(const Json::Object& members);

@@ -92,9 +92,7 @@ Execution::Execution(const Plan& plan, const Instance& instance)
             ids_.push_back(own(ir::variable(iname) - launch.bases.at(iname)));
         } else if (launch.uses(axis) && plan.runs_all_along(access().instruction, axis)) {
             const Expr id = ids_.emplace_back(own(ir::variable(cat("#axis{}", axis))));
-            points_ = points_ & may_be(ir::conjunction({make(Op::LessEqual, {ir::integer(0), id}),
-                                                        make(Op::Less, {id, own(launch.extents[axis])})}),
-                                       true);
+            points_ = points_ & may_be(is_within(id, own(launch.extents[axis])), true);
         } else {
             ids_.push_back(ir::integer(0));
         }

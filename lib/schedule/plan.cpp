@@ -13,9 +13,7 @@ namespace {
 
 /// A lane's loop goes innermost, but a loop whose bound differs from lane to lane has to be inside it.
 void unroll_lanes_that_set_bounds(ir::Kernel& kernel) {
-    NameSet bounds;
-    for (const auto& instruction : kernel.instructions)
-        for (const auto& bound : instruction.bounds) bounds.insert(bound->name);
+    const NameSet bounds = kernel.bounding_scalars();
     for (const auto& instruction : kernel.instructions) {
         if (instruction.targets.empty() || !bounds.contains(instruction.targets[0]->name)) continue;
         for (const auto& iname : instruction.inames)

@@ -161,9 +161,7 @@ class StoragePlanner {
         for (std::size_t i = 0; i < indices.size(); ++i) {
             const Set touched =
                 accesses_[i].domain & plan_.context & may_be(make(Op::Equal, {ir::variable(cell), indices[i]}), true);
-            cells = (cells | touched.onto([&](const std::string& name) {
-                        return name == cell || kernel_.is_parameter(name);
-                    })).simplified();
+            cells = (cells | projected(kernel_, touched, {cell})).simplified();
         }
         const Interval range = cells.range(Affine::name(cell));
         const ir::Bounds bounds = range.low && range.high

@@ -51,10 +51,6 @@ void require_tile(const ir::Kernel& kernel, const std::string& name) {
             .raise();
 }
 
-Set projected(const ir::Kernel& kernel, const Set& domain, const Inames& inames) {
-    return domain.onto([&](const std::string& name) { return contains(inames, name) || kernel.is_parameter(name); });
-}
-
 Set values_of(const ir::Kernel& kernel, const std::string& iname, const Selection& selection) {
     Set values = Set::empty();
     const Set* last = nullptr;  // Neighbours mostly share a domain.

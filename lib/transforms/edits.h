@@ -30,8 +30,6 @@ ir::Variable& require_variable(ir::Kernel& kernel, const std::string& given);
 /// Refuses a name that is not that of a tile.
 void require_tile(const ir::Kernel& kernel, const std::string& name);
 
-/// A domain's projection onto some inames and the parameters.
-Set projected(const ir::Kernel& kernel, const Set& domain, const Inames& inames);
 /// The values that an iname has in the selected instructions, in terms of the parameters.
 Set values_of(const ir::Kernel& kernel, const std::string& iname, const Selection& selection);
 /// Whether an instruction is in all of these loops.

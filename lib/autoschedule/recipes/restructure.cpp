@@ -27,9 +27,8 @@ std::vector<Unit> units_of(const Analysis& analysis, std::size_t depth) {
             units.push_back({{i, i}, {loops, Set::empty()}});
         LoopNest& nest = units.back().nest;
         units.back().span.end = i + 1;
-        nest.iterations = (nest.iterations | (instruction.domain & kernel.context()).onto([&](const std::string& name) {
-                              return kernel.is_parameter(name) || contains(nest.loops, name);
-                          })).simplified();
+        nest.iterations =
+            (nest.iterations | projected(kernel, instruction.domain & kernel.context(), nest.loops)).simplified();
     }
     return units;
 }

@@ -34,7 +34,6 @@ double most_work(const Block& block, const ir::Ranges& ranges) {
 
 /// Whether a subscript is the iname, scaled and shifted.
 bool advances_with(const ir::Expr& index, const std::string& iname) {
-    using ir::Op;
     if (index->op == Op::Variable) return index->name == iname;
     const bool is_linear = index->op == Op::Add || index->op == Op::Subtract || index->op == Op::Multiply ||
                            index->op == Op::Negate || index->op == Op::Cast || index->op == Op::InRange ||

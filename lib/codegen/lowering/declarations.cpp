@@ -11,10 +11,7 @@ using Way = std::vector<std::pair<Block*, std::size_t>>;
 
 class Declarer {
   public:
-    explicit Declarer(FunctionState& state) : state_(state), kernel_(state.kernel) {
-        for (const auto& instruction : kernel_.instructions)
-            for (const auto& bound : instruction.bounds) bounds_.insert(bound->name);
-    }
+    explicit Declarer(FunctionState& state) : state_(state), kernel_(state.kernel) {}
 
     void run() {
         Way way;
@@ -112,7 +109,7 @@ class Declarer {
 
     FunctionState& state_;
     const ir::Kernel& kernel_;
-    NameSet bounds_;
+    const NameSet bounds_ = kernel_.bounding_scalars();
     std::vector<std::string> in_order_;
     std::map<std::string, Way> first_uses_;
     std::map<const Block*, std::multimap<std::size_t, const ir::Variable*>> pending_;

@@ -7,19 +7,7 @@ namespace polyc::explanation {
 namespace {
 
 using performance::Json;
-
-template <class Range, class Convert>
-Json list_of(const Range& items, Convert convert) {
-    Json::List list;
-    list.reserve(std::size(items));
-    for (const auto& item : items) list.emplace_back(convert(item));
-    return list;
-}
-
-template <class Range>
-Json list_of(const Range& items) {
-    return list_of(items, [](const auto& item) { return item; });
-}
+using performance::json_list;
 
 Json line_json(const Location& where) {
     return line_of(where) > 0 ? Json(line_of(where)) : Json();
@@ -33,15 +21,15 @@ Json node_json(const TreeNode& node) {
     return Json::Object{{"kind", kinds.at(node.kind)},
                         {"name", node.name},
                         {"tag", node.tag},
-                        {"conflicts", list_of(node.reasons)},
-                        {"body", list_of(node.body, node_json)}};
+                        {"conflicts", json_list(node.reasons)},
+                        {"body", json_list(node.body, node_json)}};
 }
 
 Json instruction_json(const InstructionReport& instruction) {
     return Json::Object{{"id", instruction.id},
                         {"text", instruction.text},
                         {"line", line_json(instruction.where)},
-                        {"depends_on", list_of(instruction.depends_on)},
+                        {"depends_on", json_list(instruction.depends_on)},
                         {"domain", instruction.domain},
                         {"schedule", instruction.schedule},
                         {"iterations", instruction.iterations ? Json(instruction.iterations->value) : Json()}};
@@ -88,8 +76,8 @@ Json launch_json(const LaunchReport& launch) {
     };
     return Json::Object{{"name", launch.name},
                         {"count", trace.launches},
-                        {"grid", list_of(trace.largest_grid)},
-                        {"block", list_of(launch.block)},
+                        {"grid", json_list(trace.largest_grid)},
+                        {"block", json_list(launch.block)},
                         {"registers", resource(&runtime::Resources::registers)},
                         {"spill_bytes", resource(&runtime::Resources::spill_bytes)},
                         {"stack_bytes", resource(&runtime::Resources::stack_bytes)},
@@ -104,8 +92,8 @@ Json launch_json(const LaunchReport& launch) {
                         {"bank_conflicts", std::round(launch.bank_conflicts())},
                         {"sampled", trace.is_sampled},
                         {"has_uncounted_loops", trace.has_data_loops},
-                        {"accesses", list_of(launch.accesses, access_json)},
-                        {"branches", list_of(trace.branches, branch_json)}};
+                        {"accesses", json_list(launch.accesses, access_json)},
+                        {"branches", json_list(trace.branches, branch_json)}};
 }
 
 Json traffic_json(const Traffic& traffic) {
@@ -131,14 +119,14 @@ std::string to_json(const Explanation& explanation) {
     Json::Object report = {{"kernel", subject.plan.kernel.name}, {"card", explanation.card->name}};
     append(report, performance::to_json(subject.configuration()));
     append(report, Json::Object{{"sizes", Json::Object(subject.sizes.begin(), subject.sizes.end())},
-                                {"assumed_sizes", list_of(subject.assumed)},
-                                {"problems", list_of(explanation.problems, problem_json)},
+                                {"assumed_sizes", json_list(subject.assumed)},
+                                {"problems", json_list(explanation.problems, problem_json)},
                                 {"roofline", performance::to_json(explanation.roofline(), subject.work)},
                                 {"work", performance::to_json(subject.work)},
-                                {"traffic", list_of(explanation.traffic, traffic_json)},
-                                {"launches", list_of(explanation.launches, launch_json)},
-                                {"loops", list_of(explanation.tree, node_json)},
-                                {"instructions", list_of(explanation.instructions, instruction_json)}});
+                                {"traffic", json_list(explanation.traffic, traffic_json)},
+                                {"launches", json_list(explanation.launches, launch_json)},
+                                {"loops", json_list(explanation.tree, node_json)},
+                                {"instructions", json_list(explanation.instructions, instruction_json)}});
     return performance::json_report(report);
 }
 

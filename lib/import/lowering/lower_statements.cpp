@@ -88,8 +88,7 @@ void Lowering::initialize_array(const std::string& name, const CNode& list) {
         std::vector<Expr> inames;
         for (const auto& extent : array.shape) {
             const Expr& iname = inames.emplace_back(ir::variable(program_.fresh(base_name(name) + "_cell")));
-            program_.loops[iname->name] = {
-                make(Op::And, {make(Op::LessEqual, {ir::integer(0), iname}), make(Op::Less, {iname, extent})})};
+            program_.loops[iname->name] = {is_within(iname, extent)};
         }
         Statement fill{.target = ir::element(name, inames, at(list)),
                        .value = converted_literal(ir::integer(0), array.type),

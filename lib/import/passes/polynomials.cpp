@@ -76,8 +76,4 @@ std::vector<Division> divisions(const Expr& index, const Expr& divisor) {
     return ways;
 }
 
-Expr is_within(const Expr& index, const Expr& extent) {
-    return make(Op::And, {make(Op::LessEqual, {ir::integer(0), index}), make(Op::Less, {index, extent})});
-}
-
 }  // namespace polyc::import

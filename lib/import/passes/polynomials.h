@@ -22,7 +22,4 @@ struct Division {
 /// only the ranges of the inames can tell that `i * n + n - 1` is in row `i`.
 std::vector<Division> divisions(const Expr& index, const Expr& divisor);
 
-/// `0 <= index < extent`
-Expr is_within(const Expr& index, const Expr& extent);
-
 }  // namespace polyc::import

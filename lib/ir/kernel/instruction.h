@@ -100,6 +100,7 @@ struct Instruction {
     const std::string& statement_id() const { return statement.empty() ? id : statement; }
     bool has_iname(const std::string& name) const { return contains(inames, name); }
     bool writes(const std::string& name) const;
+    bool has_bound(const std::string& name) const { return contains(mapped(bounds, &Node::name), name); }
     /// Replaces each of its expressions, the stamp's included.
     void rewrite(const std::function<Expr(const Expr&)>& rewriter);
 };

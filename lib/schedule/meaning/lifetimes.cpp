@@ -119,9 +119,7 @@ class Lifetimes {
         Set cells = may_agree(cell, read.indices());
         for (std::size_t axis = 0; axis < cell.size(); ++axis) {
             if (is_affine(read.access().expr->args[axis]) || !variable_.shape[axis]) continue;
-            cells = cells & may_be(ir::conjunction({make(Op::LessEqual, {ir::integer(0), cell[axis]}),
-                                                    make(Op::Less, {cell[axis], variable_.shape[axis]})}),
-                                   true);
+            cells = cells & may_be(is_within(cell[axis], variable_.shape[axis]), true);
         }
         return cells;
     }

@@ -64,8 +64,7 @@ void replace_by_parts(ir::Kernel& kernel, const std::string& iname, const std::v
             last = {instruction.domain, instruction.domain.substituted(iname, value) & digits};
         instruction.domain = last->second;
         replace_inames(instruction, {iname}, split.parts, substitution);
-        if (shift && !any_of(instruction.bounds, [&](const Expr& bound) { return bound->name == shift->name; }))
-            instruction.bounds.push_back(shift);
+        if (shift && !instruction.has_bound(shift->name)) instruction.bounds.push_back(shift);
     }
     record_split(kernel, iname, std::move(split));
     for (const auto& part : parts)
@@ -114,9 +113,7 @@ Expr add_shift(ir::Kernel& kernel, const Expr& start, std::int64_t lanes, const 
             std::copy_if(user.inames.begin(), user.inames.end(), std::back_inserter(setter.inames),
                          [&](const auto& iname) { return outer.contains(iname); });
         first_user = first_user.value_or(i);
-        setter.domain = (setter.domain | user.domain.onto([&](const std::string& other) {
-                            return outer.contains(other) || kernel.is_parameter(other);
-                        })).simplified();
+        setter.domain = (setter.domain | projected(kernel, user.domain, {outer.begin(), outer.end()})).simplified();
         user.depends_on.push_back(setter.id);
     }
     std::vector<Expr> version = {ir::integer(0)};

@@ -63,8 +63,7 @@ class Bufferer {
     bool can_use_buffer(const Access& access) const {
         const Instruction& instruction = user(access);
         return selection_.has(instruction) && !instruction.assignment().is_atomic && !instruction.stamp.empty() &&
-               instruction.stamp.conditions.empty() &&
-               !any_of(instruction.bounds, [&](const Expr& bound) { return bound->name == array_.name; });
+               instruction.stamp.conditions.empty() && !instruction.has_bound(array_.name);
     }
 
     /// The inames that an expression of `instruction` changes with, also through the data that it reads.
@@ -215,11 +214,7 @@ class Bufferer {
         kernel_.variables.at(buffer_).shape.push_back(extent);
     }
 
-    std::vector<Expr> coordinates() const {
-        return mapped(axes_, [&](const auto& axis) {
-            return axis.iname.empty() ? axis.base : axis.base + ir::variable(axis.iname);
-        });
-    }
+    std::vector<Expr> coordinates() const { return mapped(axes_, &TileAxis::coordinate); }
 
     /// Whether each point of its domain writes a cell that is known.
     bool surely_writes(const Access& use) const {
@@ -273,10 +268,7 @@ class Bufferer {
                         return name[0] == '#' || is_known(name);
                     })).simplified();
         }
-        for (std::size_t axis = 0; axis < axes_.size(); ++axis)
-            if (array_.shape[axis])
-                cells = cells & in_range(cell[axis], array_.shape[axis]).given(cells & kernel_.context());
-        return cells.simplified();
+        return inside_array(kernel_, cells, cell, array_);
     }
 
     Expr buffer_cell(const std::vector<Expr>& subscripts, const Location& where) const {

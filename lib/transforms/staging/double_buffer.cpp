@@ -12,8 +12,7 @@ namespace {
 void require_tile_in_loop(const ir::Kernel& kernel, const std::string& tile, const std::string& iname) {
     require_tile(kernel, tile);
     for (const auto& instruction : kernel.instructions) {
-        if (any_of(instruction.bounds, [&](const Expr& bound) { return bound->name == tile; }))
-            refuse({}, cat("'{}' bounds a loop, so it cannot be filled ahead", tile));
+        if (instruction.has_bound(tile)) refuse({}, cat("'{}' bounds a loop, so it cannot be filled ahead", tile));
         if (!touches(instruction, tile)) continue;
         if (!instruction.has_iname(iname))
             Refusal({}, cat("'{}' is not filled anew in each iteration of '{}'", tile, iname))

@@ -2,6 +2,7 @@
 
 #include "ir/affine_conversion.h"
 #include "ir/index_math.h"
+#include "transforms/edits.h"
 
 namespace polyc::transforms {
 namespace {
@@ -65,9 +66,33 @@ std::string new_loop_name(ir::Kernel& kernel, const std::string& base) {
     return kernel.fresh_name(base);
 }
 
-Set in_range(const Expr& index, const Expr& extent) {
-    return may_be(ir::conjunction({make(Op::LessEqual, {ir::integer(0), index}), make(Op::Less, {index, extent})}),
-                  true);
+Set inside_array(const ir::Kernel& kernel, Set cells, const std::vector<Expr>& coordinates, const ir::Variable& array) {
+    for (std::size_t axis = 0; axis < coordinates.size(); ++axis)
+        if (array.shape[axis])
+            cells =
+                cells & may_be(is_within(coordinates[axis], array.shape[axis]), true).given(cells & kernel.context());
+    return cells.simplified();
+}
+
+NameSet loops_that_stay_outside(const ir::Kernel& kernel, const ir::Instruction& user, const NameSet& outer,
+                                const NameSet& sweep) {
+    NameSet staying;
+    std::vector<std::string> further_in;  // The copy's loops inside the one at hand.
+    for (auto iname = user.inames.rbegin(); iname != user.inames.rend(); ++iname) {
+        const ir::Tag& tag = kernel.tag(*iname);
+        if (tag.is_hardware() || tag.is_lane() || sweep.contains(*iname)) continue;
+        if (!outer.contains(*iname)) {
+            const auto would_be_left = [&](const ir::Instruction& other) {
+                return other.has_iname(*iname) && !is_inside(other, further_in);
+            };
+            if (!any_of(kernel.instructions, would_be_left) ||
+                (user.domain & kernel.context()).range(Affine::name(*iname)).length())
+                continue;
+            staying.insert(*iname);
+        }
+        further_in.push_back(*iname);
+    }
+    return staying;
 }
 
 }  // namespace polyc::transforms

@@ -9,6 +9,9 @@ namespace polyc::transforms {
 struct TileAxis {
     std::string iname;  ///< Empty if the tile is one cell thick here.
     ir::Expr base;      ///< The coordinate of the tile's first cell.
+
+    /// Of the cell that a copy is at.
+    Expr coordinate() const { return iname.empty() ? base : base + ir::variable(iname); }
 };
 
 /// The coordinate of one use, along one axis.
@@ -28,7 +31,13 @@ void keep_loop_name(ir::Kernel& kernel, const std::string& iname, const Location
 /// `base`, or a name like it if a real loop has that.
 std::string new_loop_name(ir::Kernel& kernel, const std::string& base);
 
-/// Where `0 <= index < extent` may hold.
-Set in_range(const ir::Expr& index, const ir::Expr& extent);
+/// Those of `cells` whose `coordinates` are inside the array, on each axis whose extent is known.
+Set inside_array(const ir::Kernel& kernel, Set cells, const std::vector<Expr>& coordinates, const ir::Variable& array);
+
+/// The loops of `user` that a copy cannot be hoisted out of, though its values do not depend on them. Each is around
+/// one of the copy's `outer` loops, and holds other instructions too. To move it inside would take it away from those,
+/// and its length has no bound by which to keep a copy of what it shares with them.
+NameSet loops_that_stay_outside(const ir::Kernel& kernel, const ir::Instruction& user, const NameSet& outer,
+                                const NameSet& sweep);
 
 }  // namespace polyc::transforms

@@ -343,8 +343,7 @@ void assignment_to_subst(ir::Kernel& kernel, const Call& call) {
     std::map<std::size_t, std::vector<const Access*>, std::greater<>> reads;
     for (const auto& access : own) {
         const Instruction& user = before.instructions[access.instruction];
-        if (!access.is_write && !user.writes(variable) && selection.has(user) &&
-            !any_of(user.bounds, [&](const Expr& bound) { return bound->name == variable; }))
+        if (!access.is_write && !user.writes(variable) && selection.has(user) && !user.has_bound(variable))
             reads[access.instruction].push_back(&access);
     }
     // From the back, so that the instructions of a reduction move no reader that is still to come.

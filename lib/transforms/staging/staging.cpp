@@ -11,7 +11,6 @@
 #include "transforms/edits.h"
 #include "transforms/loops/loops.h"
 #include "transforms/staging/footprints.h"
-#include "transforms/staging/hoisting.h"
 #include "transforms/staging/unfolding.h"
 
 namespace polyc::transforms {
@@ -163,9 +162,7 @@ class Stager {
 
     void choose_outer_inames() {
         NameSet outer;
-        const auto is_inside = [&](const Use& use) {
-            return all_of(outer, [&](const std::string& iname) { return instruction(use).has_iname(iname); });
-        };
+        const auto is_in_outer = [&](const Use& use) { return is_inside(instruction(use), outer); };
         if (request_.outer) {
             outer = to_name_set(request_.outer->names);
             for (const auto& iname : outer) {
@@ -174,7 +171,7 @@ class Stager {
             }
         } else {
             for (const auto& use : uses_) outer.merge(loops_that_matter(use));
-            if (!any_of(uses_, is_inside)) outer = loops_that_matter(uses_[0]);
+            if (!any_of(uses_, is_in_outer)) outer = loops_that_matter(uses_[0]);
             keep_instructions_where([&](const Use& use) {
                 return all_of(loops_that_matter(use), [&](const std::string& iname) { return outer.contains(iname); });
             });
@@ -184,7 +181,7 @@ class Stager {
                 if (all_of(uses_, [&](const Use& use) { return instruction(use).has_iname(iname); }))
                     outer.insert(iname);
         }
-        keep_instructions_where(is_inside);
+        keep_instructions_where(is_in_outer);
         if (uses_.empty()) refuse({}, cat("no use of '{}' is inside all of {}", request_.name, join(outer)));
         for (const auto& iname : instruction(uses_[0]).inames)
             if (outer.contains(iname)) outer_.push_back(iname);
@@ -385,9 +382,7 @@ class Stager {
             for (std::size_t between = is_cut_off ? use.instruction : groups.back()[0].instruction;
                  between < use.instruction && !is_cut_off; ++between) {
                 const Instruction& other = kernel_.instructions[between];
-                const bool leaves_loops =
-                    !all_of(outer_, [&](const std::string& iname) { return other.has_iname(iname); });
-                is_cut_off = (leaves_loops || other.kind == Instruction::Kind::GlobalBarrier) &&
+                is_cut_off = (!is_inside(other, outer_) || other.kind == Instruction::Kind::GlobalBarrier) &&
                              graph.waits_for(use.instruction, between) &&
                              any_of(groups.back(),
                                     [&](const Use& earlier) { return graph.waits_for(between, earlier.instruction); });
@@ -416,7 +411,7 @@ class Stager {
                 if (axes_[axis].iname.empty()) continue;
                 const Expr& extent = whole_extents_.at(axis);
                 touched =
-                    touched & (extent ? in_range(coordinates[axis], extent)
+                    touched & (extent ? may_be(is_within(coordinates[axis], extent), true)
                                       : may_be(make(Op::Equal, {coordinates[axis], read.expr->args[axis]}), true));
             }
             cells = (cells | known_part(touched, own)).simplified();
@@ -425,9 +420,9 @@ class Stager {
     }
 
     Set footprint(const std::vector<Use>& uses, const std::vector<Expr>& coordinates) const {
-        std::vector<ir::Access> reads;
-        reads.reserve(uses.size());
-        for (const auto& use : uses) reads.push_back({{element(tile_, use.coordinates), use.place.domain}});
+        const auto reads = mapped(uses, [&](const Use& use) {
+            return ir::Access{{element(tile_, use.coordinates), use.place.domain}};
+        });
         const std::vector<ir::Access> bundles = schedule::bundled(reads);
         Set cells = cells_of(bundles, coordinates);
         // A stencil that skips cells leaves a pattern of gaps on the domain's edge, which costs more to test than to
@@ -447,10 +442,7 @@ class Stager {
             };
             if (all_of(axes_, stays_bounded)) cells = hull;
         }
-        for (std::size_t axis = 0; axis < axes_.size(); ++axis)
-            if (array.shape[axis])
-                cells = cells & in_range(coordinates[axis], array.shape[axis]).given(cells & kernel_.context());
-        return cells.simplified();
+        return inside_array(kernel_, cells, coordinates, array);
     }
 
     Instruction make_fill(const std::vector<Use>& uses, std::size_t group) const {
@@ -458,9 +450,7 @@ class Stager {
                                                                                 : request_.instruction_id),
                          .inames = outer_,
                          .where = at_};
-        auto coordinates = mapped(axes_, [&](const auto& axis) {
-            return axis.iname.empty() ? axis.base : axis.base + ir::variable(axis.iname);
-        });
+        const std::vector<Expr> coordinates = mapped(axes_, &TileAxis::coordinate);
         for (const std::size_t axis : order_)
             if (!axes_[axis].iname.empty()) fill.inames.push_back(axes_[axis].iname);
         fill.targets = {tile_cell(coordinates, group, at_)};

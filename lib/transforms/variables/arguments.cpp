@@ -108,8 +108,7 @@ void add_batch_loop(ir::Kernel& kernel, const std::string& iname, const Expr& co
         // A promise about one batch says nothing of an array that all of them share.
         return grown.contains(node->name) ? cell : with_version(cell, {});
     };
-    const Set batches =
-        may_be(ir::conjunction({make(Op::LessEqual, {ir::integer(0), batch}), make(Op::Less, {batch, count})}), true);
+    const Set batches = may_be(is_within(batch, count), true);
     for (auto& instruction : kernel.instructions) {
         ir::check_loop_count(instruction.inames.size() + 1);
         instruction.rewrite([&](const Expr& expr) { return rewrite(expr, batched); });

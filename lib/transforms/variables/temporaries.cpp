@@ -17,19 +17,14 @@ ir::Variable& temporary(ir::Kernel& kernel, const std::string& name) {
     return variable;
 }
 
-bool bounds_a_loop(const ir::Kernel& kernel, const std::string& name) {
-    return any_of(kernel.instructions, [&](const Instruction& instruction) {
-        return any_of(instruction.bounds, [&](const Expr& bound) { return bound->name == name; });
-    });
-}
-
 /// Accumulators get their copies by themselves, and a loop's bound has to stay a scalar.
 std::vector<std::string> temporaries_to_privatize(ir::Kernel& kernel, const Call& call) {
     std::vector<std::string> names = call.names("only_var_names").names;
     for (auto& name : names) name = temporary(kernel, name).name;
     return filtered(names.empty() ? keys(kernel.variables) : names, [&](const std::string& name) {
         const ir::Variable& variable = kernel.variable(name);
-        return variable.is_temporary() && variable.role != Role::Accumulator && !bounds_a_loop(kernel, name);
+        return variable.is_temporary() && variable.role != Role::Accumulator &&
+               !kernel.bounding_scalars().contains(name);
     });
 }
 
@@ -152,7 +147,8 @@ void alias_temporaries(ir::Kernel& kernel, const Call& call) {
     for (int number = 0; any_of(kernel.variables, is_taken); ++number) storage = cat("{}_{}", base_name_prefix, number);
     for (const auto& name : names.names) {
         ir::Variable& variable = temporary(kernel, name);
-        if (variable.role == Role::Accumulator || bounds_a_loop(kernel, name) || !variable.temporary().storage.empty())
+        if (variable.role == Role::Accumulator || kernel.bounding_scalars().contains(name) ||
+            !variable.temporary().storage.empty())
             refuse({}, cat("'{}' cannot be aliased: it is so already, is an accumulator, or bounds a loop", name));
         variable.edit_temporary().storage = storage;
     }
