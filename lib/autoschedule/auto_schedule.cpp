@@ -3,12 +3,10 @@
 #include <bit>
 
 #include "autoschedule/recipes/recipes.h"
-#include "autoschedule/recipes/restructure.h"
-#include "autoschedule/recipes/strides.h"
 #include "autoschedule/recipes/tensor_products.h"
 #include "codegen/lower.h"
 #include "domain/budget.h"
-#include "schedule/check/legality.h"
+#include "schedule/check/checks.h"
 
 namespace polyc::autoschedule {
 namespace {

@@ -1,19 +1,16 @@
 #include "codegen/lower.h"
 
-#include "codegen/c/passes/partial_results.h"
-#include "codegen/c/passes/simd_prefetch.h"
-#include "codegen/c/passes/thread_loops.h"
-#include "codegen/c/passes/unswitch.h"
+#include "codegen/c/passes/passes.h"
 #include "codegen/cuda/matrices/tensor_cores.h"
 #include "codegen/cuda/passes/lookahead.h"
 #include "codegen/cuda/passes/shared_memory.h"
-#include "codegen/lowering/common_values.h"
-#include "codegen/lowering/declarations.h"
 #include "codegen/lowering/exact_indices.h"
 #include "codegen/lowering/loops.h"
+#include "codegen/lowering/passes.h"
 #include "ir/affine_conversion.h"
 #include "ir/strides.h"
-#include "schedule/storage.h"
+#include "codegen/cuda/passes/shared_memory.h"
+#include "schedule/planning.h"
 
 namespace polyc::codegen {
 namespace {

@@ -3,8 +3,7 @@
 #include "codegen/lower.h"
 #include "domain/budget.h"
 #include "parse/build_kernel.h"
-#include "schedule/check/arithmetic.h"
-#include "schedule/check/legality.h"
+#include "schedule/check/checks.h"
 #include "schedule/meaning/reference.h"
 #include "transforms/transforms.h"
 

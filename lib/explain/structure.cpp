@@ -1,7 +1,7 @@
 #include "explain/structure.h"
 
 #include "ir/affine_conversion.h"
-#include "schedule/barriers.h"
+#include "schedule/planning.h"
 
 namespace polyc::explanation {
 namespace {

@@ -1,7 +1,6 @@
 #include <cmath>
 #include <utility>
 
-#include "import/passes/ordering.h"
 #include "import/passes/passes.h"
 #include "ir/affine_conversion.h"
 #include "ir/index_math.h"

@@ -1,4 +1,4 @@
-#include "schedule/barriers.h"
+#include "schedule/planning.h"
 
 #include "schedule/pairs.h"
 

@@ -1,4 +1,4 @@
-#include "schedule/launches.h"
+#include "schedule/planning.h"
 
 #include <bit>
 #include <utility>

@@ -1,12 +1,10 @@
 #include "schedule/plan.h"
 
-#include "schedule/barriers.h"
 #include "schedule/bundles.h"
 #include "schedule/copies.h"
-#include "schedule/launches.h"
 #include "schedule/meaning/reference.h"
 #include "schedule/pipeline.h"
-#include "schedule/storage.h"
+#include "schedule/planning.h"
 
 namespace polyc::schedule {
 namespace {

@@ -1,4 +1,4 @@
-#include "schedule/storage.h"
+#include "schedule/planning.h"
 
 #include "ir/affine_conversion.h"
 #include "ir/index_math.h"

@@ -9,7 +9,7 @@
 #include "property/random_schedule.h"
 #include "property/trial.h"
 #include "runtime/emu/emulator.h"
-#include "schedule/check/legality.h"
+#include "schedule/check/checks.h"
 #include "support/catch.h"
 #include "transforms/transforms.h"
 

@@ -1,4 +1,4 @@
-#include "autoschedule/recipes/restructure.h"
+#include "autoschedule/recipes/recipes.h"
 
 #include "autoschedule/steps.h"
 #include "domain/wavefront.h"

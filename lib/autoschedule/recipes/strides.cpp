@@ -1,4 +1,4 @@
-#include "autoschedule/recipes/strides.h"
+#include "autoschedule/recipes/recipes.h"
 
 #include "ir/affine_conversion.h"
 #include "ir/strides.h"

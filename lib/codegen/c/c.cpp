@@ -2,10 +2,10 @@
 
 #include <utility>
 
+#include "codegen/c/expressions.h"
 #include "codegen/c/passes/simd.h"
 #include "codegen/c/prelude.h"
 #include "codegen/c/stops.h"
-#include "codegen/c/vectors.h"
 #include "codegen/loop_ir/effects.h"
 #include "codegen/text/lines.h"
 #include "ir/types/typing.h"

@@ -60,4 +60,8 @@ inline std::string c_user_function(const std::string& name) {
     return "POLYC_user_" + name;
 }
 
+/// A SIMD loop as one statement on the vector types of GCC and Clang. Any part of its value that has no such form is
+/// computed lane by lane, into a vector. Nothing if that is all of it.
+std::optional<std::string> print_simd_loop(const For& loop, CExpressions& scalars);
+
 }  // namespace polyc::codegen

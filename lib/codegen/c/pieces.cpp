@@ -1,4 +1,4 @@
-#include "codegen/c/pieces.h"
+#include "codegen/c/prelude.h"
 
 namespace polyc::codegen {
 

@@ -1,7 +1,6 @@
 #include "codegen/c/prelude.h"
 
 #include "codegen/c/expressions.h"
-#include "codegen/c/pieces.h"
 #include "ir/types/typing.h"
 #include "support/scalar_types.h"
 

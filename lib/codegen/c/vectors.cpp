@@ -1,6 +1,6 @@
-#include "codegen/c/vectors.h"
+#include "codegen/c/expressions.h"
 
-#include "codegen/c/passes/partial_results.h"
+#include "codegen/c/passes/passes.h"
 #include "codegen/c/passes/simd.h"
 #include "support/scalar_types.h"
 

@@ -1,4 +1,4 @@
-#include "codegen/lowering/common_values.h"
+#include "codegen/lowering/passes.h"
 
 #include <bit>
 

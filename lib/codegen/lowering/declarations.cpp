@@ -1,4 +1,4 @@
-#include "codegen/lowering/declarations.h"
+#include "codegen/lowering/passes.h"
 
 #include "codegen/loop_ir/effects.h"
 #include "support/scalar_types.h"

@@ -6,7 +6,6 @@
 
 #include "driver/api/function_state.h"
 #include "driver/api/kernel_access.h"
-#include "driver/api/plan.h"
 #include "driver/composition.h"
 #include "driver/devices/devices.h"
 #include "driver/tuning/tuning.h"

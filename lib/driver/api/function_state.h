@@ -3,7 +3,7 @@
 // What is behind a `Function`.
 
 #include <polyc/function.h>
-
+#include "driver/calls/call.h"
 #include "driver/calls/call_cache.h"
 
 namespace polyc {
@@ -35,6 +35,12 @@ struct FunctionAccess {
     static Function make(const std::shared_ptr<const ir::Kernel>& kernel, const std::vector<parse::ScheduleSyntax>& all,
                          const std::string& only, const std::string& origin);
     static Function::State& state(const Function& function) { return *function.state_; }
+};
+
+struct PlanAccess {
+    /// `free_scalars` are those that a launch may change.
+    static Plan make(std::shared_ptr<const driver::PreparedCall> call, const Arguments& arguments,
+                     std::shared_ptr<const ir::Kernel> kernel, const NameSet& free_scalars);
 };
 
 }  // namespace polyc

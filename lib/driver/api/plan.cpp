@@ -1,4 +1,4 @@
-#include "driver/api/plan.h"
+#include "driver/api/function_state.h"
 
 #include "support/guest.h"
 

@@ -1,4 +1,4 @@
-#include "import/passes/ordering.h"
+#include "import/passes/passes.h"
 
 #include "domain/budget.h"
 

@@ -3,7 +3,7 @@
 // The unscheduled kernel fixes each operation's type, and whether it is exact index arithmetic or typed arithmetic that
 // wraps. Types may only be given after the transforms, so each node carries its *origin*: its number in that kernel.
 // What a transform puts in a node's place is a *stand-in* with that node's number, and gets that node's type once there
-// is one (ir/types/stand_ins.h). schedule/check/arithmetic.h checks the outcome.
+// is one (stand_ins.cpp). schedule/check/arithmetic.cpp checks the outcome.
 
 #include "ir/kernel.h"
 
@@ -35,5 +35,12 @@ Expr keep_exact(const Expr& expr, bool is_condition, const FormerIndex& former,
                 const std::function<void(const Expr&)>& on_exact = {});
 void keep_exact(Instruction& instruction, const FormerIndex& former,
                 const std::function<void(const Expr&)>& on_exact = {});
+
+/// Gives what transforms have substituted the types of what it replaced. The kernel's unscheduled kernel must have its
+/// types. Its own tiles need none yet.
+void pin_stand_ins(Kernel& kernel, Type iname_type);
+
+/// A tile of float literals is f64 at first. This makes it f32 where all of its readers take it as that.
+void narrow_tiles_of_literals(Kernel& kernel, Type iname_type);
 
 }  // namespace polyc::ir

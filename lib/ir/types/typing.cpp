@@ -9,7 +9,6 @@
 #include "ir/index_math.h"
 #include "ir/types/origins.h"
 #include "ir/types/scalars.h"
-#include "ir/types/stand_ins.h"
 #include "support/scalar_types.h"
 
 namespace polyc::ir {

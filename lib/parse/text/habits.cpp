@@ -1,4 +1,4 @@
-#include "parse/text/habits.h"
+#include "parse/text/lexer.h"
 
 namespace polyc::parse {
 

@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "parse/text/habits.h"
 #include "support/containers.h"
 #include "support/limits.h"
 

@@ -3,7 +3,6 @@
 #include <memory>
 #include <string_view>
 #include <vector>
-
 #include "support/diagnostics.h"
 
 namespace polyc::parse {
@@ -54,5 +53,8 @@ class TokenStream {
 bool is_identifier(std::string_view text);
 /// Refuses text that is no identifier.
 const std::string& checked_name(const std::string& name);
+
+/// If the unexpected next token looks like a habit from C or Python, says how a .knl file spells that. Else empty.
+std::string_view advice_on_habit(const TokenStream& tokens);
 
 }  // namespace polyc::parse

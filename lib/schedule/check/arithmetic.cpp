@@ -1,6 +1,6 @@
 // Types both kernels, and compares each operation with its origin (ir/types/origins.h).
 
-#include "schedule/check/arithmetic.h"
+#include "schedule/check/checks.h"
 
 #include "domain/budget.h"
 #include "ir/types/origins.h"

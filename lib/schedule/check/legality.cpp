@@ -6,11 +6,11 @@
 //   Order      Of two accesses to one value, one of them a write, the one with the earlier stamp runs first.
 //   Overwrite  No other value takes a value's storage between its write and its read.
 
-#include "schedule/check/legality.h"
+#include "schedule/check/checks.h"
 
 #include "ir/affine_conversion.h"
-#include "schedule/barriers.h"
 #include "schedule/pairs.h"
+#include "schedule/planning.h"
 
 namespace polyc::schedule {
 namespace {

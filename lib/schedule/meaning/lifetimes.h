@@ -14,4 +14,8 @@ namespace polyc::schedule {
 /// Refuses a read of a temporary that nothing can have written. The instructions must be stamped.
 void assign_versions(ir::Kernel& kernel, const ir::AccessesByVariable& accesses);
 
+/// Warns of values that are overwritten before anything can read them, where that is unlikely to be meant.
+/// The kernel must be unscheduled and stamped.
+void warn_of_lost_values(ir::Kernel& kernel, const ir::AccessesByVariable& accesses);
+
 }  // namespace polyc::schedule

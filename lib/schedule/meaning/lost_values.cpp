@@ -1,7 +1,7 @@
 // Many a sound kernel drops values: a default that is replaced, or all but the last value of a loop. So a lost value
 // is not enough for a warning. The text must also show that it was wanted.
 
-#include "schedule/meaning/lost_values.h"
+#include "schedule/meaning/lifetimes.h"
 
 #include "ir/affine_conversion.h"
 #include "schedule/instances.h"

@@ -8,7 +8,6 @@
 #include "schedule/instances.h"
 #include "schedule/loop_tree.h"
 #include "schedule/meaning/lifetimes.h"
-#include "schedule/meaning/lost_values.h"
 
 namespace polyc::schedule {
 namespace {

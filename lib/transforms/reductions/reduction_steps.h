@@ -39,4 +39,9 @@ std::vector<ir::Expr> primed(std::vector<ir::Expr> exprs, const Inames& inames);
 std::vector<ir::Expr> add_cells_like(ir::Kernel& kernel, const std::vector<ir::Expr>& models, const std::string& base,
                                      ir::Variable::Role role, const Inames& loops, const Inames& subscripts = {});
 
+/// Turns those of the reductions into scans that only gain values as a loop around them goes on. `wanted` names
+/// that loop, unless it is empty. If `is_forced`, refuses if there is none.
+void make_scans(ir::Kernel& kernel, const std::vector<std::string>& accumulators, const std::string& wanted,
+                bool is_forced);
+
 }  // namespace polyc::transforms

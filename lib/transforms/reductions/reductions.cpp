@@ -6,7 +6,6 @@
 #include "transforms/calls.h"
 #include "transforms/loops/loops.h"
 #include "transforms/reductions/reduction_steps.h"
-#include "transforms/reductions/scans.h"
 
 namespace polyc::transforms {
 namespace {

@@ -6,7 +6,7 @@
 // If threads share the sweep, each first folds its own items. A scan of those parts over the threads then gives each
 // the value that its running accumulator starts from. A carry takes the total on to the next turn of any outer part.
 
-#include "transforms/reductions/scans.h"
+#include "transforms/reductions/reduction_steps.h"
 
 #include <utility>
 
@@ -15,7 +15,6 @@
 #include "ir/affine_conversion.h"
 #include "ir/types/combiners.h"
 #include "transforms/loops/loops.h"
-#include "transforms/reductions/reduction_steps.h"
 
 namespace polyc::transforms {
 namespace {

@@ -1,4 +1,4 @@
-#include "codegen/c/passes/partial_results.h"
+#include "codegen/c/passes/passes.h"
 
 #include "codegen/loop_ir/effects.h"
 #include "codegen/lowering/instructions.h"

@@ -1,4 +1,4 @@
-#include "codegen/c/passes/simd_prefetch.h"
+#include "codegen/c/passes/passes.h"
 
 #include "codegen/loop_ir/effects.h"
 

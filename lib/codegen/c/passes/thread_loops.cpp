@@ -1,4 +1,4 @@
-#include "codegen/c/passes/thread_loops.h"
+#include "codegen/c/passes/passes.h"
 
 #include <span>
 

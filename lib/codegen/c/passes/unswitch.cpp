@@ -1,4 +1,4 @@
-#include "codegen/c/passes/unswitch.h"
+#include "codegen/c/passes/passes.h"
 
 #include "codegen/loop_ir/effects.h"
 
