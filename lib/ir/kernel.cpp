@@ -136,6 +136,10 @@ void Instruction::rewrite(const std::function<Expr(const Expr&)>& rewriter) {
         for (auto& expr : *list) expr = rewriter(expr);
 }
 
+void Instruction::rewrite_nodes(const std::function<Expr(const Expr&)>& rewriter) {
+    rewrite([&](const Expr& expr) { return ir::rewrite(expr, rewriter); });
+}
+
 void check_loop_count(std::size_t loops, const Location& where) {
     if (loops > limits::loops_around_an_instruction)
         refuse(where, cat("an instruction may be in at most {} loops", limits::loops_around_an_instruction));
@@ -221,8 +225,7 @@ void Kernel::merge_arrays(const std::string& input, const std::string& output) {
         // This drops any promise about one array's subscripts, which says nothing of the other's.
         return with_origin(element(output, node->args, node->where), node->origin);
     };
-    for (auto& instruction : instructions)
-        instruction.rewrite([&](const Expr& expr) { return rewrite(expr, renamed); });
+    for (auto& instruction : instructions) instruction.rewrite_nodes(renamed);
     hardware.rename_array(input, output);
 }
 

@@ -84,8 +84,7 @@ void share_storage(Plan& plan) {
                             node->origin),
                 std::move(version));
         };
-        for (auto& instruction : kernel.instructions)
-            instruction.rewrite([&](const Expr& expr) { return rewrite(expr, moved); });
+        for (auto& instruction : kernel.instructions) instruction.rewrite_nodes(moved);
         plan.carried.insert(shared.name);
         kernel.variables[shared.name] = shared;
     }

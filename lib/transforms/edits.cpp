@@ -101,10 +101,8 @@ void retire_inames(ir::Kernel& kernel, const Inames& replaced, const Inames& rep
 
 void rewrite_cells(Instruction& instruction, const std::string& variable,
                    const std::function<Expr(const Expr&)>& rewriter) {
-    instruction.rewrite([&](const Expr& expr) {
-        return rewrite(expr, [&](const Expr& node) {
-            return node->op == ir::Op::Element && node->name == variable ? rewriter(node) : node;
-        });
+    instruction.rewrite_nodes([&](const Expr& node) {
+        return node->op == ir::Op::Element && node->name == variable ? rewriter(node) : node;
     });
 }
 

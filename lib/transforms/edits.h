@@ -9,6 +9,8 @@
 namespace polyc::transforms {
 
 using Inames = std::vector<std::string>;
+using Role = ir::Variable::Role;
+using TagKind = ir::Tag::Kind;
 
 template <class Item>
 std::vector<Item> inserted(std::vector<Item> items, std::size_t position, const Item& item) {

@@ -3,7 +3,6 @@
 #include "domain/budget.h"
 #include "driver/api/kernel_access.h"
 #include "driver/composition.h"
-#include "driver/pipeline.h"
 #include "ir/accesses.h"
 #include "ir/types/scalars.h"
 #include "ir/types/typing.h"

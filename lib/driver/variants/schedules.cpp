@@ -252,7 +252,7 @@ EvaluatedSchedule evaluate_schedule(const parse::ScheduleSyntax& schedule, const
             if (line.kind == Kind::When && !evaluator.truth(line.value))
                 return object(line.where, cat("needs {}", to_string(line.value)));
             if (line.kind != Kind::Call) continue;
-            std::vector<Expr> args = mapped(line.value->args, [&](const Expr& arg) { return evaluator.value(arg); });
+            auto args = mapped(line.value->args, [&](const Expr& arg) { return evaluator.value(arg); });
             result.calls.push_back(with_args(line.value, std::move(args)));
         }
     } catch (const Unknown& unknown) {

@@ -4,7 +4,6 @@
 #include "domain/budget.h"
 #include "import/lowering/lowering.h"
 #include "import/types.h"
-#include "ir/affine_conversion.h"
 #include "ir/types/typing.h"
 
 namespace polyc::import {

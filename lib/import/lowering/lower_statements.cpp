@@ -6,7 +6,6 @@
 #include "ir/affine_conversion.h"
 #include "support/integers.h"
 #include "support/limits.h"
-#include "support/scalar_types.h"
 
 namespace polyc::import {
 

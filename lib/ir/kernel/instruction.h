@@ -103,6 +103,8 @@ struct Instruction {
     bool has_bound(const std::string& name) const { return contains(mapped(bounds, &Node::name), name); }
     /// Replaces each of its expressions, the stamp's included.
     void rewrite(const std::function<Expr(const Expr&)>& rewriter);
+    /// The same for each node of those, from the leaves up.
+    void rewrite_nodes(const std::function<Expr(const Expr&)>& rewriter);
 };
 
 /// Refuses more loops than an instruction may be in.

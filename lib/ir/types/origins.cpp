@@ -3,7 +3,6 @@
 #include "domain/budget.h"
 #include "ir/affine_conversion.h"
 #include "ir/index_math.h"
-#include "support/scalar_types.h"
 
 namespace polyc::ir {
 namespace {
@@ -170,8 +169,7 @@ void mark_wrapping(Kernel& kernel) {
         return with_origin(node, std::move(origin));
     };
     if (found.empty()) return;
-    for (auto& instruction : kernel.instructions)
-        instruction.rewrite([&](const Expr& expr) { return rewrite(expr, marked); });
+    for (auto& instruction : kernel.instructions) instruction.rewrite_nodes(marked);
 }
 
 bool is_unsigned_arithmetic(const Kernel& kernel, const Expr& expr) {

@@ -2,8 +2,6 @@
 
 #include "domain/budget.h"
 #include "ir/accesses.h"
-#include "ir/affine_conversion.h"
-#include "ir/index_math.h"
 #include "ir/types/scalars.h"
 #include "ir/types/typing.h"
 #include "support/scalar_types.h"

@@ -1,7 +1,6 @@
 #include "parse/text/expression_parser.h"
 
 #include <charconv>
-#include <limits>
 
 #include "parse/syntax.h"
 #include "support/limits.h"

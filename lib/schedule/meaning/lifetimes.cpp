@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "domain/budget.h"
 #include "ir/affine_conversion.h"
 #include "schedule/bundles.h"
 #include "schedule/instances.h"
@@ -205,12 +204,10 @@ void assign_versions(ir::Kernel& kernel, const ir::AccessesByVariable& accesses)
     }
     for (std::size_t i = 0; i < kernel.instructions.size(); ++i) {
         Instruction& instruction = kernel.instructions[i];
-        instruction.rewrite([&](const Expr& expr) {
-            return rewrite(expr, [&](const Expr& node) {
-                return node->op == Op::Element && reads[i].contains(node->name)
-                           ? with_version(node, reads[i].at(node->name))
-                           : node;
-            });
+        instruction.rewrite_nodes([&](const Expr& node) {
+            return node->op == Op::Element && reads[i].contains(node->name)
+                       ? with_version(node, reads[i].at(node->name))
+                       : node;
         });
         for (auto& target : instruction.targets)
             if (writes[i].contains(target->name)) target = with_version(target, writes[i].at(target->name));

@@ -109,11 +109,9 @@ void append_after_conflicts(ir::Kernel& fused, std::vector<Instruction> instruct
     for (auto& instruction : instructions) {
         append(instruction.depends_on, awaited.at(instruction.statement_id()));
         // A scalar that only another kernel uses as an integer is a parameter in all of them.
-        instruction.rewrite([&](const Expr& expr) {
-            return rewrite(expr, [&](const Expr& node) {
-                return node->op == Op::Element && fused.is_parameter(node->name) ? ir::variable(node->name, node->where)
-                                                                                 : node;
-            });
+        instruction.rewrite_nodes([&](const Expr& node) {
+            return node->op == Op::Element && fused.is_parameter(node->name) ? ir::variable(node->name, node->where)
+                                                                             : node;
         });
     }
     append(fused.instructions, instructions);

@@ -23,11 +23,9 @@ void leave_idle_axes(ir::Kernel& kernel) {
         for (const auto& iname : instruction.inames)
             if (kernel.tag(iname).is_hardware() || kernel.tag(iname).kind == ir::Tag::Kind::AnyThread)
                 idle.insert(iname);
-        instruction.rewrite([&](const Expr& expr) {
-            return rewrite(expr, [&](const Expr& node) {
-                if (node->op == Op::Variable) idle.erase(node->name);
-                return node;
-            });
+        instruction.rewrite_nodes([&](const Expr& node) {
+            if (node->op == Op::Variable) idle.erase(node->name);
+            return node;
         });
         instruction.domain = instruction.domain.without(idle);
         std::erase_if(instruction.inames, [&](const std::string& iname) { return idle.contains(iname); });

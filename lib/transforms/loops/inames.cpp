@@ -79,15 +79,10 @@ void add_iname(ir::Kernel& kernel, const std::string& iname, const Selection& se
         instruction->has_idle_inames = instruction->has_idle_inames || !repeats;
     }
     if (!repeats) return;
-    for (auto& instruction : kernel.instructions) {
-        for (const auto& name : written) {
-            rewrite_cells(instruction, name, [&](const Expr& cell) {
-                std::vector<Expr> version = cell->version;
-                version.push_back(ir::variable(iname));
-                return with_version(cell, std::move(version));
-            });
-        }
-    }
+    for (const auto& name : written)
+        rewrite_all_cells(kernel, name, [&](const Expr& cell) {
+            return with_version(cell, inserted(cell->version, cell->version.size(), ir::variable(iname)));
+        });
 }
 
 RenameOptions rename_options(const Call& call) {

@@ -22,9 +22,8 @@ struct InameMap {
     ir::Substitution inverse;
 };
 
-Inames those_not_in(Inames names, const Inames& others) {
-    std::erase_if(names, [&](const std::string& name) { return contains(others, name); });
-    return names;
+Inames those_not_in(const Inames& names, const Inames& others) {
+    return filtered(names, [&](const std::string& name) { return !contains(others, name); });
 }
 
 /// `name` as a function of `known` and the parameters.
@@ -141,13 +140,10 @@ Expr parse_map(parse::TokenStream& tokens) {
     return make(Op::List, {from, to, ir::conjunction(constraints)});
 }
 
-Inames names_in(const Expr& list) {
-    return mapped(list->args, &ir::Node::name);
-}
-
 InameMap read_map(const std::string& text) {
     const Expr parts = parse::parse_string(text, parse_map);
-    return {names_in(parts->args[0]), names_in(parts->args[1]), constraints_to_set(parts->args[2])};
+    return {mapped(parts->args[0]->args, &ir::Node::name), mapped(parts->args[1]->args, &ir::Node::name),
+            constraints_to_set(parts->args[2])};
 }
 
 bool any_instruction(const Instruction& /*instruction*/) {

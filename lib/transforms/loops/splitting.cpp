@@ -12,8 +12,6 @@
 namespace polyc::transforms {
 namespace {
 
-using TagKind = ir::Tag::Kind;
-
 constexpr std::int64_t longest_tile = std::int64_t{1} << 40;
 
 struct Part {
@@ -116,9 +114,7 @@ Expr add_shift(ir::Kernel& kernel, const Expr& start, std::int64_t lanes, const 
         setter.domain = (setter.domain | projected(kernel, user.domain, {outer.begin(), outer.end()})).simplified();
         user.depends_on.push_back(setter.id);
     }
-    std::vector<Expr> version = {ir::integer(0)};
-    for (const auto& iname : setter.inames) version.push_back(ir::variable(iname));
-    setter.targets = {with_version(ir::element(name, {}, at), version)};
+    setter.targets = {with_version(ir::element(name, {}, at), version_of(setter.inames))};
     kernel.variables[name] = {.name = name,
                               .role = ir::Variable::Role::Derived,
                               .type = Type::I32,
@@ -131,14 +127,13 @@ Expr add_shift(ir::Kernel& kernel, const Expr& start, std::int64_t lanes, const 
 /// Makes the kernel assume that `iname + shift` stays within `[0, room)`.
 void assume_it_fits(ir::Kernel& kernel, const std::string& iname, std::int64_t room, std::int64_t most_shift,
                     const Location& at) {
-    const auto only_parameters = [&](const std::string& name) { return kernel.is_parameter(name); };
     for (const auto& instruction : kernel.instructions) {
         if (!instruction.has_iname(iname)) continue;
         const Set overflows =
-            (instruction.domain - between(0, Affine::name(iname), room - 1 - most_shift)).onto(only_parameters);
+            projected(kernel, instruction.domain - between(0, Affine::name(iname), room - 1 - most_shift));
         if ((overflows & kernel.context()).is_empty()) continue;
         const Set holds =
-            (Set() - overflows.given(instruction.domain.onto(only_parameters) & kernel.context())).simplified();
+            (Set() - overflows.given(projected(kernel, instruction.domain) & kernel.context())).simplified();
         if ((holds & kernel.context()).is_empty())
             Refusal({}, cat("'{}' does not fit into the {} places from 0 that these levels have", iname, room))
                 .help("make the length of the outermost level None")

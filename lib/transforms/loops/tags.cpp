@@ -7,8 +7,6 @@
 namespace polyc::transforms {
 namespace {
 
-using TagKind = ir::Tag::Kind;
-
 void tag_inames(ir::Kernel& kernel, const Call& call) {
     std::vector<InameTags::Pair> tags;
     for (const auto& [pattern, tag] : to_tags(call.value("iname_to_tag")).tags) {

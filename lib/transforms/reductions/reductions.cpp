@@ -11,8 +11,6 @@ namespace polyc::transforms {
 namespace {
 
 using Kind = Instruction::Kind;
-using Role = ir::Variable::Role;
-using TagKind = ir::Tag::Kind;
 
 /// Unless a reduction commutes, each of its parts must hold consecutive values.
 void require_consecutive_parts(const ir::Kernel& kernel, const ReductionSteps& steps, const Inames& outer) {
@@ -91,10 +89,8 @@ void split_reductions(ir::Kernel& kernel, const Call& call, bool puts_them_insid
         if (!all_of(inames.names, [&](const std::string& iname) { return contains(steps.loops, iname); })) continue;
         has_match = true;
         if (inames.names.size() == steps.loops.size()) continue;
-        Inames outer = steps.loops;
-        std::erase_if(outer,
-                      [&](const std::string& iname) { return contains(inames.names, iname) == puts_them_inside; });
-        split_reduction(kernel, steps, outer);
+        const auto goes_outside = [&](const auto& iname) { return contains(inames.names, iname) != puts_them_inside; };
+        split_reduction(kernel, steps, filtered(steps.loops, goes_outside));
     }
     if (!has_match) refuse({}, cat("no reduction is over '{}'", join(inames.names, "' and '")));
 }
@@ -183,10 +179,9 @@ void name_as_loopy_does(ir::Kernel& kernel, const std::string& accumulator) {
         const std::string name =
             add_temporary_like(kernel, old.name, "acc_" + join(steps.loops, "_"), old.role, old.where);
         kernel.variables.at(name).space = old.space;
-        for (auto& instruction : kernel.instructions)
-            rewrite_cells(instruction, old.name, [&](const Expr& cell) {
-                return with_version(ir::element(name, {}, cell->where), cell->version);
-            });
+        rewrite_all_cells(kernel, old.name, [&](const Expr& cell) {
+            return with_version(ir::element(name, {}, cell->where), cell->version);
+        });
         retire_variable(kernel, old.name);
     }
 }

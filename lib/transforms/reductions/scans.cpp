@@ -20,8 +20,6 @@ namespace polyc::transforms {
 namespace {
 
 using Kind = Instruction::Kind;
-using Role = ir::Variable::Role;
-using TagKind = ir::Tag::Kind;
 using Tuple = std::vector<Expr>;
 
 template <class Item>

@@ -16,7 +16,6 @@ namespace polyc::transforms {
 namespace {
 
 using ir::Access;
-using Role = ir::Variable::Role;
 
 class Bufferer {
   public:

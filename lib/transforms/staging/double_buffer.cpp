@@ -1,7 +1,6 @@
 // double_buffer: each iteration of a loop fills a tile for the next one, while it uses the tile's other copy.
 
 #include "ir/affine_conversion.h"
-#include "ir/index_math.h"
 #include "schedule/copies.h"
 #include "transforms/calls.h"
 #include "transforms/edits.h"
@@ -98,12 +97,8 @@ void fill_ahead(ir::Kernel& kernel, const std::string& tile, const std::string& 
     const Affine first = first_iteration(kernel, tile, iname);
     const Affine current = Affine::name(iname);
     const Expr copy = make(Op::Modulo, {ir::to_expr(current - first), ir::integer(2)});
-    for (auto& instruction : kernel.instructions)
-        rewrite_cells(instruction, tile, [&](const Expr& cell) {
-            std::vector<Expr> indices = cell->args;
-            indices.push_back(copy);
-            return with_args(cell, std::move(indices));
-        });
+    rewrite_all_cells(kernel, tile,
+                      [&](const Expr& cell) { return with_args(cell, inserted(cell->args, cell->args.size(), copy)); });
     add_outermost_axis(kernel.variables.at(tile));
 
     std::vector<Instruction> first_fills;

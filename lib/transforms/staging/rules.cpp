@@ -21,7 +21,6 @@ using ir::Access;
 using ir::is_rule_parameter;
 using schedule::Instance;
 using schedule::may_agree;
-using Role = ir::Variable::Role;
 
 /// If `expr` fits `pattern`, returns it with the pattern's parameters in place of what they stand for, which goes
 /// into `bound`. Operands may swap where that is exact, but sums and products are not regrouped.
@@ -301,8 +300,7 @@ void extract_subst(ir::Kernel& kernel, const Call& call) {
         ir::Substitution bound;
         std::vector<Expr> args = {unify(pattern, expr, bound)};
         if (!args[0]) {
-            args = expr->args;
-            for (auto& arg : args) arg = extract(arg);
+            args = mapped(expr->args, extract);
             return args == expr->args ? expr : with_args(expr, std::move(args));
         }
         is_used = true;

@@ -11,7 +11,6 @@ namespace polyc::transforms {
 namespace {
 
 using Kind = Instruction::Kind;
-using Role = ir::Variable::Role;
 
 /// The instruction of one kind that writes an accumulator. Null unless there is exactly one.
 const Instruction* step_of(const ir::Kernel& kernel, const std::string& accumulator, Kind kind) {

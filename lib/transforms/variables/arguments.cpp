@@ -14,8 +14,6 @@
 namespace polyc::transforms {
 namespace {
 
-using Role = ir::Variable::Role;
-
 ir::Variable& argument(ir::Kernel& kernel, const std::string& name) {
     if (!contains(kernel.arguments, name))
         Refusal({}, cat("there is no argument '{}'", name)).suggest(name, kernel.arguments).raise();
@@ -111,7 +109,7 @@ void add_batch_loop(ir::Kernel& kernel, const std::string& iname, const Expr& co
     const Set batches = may_be(is_within(batch, count), true);
     for (auto& instruction : kernel.instructions) {
         ir::check_loop_count(instruction.inames.size() + 1);
-        instruction.rewrite([&](const Expr& expr) { return rewrite(expr, batched); });
+        instruction.rewrite_nodes(batched);
         if (!indices.empty())
             keep_exact(instruction, [&](const Expr& cell) {
                 return indices.contains(cell->name) ? ir::variable(cell->name) : nullptr;

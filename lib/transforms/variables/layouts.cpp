@@ -1,6 +1,5 @@
 // How the axes of arrays are laid out.
 
-#include "ir/affine_conversion.h"
 #include "ir/index_math.h"
 #include "parse/text/lexer.h"
 #include "support/limits.h"
@@ -9,8 +8,6 @@
 
 namespace polyc::transforms {
 namespace {
-
-using Role = ir::Variable::Role;
 
 /// With a wish for each of its axes.
 ir::Variable& array_to_lay_out(ir::Kernel& kernel, const std::string& name) {

@@ -36,15 +36,13 @@ void put_fixed_value(ir::Kernel& kernel, const ir::Variable& parameter) {
     const Expr& value = parameter.argument().fixed_value;
     const Expr literal =
         parameter.argument().is_index ? with_type(value, ir::widened(value->type.value_or(plain_integer))) : value;
-    const auto put_value = [&](const Expr& expr) {
-        return rewrite(expr, [&](const Expr& node) {
-            const bool is_it = (node->op == Op::Variable || node->op == Op::Element) && node->name == name;
-            return is_it ? in_place_of(node, literal) : node;
-        });
+    const auto put_value = [&](const Expr& node) {
+        const bool is_it = (node->op == Op::Variable || node->op == Op::Element) && node->name == name;
+        return is_it ? in_place_of(node, literal) : node;
     };
     const Affine constant = Affine::number(value->integer);
     for (auto& instruction : kernel.instructions) {
-        instruction.rewrite(put_value);
+        instruction.rewrite_nodes(put_value);
         if (parameter.argument().is_index) instruction.domain = instruction.domain.substituted(name, constant);
     }
     if (!parameter.argument().is_index) return;

@@ -9,8 +9,6 @@
 namespace polyc::transforms {
 namespace {
 
-using Role = ir::Variable::Role;
-
 ir::Variable& temporary(ir::Kernel& kernel, const std::string& name) {
     ir::Variable& variable = require_variable(kernel, name);
     if (!variable.is_temporary()) refuse({}, cat("'{}' is not a temporary", name));
