@@ -9,7 +9,6 @@
 #include "codegen/lowering/passes.h"
 #include "ir/affine_conversion.h"
 #include "ir/strides.h"
-#include "codegen/cuda/passes/shared_memory.h"
 #include "schedule/planning.h"
 
 namespace polyc::codegen {

@@ -2,6 +2,10 @@
 
 // Fills a tile with the values that some loops are going to use, and points the uses at it.
 
+#include <polyc/transforms.h>
+
+#include "ir/kernel.h"
+
 namespace polyc::transforms {
 
 struct StagingRequest {
