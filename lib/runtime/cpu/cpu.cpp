@@ -31,7 +31,8 @@ Toolchain probe(const std::string& compiler) {
         with_words({compiler},
                    "-std=gnu11 -O2 -ftree-vectorize -pipe -w -fPIC -fwrapv -ffp-contract=fast -fno-math-errno "
                    "-fno-trapping-math");
-    for (const char* target : {"-march=native", "-mcpu=native", ""}) {
+    // GCC 12 for x86 can misalign an array that it keeps below the stack pointer, and then store a vector there.
+    for (const char* target : {"-march=native -mno-red-zone", "-march=native", "-mcpu=native", ""}) {
         const auto macros = run_program(with_words(with_words(command, target), "-x c -dM -E -"));
         if (macros) require_undisturbed(compiler, *macros);
         if (macros && macros->succeeded) return {with_words(command, target), macros->output};
