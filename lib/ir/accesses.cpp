@@ -114,4 +114,14 @@ bool is_provable(const Kernel& kernel, const Instruction& instruction, const Exp
     return (instruction.domain & kernel.context()).implies(may_be(inside, true));
 }
 
+std::optional<std::string> array_chosen_from(const Expr& value) {
+    NameSet arrays;
+    const std::function<bool(const Expr&)> only_chooses = [&](const Expr& part) {
+        if (part->op == Op::Select) return only_chooses(part->args[1]) && only_chooses(part->args[2]);
+        if (part->op == Op::Element) arrays.insert(part->name);
+        return part->op == Op::Element || (is_integer(part, 0) && !part->type);
+    };
+    return only_chooses(value) && arrays.size() == 1 ? std::optional(*arrays.begin()) : std::nullopt;
+}
+
 }  // namespace polyc::ir

@@ -35,4 +35,7 @@ NameSet variables_read(const Instruction& instruction);
 /// Whether a subscript can be proved in range before the data is known.
 bool is_provable(const Kernel& kernel, const Instruction& instruction, const Expr& index, const Expr& extent);
 
+/// The array, if a value without rules is always one of that array's cells or else zero.
+std::optional<std::string> array_chosen_from(const Expr& value);
+
 }  // namespace polyc::ir

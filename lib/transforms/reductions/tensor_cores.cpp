@@ -1,5 +1,6 @@
 // use_tensor_cores: tags the loop whose terms the tensor cores add up, and gives them whole tiles to work on.
 
+#include "ir/accesses.h"
 #include "ir/affine_conversion.h"
 #include "transforms/calls.h"
 #include "transforms/edits.h"
@@ -20,6 +21,12 @@ Expr zero_unless(const Expr& condition, const Expr& factor) {
     if (factor->op == Op::Cast || (factor->op == Op::Call && factor->name == "tf32"))
         return with_args(factor, {guarded(factor->args[0])});
     return guarded(factor);
+}
+
+/// A value that only chooses between an array's cells and zero is computed in a wider type, but fits the array's own.
+Expr in_type_of_its_array(const Expr& value) {
+    const auto array = ir::array_chosen_from(inline_rules(value));
+    return array && inline_rules(value)->op == Op::Select ? ir::make({.op = Op::Cast, .name = *array, .args = {value}}) : value;
 }
 
 /// Adds rows and columns, whose sums nobody reads, and terms in which both factors are zero.
@@ -47,7 +54,7 @@ class WholeTiles {
         added_terms_ = (update_.domain & results_ & kernel_.context()) - given_;
         inner_.insert(terms);
         const Expr product = inline_rules(update_.values[0]);
-        update_.values[0] = with_args(product, {with_zeros(product->args[0]), with_zeros(product->args[1])});
+        update_.values[0] = with_args(product, {with_zeros(in_type_of_its_array(product->args[0])), with_zeros(in_type_of_its_array(product->args[1]))});
         return tiles_;
     }
 
@@ -113,6 +120,9 @@ void use_tensor_cores(ir::Kernel& kernel, const Call& call) {
         sums.emplace_back(kernel, update).add_rows_and_columns();
         inputs.merge(variables_read(update));
     }
+    for (auto& fill : kernel.instructions)
+        if (!fill.targets.empty() && inputs.contains(fill.targets[0]->name) && &fill == find_plain_fill(kernel, fill.targets[0]->name))
+            fill.values[0] = in_type_of_its_array(fill.values[0]);
     // Any values do for those, and the copy engine can only bring the array's own.
     for (const auto& name : inputs) fill_all_that_is_read(kernel, name);
     NameSet tiles;
