@@ -21,9 +21,13 @@ def case(file, kernel, types=None, **sizes):
     return pytest.param(file, kernel, types or {}, sizes, id="-".join(map(str, [kernel, *sizes.values()])))
 
 
+NEEDED = {"linear_with_bias": {"activation": 2}, "nf4_linear": {"blocksize": 64, "n": 16, "m": 256, "p": 256}}
 # With no sizes a kernel gets its most general schedule, so the fast ones are listed too.
 CASES = [
-    *(case(file, kernel) for file, kernel in kernels_in(*sorted((ROOT / "kernels").glob("*.knl")), FEATURES)),
+    *(
+        case(file, kernel, **NEEDED.get(kernel, {}))
+        for file, kernel in kernels_in(*sorted((ROOT / "kernels").glob("*.knl")), FEATURES)
+    ),
     case(ROOT / "kernels" / "causal_softmax.knl", "causal_softmax", {"T": "f16"}, cols=1024),
     case(ROOT / "kernels" / "causal_softmax.knl", "causal_softmax", {"T": "bf16"}, cols=16385),
     case(ROOT / "kernels" / "nf4_dequant.knl", "nf4_dequant", {"T": "bf16"}, blocksize=64, n=65536),
@@ -31,6 +35,9 @@ CASES = [
     case(ROOT / "kernels" / "scan.knl", "scan", rows=1024, cols=1024),
     case(MATMUL, "matmul", {"T": "f32"}, n=1024, m=1024, p=1024),
     case(MATMUL, "matmul", {"T": "f64"}, n=512, m=512, p=512),
+    case(ROOT / "kernels" / "linear.knl", "linear", {"T": "bf16"}, n=4096, m=4096, p=4096),
+    case(ROOT / "kernels" / "scaled_linear.knl", "scaled_linear", {"Q": "f8e4m3", "T": "f16"}, n=256, m=256, p=256),
+    case(ROOT / "kernels" / "nf4_linear.knl", "nf4_linear", {"T": "f16"}, blocksize=64, n=4096, m=4096, p=4096),
 ]
 
 
@@ -56,7 +63,7 @@ def test_it_compiles_for_the_oldest_gpu(command, oldest_nvrtc, kernel):
 def test_the_cases_use_all_of_the_prelude():
     cases = [each.values for each in CASES]
     texts = [polyc.load(file, kernel).compile(types=types, parameters=sizes) for file, kernel, types, sizes in cases]
-    pieces = re.findall(r'\{"([\w ]+)", R"\((.*?)\)"\}', (ROOT / "lib/codegen/cuda_prelude.cpp").read_text(), re.S)
+    pieces = re.findall(r'\{"([\w ]+)", R"\((.*?)\)"\}', (ROOT / "lib/codegen/cuda/prelude.cpp").read_text(), re.S)
     assert len(pieces) > 30
     assert [names for names, piece in pieces if not any(piece in text for text in texts)] == []
     # Nor has GCC 10, which nvcc may use for a launcher.

@@ -15,7 +15,7 @@ import polyc
 
 from .case import Case
 
-ONLY_ON_GPUS = {"use_tensor_cores", "pipeline", "store_in_bulk", "swizzle_tiles", "order_blocks"}
+ONLY_ON_GPUS = {"use_tensor_cores", "pipeline"}
 
 
 @dataclass
