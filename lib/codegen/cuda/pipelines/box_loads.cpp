@@ -102,6 +102,16 @@ Block zeros_into(const Expr& first_cell, std::int64_t cells, FunctionState& stat
             {VectorMove{true, local_cell(zeros.name, type), first_cell, cells, zeros.bytes()}}};
 }
 
+/// By one thread.
+Block fill_with_zeros(const BoxLoad& box, FunctionState& state) {
+    std::vector<Expr> cell;
+    for (std::size_t axis = 0; axis < box.lengths.size(); ++axis) cell.push_back(ir::variable(state.new_name("cell")));
+    Block block = zeros_into(local_cell(box.tile->name, known_type(box.tile->type), cell), 1, state);
+    for (std::size_t axis = cell.size(); axis-- > 0;) block = {{For{cell[axis]->name, integer(0), integer(box.lengths[axis]), false, std::move(block)}}};
+    if (state.function.has_group_products()) block.push_back(perform(Intrinsic::FenceProxy));
+    return block;
+}
+
 }  // namespace
 
 std::optional<BoxLoad> as_box_load(const std::string& tile, const FunctionState& state) {
@@ -135,11 +145,6 @@ bool suits_copy_engine(const BoxLoad& box, const Scope& scope) {
     for (std::size_t axis = 0; axis < box.axes.size(); ++axis)
         if (box.lengths[axis] != box.tile->shape[axis]->integer || (axis > 0 && box.axes[axis] < box.axes[axis - 1]))
             return false;
-    // An array with no cells has no tensor map.
-    for (const auto& extent : box.array->shape)
-        if (const auto has_cells = to_set(make(Op::Greater, {extent, integer(0)}));
-            !has_cells || !scope.is_certain(*has_cells))
-            return false;
     return box.axes.back() + 1 == box.corner.size() && box.lengths.back() * size % swizzle::chunk_bytes == 0 &&
            all_of(piece_of(box, scope.state().swizzled.contains(box.tile->name)),
                   [](std::int64_t length) { return length <= longest_box; }) &&
@@ -161,10 +166,15 @@ Block load_by_copy_engine(const BoxLoad& box, const Expr& ring, const Scope& sco
         first.push_back(is_cut ? integer(piece[axis]) * ir::variable(pieces.back().iname) : integer(0));
     }
     const Scope inner = inside(scope, pieces);
-    return unrolled(pieces,
+    Block loads = unrolled(pieces,
                     {perform(Intrinsic::LoadBox, {integer(bytes), local_cell(box.tile->name, *box.tile->type, first),
                                                   add_tensor_map(*box.array, in_array, is_swizzled, state), ring,
                                                   box_corner(source_of(box, first, inner), inner)})});
+    // An array with no cells has no tensor map.
+    std::vector<Expr> has_cells;
+    for (const auto& extent : box.array->shape) has_cells.push_back(make(Op::Greater, {extent, integer(0)}));
+    const Expr test = open_parts(ir::conjunction(has_cells), scope);
+    return test->op == Op::Boolean && test->integer != 0 ? loads : branch(test, std::move(loads), fill_with_zeros(box, state));
 }
 
 Block load_by_threads(const BoxLoad& box, const FixedLoop& thread, const Scope& scope) {
