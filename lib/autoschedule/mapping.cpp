@@ -5,6 +5,7 @@
 #include "autoschedule/recipes/contraction.h"
 #include "autoschedule/recipes/cores.h"
 #include "autoschedule/recipes/tensor_products.h"
+#include "autoschedule/recipes/window_products.h"
 #include "ir/affine_conversion.h"
 
 namespace polyc::autoschedule {
@@ -35,8 +36,10 @@ class Mapper {
             consider_blocks(outermost);
             keep_if_faster(as_contraction(analysis_, span_, launch_.host(), outermost));
         }
-        if (ambition_ >= Ambition::TensorCores)
-            keep_if_faster(as_tensor_product(analysis_, span_, launch_.host(), outermost));
+        if (ambition_ >= Ambition::TensorCores) {
+keep_if_faster(as_tensor_product(analysis_, span_, launch_.host(), outermost));
+if (best_.kind != Kind::TensorCores) keep_if_faster(as_window_product(analysis_, span_, launch_.host(), outermost));
+}
         return best_;
     }
 

@@ -26,6 +26,7 @@ struct Mapping {
         Squares,      ///< As Points, where a read runs along the second grid loop: each thread turns a square.
         Tiles,        ///< A contraction over the first two grid loops, through shared memory and registers.
         TensorCores,  ///< The same with `y` rows of the first and `x` columns of the second in a block.
+        Windows,  ///< The same for a sum over several loops. See recipes/window_products.h.
         Cores,  ///< For a CPU: `x` iterations of the grid loop at a time on a core, and the team's loops in lanes.
     };
 
@@ -40,7 +41,7 @@ struct Mapping {
     /// Cells in a vector, along the loops on l.0.
     std::int64_t lanes = 1;
     double microseconds = std::numeric_limits<double>::infinity();
-    /// For Tiles and TensorCores, how many steps of the reduction one holds.
+    /// For the products, how many steps of the reduction one holds.
     std::int64_t depth = 1;
     /// For TensorCores, how many blocks a multiprocessor works through.
     double waves = 1;

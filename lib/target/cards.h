@@ -91,6 +91,9 @@ struct GpuCosts {
     double tile_bytes_per_microsecond = 85e3;
     double computed_factors_per_microsecond = 22e3;
     double results_per_microsecond = 25e3;
+    /// Of the whole GPU, for a product over a window.
+    double window_tile_time = 15;
+    double window_terms_per_microsecond = 60e6;
 };
 constexpr GpuCosts gpu_costs;
 

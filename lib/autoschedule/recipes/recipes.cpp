@@ -3,6 +3,7 @@
 #include "autoschedule/recipes/contraction.h"
 #include "autoschedule/recipes/cores.h"
 #include "autoschedule/recipes/tensor_products.h"
+#include "autoschedule/recipes/window_products.h"
 #include "ir/affine_conversion.h"
 #include "support/integers.h"
 
@@ -48,6 +49,7 @@ class LaunchWriter {
             case Kind::Squares: return squares();
             case Kind::Tiles: return tiles();
             case Kind::TensorCores: return tensor_cores();
+            case Kind::Windows: return windows();
             case Kind::Cores: return cores();
         }
     }
@@ -227,6 +229,11 @@ class LaunchWriter {
             draft_,
             *std::find_if(members_.begin(), members_.end(), [&](const auto& one) { return one.has_iname(team_[0]); }),
             mapping_);
+    }
+
+    void windows() {
+        describe("tiles that hold a window, which the tensor cores multiply");
+        write_window_product(draft_, *std::ranges::find(members_, Instruction::Kind::Update, &Instruction::kind), mapping_);
     }
 
     void tensor_cores() {

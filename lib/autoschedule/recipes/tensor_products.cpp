@@ -26,11 +26,6 @@ std::int64_t bytes_of(Type type) {
     return static_cast<std::int64_t>(size_of(type));
 }
 
-bool is_narrow_factor(const std::optional<Type>& type, const Target& target) {
-    const codegen::FactorType* facts = type && bytes_of(*type) <= 2 ? codegen::find_factor_type(*type) : nullptr;
-    return facts != nullptr && facts->needs && target.has(*facts->needs);
-}
-
 /// An array that a factor reads.
 struct FactorArray {
     Expr cell;
@@ -74,9 +69,7 @@ class Products {
 
   private:
     bool add_sum(const Instruction& update, const Target& target) {
-        if (update.kind != Instruction::Kind::Update || update.step().reduction != ir::Reduction::Sum ||
-            update.step().combiner || !update.predicates.empty() || !update.bounds.empty())
-            return false;
+        if (!is_plain_sum(update)) return false;
         // All sums of a tile must have the same terms.
         if (!(update.domain.without({terms_}) & update.domain.without({rows_, columns_})).implies(update.domain))
             return false;
@@ -217,11 +210,6 @@ void spread_results(Draft& draft, const Mapping& mapping, bool has_computed_fact
                      {open_level("g.1"), level(4, "l.2"), level(mapping.x / product_columns / 4, "ilp")}, column_lanes);
 }
 
-Inames inner_parts(const Draft& draft, const std::string& loop) {
-    const Inames& parts = draft.kernel().splits.at(loop).parts;
-    return {parts.begin() + 1, parts.end()};
-}
-
 /// Each thread looks up cells of its own, which shared memory serves fastest.
 void stage_table(Draft& draft, const std::string& table) {
     const ir::Variable values = draft.kernel().variable(table);
@@ -261,6 +249,21 @@ void stage_vectors(Draft& draft, const ir::Kernel& typed, const Instruction& sto
 }
 
 }  // namespace
+
+bool is_narrow_factor(const std::optional<Type>& type, const Target& target) {
+    const codegen::FactorType* facts = type && bytes_of(*type) <= 2 ? codegen::find_factor_type(*type) : nullptr;
+    return facts != nullptr && facts->needs && target.has(*facts->needs);
+}
+
+Inames inner_parts(const Draft& draft, const std::string& loop) {
+    const Inames& parts = draft.kernel().splits.at(loop).parts;
+    return {parts.begin() + 1, parts.end()};
+}
+
+bool is_plain_sum(const Instruction& update) {
+    return update.kind == Instruction::Kind::Update && update.step().reduction == ir::Reduction::Sum && !update.step().combiner &&
+           update.predicates.empty() && update.bounds.empty();
+}
 
 bool may_use_tensor_cores(const ir::Kernel& kernel, const Target& target) {
     return target.has(Feature::MemoryBarrier) && !target.is_portable() &&

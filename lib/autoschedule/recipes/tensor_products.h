@@ -6,6 +6,13 @@
 
 namespace polyc::autoschedule {
 
+/// Whether the target's tensor cores take factors of a type that has 8 or 16 bits.
+bool is_narrow_factor(const std::optional<Type>& type, const Target& target);
+/// Whether it adds a term to a sum, whatever the data say.
+bool is_plain_sum(const Instruction& update);
+/// The parts of a split loop, but the outermost.
+Inames inner_parts(const Draft& draft, const std::string& loop);
+
 /// A quick test, which most kernels fail.
 bool may_use_tensor_cores(const ir::Kernel& kernel, const Target& target);
 
