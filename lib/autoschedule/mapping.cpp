@@ -37,9 +37,10 @@ class Mapper {
             keep_if_faster(as_contraction(analysis_, span_, launch_.host(), outermost));
         }
         if (ambition_ >= Ambition::TensorCores) {
-keep_if_faster(as_tensor_product(analysis_, span_, launch_.host(), outermost));
-if (best_.kind != Kind::TensorCores) keep_if_faster(as_window_product(analysis_, span_, launch_.host(), outermost));
-}
+            keep_if_faster(as_tensor_product(analysis_, span_, launch_.host(), outermost));
+            if (best_.kind != Kind::TensorCores)
+                keep_if_faster(as_window_product(analysis_, span_, launch_.host(), outermost));
+        }
         return best_;
     }
 

@@ -26,7 +26,7 @@ struct Mapping {
         Squares,      ///< As Points, where a read runs along the second grid loop: each thread turns a square.
         Tiles,        ///< A contraction over the first two grid loops, through shared memory and registers.
         TensorCores,  ///< The same with `y` rows of the first and `x` columns of the second in a block.
-        Windows,  ///< The same for a sum over several loops. See recipes/window_products.h.
+        Windows,      ///< The same for a sum over several loops. See recipes/window_products.h.
         Cores,  ///< For a CPU: `x` iterations of the grid loop at a time on a core, and the team's loops in lanes.
     };
 

@@ -233,7 +233,8 @@ class LaunchWriter {
 
     void windows() {
         describe("tiles that hold a window, which the tensor cores multiply");
-        write_window_product(draft_, *std::ranges::find(members_, Instruction::Kind::Update, &Instruction::kind), mapping_);
+        write_window_product(draft_, *std::ranges::find(members_, Instruction::Kind::Update, &Instruction::kind),
+                             mapping_);
     }
 
     void tensor_cores() {

@@ -261,8 +261,8 @@ Inames inner_parts(const Draft& draft, const std::string& loop) {
 }
 
 bool is_plain_sum(const Instruction& update) {
-    return update.kind == Instruction::Kind::Update && update.step().reduction == ir::Reduction::Sum && !update.step().combiner &&
-           update.predicates.empty() && update.bounds.empty();
+    return update.kind == Instruction::Kind::Update && update.step().reduction == ir::Reduction::Sum &&
+           !update.step().combiner && update.predicates.empty() && update.bounds.empty();
 }
 
 bool may_use_tensor_cores(const ir::Kernel& kernel, const Target& target) {

@@ -20,17 +20,23 @@ bool uses_loop(const Expr& factor, const std::string& loop) {
 
 /// The input of which a factor is a cell, or else a rule that chooses between such a cell and zero.
 const ir::Variable* input_of(const ir::Kernel& kernel, const Expr& factor) {
-    const auto name = factor->op == Op::Element || factor->op == Op::RuleUse ? ir::array_chosen_from(inline_rules(factor)) : std::nullopt;
-    return name && !kernel.written_variables().contains(*name) && std::all_of(factor->args.begin() + (factor->op == Op::RuleUse ? 1 : 0), factor->args.end(), ir::is_affine)
+    const auto name = factor->op == Op::Element || factor->op == Op::RuleUse
+                          ? ir::array_chosen_from(inline_rules(factor))
+                          : std::nullopt;
+    return name && !kernel.written_variables().contains(*name) &&
+                   std::all_of(factor->args.begin() + (factor->op == Op::RuleUse ? 1 : 0), factor->args.end(),
+                               ir::is_affine)
                ? &kernel.variable(*name)
                : nullptr;
 }
 
 /// Of the loops that `fits`, the one with the most iterations.
-std::string longest_of(const Analysis& analysis, Span span, const Inames& loops, const std::function<bool(const std::string&)>& fits) {
+std::string longest_of(const Analysis& analysis, Span span, const Inames& loops,
+                       const std::function<bool(const std::string&)>& fits) {
     std::string longest;
     for (const auto& loop : loops)
-        if (fits(loop) && (longest.empty() || analysis.trips(span, loop) >= analysis.trips(span, longest))) longest = loop;
+        if (fits(loop) && (longest.empty() || analysis.trips(span, loop) >= analysis.trips(span, longest)))
+            longest = loop;
     return longest;
 }
 
@@ -48,14 +54,18 @@ std::int64_t length_of(const ir::Kernel& kernel, const Set& domain, const std::s
 /// thread start a batch of loads before it waits for the first.
 void spread_copy(Draft& draft, const std::string& tile) {
     constexpr std::int64_t most_loads = 48;
-    const Instruction fill = *std::ranges::find_if(draft.kernel().instructions, [&](const Instruction& one) { return one.writes(tile); });
+    const Instruction fill =
+        *std::ranges::find_if(draft.kernel().instructions, [&](const Instruction& one) { return one.writes(tile); });
     std::map<std::string, std::int64_t> lengths;
     Inames loops;
-    for (const auto& index : fill.targets[0]->args) lengths[loops.emplace_back(index->name)] = length_of(draft.kernel(), fill.domain, index->name);
+    for (const auto& index : fill.targets[0]->args)
+        lengths[loops.emplace_back(index->name)] = length_of(draft.kernel(), fill.domain, index->name);
     const auto take = [&](Inames::iterator loop) { return std::exchange(*loop, ""); };
     const auto is_shorter = [&](const std::string& a, const std::string& b) { return lengths[a] < lengths[b]; };
-    const auto last_long = std::find_if(loops.rbegin(), loops.rend(), [&](const auto& loop) { return lengths[loop] >= 16; });
-    const std::string lanes = take(last_long == loops.rend() ? std::ranges::max_element(loops, is_shorter) : std::prev(last_long.base()));
+    const auto last_long =
+        std::find_if(loops.rbegin(), loops.rend(), [&](const auto& loop) { return lengths[loop] >= 16; });
+    const std::string lanes =
+        take(last_long == loops.rend() ? std::ranges::max_element(loops, is_shorter) : std::prev(last_long.base()));
     const std::string warps = take(std::ranges::max_element(loops, is_shorter));
     std::int64_t loads = ceil_divide(lengths[lanes], warp_size);
     for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {
@@ -63,15 +73,19 @@ void spread_copy(Draft& draft, const std::string& tile) {
         loads *= lengths[*loop];
         draft.call("tag_inames", {*loop + ":ilp"});
     }
-    const std::int64_t batch = std::gcd(ceil_divide(lengths[warps], warps_over_window), power_of_two_above(static_cast<double>(most_loads / loads + 1)) / 2);
-    if (!warps.empty()) draft.distribute(warps, {open_level("for"), level(batch, "ilp")}, {level(warps_over_window, "l.2")});
+    const std::int64_t batch = std::gcd(ceil_divide(lengths[warps], warps_over_window),
+                                        power_of_two_above(static_cast<double>(most_loads / loads + 1)) / 2);
+    if (!warps.empty())
+        draft.distribute(warps, {open_level("for"), level(batch, "ilp")}, {level(warps_over_window, "l.2")});
     draft.distribute(lanes, {open_level("ilp")}, {level(8, "l.1"), level(4, "l.0"), level(1, "vec")});
 }
 
 /// With the terms along its rows, and those in different banks, a warp loads its fragments whole.
-void turn_to_terms(Draft& draft, const std::string& tile, const std::vector<Expr>& subscripts, const std::string& across, const Mapping& mapping, std::int64_t cell_bytes) {
+void turn_to_terms(Draft& draft, const std::string& tile, const std::vector<Expr>& subscripts,
+                   const std::string& across, const Mapping& mapping, std::int64_t cell_bytes) {
     const auto axis_of = [&](const std::string& loop) {
-        return std::ranges::find_if(subscripts, [&](const Expr& index) { return variables_in(index).contains(loop); }) - subscripts.begin();
+        return std::ranges::find_if(subscripts, [&](const Expr& index) { return variables_in(index).contains(loop); }) -
+               subscripts.begin();
     };
     const std::ptrdiff_t along = axis_of(draft.kernel().splits.at(mapping.team[0]).parts.back());
     const std::ptrdiff_t down = axis_of(draft.kernel().splits.at(across).parts.back());
@@ -93,25 +107,40 @@ Mapping as_window_product(const Analysis& analysis, Span span, const Inames& hos
     const Inames inner = analysis.loops_in(span, outer);
     std::vector<const Instruction*> inside;
     for (std::size_t i = span.first; i < span.end; ++i)
-        if (any_of(inner, [&](const auto& loop) { return analysis.instruction(i).has_iname(loop); })) inside.push_back(&analysis.instruction(i));
-    if (independent.size() < 3 || independent.size() > 4 || inside.size() != 1 || !is_plain_sum(*inside[0]) || inside[0]->values[0]->op != Op::Multiply) return {};
+        if (any_of(inner, [&](const auto& loop) { return analysis.instruction(i).has_iname(loop); }))
+            inside.push_back(&analysis.instruction(i));
+    if (independent.size() < 3 || independent.size() > 4 || inside.size() != 1 || !is_plain_sum(*inside[0]) ||
+        inside[0]->values[0]->op != Op::Multiply)
+        return {};
     const Instruction& update = *inside[0];
     std::vector<Expr> factors = update.values[0]->args;
     const ir::Variable* first = input_of(kernel, factors[0]);
     const ir::Variable* second = input_of(kernel, factors[1]);
-    if (first == nullptr || second == nullptr || first == second || first->type != second->type || !is_narrow_factor(first->type, analysis.calls().target)) return {};
+    if (first == nullptr || second == nullptr || first == second || first->type != second->type ||
+        !is_narrow_factor(first->type, analysis.calls().target))
+        return {};
 
     const auto longest = [&](const Inames& loops, const auto& fits) { return longest_of(analysis, span, loops, fits); };
-    const std::string terms = longest(inner, [&](const auto& loop) { return uses_loop(factors[0], loop) && uses_loop(factors[1], loop); });
+    const std::string terms =
+        longest(inner, [&](const auto& loop) { return uses_loop(factors[0], loop) && uses_loop(factors[1], loop); });
     const std::string columns = longest(independent, [&](const auto& loop) {
-        return any_of(analysis.array_accesses(span.end - 1), [&](const ir::Access& access) { return access.is_write && analysis.stride(access, loop) == Stride::Unit; });
+        return any_of(analysis.array_accesses(span.end - 1), [&](const ir::Access& access) {
+            return access.is_write && analysis.stride(access, loop) == Stride::Unit;
+        });
     });
     if (uses_loop(factors[0], columns)) std::swap(factors[0], factors[1]);
-    const auto is_only_in = [&](std::size_t side, const std::string& loop) { return uses_loop(factors[side], loop) && !uses_loop(factors[1 - side], loop); };
+    const auto is_only_in = [&](std::size_t side, const std::string& loop) {
+        return uses_loop(factors[side], loop) && !uses_loop(factors[1 - side], loop);
+    };
     const std::string rows = longest(independent, [&](const auto& loop) { return is_only_in(0, loop); });
-    const std::string warps = longest(independent, [&](const auto& loop) { return loop != rows && loop != columns && (is_only_in(0, loop) || is_only_in(1, loop)); });
-    if (warps.empty() || !is_only_in(1, columns) || any_of(Inames{terms, rows, columns}, [&](const auto& loop) { return loop.empty() || analysis.trips(span, loop) < 16; }) ||
-        !(update.domain.without(to_name_set(inner)) & update.domain.without(to_name_set(independent))).implies(update.domain))
+    const std::string warps = longest(independent, [&](const auto& loop) {
+        return loop != rows && loop != columns && (is_only_in(0, loop) || is_only_in(1, loop));
+    });
+    if (warps.empty() || !is_only_in(1, columns) ||
+        any_of(Inames{terms, rows, columns},
+               [&](const auto& loop) { return loop.empty() || analysis.trips(span, loop) < 16; }) ||
+        !(update.domain.without(to_name_set(inner)) & update.domain.without(to_name_set(independent)))
+             .implies(update.domain))
         return {};
 
     Mapping mapping{Mapping::Kind::Windows, {rows, columns, warps}, {terms}};
@@ -135,7 +164,8 @@ void write_window_product(Draft& draft, const Instruction& update, const Mapping
     const auto& grid = mapping.grid;
     const ir::Kernel typed = draft.typed();
     draft.distribute(grid[0], {open_level("g.0")}, {level(mapping.y / 8, "ilp"), level(8, "l.1")});
-    draft.distribute(grid[1], {open_level(grid.size() > 3 ? "for" : "g.2")}, {level(mapping.x / 8, "ilp"), level(4, "l.0"), level(2, "vec")});
+    draft.distribute(grid[1], {open_level(grid.size() > 3 ? "for" : "g.2")},
+                     {level(mapping.x / 8, "ilp"), level(4, "l.0"), level(2, "vec")});
     draft.distribute(grid[2], {open_level("g.1")}, {level(warps_over_window, "l.2")});
     if (grid.size() > 3) draft.call("tag_inames", {grid[3] + ":g.2"});
     draft.call("split_iname", {mapping.team[0], mapping.depth});
@@ -147,12 +177,14 @@ void write_window_product(Draft& draft, const Instruction& update, const Mapping
 
     Inames tiles;
     for (const auto& factor : update.values[0]->args) {
-        Inames sweep = filtered(Inames(mapping.team.begin() + 1, mapping.team.end()), [&](const auto& loop) { return uses_loop(factor, loop); });
+        Inames sweep = filtered(Inames(mapping.team.begin() + 1, mapping.team.end()),
+                                [&](const auto& loop) { return uses_loop(factor, loop); });
         for (const auto& loop : {grid[0], grid[1], grid[2], mapping.team[0]})
             if (uses_loop(factor, loop)) append(sweep, inner_parts(draft, loop));
         const std::string tile = tiles.emplace_back(draft.kernel().fresh_name(input_of(typed, factor)->name + "_tile"));
         draft.call(factor->op == Op::RuleUse ? "precompute" : "add_prefetch",
-                   {factor->name, join(sweep), named("temporary_name", tile), named("temporary_address_space", "local"), named("default_tag", Literal())});
+                   {factor->name, join(sweep), named("temporary_name", tile), named("temporary_address_space", "local"),
+                    named("default_tag", Literal())});
     }
     draft.call("use_tensor_cores", {terms[1], named("instruction", "mma.sync")});
     for (std::size_t side = 0; side < tiles.size(); ++side) {
@@ -162,8 +194,10 @@ void write_window_product(Draft& draft, const Instruction& update, const Mapping
         if (uses_loop(factor, grid[2])) continue;
         const Instruction& sum = *std::ranges::find(draft.kernel().instructions, update.id, &Instruction::id);
         Expr cell;
-        visit(sum.values[0], [&](const Expr& node) { cell = node->op == Op::Element && node->name == tiles[side] ? node : cell; });
-        turn_to_terms(draft, tiles[side], cell->args, grid[uses_loop(factor, grid[0]) ? 0 : 1], mapping, static_cast<std::int64_t>(size_of(known_type(input_of(typed, factor)->type))));
+        visit(sum.values[0],
+              [&](const Expr& node) { cell = node->op == Op::Element && node->name == tiles[side] ? node : cell; });
+        turn_to_terms(draft, tiles[side], cell->args, grid[uses_loop(factor, grid[0]) ? 0 : 1], mapping,
+                      static_cast<std::int64_t>(size_of(known_type(input_of(typed, factor)->type))));
     }
 }
 

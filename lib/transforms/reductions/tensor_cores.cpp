@@ -26,7 +26,8 @@ Expr zero_unless(const Expr& condition, const Expr& factor) {
 /// A value that only chooses between an array's cells and zero is computed in a wider type, but fits the array's own.
 Expr in_type_of_its_array(const Expr& value) {
     const auto array = ir::array_chosen_from(inline_rules(value));
-    return array && inline_rules(value)->op == Op::Select ? ir::make({.op = Op::Cast, .name = *array, .args = {value}}) : value;
+    return array && inline_rules(value)->op == Op::Select ? ir::make({.op = Op::Cast, .name = *array, .args = {value}})
+                                                          : value;
 }
 
 /// Adds rows and columns, whose sums nobody reads, and terms in which both factors are zero.
@@ -54,7 +55,8 @@ class WholeTiles {
         added_terms_ = (update_.domain & results_ & kernel_.context()) - given_;
         inner_.insert(terms);
         const Expr product = inline_rules(update_.values[0]);
-        update_.values[0] = with_args(product, {with_zeros(in_type_of_its_array(product->args[0])), with_zeros(in_type_of_its_array(product->args[1]))});
+        update_.values[0] = with_args(product, {with_zeros(in_type_of_its_array(product->args[0])),
+                                                with_zeros(in_type_of_its_array(product->args[1]))});
         return tiles_;
     }
 
@@ -121,7 +123,8 @@ void use_tensor_cores(ir::Kernel& kernel, const Call& call) {
         inputs.merge(variables_read(update));
     }
     for (auto& fill : kernel.instructions)
-        if (!fill.targets.empty() && inputs.contains(fill.targets[0]->name) && &fill == find_plain_fill(kernel, fill.targets[0]->name))
+        if (!fill.targets.empty() && inputs.contains(fill.targets[0]->name) &&
+            &fill == find_plain_fill(kernel, fill.targets[0]->name))
             fill.values[0] = in_type_of_its_array(fill.values[0]);
     // Any values do for those, and the copy engine can only bring the array's own.
     for (const auto& name : inputs) fill_all_that_is_read(kernel, name);

@@ -107,7 +107,8 @@ Block fill_with_zeros(const BoxLoad& box, FunctionState& state) {
     std::vector<Expr> cell;
     for (std::size_t axis = 0; axis < box.lengths.size(); ++axis) cell.push_back(ir::variable(state.new_name("cell")));
     Block block = zeros_into(local_cell(box.tile->name, known_type(box.tile->type), cell), 1, state);
-    for (std::size_t axis = cell.size(); axis-- > 0;) block = {{For{cell[axis]->name, integer(0), integer(box.lengths[axis]), false, std::move(block)}}};
+    for (std::size_t axis = cell.size(); axis-- > 0;)
+        block = {{For{cell[axis]->name, integer(0), integer(box.lengths[axis]), false, std::move(block)}}};
     if (state.function.has_group_products()) block.push_back(perform(Intrinsic::FenceProxy));
     return block;
 }
@@ -166,15 +167,16 @@ Block load_by_copy_engine(const BoxLoad& box, const Expr& ring, const Scope& sco
         first.push_back(is_cut ? integer(piece[axis]) * ir::variable(pieces.back().iname) : integer(0));
     }
     const Scope inner = inside(scope, pieces);
-    Block loads = unrolled(pieces,
-                    {perform(Intrinsic::LoadBox, {integer(bytes), local_cell(box.tile->name, *box.tile->type, first),
-                                                  add_tensor_map(*box.array, in_array, is_swizzled, state), ring,
-                                                  box_corner(source_of(box, first, inner), inner)})});
+    Block loads = unrolled(
+        pieces, {perform(Intrinsic::LoadBox, {integer(bytes), local_cell(box.tile->name, *box.tile->type, first),
+                                              add_tensor_map(*box.array, in_array, is_swizzled, state), ring,
+                                              box_corner(source_of(box, first, inner), inner)})});
     // An array with no cells has no tensor map.
     std::vector<Expr> has_cells;
     for (const auto& extent : box.array->shape) has_cells.push_back(make(Op::Greater, {extent, integer(0)}));
     const Expr test = open_parts(ir::conjunction(has_cells), scope);
-    return test->op == Op::Boolean && test->integer != 0 ? loads : branch(test, std::move(loads), fill_with_zeros(box, state));
+    return test->op == Op::Boolean && test->integer != 0 ? loads
+                                                         : branch(test, std::move(loads), fill_with_zeros(box, state));
 }
 
 Block load_by_threads(const BoxLoad& box, const FixedLoop& thread, const Scope& scope) {
