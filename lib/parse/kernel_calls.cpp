@@ -191,6 +191,16 @@ class Inliner {
         });
     }
 
+    /// Whether a value may change on its way into a parameter of a narrow or an unsigned type. A size has to fit.
+    bool may_wrap(const ir::Variable& parameter, const Expr& value) const {
+        if (parameter.argument().is_size || !parameter.type || parameter.type == Type::I32 ||
+            parameter.type == Type::I64)
+            return false;
+        if (value->op == Op::Integer) return wrap(value->integer, *parameter.type) != value->integer;
+        return value->op != Op::Variable || !kernel_.variables.contains(value->name) ||
+               kernel_.variable(value->name).type != parameter.type;
+    }
+
     void pass_scalar(const ir::Variable& parameter) {
         const std::string name = placeholder(parameter.name);
         if (parameter.argument().fixed_value) {
@@ -200,7 +210,7 @@ class Inliner {
         const Expr value = given_.contains(parameter.name) ? given_.at(parameter.name) : size_from_shapes(parameter);
         if (is_slice(value))
             refuse_argument(parameter, value->where, cat("'{}' is a scalar, and not an array", parameter.name));
-        if (parameter.argument().is_index && is_affine(value)) {
+        if (parameter.argument().is_index && is_affine(value) && !may_wrap(parameter, value)) {
             indices_[name] = inline_rules(value);
             values_[name] = as_value(indices_.at(name));
         } else if (!parameter.argument().is_index && !parameter.type && parameter.type_variable.empty() &&

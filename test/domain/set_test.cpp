@@ -59,7 +59,7 @@ TEST_CASE("a set outlives the compilation and the thread that made it") {
     std::thread([&] {
         const AnalysisBudget budget;
         made = awkward_set();
-        none = made - made;
+        none = made - awkward_set();
     }).join();
     const AnalysisBudget budget;
     CHECK(made.implies(awkward_set()));

@@ -57,7 +57,7 @@ void check_tensor_maps(MockDriver& mock) {
     MockTensorMap seen{};
     std::memcpy(&seen, map.opaque.data(), sizeof seen);
     CHECK(seen.data == data);
-    CHECK(std::array{seen.type, seen.rank, seen.swizzle, seen.promotion} == std::array{4, 3, 3, 2});
+    CHECK(std::array{seen.type, seen.rank, seen.swizzle, seen.promotion} == std::array{4, 3, 3, 3});
     CHECK(std::array{seen.extents[0], seen.extents[2], seen.strides[0], seen.strides[1]} ==
           std::array{100ULL, 2ULL, 800ULL, 5600ULL});
     CHECK(std::array{seen.box[0], seen.box[1], seen.box[2]} == std::array{16U, 4U, 1U});

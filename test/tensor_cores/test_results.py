@@ -94,6 +94,14 @@ def test_each_type(check_command, tmp_path, type_, instruction):
     term = "tf32(a[i, k]) * tf32(b[j, k])" if type_ == "f32" else "a[i, k] * b[j, k]"
     sums, terms = {"i8": "i32", "f64": "f64"}.get(type_, "f32"), ROW_LENGTHS[type_]
     calls = [tiles(columns=16, terms=terms), cores(instruction), ring(2)]
+    if (type_, instruction) == ("f32", "wgmma"):
+        # It reads the right factor in place, so that has to be rounded on its way into the tile.
+        rounded = f'precompute("rounded", "{COLUMNS}", {LOCAL}, default_tag="l.auto")'
+        calls = [
+            'extract_subst("rounded", "tf32(b[r, s])", "r, s")',
+            re.sub(r'add_prefetch\("b".*', rounded, calls[0]),
+            calls[1],
+        ]
     (tmp_path / "k.knl").write_text(text_of(product(term, c=f"{sums}[n, m]"), *calls))
     a, b = integers(70, 2 * terms + 16), integers(24, 2 * terms + 16)
     check_command("k.knl", a=(a, type_), b=(b, type_), c=(a @ b.T, sums))
@@ -190,7 +198,9 @@ def test_two_products_that_share_a_factor(device, body):
     kernel = f"""domain {{ [i, j, k] : 0 <= i < n and 0 <= j < m and 0 <= k < p }}
         {body}"""
     gate_tile = f'add_prefetch("gate", "{COLUMNS}", {LOCAL})'
-    function = load(kernel, tiles(), gate_tile, cores(), ring(names="a_fetch, b_fetch, gate_fetch"))
+    function = load(
+        kernel, 'fuse_reductions("k")', tiles(), gate_tile, cores(), ring(names="a_fetch, b_fetch, gate_fetch")
+    )
     a, b, gate = integers(70, 200), integers(40, 200), integers(40, 200, seed=1)
     got = run_on(device, function)(a=a.astype("f2"), b=b.astype("f2"), gate=gate.astype("f2"))
     np.testing.assert_array_equal(got, (a @ b.T) * (a @ gate.T))

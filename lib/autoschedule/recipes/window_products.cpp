@@ -73,8 +73,9 @@ void spread_copy(Draft& draft, const std::string& tile) {
         loads *= lengths[*loop];
         draft.call("tag_inames", {*loop + ":ilp"});
     }
-    const std::int64_t batch = std::gcd(ceil_divide(lengths[warps], warps_over_window),
-                                        power_of_two_above(static_cast<double>(most_loads / loads + 1)) / 2);
+    const std::int64_t batch =
+        std::gcd(ceil_divide(lengths[warps], warps_over_window),
+                 power_of_two_above(static_cast<double>(ceil_divide(most_loads + 1, loads))) / 2);
     if (!warps.empty())
         draft.distribute(warps, {open_level("for"), level(batch, "ilp")}, {level(warps_over_window, "l.2")});
     draft.distribute(lanes, {open_level("ilp")}, {level(8, "l.1"), level(4, "l.0"), level(1, "vec")});

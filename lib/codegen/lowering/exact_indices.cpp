@@ -132,6 +132,8 @@ class IndexWidener {
                 inside.facts_.push_back(test->condition);
                 inside.run(test->then);
                 run(test->otherwise);
+            } else {
+                for (Block* inner : inner_blocks(statement)) run(*inner);
             }
             for (Expr* expr : effects_of(statement).expressions) *expr = rewritten(*expr);
         }

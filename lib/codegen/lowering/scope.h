@@ -19,6 +19,8 @@ class FunctionState {
     NameSet packed;
     NameSet swizzled;  ///< Tiles.
     bool has_bulk_stores = false;
+    /// A product has many sums, and needs many registers besides.
+    bool is_short_of_registers = false;
 
     /// A name for generated code that nothing else has.
     std::string new_name(const std::string& base);

@@ -234,7 +234,10 @@ class Checker {
     /// Such an output is never read, so a read of it is one of the input that it is in this call. The unscheduled
     /// kernel reads each cell of that before it is written, but a transform may have moved a read to a later stamp.
     void check_in_place(const ir::Variable& output, const Dependence& flow) const {
-        if (kernel_.variable(flow.second.instruction().targets[0]->name).type_source == output.name) return;
+        const ir::Instruction& reader = flow.second.instruction();
+        const bool only_fills_buffer =
+            kernel_.variable(reader.targets[0]->name).type_source == output.name && reader.stamp.empty();
+        if (only_fills_buffer) return;
         const Example example(kernel_, flow.points);
         refusal(example, {},
                 cat("under this schedule '{}' cannot be the same tensor as '{}': {} before it{}", output.name,

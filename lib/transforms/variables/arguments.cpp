@@ -102,7 +102,9 @@ void add_batch_loop(ir::Kernel& kernel, const std::string& iname, const Expr& co
                            with_origin(ir::element(node->name, {batch}, node->where), node->origin));
         if (node->op != Op::Element) return node;
         const Expr cell = grown.contains(node->name) ? with_args(node, inserted(node->args, 0, batch)) : node;
-        if (kernel.variable(node->name).is_temporary()) return with_version(cell, inserted(node->version, 1, batch));
+        // An argument that its rule does not use is no read, and has no version.
+        if (kernel.variable(node->name).is_temporary())
+            return node->version.empty() ? cell : with_version(cell, inserted(node->version, 1, batch));
         // A promise about one batch says nothing of an array that all of them share.
         return grown.contains(node->name) ? cell : with_version(cell, {});
     };

@@ -5,7 +5,9 @@
 #include "codegen/loop_ir/intrinsics.h"
 #include "codegen/lowering/instructions.h"
 #include "ir/affine_conversion.h"
+#include "schedule/planning.h"
 #include "support/integers.h"
+#include "support/scalar_types.h"
 
 namespace polyc::codegen {
 namespace {
@@ -68,46 +70,97 @@ Block multiply_in_warps(Product product, const Scope& outside) {
         .raise();
 }
 
-/// Four warps run each instruction together, on 64 rows and on all the columns of the innermost step.
-Block multiply_in_groups(const Product& product, std::size_t index, const Scope& scope) {
+/// The loop over the columns of one wgmma, which it takes out of the right factor's steps.
+std::optional<FixedLoop> take_columns(Product& product, bool has_partial_sums, FunctionState& state) {
     constexpr std::int64_t most_columns = 256;
-    FunctionState& state = scope.state();
+    if (product.right_steps.empty()) return std::nullopt;
+    FixedLoop groups = product.right_steps.back();
+    product.right_steps.pop_back();
+    const std::int64_t columns = product_columns * groups.length();
+    const bool is_integer_shape = columns <= 32 || columns % 16 == 0;
+    if (columns > most_columns || groups.first != 0 || (product.factors->sums == Type::I32 && !is_integer_shape))
+        refuse_groups(product, cat("it has no form with the {} columns of '{}'", columns, groups.iname));
+    if (!has_partial_sums || columns <= most_columns / 2 || groups.length() % 2 != 0) return groups;
+    // There is only room for half of the sums a second time.
+    const FixedLoop half{state.new_name(groups.iname + "_half"), 0, 1};
+    groups.last /= 2;
+    for (Expr* expr : {&product.sum, &product.right})
+        *expr = substitute(
+            *expr, {{groups.iname, integer(groups.length()) * ir::variable(half.iname) + ir::variable(groups.iname)}});
+    product.right_steps.push_back(half);
+    return groups;
+}
+
+Block in_background(Block products, const Expr& sums) {
+    const Statement pin = perform(Intrinsic::Pin, {local_cell(sums->name, type_of(sums))});
+    Block block = {pin, perform(Intrinsic::BeginProducts)};
+    append(block, products);
+    append(block, Block{perform(Intrinsic::CommitProducts), perform(Intrinsic::AwaitProducts, {integer(0)}), pin});
+    return block;
+}
+
+/// With 8-bit floats, wgmma keeps only about 14 bits of a running sum, which would lose most of a long sum's terms. So
+/// each tile's terms are added up apart, and then join the sums in f32.
+Block through_partial_sums(const Product& product, const FixedLoops& steps, const std::optional<FixedLoop>& groups,
+                           const std::function<Statement(const Expr&)>& multiply, const Scope& scope) {
+    const NameSet picks_sums = variables_in(product.sum);
+    const FixedLoops outer = filtered(steps, [&](const FixedLoop& step) { return picks_sums.contains(step.iname); });
+    const FixedLoops terms = filtered(steps, [&](const FixedLoop& step) { return !picks_sums.contains(step.iname); });
+    const FixedLoops cells = {groups.value_or(FixedLoop{scope.state().new_name("group"), 0, 0}), product.row,
+                              product.column};
+    const Storage partial{scope.state().new_name("partial"), Type::F32, {cells[0].length(), 2, 2}};
+    const Expr first = local_cell(partial.name, partial.type, {integer(0), integer(0), integer(0)});
+    Block block = {{Declare{.storage = partial, .is_zeroed = true}}};
+    append(block,
+           in_background(
+               unrolled(terms, {multiply(intrinsic(Intrinsic::Strip, {first, integer(4), integer(2), integer(1)}))}),
+               first));
+    const Expr sum = product.at(product.sum, {}, knowing(knowing(scope, outer), cells));
+    const Expr part = with_args(first, mapped(cells, [](const FixedLoop& loop) { return ir::variable(loop.iname); }));
+    append(block, unrolled(cells, {{Assign{sum, with_type(make(Op::Add, {sum, part}), Type::F32)}}}));
+    return unrolled(outer, std::move(block));
+}
+
+/// Four warps run each instruction together, on 64 rows and on all the columns of the innermost step.
+Block multiply_in_groups(Product product, std::size_t index, const Scope& outside) {
+    FunctionState& state = outside.state();
     const schedule::Launch& launch = state.function.launch;
     const std::string& warp = state.plan.placements[index].axes[schedule::first_thread_axis + 2];
     if (launch.threads(1) != lanes_along_y || warp.empty() || launch.threads(2) % 4 != 0 ||
         !is_integer(launch.bases.at(warp), 0))
         refuse_groups(product,
                       cat("it needs {} threads along l.1, and a multiple of 4 warps along l.2", lanes_along_y));
+    const bool has_partial_sums = is_float(product.factors->type) && product.factors->bytes() == 1;
+    const std::optional<FixedLoop> groups = take_columns(product, has_partial_sums, state);
+    const std::int64_t columns = product_columns * (groups ? groups->length() : 1);
     FixedLoops steps = product.shared_steps;
     append(steps, product.left_steps);
     const FixedLoops left_steps = steps;
     append(steps, product.right_steps);
-    std::optional<FixedLoop> groups;
-    if (!product.right_steps.empty()) groups = steps.back(), steps.pop_back();
-    const std::int64_t columns = lanes_along_y * (groups ? groups->length() : 1);
-    const bool is_integer_shape = columns <= 32 || columns % 16 == 0;
-    if (columns > most_columns || (groups && groups->first != 0) ||
-        (product.factors->sums == Type::I32 && !is_integer_shape))
-        refuse_groups(product, cat("it has no form with the {} columns of '{}'", columns, groups->iname));
-    if (const std::string obstacle = obstacle_for_groups(product, Side::Right, groups, scope); !obstacle.empty())
+    if (groups) product.right_steps.push_back(*groups);
+    if (const std::string obstacle = obstacle_for_groups(product, Side::Right, groups, outside); !obstacle.empty())
         refuse_groups(product, cat("the factor that uses '{}' {}", product.x, obstacle));
 
     Block block;
-    const Scope inner = inside(scope, steps);
-    const bool is_in_registers = !obstacle_for_groups(product, Side::Left, groups, scope).empty();
-    const Expr left = is_in_registers ? load_left_fragments(product, left_steps, scope, block)
+    const Scope inner = inside(outside, steps);
+    const bool is_in_registers = !obstacle_for_groups(product, Side::Left, groups, outside).empty();
+    const Expr left = is_in_registers ? load_left_fragments(product, left_steps, outside, block)
                                       : describe_factor(product, Side::Left, groups, inner);
-    const Statement pin_sums = perform(Intrinsic::Pin, {local_cell(product.sum->name, product.factors->sums)});
     if (is_in_registers) block.push_back(perform(Intrinsic::Pin, {local_cell(left->name, product.factors->type)}));
-    const Expr sums = product.strip({{groups ? groups->iname : "", integer(0)}}, groups ? groups->iname : "", inner);
-    append(block, Block{pin_sums, perform(Intrinsic::BeginProducts)});
-    append(
-        block,
-        unrolled(steps, {perform(Intrinsic::MultiplyInGroup, {integer(columns), sums, left,
-                                                              describe_factor(product, Side::Right, groups, inner)})}));
-    append(block, Block{perform(Intrinsic::CommitProducts), perform(Intrinsic::AwaitProducts, {integer(0)}), pin_sums});
+    const auto multiply = [&](const Expr& sums) {
+        return perform(Intrinsic::MultiplyInGroup,
+                       {integer(columns), sums, left, describe_factor(product, Side::Right, groups, inner)});
+    };
+    const std::string across = groups ? groups->iname : "";
+    append(block, has_partial_sums
+                      ? through_partial_sums(product, steps, groups, multiply, outside)
+                      : in_background(unrolled(steps, {multiply(product.strip({{across, integer(0)}}, across, inner))}),
+                                      product.sum));
     state.count_statements(inner.copies(), product.update->where);
     add_once(state.function.matrix_shapes, {product.factors->type, true, columns, is_in_registers});
+    const bool has_many_sums = schedule::storage_bytes(state.kernel.variable(product.sum->name)) > 64 * 4;
+    state.is_short_of_registers =
+        state.is_short_of_registers || (has_many_sums && (is_in_registers || has_partial_sums));
     return block;
 }
 

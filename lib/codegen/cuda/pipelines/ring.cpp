@@ -125,11 +125,8 @@ void RingLowering::size_producers(bool copy_boxes_themselves) {
     ring.layers = ceil_divide(wanted, unit) * unit / layer;
     ring.producers = has_own_writes_ ? ring.layers * layer : 1;
 
-    // Three groups get 168 registers a thread, which two with wide sums and a factor in registers overrun.
-    const bool is_short_of_registers = any_of(state_.function.matrix_shapes, [](const MatrixShape& shape) {
-        return shape.has_left_in_registers && shape.columns > 128;
-    });
-    if (!is_short_of_registers || launch.block_size() != 2 * group_size || wanted > group_size ||
+    // Three groups get 168 registers a thread, unless the producers hand theirs over.
+    if (!state_.is_short_of_registers || launch.block_size() != 2 * group_size || wanted > group_size ||
         state_.function.resident_blocks > 1)
         return;
     ring.layers = group_size / layer;

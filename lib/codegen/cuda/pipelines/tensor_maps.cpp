@@ -53,10 +53,11 @@ std::int64_t row_alignment(const ir::Variable& array, const Expr& index, const S
 
 bool can_copy_boxes(const ir::Variable& array, const std::vector<Expr>& corner, const Scope& scope) {
     const Specialization& specialization = scope.state().program.specialization;
-    // A corner has 32 bits on each axis.
+    // A corner has 32 bits on each axis. A row must end with a whole 16 bytes, or a store runs on past its end.
     return specialization.target.has(Feature::BoxCopy) && specialization.iname_type == Type::I32 &&
            array.shape.size() <= most_box_axes && array.argument().batch_lengths.empty() &&
-           row_alignment(array, corner.back(), scope) == box_alignment;
+           row_alignment(array, corner.back(), scope) == box_alignment &&
+           row_alignment(array, array.shape.back(), scope) == box_alignment;
 }
 
 Expr add_tensor_map(const ir::Variable& array, std::vector<std::int64_t> box, bool is_swizzled, FunctionState& state) {
