@@ -16,7 +16,7 @@ Cells = dict[tuple[int, ...], Number]
 class Expr:
     """`op` is an operator, a function, or one of these:
 
-    literal  `value`
+    literal  `value`, with a `name` if it has been passed to a rule
     name     the iname, scalar or rule's parameter `name`
     cell     the array `name` at `args`
     rule     the rule `name` of `args`
@@ -59,6 +59,16 @@ def apply(op: str, *args: Expr) -> Expr:
 
 def cast(type_: str, value: Expr) -> Expr:
     return Expr("cast", (value,), type_)
+
+
+def marked_as_passed(argument: Expr) -> Expr:
+    if argument.op == "literal":
+        return replace(argument, name="passed")
+    return replace(argument, args=tuple(map(marked_as_passed, argument.args))) if is_constant(argument) else argument
+
+
+def is_constant(expr: Expr) -> bool:
+    return all(node.op not in ("name", "cell") for node in expr.nodes())
 
 
 @dataclass
@@ -145,6 +155,7 @@ class Kernel:
         if expr.op != "rule":
             return replace(expr, args=args)
         rule = self.rules[expr.name]
+        args = tuple(marked_as_passed(arg) for arg in args)
         return self.expanded(rule.body.substituted(dict(zip(rule.parameters, args))))
 
     def nodes(self, body: Sequence[Statement]) -> Iterator[Expr]:

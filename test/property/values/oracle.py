@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from . import arithmetic
 from .arithmetic import COMPARISONS, ON_FLOATS, ON_INTEGERS
-from .description import Assign, Cells, Expr, For, If, Kernel, KernelCall, Statement
+from .description import Assign, Cells, Expr, For, If, Kernel, KernelCall, Statement, is_constant
 from .scalars import FLOATS, Number, UnspecifiedError, common_type, computed_as, convert, fits, nearest, type_of_value
 
 Compute = Callable[[], Number]
@@ -96,10 +96,6 @@ def choice(condition: Compute, first: Typed, second: Typed) -> Typed:
     if_true, if_false = first.converted(type_), second.converted(type_)
     literals = first.literals + second.literals if first.literals and second.literals else ()
     return Typed(type_, lambda: if_true() if condition() else if_false(), literals, may_widen=True)
-
-
-def is_constant(expr: Expr) -> bool:
-    return all(node.op not in ("name", "cell") for node in expr.nodes())
 
 
 class Oracle:
@@ -232,6 +228,8 @@ class Oracle:
             return Typed("bool", self.logic(op, [self.condition(arg) for arg in args]))
         if op in COMPARISONS:
             return comparison(op, self.typed(args[0]), self.typed(args[1]))
+        if is_constant(expr) and any(node.op == "literal" and node.name for node in expr.nodes()):
+            raise UnspecifiedError("arithmetic between a rule's literals and one that is passed to it")
         return operation(op, [self.typed(arg) for arg in args])
 
     def assignment(self, assign: Assign) -> Callable[[], None]:
