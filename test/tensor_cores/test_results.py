@@ -284,3 +284,9 @@ def test_nf4_linear(device, n, m, p):
     x = integers(n, p)
     got = run_on(device, polyc.load(path))(x=x.astype("f2"), packed=packed, absmax=absmax, blocksize=blocksize)
     np.testing.assert_allclose(got, x @ weights.T, rtol=1e-3, atol=1e-3)
+
+
+def test_a_bulk_store_keeps_to_a_view_whose_rows_end_within_16_bytes(in_halves):
+    a, b, whole = integers(70, 64), integers(37, 64), np.full((70, 40), 7, "f4")
+    in_halves(a=a.astype("f2"), b=b.astype("f2"), c=whole[:, :37])
+    np.testing.assert_array_equal(whole, np.hstack([a @ b.T, np.full((70, 3), 7)]))

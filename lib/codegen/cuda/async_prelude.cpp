@@ -53,15 +53,11 @@ POLYC_FN int uniform(int value) { return __shfl_sync(~0u, value, 0); }
 // The planned grid's block with this number. Blocks go down a band of rows before they go across, so that those which run
 // together share their inputs in the L2 cache.
 template <class Index> struct Place { Index x, y, z; };
-template <int BAND, class Index, class Count> POLYC_FN Place<Index> block_in(Count number, Count rows, Count columns) {
+template <int BAND, class Index, class Count> POLYC_FN Place<Index> block_at(Count number, Count rows, Count columns) {
     const Count layer = number / (rows * columns), within = number - layer * rows * columns;
     const Count band = BAND > 0 && BAND < rows ? BAND : rows, top = within / (band * columns) * band;
     const Count height = rows - top < band ? rows - top : band, in_band = within - top * columns;
     return {Index(top + in_band % height), Index(in_band / height), Index(layer)};
-}
-template <int BAND, class Index> POLYC_FN Place<Index> block_at(long long number, long long rows, long long columns) {
-    if ((number | rows * columns) >> 32 == 0) return block_in<BAND, Index, unsigned>(number, rows, columns);
-    return block_in<BAND, Index, long long>(number, rows, columns);
 }
 )"},
         {"fence_proxy", R"(

@@ -342,10 +342,13 @@ class CudaPrinter : LinePrinter {
         std::string count = "1ll";
         for (std::size_t axis = 0; axis < schedule::first_thread_axis; ++axis)
             if (function_->launch.uses(axis)) count += " * " + expr_.atom(extents[axis]);
-        line(cat("for (long long polyc_block = blockIdx.x; polyc_block < {}; polyc_block += gridDim.x) {{", count));
+        // Dividing in 64 bits costs a short block much of its time.
+        const bool is_wide = program_.specialization.is_wide || !function_->counts_blocks_by_sizes();
+        const std::string_view type = is_wide ? "long long" : "unsigned";
+        line(cat("for ({} polyc_block = blockIdx.x; polyc_block < {}; polyc_block += gridDim.x) {{", type, count));
         ++depth_;
-        line(cat("const auto blockIdx = polyc::block_at<{}, {}>(polyc_block, {}, {});", loop.band, index_type(),
-                 expr_(extents[0]), expr_(extents[1])));
+        line(cat("const auto blockIdx = polyc::block_at<{}, {}, {}>(polyc_block, {}, {});", loop.band, index_type(),
+                 type, expr_(extents[0]), expr_(extents[1])));
         print_hardware_inames(0, schedule::first_thread_axis);
         print(loop.body);
         --depth_;

@@ -203,6 +203,8 @@ struct DeviceFunction {
     /// The threads that are launched, along each axis and in all.
     std::array<std::int64_t, 3> block() const;
     std::int64_t block_size() const;
+    /// Whether the sizes alone say how many blocks it walks through. Narrow indices then count them too.
+    bool counts_blocks_by_sizes() const { return loops_over_blocks && launch.host_inames.empty(); }
     /// Whether it uses wgmma, which only sm_90a has.
     bool has_group_products() const;
     std::optional<Ring> ring;

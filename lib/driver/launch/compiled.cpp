@@ -103,6 +103,12 @@ Compiled summarize(const codegen::Program& program, codegen::CudaSource source) 
     for (const Parameter& parameter : compiled.parameters)
         if (parameter.is_temporary && !compiled.is_wide)
             compiled.width_conditions.push_back(is_narrow(parameter.cells));
+    for (const auto& function : program.functions) {
+        const auto& extents = function.launch.extents;
+        if (function.counts_blocks_by_sizes() && !compiled.is_wide)
+            compiled.width_conditions.push_back(
+                is_narrow(count_formula({extents.begin(), extents.begin() + schedule::first_thread_axis})));
+    }
     for (const auto& function : program.functions)
         compiled.functions.push_back(
             describe_function(program, function, source.entry_points[compiled.functions.size()]));

@@ -73,7 +73,7 @@ struct Compiled {
     std::vector<CompiledFunction> functions;
     std::vector<codegen::HostStep> steps;
     bool is_wide = false;
-    /// Conditions on the sizes, without which its indices are too narrow for its temporaries.
+    /// Conditions on the sizes, without which its indices are too narrow for its temporaries or its blocks.
     std::vector<ir::Expr> width_conditions;
 
     std::vector<runtime::EntryPoint> entry_points() const;

@@ -135,13 +135,17 @@ class Verifier {
             const LanguageFunction* function = find_function(node->name);
             require(function != nullptr && function->arity == node->args.size(), "has a wrong call of", node->name);
         });
+        // An argument that its rule does not use is never read.
+        visit(inline_rules(expr), [&](const Expr& node) {
+            if (node->op == Op::Element && kernel_.variable(node->name).is_temporary())
+                require(!node->version.empty(), "has no version for", node->name);
+        });
     }
 
     void check_cell(const Node& cell, const NameSet& scope) const {
         require(kernel_.variables.contains(cell.name), "uses the unknown variable", cell.name);
         const Variable& variable = kernel_.variable(cell.name);
         require(cell.args.size() == variable.shape.size(), "has the wrong number of subscripts for", cell.name);
-        require(!variable.is_temporary() || !cell.version.empty(), "has no version for", cell.name);
         for (const auto& part : cell.version) check_expression(part, scope, true);
     }
 

@@ -136,11 +136,13 @@ class SimdLowering {
     }
 
     Block simd_loop(const Scope& scope) const {
+        Block body = lower_instruction(instruction_, inside(scope, lane_));
+        const bool is_one_assignment = body.size() == 1 && std::holds_alternative<Assign>(body[0].action);
         return {{For{.iname = lane_.iname,
                      .low = ir::integer(0),
                      .end = ir::integer(width_),
-                     .body = lower_instruction(instruction_, inside(scope, lane_)),
-                     .is_simd = true}}};
+                     .body = std::move(body),
+                     .is_simd = is_one_assignment}}};
     }
 
     /// The first affine condition in the value that differs from lane to lane.

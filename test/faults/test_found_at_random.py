@@ -1,0 +1,110 @@
+"""Faults that the random schedules have found."""
+
+import numpy as np
+import pytest
+
+import polyc
+
+
+def test_a_buffer_does_not_hide_a_read_that_moved_past_a_write_in_place():
+    function = polyc.load_text("""
+        kernel mirrored
+            domain { [i, j] : 0 <= i, j < n }
+            arg a : f32[n]
+            arg out : f32[n] may_alias a
+            temp t : f32[n]
+            t[i] = 2 * a[i] {id=first}
+            out[j] = t[n - 1 - j] - a[j] {dep=first}
+        end
+        schedule moved for mirrored
+            assignment_to_subst("t")
+            buffer_array("out", "", default_tag=None)
+        end""").on("emu")
+    a = np.arange(6, dtype="f4")
+    np.testing.assert_array_equal(function(a=a), 2 * a[::-1] - a)
+    with pytest.raises(polyc.RefusedError, match="cannot be the same tensor"):
+        function(a=a, out=a)
+
+
+def test_bounds_from_data_stay_exact_under_order_blocks():
+    function = polyc.load_text("""
+        kernel lengths
+            domain { [i] : 0 <= i < n }
+            domain { [k] : low <= k < high }
+            arg ends : i64[n, 2]
+            for i
+                <> low = ends[i, 0]
+                <> high = ends[i, 1]
+                out[i] = sum(k, i32(1))
+            end
+        end
+        schedule ordered for lengths
+            tag_inames("i:g.0")
+            split_iname("k", 8, inner_tag="l.0")
+            order_blocks("i", band=3)
+        end""")
+    assert "__int128" in function.compile()
+    ends = np.array([[2**63 - 4, 2**63 - 1], [1 - 2**63, 5 - 2**63]])
+    np.testing.assert_array_equal(function.on("emu")(ends=ends), [3, 4])
+
+
+def test_batching_an_argument_that_its_rule_ignores():
+    function = polyc.load_text(
+        """
+        kernel ignoring
+            domain { [i] : 0 <= i < n }
+            arg a : i32[n]
+            first(p, q) := p
+            for i
+                <> t = 2 * a[i]
+                out[i] = first(a[i], t)
+            end
+        end
+        schedule batched for ignoring
+            to_batched(2, "a, out")
+        end""",
+        schedule="batched",
+    )
+    a = np.arange(6, dtype="i4").reshape(2, 3)
+    np.testing.assert_array_equal(function.on("emu")(a=a), a)
+
+
+def test_a_scalar_is_converted_on_its_way_into_a_called_kernel():
+    function = polyc.load_text("""
+        kernel caller
+            domain { [i] : 0 <= i < n }
+            arg s : i32
+            arg out : i32[n]
+            [i]: out[i] = below(limit=s)
+        end
+        kernel below
+            domain { [i] : 0 <= i < size }
+            arg limit : u32
+            arg out : i32[size]
+            out[i] = 1 if i < limit else 0
+        end""")
+    np.testing.assert_array_equal(function.on("ref")(s=-3, out=np.zeros(4, "i4")), [1, 1, 1, 1])
+
+
+def test_a_simd_loop_under_a_condition_that_a_fixed_value_decides():
+    function = polyc.load_text("""
+        kernel guarded
+            domain { [i, j] : 0 <= i < n and 0 <= j < 4 }
+            assume m >= 0
+            arg m : u64
+            arg a : f32[n, 4]
+            arg out : f32[n, 4]
+            for i, j
+                if i < m - 7
+                    out[i, j] = a[i, j]
+                else
+                    out[i, j] = -a[i, j]
+                end
+            end
+        end
+        schedule lanes for guarded
+            fix_parameters(m=m, n=n)
+            distribute("j", [(None, "for"), (2, "l.0"), (4, "vec")])
+        end""")
+    a = np.arange(28, dtype="f4").reshape(7, 4)
+    np.testing.assert_array_equal(function.on("cpu")(a=a, m=5), -a)
