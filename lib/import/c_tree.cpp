@@ -9,7 +9,7 @@ namespace polyc::import {
 namespace {
 
 /// To be changed with the tree.
-constexpr std::string_view format = "polyc C tree 1";
+constexpr std::string_view format = "polyc C tree 2";
 
 /// Writes to an output stream and reads from an input stream, so that each record lists its fields once.
 template <class Stream>
@@ -61,7 +61,11 @@ class Archive {
     void exchange(CVariable& x) {
         (*this)(x.name, x.type, x.extents, x.is_pointer, x.is_static, x.table, x.obstacle, x.range);
     }
-    void exchange(CTree& x) { (*this)(x.has_errors, x.files, x.nodes, x.variables, x.functions); }
+    void exchange(CText::Token& x) { (*this)(x.text, x.line, x.is_compilers); }
+    void exchange(CText::Span& x) { (*this)(x.node, x.first, x.last); }
+    void exchange(CText::Name& x) { (*this)(x.text, x.variable, x.qualified, x.first, x.last); }
+    void exchange(CText& x) { (*this)(x.tokens, x.spans, x.names); }
+    void exchange(CTree& x) { (*this)(x.has_errors, x.files, x.nodes, x.variables, x.functions, x.text); }
 
     Stream& stream_;
 };

@@ -88,12 +88,40 @@ struct CFile {
     std::string text;
 };
 
+/// The user's code as the preprocessor leaves it. Positions are those of `tokens`.
+struct CText {
+    struct Token {
+        std::string text;
+        std::string line;           ///< "NAME:NUMBER", with the file's name alone.
+        bool is_compilers = false;  ///< From a macro that another compiler may spell in another way.
+    };
+    /// Of a node. A later one for the same node is wider. The `;` after an expression is not a part of it.
+    struct Span {
+        Id node = no_id;
+        Id first = no_id;
+        Id last = no_id;
+    };
+    /// A declaration. A local one is in scope from `first` to `last`.
+    struct Name {
+        std::string text;
+        Id variable = no_id;
+        std::string qualified;  ///< Of a global variable in C++.
+        Id first = no_id;
+        Id last = no_id;
+    };
+
+    std::vector<Token> tokens;
+    std::vector<Span> spans;
+    std::vector<Name> names;
+};
+
 struct CTree {
     bool has_errors = false;  ///< If so, Clang has printed them, and the rest is empty.
     std::vector<CFile> files;
     std::vector<CNode> nodes;
     std::vector<CVariable> variables;
     std::vector<CFunction> functions;
+    CText text;
 
     const CNode& node(Id id) const { return nodes.at(id); }
     const CNode& child(const CNode& parent, std::size_t position) const { return node(parent.children.at(position)); }

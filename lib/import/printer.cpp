@@ -50,6 +50,10 @@ class Printer {
         body(program_.body, 1);
         line(0, "end", program_.where);
         listing_.schedule = cat("schedule auto for {}\n    auto_schedule()\nend\n", name);
+        for (const auto& argument : program_.arguments)
+            listing_.arguments[argument] = program_.variables.at(argument).host;
+        listing_.checks = program_.checks;
+        listing_.epilogue = program_.epilogue;
         return std::move(listing_);
     }
 

@@ -6,6 +6,7 @@
 #include <list>
 
 #include "domain/set.h"
+#include "import/host.h"
 #include "ir/expr.h"
 
 namespace polyc::import {
@@ -21,6 +22,7 @@ struct Variable {
     bool takes_any_axes = false;   ///< Its one axis may be passed as several.
     std::vector<Expr> table;
     Location where;
+    HostValue host;  ///< Of an argument.
 };
 
 struct Loop {
@@ -55,7 +57,9 @@ struct Program {
     std::map<std::string, Loop> loops;
     Body body;
     std::vector<Set> assumptions;
-    Set context;  ///< The assumptions, and that no extent is negative.
+    Set context;                      ///< The assumptions, and that no extent is negative.
+    std::vector<HostValue> checks;    ///< Conditions that must hold, in this order, before an argument is evaluated.
+    std::vector<HostValue> epilogue;  ///< Statements that follow a launch.
 
     /// A new name that prints like `like`.
     std::string fresh(const std::string& like);

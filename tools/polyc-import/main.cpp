@@ -11,6 +11,7 @@
 #include <fstream>
 
 #include "compiler_command.h"
+#include "text_log.h"
 #include "translator.h"
 
 namespace polyc::import {
@@ -18,7 +19,7 @@ namespace {
 
 struct Request {
     std::string source;
-    std::string function;  ///< Empty for all of the file's.
+    std::string function;  ///< Empty for all of the file's, and "*" for those of its own headers too.
     std::string database;  ///< Empty to look for one, if there are no flags.
     std::vector<std::string> flags;
 };
@@ -51,7 +52,8 @@ class RegionPragma : public clang::PragmaHandler {
 
 class Reader : public clang::ASTConsumer {
   public:
-    Reader(clang::Preprocessor& preprocessor, const Request& request, CTree& tree) : request_(request), tree_(tree) {
+    Reader(clang::Preprocessor& preprocessor, const Request& request, CTree& tree)
+        : request_(request), tree_(tree), log_(preprocessor, tree.text) {
         // The preprocessor owns its handlers.
         for (const char* name : {"scop", "endscop"}) preprocessor.AddPragmaHandler(new RegionPragma(name, regions_));
     }
@@ -65,7 +67,9 @@ class Reader : public clang::ASTConsumer {
         if (diagnostics.hasErrorOccurred()) return;
         const clang::SourceManager& sources = context.getSourceManager();
         find_candidates(context.getTranslationUnitDecl(), sources);
-        Translator(context, regions_, tree_).add_candidates(candidates_);
+        Translator translator(context, regions_, tree_);
+        translator.add_candidates(candidates_);
+        log_.add_places(translator, candidates_);
         for (const auto& region : regions_)
             for (const auto* candidate : candidates_)
                 if (sources.isPointWithin(region.getBegin(), candidate->getBeginLoc(), candidate->getEndLoc()))
@@ -91,12 +95,14 @@ class Reader : public clang::ASTConsumer {
             return;
         const std::string& wanted = request_.function;
         if (wanted.empty() ? sources.isInMainFile(sources.getExpansionLoc(function->getLocation()))
-                           : function->getNameAsString() == wanted || function->getQualifiedNameAsString() == wanted)
+                           : wanted == "*" || function->getNameAsString() == wanted ||
+                                 function->getQualifiedNameAsString() == wanted)
             candidates_.push_back(function);
     }
 
     const Request& request_;
     CTree& tree_;
+    TextLog log_;
     std::vector<clang::SourceRange> regions_;
     std::vector<const clang::FunctionDecl*> candidates_;
 };

@@ -37,6 +37,9 @@ class Translator {
         }
     }
 
+    const std::vector<std::pair<const clang::Stmt*, Id>>& statements() const { return statements_; }
+    const std::map<const clang::VarDecl*, Id>& variables() const { return variables_; }
+
   private:
     using Kind = CNode::Kind;
 
@@ -425,6 +428,7 @@ class Translator {
         ++depth_;
         const Id id = translate_statement(node);
         --depth_;
+        statements_.emplace_back(node, id);
         return id;
     }
 
@@ -435,6 +439,7 @@ class Translator {
     std::map<clang::FileID, Id> files_;
     std::map<const clang::VarDecl*, Id> variables_;
     std::vector<const clang::FunctionDecl*> definitions_;
+    std::vector<std::pair<const clang::Stmt*, Id>> statements_;
     std::uint32_t depth_ = 0;
 };
 

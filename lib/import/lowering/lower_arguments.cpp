@@ -82,6 +82,16 @@ bool Lowering::can_import_initializer(Id id) const {
     return can && is_pure(tree_, *declaration->second);
 }
 
+HostValue Lowering::host_value(Id id) const {
+    const CVariable& variable = c_variable(id);
+    HostValue host{HostValue::Kind::Value, variable.name, {id}};
+    if (variable.is_static || source_.escaped.contains(id)) host.kind = HostValue::Kind::Object;
+    if (!variable.extents.empty())
+        host.kind =
+            variable.is_pointer || variable.extents[0] == no_id ? HostValue::Kind::Pointer : HostValue::Kind::Array;
+    return host;
+}
+
 void Lowering::bind_outer(Id id) {
     const CVariable& variable = c_variable(id);
     if (bindings_.contains(id) || !variable.obstacle.empty()) return;
@@ -102,7 +112,8 @@ void Lowering::bind_outer(Id id) {
     if (!variable.extents.empty()) return bind_outer_array(id);
     if (!is_result) return bind_outer_scalar(id);
     const Location where = source_.locate(variable.range);
-    const std::string argument = program_.add_argument(variable.name, {.type = variable.type, .where = where});
+    const std::string argument =
+        program_.add_argument(variable.name, {.type = variable.type, .where = where, .host = host_value(id)});
     const std::string copy = program_.add_temporary(variable.name, variable.type, where);
     escaped_.insert(argument);
     if (source_.escaped.contains(id)) escaped_.insert(copy);
@@ -121,9 +132,11 @@ void Lowering::bind_outer_scalar(Id id) {
         return declare(*declaration->second);
 
     const bool is_parameter = is_integer(variable.type);
-    const std::string name = program_.add_argument(
-        variable.name,
-        {.type = variable.type, .is_parameter = is_parameter, .is_in_signature = is_in_signature, .where = where});
+    const std::string name = program_.add_argument(variable.name, {.type = variable.type,
+                                                                   .is_parameter = is_parameter,
+                                                                   .is_in_signature = is_in_signature,
+                                                                   .where = where,
+                                                                   .host = host_value(id)});
     bindings_[id] = {{name}};
     if (is_parameter) {
         arithmetic_.limit_parameter(name);
@@ -158,7 +171,8 @@ void Lowering::bind_outer_array(Id id) {
     Variable array{.type = variable.type,
                    .shape = shape_of(variable),
                    .is_in_signature = contains(function_.parameters, id),
-                   .where = source_.locate(variable.range)};
+                   .where = source_.locate(variable.range),
+                   .host = host_value(id)};
     const auto declaration = outer_declarations_.find(id);
     const bool is_scratch = declaration != outer_declarations_.end() && declaration->second->children.empty() &&
                             !used_outside_.contains(id) && (variable.is_pointer || !region_repeats_);

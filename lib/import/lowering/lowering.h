@@ -59,6 +59,7 @@ class Lowering {
     void bind_outer(Id id);
     void bind_outer_scalar(Id id);
     void bind_outer_array(Id id);
+    HostValue host_value(Id id) const;
     bool can_import_initializer(Id id) const;
     std::vector<Expr> shape_of(const CVariable& variable);
 

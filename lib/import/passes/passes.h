@@ -21,6 +21,9 @@ struct Listing {
     std::string text;
     std::vector<Location> origins;  ///< For each line of the text, the C that it comes from.
     std::string schedule;
+    std::map<std::string, HostValue> arguments;
+    std::vector<HostValue> checks;
+    std::vector<HostValue> epilogue;
 };
 Listing print_kernel(Program program);
 

@@ -169,9 +169,9 @@ class Shaper {
     Expr open_extent(const std::string& name) {
         Variable& array = program_.variables.at(name);
         array.takes_any_axes = array.shape.size() == 1;
-        const std::string extent =
-            program_.add_argument(name + (array.takes_any_axes ? "_length" : "_rows"),
-                                  {.type = Type::I64, .is_parameter = true, .where = array.where});
+        const std::string extent = program_.add_argument(
+            name + (array.takes_any_axes ? "_length" : "_rows"),
+            {.type = Type::I64, .is_parameter = true, .where = array.where, .host = {HostValue::Kind::Extent}});
         open_extents_.insert(extent);
         return ir::variable(extent);
     }
