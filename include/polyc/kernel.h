@@ -22,6 +22,7 @@ struct ArgumentInfo {
     bool is_size = false;            ///< An integer scalar that a domain, an assumption or a shape uses.
     std::optional<Type> type;        ///< Absent until it is given or inferred.
     std::vector<std::string> shape;  ///< One expression for each axis.
+    bool is_optional = false;        ///< A `size` asks whether it is given. A tensor with no cells leaves it out.
 };
 
 struct InameInfo {

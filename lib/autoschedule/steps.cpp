@@ -1,5 +1,7 @@
 #include "autoschedule/steps.h"
 
+#include "schedule/meaning/exits.h"
+
 namespace polyc::autoschedule {
 namespace {
 
@@ -90,6 +92,8 @@ class StepPlanner {
         for (std::size_t i = span.first; i < span.end; ++i) {
             const Inames& other = analysis_.instruction(i).inames;
             if (other.size() <= host.size() || other[host.size()] != loop) return never;
+            if (other.back() == loop && schedule::ends_endless_loop(analysis_.kernel(), analysis_.instruction(i)))
+                return never;
         }
         for (const auto& dependence : analysis_.dependences())
             if (dependence.is_flow && span.has(dependence.first) && span.has(dependence.second) &&

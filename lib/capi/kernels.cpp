@@ -46,6 +46,7 @@ std::string describe(const polyc_function& function) {
                             {"is_read", info.is_read},
                             {"is_written", info.is_written},
                             {"is_size", info.is_size},
+                            {"is_optional", info.is_optional},
                             {"type", info.type ? type_name(*info.type) : Json()},
                             {"shape", json_list(info.shape)},
                             {"has_batch_axes", inner.variable(info.name).argument().has_batch_axes},

@@ -4,11 +4,14 @@
 #include "codegen/cuda/matrices/tensor_cores.h"
 #include "codegen/cuda/passes/lookahead.h"
 #include "codegen/cuda/passes/shared_memory.h"
+#include "codegen/loop_ir/effects.h"
 #include "codegen/lowering/exact_indices.h"
 #include "codegen/lowering/loops.h"
 #include "codegen/lowering/passes.h"
+#include "ir/accesses.h"
 #include "ir/affine_conversion.h"
 #include "ir/strides.h"
+#include "schedule/meaning/exits.h"
 #include "schedule/planning.h"
 
 namespace polyc::codegen {
@@ -110,6 +113,22 @@ std::vector<HostStep> lower_host(const schedule::Plan& plan, const LoopNode& hos
     return steps;
 }
 
+/// Any other loop would stop after the turns of the stand-in domain.
+void check_endless_loops(const Program& program) {
+    NameSet kept;
+    for (const auto& function : program.functions)
+        for (const auto& outer : function.body)
+            visit_statements(outer, [&](const Statement& statement) {
+                const auto* loop = std::get_if<For>(&statement.action);
+                if (loop != nullptr && loop->is_endless) kept.merge(ir::variables_read({.values = {loop->condition}}));
+            });
+    for (const auto& instruction : program.kernel.instructions)
+        if (schedule::ends_endless_loop(program.kernel, instruction) && !kept.contains(instruction.targets[0]->name))
+            Refusal(instruction.where, "under this schedule, the threads cannot tell when this 'while' is over")
+                .help("keep it whole within one thread or one block, or give it a bound: 'for INAME while ...'")
+                .raise();
+}
+
 }  // namespace
 
 Program lower(const schedule::Plan& plan, const Specialization& specialization) {
@@ -121,6 +140,7 @@ Program lower(const schedule::Plan& plan, const Specialization& specialization) 
         program.parameter_ranges[name] = plan.context.range(Affine::name(name));
     for (const auto& hazard : plan.hazards) program.exchanged.insert(hazard.array);
     program.steps = lower_host(plan, *plan.root, {}, program);
+    check_endless_loops(program);
     return program;
 }
 

@@ -35,7 +35,7 @@ std::vector<std::string> assume_sizes(driver::Variants& variants, Arguments& arg
     const auto* choice = std::get_if<driver::Choice>(&outcome);
     std::vector<std::string> missing;
     for (const auto& name : kernel.arguments)
-        if (kernel.variable(name).argument().is_size &&
+        if (kernel.variable(name).argument().is_size && !kernel.variable(name).argument().formula &&
             !(choice != nullptr ? choice->binding : given).scalars.contains(name))
             missing.push_back(name);
     for (std::int64_t size = 1024; size > 0 && !missing.empty(); size /= 4) {

@@ -15,6 +15,7 @@ struct HostValue {
         Array,    ///< An array whose extents are those of its memory.
         Pointer,  ///< To the first cell. Only the cells that the kernel touches need exist.
         Extent,   ///< Of an array. It has no text, since any that holds the kernel's subscripts will do.
+        Derived,  ///< A `size`, which the launch works out.
     };
 
     Kind kind = Kind::Unknown;

@@ -10,7 +10,7 @@
 #include "ir/strides.h"
 #include "ir/types/combiners.h"
 #include "ir/types/typing.h"
-#include "schedule/loop_tree.h"
+#include "schedule/meaning/exits.h"
 #include "support/guest.h"
 #include "support/scalar_types.h"
 
@@ -52,6 +52,7 @@ struct Subscripts {
     std::vector<std::optional<std::int64_t>> extents;
     std::vector<std::int64_t> strides;  ///< Empty if it is dense.
     std::vector<std::int64_t> batch_lengths;
+    std::int64_t start = 0;
     mutable std::vector<std::int64_t> values;
 
     /// How far a subscript moves in an array that is not dense.
@@ -67,7 +68,7 @@ struct Subscripts {
 
     /// Also leaves the subscripts in `values`.
     std::int64_t offset() const {
-        std::int64_t flat = 0;
+        std::int64_t flat = start;
         for (std::size_t axis = 0; axis < indices.size(); ++axis) {
             const Exact exact = indices[axis]();
             const std::int64_t index = values[axis] = static_cast<std::int64_t>(exact);
@@ -109,6 +110,8 @@ class Interpreter {
         }
         for (const auto& stride : kernel_.variable(cell->name).argument().strides)
             result.strides.push_back(evaluate(stride, sizes_).value_or(0));
+        if (const Expr& start = kernel_.variable(cell->name).argument().start)
+            result.start = evaluate(start, sizes_).value_or(0);
         for (const auto& length : kernel_.variable(cell->name).argument().batch_lengths)
             result.batch_lengths.push_back(evaluate(length, sizes_).value_or(1));
         return result;
@@ -360,15 +363,21 @@ class Interpreter {
         };
         if (node.kind != LoopNode::Kind::Loop) return body;
         const auto [bounds, stride] = iterations_of_loop(node, open);
-        return [body = std::move(body), low = compile_index(stride.first_from(bounds.low)),
-                high = compile_index(bounds.high), step = stride.step, &index = counters_[node.iname],
-                &stop = stop_flag()] {
-            const Exact last = high();
-            for (index = low(); index <= last; index += step) {
-                check_interruption(stop);
-                body();
-            }
-        };
+        const auto exit = exit_of(kernel_, node);
+        std::vector<Expr> conditions;
+        if (exit) conditions = {ir::to_expr(exit->points)};
+        for (const auto& predicate : exit ? exit->predicates : std::vector<Expr>())
+            conditions.push_back(typer_.condition(predicate));
+        return
+            [body = std::move(body), goes_on = exit ? compile(ir::conjunction(conditions)) : Evaluator(),
+             low = compile_index(stride.first_from(bounds.low)), high = compile_index(bounds.high),
+             step = exit && exit->is_endless ? 0 : stride.step, &index = counters_[node.iname], &stop = stop_flag()] {
+                const Exact last = high();
+                for (index = low(); index <= last && (!goes_on || goes_on().integer != 0); index += step) {
+                    check_interruption(stop);
+                    body();
+                }
+            };
     }
 
     const ir::Kernel& kernel_;

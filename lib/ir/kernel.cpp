@@ -113,6 +113,16 @@ Tag parse_tag(const std::string& text) {
         .raise();
 }
 
+void Variable::rewrite_sizes(const std::function<Expr(const Expr&)>& rewriter) {
+    const auto replace = [&](Expr& size) { size = size ? rewriter(size) : size; };
+    for (auto& extent : shape) replace(extent);
+    if (!payload.holds<ArgumentFacts>()) return;
+    ArgumentFacts& facts = edit_argument();
+    for (auto& stride : facts.strides) replace(stride);
+    replace(facts.start);
+    replace(facts.formula);
+}
+
 Expr Variable::offset(const std::vector<Expr>& indices) const {
     const auto& strides = argument().strides;
     const auto& batch_lengths = argument().batch_lengths;
@@ -121,7 +131,7 @@ Expr Variable::offset(const std::vector<Expr>& indices) const {
         digits.insert(digits.begin() + 1, make(Op::Modulo, {digits[0], *length}));
         digits[0] = make(Op::FloorDivide, {digits[0], *length});
     }
-    Expr sum = integer(0);
+    Expr sum = argument().start ? argument().start : integer(0);
     for (std::size_t axis = 0; axis < digits.size(); ++axis)
         sum = strides.empty() ? sum * shape[axis] + digits[axis] : sum + digits[axis] * strides[axis];
     return sum;

@@ -4,6 +4,7 @@
 
 #include "codegen/cuda/prelude.h"
 #include "ir/affine_conversion.h"
+#include "ir/kernel/buffers.h"
 #include "ir/types/scalars.h"
 #include "launcher/host_expressions.h"
 #include "launcher/host_library.h"
@@ -146,6 +147,14 @@ class SourcePrinter {
                           highest_integer(type == Type::U64 ? Type::I64 : type)),
                       cat("'{}' must fit in {}", name, type_name(type)));
         }
+        for (const auto& name : kernel_.arguments) {
+            const ir::Variable& argument = kernel_.variable(name);
+            if (const Expr& formula = argument.argument().formula; formula && ir::array_asked_for(argument).empty())
+                refuse_if(cat("!holds({})", expression(make(ir::Op::Equal, {ir::variable(name), formula}))),
+                          cat("'{}' must be {}", name, to_string(formula)));
+            for (const auto& [condition, failure] : ir::demands_on_strides(argument, selection_.written.contains(name)))
+                refuse_if(cat("!holds({})", expression(condition)), failure);
+        }
         for (const auto& assumption : kernel_.assumptions)
             refuse_if(cat("!holds({})", expression(assumption.condition)), "the kernel assumes " + assumption.text);
         for (const ir::Variable* array : arrays_)
@@ -153,6 +162,15 @@ class SourcePrinter {
                 if (array->has_declared_shape && !to_affine(extent))  // The others are among the assumptions.
                     refuse_if(cat("!holds({})", expression(make(ir::Op::GreaterEqual, {extent, ir::integer(0)}))),
                               cat("'{}' would have an axis of negative length", array->name));
+    }
+
+    /// Their product is the number of cells at the array's address.
+    std::vector<Expr> lengths_of(const ir::Variable& array) const {
+        std::vector<Expr> lengths =
+            array.argument().has_declared_strides ? std::vector{ir::buffer_cells(array)} : array.shape;
+        if (const std::string presence = ir::presence_of(kernel_, array.name); !presence.empty())
+            lengths.push_back(make(ir::Op::NotEqual, {ir::variable(presence), ir::integer(0)}));
+        return lengths;
     }
 
     void print_refusal() {
@@ -168,7 +186,7 @@ class SourcePrinter {
         for (std::size_t i = 0; i < arrays_.size(); ++i) {
             const ir::Variable* array = arrays_[i];
             line(1, cat("const Array {} = {{{}, cells({{{}}}), {}}};", local(array), member(array->name),
-                        expressions(array->shape), size_of(type_of(array->name))));
+                        expressions(lengths_of(*array)), size_of(type_of(array->name))));
             refuse_if(cat("!{}.is_sound()", local(array)),
                       cat("'{}' is null, too large, or not at a multiple of its element size", array->name));
             refuse_if(cat("{}.overlaps(workspace)", local(array)), cat("'{}' overlaps the workspace", array->name));

@@ -144,9 +144,9 @@ class Selector {
         }
         for (const auto& name : kernel_.arguments) {
             const ir::Variable& output = selection_.kernel.variable(name);
-            if (!output.argument().may_alias.empty() &&
-                selection_.kernel.variable(output.argument().may_alias).type == output.type)
-                selection_.aliases.try_emplace(output.argument().may_alias, name);
+            const auto& inputs = output.argument().may_alias;
+            if (!inputs.empty() && selection_.kernel.variable(inputs[0]).type == output.type)
+                selection_.aliases.try_emplace(inputs[0], name);
         }
     }
 

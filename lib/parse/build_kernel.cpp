@@ -223,7 +223,8 @@ class KernelBuilder {
         };
         for (int arm = 0; arm < std::ssize(branching.conditions); ++arm) {
             const Expr& condition = branching.conditions[arm];
-            const bool is_unstable = has_node(condition, Op::Reduce) || any_of(reads_of(condition), may_change);
+            const bool is_unstable = branching.loop_end != ir::LoopEnd::None || has_node(condition, Op::Reduce) ||
+                                     any_of(reads_of(condition), may_change);
             if (is_unstable && any_of(drafts_, [&](const Draft& draft) { return is_inside(draft, index); }))
                 hold_condition(index, arm);
         }
@@ -272,8 +273,42 @@ class KernelBuilder {
         }
         for (const std::size_t member : body) drafts_[member].instruction.depends_on.push_back(held.instruction.id);
         condition = held.instruction.targets[0];
+        if (branching.loop_end != ir::LoopEnd::None) add_latch(branching, held);
         writers_[name] = {drafts_.size()};
         drafts_.push_back(std::move(held));
+    }
+
+    /// Keeps the condition of a `while` false once it has failed. See schedule/meaning/exits.h.
+    void add_latch(const Branching& branching, Draft& test) {
+        const Location where = test.instruction.where;
+        const std::string& iname = branching.loops.back().first.text;
+        const auto names_turn = [&](const Draft& draft) { return draft.mentions.free.contains(iname); };
+        if (branching.loop_end == ir::LoopEnd::Endless && any_of(drafts_, names_turn))
+            refuse(where, cat("'{}' is this loop's own; to count its turns, write 'for INAME while ...'", iname));
+        const std::string name = kernel_.fresh_name("going");
+        kernel_.variables[name] = {.name = name,
+                                   .role = ir::Variable::Role::Temporary,
+                                   .type = Type::Bool,
+                                   .where = where,
+                                   .payload = ir::TemporaryFacts{.loop_end = branching.loop_end}};
+        const Expr going = ir::element(name, {}, where);
+        Draft start = test;
+        start.instruction.id = claim_id(name, ids_);
+        start.instruction.targets = {going};
+        start.instruction.values = {ir::boolean(true)};
+        start.instruction.enclosure.blocks.erase(iname);
+        start.inames.erase(iname);
+        start.loops.pop_back();
+        Draft latch = test;
+        latch.instruction.id = claim_id(name, ids_);
+        latch.instruction.targets = {going};
+        latch.instruction.values = test.instruction.targets;
+        latch.instruction.depends_on = {test.instruction.id};
+        test.instruction.depends_on.push_back(start.instruction.id);
+        test.instruction.values = {make(Op::And, {going, test.instruction.values[0]}, where)};
+        writers_[name] = {drafts_.size(), drafts_.size() + 1};
+        drafts_.push_back(std::move(start));
+        drafts_.push_back(std::move(latch));
     }
 
     void nest_inames() {

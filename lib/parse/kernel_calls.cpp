@@ -96,6 +96,8 @@ class Inliner {
         std::vector<std::string> outputs;
         std::vector<std::string> inputs;
         for (const auto& name : arguments_in_call_order(callee_)) {
+            if (callee_.variable(name).argument().formula)
+                refuse_argument(callee_.variable(name), call_.where, "a kernel with a 'size' line cannot be called");
             if (written.contains(name)) outputs.push_back(name);
             if ((!written.contains(name) || read.contains(name)) && !callee_.variable(name).argument().fixed_value)
                 inputs.push_back(name);

@@ -171,15 +171,59 @@ class Resolver {
         if (declaration.role == Role::Argument)
             variable.payload = ir::ArgumentFacts{.has_batch_axes = declaration.has_batch_axes,
                                                  .is_strided = declaration.is_strided,
-                                                 .may_alias = declaration.may_alias.text};
+                                                 .is_in_buffer = declaration.is_in_buffer,
+                                                 .may_alias = mapped(declaration.may_alias, &Name::text)};
         variable.is_array = variable.has_declared_shape = declaration.shape.has_value();
         if (declaration.shape || declaration.role != Role::Temporary) ranked_.insert(variable.name);
         for (const auto& extent : declaration.shape.value_or(std::vector<Expr>()))
             variable.shape.push_back(resolve_extent(extent));
         if (declaration.role == Role::Table) fill_table(variable, declaration.values);
+        if (declaration.strides || declaration.start) declare_strides(variable, declaration);
+        if ((declaration.is_in_buffer || declaration.strides || declaration.start) &&
+            (declaration.is_strided || declaration.has_batch_axes))
+            refuse(variable.where, "an array with in_buffer, strides or offset cannot be strided or have '...'");
     }
 
-    static Expr resolve_extent(const Expr& extent) {
+    static void declare_strides(ir::Variable& array, const Declaration& declaration) {
+        ir::ArgumentFacts& facts = array.edit_argument();
+        facts.has_declared_strides = true;
+        facts.strides.assign(array.shape.size(), ir::integer(1));
+        for (std::size_t axis = array.shape.size(); axis > 1; --axis)
+            facts.strides[axis - 2] = facts.strides[axis - 1] * array.shape[axis - 1];
+        if (declaration.strides) facts.strides = mapped(*declaration.strides, resolve_size);
+        if (declaration.start) facts.start = resolve_size(declaration.start);
+        if (facts.strides.size() != array.shape.size() || array.shape.empty())
+            refuse(array.where, cat("'{}' needs at least one axis, and one stride for each", array.name));
+    }
+
+    /// A formula may use the sizes that are declared before it, so a launch can work them out in order.
+    void define_size(const Declaration& declaration, NameSet& undefined) {
+        Expr formula = declaration.formula;
+        mark_size(declaration.name, "a 'size' line");
+        if (formula->op == Op::Call && formula->name == "given") {
+            const Expr& array = expect_arguments(formula, formula->args, 1)[0];
+            if (array->op != Op::Variable || !contains(kernel_.arguments, array->name) ||
+                !kernel_.variable(array->name).has_declared_shape)
+                refuse(array->where, "'given' takes the name of an argument that is declared with a shape");
+            formula = ir::element(array->name);
+        } else {
+            formula = rewrite(inline_rules(resolve(formula, {})), [&](const Expr& node) {
+                const bool is_name = node->op == Op::Element && node->args.empty();
+                const bool is_operator = node->op >= Op::Select && node->op <= Op::Or && node->op != Op::Divide;
+                if (!is_name && !is_operator && node->op != Op::Integer && node->op != Op::Boolean)
+                    refuse(node->where, "a size is integer arithmetic on parameters, with conditions on them");
+                if (!is_name) return node;
+                if (undefined.contains(node->name))
+                    refuse(node->where, cat("the size '{}' is used before its line", node->name));
+                mark_size({node->name, node->where}, "a size");
+                return ir::variable(node->name, node->where);
+            });
+        }
+        kernel_.variables.at(declaration.name.text).edit_argument().formula = formula;
+        undefined.erase(declaration.name.text);
+    }
+
+    static Expr resolve_size(const Expr& extent) {
         Expr resolved = rewrite(extent, [](const Expr& node) {
             const bool is_minimum = node->name == "minimum" || node->name == "min";
             if (node->op == Op::Call && node->args.size() == 2 &&
@@ -189,6 +233,11 @@ class Resolver {
         });
         if (!is_index(resolved))
             refuse(extent->where, "an extent is integer arithmetic on parameters: +, -, *, //, %, minimum and maximum");
+        return resolved;
+    }
+
+    static Expr resolve_extent(const Expr& extent) {
+        Expr resolved = resolve_size(extent);
         if (resolved->op == Op::Integer && resolved->integer < 0) refuse(extent->where, "an extent cannot be negative");
         return resolved;
     }
@@ -577,9 +626,16 @@ class Resolver {
     /// Decides which scalar arguments are integers that sets can speak of, and turns those into Variables.
     void find_parameters() {
         for (const auto& domain : syntax_.domains) mark_sizes(domain.constraints, "a domain");
+        NameSet undefined;
+        for (const auto& declaration : syntax_.declarations) {
+            if (declaration.formula) undefined.insert(declaration.name.text);
+            kernel_.variables.at(declaration.name.text).rewrite_sizes([&](const Expr& size) {
+                mark_sizes(size, "a shape");
+                return size;
+            });
+        }
         for (const auto& declaration : syntax_.declarations)
-            for (const auto& extent : kernel_.variable(declaration.name.text).shape)
-                if (extent) mark_sizes(extent, "a shape");
+            if (declaration.formula) define_size(declaration, undefined);
         for (const auto& assumption : syntax_.assumptions) mark_sizes(assumption.constraints, "an assumption");
         for_each_expression([&](Expr& expr) {
             AnalysisBudget::check();

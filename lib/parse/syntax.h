@@ -33,7 +33,11 @@ struct Declaration {
     ir::Expr values;
     bool has_batch_axes = false;
     bool is_strided = false;
-    Name may_alias;
+    bool is_in_buffer = false;
+    std::optional<std::vector<ir::Expr>> strides;
+    ir::Expr start;
+    std::vector<Name> may_alias;
+    ir::Expr formula;  ///< Of a `size` line.
 };
 
 /// `type T in f16, f32`
@@ -83,11 +87,12 @@ struct Options {
 /// The `for` blocks around something, outermost first: each iname with its block's number.
 using ForBlocks = std::vector<std::pair<Name, int>>;
 
-/// An `if` with its `elif`s.
+/// An `if` with its `elif`s, or the condition of a `while`.
 struct Branching {
     std::vector<ir::Expr> conditions;
     std::vector<std::pair<int, int>> arms;  ///< Of the branchings around it.
     ForBlocks loops;
+    ir::LoopEnd loop_end = ir::LoopEnd::None;  ///< Whether it ends the last of those loops.
 };
 
 /// `[i, j]: a[k, i, j]`, the cells that a call of a kernel passes. It binds its List of inames as a reduction does.

@@ -153,7 +153,8 @@ class Caller(ABC):
     def _resolve(self, values: list[bytes]) -> list[NewArray]:
         missing = {name: self._slots[name][0] for name in self._arrays if values[self._slots[name][0]] is ABSENT}
         for name, index in missing.items():
-            if self._flags[index] & _library.IS_READ and name not in self._outputs:
+            is_input = self._flags[index] & _library.IS_READ and name not in self._outputs
+            if is_input and not self._description.arguments[name].is_optional:
                 raise refusal(f"the input '{name}' is missing")
         if missing and len(missing) == len(self._arrays):
             raise refusal(f"pass the array '{self._arrays[0]}': no other shows where to allocate it")

@@ -28,6 +28,8 @@ class ArgumentInfo:
     """One expression for each axis."""
     has_batch_axes: bool
     """Its first extent stands for any number of leading axes."""
+    is_optional: bool = False
+    """A call may leave it out, and the kernel then does without it."""
 
 
 @dataclass(frozen=True)

@@ -103,6 +103,7 @@ void CallData::gather() {
     read_files();
     for (const auto& argument : declared_) {
         if (!is_input(argument) || arrays_.contains(argument.name) || scalars_.contains(argument.name)) continue;
+        if (argument.is_optional) continue;
         if (!options_.seed)
             refuse_file("", cat("the input '{}' is missing", argument.name),
                         cat("give --in {}=FILE.npy, or --seed N for random data", argument.name));

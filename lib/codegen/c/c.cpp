@@ -386,10 +386,19 @@ class CPrinter : LinePrinter {
         for (std::size_t axis = first_thread_axis; axis < schedule::axis_count; ++axis)
             if (loop.iname == axis_index(axis)) return print_thread_loop(loop, axis);
         if (const auto at_once = loop.is_simd ? print_simd_loop(loop, expr_) : std::nullopt) return line(*at_once);
+        if (loop.condition) return print_while(loop);
         const StopTest test = stop_test_for(loop, expr_.ranges);
         if (test == StopTest::EachStretch) return print_in_stretches(loop);
         open_loop(names_(loop.iname), loop.low, loop.end, loop.step);
         if (test == StopTest::EachIteration) print_stop_test();
+        print(loop.body);
+        close();
+    }
+
+    void print_while(const For& loop) {
+        loop.is_endless ? open("for (;;) {") : open_loop(names_(loop.iname), loop.low, loop.end, loop.step);
+        line(cat("if (!({})) break;", expr_(loop.condition)));
+        print_stop_test();
         print(loop.body);
         close();
     }

@@ -278,8 +278,11 @@ class CudaPrinter : LinePrinter {
     void print(const For& loop) {
         if (loop.is_unrolled) line("#pragma unroll");
         const std::string& name = names_(loop.iname);
-        line(cat("for ({} {} = {}; {}; {}) {{", expr_.index_type_of(loop.low), name, expr_(loop.low),
-                 expr_(make(Op::Less, {ir::variable(loop.iname), loop.end})), advance(name, loop.step)));
+        const Expr has_turns = make(Op::Less, {ir::variable(loop.iname), loop.end});
+        line(loop.is_endless ? cat("while ({}) {{", expr_(loop.condition))
+                             : cat("for ({} {} = {}; {}; {}) {{", expr_.index_type_of(loop.low), name, expr_(loop.low),
+                                   expr_(loop.condition ? make(Op::And, {has_turns, loop.condition}) : has_turns),
+                                   advance(name, loop.step)));
         expr_.ranges[loop.iname] = {range_of(loop.low, expr_.ranges).low,
                                     range_of(loop.end - ir::integer(1), expr_.ranges).high};
         print_indented(loop.body);

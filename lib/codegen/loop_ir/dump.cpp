@@ -67,11 +67,12 @@ class Dumper : LinePrinter {
     }
     void print(const Assign& it) { line(cat("{} = {}", to_string(it.target), to_string(it.value))); }
     void print(const For& it) {
-        nested(cat("{} {} in [{}, {}){}",
+        nested(cat("{} {} in [{}, {}){}{}",
                    it.is_simd       ? "simd"
                    : it.is_unrolled ? "unroll"
                                     : "for",
-                   it.iname, to_string(it.low), to_string(it.end), it.step == 1 ? "" : cat(" by {}", it.step)),
+                   it.iname, to_string(it.low), to_string(it.end), it.step == 1 ? "" : cat(" by {}", it.step),
+                   it.condition ? " while " + to_string(it.condition) : ""),
                it.body);
     }
     void print(const If& it) {

@@ -18,7 +18,9 @@ Effects effects(Assign& it) {
     return {.expressions = {&it.target, &it.value}, .written = name_of(it.target)};
 }
 Effects effects(For& it) {
-    return {.expressions = {&it.low, &it.end}, .blocks = {&it.body}, .written = it.iname};
+    Effects result{.expressions = {&it.low, &it.end}, .blocks = {&it.body}, .written = it.iname};
+    if (it.condition) result.expressions.push_back(&it.condition);
+    return result;
 }
 Effects effects(If& it) {
     return {.expressions = {&it.condition}, .blocks = {&it.then, &it.otherwise}};

@@ -52,6 +52,8 @@ struct For {
     /// before it writes for any. If they all have one target, that is an accumulator, and they may come in any order.
     bool is_simd = false;
     std::int64_t step = 1;
+    ir::Expr condition;       ///< If there is one, the loop ends before the first iteration for which it fails.
+    bool is_endless = false;  ///< Only its condition ends it, and its body does not use its counter.
 };
 
 struct If {

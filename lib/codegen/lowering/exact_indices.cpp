@@ -122,6 +122,7 @@ class IndexWidener {
     void run(Block& block) const {
         for (auto& statement : block) {
             if (auto* loop = std::get_if<For>(&statement.action)) {
+                if (loop->condition) loop->condition = rewritten(loop->condition);
                 IndexWidener inside = *this;
                 inside.enter(*loop);
                 inside.run(loop->body);

@@ -9,8 +9,10 @@
 #include "codegen/cuda/pipelines/bulk_stores.h"
 #include "codegen/cuda/pipelines/ring.h"
 #include "codegen/lowering/instructions.h"
+#include "ir/accesses.h"
 #include "ir/affine_conversion.h"
 #include "ir/strides.h"
+#include "schedule/meaning/exits.h"
 
 namespace polyc::codegen {
 namespace {
@@ -274,6 +276,32 @@ class LoopLowering {
         });
     }
 
+    /// A thread can leave a loop if it knows by itself that the loop is over, and no other would wait for it.
+    bool can_leave(const LoopNode& node, const schedule::Exit& exit) {
+        const auto is_own = [&](const std::string& name) {
+            const ir::Variable& variable = kernel_.variable(name);
+            return !variable.is_temporary() || variable.space == ir::AddressSpace::Private;
+        };
+        if (kernel_.tag(node.iname).is_unrolled() || kernel_.inames.at(node.iname).slabs != std::pair(0, 0) ||
+            is_pipelined(node) || !all_of(ir::variables_read({.values = exit.predicates}), is_own))
+            return false;
+        const Instruction& latch = kernel_.instructions[exit.latch];
+        const auto differs_by_thread = [&](const std::string& name) { return per_thread_.contains(name); };
+        return !activity(node).is_collective ||
+               (!state_.program.specialization.target.is_cpu() && !any_of(latch.inames, differs_by_thread));
+    }
+
+    void add_exit(const LoopNode& node, const Scope& scope, For& loop) {
+        if (const auto exit = exit_of(kernel_, node); exit && can_leave(node, *exit)) {
+            std::vector<Expr> conditions = {scope.test(exit->points)};
+            for (const auto& predicate : exit->predicates)
+                conditions.push_back(
+                    polish(state_.typer.condition(predicate), kernel_.instructions[exit->latch], scope));
+            loop.condition = ir::conjunction(conditions);
+            loop.is_endless = exit->is_endless;
+        }
+    }
+
     Block lower_range(const LoopNode& node, const Expr& low, const Expr& high, const Scope& scope) {
         const bool is_unrolled = kernel_.tag(node.iname).is_unrolled();
         const Set runs = may_be(make(Op::LessEqual, {low, high}), true);
@@ -286,6 +314,7 @@ class LoopLowering {
                  .is_unrolled = is_unrolled,
                  .body = lower_body(node, inner),
                  .step = stride.step};
+        add_exit(node, scope, loop);
         if (is_pipelined(node) && !is_for_producers_) return ring_->consume(std::move(loop));
         if (is_pipelined(node)) loop.body = ring_->produce(std::move(loop.body), inner);
         return loop.body.empty() ? Block() : Block{{std::move(loop)}};

@@ -130,7 +130,7 @@ void KernelBuilder::array(const std::string& name, const std::string& type, cons
         if (options.has_batch_axes && array.shape->empty()) refuse(array.name.where, "batch axes need an extent");
         array.has_batch_axes = options.has_batch_axes;
         array.is_strided = options.is_strided;
-        array.may_alias = {options.may_alias, array.name.where};
+        if (!options.may_alias.empty()) array.may_alias = {{options.may_alias, array.name.where}};
         draft.declarations.push_back(std::move(array));
     });
 }

@@ -217,7 +217,8 @@ std::vector<std::int64_t> Function::tile_sizes(const TypeNames& types) const {
         for (const std::int64_t size : {0, 16, 256, 4096, 65536}) {
             Arguments arguments;
             for (const auto& name : kernel.arguments)
-                if (size > 0 && kernel.variable(name).argument().is_size) arguments[name] = size;
+                if (const auto& facts = kernel.variable(name).argument(); size > 0 && facts.is_size && !facts.formula)
+                    arguments[name] = size;
             auto outcome = state_->variants.try_to_choose(driver::bind(kernel, arguments, types));
             if (!std::holds_alternative<driver::Choice>(outcome))
                 outcome = state_->variants.try_to_choose(driver::bind(kernel, arguments, types, runtime::cpu_target()));

@@ -4,6 +4,7 @@
 #include "driver/api/kernel_access.h"
 #include "driver/composition.h"
 #include "ir/accesses.h"
+#include "ir/kernel/buffers.h"
 #include "ir/types/scalars.h"
 #include "ir/types/typing.h"
 #include "schedule/loop_tree.h"
@@ -62,6 +63,7 @@ std::vector<ArgumentInfo> Kernel::arguments() const {
         std::vector<ArgumentInfo> arguments;
         for (const auto& name : kernel.arguments) {
             const ir::Variable& variable = kernel.variable(name);
+            if (variable.argument().formula) continue;
             ArgumentInfo info{name,
                               variable.is_array,
                               !variable.is_array || read.contains(name),
@@ -69,6 +71,7 @@ std::vector<ArgumentInfo> Kernel::arguments() const {
                               variable.argument().is_size,
                               variable.type};
             for (const auto& extent : variable.shape) info.shape.push_back(ir::to_string(extent));
+            info.is_optional = !ir::presence_of(kernel, name).empty();
             arguments.push_back(std::move(info));
         }
         return arguments;

@@ -58,6 +58,7 @@ std::shared_ptr<const PreparedCall> prepare_for_interpreter(const CallRequest& r
         original.type = variable.type;
         if (variable.argument().strides.empty()) continue;
         original.edit_argument().strides = variable.argument().strides;
+        original.edit_argument().start = variable.argument().start;
         original.edit_argument().batch_lengths = variable.argument().batch_lengths;
     }
     for (const auto& [input, output] : choice.binding.aliases) reference.merge_arrays(input, output);

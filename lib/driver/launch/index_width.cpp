@@ -76,6 +76,8 @@ Indices indices_of(const ir::Kernel& kernel) {
         Expr cells = ir::integer(1);
         for (const auto& extent : kernel.variable(name).shape) cells = make(Op::Multiply, {cells, extent});
         indices.all.push_back(cells);
+        if (const ir::Variable& array = kernel.variable(name); array.argument().has_declared_strides)
+            indices.all.push_back(array.offset(array.shape));
     }
     return indices;
 }

@@ -35,7 +35,7 @@ const void* device_pointer_in(const Arguments& arguments);
 /// With no data to take it from, a type variable that lists its types gets the first of them.
 TypeNames with_default_types(const ir::Kernel& kernel, TypeNames types);
 
-/// Adds the scalars that the kernel fixes, and then those that the shapes give.
+/// Adds the scalars that the kernel fixes, and then those that shapes and formulas give.
 void infer_scalars(const ir::Kernel& kernel, Binding& binding);
 
 /// What is wrong with the scalars that are known: the first assumption or fixed value that they break.
@@ -47,7 +47,8 @@ void require_scalars(const ir::Kernel& kernel, const Binding& binding, bool need
 /// The shape that an array must have. Refuses one that was passed with another.
 std::vector<std::int64_t> required_shape(const ir::Variable& array, const Binding& binding);
 
-/// The same with its batch axes spelt out, as those of the arrays that were passed are.
+/// That of a tensor for it: with its batch axes spelt out, as those of the arrays that were passed are, and as a flat
+/// buffer if its strides are declared.
 std::vector<std::int64_t> tensor_shape(const ir::Kernel& kernel, const ir::Variable& array, const Binding& binding);
 
 }  // namespace polyc::driver

@@ -64,6 +64,13 @@ bool may_overlap_itself(const Layout& layout) {
         .raise();
 }
 
+bool is_buffer_for(const ir::Variable& array, const Tensor& tensor) {
+    const ir::ArgumentFacts& facts = array.argument();
+    const bool is_flat =
+        tensor.shape.size() == 1 && !facts.has_batch_axes && (array.shape.size() > 1 || facts.has_declared_strides);
+    return (is_flat || facts.is_in_buffer) && (cell_count(tensor.shape) == 0 || is_dense(tensor.shape, tensor.strides));
+}
+
 }  // namespace
 
 std::vector<std::int64_t> Layout::lengths() const {
@@ -90,6 +97,7 @@ std::int64_t Layout::lowest_offset() const {
 }
 
 std::int64_t Layout::span() const {
+    if (buffer) return buffer->cells_used;
     if (strides.empty()) return cell_count(shape);
     const std::vector<std::int64_t> steps = lengths();
     std::int64_t cells = 1;
@@ -105,25 +113,34 @@ std::int64_t cell_count(const std::vector<std::int64_t>& shape) {
     return cells;
 }
 
-Layout layout_of(const ir::Variable& array, const Tensor& tensor, bool is_written) {
+Layout layout_of(const ir::Variable& array, const Tensor& tensor, bool is_written, bool is_optional) {
+    if (any_of(tensor.shape, [](std::int64_t length) { return length < 0; }))
+        refuse(array.where, cat("'{}' was given a negative length", array.name));
+    if (!tensor.strides.empty() && tensor.strides.size() != tensor.shape.size())
+        refuse_strides(array, tensor, "have one stride for each axis");
+    constexpr std::int64_t widest = 16;
+    const std::int64_t alignment = std::gcd(reinterpret_cast<std::intptr_t>(tensor.data) % widest, widest);
+    const bool is_absent = is_optional && cell_count(tensor.shape) == 0;
+    if (is_absent || is_buffer_for(array, tensor))
+        return {.shape = std::vector<std::int64_t>(array.shape.size()),
+                .alignment = alignment,
+                .buffer = Layout::Buffer{tensor.shape},
+                .is_absent = is_absent};
     const std::size_t own_axes = array.shape.size() - (array.argument().has_batch_axes ? 1 : 0);
     if (array.argument().has_batch_axes ? tensor.shape.size() < own_axes : tensor.shape.size() != own_axes)
         refuse(array.where, cat("'{}' has {}{} {}, but was given an array of shape [{}]", array.name,
                                 array.argument().has_batch_axes ? "at least " : "", own_axes,
                                 own_axes == 1 ? "axis" : "axes", join(tensor.shape)));
-    if (any_of(tensor.shape, [](std::int64_t length) { return length < 0; }))
-        refuse(array.where, cat("'{}' was given a negative length", array.name));
-    if (!tensor.strides.empty() && tensor.strides.size() != tensor.shape.size())
-        refuse_strides(array, tensor, "have one stride for each axis");
 
     const auto batch_axes = static_cast<std::ptrdiff_t>(tensor.shape.size() - own_axes);
     Layout layout{.shape = {tensor.shape.begin() + batch_axes, tensor.shape.end()},
-                  .batch_shape = {tensor.shape.begin(), tensor.shape.begin() + batch_axes}};
-    layout.alignment = std::gcd(reinterpret_cast<std::intptr_t>(tensor.data) % layout.alignment, layout.alignment);
+                  .batch_shape = {tensor.shape.begin(), tensor.shape.begin() + batch_axes},
+                  .alignment = alignment};
     if (array.argument().has_batch_axes) layout.shape.insert(layout.shape.begin(), cell_count(layout.batch_shape));
     if (cell_count(tensor.shape) == 0 || is_dense(tensor.shape, tensor.strides)) return layout;
 
-    if (!array.argument().is_strided) refuse_strides(array, tensor, "be dense and in C order");
+    if (!array.argument().is_strided && !array.argument().has_declared_strides)
+        refuse_strides(array, tensor, "be dense and in C order");
     if (array.argument().has_batch_axes) take_leading_axes(tensor, batch_axes, layout);
     layout.strides.insert(layout.strides.end(), tensor.strides.begin() + batch_axes, tensor.strides.end());
     const std::vector<std::int64_t> lengths = layout.lengths();

@@ -19,6 +19,13 @@ struct Layout {
     std::vector<std::int64_t> batch_shape;
     /// The largest power of two, up to 16, that divides the address of its first cell.
     std::int64_t alignment = 16;
+    /// Of a dense tensor that holds the array, but need not have its shape. `shape` is then set from the sizes.
+    struct Buffer {
+        std::vector<std::int64_t> shape;
+        std::int64_t cells_used = 0;
+    };
+    std::optional<Buffer> buffer;
+    bool is_absent = false;  ///< It may be left out, and has no cells.
 
     /// How many steps each of `strides` is good for.
     std::vector<std::int64_t> lengths() const;
@@ -32,7 +39,7 @@ struct Layout {
 };
 
 /// Refuses a wrong number of axes, strides that the array is not declared to take, and an output that overlaps itself.
-Layout layout_of(const ir::Variable& array, const Tensor& tensor, bool is_written);
+Layout layout_of(const ir::Variable& array, const Tensor& tensor, bool is_written, bool is_optional);
 
 /// Refuses a count that does not fit 63 bits.
 std::int64_t cell_count(const std::vector<std::int64_t>& shape);

@@ -113,6 +113,7 @@ class Evaluator {
 
     /// In cells.
     std::int64_t stride_of(const ir::Variable& array, std::size_t axis, const Location& where) const {
+        if (array.argument().has_declared_strides) return length_of(array.argument().strides[axis], where);
         const auto passed = layouts_.find(array.name);
         if (passed != layouts_.end() && !passed->second.strides.empty()) return passed->second.stride(axis);
         std::int64_t cells = 1;

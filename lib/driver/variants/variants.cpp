@@ -71,9 +71,11 @@ std::string key_of(const std::vector<std::pair<std::string, Type>>& types) {
 }
 
 /// The copy engine takes only strides that are positive, and no array that is less than fully aligned.
-void hide_from_copy_engine(const std::map<std::string, Layout>& layouts,
-                           std::map<std::string, std::int64_t>& misaligned) {
-    for (const auto& [name, layout] : layouts)
+void hide_from_copy_engine(const Choice& choice, std::map<std::string, std::int64_t>& misaligned) {
+    for (const auto& name : choice.kernel->arguments)
+        if (choice.kernel->variable(name).argument().has_declared_strides)
+            misaligned.emplace(name, gpu_vector_bytes / 2);
+    for (const auto& [name, layout] : choice.binding.layouts)
         if (any_of(layout.strides, [](std::int64_t stride) { return stride <= 0; }))
             misaligned.emplace(name, gpu_vector_bytes / 2);
 }
@@ -199,7 +201,8 @@ Choice Variants::without_schedule(const Binding& binding) {
     };
     unscheduled.kernel = remember(unscheduled.key, bind_types, kernel_);
     for (const auto& entry : binding.layouts)
-        if (!entry.second.strides.empty()) take_strides(entry.first, unscheduled);
+        if (!entry.second.strides.empty() && !kernel_->variable(entry.first).argument().has_declared_strides)
+            take_strides(entry.first, unscheduled);
     return unscheduled;
 }
 
@@ -305,7 +308,7 @@ std::shared_ptr<const Variant> Variants::variant(const Choice& choice,
     if (wanted.target.is_cpu())
         return compile_once(choice, {.is_wide = true, .iname_type = wanted.iname_type, .target = wanted.target});
     if (depends_on_alignment(*choice.kernel)) wanted.misaligned = misaligned;
-    if (choice.kernel->hardware.copies_boxes()) hide_from_copy_engine(choice.binding.layouts, wanted.misaligned);
+    if (choice.kernel->hardware.copies_boxes()) hide_from_copy_engine(choice, wanted.misaligned);
     if (const auto own = width_after_schedule(*choice.kernel); own && own->needs(sizes).wide_indices)
         wanted.is_wide = true;
     for (const auto& entry : choice.kernel->splits)

@@ -44,7 +44,8 @@ std::vector<std::string> hidden_parts(const Instruction& instruction) {
 
 std::string to_string(const Variable& variable) {
     const char* keyword = variable.is_temporary() ? "temp" : variable.role == Variable::Role::Table ? "const" : "arg";
-    std::string text = cat("{} {} : ", keyword, variable.name);
+    const ArgumentFacts& facts = variable.argument();
+    std::string text = cat("{} {} : ", facts.formula ? "size" : keyword, variable.name);
     text += variable.type                    ? std::string(type_name(*variable.type))
             : variable.type_variable.empty() ? "?"
                                              : variable.type_variable;
@@ -54,7 +55,13 @@ std::string to_string(const Variable& variable) {
     if (variable.is_temporary() && variable.space != AddressSpace::Automatic)
         text += cat(" {}", to_string(variable.space));
     if (variable.argument().is_strided) text += " strided";
-    if (!variable.argument().may_alias.empty()) text += cat(" may_alias {}", variable.argument().may_alias);
+    if (facts.is_in_buffer) text += " in_buffer";
+    if (facts.has_declared_strides) text += cat(" strides({})", to_string(facts.strides));
+    if (facts.start) text += cat(" offset({})", to_string(facts.start));
+    if (!facts.may_alias.empty()) text += cat(" may_alias {}", join(facts.may_alias));
+    if (facts.formula)
+        text += facts.formula->op == Op::Element ? cat(" = given({})", facts.formula->name)
+                                                 : cat(" = {}", to_string(facts.formula));
     if (variable.argument().fixed_value) text += cat(" = {}", to_string(variable.argument().fixed_value));
     if (!variable.table().values.empty()) text += cat(" = [{}]", to_string(variable.table().values));
     return text;

@@ -15,19 +15,27 @@ struct ArgumentFacts {
     bool is_size = false;         ///< One of those that a domain, an assumption, a shape or a subscript uses.
     bool has_batch_axes = false;  ///< Its first axis stands for any number of leading axes of a tensor.
     bool is_strided = false;      ///< It may be passed with any strides.
-    std::vector<Expr> strides;    ///< In a variant for a tensor that is not dense, one for each axis.
+    bool is_in_buffer = false;    ///< It lies in a dense tensor of any shape, which may be longer.
+    bool has_declared_strides = false;
+    std::vector<Expr> strides;  ///< One for each axis, if they are declared or in a variant for a tensor with its own.
+    Expr start;                 ///< Beside declared strides, how many cells of its buffer come first. May be null.
     /// If the leading axes of such a tensor have no common stride, the lengths of all but the outermost. The first
     /// subscript is then split into digits, and `strides` starts with one for each digit.
     std::vector<Expr> batch_lengths;
-    std::string may_alias;              ///< The input that this output may be the same tensor as.
-    bool is_promised_distinct = false;  ///< By `assume_distinct`.
-    Expr fixed_value;                   ///< Of a scalar that `fix_parameters` replaced.
+    std::vector<std::string> may_alias;  ///< The inputs that this output may be the same tensor as.
+    bool is_promised_distinct = false;   ///< By `assume_distinct`.
+    Expr fixed_value;                    ///< Of a scalar that `fix_parameters` replaced.
     Location fixed_at;
+    /// Of a `size`, which a launch works out from other sizes. For `given(a)` it is the Element `a`.
+    Expr formula;
 };
 
 struct TableFacts {
     std::vector<Expr> values;  ///< Literals, in C order.
 };
+
+/// Whether a temporary says that a `while` goes on, and if so, whether that loop has a bound too.
+enum class LoopEnd { None, Bounded, Endless };
 
 struct TemporaryFacts {
     /// How many of its last subscripts only pick one of several copies, and say nothing of which value it is.
@@ -38,6 +46,7 @@ struct TemporaryFacts {
     Expr chunk_origin;
     Expr chunk_length;
     bool is_running = false;  ///< An accumulator that is read between its updates, as the instructions' turns say.
+    LoopEnd loop_end = LoopEnd::None;
 };
 
 struct Variable {
@@ -79,7 +88,9 @@ struct Variable {
     TableFacts& edit_table() { return payload.edit<TableFacts>(); }
     TemporaryFacts& edit_temporary() { return payload.edit<TemporaryFacts>(); }
 
-    /// Of a cell, from the first one.
+    /// Replaces its extents, its strides, its start and its formula.
+    void rewrite_sizes(const std::function<Expr(const Expr&)>& rewriter);
+    /// Of a cell, from the address that is passed.
     Expr offset(const std::vector<Expr>& indices) const;
     bool is_temporary() const { return role != Role::Argument && role != Role::Table; }
 };

@@ -49,8 +49,8 @@ class Verifier {
                 "has the payload of another role");
         require(variable.type_variable.empty() || kernel_.type_variables.contains(variable.type_variable),
                 "has the unknown type variable", variable.type_variable);
-        const std::string& alias = variable.argument().may_alias;
-        require(alias.empty() || kernel_.variables.contains(alias), "may alias the unknown", alias);
+        for (const auto& alias : variable.argument().may_alias)
+            require(kernel_.variables.contains(alias), "may alias the unknown", alias);
         require(variable.axes.empty() || variable.axes.size() == variable.shape.size(), "has axes of another rank");
         require(variable.temporary().copy_axes <= variable.shape.size(), "has more axes of copies than axes");
         for (const auto& extent : variable.shape) {

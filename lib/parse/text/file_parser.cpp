@@ -124,6 +124,8 @@ class KernelParser {
         } else if (at_before_name("arg") || at_before_name("temp") || at_before_name("const")) {
             const Token& keyword = tokens_.take();
             parse_declaration(keyword.is("arg") ? Role::Argument : keyword.is("temp") ? Role::Temporary : Role::Table);
+        } else if (at_before_name("size")) {
+            parse_size();
         } else if (at_before_name("type")) {
             parse_type_constraint();
         } else if (at_before_name("reduction")) {
@@ -137,6 +139,8 @@ class KernelParser {
             parse_fusion();
         } else if (at_before_name("for") || (tokens_.peek().is("with") && tokens_.peek(1).is("{"))) {
             parse_block(surroundings);
+        } else if (at_keyword("while")) {
+            parse_while(surroundings);
         } else if (at_keyword("if")) {
             parse_branching(surroundings);
         } else if (tokens_.line_has(":=")) {
@@ -152,9 +156,7 @@ class KernelParser {
         declaration.type = take_name(tokens_, "a type");
         if (tokens_.take_if("[")) parse_shape(declaration);
         if (role == ir::Variable::Role::Argument && declaration.shape) {
-            declaration.is_strided = tokens_.take_if("strided");
-            if (tokens_.take_if("may_alias")) declaration.may_alias = take_name(tokens_, "the name of an input");
-            declaration.is_strided |= tokens_.take_if("strided");
+            while (parse_attribute(declaration)) continue;
         } else if (role == ir::Variable::Role::Table) {
             tokens_.expect("=");
             declaration.values = parse_expression(tokens_);
@@ -164,6 +166,32 @@ class KernelParser {
             declaration.space = *space;
             tokens_.take();
         }
+        kernel_.declarations.push_back(std::move(declaration));
+    }
+
+    /// One of the words after an array's shape, if there is any.
+    bool parse_attribute(Declaration& array) {
+        if (tokens_.take_if("strided")) return array.is_strided = true;
+        if (tokens_.take_if("in_buffer")) return array.is_in_buffer = true;
+        if (tokens_.take_if("may_alias")) {
+            append(array.may_alias, take_names(tokens_, "the name of an input"));
+        } else if (tokens_.take_if("strides")) {
+            array.strides = parse_tuple();
+        } else if (tokens_.take_if("offset")) {
+            array.start = parse_expression(tokens_);
+        } else {
+            return false;
+        }
+        return true;
+    }
+
+    void parse_size() {
+        tokens_.take();
+        Declaration declaration{.name = take_name(tokens_, "a name")};
+        tokens_.expect(":");
+        declaration.type = take_name(tokens_, "a type");
+        tokens_.expect("=");
+        declaration.formula = parse_expression(tokens_);
         kernel_.declarations.push_back(std::move(declaration));
     }
 
@@ -212,7 +240,29 @@ class KernelParser {
             }
             require_at_most(inside.loops.size(), limits::loops_around_an_instruction, opener.where, "nested loops");
             ++kernel_.for_blocks;
+            if (tokens_.take_if("while")) parse_loop_end(inside, ir::LoopEnd::Bounded, opener.where);
         }
+        parse_body(inside);
+        expect_end(opener);
+    }
+
+    void parse_loop_end(Statement& inside, ir::LoopEnd kind, const Location& where) {
+        Branching& test = kernel_.branchings[open_branching(kernel_, inside, where)];
+        test.conditions = {parse_expression(tokens_)};
+        test.loop_end = kind;
+    }
+
+    /// No instruction names its iname, so a domain with any number of turns has the dependences of all.
+    void parse_while(Statement inside) {
+        constexpr std::int64_t stand_in_turns = 64;
+        const Token& opener = tokens_.take();
+        const Name iname{cat("while_{}", kernel_.for_blocks), opener.where};
+        add_domain(
+            kernel_,
+            {{iname}, is_within(ir::variable(iname.text, iname.where), ir::integer(stand_in_turns)), opener.where});
+        inside.loops.emplace_back(iname, kernel_.for_blocks++);
+        require_at_most(inside.loops.size(), limits::loops_around_an_instruction, opener.where, "nested loops");
+        parse_loop_end(inside, ir::LoopEnd::Endless, opener.where);
         parse_body(inside);
         expect_end(opener);
     }

@@ -241,7 +241,8 @@ class Checker {
         const Example example(kernel_, flow.points);
         refusal(example, {},
                 cat("under this schedule '{}' cannot be the same tensor as '{}': {} before it{}", output.name,
-                    output.argument().may_alias, describe(example, flow.first, flow.second), example.sizes()),
+                    join(output.argument().may_alias, "' or '"), describe(example, flow.first, flow.second),
+                    example.sizes()),
                 flow.first, flow.second)
             .help("keep the temporary that held the value, or pass two tensors")
             .raise();

@@ -3,6 +3,7 @@
 #include "domain/budget.h"
 #include "ir/affine_conversion.h"
 #include "ir/dependencies.h"
+#include "ir/kernel/buffers.h"
 #include "ir/kernel/verify.h"
 #include "ir/types/origins.h"
 #include "schedule/instances.h"
@@ -168,8 +169,8 @@ void check_subscripts(const ir::Kernel& kernel, const ir::AccessesByVariable& al
 }
 
 /// In place, the kernel must still read only what was passed in.
-void check_alias(const ir::Kernel& kernel, const ir::Variable& output, const ir::AccessesByVariable& all) {
-    const std::string& name = output.argument().may_alias;
+void check_alias(const ir::Kernel& kernel, const ir::Variable& output, const std::string& name,
+                 const ir::AccessesByVariable& all) {
     const NameSet written = kernel.written_variables();
     if (!contains(kernel.arguments, name))
         Refusal(output.where, cat("there is no argument '{}' to alias", name)).suggest(name, kernel.arguments).raise();
@@ -178,7 +179,10 @@ void check_alias(const ir::Kernel& kernel, const ir::Variable& output, const ir:
         (all.contains(output.name) && !all_of(all.at(output.name), [](const auto& access) { return access.is_write; })))
         refuse(output.where,
                "only an array that is written and not read may alias another, and only one that is not written");
-    if (!input.has_declared_shape || !same(input.shape, output.shape))
+    const std::vector<Expr> first_cell(output.shape.size(), ir::integer(0));
+    if (!input.has_declared_shape || !same(input.shape, output.shape) ||
+        !same(input.argument().strides, output.argument().strides) ||
+        !same(input.offset(first_cell), output.offset(first_cell)))
         refuse(output.where,
                cat("'{}' may alias '{}' only if they are declared with the same shape", output.name, name));
     if (!all.contains(name)) return;
@@ -199,6 +203,18 @@ void check_alias(const ir::Kernel& kernel, const ir::Variable& output, const ir:
     }
 }
 
+/// An array that may be left out is used only where it is given.
+void check_presence(const ir::Kernel& kernel, const std::string& size, const ir::AccessesByVariable& all) {
+    const auto uses = all.find(ir::array_asked_for(kernel.variable(size)));
+    if (uses == all.end()) return;
+    const Set is_absent = kernel.context() & Set{equal(Affine::name(size), Affine())};
+    for (const auto& access : uses->second)
+        if (!(access.domain & is_absent).is_empty())
+            Refusal(access.expr->where, cat("'{}' may be left out, but is used here even then", uses->first))
+                .help(cat("put this under 'if {}'", size))
+                .raise();
+}
+
 }  // namespace
 
 ir::Kernel define_meaning(ir::Kernel kernel) {
@@ -207,8 +223,11 @@ ir::Kernel define_meaning(ir::Kernel kernel) {
     const ir::AccessesByVariable accesses = accesses_by_variable(kernel);
     check_conflicts_are_ordered(kernel, accesses);
     check_subscripts(kernel, accesses);
-    for (const auto& name : kernel.arguments)
-        if (!kernel.variable(name).argument().may_alias.empty()) check_alias(kernel, kernel.variable(name), accesses);
+    for (const auto& name : kernel.arguments) {
+        for (const auto& input : kernel.variable(name).argument().may_alias)
+            check_alias(kernel, kernel.variable(name), input, accesses);
+        check_presence(kernel, name, accesses);
+    }
     assign_versions(kernel, accesses);
     warn_of_lost_values(kernel, accesses);
     ir::verify_if_asked(kernel);

@@ -54,6 +54,10 @@ void merge_argument(ir::Kernel& fused, const ir::Variable& other) {
         !(own.argument().fixed_value && other.argument().fixed_value &&
           same(own.argument().fixed_value, other.argument().fixed_value)))
         differ("fixed value");
+    const auto is_spelt_out = [](const ir::Variable& one) {
+        return one.argument().has_declared_strides || one.argument().formula;
+    };
+    if ((is_spelt_out(own) || is_spelt_out(other)) && to_string(own) != to_string(other)) differ("declaration");
     if (!own.has_declared_shape &&
         (other.has_declared_shape || contains(own.shape, nullptr) || !same(own.shape, other.shape))) {
         // Where neither declares it, the shape is inferred again from both.

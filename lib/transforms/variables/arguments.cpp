@@ -35,9 +35,10 @@ void rename_variable(ir::Kernel& kernel, const std::string& old_name, const std:
     for (auto* list : {&kernel.arguments, &kernel.ordered_arguments})
         for (auto& other : *list) other = renamed_text(other);
     for (auto& [other, variable] : kernel.variables) {
-        for (auto& extent : variable.shape) extent = renamed(extent);
+        variable.rewrite_sizes(renamed);
         variable.type_source = renamed_text(variable.type_source);
-        if (variable.argument().may_alias == old_name) variable.edit_argument().may_alias = name;
+        if (!variable.argument().may_alias.empty())
+            variable.edit_argument().may_alias = mapped(variable.argument().may_alias, renamed_text);
         if (!variable.temporary().chunk_length) continue;
         ir::TemporaryFacts& chunk = variable.edit_temporary();
         for (auto* expr : {&chunk.chunk_origin, &chunk.chunk_length}) *expr = renamed(*expr);
@@ -70,6 +71,7 @@ void require_can_vary(ir::Kernel& kernel, const std::string& name) {
     if (variable.argument().is_size || is_in_domain || variable.argument().fixed_value ||
         variable.argument().has_batch_axes || variable.role == Role::Table)
         refuse({}, cat("'{}' cannot vary: it is a size, a constant, or batched already", name));
+    if (variable.argument().has_declared_strides) refuse({}, cat("'{}' cannot vary: its strides are declared", name));
 }
 
 void add_batch_loop(ir::Kernel& kernel, const std::string& iname, const Expr& count, const NameSet& varying,
@@ -90,8 +92,8 @@ void add_batch_loop(ir::Kernel& kernel, const std::string& iname, const Expr& co
     for (const auto& name : kernel.arguments) {
         ir::Variable& variable = kernel.variables.at(name);
         // A tensor that all batches share is written by one before the next reads it.
-        if (!grown.contains(name) || !grown.contains(variable.argument().may_alias))
-            variable.edit_argument().may_alias.clear();
+        std::erase_if(variable.edit_argument().may_alias,
+                      [&](const std::string& input) { return !grown.contains(name) || !grown.contains(input); });
         if (!grown.contains(name)) variable.edit_argument().is_promised_distinct = false;
     }
     const auto batched = [&](const Expr& node) {

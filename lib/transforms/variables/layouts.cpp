@@ -116,7 +116,9 @@ void split_array_axis(ir::Kernel& kernel, const Call& call) {
         const ir::Variable& array = require_variable(kernel, given);
         const std::string& name = array.name;
         const std::size_t number = axis_number(array, axis);
-        const auto is_alias = [&](const auto& entry) { return entry.second.argument().may_alias == name; };
+        const auto is_alias = [&](const auto& entry) { return contains(entry.second.argument().may_alias, name); };
+        if (array.argument().has_declared_strides)
+            refuse({}, cat("an axis of '{}' cannot be split, since its strides are declared", name));
         if (array.role == Role::Table || array.argument().has_batch_axes || !array.argument().may_alias.empty() ||
             any_of(kernel.variables, is_alias) || number + array.temporary().copy_axes >= array.shape.size() ||
             array.shape.size() >= limits::list_length)

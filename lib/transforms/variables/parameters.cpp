@@ -47,11 +47,10 @@ void put_fixed_value(ir::Kernel& kernel, const ir::Variable& parameter) {
     }
     if (!parameter.argument().is_index) return;
     for (auto& entry : kernel.variables)
-        for (auto& extent : entry.second.shape)
-            if (extent)
-                extent = located_at(entry.second.where, [&] {
-                    return simplify(substitute(extent, {{name, ir::integer(value->integer)}}));
-                });
+        entry.second.rewrite_sizes([&](const Expr& size) {
+            const Expr fixed = substitute(size, {{name, ir::integer(value->integer)}});
+            return is_index(fixed) ? located_at(entry.second.where, [&] { return simplify(fixed); }) : fixed;
+        });
 }
 
 void fix_parameter(ir::Kernel& kernel, const std::string& name, Expr value, const Location& at) {

@@ -8,7 +8,8 @@ namespace {
 /// The test that is all of a loop's body, if no iteration can change its outcome.
 const If* steady_test(const For& loop) {
     const If* test = loop.body.size() == 1 ? std::get_if<If>(&loop.body[0].action) : nullptr;
-    if (test == nullptr || loop.is_unrolled || has_node(test->condition, ir::Op::Element)) return nullptr;
+    if (test == nullptr || loop.is_unrolled || loop.condition || has_node(test->condition, ir::Op::Element))
+        return nullptr;
     const NameSet tested = variables_in(test->condition);
     bool has_simd = false;
     bool changes = tested.contains(loop.iname);
