@@ -36,6 +36,32 @@ std::vector<Kernel> kernels_of(const polyc_function* const* functions, std::size
     return kernels;
 }
 
+Json describe_temporary(const ir::Variable& variable) {
+    const auto extent = [](const Expr& known) { return known ? Json(to_string(known)) : Json(); };
+    return Json::Object{{"name", variable.name},
+                        {"shape", json_list(variable.shape, extent)},
+                        {"address_space", to_string(variable.space)},
+                        {"is_accumulator", variable.role == ir::Variable::Role::Accumulator}};
+}
+
+/// A rule's body is kept only where it is used.
+Json describe_rules(const ir::Kernel& kernel) {
+    std::map<std::string, Json> rules;
+    const auto add = [&](const Expr& use) {
+        if (use->op != Op::RuleUse || rules.contains(use->name) || !kernel.rules.contains(use->name)) return;
+        const std::vector<std::string>& parameters = kernel.rules.at(use->name).parameters;
+        ir::Substitution names;
+        for (std::size_t i = 0; i < parameters.size(); ++i)
+            names[ir::rule_parameter(use->name, i)] = ir::variable(parameters[i]);
+        const std::string body = to_string(substitute(use->args[0], names));
+        rules[use->name] = Json::Object{{"parameters", json_list(parameters)}, {"body", body}};
+    };
+    for (const auto& instruction : kernel.instructions)
+        for (const auto* list : {&instruction.targets, &instruction.values, &instruction.predicates})
+            for (const auto& expr : *list) visit(expr, add);
+    return Json::Object(rules.begin(), rules.end());
+}
+
 std::string describe(const polyc_function& function) {
     const Kernel kernel = function.function.kernel();
     const ir::Kernel& inner = *KernelAccess::unwrap(kernel);
@@ -52,20 +78,28 @@ std::string describe(const polyc_function& function) {
                             {"has_batch_axes", inner.variable(info.name).argument().has_batch_axes},
                             {"is_overwritten", overwritten.contains(info.name)}};
     };
-    const auto iname = [](const InameInfo& info) { return Json::Object{{"name", info.name}, {"tag", info.tag}}; };
+    const auto iname = [](const InameInfo& info) {
+        return Json::Object{{"name", info.name}, {"tag", info.tag}, {"has_constant_ends", info.first && info.last}};
+    };
+    Json::List temporaries;
+    for (const auto& [name, variable] : inner.variables)
+        if (variable.role != ir::Variable::Role::Argument) temporaries.push_back(describe_temporary(variable));
     const auto instruction = [](const InstructionInfo& info) {
         return Json::Object{{"id", info.id},
                             {"text", info.text},
                             {"inames", json_list(info.inames)},
                             {"depends_on", json_list(info.depends_on)},
-                            {"domain", info.domain}};
+                            {"domain", info.domain},
+                            {"tags", json_list(info.tags)}};
     };
     return performance::json_report({{"name", kernel.name()},
                                      {"listing", kernel.to_string()},
                                      {"schedules", json_list(function.function.schedules())},
                                      {"arguments", json_list(function.arguments, argument)},
                                      {"inames", json_list(kernel.inames(), iname)},
-                                     {"instructions", json_list(kernel.instructions(), instruction)}});
+                                     {"instructions", json_list(kernel.instructions(), instruction)},
+                                     {"temporaries", temporaries},
+                                     {"rules", describe_rules(inner)}});
 }
 
 Json describe_transform(const std::pair<const std::string, transforms::Declaration>& entry) {
