@@ -64,7 +64,7 @@ class Arrays:
             self._queue = self._queue or array.queue
             return self._copy_of(array)
         try:
-            framework = framework_of(type(array))
+            framework = framework_of(array.__class__)
         except ValueError as problem:
             raise refusal(f"'{name}' {problem}") from None
         if not isinstance(framework, (NumPy, GpuFramework)):
@@ -86,7 +86,7 @@ class Arrays:
 
     def new(self, dtype: Any, shape: Sequence[int], order: Sequence[int]) -> Any:
         """Zeros, with the axes in this order in memory, where the call's other arrays are."""
-        framework = framework_of(type(self._like))
+        framework = framework_of(self._like.__class__)
         stored = tuple(shape[axis] for axis in order)
         array = framework.allocate(dtype, stored, self._like, True)
         is_in_order = list(order) == sorted(order)
@@ -95,7 +95,7 @@ class Arrays:
     def joined(self, name: str, pieces: Any, axes: Sequence[int], counts: Sequence[int]) -> Any:
         """One array for the separate ones of an argument with `sep` axes."""
         views = [self.view(name, piece) for piece in separate(name, pieces, counts)]
-        module = framework_of(type(views[0])).module
+        module = framework_of(views[0].__class__).module
         whole = module.stack(views).reshape(*counts, *views[0].shape)
         return module.moveaxis(whole, tuple(range(len(axes))), tuple(axes))
 

@@ -191,7 +191,7 @@ class _Call:
         self._variant.specialized(values, device)(**values)
 
     def outputs(self, out_host: bool | None) -> dict[str, Any]:
-        found = {}
+        found: dict[str, Any] = {}
         for name, array in self._variant.arrays.items():
             if not array.is_output and not (name in self._variant.info and self._variant.info[name].is_written):
                 continue

@@ -46,10 +46,7 @@ def _build(recipe: _Recipe) -> Kernel:
         return fuse_kernels(map(caches.built, recipe.parts), data_flow=recipe.data_flow or None)
     builder = KernelBuilder(recipe.name)
     for function, *arguments in recipe.calls:
-        if function == "initialized":
-            builder.temporary(*arguments[:-1], values=arguments[-1])
-        else:
-            getattr(builder, function)(*arguments)
+        getattr(builder, function)(*arguments)
     kernel = builder.build()
     if recipe.callees:
         kernel = merge([kernel, *map(caches.built, recipe.callees)])
@@ -191,7 +188,7 @@ class _Writer:
         cells = temporary.initializer.ravel().tolist()
         values = tuple(number_text(cell) if isinstance(cell, complex) else cell for cell in cells)
         if temporary.name in self._source.written:
-            self._calls.append(("initialized", *declared, space, values))
+            self._calls.append(("temporary", *declared, space, values))
         else:
             self._calls.append(("table", *declared, values))
 

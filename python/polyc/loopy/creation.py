@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import pymbolic.primitives as p
 
@@ -157,12 +157,12 @@ def make_function(
     )
     source = _with_queries_answered(_with_scalar_extremes(source))
     source = _edits.assume(_with_variables(source, kernel_data, default_order, default_offset), assumptions)
-    unit = TranslationUnit({source.name: _edits.fix_parameters(source, fixed_parameters or {})})
+    unit: Any = TranslationUnit({source.name: _edits.fix_parameters(source, fixed_parameters or {})})
     unit = register_preamble_generators(register_symbol_manglers(unit, symbol_manglers), preamble_generators)
-    for inames in sorted(loop_priority or ()):
+    for inames in sorted(map(tuple, loop_priority or ())):
         if len(inames) > 1:
             unit = native["prioritize_loops"](unit, inames)
-    return unit
+    return cast(TranslationUnit, unit)
 
 
 def make_kernel(*positional: Any, **named: Any) -> TranslationUnit:

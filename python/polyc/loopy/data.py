@@ -179,7 +179,7 @@ class TemporaryVariable(ArrayBase):
             if self.shape not in (auto, None, initializer.shape):
                 raise refusal(f"'{name}' has the shape {self.shape}, but its initializer has {initializer.shape}")
             self.shape = initializer.shape
-        self.address_space = auto if address_space is None else address_space
+        self.address_space: Any = auto if address_space is None else address_space
         self.base_storage = base_storage
         self.initializer = initializer
         self.read_only = read_only

@@ -102,7 +102,7 @@ class InstructionBase(Tagged):
 
     def with_transformed_expressions(self: _Self, change: Callable[[Any], Any]) -> _Self:
         fields = vars(self)
-        changed = {name: change(fields[name]) for name in ("assignee", "expression") if name in fields}
+        changed: dict[str, Any] = {name: change(fields[name]) for name in ("assignee", "expression") if name in fields}
         if "assignees" in fields:
             changed["assignees"] = tuple(map(change, self.assignees))
         conditions = tuple(map(change, self.ordered_predicates()))

@@ -25,7 +25,7 @@ def to_names(names: Any) -> tuple[str, ...]:
     if isinstance(names, str):
         return tuple(name for part in names.split(",") if (name := part.strip()))
     items = names if isinstance(names, Iterable) and not isinstance(names, p.Variable) else [names]
-    found = tuple(getattr(item, "name", item) for item in items)
+    found: tuple[Any, ...] = tuple(getattr(item, "name", item) for item in items)
     return tuple(sorted(found)) if isinstance(names, Set) else found
 
 

@@ -14,7 +14,7 @@ from typing import Any, Callable
 
 import pymbolic.primitives as p
 
-from .. import transforms
+from .._calls import all_transforms
 from .._errors import refusal
 from . import _edits
 from ._source import Source, Step
@@ -67,7 +67,7 @@ def _plain(value: Any, kernel: LoopKernel) -> Any:
         ids = [one.id for one in kernel.instructions if value(kernel, one)]
         return " or ".join(f"id:{id}" for id in ids) or "not id:*"
     if value is auto or isinstance(value, enum.Enum):
-        return None if value is auto else value.name.lower()
+        return value.name.lower() if isinstance(value, enum.Enum) else None
     if isinstance(value, Mapping):
         return {_plain(key, kernel): _plain(item, kernel) for key, item in value.items()}
     if isinstance(value, (list, tuple, Set)):
@@ -92,8 +92,7 @@ def _stepped(kernel: LoopKernel, transform: str, arguments: Mapping[str, Any]) -
     return result._with(iname_tags={**tagged, **inherited}) if inherited else result
 
 
-def _wrapped(name: str) -> Transform:
-    original = getattr(transforms, name)
+def _wrapped(name: str, original: Transform) -> Transform:
     signature = inspect.signature(original)
 
     def transform(kernel: LoopKernel, /, *positional: Any, **named: Any) -> LoopKernel:
@@ -104,7 +103,7 @@ def _wrapped(name: str) -> Transform:
     return _for_entrypoints(transform)
 
 
-native: dict[str, Transform] = {name: _wrapped(name) for name in transforms.__all__}
+native: dict[str, Transform] = {name: _wrapped(name, one) for name, one in all_transforms().items()}
 """Each of polyc's transforms, for the layer's kernels."""
 
 
@@ -234,7 +233,9 @@ def _tag_pairs(iname_to_tag: Any) -> list[tuple[str, Any]]:
     if isinstance(iname_to_tag, Mapping):
         return list(iname_to_tag.items())
     items = to_names(iname_to_tag) if isinstance(iname_to_tag, str) else iname_to_tag
-    pairs = [tuple(map(str.strip, item.split(":"))) if isinstance(item, str) else tuple(item) for item in items]
+    pairs: list[Any] = [
+        tuple(map(str.strip, item.split(":"))) if isinstance(item, str) else tuple(item) for item in items
+    ]
     if any(len(pair) != 2 for pair in pairs):
         raise refusal(f"expected inames with their tags, as in 'i:g.0, j:unr', not {iname_to_tag!r}")
     return pairs
@@ -311,7 +312,7 @@ def find_padding_multiple(program: Any, variable: str, axis: int, align_bytes: i
     array = entry_of(program).get_var_descriptor(variable)
     shape = getattr(array, "shape", None)
     order = array.axis_order(len(shape)) if isinstance(shape, tuple) else []  # type: ignore[union-attr]
-    inner = [shape[other] for other in order[order.index(axis) + 1 :]] if axis in order else [None]  # type: ignore[index]
+    inner: list[Any] = [shape[other] for other in order[order.index(axis) + 1 :]] if axis in order else [None]  # type: ignore[index]
     if not all(isinstance(extent, int) and extent > 0 for extent in inner):
         raise refusal(f"the stride of axis {axis} of '{variable}' is not a known constant")
     stride = math.prod(inner)
