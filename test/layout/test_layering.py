@@ -29,8 +29,9 @@ USES = {
     "lib/performance": ["lib/driver"],
     "lib/explain": ["lib/performance"],
     "lib/launcher": ["lib/driver"],
+    "lib/offload": ["lib/driver"],
     "lib/capi": ["lib/performance"],
-    "tools/polyc": ["lib/performance", "lib/launcher", "lib/import"],
+    "tools/polyc": ["lib/performance", "lib/launcher", "lib/import", "lib/offload"],
     "tools/polyc-import": ["lib/import"],
 }
 

@@ -11,6 +11,7 @@ namespace polyc::cli {
 namespace {
 
 ExitStatus execute(const Options& options) {
+    if (options.command == Command::Cc) return static_cast<ExitStatus>(cc_command(options.c_flags));
     if (options.command == Command::Import) return import_command(options) ? ExitStatus::Done : ExitStatus::Refused;
     const Function function = load(options.file, options.load).with_knobs(options.knobs);
     print_diagnostics(function.kernel().warnings());
@@ -21,7 +22,8 @@ ExitStatus execute(const Options& options) {
         case Command::Explain: explain_command(function, options); break;
         case Command::Bench: bench_command(function, options); break;
         case Command::Tune: return tune_command(function, options) ? ExitStatus::Done : ExitStatus::Refused;
-        case Command::Import: break;
+        case Command::Import:
+        case Command::Cc: break;
     }
     return ExitStatus::Done;
 }

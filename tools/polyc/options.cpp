@@ -290,6 +290,18 @@ void add_import_command(CLI::App& app, Options& options) {
         "Example:\n  polyc import blur.c --function blur -o blur.knl -- -Iinclude -DRADIUS=2");
 }
 
+/// This is only its help, since CLI11 cannot read a compiler's arguments.
+void add_cc_command(CLI::App& app) {
+    CLI::App& command = *app.add_subcommand("cc", "Stand in for the C or C++ compiler, and run marked loops as kernels");
+    command.add_option("COMPILER_ARGUMENTS", "Those of GCC or Clang")->type_name("");
+    command.add_option("--function", "Offload this function's loops too, not only '#pragma scop' regions; repeatable")->type_name("F");
+    command.add_option("--keep", "Keep each kernel there as a .knl file, and use the schedules in it")->type_name("FOLDER");
+    command.add_option("--compiler", "The compiler to run (default: cc, or c++ if all sources are C++)")->type_name("COMMAND");
+    command.footer(
+        "The program reads POLYC_DEVICE (auto, cuda, cpu, emu, ref or none) and POLYC_REPORT (all or none).\n\n"
+        "Example:\n  polyc cc --function blur -O2 main.c blur.c -lm -o blur");
+}
+
 void take_compiler_flags(std::vector<std::string>& words, Options& options) {
     const auto separator = std::find(words.begin(), words.end(), "--");
     if (words.front() != "import" || separator == words.end()) return;
@@ -301,7 +313,7 @@ void take_compiler_flags(std::vector<std::string>& words, Options& options) {
 void insert_default_command(std::vector<std::string>& words) {
     if (words.empty()) throw UsageError("a .knl file is needed");
     const std::vector<std::string> commands = {"compile", "schedule", "run",  "check",
-                                               "explain", "bench",    "tune", "import"};
+                                               "explain", "bench",    "tune", "import", "cc"};
     const std::string first = words.front();
     if (first == "-h" || first == "--help" || first == "--version") return;
     if (std::find(commands.begin(), commands.end(), first) != commands.end()) return;
@@ -318,6 +330,11 @@ void insert_default_command(std::vector<std::string>& words) {
 }  // namespace
 
 std::optional<Options> parse_command_line(std::vector<std::string> words) {
+    if (!words.empty() && words[0] == "cc") {
+        if (words.size() == 1) throw UsageError("'polyc cc' needs the arguments of a compiler");
+        if (words[1] != "-h" && words[1] != "--help")
+            return Options{.command = Command::Cc, .c_flags = {words.begin() + 1, words.end()}};
+    }
     Options options;
     RawOptions raw;
     CLI::App app("polyc compiles loop kernels and their schedules to CUDA, and runs them.", "polyc");
@@ -327,6 +344,7 @@ std::optional<Options> parse_command_line(std::vector<std::string> words) {
     app.require_subcommand(1);
     add_commands(app, options, raw);
     add_import_command(app, options);
+    add_cc_command(app);
     app.footer(
         "'polyc FILE.knl' is 'polyc compile FILE.knl'. 'polyc SUBCOMMAND --help' lists the options.\n\n"
         "Exit status: 0 done; 1 the input was refused; 2 wrong usage; 3 the environment lacks\n"

@@ -14,7 +14,7 @@
 
 namespace polyc::cli {
 
-enum class Command { Compile, Run, Check, Explain, Bench, Tune, Import };
+enum class Command { Compile, Run, Check, Explain, Bench, Tune, Import, Cc };
 
 /// Where `--in` or `--out` says that an array is.
 struct ArrayFile {
@@ -56,7 +56,7 @@ struct Options {
 
     std::string c_function;
     std::string c_database;
-    std::vector<std::string> c_flags;
+    std::vector<std::string> c_flags;  ///< For `cc`, all of its arguments.
 };
 
 /// `words` are without the program's name. Absent if they asked for help or the version, which is then printed.

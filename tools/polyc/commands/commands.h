@@ -16,5 +16,7 @@ void bench_command(const Function& function, const Options& options);
 bool tune_command(const Function& function, const Options& options);
 /// False if Clang has found errors in the C, and printed them.
 bool import_command(const Options& options);
+/// Returns the compiler's exit status.
+int cc_command(const std::vector<std::string>& words);
 
 }  // namespace polyc::cli

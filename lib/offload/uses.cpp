@@ -1,0 +1,50 @@
+#include "offload/uses.h"
+
+namespace polyc::offload {
+
+Uses::Uses(const ir::Kernel& unscheduled) : kernel(unscheduled) {
+    for (const auto& entry : kernel.variables) reads[entry.first] = writes[entry.first] = values[entry.first] = {};
+    for (const auto& instruction : kernel.instructions) {
+        Use place{&instruction};
+        for (const auto& predicate : instruction.predicates) {
+            add_reads(inline_rules(predicate), place);
+            place.conditions.push_back(inline_rules(predicate));
+        }
+        for (const auto& value : instruction.values) add_reads(inline_rules(value), place);
+        const bool is_plain = instruction.kind == Instruction::Kind::Assign && instruction.targets.size() == 1;
+        for (const auto& target : instruction.targets) {
+            const Expr cell = inline_rules(target);
+            for (const auto& subscript : cell->args) add_reads(subscript, place);
+            writes[cell->name].push_back({&instruction, place.conditions, cell});
+            values[cell->name].push_back(
+                {&instruction, place.conditions, is_plain ? inline_rules(instruction.values[0]) : nullptr});
+        }
+    }
+    for (const auto& [name, assigned] : values)
+        if (assigned.empty()) steady_.insert(name);
+    // Each instruction comes after those that it depends on.
+    for (const auto& instruction : kernel.instructions) {
+        if (instruction.targets.empty()) continue;
+        const ir::Variable& target = kernel.variable(instruction.targets[0]->name);
+        const auto& assigned = values.at(target.name);
+        if (!target.is_temporary() || !target.shape.empty() || assigned.size() != 1 || !assigned[0].expr) continue;
+        if (!has_node(assigned[0].expr, [&](const Expr& x) { return x->op == Op::Element && !is_steady(x->name); }))
+            steady_.insert(target.name);
+    }
+}
+
+void Uses::add_reads(const Expr& expr, const Use& place) {
+    if (expr->op == Op::Element) reads[expr->name].push_back({place.instruction, place.conditions, expr});
+    const bool is_lazy = expr->op == Op::Select || expr->op == Op::And || expr->op == Op::Or;
+    for (std::size_t i = 0; i < expr->args.size(); ++i) {
+        if (!is_lazy || i == 0) {
+            add_reads(expr->args[i], place);
+            continue;
+        }
+        Use arm = place;
+        arm.conditions.push_back(i == 1 && expr->op != Op::Or ? expr->args[0] : negation(expr->args[0]));
+        add_reads(expr->args[i], arm);
+    }
+}
+
+}  // namespace polyc::offload
