@@ -2,8 +2,8 @@
 // rules about contexts, stream capture and shared memory. Its clock says that blocks of 64 threads are the fastest.
 //
 // MOCK_ARCH_0 and MOCK_ARCH_1 set the GPUs' architectures, such as 75, and MOCK_DRIVER the driver's version, such as
-// 12040. With MOCK_NO_POOLS they have no memory pools. MOCK_PRINTS_LAUNCHES and MOCK_PRINTS_SETUP tell what is done,
-// and MOCK_PRINTS_REQUESTS tells it in the words of test/launcher/spy.cc.
+// 12040. With MOCK_NO_POOLS they have no memory pools. MOCK_PRINTS_LAUNCHES, MOCK_PRINTS_COPIES and
+// MOCK_PRINTS_SETUP tell what is done, and MOCK_PRINTS_REQUESTS tells it in the words of test/launcher/spy.cc.
 
 #include "mock_libcuda.h"
 
@@ -300,11 +300,13 @@ Result cuMemFreeAsync(Address address, void*) {
 }
 
 Result cuMemcpyHtoDAsync_v2(Address target, const void* source, Size bytes, void*) {
+    if (getenv("MOCK_PRINTS_COPIES") != nullptr) fprintf(stderr, "upload of %zu bytes\n", bytes);
     __builtin_memcpy(reinterpret_cast<void*>(target), source, bytes);
     return needs_context();
 }
 
 Result cuMemcpyDtoHAsync_v2(void* target, Address source, Size bytes, void*) {
+    if (getenv("MOCK_PRINTS_COPIES") != nullptr) fprintf(stderr, "download of %zu bytes\n", bytes);
     __builtin_memcpy(target, reinterpret_cast<void*>(source), bytes);
     return needs_context();
 }
