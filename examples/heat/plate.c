@@ -33,5 +33,6 @@ void summarize(int step, int n, double plate[n][n]) {
     for (int i = 1; i < n - 1; i++)
         for (int j = 1; j < n - 1; j++) warmest = fmax(warmest, plate[i][j]);
     const double mean = total / n / n;
-    printf("step %5d: mean %.4f, spread %.4f, warmest %.4f\n", step, mean, sqrt(squares / n / n - mean * mean), warmest);
+    printf("step %5d: mean %.4f, spread %.4f, warmest %.4f\n", step, mean, sqrt(squares / n / n - mean * mean),
+           warmest);
 }

@@ -54,7 +54,8 @@ class Analysis::Iterations {
         : analysis_(analysis),
           kernel_(analysis.uses_.kernel),
           use_(use),
-          points_(with_values(use.instruction->domain, analysis.scalars_)), is_idle_(points_.is_empty()) {
+          points_(with_values(use.instruction->domain, analysis.scalars_)),
+          is_idle_(points_.is_empty()) {
         if (is_idle_) return;
         for (const auto& bound : use.instruction->bounds) keep(make(Op::Equal, {ir::variable(bound->name), of(bound)}));
     }
@@ -168,7 +169,8 @@ class Analysis::Iterations {
         for (const auto& arg : expr->args)
             if (!args.emplace_back(convert(arg, is_typed))) return nullptr;
         Expr value = ir::make({.op = expr->op, .name = expr->name, .args = args});
-        if (const auto constant = variables_in(value).empty() && ir::is_affine(value) ? ir::evaluate(value, {}) : std::nullopt) {
+        if (const auto constant =
+                variables_in(value).empty() && ir::is_affine(value) ? ir::evaluate(value, {}) : std::nullopt) {
             value = integer(*constant);
         } else if (value->size > largest_expression || !ir::is_affine(value)) {
             value = stand_in(expr, [&] {
@@ -217,7 +219,7 @@ class Analysis::Iterations {
     const ir::Kernel& kernel_;
     const Use& use_;
     Set points_;
-    bool is_idle_;  ///< The instruction never runs.
+    bool is_idle_;          ///< The instruction never runs.
     bool is_exact_ = true;  ///< Each of the points is reached.
     bool takes_new_data_ = true;
     std::map<std::string, Expr> stand_ins_;

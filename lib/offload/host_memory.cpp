@@ -52,47 +52,69 @@ bool can_read(const Runs& runs) {
 class RunFinder {
   public:
     RunFinder(const HostArray& array, const std::vector<Interval>& box)
-        : array_(array), box_(box), strides_(box.size() + 1, static_cast<std::int64_t>(size_of(array.type))), whole_from_(box.size()) {
-        for (std::size_t axis = box.size(); axis-- > 0;)
-            strides_[axis] = checked_multiply(strides_[axis + 1], array.shape[axis]);
-        while (whole_from_ > array.pointer_axes + 1 && box[whole_from_ - 1].length() == array.shape[whole_from_ - 1])
-            --whole_from_;
+        : array_(array),
+          box_(box),
+          cell_bytes_(static_cast<std::int64_t>(size_of(array.type))),
+          run_bytes_(cell_bytes_),
+          first_(checked_multiply(array.start, cell_bytes_)) {
+        for (std::size_t axis = array.pointer_axes; axis < box.size(); ++axis) {
+            const std::int64_t stride = checked_multiply(array.strides[axis], cell_bytes_);
+            first_ = checked_add(first_, checked_multiply(stride, stride < 0 ? *box[axis].high : *box[axis].low));
+            if (box[axis].length() > 1) steps_.push_back({std::abs(stride), *box[axis].length()});
+        }
+        std::ranges::sort(steps_, std::greater(), &Step::bytes);
+        for (; !steps_.empty() && steps_.back().bytes <= run_bytes_; steps_.pop_back())
+            run_bytes_ = checked_add(run_bytes_, steps_.back().reach());
+        if (first_ < 0) refuse({}, cat("the subscripts of '{}' can reach below its first cell", array.name));
     }
 
     Runs find() {
         // Wild data can make a box of billions of rows, whose last one is soon found missing.
-        std::size_t last = 0;
-        for (std::size_t axis = 0; axis < box_.size(); ++axis) last += *box_[axis].high * strides_[axis + 1];
-        if (array_.pointer_axes == 0 && whole_from_ > 1) require_readable({{array_.data + last, 0, 1}});
-        add(array_.data, 0, 0);
+        std::int64_t last = first_;
+        for (const Step& step : steps_) last = checked_add(last, step.reach());
+        if (array_.pointer_axes == 0 && !steps_.empty()) require_readable({{array_.data + last, 0, 1}});
+        follow_pointers(array_.data, 0, 0);
         require_readable(runs_);
-        return std::move(runs_);
+        return united(std::move(runs_), {});
     }
 
   private:
+    /// An axis that picks no pointer, walked upward in memory.
+    struct Step {
+        std::int64_t bytes = 0;
+        std::int64_t count = 0;
+
+        std::int64_t reach() const { return checked_multiply(bytes, count - 1); }
+    };
+
     void require_readable(const Runs& runs) const {
         if (!can_read(runs))
             refuse({}, cat("the subscripts of '{}' can reach memory that the program does not have", array_.name));
     }
 
-    void add(std::byte* host, std::size_t offset, std::size_t axis) {
-        if (axis == box_.size()) return runs_.push_back({host, offset, size_of(array_.type)});
+    void follow_pointers(std::byte* host, std::size_t offset, std::size_t axis) {
+        if (axis == array_.pointer_axes) return add_runs(host + first_, offset + first_, 0);
         const std::size_t first = *box_[axis].low;
         const std::size_t count = *box_[axis].length();
-        const std::size_t stride = strides_[axis + 1];
-        if (axis + 1 == whole_from_)
-            return runs_.push_back({host + first * stride, offset + first * stride, count * stride});
-        const bool picks_pointer = axis < array_.pointer_axes;
-        if (picks_pointer) require_readable({{host + first * sizeof(void*), 0, count * sizeof(void*)}});
+        require_readable({{host + first * sizeof(void*), 0, count * sizeof(void*)}});
         for (std::size_t i = first; i < first + count; ++i)
-            add(picks_pointer ? reinterpret_cast<std::byte**>(host)[i] : host + i * stride, offset + i * stride,
-                axis + 1);
+            follow_pointers(reinterpret_cast<std::byte**>(host)[i], offset + i * array_.strides[axis] * cell_bytes_,
+                            axis + 1);
+    }
+
+    void add_runs(std::byte* host, std::size_t offset, std::size_t depth) {
+        if (depth == steps_.size()) return runs_.push_back({host, offset, static_cast<std::size_t>(run_bytes_)});
+        const Step& step = steps_[depth];
+        for (std::int64_t i = 0; i < step.count; ++i)
+            add_runs(host + i * step.bytes, offset + i * step.bytes, depth + 1);
     }
 
     const HostArray& array_;
     const std::vector<Interval>& box_;
-    std::vector<std::int64_t> strides_;  ///< The bytes of all axes from each on.
-    std::size_t whole_from_;             ///< The box has all of each axis from this one on.
+    std::int64_t cell_bytes_;
+    std::int64_t run_bytes_;
+    std::int64_t first_;       ///< The lowest offset of a cell, in bytes, from the last pointer.
+    std::vector<Step> steps_;  ///< Those that leave gaps, the longest first.
     Runs runs_;
 };
 
@@ -104,6 +126,21 @@ void sort_by_address(Runs& runs) {
 
 Runs runs_of(const HostArray& array, const Box& box) {
     return box ? RunFinder(array, *box).find() : Runs();
+}
+
+Runs united(Runs a, const Runs& b) {
+    append(a, b);
+    if (!std::ranges::is_sorted(a, {}, &Run::offset)) std::ranges::sort(a, {}, &Run::offset);
+    std::size_t kept = 0;
+    for (const Run& run : a) {
+        if (kept > 0 && run.offset < a[kept - 1].offset + a[kept - 1].bytes) {
+            a[kept - 1].bytes = std::max(a[kept - 1].bytes, run.offset + run.bytes - a[kept - 1].offset);
+        } else {
+            a[kept++] = run;
+        }
+    }
+    a.resize(kept);
+    return a;
 }
 
 Runs with_gaps_closed(const Runs& runs) {

@@ -113,5 +113,6 @@ int polyc_cc_launch(const char* place, const char* source, const char* arguments
 
 void polyc_cc_decline(const char* place, const char* check) noexcept {
     const CallersState kept;
-    if (runtime::environment_variable("POLYC_DEVICE") != "none") report_fallback(place, cat("'{}' does not hold", check));
+    if (runtime::environment_variable("POLYC_DEVICE") != "none")
+        report_fallback(place, cat("'{}' does not hold", check));
 }

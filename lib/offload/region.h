@@ -46,7 +46,7 @@ class Region {
         };
         std::vector<Reading> readings;
         std::map<std::string, Footprint> footprints;
-        ir::Values extents;  ///< The values of the parameters that are passed as an Extent.
+        ir::Values sizes;  ///< With the kernel's formulas worked out, and a value for each Extent.
         std::optional<Error> failure;
     };
     class Call;

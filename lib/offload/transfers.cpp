@@ -2,7 +2,6 @@
 
 #include <cstring>
 
-#include "driver/variants/layout.h"
 #include "runtime/cuda/driver.h"
 #include "support/integers.h"
 
@@ -19,8 +18,7 @@ std::size_t total_bytes(const Runs& runs) {
 
 DeviceCopy::DeviceCopy(const HostArray& array, const Cells& cells, bool is_on_gpu)
     : array_(array), cells_(cells), results_(with_gaps_closed(cells.written)) {
-    const std::size_t bytes =
-        checked_multiply(driver::cell_count(array.shape), static_cast<std::int64_t>(size_of(array.type)));
+    const std::size_t bytes = checked_multiply(array.buffer_cells, static_cast<std::int64_t>(size_of(array.type)));
     if (is_on_gpu) gpu_memory_.emplace(bytes, nullptr);
     if (!is_on_gpu) cpu_memory_ = allocate(bytes);
     if (!cells.is_all_written && !results_.empty()) before_ = allocate(bytes);
@@ -47,13 +45,6 @@ DeviceCopy::Bytes DeviceCopy::allocate(std::size_t bytes) const {
 
 std::byte* DeviceCopy::data() const {
     return gpu_memory_ ? static_cast<std::byte*>(gpu_memory_->data()) : cpu_memory_.get();
-}
-
-Tensor DeviceCopy::tensor() const {
-    return {.data = data(),
-            .type = array_.type,
-            .shape = array_.shape,
-            .memory = gpu_memory_ ? Memory::Device : Memory::Host};
 }
 
 std::size_t DeviceCopy::bytes_out() const {

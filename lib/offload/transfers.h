@@ -22,7 +22,7 @@ class DeviceCopy {
     /// Copies what is needed. On a GPU, a ContextScope must outlive it.
     DeviceCopy(const HostArray& array, const Cells& cells, bool is_on_gpu);
 
-    Tensor tensor() const;
+    std::byte* data() const;
     /// Stores only into cells that the kernel has written, since the others may be another thread's.
     void copy_back() const;
 
@@ -33,7 +33,6 @@ class DeviceCopy {
     using Bytes = std::unique_ptr<std::byte[], void (*)(void*)>;
 
     Bytes allocate(std::size_t bytes) const;
-    std::byte* data() const;
     void fetch(const Run& piece, std::byte* target) const;
     void store(const Run& run, const std::byte* result) const;
 

@@ -87,7 +87,7 @@ def test_what_makes_no_kernel_is_the_compilers_own(cc, run, words, status):
 
 def test_warnings_and_files_for_make_are_the_compilers_own(cc, run):
     write({"src/a.c": '#include "a.h"\n' + SQUARES.replace("int n,", "int n, int idle,"), "src/a.h": "", "out/x": ""})
-    words = ["-Wextra", "-MD", "-MP", "-c", "src/a.c", "-o", "out/a.o"]
+    words = ["-Wunused-parameter", "-MD", "-MP", "-c", "src/a.c", "-o", "out/a.o"]
     warnings = run("cc", *words).stderr
     rules = Path("out/a.d").read_text()
     Path("out/a.d").unlink()
@@ -194,8 +194,12 @@ def test_what_cannot_be_offloaded_is_compiled_as_it_is(cc, run, case):
 
 
 def test_code_that_takes_no_launch_is_still_built(cc, run):
-    write({"a.cpp": "constexpr " + SQUARES + "constexpr int last() { int a[3]{}; squares(3, a); return a[2]; }\n"
-           "int four[last()];"})
+    write(
+        {
+            "a.cpp": "constexpr " + SQUARES + "constexpr int last() { int a[3]{}; squares(3, a); return a[2]; }\n"
+            "int four[last()];"
+        }
+    )
     assert "not offloaded: the compiler rejects" in cc("-c", "a.cpp").stderr
     assert "four" in run("nm", "a.o").stdout
 

@@ -12,10 +12,10 @@ LAUNCHED = {
     "halves": [(200, 200)],
     "blocks": [(120, 60)],
     "corner": [(0, 80)],
-    "indices": [(48, 16), (192, 16)],
+    "indices": [(88, 16), (232, 16)],
     "sparse": [(60, 12)],
     "unwritten": [(48, 16)],
-    "scalars": [(57, 57)] * 2,
+    "scalars": [(57, 61)] * 2,
     "steps": [(40000, 39984)],
 }
 DECLINED = {

@@ -292,11 +292,15 @@ void add_import_command(CLI::App& app, Options& options) {
 
 /// This is only its help, since CLI11 cannot read a compiler's arguments.
 void add_cc_command(CLI::App& app) {
-    CLI::App& command = *app.add_subcommand("cc", "Stand in for the C or C++ compiler, and run marked loops as kernels");
+    CLI::App& command =
+        *app.add_subcommand("cc", "Stand in for the C or C++ compiler, and run marked loops as kernels");
     command.add_option("COMPILER_ARGUMENTS", "Those of GCC or Clang")->type_name("");
-    command.add_option("--function", "Offload this function's loops too, not only '#pragma scop' regions; repeatable")->type_name("F");
-    command.add_option("--keep", "Keep each kernel there as a .knl file, and use the schedules in it")->type_name("FOLDER");
-    command.add_option("--compiler", "The compiler to run (default: cc, or c++ if all sources are C++)")->type_name("COMMAND");
+    command.add_option("--function", "Offload this function's loops too, not only '#pragma scop' regions; repeatable")
+        ->type_name("F");
+    command.add_option("--keep", "Keep each kernel there as a .knl file, and use the schedules in it")
+        ->type_name("FOLDER");
+    command.add_option("--compiler", "The compiler to run (default: cc, or c++ if all sources are C++)")
+        ->type_name("COMMAND");
     command.footer(
         "The program reads POLYC_DEVICE (auto, cuda, cpu, emu, ref or none) and POLYC_REPORT (all or none).\n\n"
         "Example:\n  polyc cc --function blur -O2 main.c blur.c -lm -o blur");
@@ -312,8 +316,8 @@ void take_compiler_flags(std::vector<std::string>& words, Options& options) {
 /// `polyc FILE.knl` is `polyc compile FILE.knl`.
 void insert_default_command(std::vector<std::string>& words) {
     if (words.empty()) throw UsageError("a .knl file is needed");
-    const std::vector<std::string> commands = {"compile", "schedule", "run",  "check",
-                                               "explain", "bench",    "tune", "import", "cc"};
+    const std::vector<std::string> commands = {"compile", "schedule", "run",    "check", "explain",
+                                               "bench",   "tune",     "import", "cc"};
     const std::string first = words.front();
     if (first == "-h" || first == "--help" || first == "--version") return;
     if (std::find(commands.begin(), commands.end(), first) != commands.end()) return;

@@ -54,16 +54,16 @@ static void overlap(void) {
 }
 
 /* The last row is shorter than the pitch. */
-static void add_block(int n, int m, int pitch, const float* from, float* to) {
+static void add_block(int n, int m, int pitch, float from[][pitch], float to[][pitch]) {
 #pragma scop
     for (int i = 0; i < n; i++)
-        for (int j = 0; j < m; j++) to[i * pitch + j] += from[i * pitch + j];
+        for (int j = 0; j < m; j++) to[i][j] += from[i][j];
 #pragma endscop
 }
 
 static void blocks(void) {
     float* a = guarded(2 * 2000 + 10);
-    add_block(3, 5, 2000, a, a + 5);
+    add_block(3, 5, 2000, (float(*)[2000])a, (float(*)[2000])(a + 5));
     show(2 * 2000 + 10, a);
 }
 

@@ -82,14 +82,17 @@ void CompilerLine::add(const Words& words, int depth) {
     for (auto word = words.begin(); word != words.end(); ++word) {
         const std::string flag = word->substr(0, word->find('='));
         if (depth == 0 && is_one_of(flag, "--function --keep --compiler")) {
-            const std::string value = flag != *word ? word->substr(flag.size() + 1) : ++word != words.end() ? *word : "";
+            const std::string value = flag != *word           ? word->substr(flag.size() + 1)
+                                      : ++word != words.end() ? *word
+                                                              : "";
             if (trim(value).empty()) throw UsageError(cat("{} needs a value", flag));
             if (flag == "--function") functions.push_back(value);
             if (flag == "--keep") keep_folder = value;
             if (flag == "--compiler") compiler_ = words_in(value);
             continue;
         }
-        CompilerArgument argument{{*word}, *word == "-" || !word->starts_with('-'),
+        CompilerArgument argument{{*word},
+                                  *word == "-" || !word->starts_with('-'),
                                   arguments_.empty() ? "none" : arguments_.back().forced_language};
         if (takes_next_word(*word) && word + 1 != words.end()) argument.words.push_back(*++word);
         if (depth == 0) append(as_given_, argument.words);
@@ -165,11 +168,11 @@ Words CompilerLine::original(const std::string& library) const {
     Words command = compiler_;
     append(command, as_given_);
     // A flag that lacks its value would take the next word for it.
-    if (!arguments_.empty() && arguments_.back().words.size() == 1 &&
-        takes_next_word(arguments_.back().words[0]))
+    if (!arguments_.empty() && arguments_.back().words.size() == 1 && takes_next_word(arguments_.back().words[0]))
         return command;
     // The compiler does not know `#pragma scop`.
-    if (!sources_.empty() && has("-Wall -Weverything -Wunknown-pragmas -Werror=all")) command.emplace_back("-Wno-unknown-pragmas");
+    if (!sources_.empty() && has("-Wall -Weverything -Wunknown-pragmas -Werror=all"))
+        command.emplace_back("-Wno-unknown-pragmas");
     append(command, linker_flags(library));
     return command;
 }
@@ -208,10 +211,11 @@ Words CompilerLine::flags_for_clang(const Source& source) const {
         if (flag.starts_with("-std=") && (flag.find("++") != std::string::npos) != source.is_cpp) continue;
         if (flag == "-fopenmp") flags.emplace_back("-D_OPENMP=201511");
         if (!is_for_make(argument) &&
-            is_one_of(flag,
-                      "-I* -D* -U* -Wp,-D* -Wp,-U* -include* -imacros* -isystem* -iquote* -idirafter* --sysroot* -std=* "
-                      "-ansi -pthread -O* -march=* -mavx* -msse* -mfma -f*signed-char -f*short-enums -f*fast-math "
-                      "-fsingle-precision-constant -fms-extensions -fgnu89-inline -fpack-struct* -fno-exceptions -fno-rtti"))
+            is_one_of(
+                flag,
+                "-I* -D* -U* -Wp,-D* -Wp,-U* -include* -imacros* -isystem* -iquote* -idirafter* --sysroot* -std=* "
+                "-ansi -pthread -O* -march=* -mavx* -msse* -mfma -f*signed-char -f*short-enums -f*fast-math "
+                "-fsingle-precision-constant -fms-extensions -fgnu89-inline -fpack-struct* -fno-exceptions -fno-rtti"))
             append(flags, argument.words);
     }
     return flags;

@@ -35,7 +35,8 @@ void check_schedules(const std::string& path, const std::string& text, const Off
             refuse_file(path, cat("the schedule '{}' changes what a call passes, which the C settles", name));
     }
     // A schedule that is only for some sizes is checked when the program meets them.
-    if (text.ends_with(offload.listing.text + "\n" + offload.listing.schedule) && function.schedules().size() == 1) return;
+    if (text.ends_with(offload.listing.text + "\n" + offload.listing.schedule) && function.schedules().size() == 1)
+        return;
     if (function.accepts({}, {}, Device::Cuda)) function.compile();
     if (function.accepts({}, {}, Device::Cpu)) function.compile({.emit = Emit::C});
 }
@@ -44,9 +45,10 @@ void check_schedules(const std::string& path, const std::string& text, const Off
 
 std::string keep_kernel(const std::filesystem::path& path, const Offload& offload, std::vector<Diagnostic>& report) {
     const auto old = read_text(path);
-    std::string text = old ? with_kernel(path, *old, offload)
-                           : "# polyc cc rewrites the kernel from the C, and keeps the schedules, which you may edit.\n" +
-                                 offload.listing.text + "\n" + offload.listing.schedule;
+    std::string text =
+        old ? with_kernel(path, *old, offload)
+            : "# polyc cc rewrites the kernel from the C, and keeps the schedules, which you may edit.\n" +
+                  offload.listing.text + "\n" + offload.listing.schedule;
     if (text != old) {
         std::error_code error;
         std::filesystem::create_directories(path.parent_path(), error);
@@ -55,9 +57,10 @@ std::string keep_kernel(const std::filesystem::path& path, const Offload& offloa
     }
     check_schedules(path, text, offload);
     report.push_back({.severity = Diagnostic::Severity::Note,
-                      .message = !old          ? "written"
-                                 : text == old ? "its schedules are used"
-                                               : "its kernel differed from the C's and is rewritten; its schedules are used",
+                      .message = !old ? "written"
+                                 : text == old
+                                     ? "its schedules are used"
+                                     : "its kernel differed from the C's and is rewritten; its schedules are used",
                       .file = path});
     return text;
 }

@@ -1,5 +1,6 @@
 #include "cc/launch_code.h"
 
+#include "driver/api/function_state.h"
 #include "offload/abi.h"
 #include "support/scalar_types.h"
 
@@ -53,9 +54,9 @@ std::map<std::string, const CText::Name*> names_needed(const CText& text, const 
 
 class LaunchWriter {
   public:
-    explicit LaunchWriter(const Offload& offload) : offload_(offload) {
-        for (const ArgumentInfo& argument : offload.function.kernel().arguments())
-            add(argument, offload.listing.arguments.at(argument.name));
+    explicit LaunchWriter(const Offload& offload)
+        : offload_(offload), kernel_(*FunctionAccess::state(offload.function).as_written) {
+        for (const auto& name : kernel_.arguments) add(kernel_.variable(name), offload.listing.arguments.at(name));
     }
 
     /// Statements that set `__polyc_done` if the kernel has run.
@@ -72,34 +73,39 @@ class LaunchWriter {
     }
 
   private:
-    void add(const ArgumentInfo& argument, const HostValue& host) {
+    void add(const ir::Variable& argument, const HostValue& host) {
         switch (host.kind) {
             case HostValue::Kind::Value: return add_copy(argument, host.text);
             case HostValue::Kind::Object: return pass(argument, Passing::Object, cat("&({})", host.text));
             case HostValue::Kind::Array: return pass(argument, Passing::Array, host.text);
+            case HostValue::Kind::Derived: return;
             case HostValue::Kind::Extent: return pass(argument, Passing::Extent, "(char*)0");
             case HostValue::Kind::Pointer:
-                return pass(argument, host.pointer_axes > 0 ? static_cast<Passing>('0' + host.pointer_axes) : Passing::Pointer,
+                return pass(argument,
+                            host.pointer_axes > 0 ? static_cast<Passing>('0' + host.pointer_axes) : Passing::Pointer,
                             host.text);
             default: refuse({}, cat("C has no way to pass the kernel's argument '{}'", argument.name));
         }
     }
 
-    void add_copy(const ArgumentInfo& argument, const std::string& value) {
+    void add_copy(const ir::Variable& argument, const std::string& value) {
         const std::string copy = "__polyc_of_" + argument.name;
         const Type type = known_type(argument.type);
-        copies_ += cat("{} {} = {}({}); ", c_type(type), copy, type == Type::Bool ? "!!" : cat("({})", c_type(type)), value);
-        if (argument.is_written) results_ += cat("{0} = (__typeof__({0})){1}; ", value, copy);
+        copies_ +=
+            cat("{} {} = {}({}); ", c_type(type), copy, type == Type::Bool ? "!!" : cat("({})", c_type(type)), value);
+        if (kernel_.written_variables().contains(argument.name))
+            results_ += cat("{0} = (__typeof__({0})){1}; ", value, copy);
         pass(argument, Passing::Copy, "&" + copy);
     }
 
-    void pass(const ArgumentInfo& argument, Passing passing, const std::string& address) {
+    void pass(const ir::Variable& argument, Passing passing, const std::string& address) {
         passings_ += cat("{}:{} ", argument.name, static_cast<char>(passing));
         addresses_ += cat("(void*)({}), ", address);
         sizes_ += cat("sizeof *({}), ", address);
     }
 
     const Offload& offload_;
+    const ir::Kernel& kernel_;
     std::string copies_;
     std::string passings_;
     std::string addresses_;

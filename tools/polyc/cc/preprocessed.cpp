@@ -25,7 +25,8 @@ std::size_t token_length(std::string_view text) {
     std::size_t end = 0;
     while (end < text.size() && (is_word_character(text[end]) || (is_number && text[end] == '\''))) ++end;
     const std::string_view word = text.substr(0, end);
-    if (text.substr(end).starts_with('"') && (word == "R" || word == "LR" || word == "uR" || word == "UR" || word == "u8R")) {
+    if (text.substr(end).starts_with('"') &&
+        (word == "R" || word == "LR" || word == "uR" || word == "UR" || word == "u8R")) {
         const std::string closing = cat("){}\"", text.substr(end + 1, text.find('(', end) - end - 1));
         return std::min(text.find(closing, end), text.size() - closing.size()) + closing.size();
     }
@@ -34,7 +35,8 @@ std::size_t token_length(std::string_view text) {
 
 std::vector<std::string_view> tokens_of(std::string_view text) {
     std::vector<std::string_view> tokens;
-    for (; !text.empty(); text.remove_prefix(tokens.back().size())) tokens.push_back(text.substr(0, token_length(text)));
+    for (; !text.empty(); text.remove_prefix(tokens.back().size()))
+        tokens.push_back(text.substr(0, token_length(text)));
     return tokens;
 }
 

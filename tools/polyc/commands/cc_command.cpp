@@ -1,5 +1,6 @@
 // `polyc cc` runs the user's command as it is, so the messages, the status and the files for make are the compiler's
-// own. If a source has something to offload, it then runs the command again, silently, on that source with its launches.
+// own. If a source has something to offload, it then runs the command again, silently, on that source with its
+// launches.
 
 #include <spawn.h>
 #include <sys/wait.h>
@@ -64,7 +65,8 @@ class Offloader {
         return file.is_changed() ? folder_.write(name, file.changed_text(offload::declarations)).string() : "";
     }
 
-    /// For after the user's command has succeeded. Among a Makefile's commands, most do not see a given function. One that builds a whole program must.
+    /// For after the user's command has succeeded. Among a Makefile's commands, most do not see a given function. One
+    /// that builds a whole program must.
     std::vector<Diagnostic> report() const {
         std::vector<Diagnostic> all = report_;
         for (const auto& function : line_.functions)
@@ -77,14 +79,17 @@ class Offloader {
     void give_up(const std::string& path, const std::string& reason, const std::string& details = "") {
         report_.push_back(not_offloaded(path, reason));
         for (const auto& line : split(details, '\n'))
-            if (matches_glob("*error: *", line)) report_.push_back({.severity = Diagnostic::Severity::Note, .message = line});
+            if (matches_glob("*error: *", line))
+                report_.push_back({.severity = Diagnostic::Severity::Note, .message = line});
         has_read_all_ = false;
     }
 
     void insert_launches(const CompilerLine::Source& source, const std::string& stem, Preprocessed& file) {
         if (const auto obstacle = line_.obstacle()) return give_up(source.path, *obstacle);
         const ParsedC parsed = parse_c(source.path, "*", "", line_.flags_for_clang(source));
-        if (!parsed.tree) return give_up(source.path, "Clang, which reads the code for polyc, cannot read this file", parsed.messages);
+        if (!parsed.tree)
+            return give_up(source.path, "Clang, which reads the code for polyc, cannot read this file",
+                           parsed.messages);
         const Regions regions = find_regions(*parsed.tree, file, line_.functions, line_.has("-fopenmp -fopenmp=*"));
         append(report_, regions.report);
         found_.insert(regions.functions_found.begin(), regions.functions_found.end());
@@ -115,7 +120,8 @@ int cc_command(const std::vector<std::string>& words) {
     const bool has_launches = !all_of(rewritten, std::mem_fn(&std::string::empty));
     const Words with_launches = line.with_replacements(rewritten, library);
     const bool runs_once = !has_launches || line.writes_to_standard_output();
-    if (const int status = run_compiler(has_launches && runs_once ? with_launches : line.original(library))) return status;
+    if (const int status = run_compiler(has_launches && runs_once ? with_launches : line.original(library)))
+        return status;
     const auto second = runs_once ? std::nullopt : runtime::run_program(with_launches);
     if (runs_once || (second && second->succeeded)) {
         print_diagnostics(offloader.report());
