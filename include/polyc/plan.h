@@ -8,7 +8,8 @@
 
 namespace polyc {
 
-/// For one launch of a plan: another address for an array, or another value for a scalar.
+/// For one launch of a plan: another address for an array, or another value for a scalar. A complex scalar also
+/// takes the address of a number of its own type, in host memory.
 struct Update {
     std::string_view name;
     std::variant<void*, std::int64_t, std::uint64_t, double, bool> value;

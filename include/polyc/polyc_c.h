@@ -39,7 +39,9 @@ enum polyc_type {
     POLYC_F32,
     POLYC_F64,
     POLYC_F8E4M3,
-    POLYC_F8E5M2
+    POLYC_F8E5M2,
+    POLYC_C64,
+    POLYC_C128
 };
 
 /** As polyc::Device describes them. */
@@ -55,7 +57,8 @@ enum polyc_value_kind {
     POLYC_TRUTH     /**< In `as.i64`, where 0 is false. */
 };
 
-/** What is passed for one argument. All zeros means absent. A scalar has only `kind` and `as`. */
+/** What is passed for one argument. All zeros means absent. A scalar has only `kind` and `as`, but a complex one is a
+ * POLYC_HOST_ARRAY of rank 0. */
 typedef struct polyc_value {
     int32_t kind; /**< A polyc_value_kind. */
     int32_t type; /**< A polyc_type. */

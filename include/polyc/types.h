@@ -8,13 +8,14 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <variant>
 #include <vector>
 
 namespace polyc {
 
 /// The type of a scalar or of an array's elements.
-enum class Type { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, F8E4M3, F8E5M2 };
+enum class Type { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, F8E4M3, F8E5M2, C64, C128 };
 
 /// The short name, such as "f32".
 POLYC_API std::string_view type_name(Type type);
@@ -40,6 +41,14 @@ struct Tensor {
 using Scalar = std::variant<std::int64_t, std::uint64_t, double, bool>;
 using Argument = std::variant<Tensor, std::int64_t, std::uint64_t, double, bool>;
 using Arguments = std::map<std::string, Argument>;
+
+/// The argument for a complex scalar, which is a tensor with no axes in host memory. `number` is a std::complex of
+/// `float` or `double`, or is laid out like one, and must last until the call returns.
+template <class Complex>
+Tensor complex_scalar(const Complex& number) {
+    static_assert(!std::is_arithmetic_v<Complex> && (sizeof(Complex) == 8 || sizeof(Complex) == 16));
+    return {const_cast<Complex*>(&number), sizeof(Complex) == 8 ? Type::C64 : Type::C128, {}, {}, Memory::Host, true};
+}
 
 /// Maps arguments or type variables to names of types: `{{"a", "f32"}, {"T", "bf16"}}`.
 using TypeNames = std::map<std::string, std::string>;

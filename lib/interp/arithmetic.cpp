@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "interp/complex_arithmetic.h"
+#include "ir/types/complex.h"
 #include "support/integers.h"
 #include "support/scalar_types.h"
 
@@ -13,9 +15,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "a value's low bytes must come first");
 
 std::int64_t value_bytes(Type type) {
-    const TypeFacts& facts = facts_of(type);
-    if (facts.components != 1) fail_internal(cat("a Value cannot hold a {}", facts.name));
-    return facts.bits / 8;
+    return facts_of(type).bits / 8;
 }
 
 template <class T>
@@ -93,7 +93,20 @@ std::uint64_t apply_to_integers(Op op, Type type, std::int64_t a, std::int64_t b
 
 }  // namespace
 
+Value value_of(const ir::Expr& literal) {
+    if (is_complex_literal(literal)) return {.real = literal->args[0]->real, .imaginary = literal->args[1]->real};
+    return {literal->integer, literal->real};
+}
+
+ir::Expr literal_of(Value value, Type type) {
+    if (is_complex(type)) return ir::complex_literal(value.real, value.imaginary, type);
+    const Op op = is_float(type) ? Op::Float : is_integer(type) ? Op::Integer : Op::Boolean;
+    return ir::make({.op = op, .integer = value.integer, .real = value.real, .type = type});
+}
+
 Value convert(Value value, Type from, Type to) {
+    if (is_complex(to))
+        return {.real = round_to(value.real, part_of(to)), .imaginary = round_to(value.imaginary, part_of(to))};
     if (is_float(from) && is_float(to)) return {.real = round_to(value.real, to)};
     if (!is_float(from) && !is_float(to)) return {wrap(value.integer, to)};
     if (is_float(to)) {
@@ -130,6 +143,9 @@ Value bit_cast(Value value, Type from, Type to) {
 }
 
 Value load(const void* data, std::int64_t offset, Type type) {
+    if (is_complex(type))
+        return {.real = load(data, 2 * offset, part_of(type)).real,
+                .imaginary = load(data, 2 * offset + 1, part_of(type)).real};
     const std::int64_t bytes = value_bytes(type);
     std::uint64_t bits = 0;
     std::memcpy(&bits, static_cast<const char*>(data) + offset * bytes, bytes);
@@ -137,12 +153,17 @@ Value load(const void* data, std::int64_t offset, Type type) {
 }
 
 void store(void* data, std::int64_t offset, Type type, Value value) {
+    if (is_complex(type)) {
+        store(data, 2 * offset, part_of(type), {.real = value.real});
+        return store(data, 2 * offset + 1, part_of(type), {.real = value.imaginary});
+    }
     const std::int64_t bytes = value_bytes(type);
     const std::uint64_t bits = to_bits(value, type);
     std::memcpy(static_cast<char*>(data) + offset * bytes, &bits, bytes);
 }
 
 Value apply(Op op, Type type, Value a, Value b) {
+    if (is_complex(type)) return apply_to_complex(op, type, a, b);
     if (is_comparison(op)) {
         const bool holds = is_float(type)      ? compare(op, a.real, b.real)
                            : type == Type::U64 ? compare<std::uint64_t>(op, a.integer, b.integer)

@@ -11,7 +11,12 @@ namespace polyc::interp {
 struct Value {
     std::int64_t integer = 0;
     double real = 0;
+    double imaginary = 0;  ///< Of a complex number.
 };
+
+/// That of a literal which has a type.
+Value value_of(const ir::Expr& literal);
+ir::Expr literal_of(Value value, Type type);
 
 Value convert(Value value, Type from, Type to);
 Value from_bits(std::uint64_t bits, Type type);

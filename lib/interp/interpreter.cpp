@@ -5,10 +5,12 @@
 #include <unordered_map>
 
 #include "interp/arithmetic.h"
+#include "interp/complex_arithmetic.h"
 #include "ir/affine_conversion.h"
 #include "ir/index_math.h"
 #include "ir/strides.h"
 #include "ir/types/combiners.h"
+#include "ir/types/complex.h"
 #include "ir/types/typing.h"
 #include "schedule/meaning/exits.h"
 #include "support/guest.h"
@@ -89,7 +91,7 @@ class Interpreter {
     Interpreter(const ir::Kernel& kernel, const Inputs& inputs)
         : kernel_(kernel), inputs_(inputs), typer_(kernel, inputs.iname_type) {
         for (const auto& [name, literal] : inputs.scalars) {
-            slots_[name] = {{literal->integer, literal->real}, true};
+            slots_[name] = {value_of(literal), true};
             sizes_[name] = literal->integer;
         }
     }
@@ -169,6 +171,13 @@ class Interpreter {
             };
         if (call->name == ir::bit_cast.name)
             return [operand = args[0], type, to = type_of(call)] { return bit_cast(operand(), type, to); };
+        if (is_made_of_parts(call))
+            return [args] { return Value{.real = args[0]().real, .imaginary = args[1]().real}; };
+        if (is_complex(type))
+            return [operand = args[0], function = complex_function(call->name), result = type_of(call)] {
+                const Value value = function(operand());
+                return result == Type::Bool ? value : convert(value, Type::F64, result);
+            };
         if (!is_float(type))
             return [operand = args[0], type] {
                 const Value value = operand();
@@ -222,7 +231,19 @@ class Interpreter {
         };
     }
 
+    /// A complex number times a real one, or divided by it.
+    Evaluator compile_scaling(const Expr& expr) {
+        return [number = compile(expr->args[0]), factor = compile(expr->args[1]), op = expr->op,
+                part = type_of(expr->args[1])] {
+            const Value value = number();
+            const Value by = factor();
+            return Value{.real = apply(op, part, {.real = value.real}, by).real,
+                         .imaginary = apply(op, part, {.real = value.imaginary}, by).real};
+        };
+    }
+
     Evaluator compile(const Expr& expr) {
+        if (const Expr scaling = with_real_factor(expr); scaling != expr) return compile_scaling(scaling);
         if (expr->op == Op::Element) return compile_read(expr);
         if (expr->op == Op::Cast) {
             const Expr& value = expr->args[0];

@@ -1,6 +1,6 @@
 #include "ir/expr.h"
 
-#include "ir/types/functions.h"
+#include "ir/types/complex.h"
 #include "support/scalar_types.h"
 
 namespace polyc::ir {
@@ -82,6 +82,7 @@ std::string to_string(const Expr& expr) {
         case Op::Variable: return expr->name;
         case Op::Element: return args.empty() ? expr->name : cat("{}[{}]", expr->name, to_string(args));
         case Op::Call:
+            if (is_made_of_parts(expr)) return cat("complex({})", to_string(args));
             if (expr->name == bit_cast.name && (expr->type || (args.size() == 2 && args[1]->op == Op::Cast)))
                 return cat("bitcast({}, {})", target_text(expr->type ? expr : args[1]), to_string(args[0]));
             [[fallthrough]];

@@ -232,6 +232,8 @@ class SourcePrinter {
     std::string has_value(const std::string& name, const Expr& literal) const {
         const Type type = type_of(name);
         const Expr value = literal_of_type(literal, type, name);
+        if (is_complex(type))
+            return cat("{0}.x == {1} && {0}.y == {2}", member(name), value->args[0]->real, value->args[1]->real);
         if (!is_float(type))
             return cat("{} == ({}){:#x}ull", member(name), host_type(type), static_cast<std::uint64_t>(value->integer));
         return cat("has_bits({}, {:#x}ull /* {} */)",
@@ -267,6 +269,8 @@ class SourcePrinter {
     std::string value_for(const driver::Parameter& parameter) const {
         if (parameter.is_temporary) return locals_.at(parameter.name);
         if (kernel_.variable(parameter.name).argument().is_index) return member(parameter.name) + ".value";
+        if (!parameter.is_array && is_complex(parameter.type))
+            return cat("{0}{{{1}.x, {1}.y}}", facts_of(parameter.type).cuda, member(parameter.name));
         if (parameter.is_array || !is_narrow_float(parameter.type)) return member(parameter.name);
         const TypeFacts& facts = facts_of(parameter.type);
         return cat("{}{{{}}}", facts.cuda,

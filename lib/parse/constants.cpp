@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "ir/exact.h"
+#include "ir/types/complex.h"
 
 namespace polyc::parse {
 namespace {
@@ -68,19 +69,43 @@ std::optional<double> fold_floats(Op op, double a, double b) {
     }
 }
 
+bool is_number(const Expr& expr) {
+    return is_huge(expr) || ((expr->op == Op::Integer || expr->op == Op::Float) && !expr->type);
+}
+
+double as_float(const Expr& number) {
+    return number->op == Op::Float ? number->real : static_cast<double>(wide_value(number));
+}
+
+/// Only what it takes to spell a complex number, as in `(1 - 2j) / 4`, which acts on each part by itself.
+Expr fold_complex(const Expr& node) {
+    const auto& args = node->args;
+    const Op op = node->op;
+    const auto is_constant = [](const Expr& arg) {
+        return is_number(arg) || (is_complex_literal(arg) && !arg->type && all_of(arg->args, is_number));
+    };
+    const bool scales =
+        (op == Op::Multiply && any_of(args, is_number)) || (op == Op::Divide && is_number(args.back()));
+    if (!all_of(args, is_constant) || (!scales && op != Op::Negate && op != Op::Add && op != Op::Subtract)) return node;
+    const auto folded = [&](std::size_t part) {
+        const auto of = [&](const Expr& arg) {
+            return !is_number(arg) ? arg->args[part]->real : part == 0 || scales ? as_float(arg) : 0;
+        };
+        return fold_floats(op, of(args.front()), of(args.back())).value_or(0);
+    };
+    return ir::complex_literal(folded(0), folded(1), std::nullopt, node->where);
+}
+
 }  // namespace
 
 Expr fold_constants(const Expr& node) {
     const auto& args = node->args;
-    const auto is_number = [](const Expr& arg) {
-        return is_huge(arg) || ((arg->op == Op::Integer || arg->op == Op::Float) && !arg->type);
-    };
+    if (is_made_of_parts(node) && all_of(args, is_number))
+        return ir::complex_literal(as_float(args[0]), as_float(args[1]), std::nullopt, node->where);
+    if (any_of(args, ir::is_complex_literal)) return fold_complex(node);
     if (node->op < Op::Negate || node->op > Op::BitXor || node->op == Op::Not || !all_of(args, is_number)) return node;
     const bool is_fraction = node->op == Op::Power && wide_value(args[1]) < 0;
     if (is_fraction || any_of(args, [](const Expr& arg) { return arg->op == Op::Float; })) {
-        const auto as_float = [](const Expr& arg) {
-            return arg->op == Op::Float ? arg->real : static_cast<double>(wide_value(arg));
-        };
         const auto value = fold_floats(node->op, as_float(args.front()), as_float(args.back()));
         return value ? ir::make({.op = Op::Float, .real = *value, .where = node->where}) : node;
     }

@@ -7,6 +7,7 @@
 #include "ir/affine_conversion.h"
 #include "ir/embedding.h"
 #include "ir/index_math.h"
+#include "ir/types/complex.h"
 #include "ir/types/functions.h"
 #include "ir/types/origins.h"
 #include "ir/types/scalars.h"
@@ -216,7 +217,7 @@ class Inliner {
             indices_[name] = inline_rules(value);
             values_[name] = as_value(indices_.at(name));
         } else if (!parameter.argument().is_index && !parameter.type && parameter.type_variable.empty() &&
-                   (value->op == Op::Integer || value->op == Op::Float)) {
+                   (value->op == Op::Integer || value->op == Op::Float || is_complex_literal(value))) {
             values_[name] = value;
         } else {
             hold(parameter, value);
@@ -471,7 +472,12 @@ std::vector<Name> called_kernels(const KernelSyntax& syntax, const NameSet& kern
     std::vector<Name> called;
     for (const auto& statement : syntax.statements) {
         const Expr& call = statement.value;
-        if (!call || call->op != Op::Call || own.contains(call->name) || is_built_in(call->name)) continue;
+        if (!call || call->op != Op::Call || own.contains(call->name)) continue;
+        // These functions came after the first release, so a kernel may have their name.
+        const bool may_be_kernel =
+            contains(split("real imag conj angle complex", ' '), call->name) &&
+            (kernels.contains(call->name) || (!call->args.empty() && is_slice(call->args[0])));
+        if (is_built_in(call->name) && !may_be_kernel) continue;
         if (kernels.contains(call->name) || has_node(call, Op::Reduce) ||
             any_of(statement.targets, [](const Target& target) { return target.swept != nullptr; }))
             called.push_back({call->name, call->where});

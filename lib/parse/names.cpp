@@ -7,6 +7,7 @@
 #include "ir/accesses.h"
 #include "ir/index_math.h"
 #include "ir/types/combiners.h"
+#include "ir/types/complex.h"
 #include "ir/types/typing.h"
 #include "parse/constants.h"
 #include "parse/text/expression_parser.h"
@@ -267,14 +268,17 @@ class Resolver {
     static Expr table_value(const ir::Variable& table, const Expr& item) {
         Expr value = rewrite(item, [](const Expr& node) {
             if (node->op == Op::Variable && named_constant(node)) return named_constant(node);
+            if (node->op == Op::Call && node->name == "complex" && node->args.size() == 2)
+                return fold_constants(with(node, &ir::Node::name, ir::complex_of_parts.name));
             if (node->op != Op::Divide) return fold_constants(node);
             const Expr one = ir::make({.op = Op::Float, .real = 1});
             const Expr dividend = fold_constants(make(Op::Multiply, {one, node->args[0]}));
             return fold_constants(with_args(node, {dividend, node->args[1]}));
         });
+        if (is_complex_literal(value)) return value;
         if (value->op != Op::Integer && value->op != Op::Float && value->op != Op::Boolean)
             refuse(item->where, "a table holds numbers");
-        const bool holds_integers = table.type && !is_float(*table.type);
+        const bool holds_integers = table.type && !is_inexact(*table.type);
         if (holds_integers &&
             (value->op == Op::Float || (value->type != table.type && !fits(value->integer, *table.type))))
             refuse(item->where, cat("this value is not of the type of '{}', {}", table.name, type_name(*table.type)));
@@ -388,6 +392,7 @@ class Resolver {
 
     Expr resolve_call(const Expr& call, const ir::Substitution& parameters) {
         const std::string& name = call->name;
+        if (is_complex_literal(call)) return call;
         if (kernel_.rules.contains(name)) return use_rule(call, resolve_all(call->args, parameters));
         if ((name == "reduce" || name == "simul_reduce") && !call->args.empty())
             return resolve_reduction(ir::make({.op = Op::Call,
@@ -411,6 +416,9 @@ class Resolver {
             {"minimum", Op::Minimum}, {"maximum", Op::Maximum}, {"pow", Op::Power}};
         if (operators.contains(name)) return make(operators.at(name), expect_arguments(call, args, 2), call->where);
         if (name == "if") return make(Op::Select, expect_arguments(call, args, 3), call->where);
+        if (name == "complex" || is_made_of_parts(call))
+            return fold_constants(with(with_args(call, expect_arguments(call, args, 2)), &ir::Node::name,
+                                       ir::complex_of_parts.name));
         if (names_type(name)) return cast_to(name, expect_arguments(call, args, 1)[0], call->where);
         if (const auto arity = ir::function_arity(name)) return with_args(call, expect_arguments(call, args, *arity));
 
@@ -419,7 +427,7 @@ class Resolver {
         if (kernel_.variables.contains(name)) refusal.help(cat("an array is indexed as {}[...]", name)).raise();
         std::vector<std::string> known = ir::function_names();
         append(known, keys(kernel_.rules));
-        append(known, split("bitcast minimum maximum pow sum product min max argmin argmax any all", ' '));
+        append(known, split("bitcast complex minimum maximum pow sum product min max argmin argmax any all", ' '));
         refusal.suggest(name, known).raise();
     }
 
@@ -674,8 +682,8 @@ Expr resolve_expression(const std::string& text, const ir::Kernel& kernel, const
 }
 
 bool is_built_in(const std::string& name) {
-    return is_reduction(name) || ir::function_arity(name) || parse_type(name) ||
-           contains(split("reduce simul_reduce minimum maximum pow if bitcast", ' '), name);
+    return is_reduction(name) || ir::function_arity(name) || parse_type(name) || name == ir::complex_of_parts.name ||
+           contains(split("reduce simul_reduce minimum maximum pow if bitcast complex", ' '), name);
 }
 
 KernelSyntax resolve_names(KernelSyntax syntax, ir::Kernel& kernel, const Callees& callees) {

@@ -51,7 +51,8 @@ Testbed::Testbed(Arguments arguments, TypeNames types, double touched_bytes)
     copies_ = static_cast<std::size_t>(std::max(1.0, std::min({wanted, most_copies, most_bytes_of_copies / bytes})));
     for (auto& [name, argument] : arguments_) {
         auto* tensor = std::get_if<Tensor>(&argument);
-        if (tensor == nullptr) continue;
+        // A complex scalar stays on the host.
+        if (tensor == nullptr || (tensor->read_only && tensor->shape.empty())) continue;
         tensor->data =
             bytes_of(*tensor) == 0 ? nullptr : arrays_.emplace_back(name, *tensor, copies_, stream_.handle()).copy(0);
         tensor->memory = Memory::Device;

@@ -4,6 +4,7 @@
 #include "driver/tuning/tuning.h"
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
+#include "ir/types/complex.h"
 #include "ir/types/typing.h"
 #include "support/scalar_types.h"
 
@@ -28,7 +29,11 @@ std::string kind_of(const Expr& node) {
         case Op::BitOr:
         case Op::BitXor:
         case Op::BitNot: return "bitwise";
-        case Op::Call: return node->name == ir::found_index.name || node->name == ir::bit_cast.name ? "" : node->name;
+        case Op::Call: {
+            const bool only_moves_bits = node->name == ir::found_index.name || node->name == ir::bit_cast.name ||
+                                         is_made_of_parts(node) || node->name == "real" || node->name == "imag";
+            return only_moves_bits ? "" : node->name;
+        }
         case Op::Cast: {
             const Expr& from = node->args[0];
             const bool is_literal = from->op == Op::Integer || from->op == Op::Float;
@@ -81,10 +86,24 @@ class WorkCounter {
                      outer.count.is_exact && is_affine_condition(known));
     }
 
+    /// Complex arithmetic counts as the real arithmetic of the schoolbook.
+    void add_operations_on_parts(const Expr& typed, const Count& count) {
+        const auto add = [&](const std::string& kind, double times) {
+            operations_[{part_of(*typed->type), kind}] += {times * count.value, count.is_exact};
+        };
+        const bool divides = typed->op == Op::Divide;
+        if (with_real_factor(typed) != typed || kind_of(typed) == "add") return add(kind_of(typed), 2);
+        add("mul", divides ? 6 : 4);
+        add("add", divides ? 3 : 2);
+        if (divides) add("div", 2);
+    }
+
     void add_operations(const Expr& typed, const Place& at) {
         if (!typed->type) return;
         const auto& args = typed->args;
-        if (const std::string kind = kind_of(typed); !kind.empty())
+        if (has_complex_type(typed) && typed->op >= Op::Add && typed->op <= Op::Divide)
+            add_operations_on_parts(typed, at.count);
+        else if (const std::string kind = kind_of(typed); !kind.empty())
             operations_[{is_comparison(typed->op) ? args[0]->type.value_or(plain_integer) : *typed->type, kind}] +=
                 at.count;
         for (std::size_t i = 0; i < args.size(); ++i) {
@@ -192,7 +211,7 @@ Count Work::bytes_written() const {
 Count Work::flops(Type type) const {
     Count total{.is_exact = !has_data_bounds};
     for (const auto& each : operations)
-        if (each.type == type && each.kind != "compare" && each.kind != "convert") total += each.count;
+        if (part_of(each.type) == type && each.kind != "compare" && each.kind != "convert") total += each.count;
     return total;
 }
 

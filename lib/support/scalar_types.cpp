@@ -68,6 +68,12 @@ constexpr auto type_table = std::to_array<TypeFacts>({
      .name = "f8e5m2", .numpy = "float8_e5m2", .cuda = "polyc::f8e5m2", .c = "f8e5m2", .host = "struct __nv_fp8_e5m2",
      .host_conversion = {"#include <cuda_fp8.h>\n", "__nv_fp8_e5m2({})", "{}.__x"},
      .npy = "V1", .safetensors = "F8_E5M2", .dlpack = 12, .c_api = POLYC_F8E5M2},
+    {.type = Type::C64, .kind = TypeKind::Complex, .bits = 32, .components = 2, .computed_in = Type::C64,
+     .format = {8, 23}, .name = "c64", .numpy = "complex64", .cuda = "polyc::c64", .c = "c64", .host = "float2",
+     .npy = "c8", .safetensors = "C64", .dlpack = 5, .c_api = POLYC_C64},
+    {.type = Type::C128, .kind = TypeKind::Complex, .bits = 64, .components = 2, .computed_in = Type::C128,
+     .format = {11, 52}, .name = "c128", .numpy = "complex128", .cuda = "polyc::c128", .c = "c128", .host = "double2",
+     .npy = "c16", .dlpack = 5, .c_api = POLYC_C128},
 });
 // clang-format on
 

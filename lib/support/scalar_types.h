@@ -9,7 +9,7 @@
 
 namespace polyc {
 
-enum class TypeKind { Bool, Signed, Unsigned, Float };
+enum class TypeKind { Bool, Signed, Unsigned, Float, Complex };
 
 /// What a format has beyond its largest number.
 enum class Overflow {
@@ -78,6 +78,21 @@ inline bool is_float(Type type) {
 /// A float that is only stored, and computed with in a wider type.
 inline bool is_narrow_float(Type type) {
     return is_float(type) && facts_of(type).computed_in != type;
+}
+inline bool is_complex(Type type) {
+    return facts_of(type).kind == TypeKind::Complex;
+}
+/// Whether arithmetic in it rounds.
+inline bool is_inexact(Type type) {
+    return is_float(type) || is_complex(type);
+}
+/// That of a complex number's two parts. Any other type is its own.
+inline Type part_of(Type type) {
+    return type == Type::C64 ? Type::F32 : type == Type::C128 ? Type::F64 : type;
+}
+/// `part` is f32 or f64.
+inline Type complex_of(Type part) {
+    return part == Type::F32 ? Type::C64 : Type::C128;
 }
 inline bool is_unsigned(Type type) {
     return facts_of(type).kind == TypeKind::Unsigned;

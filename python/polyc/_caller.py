@@ -124,7 +124,8 @@ class Caller(ABC):
             if not is_array:
                 values[index] = pack_scalar(name, value)
                 # No size is a fraction, so all of those are alike.
-                signature[index] = float if type(value) is float and value % 1 else values[index]
+                is_fraction = type(value) is complex or (type(value) is float and value % 1)
+                signature[index] = type(value) if is_fraction else values[index]
                 continue
             try:
                 framework = framework_of(value.__class__)

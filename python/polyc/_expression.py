@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import Any, Callable, NoReturn, Union
 
 from ._errors import refusal
-from ._values import to_number
+from ._values import to_complex, to_number
 
-ExpressionLike = Union["Expression", str, float]
+ExpressionLike = Union["Expression", str, complex]
 """A string is parsed, as in "a[i] + 1"."""
 
 _MOST_OPERATIONS = 200_000  # The library's limit. Parts that are used twice at each level get there in a few steps.
@@ -30,14 +30,17 @@ class Expression:
     __slots__ = ("_head", "_leaf", "_operands", "_size")
     __array_ufunc__ = None  # NumPy's scalars then leave their operators to this class.
 
-    def __init__(self, value: str | float) -> None:
+    def __init__(self, value: str | complex) -> None:
         leaf = value if isinstance(value, str) else to_number(value)
-        if leaf is None:
+        number = to_complex(value) if leaf is None else None
+        if leaf is None and number is None:
             raise refusal(f"an expression is an Expression, a string or a number, not {type(value).__name__}")
         self._leaf: str | float | None = leaf
         self._head: tuple[str, ...] = ()
         self._operands: tuple[Expression, ...] = ()
         self._size = 1
+        if number is not None:
+            self._head, self._operands = ("call", "complex"), (Expression(number.real), Expression(number.imag))
 
     @staticmethod
     def variable(name: str) -> Expression:

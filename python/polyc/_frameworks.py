@@ -111,6 +111,8 @@ class PyTorch(GpuFramework):
             raise ValueError(f"is on the device '{array.device}', which is neither a CUDA GPU nor the CPU")
         if array.is_neg():
             raise ValueError("is a lazily negated view; call resolve_neg() on it")
+        if array.is_conj():
+            raise ValueError("is a lazily conjugated view; call resolve_conj() on it")
         try:
             strides = None if array.is_contiguous() else array.stride()
             layout = tensor_layout(on_gpu, array.dtype, array.shape, strides)

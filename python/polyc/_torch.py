@@ -123,7 +123,7 @@ def _operator_name(token: str, passed: tuple[str, ...]) -> str:
 
 
 def _fits_an_operator(function: Caller, name: str, value: Any) -> bool:
-    kinds = torch.Tensor if name in function._arrays else (int, float, *_SYMBOLS)
+    kinds = torch.Tensor if name in function._arrays else (int, float, complex, *_SYMBOLS)
     return name in function._slots and (value is None or isinstance(value, kinds))
 
 

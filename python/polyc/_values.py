@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import numbers
 import struct
 from collections.abc import Sequence
@@ -52,6 +53,28 @@ def to_number(value: Any) -> bool | int | float | None:
     return None
 
 
+def to_complex(value: Any) -> complex | None:
+    """The same for a complex number, and None for a real one too."""
+    if hasattr(value, "__array_interface__") and getattr(value, "ndim", None) == 0:
+        value = value.item()
+    return complex(value) if isinstance(value, complex) else None
+
+
+class _ComplexValue(bytes):
+    """The polyc_value of an array with no axes, which keeps its one cell alive."""
+
+    cell: Any
+
+
+@functools.lru_cache(maxsize=256)  # JAX knows a call again by these bytes.
+def _pack_complex(parts: bytes) -> bytes:
+    cell = ctypes.create_string_buffer(parts)
+    head = _HEAD.pack(_library.HOST_ARRAY, _library.TYPE_CODES["complex128"], 0, True, 0, 0)
+    packed = _ComplexValue(head + pack_address(ctypes.addressof(cell)))
+    packed.cell = cell
+    return packed
+
+
 def pack_scalar(name: str, value: Any) -> bytes:
     if type(value) is int:
         if -(2**63) <= value < 2**63:
@@ -64,9 +87,11 @@ def pack_scalar(name: str, value: Any) -> bytes:
     if isinstance(value, bool):
         return _SIGNED.pack(_library.TRUTH, value)
     number = to_number(value)
-    if number is None:
+    if number is not None:
+        return pack_scalar(name, number)
+    if (parts := to_complex(value)) is None:
         raise refusal(f"'{name}' is a scalar, so it takes a number, not {type(value).__name__}")
-    return pack_scalar(name, number)
+    return _pack_complex(struct.pack("=dd", parts.real, parts.imag))
 
 
 def to_type_name(value: Any) -> str | None:

@@ -70,7 +70,7 @@ BAD_FILES = {
     "truncated": npy_bytes(VALUES)[:-1],
     "objects": npy_bytes(np.array([{}, None])),
     "structured": npy_bytes(np.zeros(2, "i4,f4")),
-    "<c8": npy_bytes(np.zeros(2, "c8")),
+    "<m8[s]": npy_bytes(np.zeros(2, "m8[s]")),
     "--type source=bf16": npy_bytes(np.zeros((1, 1, 1), "V2")),
     "takes 4000000000000 bytes": header_only((10**4,) * 3),
     "impossible": header_only((2**40,) * 3),

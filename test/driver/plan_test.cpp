@@ -119,8 +119,10 @@ TEST_CASE("DLPack tensors are viewed or refused") {
         DLTensor dl_tensor;
     };
     CHECK(from_dlpack(Versioned{{1}, 1, tensor}).read_only);
+    tensor.dtype = {kDLComplex, 128, 1};
+    CHECK(from_dlpack(tensor).type == Type::C128);
     CHECK_THAT(refusal_of([&] { from_dlpack(Versioned{{2}, 0, tensor}); }), has_text("major version 1"));
-    for (const DLDataType type : {DLDataType{kDLComplex, 64, 1}, {kDLFloat, 32, 4}, {kDLInt, 4, 1}}) {
+    for (const DLDataType type : {DLDataType{kDLComplex, 32, 1}, {kDLFloat, 32, 4}, {kDLInt, 4, 1}}) {
         tensor.dtype = type;
         CHECK_THAT(refusal_of([&] { from_dlpack(tensor); }), has_text("polyc has no type"));
     }

@@ -85,7 +85,7 @@ def test_a_read_only_array_is_an_input_only(load):
     [
         ({"a": [1.0]}, "'a' takes a PyTorch, CuPy, JAX or NumPy array, not list"),
         ({"a": np.ones(2, ">f4")}, "byte order"),
-        ({"a": np.ones(2, "c8")}, "complex64"),
+        ({"a": np.ones(2, "m8[s]")}, "timedelta64"),
         ({"a": np.ones(9, "u1")[1:].view("f4")}, "not aligned"),
         ({"a": np.ones(2, "f4"), "n": "2"}, "takes a number"),
         ({"a": np.ones(2, "f4"), "n": 2**64}, "64 bits"),

@@ -48,7 +48,19 @@ CallData::CallData(const Function& function, const Options& options)
       options_(options),
       declared_(typed_arguments(function.kernel(), options.types)),
       types_(options.types),
-      scalars_(options.parameters) {}
+      scalars_(options.parameters) {
+    for (const auto& [name, parts] : options.complex_parameters) {
+        if (find_argument(name).is_array) refuse_file("", cat("'{}' is an array, but was given a scalar", name));
+        HostArray& number = arrays_.try_emplace(name, name, Type::C128, Shape()).first->second;
+        for (std::size_t part = 0; part < parts.size(); ++part) number.set_float(0, parts[part], part);
+    }
+}
+
+Arguments CallData::arguments() {
+    Arguments all = make_arguments(scalars_, arrays_);
+    for (const auto& entry : arrays_) std::get<Tensor>(all[entry.first]).read_only = !find_argument(entry.first).is_array;
+    return all;
+}
 
 const ArgumentInfo& CallData::find_argument(const std::string& name) const {
     std::vector<std::string> names;
@@ -69,7 +81,7 @@ void CallData::read_input(const ArgumentInfo& argument, const ArrayFile& file) {
                     cat("'{}' is u8, but this file holds {}", argument.name, describe(array.type(), array.shape())),
                     cat("if that is packed data, add --bytes {}", argument.name));
 
-    if (argument.is_array) {
+    if (argument.is_array || (is_complex(array.type()) && array.shape().empty())) {
         arrays_.emplace(argument.name, std::move(array));
     } else if (array.shape().empty()) {
         scalars_[argument.name] = array.get(0);
@@ -85,7 +97,8 @@ void CallData::read_files() {
 
 TypeNames CallData::types_with_those_of_arrays() const {
     TypeNames types = types_;
-    for (const auto& [name, array] : arrays_) types.emplace(name, type_name(array.type()));
+    for (const auto& [name, array] : arrays_)
+        if (find_argument(name).is_array) types.emplace(name, type_name(array.type()));
     return types;
 }
 

@@ -24,9 +24,10 @@ class CallData {
     const TypeNames& types() const { return types_; }
     TypeNames types_with_those_of_arrays() const;
     const Scalars& scalars() const { return scalars_; }
+    /// A complex scalar is among them, with no axes.
     HostArrays& arrays() { return arrays_; }
     const HostArrays& arrays() const { return arrays_; }
-    Arguments arguments() { return make_arguments(scalars_, arrays_); }
+    Arguments arguments();
 
   private:
     void read_input(const ArgumentInfo& argument, const ArrayFile& file);

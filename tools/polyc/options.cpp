@@ -137,6 +137,20 @@ void parse_launcher_options(const RawOptions& raw, Options& options) {
     if (options.variants.empty()) options.variants.push_back(options.parameters);
 }
 
+/// As Python spells it: 2j, or 1-0.5j.
+std::optional<std::array<double, 2>> parse_complex(std::string_view text) {
+    if (!text.ends_with('j')) return std::nullopt;
+    text.remove_suffix(1);
+    const auto part = [](std::string_view digits) {
+        return parse_number<double>(digits.substr(digits.starts_with('+') && !digits.starts_with("+-") ? 1 : 0));
+    };
+    for (std::size_t sign = 0; sign < text.size(); sign = text.find_first_of("+-", sign + 1)) {
+        const auto real = sign == 0 ? std::optional(0.0) : part(text.substr(0, sign));
+        if (const auto imaginary = part(text.substr(sign)); real && imaginary) return std::array{*real, *imaginary};
+    }
+    return std::nullopt;
+}
+
 void parse_values(const RawOptions& raw, Options& options) {
     options.types = parse_assignments(raw.types, "--type", "NAME=TYPE");
     options.knobs = parse_assignments(raw.knobs, "--knob", "NAME=VALUE");
@@ -145,9 +159,14 @@ void parse_values(const RawOptions& raw, Options& options) {
     options.device = parse_device(raw.device);
     for (const auto& [name, text] : parse_assignments(raw.parameters, "--param", "NAME=VALUE")) {
         const auto value = parse_scalar(text);
-        if (!value) throw UsageError(cat("--param {} takes a number of 64 bits, True or False, not '{}'", name, text));
+        const auto parts = parse_complex(text);
+        if (!value && !parts)
+            throw UsageError(cat("--param {} takes a number of 64 bits, True or False, not '{}'", name, text));
         if (options.input_files.contains(name)) throw UsageError(cat("both --in and --param give '{}'", name));
-        options.parameters[name] = *value;
+        if (parts && (options.command == Command::Compile || options.command == Command::Explain))
+            throw UsageError(cat("a complex value shapes no code; give its type, as in --type {}=c64", name));
+        if (parts) options.complex_parameters[name] = *parts;
+        if (value) options.parameters[name] = *value;
     }
     parse_launcher_options(raw, options);
     if (raw.seed) {

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <map>
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -33,6 +34,7 @@ struct Options {
     std::map<std::string, std::string> knobs;
     TypeNames types;
     std::map<std::string, Scalar> parameters;
+    std::map<std::string, std::array<double, 2>> complex_parameters;
 
     Emit emit = Emit::Cuda;
     std::string arch = CompileOptions().arch;

@@ -44,7 +44,7 @@ class Tuner {
         for (const auto& argument : call.data.declared()) {
             if (!argument.is_array) continue;
             const HostArray& array = call.data.arrays().at(argument.name);
-            if (is_float(array.type()) && array.type() != Type::F64) arithmetic_ = Type::F32;
+            if (is_inexact(array.type()) && part_of(array.type()) != Type::F64) arithmetic_ = Type::F32;
             if (!argument.is_written) continue;
             expected_.try_emplace(argument.name, argument.name, array.type(), array.shape());
             got_.try_emplace(argument.name, argument.name, array.type(), array.shape());

@@ -461,6 +461,8 @@ class CPrinter : LinePrinter {
         if (!is_contended) {
             const auto as_target = [&](const Expr& node) { return same(node, old) ? atomic.target : node; };
             print(Assign{atomic.target, rewrite(value, as_target)});
+        } else if (is_complex(type)) {
+            line(cat("{}_add_atomically(&{}, {});", type_name(type), expr_(atomic.target), expr_(atomic.value)));
         } else if (atomic.old.empty() && is_integer(type) && builtins.contains(atomic.op)) {
             line(cat("__atomic_fetch_{}(&{}, {}, __ATOMIC_RELAXED);", builtins.at(atomic.op), expr_(atomic.target),
                      expr_(atomic.value)));

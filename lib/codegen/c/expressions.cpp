@@ -4,6 +4,7 @@
 
 #include "codegen/c/passes/simd.h"
 #include "codegen/lowering/exact_indices.h"
+#include "ir/types/complex.h"
 #include "support/scalar_types.h"
 
 namespace polyc::codegen {
@@ -109,6 +110,19 @@ CExpressions::Text CExpressions::function(const Expr& expr) {
     return call(math_function(function, first), expr->args);
 }
 
+CExpressions::Text CExpressions::complex_operation(const Expr& expr) {
+    const auto& args = expr->args;
+    if (is_made_of_parts(expr)) return call(c_function_for(expr, "of"), args);
+    if (const Expr scaling = with_real_factor(expr); scaling != expr) return plain_operator(scaling);
+    switch (expr->op) {
+        case Op::Cast: return conversion(expr);
+        case Op::Call: return helper(expr->name, args);
+        case Op::Multiply: return helper("multiply", args);
+        case Op::Power: return helper("power", args);
+        default: return plain_operator(expr);
+    }
+}
+
 CExpressions::Text CExpressions::division(const Expr& expr) {
     const std::string function = c_function_for(expr, expr->op == Op::Modulo ? "floor_mod" : "floor_div");
     if (has_float_type(expr)) return call(function, expr->args);
@@ -132,6 +146,7 @@ CExpressions::Text CExpressions::power(const Expr& expr) {
 
 CExpressions::Text CExpressions::print(const Expr& expr) {
     const auto& args = expr->args;
+    if (is_complex_operation(expr)) return complex_operation(expr);
     switch (expr->op) {
         case Op::Integer:
         case Op::Float:

@@ -46,6 +46,7 @@ class CExpressions : public InfixPrinter {
     Text cell(const ir::Expr& expr);
     Text conversion(const ir::Expr& expr);
     Text function(const ir::Expr& expr);
+    Text complex_operation(const ir::Expr& expr);
     Text division(const ir::Expr& expr);
     Text power(const ir::Expr& expr);
 

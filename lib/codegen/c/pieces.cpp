@@ -66,6 +66,66 @@ POLYC_FN __int128_t polyc_i128_floor_mod(__int128_t a, __int128_t b) { return a 
     polyc_vector; })
 )"},
 
+        // Complex numbers. Their other functions are the C library's.
+        {"", "c*", R"(
+typedef $E _Complex $V;
+)"},
+        {"of", "c*", R"(
+#define $V_of(real, imaginary) __builtin_complex(($E)(real), ($E)(imaginary))
+)"},
+        {"real", "c*", R"(
+POLYC_FN $E $V_real($T a) { return __real__ a; }
+)"},
+        {"imag", "c*", R"(
+POLYC_FN $E $V_imag($T a) { return __imag__ a; }
+)"},
+        {"conj", "c*", R"(
+POLYC_FN $T $V_conj($T a) { return __builtin_conj$F(a); }
+)"},
+        {"abs", "c*", R"(
+POLYC_FN $E $V_abs($T a) { return __builtin_cabs$F(a); }
+)"},
+        {"angle", "c*", R"(
+POLYC_FN $E $V_angle($T a) { return __builtin_carg$F(a); }
+)"},
+        {"isnan", "c*", R"(
+POLYC_FN bool $V_isnan($T a) { return isnan(__real__ a) || isnan(__imag__ a); }
+)"},
+        {"isinf", "c*", R"(
+POLYC_FN bool $V_isinf($T a) { return isinf(__real__ a) || isinf(__imag__ a); }
+)"},
+        {"log2", "c*", R"(
+POLYC_FN $T $V_log2($T a) { return $V_log(a) / 0.6931471805599453$F; }
+)"},
+        {"log10", "c*", R"(
+POLYC_FN $T $V_log10($T a) { return $V_log(a) / 2.302585092994046$F; }
+)"},
+        {"multiply", "c*", R"(
+// C's own product also recovers infinities from NaN, which keeps a loop from being vectorized.
+POLYC_FN $T $V_multiply($T a, $T b) {
+    return $V_of(__real__ a * __real__ b - __imag__ a * __imag__ b, __real__ a * __imag__ b + __imag__ a * __real__ b);
+}
+)"},
+        {"power", "c*", R"(
+// Small whole powers are products, so that 1j**2 is exactly -1.
+POLYC_FN $T $V_power($T base, $T exponent) {
+    const $E count = fabs$F(__real__ exponent);
+    if (__imag__ exponent != 0 || !(count < 100) || count != floor$F(count))
+        return base != 0 ? $V_exp($V_multiply(exponent, $V_log(base))) : __real__ exponent > 0 ? 0 : $V_of(NAN, NAN);
+    if (count == 0) return 1;
+    $T result = base;
+    for (int left = count - 1; left > 0; left >>= 1, base = $V_multiply(base, base))
+        if (left & 1) result = $V_multiply(result, base);
+    return __real__ exponent < 0 ? $V_of(1, 0) / result : result;
+}
+)"},
+        {"add_atomically", "c*", R"(
+POLYC_FN void $V_add_atomically($T* cell, $T value) {
+    POLYC_ATOMICALLY($E, __real__ *cell, old, old + __real__ value);
+    POLYC_ATOMICALLY($E, __imag__ *cell, old, old + __imag__ value);
+}
+)"},
+
         // Types, and moving vectors.
         {"", "f16 bf16", R"(
 typedef uint16_t $V;  // Its bits.

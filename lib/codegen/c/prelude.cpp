@@ -34,11 +34,11 @@ std::string instantiate(std::string text, const Shape& shape) {
     const std::size_t bits = 8 * size_of(shape.type);
     replace_all(text, "$V", shape.name());
     replace_all(text, "$T", shape.lanes == 0 ? c_type(shape.type) : shape.name());
-    replace_all(text, "$E", c_type(shape.type));
+    replace_all(text, "$E", c_type(part_of(shape.type)));
     replace_all(text, "$I", cat("i{}x{}", bits, shape.lanes));
     replace_all(text, "$N", std::to_string(shape.lanes));
     replace_all(text, "$B", std::to_string(shape.lanes * bits / 8));
-    replace_all(text, "$F", shape.type == Type::F32 ? "f" : "");
+    replace_all(text, "$F", part_of(shape.type) == Type::F32 ? "f" : "");
     for (std::size_t at = text.find("$<"); at != std::string::npos; at = text.find("$<")) {
         const std::size_t end = text.find('>', at);
         std::vector<std::string> items(shape.lanes, text.substr(at + 2, end - at - 2));
@@ -101,6 +101,8 @@ std::string definition_of(const std::string& word) {
         const std::string text(piece.text.substr(1));
         return shape ? instantiate(text, *shape) : text;
     }
+    if (shape && is_complex(shape->type) && ir::function_arity(name))
+        return instantiate(cat("POLYC_FN $T $V_{0}($T a) {{ return __builtin_c{0}$F(a); }}\n", name), *shape);
     if (!shape || shape->lanes == 0) return "";
     if (const auto from = name.starts_with("from_") ? parse_shape(name.substr(5)) : std::nullopt)
         return instantiate(plain_conversion(*from, *shape), *shape);

@@ -19,7 +19,7 @@ struct CPiece {
     std::string_view name;
     /// Globs, separated by spaces. Only one with an `x` matches vectors. With none, `name` is the whole name.
     std::string_view types;
-    /// In which $V is the type's name, $T its spelling, $E that of one lane, $N the count of lanes, $B their
+    /// In which $V is the type's name, $T its spelling, $E that of one lane or part, $N the count of lanes, $B their
     /// bytes, $I the type of masks, and $F the C library's suffix. $<...> is a list with one item for each lane $L.
     /// A line with $H is repeated for each step of a butterfly, with the lanes that it pairs.
     std::string_view text;

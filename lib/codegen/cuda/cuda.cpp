@@ -257,7 +257,7 @@ class CudaPrinter : LinePrinter {
                                      : std::string(cuda_type(storage.type));
         const std::string value = declare.value                                   ? " = " + expr_(declare.value)
                                   : !declare.is_zeroed                            ? ""
-                                  : storage.lanes > 0 || !storage.extents.empty() ? " = {}"
+                                  : storage.lanes > 0 || !storage.extents.empty() || is_complex(storage.type) ? " = {}"
                                                                                   : " = 0";
         line(cat("{} {}{}{};", type, names_(storage.name), dimensions(storage), value));
     }

@@ -6,6 +6,7 @@
 
 #include "codegen/loop_ir/intrinsics.h"
 #include "codegen/lowering/exact_indices.h"
+#include "ir/types/complex.h"
 #include "ir/types/typing.h"
 #include "support/scalar_types.h"
 
@@ -111,6 +112,26 @@ CudaExpressions::Text CudaExpressions::function(const Expr& expr) {
     return call(math_function(name, first), expr->args);
 }
 
+/// It has a complex operand, or makes a complex number of parts.
+CudaExpressions::Text CudaExpressions::complex_operation(const Expr& expr) {
+    const auto& args = expr->args;
+    if (is_made_of_parts(expr))
+        return {cat("{}{{{}, {}}}", cuda_type(type_of(expr)), print(args[0]).text, print(args[1]).text)};
+    if (const Expr scaling = with_real_factor(expr); scaling != expr) return plain_operator(scaling);
+    switch (expr->op) {
+        case Op::Cast:
+            if (expr->type == args[0]->type) return print(args[0]);
+            return call(cat("polyc::complex_cast<{}>", cuda_type(part_of(type_of(expr)))), args);
+        case Op::Call:
+            if (expr->name == "real" || expr->name == "imag")
+                return {cat("{}.{}", print(args[0]).within(Tightest), expr->name)};
+            return call("polyc::complex_" + expr->name, args);
+        case Op::Divide: return call("polyc::complex_divide", args);
+        case Op::Power: return call("polyc::complex_power", args);
+        default: return plain_operator(expr);
+    }
+}
+
 CudaExpressions::Text CudaExpressions::division(const Expr& expr) {
     const bool is_quotient = expr->op == Op::FloorDivide;
     if (has_float_type(expr))
@@ -135,6 +156,7 @@ CudaExpressions::Text CudaExpressions::power(const Expr& expr) {
 
 CudaExpressions::Text CudaExpressions::print(const Expr& expr) {
     const auto& args = expr->args;
+    if (is_complex_operation(expr)) return complex_operation(expr);
     switch (expr->op) {
         case Op::Integer:
         case Op::Float:

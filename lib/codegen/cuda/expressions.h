@@ -30,6 +30,7 @@ class CudaExpressions : public InfixPrinter {
     Text cell(const ir::Expr& expr);
     Text conversion(const ir::Expr& expr);
     Text function(const ir::Expr& expr);
+    Text complex_operation(const ir::Expr& expr);
     Text division(const ir::Expr& expr);
     Text shift(const ir::Expr& expr);
     Text power(const ir::Expr& expr);

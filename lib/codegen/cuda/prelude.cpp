@@ -3,6 +3,7 @@
 #include "codegen/cuda/prelude.h"
 
 #include "codegen/cuda/async_prelude.h"
+#include "codegen/cuda/complex_prelude.h"
 #include "support/containers.h"
 #include "support/text.h"
 
@@ -459,7 +460,8 @@ template <int THREADS, class Op, class T> POLYC_FN T reduce_through_memory(T val
 
 const std::vector<PreludePiece>& pieces() {
     static const auto all = [] {
-        std::vector<PreludePiece> list = plain_pieces();
+        std::vector<PreludePiece> list = complex_pieces();
+        append(list, plain_pieces());
         append(list, asynchronous_pieces());
         return list;
     }();

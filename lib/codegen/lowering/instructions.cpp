@@ -86,6 +86,7 @@ Block lower_atomic(const Instruction& instruction, const ir::AtomicUpdate& updat
     const Expr target = polished_cell(instruction.targets[0], instruction, scope);
     const Type type = type_of(target);
     const Expr operand = polish(update.operand, instruction, scope);
+    if (is_complex(type)) return {{Atomic{target, cast(operand, type), "", update.op}}};
     const Type computed = type_of(operand);
     const bool has_instruction = update.op == Op::Add || (!is_float(type) && update.op != Op::Multiply);
     if (has_instruction && computed == type) return {{Atomic{target, operand, "", update.op}}};

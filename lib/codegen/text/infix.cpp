@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include "ir/types/complex.h"
 #include "support/integers.h"
 #include "support/scalar_types.h"
 
@@ -94,6 +95,13 @@ std::optional<int> InfixPrinter::small_exponent(const Expr& power) {
 
 bool InfixPrinter::is_rounded_product(const Expr& cast) {
     return has_float_type(cast) && cast->args[0]->type == cast->type && cast->args[0]->op == Op::Multiply;
+}
+
+bool InfixPrinter::is_complex_operation(const Expr& expr) {
+    // The back ends' own calls have hidden names, and only move values.
+    const bool computes = expr->op == Op::Call ? ir::function_arity(expr->name).has_value()
+                                               : expr->op == Op::Cast || (expr->op >= Op::Negate && expr->op <= Op::NotEqual);
+    return is_made_of_parts(expr) || (computes && has_complex_type(expr->args[0]));
 }
 
 bool InfixPrinter::has_float_type(const Expr& expr) {

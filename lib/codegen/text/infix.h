@@ -58,6 +58,8 @@ class InfixPrinter {
     static std::optional<int> small_exponent(const ir::Expr& power);
     /// `f32(a * b)`, which must not be fused with an addition.
     static bool is_rounded_product(const ir::Expr& cast);
+    /// Whether it computes with a complex number, or makes one of parts.
+    static bool is_complex_operation(const ir::Expr& expr);
     static bool has_float_type(const ir::Expr& expr);
     /// As the C library calls it for the operand's type.
     static std::string math_function(const std::string& name, const ir::Expr& operand);

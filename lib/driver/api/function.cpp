@@ -239,7 +239,7 @@ void Function::operator()(const Arguments& arguments, const LaunchOptions& optio
     if (options.device == Device::Auto || !driver::backend_of(options.device).is_gpu) watch.emplace();
     as_brief_guest([&] {
         const auto call = state_->prepare(arguments, options);
-        driver::ShortList<std::uint64_t> values(call->value_count());
+        driver::ShortList<driver::PreparedCall::Bits> values(call->value_count());
         call->read(arguments, values.items());
         call->check(values.items());
         located_at(state_->kernel->where, [&] { call->run(values.items(), {.stream = options.stream}); });

@@ -8,7 +8,7 @@ struct __attribute__((visibility("hidden"))) Plan::State {
     std::shared_ptr<const driver::PreparedCall> call;
     std::shared_ptr<const ir::Kernel> kernel;
     std::vector<std::string> changeable;
-    std::vector<std::uint64_t> values;
+    std::vector<driver::PreparedCall::Bits> values;
     std::optional<runtime::ContextHandle> context;
 
     [[noreturn]] void refuse_update(const std::string& name) const {
@@ -35,7 +35,7 @@ Plan PlanAccess::make(std::shared_ptr<const driver::PreparedCall> call, const Ar
 
 void Plan::launch(std::span<const Update> updates, void* stream, void* workspace) const {
     const driver::PreparedCall& call = *state_->call;
-    driver::ShortList<std::uint64_t> list(state_->values.size());
+    driver::ShortList<driver::PreparedCall::Bits> list(state_->values.size());
     const auto values = list.items();
     std::copy(state_->values.begin(), state_->values.end(), values.begin());
     for (const Update& update : updates)

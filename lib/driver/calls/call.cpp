@@ -8,30 +8,36 @@
 namespace polyc::driver {
 namespace {
 
-// On a little-endian machine, a value of any type can be read from the start of 64 bits.
+// On a little-endian machine, a value of any type can be read from the start of its bits.
 static_assert(std::endian::native == std::endian::little);
+using Bits = PreparedCall::Bits;
 
-std::uint64_t bits_of(interp::Value value, const Parameter& scalar) {
-    std::uint64_t bits = 0;
+Bits bits_of(interp::Value value, const Parameter& scalar) {
+    Bits bits = 0;
     interp::store(&bits, 0, scalar.passed_type, value);
     return bits;
 }
 
-std::uint64_t bits_of_literal(const ir::Expr& literal, const Parameter& scalar, const Location& where) {
+Bits bits_of_literal(const ir::Expr& literal, const Parameter& scalar, const Location& where) {
     const ir::Expr typed = located_at(where, [&] { return literal_of_type(literal, scalar.type, scalar.name); });
-    return bits_of({typed->integer, typed->real}, scalar);
+    return bits_of(interp::value_of(typed), scalar);
 }
 
 /// The same, with no allocation for a value that plainly fits.
 template <class Number>
-std::uint64_t bits_of_number(Number number, const Parameter& scalar, const Location& where) {
-    if (is_float(scalar.type)) return bits_of({.real = round_to(static_cast<double>(number), scalar.type)}, scalar);
+Bits bits_of_number(Number number, const Parameter& scalar, const Location& where) {
+    if (is_inexact(scalar.type)) return bits_of({.real = round_to(static_cast<double>(number), scalar.type)}, scalar);
     if constexpr (std::is_integral_v<Number>) {
         const auto whole = static_cast<std::int64_t>(number);
         if (std::is_unsigned_v<Number> && whole < 0 ? scalar.type == Type::U64 : fits(whole, scalar.type))
             return bits_of({whole}, scalar);
     }
     return bits_of_literal(ir::to_literal(number), scalar, where);
+}
+
+Bits bits_of_complex(const void* number, Type type, const Parameter& scalar, const Location& where) {
+    if (number == nullptr) refuse(where, cat("'{}' has no data", scalar.name));
+    return bits_of(interp::load(number, 0, type), scalar);
 }
 
 }  // namespace
@@ -86,9 +92,9 @@ void PreparedCall::read(const Arguments& arguments, Values values) const {
     std::transform(arguments.begin(), arguments.end(), given.begin(), [](const auto& entry) { return &entry.second; });
     for (std::size_t i = 0; i < slots_.size(); ++i) {
         const Slot& slot = slots_[i];
-        const auto convert = [&](const auto& value) -> std::uint64_t {
+        const auto convert = [&](const auto& value) -> Bits {
             if constexpr (std::is_same_v<decltype(value), const Tensor&>) {
-                return reinterpret_cast<std::uintptr_t>(value.data);
+                return slot.is_array ? address_of(value.data) : bits_of_complex(value.data, value.type, slot, slot.where);
             } else {
                 return bits_of_number(value, slot, slot.where);
             }
@@ -102,13 +108,13 @@ bool PreparedCall::update(const Update& update, Values values) const {
         return candidate.name == update.name && !candidate.is_temporary;
     });
     if (slot == slots_.end()) return false;
-    if (std::holds_alternative<void*>(update.value) != slot->is_array)
+    if (std::holds_alternative<void*>(update.value) != slot->is_array && (slot->is_array || !is_complex(slot->type)))
         refuse(slot->where,
                cat("'{}' is {}", slot->name,
                    slot->is_array ? "an array, but was given a number" : "a scalar, but was given an address"));
-    const auto convert = [&](auto value) -> std::uint64_t {
+    const auto convert = [&](auto value) -> Bits {
         if constexpr (std::is_pointer_v<decltype(value)>) {
-            return reinterpret_cast<std::uintptr_t>(value);
+            return slot->is_array ? address_of(value) : bits_of_complex(value, slot->type, *slot, slot->where);
         } else {
             return bits_of_number(value, *slot, slot->where);
         }

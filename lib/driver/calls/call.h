@@ -45,8 +45,10 @@ struct Queue {
 /// same types, shapes, sizes and alignments. Each device derives its own.
 class PreparedCall {
   public:
-    /// One for each parameter of the generated functions: the address of an array's first cell, or a scalar's bits.
-    using Values = std::span<std::uint64_t>;
+    /// The address of an array's first cell, or a scalar's bits.
+    using Bits = __uint128_t;
+    /// One for each parameter of the generated functions.
+    using Values = std::span<Bits>;
 
     virtual ~PreparedCall() = default;
 
@@ -73,7 +75,7 @@ class PreparedCall {
         std::optional<std::size_t> position;  ///< Among the arguments, if it is one of them.
         std::size_t bytes = 0;                ///< From its lowest address to its highest.
         std::size_t bytes_below = 0;          ///< How many of them lie below its first cell.
-        std::uint64_t bits = 0;               ///< Of a scalar. Of a temporary, its offset in the workspace.
+        Bits bits = 0;                        ///< Of a scalar. Of a temporary, its offset in the workspace.
         BytePattern pattern;                  ///< Which of `bytes` are its own.
         std::uint64_t alignment = 1;
         bool is_on_device = false;

@@ -33,11 +33,7 @@ class InterpretedCall final : public PreparedCall {
                 inputs.arrays[slot.name] = pointer_at(values[i]);
                 continue;
             }
-            const auto [integer, real] = interp::load(&values[i], 0, slot.type);
-            const ir::Op op = is_float(slot.type)     ? ir::Op::Float
-                              : is_integer(slot.type) ? ir::Op::Integer
-                                                      : ir::Op::Boolean;
-            inputs.scalars[slot.name] = ir::make({.op = op, .integer = integer, .real = real, .type = slot.type});
+            inputs.scalars[slot.name] = interp::literal_of(interp::load(&values[i], 0, slot.type), slot.type);
         }
         interp::interpret(reference_, inputs);
     }

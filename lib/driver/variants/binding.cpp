@@ -2,6 +2,7 @@
 
 #include "driver/composition.h"
 #include "ir/kernel/buffers.h"
+#include "ir/types/complex.h"
 #include "ir/types/scalars.h"
 #include "support/integers.h"
 #include "support/scalar_types.h"
@@ -188,6 +189,13 @@ void bind_argument(const ir::Kernel& kernel, const std::string& name, const Argu
                    Binding& binding) {
     const ir::Variable& variable = kernel.variable(name);
     const auto* tensor = std::get_if<Tensor>(&argument);
+    if (tensor != nullptr && !variable.is_array && is_complex(tensor->type) && tensor->shape.empty()) {
+        if (tensor->memory != Memory::Host) refuse({}, cat("the scalar '{}' must be in host memory", name));
+        if (variable.argument().is_index) refuse({}, cat("'{}' must be an integer, not a complex number", name));
+        // Its value shapes no code, and is only read for a launch.
+        binding.scalars[name] = ir::complex_literal(0, 0, tensor->type);
+        return;
+    }
     if ((tensor != nullptr) != variable.is_array)
         refuse({}, cat("'{}' is {}, but was given {}", name, variable.is_array ? "an array" : "a scalar",
                        variable.is_array ? "a scalar" : "an array"));
@@ -295,6 +303,9 @@ std::optional<Diagnostic> broken_assumption(const ir::Kernel& kernel, const Bind
     for (const auto& [name, literal] : binding.scalars) {
         const ir::Variable& scalar = kernel.variable(name);
         const Expr& fixed = scalar.argument().fixed_value;
+        if (fixed && is_complex_literal(literal) && literal != fixed)
+            return diagnose(error, scalar.argument().fixed_at,
+                            cat("'{}' is fixed at {}, but here it is a complex number", name, to_string(fixed)));
         if (fixed && (scalar.argument().is_index
                           ? literal->integer != fixed->integer
                           : !same(literal_of_type(literal, fixed->type.value_or(plain_integer), name), fixed)))

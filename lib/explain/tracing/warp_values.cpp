@@ -18,7 +18,7 @@ constexpr double longest_unrolled_loop = 256;
 constexpr double longest_partly_unrolled_turn = 16;
 
 bool has_float_type(const Expr& expr) {
-    return expr->type && is_float(*expr->type);
+    return expr->type && is_inexact(*expr->type);
 }
 
 std::uint64_t source_of(const std::string& name) {
@@ -36,7 +36,7 @@ Expr offset_in(const codegen::Storage& storage, std::vector<Expr> indices) {
 
 /// As a value of the node's type.
 LaneValues fitted(LaneValues values, const Expr& node) {
-    if (!node->type || is_float(*node->type)) return values;
+    if (!node->type || is_inexact(*node->type)) return values;
     for (std::int64_t& lane : values.lanes)
         lane = node->type == Type::Bool ? (lane != 0 ? 1 : 0) : wrap(lane, *node->type);
     return values;

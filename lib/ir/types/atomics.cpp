@@ -21,7 +21,7 @@ Expr other_links(const Expr& chain, Op op, const Expr& target) {
         Expr other = subtracts ? typed(Op::Negate, {chain->args[1]}) : chain->args[1 - side];
         const bool is_widened = link->op == Op::Cast && link->type != link->args[0]->type &&
                                 size_of(known_type(link->type)) >= size_of(known_type(target->type)) &&
-                                is_float(known_type(link->type)) == is_float(known_type(target->type));
+                                is_inexact(known_type(link->type)) == is_inexact(known_type(target->type));
         if (same(is_widened ? link->args[0] : link, target)) return other;
         if (const Expr rest = other_links(link, op, target)) return typed(op, {rest, other});
     }
@@ -40,6 +40,8 @@ std::optional<AtomicUpdate> atomic_update(const Kernel& kernel, const Instructio
     const Expr stored = typer.value_as(instruction.values[0], type);
     const Expr value = stored->op == Op::Cast ? stored->args[0] : stored;
     const Op op = value->op == Op::Subtract ? Op::Add : value->op;
+    // The parts of a complex number are updated one by one, which only a sum allows.
+    if (is_complex(type) && op != Op::Add) return std::nullopt;
     // Sums, products and bits wrap alike in any order, but which of two values is less changes as they wrap.
     const bool compares = op == Op::Minimum || op == Op::Maximum;
     const bool commutes = compares ? value == stored || is_float(type)

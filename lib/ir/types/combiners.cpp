@@ -1,5 +1,6 @@
 #include "ir/types/combiners.h"
 
+#include "ir/types/scalars.h"
 #include "ir/types/typing.h"
 #include "support/scalar_types.h"
 
@@ -65,7 +66,7 @@ std::vector<Type> Typer::tuple_types(const Combiner& combiner, const std::vector
     const auto settle = [&] {
         for (bool changed = true; changed;) {
             const auto operands = mapped(tuple, [&](const auto& part) {
-                return part.adapts ? make({.op = is_float(part.type) ? Op::Float : Op::Integer})
+                return part.adapts ? adapting_zero(part.type)
                                    : with_type(element("#"), part.type);
             });
             changed = widen(applied(combiner, operands, operands));
@@ -75,10 +76,13 @@ std::vector<Type> Typer::tuple_types(const Combiner& combiner, const std::vector
     settle();
     // A component that has met only literals, such as a count of 1.0 each, follows the other floats.
     const auto has = [&](Type wanted) {
-        return any_of(tuple, [&](const Typed& part) { return !part.adapts && part.type == wanted; });
+        return any_of(tuple, [&](const Typed& part) { return !part.adapts && part_of(part.type) == wanted; });
     };
     const Type real = has(Type::F32) && !has(Type::F64) ? Type::F32 : Type::F64;
-    for (auto& part : tuple) part = {part.expr, part.adapts && is_float(part.type) ? real : part.type};
+    for (auto& part : tuple) {
+        const Type followed = is_complex(part.type) ? complex_of(real) : real;
+        part = {part.expr, part.adapts && is_inexact(part.type) ? followed : part.type};
+    }
     settle();
     return mapped(tuple, [](const auto& part) { return part.type; });
 }

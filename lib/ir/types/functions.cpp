@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "ir/types/complex.h"
+
 namespace polyc::ir {
 namespace {
 
@@ -16,6 +18,11 @@ constexpr auto language_functions = std::to_array<LanguageFunction>({
     {.name = "abs", .needs_floats = false},
     {.name = "isnan", .gives_bool = true},
     {.name = "isinf", .gives_bool = true},
+    {.name = "real", .needs_floats = false},
+    {.name = "imag", .needs_floats = false},
+    {.name = "conj", .needs_floats = false},
+    {"angle"},
+    complex_of_parts,
     found_index,
     bit_cast,
 });

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ir/types/complex.h"
 #include "support/scalar_types.h"
 
 namespace polyc::ir {
@@ -14,12 +15,22 @@ Expr to_literal(const Scalar& value) {
     return literal->integer < 0 ? with_type(literal, Type::U64) : literal;
 }
 
+Expr adapting_zero(Type type) {
+    return is_complex(type) ? complex_literal(0, 0) : make({.op = is_float(type) ? Op::Float : Op::Integer});
+}
+
 Type natural_type(const Expr& literal) {
+    if (is_complex_literal(literal)) return literal->type.value_or(Type::C128);
     if (literal->op != Op::Integer) return literal->op == Op::Float ? Type::F64 : Type::Bool;
     return literal->type.value_or(fits(literal->integer, Type::I32) ? Type::I32 : Type::I64);
 }
 
 Expr literal_of_type(const Expr& literal, Type type, const std::string& name) {
+    if (is_complex_literal(literal)) {
+        if (!is_complex(type)) refuse({}, cat("'{}' is {}, which cannot hold a complex number", name, type_name(type)));
+        return complex_literal(literal->args[0]->real, literal->args[1]->real, type);
+    }
+    if (is_complex(type)) return complex_literal(literal_of_type(literal, part_of(type), name)->real, 0, type);
     if (is_float(type)) {
         const double value = literal->op == Op::Float ? literal->real
                              : is_huge(literal) ? static_cast<double>(static_cast<std::uint64_t>(literal->integer))

@@ -7,6 +7,9 @@ namespace polyc::ir {
 /// A literal that adapts, as one in the source would, unless only a u64 can hold it.
 Expr to_literal(const Scalar& value);
 
+/// A literal that adapts, and is of the same kind as `type`: an integer, a float or a complex number.
+Expr adapting_zero(Type type);
+
 /// The type of an undeclared scalar argument that has this value.
 Type natural_type(const Expr& literal);
 

@@ -7,6 +7,7 @@
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
 #include "ir/index_math.h"
+#include "ir/types/complex.h"
 #include "ir/types/origins.h"
 #include "ir/types/scalars.h"
 #include "support/scalar_types.h"
@@ -29,6 +30,7 @@ Type target_of_cast(const Kernel& kernel, const Expr& cast) {
 Type join_types(Type a, Type b) {
     if (a == b || b == Type::Bool) return a;
     if (a == Type::Bool) return b;
+    if (is_complex(a) || is_complex(b)) return complex_of(widened(join_types(part_of(a), part_of(b))));
     if (is_float(a) != is_float(b)) return widened(is_float(a) ? a : b);
     if (is_float(a)) return a == Type::F64 || b == Type::F64 ? Type::F64 : Type::F32;
     if (is_unsigned(a) == is_unsigned(b)) return size_of(a) > size_of(b) ? a : b;
@@ -68,14 +70,15 @@ bool literals_fit(const Expr& expr, Type type) {
     return fits(literals.low.value_or(0), type) && fits(literals.high.value_or(0), type);
 }
 
-/// Redoes an expression of literals in another type of the same family.
-Expr retyped(const Expr& expr, Type from, Type to) {
-    if (expr->type != from) return expr;
+/// Redoes an expression of literals in single precision.
+Expr retyped(const Expr& expr) {
+    if (expr->type != Type::F64 && expr->type != Type::C128) return expr;
+    const Type to = expr->type == Type::F64 ? Type::F32 : Type::C64;
     if (expr->op == Op::Float) return float_literal(expr->real, to);
     if (expr->op == Op::Element || expr->op == Op::Lane) return cast(expr, to);
     std::vector<Expr> args = expr->args;
     if (expr->op == Op::Cast) return args[0]->type == to ? args[0] : cast(args[0], to);
-    for (std::size_t i = expr->op == Op::Select ? 1 : 0; i < args.size(); ++i) args[i] = retyped(args[i], from, to);
+    for (std::size_t i = expr->op == Op::Select ? 1 : 0; i < args.size(); ++i) args[i] = retyped(args[i]);
     return typed_node(expr, std::move(args), to);
 }
 
@@ -116,6 +119,7 @@ void check_bit_cast(const Expr& typed) {
     const Type from = known_type(typed->args[0]->type);
     const Type to = known_type(typed->type);
     if (from == Type::Bool || to == Type::Bool) refuse(typed->where, "bitcast neither takes nor gives a bool");
+    if (is_complex(to)) refuse(typed->where, "bitcast gives no complex number");
     if (size_of(from) != size_of(to))
         Refusal(typed->where, cat("bitcast needs two types of one size, but {} has {} bits and {} has {}",
                                   type_name(from), 8 * size_of(from), type_name(to), 8 * size_of(to)))
@@ -161,8 +165,8 @@ Type Typer::common_type(const Typed& a, const Typed& b) {
     if (a.adapts == b.adapts) return join_types(widened(a.type), widened(b.type));
     const Typed& literal = a.adapts ? a : b;
     const Type met = widened(a.adapts ? b.type : a.type);
-    if (is_float(met)) return met;
-    if (is_float(literal.type)) return Type::F64;
+    if (is_inexact(met)) return is_complex(literal.type) ? complex_of(part_of(met)) : met;
+    if (is_inexact(literal.type)) return is_complex(literal.type) ? Type::C128 : Type::F64;
     return literals_fit(literal.expr, met) ? met : join_types(met, Type::I64);
 }
 
@@ -183,16 +187,31 @@ bool Typer::may_be_too_large(const Expr& typed) const {
 Expr Typer::convert(const Typed& value, Type type) const {
     const Expr& expr = value.expr;
     if (value.type == type) return expr;
+    if (is_complex(value.type) || is_complex(type)) return convert_complex(value, type);
     if (!is_narrow_float(type) && may_be_too_large(expr)) return cast(expr->args[0], type);
     if (expr->op == Op::Integer && value.type != Type::U64) {
         if (is_float(type) && !is_narrow_float(type)) return float_literal(static_cast<double>(expr->integer), type);
         if (is_integer(type)) return with_type(integer(wrap(expr->integer, type)), type);
     }
-    if (value.adapts && is_float(value.type) && type == Type::F32) return retyped(expr, value.type, type);
+    if (value.adapts && is_float(value.type) && type == Type::F32) return retyped(expr);
     // Narrow floats go through f32, which holds them exactly.
     if (is_narrow_float(value.type) && type != Type::F32) return cast(cast(expr, Type::F32), type);
     if (is_narrow_float(type) && !is_float(value.type)) return cast(convert(value, Type::F64), type);
     return cast(expr, type);
+}
+
+Expr Typer::convert_complex(const Typed& value, Type type) const {
+    const Expr& expr = value.expr;
+    if (type == Type::Bool)
+        return make({.op = Op::NotEqual, .type = type, .args = {expr, complex_literal(0, 0, value.type)}});
+    if (!is_complex(value.type)) {
+        const Expr zero = complex_literal(0, 0, type, expr->where);
+        return with_args(zero, {convert(value, part_of(type)), zero->args[1]});
+    }
+    if (is_complex(type) && is_complex_literal(expr))
+        return complex_literal(expr->args[0]->real, expr->args[1]->real, type, expr->where);
+    // A cast to a real type is refused once the types are settled.
+    return value.adapts && type == Type::C64 ? retyped(expr) : cast(expr, type);
 }
 
 Typer::Typed Typer::combine(const Expr& expr, std::vector<Typed> operands, bool needs_float) const {
@@ -202,10 +221,10 @@ Typer::Typed Typer::combine(const Expr& expr, std::vector<Typed> operands, bool 
         const bool both_adapt = result.adapts && operand.adapts;
         result = {result.expr, common_type(result, operand), both_adapt};
     }
-    const bool becomes_float = needs_float && !is_float(result.type);
+    const bool becomes_float = needs_float && !is_inexact(result.type);
     const Type type = becomes_float ? Type::F64 : result.type;
     std::vector<Expr> args = mapped(operands, [&](const auto& operand) { return convert(operand, type); });
-    return {typed_node(expr, std::move(args), type), type, adapts && is_float(type) && !becomes_float};
+    return {typed_node(expr, std::move(args), type), type, adapts && is_inexact(type) && !becomes_float};
 }
 
 Typer::Typed Typer::type_stand_in(const Expr& expr) const {
@@ -231,9 +250,28 @@ Typer::Typed Typer::type_call(const Expr& expr) const {
     std::vector<Typed> operands = mapped(expr->args, [&](const auto& arg) { return type(arg); });
     const LanguageFunction* function = find_function(expr->name);
     if (function == nullptr) fail_internal(cat("there is no function '{}'", expr->name));
-    Typed result = combine(expr, std::move(operands), function->needs_floats);
-    if (!function->gives_bool) return result;
-    return {with_type(result.expr, Type::Bool), Type::Bool};
+    // Integer literals make a complex one that adapts, as 1 + 2j does.
+    for (auto& part : operands)
+        if (is_made_of_parts(expr) && part.adapts && is_integer(part.type))
+            part = {convert(part, plain_float), plain_float, true};
+    const Typed result = combine(expr, std::move(operands), function->needs_floats);
+    if (function->gives_bool) return {with_type(result.expr, Type::Bool), Type::Bool};
+    return type_parts(result);
+}
+
+/// Corrects a call that has the type of its arguments, if it makes a complex number or takes one apart.
+Typer::Typed Typer::type_parts(const Typed& call) const {
+    const std::string& name = call.expr->name;
+    const auto as = [&](const Expr& expr, Type type) { return Typed{with_type(expr, type), type, call.adapts}; };
+    if (is_made_of_parts(call.expr)) return as(call.expr, complex_of(part_of(call.type)));
+    if (is_complex(call.type))
+        return name == "real" || name == "imag" || name == "abs" || name == "angle" ? as(call.expr, part_of(call.type))
+                                                                                    : call;
+    const Expr& value = call.expr->args[0];
+    if (name == "real" || name == "conj") return {value, call.type, call.adapts};
+    if (name == "imag") return as(literal_of_type(integer(0), call.type, ""), call.type);
+    if (name != "angle") return call;
+    return as(with_args(call.expr, {convert({value, call.type}, complex_of(call.type))}), call.type);
 }
 
 Typer::Typed Typer::type_operator(const Expr& expr) const {
@@ -241,7 +279,7 @@ Typer::Typed Typer::type_operator(const Expr& expr) const {
     std::vector<Typed> operands;
     for (const auto& arg : expr->args) {
         operands.push_back(type(arg));
-        if (takes_only_integers(op) && is_float(operands.back().type))
+        if (takes_only_integers(op) && is_inexact(operands.back().type))
             refuse(expr->where, cat("'{}' takes integers, but '{}' is {}", operator_symbol(op), to_string(arg),
                                     type_name(operands.back().type)));
     }
@@ -339,7 +377,7 @@ Expr Typer::cell(const Expr& expr) const {
             continue;
         }
         const Typed typed = type(index);
-        if (is_float(typed.type))
+        if (is_inexact(typed.type))
             Refusal(index->where ? index->where : expr->where,
                     cat("a subscript of '{}' must be an integer, but '{}' is {}", expr->name, to_string(index),
                         type_name(typed.type)))
@@ -362,7 +400,7 @@ std::vector<Expr> Typer::expressions(const Instruction& instruction) const {
 Expr Typer::literal_like(const Expr& expr) const {
     const Typed value = type(expr);
     if (!value.adapts) return literal_of_type(integer(0), value.type, "");
-    if (is_float(value.type)) return make({.op = Op::Float});
+    if (is_inexact(value.type)) return adapting_zero(value.type);
     // It must fit the same types as all of those literals.
     const Interval literals = literals_of(value.expr);
     if (literals.low >= 0) return integer(literals.high.value_or(0));
@@ -379,6 +417,7 @@ Expr identity(Reduction reduction, std::size_t accumulator, Type type) {
     const bool seeks_lowest = accumulator == 1 || reduction == Reduction::Min || reduction == Reduction::ArgMin;
     const bool is_arithmetic = reduction == Reduction::Sum || reduction == Reduction::Product;
     const int neutral = reduction == Reduction::Product ? 1 : 0;
+    if (is_complex(type)) return complex_literal(neutral, 0, type);
     if (is_float(type)) {
         constexpr double infinity = std::numeric_limits<double>::infinity();
         return float_literal(is_arithmetic ? neutral : seeks_lowest ? infinity : -infinity, type);
@@ -465,7 +504,7 @@ void infer_types(Kernel& kernel, Type iname_type) {
     const auto with_literals = [&](const Expr& value, const std::string& target) {
         const auto found = known.find(target);
         if (found == known.end() || !found->second.adapts) return value;
-        const Expr literal = is_float(found->second.type) ? make({.op = Op::Float}) : integer(0);
+        const Expr literal = adapting_zero(found->second.type);
         return rewrite(inline_rules(value), [&](const Expr& node) {
             return node->op == Op::Element && node->name == target ? literal : node;
         });
@@ -491,6 +530,7 @@ void infer_types(Kernel& kernel, Type iname_type) {
         if (!kernel.variable(name).type) refuse_untyped(kernel, kernel.variable(name));
     for (const auto& name : inferred)
         if (!kernel.variable(name).type) refuse_untyped(kernel, kernel.variable(name));
+    check_complex_values(kernel, typer);
     if (!kernel.unscheduled)
         for (const auto& instruction : kernel.instructions) check_bit_casts(instruction, typer);
     if (kernel.unscheduled) narrow_tiles_of_literals(kernel, iname_type);

@@ -53,10 +53,12 @@ class Typer {
     Typed type(const Expr& expr) const;
     Typed type_stand_in(const Expr& expr) const;
     Typed type_call(const Expr& expr) const;
+    Typed type_parts(const Typed& call) const;
     Typed type_operator(const Expr& expr) const;
     Typed combine(const Expr& expr, std::vector<Typed> operands, bool needs_float) const;
     static Type common_type(const Typed& a, const Typed& b);
     Expr convert(const Typed& value, Type type) const;
+    Expr convert_complex(const Typed& value, Type type) const;
     bool may_be_too_large(const Expr& typed) const;
 
     const Kernel& kernel_;

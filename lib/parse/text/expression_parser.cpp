@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "ir/types/complex.h"
 #include "parse/syntax.h"
 #include "support/limits.h"
 
@@ -104,9 +105,26 @@ class PythonParser : public Parser {
         });
     }
 
+    /// The lexer leaves these suffixes apart, since in a domain `2j` is twice `j`.
+    Expr suffixed_number() {
+        Token digits = tokens_.take();
+        const Token& suffix = tokens_.peek();
+        const bool is_decimal = digits.text.find_first_not_of("0123456789._eE+-") == std::string_view::npos;
+        const bool is_imaginary = suffix.is("j") || suffix.is("J") || suffix.is("jf");
+        if (!is_decimal || suffix.text.data() != digits.text.data() + digits.text.size() ||
+            (!is_imaginary && !suffix.is("f")))
+            return number(digits);
+        const bool is_single = tokens_.take().text.back() == 'f';
+        digits.kind = Kind::Float;
+        digits.where = tokens_.since(digits);
+        const Expr value = number(digits);
+        if (!is_imaginary) return with_type(value, Type::F32);
+        return ir::complex_literal(0, value->real, is_single ? std::optional(Type::C64) : std::nullopt, digits.where);
+    }
+
     Expr primary() {
         const Token& first = tokens_.peek();
-        if (first.kind == Kind::Integer || first.kind == Kind::Float) return number(tokens_.take());
+        if (first.kind == Kind::Integer || first.kind == Kind::Float) return suffixed_number();
         if (first.kind == Kind::String)
             return ir::make({.op = Op::String, .name = string_in(tokens_.take()), .where = first.where});
         if (first.kind == Kind::Name) return named(tokens_.take());

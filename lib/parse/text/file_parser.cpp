@@ -335,7 +335,7 @@ class KernelParser {
     Type parse_computed_type() {
         const Name name = take_name(tokens_, "a type");
         const auto type = parse_type(name.text);
-        if (!type || is_narrow_float(*type))
+        if (!type || is_narrow_float(*type) || is_complex(*type))
             refuse(name.where, "a function takes and gives f32, f64, bool or an integer type, such as i32");
         return *type;
     }

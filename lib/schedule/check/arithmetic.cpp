@@ -18,7 +18,7 @@ using Operations = std::map<std::uint32_t, std::set<Arithmetic>>;
 /// Choosing between values and comparing integers give the same result in any types that hold the operands.
 bool depends_on_its_type(const Expr& typed) {
     const Op op = typed->op;
-    if (is_comparison(op)) return typed->args[0]->type && is_float(*typed->args[0]->type);
+    if (is_comparison(op)) return typed->args[0]->type && is_inexact(*typed->args[0]->type);
     return op == Op::Call || (op >= Op::Negate && op <= Op::BitXor && op != Op::Not);
 }
 

@@ -13,7 +13,7 @@ namespace {
 
 double relative_tolerance(Type type) {
     if (is_narrow_float(type)) return 2.048 * last_place(type);
-    return type == Type::F32 ? 1e-4 : 1e-10;
+    return part_of(type) == Type::F32 ? 1e-4 : 1e-10;
 }
 
 /// What one thread compares at least, and how many values a median is taken of at most.
@@ -40,22 +40,24 @@ Shape subscripts_of(std::size_t index, const Shape& shape) {
 
 std::optional<std::string> find_difference(const std::string& name, const HostArray& got, const HostArray& expected,
                                            const Tolerance& tolerance) {
-    const bool is_exact = !is_float(expected.type());
+    const bool is_exact = !is_inexact(expected.type());
     const double of_arithmetic = relative_tolerance(tolerance.arithmetic);
     const double relative = std::max(relative_tolerance(expected.type()), of_arithmetic);
     // A sum that cancels keeps the errors of its terms, so a value near zero is judged by its neighbours and inputs.
     const double absolute = is_exact ? 0 : of_arithmetic * (median_magnitude(expected) + 0.01 * tolerance.input_size);
-    const auto agree = [&](std::size_t index) {
-        if (got.get(index) == expected.get(index)) return true;
+    const auto agree_in = [&](std::size_t index, std::size_t part) {
+        if (got.get(index, part) == expected.get(index, part)) return true;
         const double slack = tolerance.slack.empty() ? 0 : tolerance.slack[index];
-        const double value = got.number(index);
-        const double wanted = expected.number(index);
+        const double value = got.number(index, part);
+        const double wanted = expected.number(index, part);
         if (is_exact) return slack >= 1 && std::abs(value - wanted) <= slack;
         if (std::isnan(wanted)) return std::isnan(value);
         const double finite = without_overflow(wanted, expected.type());
-        return std::abs(without_overflow(value, expected.type()) - finite) <=
-               relative * std::abs(finite) + absolute + slack;
+        // Each part of a complex number has errors in proportion to the whole.
+        const double size = std::isfinite(expected.magnitude(index)) ? expected.magnitude(index) : std::abs(finite);
+        return std::abs(without_overflow(value, expected.type()) - finite) <= relative * size + absolute + slack;
     };
+    const auto agree = [&](std::size_t index) { return agree_in(index, 0) && (got.parts() == 1 || agree_in(index, 1)); };
 
     const std::size_t width = size_of(expected.type());
     const auto compare = [&](std::size_t begin, std::size_t end) {
@@ -90,7 +92,7 @@ std::optional<std::string> find_difference(const std::string& name, const HostAr
 double median_magnitude(const HostArray& array) {
     std::vector<double> magnitudes;
     for (std::size_t i = 0; i < array.size(); i += (array.size() / many) | 1U)
-        if (const double value = array.number(i); std::isfinite(value)) magnitudes.push_back(std::abs(value));
+        if (const double value = array.magnitude(i); std::isfinite(value)) magnitudes.push_back(value);
     if (magnitudes.empty()) return 0;
     const auto middle = magnitudes.begin() + static_cast<std::ptrdiff_t>(magnitudes.size() / 2);
     std::nth_element(magnitudes.begin(), middle, magnitudes.end());
@@ -99,7 +101,7 @@ double median_magnitude(const HostArray& array) {
 
 std::size_t count_non_finite(const HostArray& array) {
     std::size_t count = 0;
-    for (std::size_t i = 0; i < array.size(); ++i) count += std::isfinite(array.number(i)) ? 0 : 1;
+    for (std::size_t i = 0; i < array.size(); ++i) count += std::isfinite(array.magnitude(i)) ? 0 : 1;
     return count;
 }
 

@@ -42,9 +42,10 @@ double Random::real(double lowest, double highest) {
 
 void fill_randomly(HostArray& array, Random random, const ValueRange& range) {
     const Type type = array.type();
-    if (is_float(type)) {
+    if (is_inexact(type)) {
         for (std::size_t i = 0; i < array.size(); ++i)
-            array.set_float(i, random.real(range.lowest_float, range.highest_float));
+            for (std::size_t part = 0; part < array.parts(); ++part)
+                array.set_float(i, random.real(range.lowest_float, range.highest_float), part);
         return;
     }
     if (range.has_distinct_integers && type != Type::Bool) return fill_with_permutation(array, random);

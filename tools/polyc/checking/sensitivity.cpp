@@ -18,16 +18,18 @@ constexpr double noise_in_last_places = 32;
 
 /// Moves each value up or down by a share of itself. Equal values stay equal, so that ties keep their winners.
 void add_noise(HostArray& array, double share, std::uint64_t sample) {
-    for (std::size_t i = 0; i < array.size(); ++i) {
-        const double value = array.number(i);
+    const std::size_t parts = array.parts();
+    for (std::size_t i = 0; i < array.size() * parts; ++i) {
+        const double value = array.number(i / parts, i % parts);
         const bool goes_up = ((Random(std::bit_cast<std::uint64_t>(value) + sample / 2, "").bits() ^ sample) & 1U) != 0;
-        array.set_float(i, value * (goes_up ? 1 + share : 1 - share));
+        array.set_float(i / parts, value * (goes_up ? 1 + share : 1 - share), i % parts);
     }
 }
 
 void keep_largest(std::vector<double>& distances, const HostArray& moved, const HostArray& original, double weight) {
     for (std::size_t i = 0; i < distances.size(); ++i)
-        if (const double distance = std::abs(moved.number(i) - original.number(i)); std::isfinite(distance))
+        for (std::size_t part = 0; part < moved.parts(); ++part)
+        if (const double distance = std::abs(moved.number(i, part) - original.number(i, part)); std::isfinite(distance))
             distances[i] = std::max(distances[i], weight * distance);
 }
 
@@ -39,7 +41,7 @@ Distances measure_sensitivity(const HostArrays& inputs, const HostArrays& result
     std::set<Type> float_types;
     for (const auto& [name, array] : inputs) {
         distances[name].resize(array.size());
-        if (is_float(array.type())) float_types.insert(array.type());
+        if (is_inexact(array.type())) float_types.insert(array.type());
     }
     const double noise = noise_in_last_places * last_place(arithmetic);
     for (const Type type : float_types) {

@@ -84,7 +84,7 @@ class Checker {
         choose_types();
         choose_scalars();
         for (const auto& entry : given_)
-            if (const double size = is_float(entry.second.type()) ? median_magnitude(entry.second) : 0; size > 0)
+            if (const double size = is_inexact(entry.second.type()) ? median_magnitude(entry.second) : 0; size > 0)
                 input_size_ = std::min(input_size_, size);
     }
 
@@ -103,8 +103,16 @@ class Checker {
         std::vector<std::string> names;
         auto arguments = function_.kernel().arguments();
         std::stable_partition(arguments.begin(), arguments.end(), [](const auto& each) { return !each.is_written; });
-        for (const auto& argument : arguments)
-            if (!argument.is_size && !scalars_.contains(argument.name)) names.push_back(argument.name);
+        const bool has_complex =
+            any_of(given_, [](const auto& entry) { return is_complex(entry.second.type()); }) ||
+            any_of(typed_arguments(function_.kernel(), types_),
+                   [](const ArgumentInfo& each) { return each.type && is_complex(*each.type); });
+        for (const auto& argument : arguments) {
+            const bool is_given = scalars_.contains(argument.name) || given_.contains(argument.name);
+            // An f32 could not hold such results, so their type is left to inference.
+            const bool may_be_complex = has_complex && argument.is_written && !argument.is_read;
+            if (!argument.is_size && !is_given && !may_be_complex) names.push_back(argument.name);
+        }
         default_to_f32(function_.kernel(), names, types_);
     }
 
@@ -127,13 +135,13 @@ class Checker {
         for (const auto& [name, value] : implied_sizes()) scalars_.emplace(name, value);
         for (const auto& argument : typed_arguments(function_.kernel(), types_)) {
             const Type type = argument.type.value_or(plain_integer);
-            if (is_float(type) && type != Type::F64) arithmetic_ = Type::F32;
-            if (argument.is_array || scalars_.contains(argument.name)) continue;
+            if (is_inexact(type) && part_of(type) != Type::F64) arithmetic_ = Type::F32;
+            if (argument.is_array || scalars_.contains(argument.name) || given_.contains(argument.name)) continue;
             Random random(seed_, argument.name);
             if (argument.is_size) {
                 size_names_.push_back(argument.name);
-            } else if (is_float(type)) {
-                scalars_[argument.name] = round_to(random.real(0.5, 1.5), type);
+            } else if (is_inexact(type)) {
+                scalars_[argument.name] = round_to(random.real(0.5, 1.5), part_of(type));
             } else if (type == Type::Bool) {
                 scalars_[argument.name] = random.integer(0, 1) == 1;
             } else {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <cmath>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
@@ -98,27 +99,35 @@ void HostArray::reinterpret_as_bytes() {
     type_ = Type::U8;
 }
 
-Scalar HostArray::get(std::size_t index) const {
-    const char* address = memory_.get() + index * size_of(type_);
+std::size_t HostArray::parts() const {
+    return facts_of(type_).components;
+}
+
+Scalar HostArray::get(std::size_t index, std::size_t part) const {
+    const char* address = memory_.get() + index * size_of(type_) + part * size_of(part_of(type_));
     if (type_ == Type::Bool) return *address != 0;
     if (type_ == Type::U64) return load<std::uint64_t>(address);
-    if (type_ == Type::F64) return load<double>(address);
-    if (type_ == Type::F32) return static_cast<double>(load<float>(address));
+    if (part_of(type_) == Type::F64) return load<double>(address);
+    if (part_of(type_) == Type::F32) return static_cast<double>(load<float>(address));
     std::int64_t bits = 0;
     std::memcpy(&bits, address, size_of(type_));
     if (is_narrow_float(type_)) return static_cast<double>(from_narrow_bits(static_cast<std::uint16_t>(bits), type_));
     return wrap(bits, type_);
 }
 
-double HostArray::number(std::size_t index) const {
-    return std::visit([](auto value) { return static_cast<double>(value); }, get(index));
+double HostArray::number(std::size_t index, std::size_t part) const {
+    return std::visit([](auto value) { return static_cast<double>(value); }, get(index, part));
 }
 
-void HostArray::set_float(std::size_t index, double value) {
-    char* address = memory_.get() + index * size_of(type_);
-    if (type_ == Type::F64) {
+double HostArray::magnitude(std::size_t index) const {
+    return is_complex(type_) ? std::hypot(number(index), number(index, 1)) : std::abs(number(index));
+}
+
+void HostArray::set_float(std::size_t index, double value, std::size_t part) {
+    char* address = memory_.get() + index * size_of(type_) + part * size_of(part_of(type_));
+    if (part_of(type_) == Type::F64) {
         store(address, value);
-    } else if (type_ == Type::F32) {
+    } else if (part_of(type_) == Type::F32) {
         store(address, static_cast<float>(value));
     } else {
         const std::uint16_t bits = to_narrow_bits(value, type_);
@@ -132,6 +141,9 @@ void HostArray::set_integer(std::size_t index, std::int64_t value) {
 }
 
 std::string HostArray::format(std::size_t index) const {
+    if (type_ == Type::C128) return cat("{}{:+}j", number(index), number(index, 1));
+    if (type_ == Type::C64)
+        return cat("{}{:+}j", static_cast<float>(number(index)), static_cast<float>(number(index, 1)));
     const Scalar value = get(index);
     if (is_float(type_) && type_ != Type::F64) return cat("{}", static_cast<float>(std::get<double>(value)));
     return std::visit([](auto number) { return cat("{}", number); }, value);

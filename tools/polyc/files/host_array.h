@@ -40,11 +40,15 @@ class HostArray {
     /// Keeps the bits, as `u8`. The last axis grows by the size of an element.
     void reinterpret_as_bytes();
 
-    Scalar get(std::size_t index) const;
+    /// How many numbers an element has. A complex one has its real part and then its imaginary part.
+    std::size_t parts() const;
+    Scalar get(std::size_t index, std::size_t part = 0) const;
     /// The same as a double, which rounds the largest integers.
-    double number(std::size_t index) const;
-    /// For an array of floats. Rounds to its type.
-    void set_float(std::size_t index, double value);
+    double number(std::size_t index, std::size_t part = 0) const;
+    /// The absolute value.
+    double magnitude(std::size_t index) const;
+    /// For an array of floats or of complex numbers. Rounds to its type.
+    void set_float(std::size_t index, double value, std::size_t part = 0);
     /// For an array of integers or of `bool`. Wraps to its type.
     void set_integer(std::size_t index, std::int64_t value);
     /// The shortest text that tells the element from its neighbours in `f32` or `f64`.

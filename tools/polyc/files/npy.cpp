@@ -205,8 +205,8 @@ NpyContents read_contents(std::istream& stream, const std::string& argument) {
     HostArray array(argument, header.type, header.shape);
     const std::span<char> bytes = array.bytes();
     require_data(read_some(stream, bytes));
-    if (header.is_big_endian)
-        for (std::size_t at = 0; at < bytes.size(); at += width) std::reverse(&bytes[at], &bytes[at] + width);
+    if (const std::size_t part = width / array.parts(); header.is_big_endian)
+        for (std::size_t at = 0; at < bytes.size(); at += part) std::reverse(&bytes[at], &bytes[at] + part);
     if (header.type == Type::Bool)
         for (char& byte : bytes) byte = static_cast<char>(byte != 0);
     if (header.is_fortran_order && header.shape.size() > 1) array = from_fortran_order(array, argument);

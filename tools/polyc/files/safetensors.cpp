@@ -148,7 +148,7 @@ std::pair<Type, Shape> type_and_shape(const std::string& key, const Entry& entry
                                       const std::string& argument) {
     const auto count = count_elements(entry.shape);
     if (!count) throw Unreadable(cat("the tensor '{}' has the impossible shape ({})", key, join(entry.shape)));
-    if (const auto type = find_type(&TypeFacts::safetensors, entry.dtype)) return {*type, entry.shape};
+    if (const auto type = find_type(&TypeFacts::safetensors, entry.dtype); type && !entry.dtype.empty()) return {*type, entry.shape};
     const auto bits = foreign_bits(entry.dtype);
     if (!bits || !takes_bytes)
         throw Unreadable(cat("the tensor '{}' is {}, which is not one of polyc's types", key, entry.dtype),
@@ -248,6 +248,9 @@ OutputFile safetensors_file(const std::string& path, const TensorsByKey& tensors
     std::size_t offset = 0;
     for (const auto& [key, array] : ordered) {
         if (key == metadata_key) refuse_file(path, cat("the format reserves the key '{}'", key));
+        if (facts_of(array->type()).safetensors.empty())
+            refuse_file(path, cat("'{}' is {}, which safetensors lacks", key, type_name(array->type())),
+                        "write it to a .npy file");
         header[key] = {{"dtype", facts_of(array->type()).safetensors},
                        {"shape", array->shape()},
                        {"data_offsets", {offset, offset + array->bytes().size()}}};

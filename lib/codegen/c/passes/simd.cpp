@@ -36,10 +36,14 @@ Set in_all_iterations(const Set& set, const FixedLoop& loop) {
 std::int64_t lanes_in_a_register(const Instruction& instruction, const FunctionState& state) {
     const Type stored = known_type(state.kernel.variable(instruction.targets[0]->name).type);
     std::size_t widest = size_of(ir::widened(stored));
+    bool has_complex = is_complex(stored);
     for (const auto& value : instruction.values)
         visit(state.typer.value_as(value, stored), [&](const Expr& node) {
             if (node->type) widest = std::max(widest, size_of(*node->type));
+            has_complex = has_complex || (node->type && is_complex(*node->type));
         });
+    // C has no vectors of complex numbers.
+    if (has_complex) return 1;
     return state.program.specialization.target.vector_bytes() / static_cast<std::int64_t>(widest);
 }
 

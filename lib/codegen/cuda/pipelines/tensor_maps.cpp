@@ -55,7 +55,7 @@ bool can_copy_boxes(const ir::Variable& array, const std::vector<Expr>& corner, 
     const Specialization& specialization = scope.state().program.specialization;
     // A corner has 32 bits on each axis. A row must end with a whole 16 bytes, or a store runs on past its end.
     return specialization.target.has(Feature::BoxCopy) && specialization.iname_type == Type::I32 &&
-           array.shape.size() <= most_box_axes && array.argument().batch_lengths.empty() &&
+           size_of(*array.type) <= 8 && array.shape.size() <= most_box_axes && array.argument().batch_lengths.empty() &&
            row_alignment(array, corner.back(), scope) == box_alignment &&
            row_alignment(array, array.shape.back(), scope) == box_alignment;
 }
