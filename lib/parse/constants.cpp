@@ -84,8 +84,7 @@ Expr fold_complex(const Expr& node) {
     const auto is_constant = [](const Expr& arg) {
         return is_number(arg) || (is_complex_literal(arg) && !arg->type && all_of(arg->args, is_number));
     };
-    const bool scales =
-        (op == Op::Multiply && any_of(args, is_number)) || (op == Op::Divide && is_number(args.back()));
+    const bool scales = (op == Op::Multiply && any_of(args, is_number)) || (op == Op::Divide && is_number(args.back()));
     if (!all_of(args, is_constant) || (!scales && op != Op::Negate && op != Op::Add && op != Op::Subtract)) return node;
     const auto folded = [&](std::size_t part) {
         const auto of = [&](const Expr& arg) {

@@ -474,9 +474,9 @@ std::vector<Name> called_kernels(const KernelSyntax& syntax, const NameSet& kern
         const Expr& call = statement.value;
         if (!call || call->op != Op::Call || own.contains(call->name)) continue;
         // These functions came after the first release, so a kernel may have their name.
-        const bool may_be_kernel =
-            contains(split("real imag conj angle complex", ' '), call->name) &&
-            (kernels.contains(call->name) || (!call->args.empty() && is_slice(call->args[0])));
+        const bool may_be_kernel = contains(split("real imag conj angle complex", ' '), call->name) &&
+                                   call->name != syntax.name.text &&
+                                   (kernels.contains(call->name) || (!call->args.empty() && is_slice(call->args[0])));
         if (is_built_in(call->name) && !may_be_kernel) continue;
         if (kernels.contains(call->name) || has_node(call, Op::Reduce) ||
             any_of(statement.targets, [](const Target& target) { return target.swept != nullptr; }))

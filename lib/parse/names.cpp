@@ -417,8 +417,8 @@ class Resolver {
         if (operators.contains(name)) return make(operators.at(name), expect_arguments(call, args, 2), call->where);
         if (name == "if") return make(Op::Select, expect_arguments(call, args, 3), call->where);
         if (name == "complex" || is_made_of_parts(call))
-            return fold_constants(with(with_args(call, expect_arguments(call, args, 2)), &ir::Node::name,
-                                       ir::complex_of_parts.name));
+            return fold_constants(
+                with(with_args(call, expect_arguments(call, args, 2)), &ir::Node::name, ir::complex_of_parts.name));
         if (names_type(name)) return cast_to(name, expect_arguments(call, args, 1)[0], call->where);
         if (const auto arity = ir::function_arity(name)) return with_args(call, expect_arguments(call, args, *arity));
 

@@ -10,8 +10,8 @@ import polyc
 
 ON_GPU = [pytest.mark.gpu, pytest.mark.skipif(not polyc.has_gpu(), reason="there is no GPU")]
 TYPES = {"c64": np.complex64, "c128": np.complex128}
-FUNCTIONS = "real imag conj abs angle sqrt exp log log2 log10 sin cos tan sinh cosh tanh isnan isinf".split()
-FUNCTIONS += "asin acos atan asinh acosh atanh".split()
+FUNCTIONS = ["real", "imag", "conj", "abs", "angle", "sqrt", "exp", "log", "log2", "log10", "isnan", "isinf"]
+FUNCTIONS += [f"{arc}{name}{h}" for arc in ("", "a") for name in ("sin", "cos", "tan") for h in ("", "h")]
 IN_THREADS = 'split_iname("i", 64, outer_tag="g.0", inner_tag="l.0")'
 
 
@@ -149,7 +149,9 @@ def test_reductions_and_atomic_sums(load, device, name, schedule):
 
 @pytest.mark.parametrize("device", ["cpu", "emu"])
 def test_auto_schedules_a_product_of_matrices(load, device):
-    kernel = load("domain { [j, k] : 0 <= j < m and 0 <= k < p }\nc[i, j] = sum(k, a[i, k] * b[k, j])", "auto_schedule()")
+    kernel = load(
+        "domain { [j, k] : 0 <= j < m and 0 <= k < p }\nc[i, j] = sum(k, a[i, k] * b[k, j])", "auto_schedule()"
+    )
     a, b = numbers((70, 37)), numbers((37, 66))
     np.testing.assert_allclose(kernel.on(device)(a=a, b=b), a @ b, atol=1e-4)
 

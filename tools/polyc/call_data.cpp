@@ -58,7 +58,8 @@ CallData::CallData(const Function& function, const Options& options)
 
 Arguments CallData::arguments() {
     Arguments all = make_arguments(scalars_, arrays_);
-    for (const auto& entry : arrays_) std::get<Tensor>(all[entry.first]).read_only = !find_argument(entry.first).is_array;
+    for (const auto& entry : arrays_)
+        std::get<Tensor>(all[entry.first]).read_only = !find_argument(entry.first).is_array;
     return all;
 }
 

@@ -5,9 +5,9 @@
 #include <polyc/explain.h>
 #include <polyc/function.h>
 
+#include <array>
 #include <cstdint>
 #include <map>
-#include <array>
 #include <optional>
 #include <string>
 #include <string_view>

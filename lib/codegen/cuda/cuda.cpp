@@ -255,10 +255,10 @@ class CudaPrinter : LinePrinter {
         const std::string type = storage.lanes > 0
                                      ? cat("polyc::Vector<{}, {}>", cuda_type(storage.type), storage.lanes)
                                      : std::string(cuda_type(storage.type));
-        const std::string value = declare.value                                   ? " = " + expr_(declare.value)
-                                  : !declare.is_zeroed                            ? ""
+        const std::string value = declare.value        ? " = " + expr_(declare.value)
+                                  : !declare.is_zeroed ? ""
                                   : storage.lanes > 0 || !storage.extents.empty() || is_complex(storage.type) ? " = {}"
-                                                                                  : " = 0";
+                                                                                                              : " = 0";
         line(cat("{} {}{}{};", type, names_(storage.name), dimensions(storage), value));
     }
 

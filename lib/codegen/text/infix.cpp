@@ -99,8 +99,9 @@ bool InfixPrinter::is_rounded_product(const Expr& cast) {
 
 bool InfixPrinter::is_complex_operation(const Expr& expr) {
     // The back ends' own calls have hidden names, and only move values.
-    const bool computes = expr->op == Op::Call ? ir::function_arity(expr->name).has_value()
-                                               : expr->op == Op::Cast || (expr->op >= Op::Negate && expr->op <= Op::NotEqual);
+    const bool computes = expr->op == Op::Call
+                              ? ir::function_arity(expr->name).has_value()
+                              : expr->op == Op::Cast || (expr->op >= Op::Negate && expr->op <= Op::NotEqual);
     return is_made_of_parts(expr) || (computes && has_complex_type(expr->args[0]));
 }
 

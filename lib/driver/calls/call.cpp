@@ -94,7 +94,8 @@ void PreparedCall::read(const Arguments& arguments, Values values) const {
         const Slot& slot = slots_[i];
         const auto convert = [&](const auto& value) -> Bits {
             if constexpr (std::is_same_v<decltype(value), const Tensor&>) {
-                return slot.is_array ? address_of(value.data) : bits_of_complex(value.data, value.type, slot, slot.where);
+                return slot.is_array ? address_of(value.data)
+                                     : bits_of_complex(value.data, value.type, slot, slot.where);
             } else {
                 return bits_of_number(value, slot, slot.where);
             }

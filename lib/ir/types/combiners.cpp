@@ -66,8 +66,7 @@ std::vector<Type> Typer::tuple_types(const Combiner& combiner, const std::vector
     const auto settle = [&] {
         for (bool changed = true; changed;) {
             const auto operands = mapped(tuple, [&](const auto& part) {
-                return part.adapts ? adapting_zero(part.type)
-                                   : with_type(element("#"), part.type);
+                return part.adapts ? adapting_zero(part.type) : with_type(element("#"), part.type);
             });
             changed = widen(applied(combiner, operands, operands));
         }

@@ -43,7 +43,8 @@ void check_reduction(const Instruction& update, const Typer& typer) {
     const Reduction reduction = update.step().reduction;
     if (!any_of(cells, has_complex_type) && !update.step().combiner) return;
     if (!update.step().combiner && reduction != Reduction::Sum && reduction != Reduction::Product)
-        Refusal(update.values[0]->where, cat("'{}' takes no complex number, as they have no order", to_string(reduction)))
+        Refusal(update.values[0]->where,
+                cat("'{}' takes no complex number, as they have no order", to_string(reduction)))
             .help(take_a_part)
             .raise();
     const std::vector<Expr> results = combined(update, cells, cells);

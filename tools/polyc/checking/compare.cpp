@@ -57,7 +57,9 @@ std::optional<std::string> find_difference(const std::string& name, const HostAr
         const double size = std::isfinite(expected.magnitude(index)) ? expected.magnitude(index) : std::abs(finite);
         return std::abs(without_overflow(value, expected.type()) - finite) <= relative * size + absolute + slack;
     };
-    const auto agree = [&](std::size_t index) { return agree_in(index, 0) && (got.parts() == 1 || agree_in(index, 1)); };
+    const auto agree = [&](std::size_t index) {
+        return agree_in(index, 0) && (got.parts() == 1 || agree_in(index, 1));
+    };
 
     const std::size_t width = size_of(expected.type());
     const auto compare = [&](std::size_t begin, std::size_t end) {

@@ -29,8 +29,9 @@ void add_noise(HostArray& array, double share, std::uint64_t sample) {
 void keep_largest(std::vector<double>& distances, const HostArray& moved, const HostArray& original, double weight) {
     for (std::size_t i = 0; i < distances.size(); ++i)
         for (std::size_t part = 0; part < moved.parts(); ++part)
-        if (const double distance = std::abs(moved.number(i, part) - original.number(i, part)); std::isfinite(distance))
-            distances[i] = std::max(distances[i], weight * distance);
+            if (const double distance = std::abs(moved.number(i, part) - original.number(i, part));
+                std::isfinite(distance))
+                distances[i] = std::max(distances[i], weight * distance);
 }
 
 }  // namespace

@@ -103,10 +103,9 @@ class Checker {
         std::vector<std::string> names;
         auto arguments = function_.kernel().arguments();
         std::stable_partition(arguments.begin(), arguments.end(), [](const auto& each) { return !each.is_written; });
-        const bool has_complex =
-            any_of(given_, [](const auto& entry) { return is_complex(entry.second.type()); }) ||
-            any_of(typed_arguments(function_.kernel(), types_),
-                   [](const ArgumentInfo& each) { return each.type && is_complex(*each.type); });
+        const bool has_complex = any_of(given_, [](const auto& entry) { return is_complex(entry.second.type()); }) ||
+                                 any_of(typed_arguments(function_.kernel(), types_),
+                                        [](const ArgumentInfo& each) { return each.type && is_complex(*each.type); });
         for (const auto& argument : arguments) {
             const bool is_given = scalars_.contains(argument.name) || given_.contains(argument.name);
             // An f32 could not hold such results, so their type is left to inference.

@@ -148,7 +148,8 @@ std::pair<Type, Shape> type_and_shape(const std::string& key, const Entry& entry
                                       const std::string& argument) {
     const auto count = count_elements(entry.shape);
     if (!count) throw Unreadable(cat("the tensor '{}' has the impossible shape ({})", key, join(entry.shape)));
-    if (const auto type = find_type(&TypeFacts::safetensors, entry.dtype); type && !entry.dtype.empty()) return {*type, entry.shape};
+    if (const auto type = find_type(&TypeFacts::safetensors, entry.dtype); type && !entry.dtype.empty())
+        return {*type, entry.shape};
     const auto bits = foreign_bits(entry.dtype);
     if (!bits || !takes_bytes)
         throw Unreadable(cat("the tensor '{}' is {}, which is not one of polyc's types", key, entry.dtype),
