@@ -88,7 +88,8 @@ class Arrays:
         """Zeros, with the axes in this order in memory, where the call's other arrays are."""
         framework = framework_of(self._like.__class__)
         stored = tuple(shape[axis] for axis in order)
-        array = framework.allocate(dtype, stored, self._like, True)
+        name = dtype if isinstance(framework, NumPy) else getattr(dtype, "name", dtype)
+        array = framework.allocate(name, stored, self._like, True)
         is_in_order = list(order) == sorted(order)
         return array if is_in_order else framework.module.moveaxis(array, tuple(range(len(order))), tuple(order))
 

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, Callable
 
+import pymbolic.primitives as p
+
 from .._errors import refusal
-from ._inspection import written_instructions
-from ._source import Domain, Source, fresh_name, names_in_constraints
+from ._source import Domain, Source, fresh_name, names_in_constraints, written_instructions
 from ._text import split_outside_brackets
 from .data import ValueArg
 from .instruction import BarrierInstruction, InstructionBase
 from .match import parse_match
-from .symbolic import substitute
+from .symbolic import TaggedVariable, rewrite, substitute, with_parts
 
 
 def substituted(source: Source, values: Mapping[str, Any]) -> Source:
@@ -64,7 +66,7 @@ def assume(source: Source, assumptions: Any) -> Source:
 
 def matching_ids(source: Source, match: Any) -> set[str | None]:
     picks = parse_match(match)
-    found = {one.id for one in written_instructions(source, None) if picks(source, one)}
+    found = {one.id for one in written_instructions(source) if picks(source, one)}
     if not found:
         raise refusal(f"no instruction matches '{match}'")
     return found
@@ -97,7 +99,7 @@ def add_barrier(
         raise refusal(f"a barrier is 'global' or 'local', not {synchronization_kind!r}")
     before, after = matching_ids(source, insn_before), matching_ids(source, insn_after)
     if within_inames is None:
-        neighbours = [one for one in written_instructions(source, None) if one.id in before | after]
+        neighbours = [one for one in written_instructions(source) if one.id in before | after]
         within_inames = frozenset.intersection(*(one.within_inames for one in neighbours))
     barrier = BarrierInstruction(
         fresh_name(id_based_on or f"{synchronization_kind[0]}_barrier", {one.id for one in source.instructions}),
@@ -113,7 +115,7 @@ def add_barrier(
 
 def remove_instructions(source: Source, ids: Collection[str]) -> Source:
     """What waited for them waits for what they waited for."""
-    resolved = {one.id: one for one in written_instructions(source, None)}
+    resolved = {one.id: one for one in written_instructions(source)}
     if unknown := sorted(set(ids).difference(resolved)):
         raise refusal(f"no instruction has the id '{unknown[0]}'")
 
@@ -125,3 +127,48 @@ def remove_instructions(source: Source, ids: Collection[str]) -> Source:
     return replace(
         source, instructions=tuple(one.copy(depends_on=kept(resolved[one.id].depends_on)) for one in remaining)
     )
+
+
+def rule_for_tag(source: Source, rule: str, tag: str) -> tuple[Source, str]:
+    """Gives the uses `rule$tag` a copy of the rule, and says what that is called."""
+    name = fresh_name(f"{rule}_{tag}", {*source.variables, *source.inames, *source.rules})
+
+    def is_use(node: Any) -> bool:
+        return isinstance(node, TaggedVariable) and node.name == rule and tag in node.tags
+
+    if rule not in source.rules or not any(map(is_use, source.nodes())):
+        raise refusal(f"there is no use '{rule}${tag}' of a rule")
+    source = source.with_expressions(lambda expr: rewrite(expr, lambda one: p.Variable(name) if is_use(one) else one))
+    return replace(source, rules={**source.rules, name: source.rules[rule].copy(name=name)}), name
+
+
+def expand_rules(source: Source, within: str) -> Source:
+    """`within` matches an instruction and then the uses that nest in it, with "..." for any number of those."""
+    patterns = [None if part.strip() == "..." else parse_match(part) for part in within.split(">")]
+    rules = dict(source.rules)
+
+    def matches(patterns: list[Any], stack: list[InstructionBase]) -> bool:
+        if not patterns or not stack:
+            return all(pattern is None for pattern in patterns)
+        if patterns[0] is None:
+            return matches(patterns[1:], stack) or matches(patterns, stack[1:])
+        return bool(patterns[0](source, stack[0])) and matches(patterns[1:], stack[1:])
+
+    def expanded(expr: Any, stack: list[InstructionBase], parameters: Collection[str] = ()) -> Any:
+        head = expr.function if isinstance(expr, p.Call) else expr
+        if not isinstance(head, p.Variable) or head.name not in source.rules or head.name in parameters:
+            return with_parts(expr, lambda part: expanded(part, stack, parameters))
+        rule, values = source.rules[head.name], expanded(getattr(expr, "parameters", ()), stack, parameters)
+        inner = [*stack, InstructionBase(rule.name, tags=getattr(head, "tags", ()))]
+        body = expanded(rule.expression, inner, rule.arguments)
+        if matches(patterns, inner) and len(values) == len(rule.arguments):
+            return substitute(body, dict(zip(rule.arguments, values)))
+        if body != rule.expression:
+            head = replace(head, name=fresh_name(rule.name, {*source.variables, *source.inames, *rules}))
+            rules[head.name] = rule.copy(name=head.name, expression=body)
+        return p.Call(head, values) if isinstance(expr, p.Call) else head
+
+    instructions = tuple(
+        one.with_transformed_expressions(functools.partial(expanded, stack=[one])) for one in source.instructions
+    )
+    return replace(source, instructions=instructions, rules=rules)

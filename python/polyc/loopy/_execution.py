@@ -15,9 +15,9 @@ from .._calls import apply_transform
 from .._errors import refusal
 from .._function import Kernel
 from ._arrays import Arrays, dtype_of, is_dense, separate
-from ._inspection import arguments_of, description_of, numpy_name, read_expression
+from ._inspection import argument_info, arguments_of, description_of, numpy_name, read_expression
 from ._lowering import infer, lower
-from ._source import Source
+from ._source import Source, field_variable, fields_of
 from ._typing import Library
 from .data import ArrayArg
 from .symbolic import get_dependencies, nodes_of
@@ -52,21 +52,24 @@ class Variant:
     def __init__(self, source: Source, library: Library, given: Mapping[str, Any]) -> None:
         types = infer(source, library, given)
         self.kernel = lower(types)
-        self.info = self.kernel.argument_info
+        self.info = argument_info(types, self.kernel)
         self.arguments = arguments_of(types, self.kernel)
         self.arrays = {one.name: one for one in self.arguments if isinstance(one, ArrayArg)}
         self.shapes = {name: one.shape for name, one in self.arrays.items() if isinstance(one.shape, tuple)}
         self.shapes |= {name: tuple(map(read_expression, info.shape)) for name, info in self.info.items()}
         inames = description_of(self.kernel)["inames"]
-        self._sizes_blocks = any(one["tag"] in ("l.0", "l.1", "l.2") and not one["has_constant_ends"] for one in inames)
+        self.sizes_blocks = any(one["tag"] in ("l.0", "l.1", "l.2") and not one["has_constant_ends"] for one in inames)
         self._specialized: dict[Any, Kernel] = {}
+
+    def is_size(self, name: str) -> bool:
+        return name in self.info and self.info[name].is_size
 
     def specialized(self, values: Mapping[str, Any], device: str | None) -> Kernel:
         """For arrays that are not dense. A block's size is a constant in polyc, so that may fix the sizes too."""
         strided = tuple(
             name for name in self.arrays if name in values and self.shapes[name] and not is_dense(values[name])
         )
-        sizes = {name: value for name, value in values.items() if self._sizes_blocks and self.info[name].is_size}
+        sizes = {name: value for name, value in values.items() if self.is_size(name) and self.sizes_blocks}
         key = (device, strided, *sizes.items())
         if key not in self._specialized:
             kernel = apply_transform("fix_parameters", self.kernel, (), sizes) if sizes else self.kernel
@@ -110,6 +113,8 @@ class Executor:
         **arguments: Any,
     ) -> tuple[Any, Any]:
         """Returns an event, and the outputs in the order of the kernel's arguments."""
+        if "queue" not in self._source.variables:
+            queue = arguments.pop("queue", queue)
         for event in wait_for or ():
             event.wait()
         passed = {name: value for name, value in arguments.items() if value is not None}
@@ -123,7 +128,7 @@ class Executor:
 
 
 def _show_code(variant: Variant, source: Source) -> None:
-    if all(info.type or info.is_size for info in variant.info.values()) and not variant._sizes_blocks:
+    if all(info.type or info.is_size for info in variant.info.values()) and not variant.sizes_blocks:
         print(variant.kernel.compile("c" if source.target.language == "c" else "cuda"))
 
 
@@ -174,11 +179,11 @@ class _Call:
         if array.is_input and info:
             raise refusal(f"the input '{name}' is missing")
         if array.is_output or info:
-            dtype = array.dtype.dtype.name if array.dtype else info and info.type
+            dtype = array.dtype.dtype if array.dtype else info and info.type and numpy_name(info.type)
             if array.shape is None or name not in self._variant.shapes or not dtype:
                 raise refusal(f"pass the output '{name}', since its shape or its type is not known")
             shape = evaluate_shape(name, self._variant.shapes[name], self._sizes)
-            self._views[name] = self.arrays.new(numpy_name(dtype), shape, array.axis_order(len(shape)))
+            self._views[name] = self.arrays.new(dtype, shape, array.axis_order(len(shape)))
 
     def run(self, device: str | None) -> None:
         info = self._variant.info
@@ -188,7 +193,14 @@ class _Call:
         for name in self._views.keys() & info:
             if not info[name].is_array:
                 values[name] = values[name].item()
+        records = {name: values.pop(name) for name, value in list(values.items()) if fields_of(dtype_of(value))}
+        fields = [(name, field) for name, record in records.items() for field in fields_of(record.dtype)]
+        fields = [one for one in fields if field_variable(*one) in self._variant.kernel.arguments]
+        values |= {field_variable(name, field): records[name][field].copy() for name, field in fields}
         self._variant.specialized(values, device)(**values)
+        for name, field in fields:
+            if info[name].is_written:
+                records[name][field] = values[field_variable(name, field)]
 
     def outputs(self, out_host: bool | None) -> dict[str, Any]:
         found: dict[str, Any] = {}

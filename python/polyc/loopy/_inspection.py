@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import json
 import re
-from fnmatch import fnmatchcase
+from dataclasses import replace
 from typing import Any
 
 import islpy
 import pymbolic.primitives as p
 
+from .._description import ArgumentInfo
 from .._function import Kernel
-from ._source import Argument, Source
+from ._source import Argument, Source, field_variable, fields_of, written_instructions
 from ._text import split_outside_brackets
 from ._typing import Types
 from .data import AddressSpace, ArrayArg, Iname, SubstitutionRule, TemporaryVariable, ValueArg
@@ -47,10 +48,20 @@ def numpy_name(name: str) -> str:
     return re.sub(r"^(bf|[fiuc])(?=\d+$)", lambda letters: _LONG_NAMES[letters[0]], name)
 
 
+def argument_info(types: Types, kernel: Kernel) -> dict[str, ArgumentInfo]:
+    """polyc's, with one entry for all the fields of a record."""
+    built = kernel.argument_info
+    for argument in types.source.arguments:
+        names = [field_variable(argument.name, field) for field in fields_of(types.known.get(argument.name))]
+        if parts := [built.pop(name) for name in names if name in built]:
+            built[argument.name] = replace(parts[0], type=None, is_written=any(part.is_written for part in parts))
+    return built
+
+
 def arguments_of(types: Types, kernel: Kernel | None) -> list[Argument]:
     """With all that is inferred, and as a call names them."""
     source = types.source
-    built = kernel.argument_info if kernel else {}
+    built = argument_info(types, kernel) if kernel else {}
     found: dict[str, Argument] = {}
     for argument in source.arguments:
         name = source.outer_name(argument.name)
@@ -126,26 +137,10 @@ def domains_of(kernel: Kernel) -> list[Any]:
     return [islpy.Set(text) for text in dict.fromkeys(one.domain for one in kernel.instructions)]
 
 
-def written_instructions(source: Source, kernel: Kernel | None) -> list[InstructionBase]:
-    """With the inames and the dependencies that follow from the text."""
-    ids = [str(one.id) for one in source.instructions]
-    built = {one.id: one for one in kernel.instructions} if kernel else {}
-    writers: dict[str, list[str]] = {}
-    for one in source.instructions:
-        for name in set(one.assignee_var_names()):
-            writers.setdefault(name, []).append(str(one.id))
-    found = []
-    for one in source.instructions:
-        reads = one.read_dependency_names(source.rule_reads)
-        globs = [pattern for pattern in one.depends_on if not pattern.isidentifier()]
-        before = (
-            set(one.depends_on).difference(globs).union(id for glob in globs for id in ids if fnmatchcase(id, glob))
-        )
-        if not one.depends_on_is_final:
-            before.update(writers[name][0] for name in reads if len(writers.get(name, ())) == 1)
-        inames = built[one.id].inames if one.id in built else one.within_inames | (reads & source.inames)
-        found.append(one.copy(depends_on=before - {one.id}, within_inames=inames))
-    return found
+def inferred_instructions(source: Source, kernel: Kernel | None) -> list[InstructionBase]:
+    """As they were written, with the inames that they get from the scalars that they read."""
+    built = {one.id: one.inames for one in kernel.instructions} if kernel else {}
+    return [one.copy(within_inames=built.get(str(one.id), one.within_inames)) for one in written_instructions(source)]
 
 
 def built_instructions(source: Source, kernel: Kernel) -> list[InstructionBase]:

@@ -16,6 +16,7 @@ from .._errors import refusal
 from .._function import Kernel
 from ._printing import Printer, c_type, checked_name, is_slice, number_text
 from ._source import Source, Step, fresh_name
+from ._storage import in_plain_variables
 from ._typing import INT32, Library, Scope, Types, bind_call
 from .data import AddressSpace, ArrayArg, TemporaryVariable
 from .instruction import BarrierInstruction, CInstruction, InstructionBase, MultiAssignmentBase
@@ -69,6 +70,7 @@ caches = _Caches()
 
 
 def lower(types: Types) -> Kernel:
+    types = in_plain_variables(types)
     writer = _Writer(types, types.source.name)
     kernel = caches.built(writer.recipe())
     for step in (*writer.inherited_steps, *types.source.steps):
@@ -98,7 +100,7 @@ def _in_callee(step: Step, prefix: str, callee: str) -> Step:
         arguments[key] = [prefix + name for name in to_names(arguments[key])]
     if "iname_to_tag" in arguments:
         arguments["iname_to_tag"] = {prefix + name: tag for name, tag in arguments["iname_to_tag"].items()}
-    return Step(step.transform, arguments)
+    return step.variant(prefix, **arguments)
 
 
 class _Writer:
@@ -277,7 +279,7 @@ class _Writer:
         is_shared = self._callees_by_prefix[callee.name[:4]] > 1 or any(
             name.startswith(f"{callee.name[:4]}_") for name in self._printer.names
         )
-        writer = _Writer(types, callee.name, is_callee=True)
+        writer = _Writer(in_plain_variables(types), callee.name, is_callee=True)
         recipe = writer.recipe()
         steps = (*writer.inherited_steps, *callee.steps)
         name = callee.name

@@ -132,7 +132,7 @@ class Printer:
         if isinstance(expr, p.Sum):
             return self._sum(operands, context, scope)
         if isinstance(expr, p.Product):
-            if _is_negated(expr):
+            if self._is_negated(expr, context, scope):
                 return f"(-{self.text(_without_sign(expr), context, scope)})"
             return f"({' * '.join(self._operands(operands, context, scope))})"
         if isinstance(expr, p.Quotient):
@@ -153,11 +153,19 @@ class Printer:
 
     def _sum(self, terms: Sequence[Any], context: Dtype, scope: Scope) -> str:
         """pymbolic has no difference, but only a sum with a product of -1."""
-        is_taken = [position > 0 and _is_negated(term) for position, term in enumerate(terms)]
+        is_taken = [False, *(_is_negative(term) or self._is_negated(term, context, scope) for term in terms[1:])]
         plain = [_without_sign(term) if taken else term for term, taken in zip(terms, is_taken)]
         first, *rest = self._operands(plain, context, scope)
         signed = (f" - {text}" if taken else f" + {text}" for text, taken in zip(rest, is_taken[1:]))
         return f"({first}{''.join(signed)})"
+
+    def _is_negated(self, expr: Any, context: Dtype, scope: Scope) -> bool:
+        """Whether it is a product of -1, and that literal does not convert the other factors."""
+        factors = operands_of(expr) if isinstance(expr, p.Product) else ()
+        if len(factors) < 2 or type(factors[0]) is not int or factors[0] != -1:
+            return False
+        first = self.types.of(factors[1], scope) if is_inexact(context) else None
+        return first is None or (is_inexact(first) and real_part(first).itemsize >= real_part(context).itemsize)
 
     def _quotient(self, operands: Sequence[Any], context: Dtype, scope: Scope) -> str:
         top, bottom = self._operands(operands, context, scope)
@@ -168,8 +176,8 @@ class Printer:
             return f"({top} / {bottom})"
         # C's division, which rounds toward zero. The first form is affine.
         if isinstance(operands[1], (int, np.integer)) and operands[1] > 0:
-            return f"(maximum({top}, 0) // {bottom} - maximum(-{top}, 0) // {bottom})"
-        return f"({top} // {bottom} if ({top} < 0) == ({bottom} < 0) else -(-{top} // {bottom}))"
+            return f"(maximum({top}, 0) // {bottom} + (minimum({top}, 0) + {operands[1] - 1}) // {bottom})"
+        return f"({top} // {bottom} + ({top} % {bottom} != 0 and ({top} < 0) != ({bottom} < 0)))"
 
     def _is_integer(self, expr: Any, scope: Scope) -> bool:
         """In an integer context, where quotients of integers are integers too."""
@@ -303,13 +311,14 @@ class Printer:
         return name
 
 
-def _is_negated(expr: Any) -> bool:
-    factors = operands_of(expr) if isinstance(expr, p.Product) else ()
-    return len(factors) > 1 and type(factors[0]) is int and factors[0] == -1
+def _is_negative(term: Any) -> bool:
+    return isinstance(term, (int, float)) and term < 0
 
 
-def _without_sign(product: Any) -> Any:
-    _, *factors = operands_of(product)
+def _without_sign(term: Any) -> Any:
+    if is_number(term):
+        return -term
+    _, *factors = operands_of(term)
     return factors[0] if len(factors) == 1 else p.Product(tuple(factors))
 
 

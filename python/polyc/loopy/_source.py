@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import graphlib
 import re
 from collections.abc import Iterable, Mapping
@@ -62,6 +63,12 @@ class Step:
 
     transform: str
     arguments: Mapping[str, Any]
+    variants: dict[str, Step] = field(default_factory=dict)
+    """The same call for a field of a record, or for a callee's prefix, once that has been needed."""
+
+    def variant(self, key: str, **changes: Any) -> Step:
+        """It is the same object each time, so that its result is found in the cache."""
+        return self.variants.setdefault(key, Step(self.transform, {**self.arguments, **changes}))
 
 
 @dataclass(frozen=True)
@@ -164,6 +171,9 @@ class Source:
     def is_output(self, argument: Argument) -> bool:
         return argument.name in self.written if argument.is_output is None else argument.is_output
 
+    def is_named_by_step(self, name: str) -> bool:
+        return any(name in re.findall(r"\w+", str(list(step.arguments.values()))) for step in self.steps)
+
     def outer_name(self, name: str) -> str:
         """What a call passes an argument as."""
         for step in self.steps:
@@ -190,3 +200,31 @@ def fresh_name(name: str, taken: set[Any]) -> str:
         candidate, number = f"{name}_{number}", number + 1
     taken.add(candidate)
     return candidate
+
+
+def written_instructions(source: Source) -> list[InstructionBase]:
+    """With the inames that they mention, and with the ids that globs and the single-writer rule make them wait for."""
+    ids = [str(one.id) for one in source.instructions]
+    writers: dict[str, list[str]] = {}
+    for one in source.instructions:
+        for name in set(one.assignee_var_names()):
+            writers.setdefault(name, []).append(str(one.id))
+    found = []
+    for one in source.instructions:
+        reads = one.read_dependency_names(source.rule_reads)
+        globs = {pattern for pattern in one.depends_on if not pattern.isidentifier()}
+        before = {id for glob in globs for id in fnmatch.filter(ids, glob)} | (one.depends_on - globs)
+        if not one.depends_on_is_final:
+            before.update(writers[name][0] for name in reads if len(writers.get(name, ())) == 1)
+        found.append(one.copy(depends_on=before - {one.id}, within_inames=one.within_inames | (reads & source.inames)))
+    return found
+
+
+def fields_of(dtype: Any) -> tuple[str, ...]:
+    """Of a record's NumPy dtype, without the padding of an OpenCL vector. Any other has none."""
+    return tuple(name for name in getattr(dtype, "names", None) or () if not re.fullmatch(r"padding\d+", name))
+
+
+def field_variable(name: str, field: str) -> str:
+    """What polyc calls one field of a record."""
+    return f"{name}__{field}"

@@ -10,7 +10,7 @@ import numpy as np
 import pymbolic.primitives as p
 
 from .._errors import refusal
-from ._source import Source
+from ._source import Source, fields_of
 from .callables import ScalarCallable
 from .instruction import MultiAssignmentBase
 from .symbolic import LinearSubscript, Reduction, SubArrayRef, TypeCast, as_tuple, is_call, is_number, variable_of
@@ -54,6 +54,8 @@ def combined(dtypes: Iterable[Dtype]) -> Dtype:
             return None
         if result is _NOTHING or dtype is _NOTHING:
             result = dtype if result is _NOTHING else result
+        elif fields_of(result) or fields_of(dtype):
+            result = result if fields_of(result) else dtype
         else:
             result = FLOAT32 if {result, dtype} == {INT32, FLOAT32} else np.result_type(result, dtype)
     return result
@@ -73,6 +75,27 @@ def type_named(name: str) -> Dtype:
     """The type that a call of this name converts to, if any."""
     found = re.fullmatch(r"(f|i|u|float|int|uint|complex)(8|16|32|64|128)", name)
     return np.dtype(f"{found[1][0]}{int(found[2]) // 8}") if found else None
+
+
+def vector_made_by(name: str) -> Dtype:
+    """For one of OpenCL's functions such as make_float4, the type that PyOpenCL has for it."""
+    found = re.fullmatch(r"make_(u?)(char|short|int|long|float|double)(2|3|4|8|16)", name)
+    if found is None:
+        return None
+    code = {"char": "b", "short": "h", "int": "i", "long": "q", "float": "f", "double": "d"}[found[2]]
+    names = [f"s{lane:x}" for lane in range(int(found[3]))]
+    titles = [*"xyzw"[: len(names)], *[None] * 12]
+    names += ["padding0"] * (len(names) == 3)
+    formats = [code.upper() if found[1] else code] * len(names)
+    return np.dtype({"names": names, "formats": formats, "titles": titles[: len(names)]})
+
+
+def field_named(dtype: Dtype, label: str) -> str:
+    """A vector's fields have two labels each, such as s0 and x."""
+    for field in fields_of(dtype):
+        if label in (field, *dtype.fields[field][2:]):
+            return field
+    raise refusal(f"there is no field '{label}' in {'a type that is not known' if dtype is None else dtype}")
 
 
 def operands_of(expr: Any) -> tuple[Any, ...]:
@@ -116,6 +139,11 @@ class Types:
         self._callees: dict[Any, Types] = {}
         self._infer()
 
+    def of_source(self, source: Source) -> Types:
+        """For a kernel that has been rewritten."""
+        given = {one.name: self.known.get(one.name) for one in source.arguments}
+        return Types(source, self.library, given, self._is_final)
+
     def _infer(self) -> None:
         waiting = {argument.name for argument in self.source.arguments if self.source.is_input(argument)}
         writers: dict[str, list[tuple[MultiAssignmentBase, int]]] = {}
@@ -132,7 +160,7 @@ class Types:
                     self._set(name, combined([self.known[name], self._stored(one, position) or _NOTHING]))
                 if self.known[name] is _NOTHING:
                     self._set(name, None)
-            if before == self.known:
+            if str(sorted(before.items())) == str(sorted(self.known.items())):
                 break
         # A type that leaves out one of the writers could be too narrow.
         while lacking := [
@@ -191,6 +219,9 @@ class Types:
             return self.of(as_tuple(expr.expr)[0], scope)
         if isinstance(expr, TypeCast):
             return expr.type.dtype
+        if isinstance(expr, p.Lookup):
+            record = self.of(expr.aggregate, scope)
+            return record if record is None or record is _NOTHING else record[field_named(record, expr.name)]
         if isinstance(expr, p.NaN):
             return np.dtype(expr.data_type or FLOAT32)
         if isinstance(expr, p.If):
@@ -201,6 +232,8 @@ class Types:
             has_small = any(map(_is_small, operands)) and (large is _NOTHING or is_integral(large))
             return combined([large, INT32]) if has_small else large
         result = combined(self.of(one, scope) for one in operands)
+        if isinstance(expr, p.Quotient) and {*map(type, operands)} in ({float}, {float, int}) and operands[1]:
+            return type_of_number(operands[0] / operands[1])
         return FLOAT64 if isinstance(expr, p.Quotient) and is_integral(result) else result
 
     def _of_name(self, expr: Any, scope: Scope) -> Dtype:
@@ -221,7 +254,11 @@ class Types:
             return function.signature(passed)[2] if all(passed) else None
         if type_named(name) or name == "bitcast":
             return type_named(str(expr.parameters[0]) if name == "bitcast" else name)
+        if vector_made_by(name):
+            return vector_made_by(name)
         result = self.taken_by(name, passed)
+        if name == "dot" and fields_of(result):
+            return result[0]
         return real_part(result) if name in _GIVE_REALS else result
 
     @staticmethod

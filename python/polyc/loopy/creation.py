@@ -11,8 +11,7 @@ import pymbolic.primitives as p
 
 from .._errors import refusal
 from . import _edits
-from ._inspection import written_instructions
-from ._source import Argument, Domain, Part, Source, fresh_name
+from ._source import Argument, Domain, Part, Source, fresh_name, written_instructions
 from ._text import parse_instructions
 from ._typing import CONSTANTS
 from .data import ArrayArg, SubstitutionRule, TemporaryVariable, ValueArg, to_tags
@@ -48,7 +47,7 @@ def _in_sequence(instructions: Sequence[InstructionBase]) -> list[InstructionBas
 def _with_queries_answered(source: Source) -> Source:
     def answered(one: InstructionBase) -> InstructionBase:
         matches = list(map(parse_match, one.placement.dependency_queries))
-        ids = {other.id for match in matches for other in written_instructions(source, None) if match(source, other)}
+        ids = {other.id for match in matches for other in written_instructions(source) if match(source, other)}
         return one.copy(depends_on=one.depends_on | (ids - {one.id})) if matches else one
 
     return replace(source, instructions=tuple(map(answered, source.instructions)))
@@ -192,7 +191,7 @@ def _renamed(source: Source, names: Mapping[str, str], ids: Mapping[Any, str]) -
     variables = {old: p.Variable(new) for old, new in names.items() if old != new}
     instructions = tuple(
         one.copy(id=ids[one.id], depends_on={ids.get(id, id) for id in resolved.depends_on})
-        for one, resolved in zip(source.instructions, written_instructions(source, None))
+        for one, resolved in zip(source.instructions, written_instructions(source))
     )
     source = _edits.substituted(replace(source, instructions=instructions), variables)
 

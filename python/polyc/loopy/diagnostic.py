@@ -2,7 +2,7 @@
 
 from .._errors import KernelWarning, RefusedError
 
-LoopyError = RefusedError
+LoopyError = VariableAccessNotOrdered = RefusedError
 LoopyWarning = KernelWarning
 
 

@@ -102,7 +102,7 @@ class LoopKernel:
 
     @property
     def instructions(self) -> list[InstructionBase]:
-        read = _inspection.written_instructions if self._is_as_written else _inspection.built_instructions
+        read = _inspection.inferred_instructions if self._is_as_written else _inspection.built_instructions
         return list(self._once("instructions", lambda: read(self._source, self._built())))  # type: ignore[arg-type]
 
     @property
@@ -277,6 +277,11 @@ class TranslationUnit:
     def with_kernel(self, kernel: LoopKernel) -> TranslationUnit:
         """With this kernel added, or in place of the one of its name."""
         return TranslationUnit({**self._members, kernel.name: kernel._source}, self.entrypoints)
+
+    def copy(self, *, target: TargetBase | None = None, entrypoints: Any = None) -> TranslationUnit:
+        retargeted = {name: replace(one, target=target) for name, one in self._sources().items() if target}
+        unit = TranslationUnit({**self._members, **retargeted}, self.entrypoints)
+        return unit if entrypoints is None else unit.with_entrypoints(entrypoints)
 
     def with_entrypoints(self, entrypoints: Any) -> TranslationUnit:
         if unknown := [name for name in to_names(entrypoints) if name not in self._sources()]:

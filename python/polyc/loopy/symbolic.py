@@ -110,7 +110,7 @@ class IdentityMapper(pymbolic.mapper.IdentityMapper):
     """pymbolic's, for this module's nodes too."""
 
     def map_reduction(self, expr: Any, *args: Any, **kwargs: Any) -> Any:
-        return _with_parts(expr, lambda part: self.rec(part, *args, **kwargs))
+        return with_parts(expr, lambda part: self.rec(part, *args, **kwargs))
 
     map_sub_array_ref = map_linear_subscript = map_type_cast = map_reduction
 
@@ -140,7 +140,7 @@ def parts_of(expr: Any) -> Iterable[Any]:
     return (expr if isinstance(expr, Mapping) else _fields_of(expr)).values()
 
 
-def _with_parts(expr: Any, change: Callable[[Any], Any]) -> Any:
+def with_parts(expr: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(expr, (tuple, list)):
         return tuple(map(change, expr))
     if isinstance(expr, Mapping):
@@ -158,7 +158,7 @@ def nodes_of(expr: Any) -> Iterator[Any]:
 
 def rewrite(expr: Any, change: Callable[[Any], Any]) -> Any:
     """Replaces each node by what `change` makes of it, from the leaves up."""
-    return change(_with_parts(expr, lambda part: rewrite(part, change)))
+    return change(with_parts(expr, lambda part: rewrite(part, change)))
 
 
 def substitute(expr: Any, values: Mapping[str, Any]) -> Any:

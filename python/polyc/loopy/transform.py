@@ -17,13 +17,14 @@ import pymbolic.primitives as p
 from .._calls import all_transforms
 from .._errors import refusal
 from . import _edits
+from ._lowering import used_variables
 from ._source import Source, Step
 from .callables import PreambleInfo, ScalarCallable
 from .data import ArrayArg, SubstitutionRule, to_tags
 from .instruction import InstructionBase
 from .kernel import LoopKernel, TranslationUnit, entry_of
 from .match import MatchExpressionBase, parse_match
-from .symbolic import as_expression, to_names
+from .symbolic import as_expression, as_tuple, to_names
 from .target import Options, option_values
 from .types import NumpyType, auto, to_loopy_type
 
@@ -116,6 +117,11 @@ def _is_open(kernel: LoopKernel) -> bool:
     return not kernel._source.parts and (kernel._is_as_written or kernel._if_complete() is None)
 
 
+def _lacks_order(kernel: LoopKernel) -> bool:
+    """Whether it has no meaning yet, which a dependency could then give it. Otherwise that is a transform."""
+    return not kernel._source.parts and kernel._if_complete() is None
+
+
 def _having(names_in: Callable[..., Iterable[str]]) -> Callable[..., list[str]]:
     """Chooses the kernels that have any of the variables that the arguments name."""
 
@@ -130,8 +136,7 @@ def _fix_parameters(kernel: LoopKernel, within: Any = None, **values: Any) -> Lo
     """Makes scalar arguments constants."""
     if within not in (None, f"in_kernel:{kernel.name}"):
         raise refusal("fix_parameters applies to whole kernels, so `within` can only name one")
-    inner = {kernel._source.outer_name(argument.name): argument.name for argument in kernel._source.arguments}
-    written = {name: value for name, value in values.items() if inner.get(name) == name}
+    written = {name: value for name, value in values.items() if not kernel._source.is_named_by_step(name)}
     kernel = _edited(kernel, _edits.fix_parameters(kernel._source, written))
     later = {name: value for name, value in values.items() if name not in written}
     return _stepped(kernel, "fix_parameters", later) if later else kernel
@@ -180,7 +185,7 @@ add_and_infer_dtypes = add_dtypes
 @_for_entrypoints
 def add_dependency(kernel: LoopKernel, insn_match: Any, depends_on: Any) -> LoopKernel:
     """Makes the first instructions wait for the second."""
-    if _is_open(kernel):
+    if _lacks_order(kernel):
         return _edited(kernel, _edits.add_dependency(kernel._source, insn_match, depends_on))
     return _stepped(kernel, "add_dependency", {"insn_match": insn_match, "depends_on": depends_on})
 
@@ -188,7 +193,7 @@ def add_dependency(kernel: LoopKernel, insn_match: Any, depends_on: Any) -> Loop
 @_for_entrypoints
 def add_barrier(kernel: LoopKernel, *positional: Any, **named: Any) -> Any:
     """Puts a barrier between two sets of instructions. It also orders them, if nothing did so far."""
-    if _is_open(kernel) and kernel._if_complete() is None:
+    if _lacks_order(kernel):
         return _edited(kernel, _edits.add_barrier(kernel._source, *positional, **named))
     return native["add_barrier"](kernel, *positional, **named)
 
@@ -302,6 +307,30 @@ tag_data_axes = tag_array_axes
 def set_argument_order(kernel: LoopKernel, arg_names: Any) -> LoopKernel:
     """Orders the arguments, and so the outputs of a call. The rest come last."""
     return _stepped(kernel, "set_argument_order", {"arg_names": to_names(arg_names)})
+
+
+@_for_entrypoints
+def expand_subst(kernel: LoopKernel, within: Any = None) -> LoopKernel:
+    """Replaces uses of rules by their bodies. `within` may pick uses by their tags, as in "... > tag:left"."""
+    if isinstance(within, str) and "tag:" in within.partition(">")[2] and _is_open(kernel):
+        return _edited(kernel, _edits.expand_rules(kernel._source, within))
+    return _stepped(kernel, "expand_subst", {"within": within})
+
+
+@_for_entrypoints
+def precompute(kernel: LoopKernel, subst_use: Any, *positional: Any, **named: Any) -> Any:
+    """Stages the values of a rule. "f$left" stages only its uses with that tag, in a tile called f_left."""
+    uses = [_plain(use, kernel) for use in as_tuple(subst_use)]
+    for rule, tag in dict.fromkeys(re.findall(r"(?:^|;)\s*(\w+)\$(\w+)", ";".join(uses))):
+        source, name = _edits.rule_for_tag(kernel._source, rule, tag)
+        kernel, uses = _edited(kernel, source), [use.replace(f"{rule}${tag}", name) for use in uses]
+    return native["precompute"](kernel, uses if len(uses) > 1 else uses[0], *positional, **named)
+
+
+@_for_entrypoints
+def remove_unused_arguments(kernel: LoopKernel) -> LoopKernel:
+    used = used_variables(kernel._source)
+    return kernel._with(arguments=tuple(one for one in kernel._source.arguments if one.name in used))
 
 
 def find_padding_multiple(program: Any, variable: str, axis: int, align_bytes: int, allowed_waste: float = 0.1) -> int:
