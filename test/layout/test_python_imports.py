@@ -19,3 +19,9 @@ def test_the_imports_have_no_circle() -> None:
     graph = {module.stem: imported_by(module) for module in PACKAGE.glob("*.py")}
     order = list(graphlib.TopologicalSorter(graph).static_order())
     assert order.index("_caller") < order.index("_torch") < order.index("_function")
+
+
+def test_those_of_the_loopy_layer_have_none() -> None:
+    graph = {module.stem: imported_by(module) for module in (PACKAGE / "loopy").glob("*.py")}
+    order = list(graphlib.TopologicalSorter(graph).static_order())
+    assert order.index("_source") < order.index("_lowering") < order.index("kernel") < order.index("transform")

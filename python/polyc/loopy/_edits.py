@@ -125,7 +125,8 @@ def remove_instructions(source: Source, ids: Collection[str]) -> Source:
 
     remaining = (one for one in source.instructions if one.id not in ids)
     return replace(
-        source, instructions=tuple(one.copy(depends_on=kept(resolved[one.id].depends_on)) for one in remaining)
+        source,
+        instructions=tuple(one.copy(depends_on=kept(resolved[one.id].depends_on) - {one.id}) for one in remaining),
     )
 
 

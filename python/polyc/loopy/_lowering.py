@@ -160,6 +160,8 @@ class _Writer:
                 continue
             if isinstance(argument, ArrayArg):
                 self._calls.append(("array", name, dtype, self._shape(argument)))
+                if isinstance(argument.offset, p.ExpressionNode):
+                    self._calls.append(("assume", f"{self._printer.text(argument.offset)} >= 0"))
             elif argument.dtype or (dtype and name not in source.sizes):
                 self._calls.append(("scalar", name, dtype))
         storages: dict[str, list[str]] = {}

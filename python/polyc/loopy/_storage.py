@@ -16,7 +16,6 @@ from .._errors import refusal
 from ._edits import substituted
 from ._source import Source, Step, field_variable, fields_of, written_instructions
 from ._typing import Types, field_named, vector_made_by
-from .data import TemporaryVariable
 from .instruction import Assignment, InstructionBase
 from .symbolic import LinearSubscript, is_call, nodes_of, variable_of, with_parts
 
@@ -72,12 +71,12 @@ class _Splitter:
         )
 
     def _variables(self, variable: Any) -> Iterator[Any]:
-        dtype = self._records.get(variable.name)
+        dtype: Any = self._records.get(variable.name)
         if dtype is None:
             yield variable
         for field in fields_of(dtype):
-            has_values = isinstance(variable, TemporaryVariable) and variable.initializer is not None
-            values = {"initializer": variable.initializer[field]} if has_values else {}
+            cells = getattr(variable, "initializer", None)
+            values = {} if cells is None else {"initializer": cells[field]}
             yield variable.copy(name=field_variable(variable.name, field), dtype=dtype[field], **values)
 
     def _steps(self, step: Step) -> Iterator[Step]:

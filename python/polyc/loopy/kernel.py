@@ -202,8 +202,10 @@ class LoopKernel:
         return bool(self._if_complete() and other._if_complete()) and self._identity() == other._identity()
 
     def _identity(self) -> Any:
-        priorities = [step for step in self._source.steps if step.transform not in _SHOWN_IN_LISTINGS]
-        return (self.name, self.options, self.target, self.tags, self.args, str(self), priorities)
+        steps = self._source.steps
+        hidden = [(step.transform, step.arguments) for step in steps if step.transform not in _SHOWN_IN_LISTINGS]
+        listing = str(self).replace("[]\n", "\n")  # A temporary with no axes is a scalar.
+        return (self.options, self.target, self.tags, self.preambles, self.args, self.inames, listing, hidden)
 
     def __hash__(self) -> int:
         return hash(self.name)

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping, Set
 from dataclasses import replace
 from typing import Any, Callable
 
+import numpy as np
 import pymbolic.primitives as p
 
 from .._calls import all_transforms
@@ -410,5 +411,5 @@ def register_symbol_manglers(kernel: LoopKernel, manglers: Iterable[Any]) -> Loo
     for mangler in manglers:
         for name in source.read.difference(source.written, source.inames, source.sizes, symbols):
             if found := mangler(kernel, name):
-                symbols[name] = (NumpyType(getattr(found[0], "dtype", found[0])).dtype, found[1])
+                symbols[name] = (np.dtype(found[0].dtype if isinstance(found[0], NumpyType) else found[0]), found[1])
     return kernel._with(symbols=symbols, arguments=tuple(one for one in source.arguments if one.name not in symbols))
