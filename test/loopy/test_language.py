@@ -32,7 +32,8 @@ def run(unit, **arguments):
         ("sqrt(i)", None, np.sqrt(np.float32([0, 1, 2, 3]))),
         ("k[i] ** wide[i]", None, SIGNED ** DATA["wide"]),
         ("min(k[i], d[i]) + max(n, 1)", None, np.minimum(SIGNED, DIVISORS) + 4),
-        ("f[i] * 2j", None, SINGLE * 2j),
+        ("f[i] * 2jf", None, SINGLE * 2j),
+        ("clamp(k[i], -8, 8)", None, np.clip(SIGNED, -8, 8)),
     ],
 )
 def test_arithmetic(lp, value, declared, expected):

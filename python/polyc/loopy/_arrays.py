@@ -108,12 +108,12 @@ class Arrays:
             sys.modules["pyopencl"].enqueue_copy(self._queue, array.base_data, self._copies[id(array.base_data)])
         return array
 
-    def result(self, array: Any, out_host: bool | None) -> Any:
-        """An output as Loopy returns it: in the queue's memory, unless the call passed only arrays of the host."""
+    def result(self, array: Any, is_new: bool, out_host: bool | None) -> Any:
+        """As in Loopy, a new output is in the queue's memory, unless the call passed only arrays of the host."""
         stays = self._kinds == {"own"} if out_host is None else out_host
         if is_opencl(array, "array.Array"):
             return self._copy_of(array) if out_host else array
-        if self._queue is None or stays or not isinstance(array, np.ndarray):
+        if self._queue is None or stays or not is_new or not isinstance(array, np.ndarray):
             return array
         import pyopencl.array
 

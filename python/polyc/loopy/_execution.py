@@ -209,7 +209,8 @@ class _Call:
                 continue
             results = self._pieces(array) if array.separate_axes() else {name: self._whole(name)}
             if array.is_output:
-                found |= {key: self.arrays.result(result, out_host) for key, result in results.items()}
+                is_new = name not in self._passed
+                found |= {key: self.arrays.result(result, is_new, out_host) for key, result in results.items()}
         return found
 
     def _whole(self, name: str) -> Any:

@@ -288,6 +288,8 @@ class Printer:
         texts = self._operands(values, taken, scope)
         if is_inexact(taken) and all(map(is_integral, passed)):
             texts = [text if is_number(value) else f"{taken}({text})" for value, text in zip(values, texts)]
+        if name == "clamp" and len(texts) == 3:
+            return _extreme("min", [_extreme("max", texts[:2]), texts[2]])
         return _extreme(name, texts) if name in ("min", "max") and texts else f"{name}({', '.join(texts)})"
 
     def _foreign_call(self, function: ScalarCallable, values: Sequence[Any], passed: list[Dtype], scope: Scope) -> str:

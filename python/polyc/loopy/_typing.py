@@ -27,7 +27,7 @@ BOOL, INT32, INT64, FLOAT32, FLOAT64 = map(np.dtype, ("bool", "int32", "int64", 
 CONSTANTS = {"INFINITY": np.float32("inf"), "NAN": np.float32("nan"), "HUGE_VAL": np.float64("inf"), "M_PI": np.pi}
 CONSTANTS |= {"INT_MAX": 2**31 - 1, "INT_MIN": -(2**31), "LONG_MAX": 2**63 - 1}
 
-KEEP_INTEGERS = frozenset({"abs", "min", "max", "minimum", "maximum", "real", "imag", "conj"})
+KEEP_INTEGERS = frozenset({"abs", "min", "max", "minimum", "maximum", "clamp", "real", "imag", "conj"})
 _GIVE_REALS = frozenset({"abs", "real", "imag"})
 _TESTS = (p.Comparison, p.LogicalAnd, p.LogicalOr, p.LogicalNot)
 _NOTHING = np.dtype("V")

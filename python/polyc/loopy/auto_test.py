@@ -45,7 +45,7 @@ class _Run:
         """Takes its arrays from `data`, and adds random ones for those that it lacks."""
         self.executor: Executor = kernel.executor()
         variant = self.executor.variant(parameters)
-        names = {argument.name for argument in variant.arguments}
+        names = {argument.name for argument in variant.arguments}.difference(variant.arrays)
         self.scalars = {name: value for name, value in parameters.items() if name in names}
         self.outputs = [name for name, array in variant.arrays.items() if array.is_output]
         self.arrays = {}

@@ -58,12 +58,13 @@ class AddressSpace(enum.IntEnum):
 
 
 def _to_extents(extents: Any) -> Any:
-    """A tuple of expressions, None or `auto`."""
+    """A tuple of expressions, None or `auto`. One extent that is None leaves them all open."""
     if extents is None or extents is auto:
         return extents
     if isinstance(extents, str):
         extents = as_expression(extents) if extents.strip() else ()
-    return tuple(map(as_expression, as_tuple(extents)))
+    found = tuple(map(as_expression, as_tuple(extents)))
+    return None if any(extent is None for extent in found) else found
 
 
 class ArrayBase(Tagged):

@@ -168,6 +168,14 @@ class LoopKernel:
     def tagged(self, tags: Any) -> LoopKernel:
         return self._with(tags=self.tags | to_tags(tags))
 
+    def without_tags(self, tags: Any) -> LoopKernel:
+        return self._with(tags=self.tags - to_tags(tags))
+
+    @property
+    def subkernel(self) -> LoopKernel:
+        """Itself. Loopy's table of callables holds each kernel under this attribute."""
+        return self
+
     def copy(self, **changes: Any) -> LoopKernel:
         """With other attributes. What it computes can only change before any transform of its loops or its data."""
         slabs = changes.pop("iname_slab_increments", {})

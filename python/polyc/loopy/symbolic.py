@@ -194,14 +194,15 @@ class _Parser(pymbolic.parser.Parser):
     _BINDS_A_CELL = 230  # The precedence of unary operators.
 
     def parse_float(self, s: str) -> Any:
-        number = re.fullmatch(r"([\d.]+(?:([eEdD])[+-]?\d+)?)(j?)(f?)(j?)", s)
+        number = re.fullmatch(r"([\d.]+(?:([eEdD])[+-]?\d+)?)(j?)([fd]?)(j?)", s)
         if number is None:
             raise ValueError(f"'{s}' is not a number")
-        digits, exponent, imaginary, single, imaginary_last = number.groups()
+        digits, exponent, imaginary, width, imaginary_last = number.groups()
+        single = width == "f"
         value = float(digits.lower().replace("d", "e"))
         if imaginary or imaginary_last:
-            return np.complex64(1j * value) if single else 1j * value
-        return np.float32(value) if single else np.float64(value) if exponent in ("d", "D") else value
+            return (np.complex64 if single else np.complex128)(1j * value)
+        return np.float32(value) if single else np.float64(value) if width or exponent in ("d", "D") else value
 
     def parse_terminal(self, pstate: Any) -> Any:
         if pstate.next_str() == "if" or "$" in pstate.next_str():
