@@ -20,6 +20,14 @@ target_link_libraries(polyc_domain PRIVATE ${ISL_LIBRARY})
 
 polyc_add_layer(ir USES domain)
 polyc_add_layer(parse USES ir)
+# The library carries the files that kernels can import from it, so that it needs none at run time.
+foreach(name philox.knl)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/${name})
+    file(READ ${PROJECT_SOURCE_DIR}/kernels/${name} text)
+    string(APPEND POLYC_SHIPPED_FILES "{\"polyc/${name}\", R\"knl(${text})knl\"},")
+endforeach()
+configure_file(parse/text/shipped_files.h.in shipped/shipped_files.h @ONLY)
+target_include_directories(polyc_parse PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/shipped)
 polyc_add_layer(import USES ir)
 # An import's time goes into Clang and isl, so optimizing the rest would only slow the build.
 target_compile_options(polyc_import PRIVATE -O0)

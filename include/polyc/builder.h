@@ -31,7 +31,8 @@ class POLYC_API Expression {
     /// `symbol` is an operator of the language, such as "//", "<=" or "not", or one of these:
     ///   "if"  of a condition, the value where it holds, and the value elsewhere;
     ///   ","   a tuple of any length;
-    ///   ":"   of a tuple of inames and a cell: the slice that a call of a kernel passes.
+    ///   ":"   of a tuple of inames and a cell: the slice that a call of a kernel passes;
+    ///   "::"  of a start, a stop and a step: a subscript of such a slice. An empty tuple leaves one out.
     static Expression operation(const std::string& symbol, const std::vector<Expression>& operands);
 
     /// For people to read.
@@ -52,6 +53,9 @@ struct ArrayOptions {
     bool has_batch_axes = false;  ///< The first extent stands for any number of leading axes.
     bool is_strided = false;
     std::string may_alias;  ///< The input that this output may be the same tensor as.
+    /// Where its cells lie in a flat buffer, as `strides(...)` and `offset(...)` say in a .knl file.
+    std::vector<Expression> strides;
+    std::optional<Expression> offset;
 };
 
 struct InstructionOptions {
@@ -80,13 +84,16 @@ class POLYC_API KernelBuilder {
     void assume(const Expression& constraint);
 
     void scalar(const std::string& name, const std::string& type = "");
-    /// An argument whose shape is inferred. Its type cannot be a type variable.
+    /// An argument whose shape is inferred.
     void array(const std::string& name, const std::string& type = "");
     void array(const std::string& name, const std::string& type, const std::vector<Expression>& shape,
                const ArrayOptions& options = {});
     /// An empty shape is inferred. `address_space` is "private", "local", "global" or empty.
     void temporary(const std::string& name, const std::string& type = "", const std::vector<Expression>& shape = {},
                    const std::string& address_space = "");
+    /// One that starts with these values, in C order, or with one value in all cells.
+    void temporary(const std::string& name, const std::string& type, const std::vector<Expression>& shape,
+                   const std::string& address_space, const std::vector<Expression>& values);
     /// A read-only array, with its values in C order.
     void table(const std::string& name, const std::string& type, const std::vector<Expression>& shape,
                const std::vector<Expression>& values);
@@ -97,6 +104,12 @@ class POLYC_API KernelBuilder {
     /// `kind` is "local" or "global".
     void barrier(const std::string& kind, const InstructionOptions& options = {});
     void nop(const InstructionOptions& options = {});
+    /// Each instruction runs after the one that was added before it, whenever this is called.
+    void seq_dependencies();
+    /// The loops and the instruction of `make_einsum`.
+    void einsum(const std::string& spec, const Names& arg_names);
+    /// The arguments, the loops and the instruction of `make_copy_kernel`.
+    void copy(const Names& new_dim_tags, const Names& old_dim_tags = {});
     /// CUDA that defines the kernel's `function`s.
     void preamble(const std::string& code);
 
@@ -113,5 +126,13 @@ class POLYC_API KernelBuilder {
     std::string name_;
     std::vector<std::function<void(Draft&)>> parts_;
 };
+
+/// Computes `out` from the named arrays as NumPy's `einsum` does for a `spec` such as "ik,kj->ij". The loop of the
+/// letter `i` is `i`, and its length is the parameter `Ni`.
+POLYC_API Kernel make_einsum(const std::string& spec, const Names& arg_names, const KernelOptions& options = {});
+
+/// Copies `input` to `output`, which may both have any strides. The tags are those of `tag_array_axes`, and nest the
+/// loops `i0`, `i1`... in the order of the new layout.
+POLYC_API Kernel make_copy_kernel(const Names& new_dim_tags, const Names& old_dim_tags = {});
 
 }  // namespace polyc

@@ -45,10 +45,12 @@ InstructionOptions instruction_options(const Call& part) {
 }
 
 void add_array(KernelBuilder& builder, const Call& part) {
-    const ArrayOptions options = {part.flag("has_batch_axes"), part.flag("is_strided"), part.text("may_alias")};
+    ArrayOptions options = {part.flag("has_batch_axes"), part.flag("is_strided"), part.text("may_alias"),
+                            to_expressions(part.value("strides"))};
+    if (part.value("offset")->op != Op::None) options.offset = to_expression(part.value("offset"));
     if (part.value("shape")->op != Op::None)
         return builder.array(part.text("name"), part.text("type"), to_expressions(part.value("shape")), options);
-    if (options.has_batch_axes || options.is_strided || !options.may_alias.empty())
+    if (options.has_batch_axes || options.is_strided || !options.may_alias.empty() || !options.strides.empty() || options.offset)
         refuse({}, cat("'{}' needs a shape to have options", part.text("name")));
     builder.array(part.text("name"), part.text("type"));
 }
@@ -69,11 +71,15 @@ void add_part(KernelBuilder& builder, const std::string& name, const Expr& call)
         builder.scalar(part.text("name"), part.text("type"));
     } else if (name == "array") {
         add_array(builder, matched(variable + "shape: any = None, has_batch_axes: flag = False, "
-                                              "is_strided: flag = False, may_alias: text = None"));
+                                              "is_strided: flag = False, may_alias: text = None, "
+"strides: any = None, offset: any = None"));
     } else if (name == "temporary") {
-        const Call part = matched(variable + "shape: any = None, address_space: text = None");
-        builder.temporary(part.text("name"), part.text("type"), to_expressions(part.value("shape")),
-                          part.text("address_space"));
+        const Call part = matched(variable + "shape: any = None, address_space: text = None, values: any = None");
+        const std::vector<Expression> shape = to_expressions(part.value("shape"));
+        if (part.value("values")->op == Op::None)
+            return builder.temporary(part.text("name"), part.text("type"), shape, part.text("address_space"));
+        builder.temporary(part.text("name"), part.text("type"), shape, part.text("address_space"),
+                          to_expressions(part.value("values")));
     } else if (name == "table") {
         const Call part = matched(variable + "shape: any, values: any");
         builder.table(part.text("name"), part.text("type"), to_expressions(part.value("shape")),
@@ -90,6 +96,15 @@ void add_part(KernelBuilder& builder, const std::string& name, const Expr& call)
         builder.barrier(part.text("kind"), instruction_options(part));
     } else if (name == "nop") {
         builder.nop(instruction_options(matched(options)));
+    } else if (name == "seq_dependencies") {
+        matched("");
+        builder.seq_dependencies();
+    } else if (name == "einsum") {
+        const Call part = matched("spec: text, arg_names: names");
+        builder.einsum(part.text("spec"), part.names("arg_names"));
+    } else if (name == "copy") {
+        const Call part = matched("new_dim_tags: names, old_dim_tags: names = None");
+        builder.copy(part.names("new_dim_tags"), part.names("old_dim_tags"));
     } else if (name == "preamble") {
         builder.preamble(matched("code: text").text("code"));
     } else if (name == "domains") {

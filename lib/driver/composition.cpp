@@ -100,6 +100,7 @@ class Linker {
         for (const auto& name : parse::called_kernels(syntax, names())) {
             const KernelPointer& callee = callees[name.text] = part(name);
             require_as_written(*callee);
+            schedule::check_deferred_subscripts(*callee);
         }
         return share(make_unscheduled(syntax, callees));
     }

@@ -43,6 +43,12 @@ std::string target_text(const Expr& cast) {
     return cat("typeof({})", cast->name);
 }
 
+std::string range_text(const std::vector<Expr>& parts) {
+    if (parts.size() != 3) return ":";
+    const auto text = [](const Expr& part) { return part->op == Op::None ? "" : to_string(part); };
+    return cat("{}:{}{}{}", text(parts[0]), text(parts[1]), parts[2]->op == Op::None ? "" : ":", text(parts[2]));
+}
+
 std::string float_text(double value) {
     const std::string text = cat("{}", value);
     return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
@@ -77,7 +83,7 @@ std::string to_string(const Expr& expr) {
         case Op::Float: return float_text(expr->real);
         case Op::Boolean: return expr->integer != 0 ? "True" : "False";
         case Op::None: return "None";
-        case Op::Slice: return ":";
+        case Op::Slice: return range_text(args);
         case Op::String: return cat("\"{}\"", expr->name);
         case Op::Variable: return expr->name;
         case Op::Element: return args.empty() ? expr->name : cat("{}[{}]", expr->name, to_string(args));

@@ -1,6 +1,7 @@
 #include "parse/build_kernel.h"
 
 #include <span>
+#include <utility>
 
 #include "domain/budget.h"
 #include "ir/accesses.h"
@@ -65,6 +66,8 @@ class KernelBuilder {
         return std::move(kernel_);
     }
 
+    std::vector<std::string> indexed_arrays() const { return keys(syntax_.indexed_shapes); }
+
   private:
     struct Draft {
         Instruction instruction;
@@ -110,7 +113,8 @@ class KernelBuilder {
             for (const auto& target : statement.targets) {
                 instruction.targets.push_back(target.swept ? make_slice(target.swept, target.cell, target.cell->where)
                                                            : target.cell);
-                add_once(writers_[target.cell->name], drafts_.size());
+                if (statement.is_initializer) initializers_[target.cell->name] = instruction.id;
+                if (!statement.is_initializer) add_once(writers_[target.cell->name], drafts_.size());
             }
             if (statement.value) instruction.values.push_back(statement.value);
             draft.own_reads = variables_read(instruction);
@@ -132,7 +136,7 @@ class KernelBuilder {
     /// The inames that all the instructions which give a scalar temporary a fresh value are in.
     NameSet inames_of_writers(const std::string& name) {
         const ir::Variable& variable = kernel_.variable(name);
-        if (!variable.is_temporary() || !variable.shape.empty()) return {};
+        if (!variable.is_temporary() || !variable.shape.empty() || initializers_.contains(name)) return {};
         std::optional<NameSet> common;
         for (const std::size_t writer : writers_[name]) {
             const Draft& draft = drafts_[writer];
@@ -190,16 +194,42 @@ class KernelBuilder {
                 .raise();
     }
 
+    /// The instruction that a reader of the variable waits for by itself, if there is one. To those outside it, an
+    /// `in_order` block is one writer.
+    const Draft* single_writer(const std::string& name, const Draft& reader) {
+        const std::vector<std::size_t>& writers = writers_[name];
+        if (writers.empty()) return nullptr;
+        const Draft& last = drafts_[writers.back()];
+        const int sequence = last.statement->sequence;
+        if (sequence == 0) return writers.size() == 1 ? &last : nullptr;
+        const auto is_in_it = [&](std::size_t writer) { return drafts_[writer].statement->sequence == sequence; };
+        return reader.statement->sequence != sequence && all_of(writers, is_in_it) ? &last : nullptr;
+    }
+
+    void wait_for_initializers(Draft& draft) const {
+        if (initializers_.empty() || draft.statement->is_initializer) return;
+        NameSet used = reads_of(draft);
+        for (const auto& target : draft.statement->targets) used.insert(target.cell->name);
+        for (const auto& name : used)
+            if (initializers_.contains(name)) draft.instruction.depends_on.push_back(initializers_.at(name));
+    }
+
     void find_dependencies() {
+        std::map<int, std::string> latest;  // By `in_order` block.
         for (auto& draft : drafts_) {
             Instruction& instruction = draft.instruction;
+            if (const int sequence = draft.statement->sequence; sequence != 0)
+                if (const std::string before = std::exchange(latest[sequence], instruction.id); !before.empty())
+                    instruction.depends_on.push_back(before);
+            wait_for_initializers(draft);
             for (const auto& pattern : draft.statement->options.dependencies)
                 add_written_dependency(instruction, pattern);
             if (draft.statement->options.dependencies_are_final) continue;
             AnalysisBudget::check();
             for (const auto& name : reads_of(draft)) {
-                if (writers_[name].size() != 1) continue;
-                const Draft& writer = drafts_[writers_[name][0]];
+                const Draft* found = single_writer(name, draft);
+                if (found == nullptr) continue;
+                const Draft& writer = *found;
                 // A condition is tested before its arms run, so it does not wait for a writer in them.
                 const bool only_tests_it =
                     !draft.own_reads.contains(name) && any_of(instruction.enclosure.arms, [&](const auto& arm) {
@@ -348,7 +378,16 @@ class KernelBuilder {
             append_with_reductions(std::move(instruction), kernel_, domains_, loops, ids_);
         }
         if (draft.statement == nullptr) return;
-        for (const auto& item : draft.statement->options.duplicates) duplicate_iname(item, first);
+        for (const auto& item : draft.statement->options.duplicates)
+            if (!is_swept(item.text.substr(0, item.text.find("->")), *draft.statement)) duplicate_iname(item, first);
+    }
+
+    /// Such an iname opens no loop, so there is none to duplicate.
+    static bool is_swept(const std::string& iname, const Statement& statement) {
+        const auto lists_it = [&](const Expr& inames) { return inames && variables_in(inames).contains(iname); };
+        return any_of(statement.targets, [&](const Target& target) { return lists_it(target.swept); }) ||
+               (statement.value &&
+                has_node(statement.value, [&](const Expr& node) { return is_slice(node) && lists_it(node->args[0]); }));
     }
 
     /// Gives the instructions from `first` on a loop of their own, as an item of `dup=` asks.
@@ -377,13 +416,29 @@ class KernelBuilder {
     DomainTree domains_;
     std::vector<Draft> drafts_;
     NameSet ids_;
-    std::map<std::string, std::vector<std::size_t>> writers_;
+    std::map<std::string, std::vector<std::size_t>> writers_;  ///< Without the initializers.
+    std::map<std::string, std::string> initializers_;  ///< Ids, by variable.
 };
 
 }  // namespace
 
 ir::Kernel build_kernel(const KernelSyntax& syntax, const Callees& callees) {
-    return KernelBuilder(syntax, callees).build();
+    KernelBuilder builder(syntax, callees);
+    ir::Kernel kernel = builder.build();
+    if (builder.indexed_arrays().empty()) return kernel;
+    KernelSyntax shaped = syntax;
+    for (const auto& name : builder.indexed_arrays()) {
+        const ir::Variable& array = kernel.variable(name);
+        shaped.indexed_shapes[name] = array.shape;
+        if (std::any_of(array.shape.begin() + 1, array.shape.end(),
+                        [&](const Expr& extent) { return extent->name.starts_with(name + "_shape_"); }))
+            refuse(array.where, cat("indexof needs the shape of '{}', so declare it", name));
+    }
+    kernel = KernelBuilder(shaped, callees).build();
+    for (const auto& [name, shape] : shaped.indexed_shapes)
+        if (!same(shape, kernel.variable(name).shape))
+            refuse(kernel.variable(name).where, cat("the shape of '{}' depends on indexof, so declare it", name));
+    return kernel;
 }
 
 }  // namespace polyc::parse

@@ -13,6 +13,7 @@
 #include "ir/types/scalars.h"
 #include "ir/types/typing.h"
 #include "parse/names.h"
+#include "parse/subscripts.h"
 #include "support/limits.h"
 #include "support/scalar_types.h"
 
@@ -29,8 +30,40 @@ struct View {
     Expr cell;
     std::vector<std::string> inames;  ///< One for each axis.
     std::vector<Expr> firsts;
-    std::vector<Expr> lengths;
+    std::vector<Expr> lengths;  ///< Null where the array's shape is to be inferred.
+    /// If the callee has another number of axes, its extents. Cells then match up in C order.
+    std::vector<Expr> other_shape;
+
+    /// At these subscripts of its own.
+    Expr cell_at(const std::vector<Expr>& subscripts, const std::function<Expr(const Expr&)>& as_value) const {
+        ir::Substitution swept;
+        for (std::size_t axis = 0; axis < inames.size(); ++axis)
+            swept[inames[axis]] = as_value(firsts[axis]) + subscripts[axis];
+        return substitute(cell, swept);
+    }
 };
+
+/// Each counter of a range in the subscripts becomes an axis.
+void take_ranges(View& view) {
+    std::map<std::int64_t, Expr> counters;
+    view.cell = rewrite(view.cell, [&](const Expr& node) {
+        if (node->op != Op::Slice) return node;
+        counters[node->integer] = node;
+        return ir::variable(cat(":{}", node->integer));
+    });
+    for (const auto& [axis, counter] : counters) {
+        view.inames.push_back(cat(":{}", axis));
+        view.firsts.push_back(ir::integer(0));
+        const Expr length = counter->args.empty() ? nullptr : inline_rules(counter->args[0]);
+        view.lengths.push_back(length && is_index(length) ? simplify(length) : length);
+    }
+}
+
+/// Null unless all of them are indices.
+Expr product_of(const std::vector<Expr>& lengths) {
+    if (!all_of(lengths, [](const Expr& length) { return length && is_index(length); })) return nullptr;
+    return simplify(ir::fold(Op::Multiply, lengths));
+}
 
 class Inliner {
   public:
@@ -45,7 +78,8 @@ class Inliner {
         for (const auto& name : callee_.arguments)
             if (!callee_.variable(name).is_array) pass_scalar(callee_.variable(name));
         check_assumptions();
-        for (const auto& [name, view] : views_) check_shape(callee_.variable(name), view);
+        for (auto& [name, view] : views_) match_shape(callee_.variable(name), view);
+        for (const auto& [name, given] : given_again_) require_same_cells(callee_.variable(name), given);
         match_types();
 
         ir::Embedding embedding{.prefix = prefix()};
@@ -83,10 +117,30 @@ class Inliner {
 
     void give(const std::string& name, const Expr& value) {
         const auto [entry, is_new] = given_.try_emplace(name, value);
-        if (!is_new && !same(entry->second, value))
-            refuse_argument(
-                callee_.variable(name), value->where,
-                cat("'{}' is given twice; an array that is read and written is the same on both sides", name));
+        if (!is_new && !same(entry->second, value)) given_again_[name] = value;
+    }
+
+    /// The two sides of a call may spell the same cells differently.
+    void require_same_cells(const ir::Variable& parameter, const Expr& given) {
+        const View& written = views_.at(parameter.name);
+        View read = view_of(parameter, given);
+        std::vector<Expr> subscripts;
+        for (std::size_t axis = 0; axis < read.inames.size(); ++axis) subscripts.push_back(ir::variable(cat("#{}", axis)));
+        const auto agree = [&](const Expr& a, const Expr& b) {
+            return same(a, b) || (call_.domain & kernel_.context() & may_be(make(Op::NotEqual, {a, b}), true)).is_empty();
+        };
+        const auto subscripts_of = [&](const View& view) {
+            return view.cell_at(subscripts, [](const Expr& first) { return first; })->args;
+        };
+        if (read.cell->name == written.cell->name && read.inames.size() == written.inames.size() &&
+            written.other_shape.empty()) {
+            const std::vector<Expr> cell = subscripts_of(read);
+            if (std::equal(cell.begin(), cell.end(), subscripts_of(written).begin(), agree))
+                return match_shape(parameter, read);
+        }
+        refuse_argument(
+            parameter, given->where,
+            cat("'{}' is given twice; an array that is read and written is the same on both sides", parameter.name));
     }
 
     /// The targets are what the callee writes, and the arguments the rest of what it has, with what it also reads.
@@ -145,19 +199,25 @@ class Inliner {
             refuse_argument(parameter, given->where, cat("'{}' is an array, so it takes one", parameter.name));
         if (is_slice(given))
             for (const auto& iname : given->args[0]->args) view.inames.push_back(iname->name);
-        const bool is_one_cell =
-            view.inames.empty() && all_of(parameter.shape, [](const Expr& extent) { return is_integer(extent, 1); });
-        if (view.inames.size() != parameter.shape.size() && !is_one_cell)
-            refuse_argument(parameter, given->where,
-                            cat("'{}' has {} axes, but this sweeps {} inames; a slice is written as in [i, j]: a[i, j]",
-                                parameter.name, parameter.shape.size(), view.inames.size()));
         for (const auto& name : ir::variables_read({.values = view.cell->args}))
             if (any_of(call_.targets,
                        [&](const Expr& one) { return (is_slice(one) ? one->args[1] : one)->name == name; }))
                 refuse(given->where, cat("a subscript here reads '{}', which the call writes", name));
         if (has_node(view.cell, Op::Reduce)) refuse(given->where, "a subscript in a call cannot hold a reduction");
         for (const auto& iname : view.inames) add_axis(view, iname);
+        take_ranges(view);
+        const bool is_one_cell = all_of(parameter.shape, [](const Expr& extent) { return is_integer(extent, 1); });
+        if (view.inames.empty() ? !is_one_cell : parameter.shape.empty()) refuse_rank(parameter, view);
         return view;
+    }
+
+    [[noreturn]] void refuse_rank(const ir::Variable& parameter, const View& view) const {
+        Refusal(view.cell->where, cat("'{}' has {} axes, but this sweeps {} inames; a slice is written as in a[k, :], or "
+                                      "[i, j]: a[i, j]",
+                                      parameter.name, parameter.shape.size(), view.inames.size()))
+            .note(parameter.where, cat("this is '{}' in '{}'", parameter.name, callee_.name))
+            .help("a slice with another number of axes must have exactly as many cells")
+            .raise();
     }
 
     void add_axis(View& view, const std::string& iname) {
@@ -177,11 +237,15 @@ class Inliner {
     }
 
     Expr size_from_shapes(const ir::Variable& size) const {
-        for (const auto& name : callee_.arguments)
-            for (std::size_t axis = 0; views_.contains(name) && axis < views_.at(name).lengths.size(); ++axis)
-                if (const Expr& extent = callee_.variable(name).shape[axis];
-                    extent->op == Op::Variable && extent->name == size.name)
-                    return views_.at(name).lengths[axis];
+        for (const auto& name : callee_.arguments) {
+            if (!views_.contains(name)) continue;
+            const std::vector<Expr>& shape = callee_.variable(name).shape;
+            std::vector<Expr> lengths = views_.at(name).lengths;
+            if (shape.size() == 1 && lengths.size() > 1) lengths = {product_of(lengths)};
+            for (std::size_t axis = 0; lengths.size() == shape.size() && axis < shape.size(); ++axis)
+                if (lengths[axis] && shape[axis]->op == Op::Variable && shape[axis]->name == size.name)
+                    return lengths[axis];
+        }
         refuse_argument(size, call_.values[0]->where, cat("no shape gives '{0}'; pass it, as in {0}=16", size.name));
     }
 
@@ -208,11 +272,13 @@ class Inliner {
         const std::string name = placeholder(parameter.name);
         if (parameter.argument().fixed_value) {
             indices_[name] = values_[name] = ir::integer(parameter.argument().fixed_value->integer);
+            passed_sizes_[parameter.name] = indices_.at(name);
             return;
         }
         const Expr value = given_.contains(parameter.name) ? given_.at(parameter.name) : size_from_shapes(parameter);
-        if (is_slice(value))
+        if (is_slice(value) || has_node(value, Op::Slice))
             refuse_argument(parameter, value->where, cat("'{}' is a scalar, and not an array", parameter.name));
+        if (parameter.argument().is_index) passed_sizes_[parameter.name] = inline_rules(value);
         if (parameter.argument().is_index && is_affine(value) && !may_wrap(parameter, value)) {
             indices_[name] = inline_rules(value);
             values_[name] = as_value(indices_.at(name));
@@ -267,20 +333,29 @@ class Inliner {
         }
     }
 
-    void check_shape(const ir::Variable& parameter, const View& view) const {
+    void match_shape(const ir::Variable& parameter, View& view) const {
+        if (!view.lengths.empty() && view.lengths.size() != parameter.shape.size()) {
+            view.other_shape = mapped(parameter.shape, [&](const Expr& one) { return substitute(one, passed_sizes_); });
+            const Expr cells = product_of(view.lengths);
+            const Expr wanted = product_of(view.other_shape);
+            if (!cells || !wanted || !same(cells, wanted)) refuse_rank(parameter, view);
+            return;
+        }
         ir::Substitution sizes;
         for (const auto& [name, value] : indices_) sizes[name.substr(1)] = value;
         for (std::size_t axis = 0; axis < view.lengths.size(); ++axis) {
             const Expr extent = substitute(parameter.shape[axis], sizes);
             const Expr& length = view.lengths[axis];
             // Where data decides, the subscripts are still checked against the whole array.
-            if (has_node(as_value(extent), Op::Element) || has_node(as_value(length), Op::Element)) continue;
+            if (!length || has_node(as_value(extent), Op::Element) || has_node(as_value(length), Op::Element)) continue;
             const Set too_short = call_.domain & kernel_.context() & may_be(make(Op::Less, {length, extent}), true) &
                                   may_be(make(Op::Less, {ir::integer(0), extent}), true);
             if (!too_short.is_empty())
                 refuse_argument(parameter, view.cell->where,
-                                cat("axis {} of '{}' is {} long, but '{}' sweeps only {} values", axis, parameter.name,
-                                    to_string(simplify(extent)), view.inames[axis], to_string(length)));
+                                cat("axis {} of '{}' is {} long, but {} sweeps only {} values", axis, parameter.name,
+                                    to_string(simplify(extent)),
+                                    view.inames[axis][0] == ':' ? "the slice" : cat("'{}'", view.inames[axis]),
+                                    to_string(length)));
         }
     }
 
@@ -378,10 +453,10 @@ class Inliner {
         std::vector<Expr> args = mapped(expr->args, [&](const Expr& arg) { return with_arguments(arg); });
         if (!is_argument) return args == expr->args ? expr : with_args(expr, std::move(args));
         const View& view = views_.at(expr->name.substr(1));
-        ir::Substitution swept;
-        for (std::size_t axis = 0; axis < view.inames.size(); ++axis)
-            swept[view.inames[axis]] = as_value(view.firsts[axis]) + args[axis];
-        return ir::element(view.cell->name, substitute(view.cell, swept)->args, expr->where);
+        const auto value_of = [&](const Expr& index) { return as_value(index); };
+        if (!view.other_shape.empty())
+            args = subscripts_at(position_of(args, mapped(view.other_shape, value_of)), mapped(view.lengths, value_of));
+        return ir::element(view.cell->name, view.cell_at(args, value_of)->args, expr->where);
     }
 
     /// As a value, an integer parameter keeps the type that it has in the callee.
@@ -454,7 +529,9 @@ class Inliner {
     const UserLoops& loops_;
     NameSet& used_ids_;
     std::map<std::string, Expr> given_;
+    std::map<std::string, Expr> given_again_;  ///< On the right side, and in other words than on the left.
     std::map<std::string, View> views_;
+    ir::Substitution passed_sizes_;  ///< By the callee's names.
     ir::Substitution values_;   ///< Of the scalars, by placeholder.
     ir::Substitution indices_;  ///< The same for integers, as sets speak of them.
     std::map<std::string, std::string> held_;
@@ -469,17 +546,23 @@ std::vector<Name> called_kernels(const KernelSyntax& syntax, const NameSet& kern
     for (const auto& rule : syntax.rules) own.insert(rule.name.text);
     for (const auto& reduction : syntax.reductions) own.insert(reduction.function.name.text);
     for (const auto& function : syntax.functions) own.insert(function.name.text);
+    NameSet arrays;
+    for (const auto& declaration : syntax.declarations)
+        if (declaration.shape && !declaration.shape->empty()) arrays.insert(declaration.name.text);
+    const auto is_part = [&](const Expr& node) {
+        return is_slice(node) || node->op == Op::Slice || (node->op == Op::Variable && arrays.contains(node->name));
+    };
     std::vector<Name> called;
     for (const auto& statement : syntax.statements) {
         const Expr& call = statement.value;
         if (!call || call->op != Op::Call || own.contains(call->name)) continue;
         // These functions came after the first release, so a kernel may have their name.
-        const bool may_be_kernel = contains(split("real imag conj angle complex", ' '), call->name) &&
+        const bool may_be_kernel = contains(split("real imag conj angle complex ldexp indexof", ' '), call->name) &&
                                    call->name != syntax.name.text &&
                                    (kernels.contains(call->name) || (!call->args.empty() && is_slice(call->args[0])));
         if (is_built_in(call->name) && !may_be_kernel) continue;
-        if (kernels.contains(call->name) || has_node(call, Op::Reduce) ||
-            any_of(statement.targets, [](const Target& target) { return target.swept != nullptr; }))
+        if (kernels.contains(call->name) || has_node(call, is_part) ||
+            any_of(statement.targets, [&](const Target& one) { return one.swept || has_node(one.cell, is_part); }))
             called.push_back({call->name, call->where});
     }
     return called;

@@ -1,7 +1,6 @@
 #include "parse/names.h"
 
 #include <cctype>
-#include <limits>
 
 #include "domain/budget.h"
 #include "ir/accesses.h"
@@ -10,8 +9,9 @@
 #include "ir/types/complex.h"
 #include "ir/types/typing.h"
 #include "parse/constants.h"
+#include "parse/declarations.h"
+#include "parse/subscripts.h"
 #include "parse/text/expression_parser.h"
-#include "support/integers.h"
 #include "support/limits.h"
 #include "support/scalar_types.h"
 
@@ -19,10 +19,6 @@ namespace polyc::parse {
 namespace {
 
 using Role = ir::Variable::Role;
-
-std::string count_of(std::size_t count, std::string_view noun) {
-    return cat("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 bool is_reduction(const std::string& name) {
     return name == "any" || name == "all" || ir::parse_reduction(name);
@@ -54,6 +50,18 @@ void free_names(const Expr& expr, NameSet bound, std::vector<Name>& names) {
     for (const auto& arg : expr->args) free_names(arg, bound, names);
 }
 
+/// `a[[i]]`
+bool is_linear(const Expr& cell) {
+    return cell->args.size() == 1 && cell->args[0]->op == Op::List && cell->args[0]->args.size() == 1;
+}
+
+/// A subscript that counts through a range, with the range's length in the counter's place.
+Expr with_lengths(const Expr& subscript) {
+    return rewrite(subscript, [](const Expr& node) {
+        return node->op != Op::Slice ? node : node->args.empty() ? ir::integer(0) : node->args[0];
+    });
+}
+
 class Resolver {
   public:
     Resolver(KernelSyntax& syntax, ir::Kernel& kernel, NameSet callees = {})
@@ -70,8 +78,8 @@ class Resolver {
             reductions_[claim_callable(reduction.function.name)] = &reduction;
         for (const auto& function : syntax_.functions) functions_[claim_callable(function.name)] = &function;
         for (const auto& constraint : syntax_.type_constraints) declare_type_variable(constraint);
-        order_arguments();
-        for (const auto& declaration : syntax_.declarations) declare(declaration);
+        const std::vector<Declaration> shapeless = order_arguments();
+        for (auto& declaration : syntax_.declarations) declare(declaration);
         kernel_.preambles = syntax_.preambles;
         if (!functions_.empty() && kernel_.preambles.empty())
             Refusal(syntax_.functions[0].name.where, cat("nothing defines '{}'", syntax_.functions[0].name.text))
@@ -81,9 +89,14 @@ class Resolver {
         for (const auto& statement : syntax_.statements)
             for (const auto& target : statement.targets)
                 if (target.is_declaration) declare_temporary(target);
+        note_ranks();
         for (auto& statement : syntax_.statements) resolve(statement);
         for (auto& branching : syntax_.branchings)
             for (auto& condition : branching.conditions) condition = resolve(condition, {});
+        for (const auto& declaration : shapeless) type_shapeless_array(declaration);
+        for (const auto& declaration : syntax_.declarations)
+            if (declaration.role == Role::Temporary && declaration.values)
+                add_initializer(syntax_, kernel_, declaration.name.text, declaration.values);
         find_parameters();
     }
 
@@ -154,18 +167,54 @@ class Resolver {
         kernel_.type_variables.try_emplace(type.text, ir::TypeVariable{.where = type.where});
     }
 
-    /// Drops the declarations that say no more than that.
-    void order_arguments() {
+    /// Drops the declarations that give no shape and are not of a scalar with a type. Returns those that give a type.
+    std::vector<Declaration> order_arguments() {
         NameSet ordered;
         for (const auto& declaration : syntax_.declarations)
             if (declaration.role == Role::Argument && ordered.insert(declaration.name.text).second)
                 kernel_.ordered_arguments.push_back(declaration.name.text);
-        std::erase_if(syntax_.declarations, [](const Declaration& declaration) {
-            return declaration.role == Role::Argument && declaration.type.text.empty() && !declaration.shape;
+        auto typed = filtered(syntax_.declarations,
+                              [](const Declaration& one) { return one.infers_shape && !one.type.text.empty(); });
+        std::erase_if(syntax_.declarations, [](const Declaration& one) {
+            return one.role == Role::Argument && !one.shape && (one.type.text.empty() || one.infers_shape);
+        });
+        return typed;
+    }
+
+    /// One that nothing uses takes a tensor of any shape.
+    void type_shapeless_array(const Declaration& declaration) {
+        const std::string& name = declaration.name.text;
+        if (!kernel_.variables.contains(name)) {
+            ir::Variable& unused = add_variable(declaration.name, Role::Argument);
+            unused.is_array = unused.edit_argument().has_batch_axes = unused.edit_argument().is_strided = true;
+            unused.shape.resize(1);
+        }
+        ir::Variable& variable = kernel_.variables.at(name);
+        if (variable.type || !variable.type_variable.empty()) claim(declaration.name);
+        set_type(variable, declaration.type);
+    }
+
+    /// A call may pass a whole array before any subscripts have shown how many axes it has.
+    void note_ranks() {
+        const auto note = [&](const Expr& node) {
+            if (node->op == Op::Element && !is_linear(node)) ranks_.emplace(node->name, node->args.size());
+        };
+        for_each_expression([&](Expr& expr) { visit(expr, note); });
+    }
+
+    bool is_assigned(const std::string& name) const {
+        return any_of(syntax_.statements, [&](const Statement& statement) {
+            return any_of(statement.targets, [&](const Target& target) { return target.cell->name == name; });
         });
     }
 
-    void declare(const Declaration& declaration) {
+    void declare(Declaration& declaration) {
+        if (declaration.values && declaration.values->op == Op::List && !is_assigned(declaration.name.text)) {
+            declaration.role = Role::Table;
+            declaration.space = ir::AddressSpace::Automatic;
+        }
+        if (declaration.values && declaration.values->op == Op::List && declaration.type.text.empty())
+            refuse(declaration.name.where, cat("'{}' has a list of values, but no type", declaration.name.text));
         ir::Variable& variable = add_variable(declaration.name, declaration.role);
         if (!declaration.type.text.empty() || declaration.role == Role::Table) set_type(variable, declaration.type);
         variable.space = declaration.space;
@@ -224,75 +273,6 @@ class Resolver {
         undefined.erase(declaration.name.text);
     }
 
-    static Expr resolve_size(const Expr& extent) {
-        Expr resolved = rewrite(extent, [](const Expr& node) {
-            const bool is_minimum = node->name == "minimum" || node->name == "min";
-            if (node->op == Op::Call && node->args.size() == 2 &&
-                (is_minimum || node->name == "maximum" || node->name == "max"))
-                return make(is_minimum ? Op::Minimum : Op::Maximum, node->args, node->where);
-            return fold_constants(node);
-        });
-        if (!is_index(resolved))
-            refuse(extent->where, "an extent is integer arithmetic on parameters: +, -, *, //, %, minimum and maximum");
-        return resolved;
-    }
-
-    static Expr resolve_extent(const Expr& extent) {
-        Expr resolved = resolve_size(extent);
-        if (resolved->op == Op::Integer && resolved->integer < 0) refuse(extent->where, "an extent cannot be negative");
-        return resolved;
-    }
-
-    void fill_table(ir::Variable& table, const Expr& values) {
-        std::int64_t cells = 1;
-        for (const auto& extent : table.shape) {
-            if (extent->op != Op::Integer) refuse(extent->where, "the extents of a table must be constants");
-            cells = located_at(extent->where, [&] { return checked_multiply(cells, extent->integer); });
-        }
-        const std::function<void(const Expr&, std::size_t)> flatten = [&](const Expr& item, std::size_t axis) {
-            if (item->op == Op::List) {
-                const bool is_flat = axis == 0 && (item->args.empty() || item->args[0]->op != Op::List);
-                if (!is_flat && (axis >= table.shape.size() || std::ssize(item->args) != table.shape[axis]->integer))
-                    refuse(item->where, cat("this list does not have the shape of '{}'", table.name));
-                for (const auto& inner : item->args) flatten(inner, axis + 1);
-                return;
-            }
-            table.edit_table().values.push_back(table_value(table, item));
-        };
-        flatten(values, 0);
-        if (std::ssize(table.table().values) != cells || cells == 0)
-            refuse(values->where, cat("'{}' has {}, but there are {}", table.name, count_of(cells, "cell"),
-                                      count_of(table.table().values.size(), "value")));
-    }
-
-    static Expr table_value(const ir::Variable& table, const Expr& item) {
-        Expr value = rewrite(item, [](const Expr& node) {
-            if (node->op == Op::Variable && named_constant(node)) return named_constant(node);
-            if (node->op == Op::Call && node->name == "complex" && node->args.size() == 2)
-                return fold_constants(with(node, &ir::Node::name, ir::complex_of_parts.name));
-            if (node->op != Op::Divide) return fold_constants(node);
-            const Expr one = ir::make({.op = Op::Float, .real = 1});
-            const Expr dividend = fold_constants(make(Op::Multiply, {one, node->args[0]}));
-            return fold_constants(with_args(node, {dividend, node->args[1]}));
-        });
-        if (is_complex_literal(value)) return value;
-        if (value->op != Op::Integer && value->op != Op::Float && value->op != Op::Boolean)
-            refuse(item->where, "a table holds numbers");
-        const bool holds_integers = table.type && !is_inexact(*table.type);
-        if (holds_integers &&
-            (value->op == Op::Float || (value->type != table.type && !fits(value->integer, *table.type))))
-            refuse(item->where, cat("this value is not of the type of '{}', {}", table.name, type_name(*table.type)));
-        return value;
-    }
-
-    static Expr named_constant(const Expr& name) {
-        if (name->name != "inf" && name->name != "nan") return nullptr;
-        using Limits = std::numeric_limits<double>;
-        return ir::make({.op = Op::Float,
-                         .real = name->name == "inf" ? Limits::infinity() : Limits::quiet_NaN(),
-                         .where = name->where});
-    }
-
     void declare_temporary(const Target& target) {
         ir::Variable& variable = add_variable({target.cell->name, target.cell->where}, Role::Temporary);
         if (target.type) set_type(variable, *target.type);
@@ -303,12 +283,14 @@ class Resolver {
             located_at(loop.first.where, [&] { kernel_.require_iname(loop.first.text); });
         for (const auto& iname : statement.options.inames)
             located_at(iname.where, [&] { kernel_.require_iname(iname.text); });
+        const bool calls_kernel =
+            statement.value && statement.value->op == Op::Call && callees_.contains(statement.value->name);
         for (auto& target : statement.targets) {
             const std::string& name = target.cell->name;
             if (kernel_.inames.contains(name) || kernel_.rules.contains(name))
                 refuse(target.cell->where, cat("'{}' is {}, and cannot be assigned", name,
                                                kernel_.rules.contains(name) ? "a rule" : "an iname"));
-            target.cell = resolve_access(target.cell, {});
+            target.cell = calls_kernel && !target.swept ? resolve_part(target.cell) : resolve_access(target.cell, {});
             ir::Variable& variable = kernel_.variables.at(target.cell->name);
             if (variable.role == Role::Table)
                 refuse(target.cell->where, cat("the table '{}' is read-only", variable.name));
@@ -316,7 +298,6 @@ class Resolver {
             if (variable.role == Role::Argument) variable.is_array = true;
         }
         if (!statement.value) return;
-        const bool calls_kernel = statement.value->op == Op::Call && callees_.contains(statement.value->name);
         for (auto& target : statement.targets) {
             if (!target.swept) continue;
             if (!calls_kernel) refuse(target.swept->where, "only a call of a kernel can write a slice");
@@ -340,7 +321,19 @@ class Resolver {
         if (variables_in(list).size() != list->args.size()) refuse(list->where, "an iname is listed twice");
     }
 
+    std::size_t rank_of(const std::string& name) const {
+        return ranked_.contains(name) ? kernel_.variable(name).shape.size() : ranks_.contains(name) ? ranks_.at(name) : 0;
+    }
+
+    /// A cell, a cell with ranges among its subscripts, or a whole array.
+    Expr resolve_part(const Expr& part) {
+        if (part->op == Op::Element || rank_of(part->name) == 0) return resolve_access(part, {}, true);
+        const Expr all = make_range(std::vector<Expr>(3), part->where);
+        return resolve_access(element(part->name, std::vector(rank_of(part->name), all), part->where), {}, true);
+    }
+
     Expr resolve_passed(const Expr& arg) {
+        if (arg->op == Op::Element || (arg->op == Op::Variable && rank_of(arg->name) > 0)) return resolve_part(arg);
         if (!is_slice(arg)) return resolve(arg, {});
         require_swept_inames(arg->args[0]);
         const Expr& cell = arg->args[1];
@@ -360,34 +353,64 @@ class Resolver {
                 if (kernel_.rules.contains(expr->name)) return use_rule(expr, {});
                 if (!kernel_.variables.contains(expr->name) && named_constant(expr)) return named_constant(expr);
                 return resolve_access(expr, parameters);
+            case Op::None: return expr;
             case Op::Element: return resolve_access(expr, parameters);
             case Op::Call: return resolve_call(expr, parameters);
+            case Op::Slice:
             case Op::Reduce: refuse(expr->where, "only a kernel takes a slice, and its call is a whole instruction");
             case Op::String:
             case Op::List:
             case Op::Dict:
-            case Op::Keyword:
-            case Op::Slice: refuse(expr->where, "this has no meaning in an instruction");
+            case Op::Keyword: refuse(expr->where, "this has no meaning in an instruction");
             default: return fold_constants(with_args(expr, resolve_all(expr->args, parameters)));
         }
     }
 
-    Expr resolve_access(const Expr& expr, const ir::Substitution& parameters) {
+    Expr resolve_access(const Expr& expr, const ir::Substitution& parameters, bool takes_ranges = false) {
         const std::string& name = expr->name;
         if (kernel_.inames.contains(name) || kernel_.rules.contains(name) || parameters.contains(name))
             refuse(expr->where, cat("'{}' is not an array", name));
         if (!kernel_.variables.contains(name)) add_variable({name, expr->where}, Role::Argument);
         ir::Variable& variable = kernel_.variables.at(name);
         if (ranked_.insert(name).second) {
-            variable.shape.resize(expr->args.size());
+            variable.shape.resize(is_linear(expr) && ranks_.contains(name) ? ranks_.at(name) : expr->args.size());
             variable.is_array = expr->op == Op::Element;
         }
-        if (variable.shape.size() != expr->args.size())
-            Refusal(expr->where,
-                    cat("'{}' takes {}, not {}", name, count_of(variable.shape.size(), "subscript"), expr->args.size()))
+        const std::vector<Expr>& shape = variable.shape;
+        if (is_linear(expr) && !shape.empty()) {
+            if (shape.size() > 1 && contains(shape, nullptr))
+                refuse(expr->where, cat("'{0}[[...]]' counts through the cells of '{0}', so declare its shape", name));
+            return element(name, subscripts_at(resolve(expr->args[0]->args[0], parameters), shape), expr->where);
+        }
+        if (shape.size() != expr->args.size())
+            Refusal(expr->where, cat("'{}' takes {}, not {}", name, count_of(shape.size(), "subscript"), expr->args.size()))
                 .note(variable.where, "it gets its shape here")
                 .raise();
-        return element(name, resolve_all(expr->args, parameters), expr->where);
+        std::vector<Expr> subscripts;
+        for (const auto& subscript : expr->args) {
+            if (subscript->op != Op::Slice || !takes_ranges) {
+                subscripts.push_back(resolve(subscript, parameters));
+                continue;
+            }
+            const Expr range = with_args(subscript, resolve_all(subscript->args, parameters));
+            subscripts.push_back(counted_range(range, subscripts.size(), shape[subscripts.size()]));
+        }
+        return element(name, std::move(subscripts), expr->where);
+    }
+
+    Expr resolve_indexof(const Expr& call, const ir::Substitution& parameters) {
+        const Expr& cell = expect_arguments(call, call->args, 1)[0];
+        if (cell->op != Op::Element) refuse(cell->where, "indexof takes a cell of an array, as in indexof(a[i, j])");
+        const std::vector<Expr> subscripts = resolve_access(cell, parameters)->args;
+        std::vector<Expr> shape = kernel_.variable(cell->name).shape;
+        if (shape.size() > 1 && contains(shape, nullptr)) {
+            if (kernel_.variable(cell->name).is_temporary())
+                refuse(cell->where, cat("indexof needs the shape of '{}', so declare it", cell->name));
+            shape = syntax_.indexed_shapes.try_emplace(cell->name, shape).first->second;
+            // The kernel is built again once the shape is known.
+            if (contains(shape, nullptr)) return subscripts.back();
+        }
+        return position_of(subscripts, shape);
     }
 
     Expr resolve_call(const Expr& call, const ir::Substitution& parameters) {
@@ -402,6 +425,7 @@ class Resolver {
                                      parameters);
         if (is_reduction(name) || reductions_.contains(name)) return resolve_reduction(call, parameters);
 
+        if (name == "indexof" && !functions_.contains(name)) return resolve_indexof(call, parameters);
         if (name == ir::bit_cast.name && !functions_.contains(name)) {
             const Expr& type = expect_arguments(call, call->args, 2)[0];
             if (type->op != Op::Variable || !names_type(type->name))
@@ -427,7 +451,7 @@ class Resolver {
         if (kernel_.variables.contains(name)) refusal.help(cat("an array is indexed as {}[...]", name)).raise();
         std::vector<std::string> known = ir::function_names();
         append(known, keys(kernel_.rules));
-        append(known, split("bitcast complex minimum maximum pow sum product min max argmin argmax any all", ' '));
+        append(known, split("bitcast complex indexof minimum maximum pow sum product min max argmin argmax any all", ' '));
         refusal.suggest(name, known).raise();
     }
 
@@ -514,7 +538,8 @@ class Resolver {
             expect_arguments(call, call->args, has_combiner ? combiner->second->results.size() : has_index ? 3 : 2);
         const Expr& head = call->args[0];
         std::vector<Expr> inames = head->op == Op::List ? head->args : std::vector{head};
-        if (inames.empty()) refuse(head->where, "a reduction needs an iname");
+        if (inames.empty() && (has_index || call->args.size() > 2)) refuse(head->where, "this reduction needs an iname");
+        if (inames.empty()) return resolve(call->args[1], parameters);
         for (const auto& iname : inames) {
             if (iname->op == Op::Variable && kernel_.inames.contains(iname->name) && !parameters.contains(iname->name))
                 continue;
@@ -650,7 +675,7 @@ class Resolver {
             visit(inline_rules(expr), [&](const Expr& node) {
                 if (node->op != Op::Element) return;
                 for (const auto& subscript : node->args)
-                    if (const Expr index = with_variables(subscript, false); is_index(index))
+                    if (const Expr index = with_variables(with_lengths(subscript), false); is_index(index))
                         for (const auto& name : variables_in(index))
                             if (!kernel_.inames.contains(name)) mark_size({name, node->where}, "a subscript");
             });
@@ -665,6 +690,7 @@ class Resolver {
     NameSet callees_;
     std::map<std::string, Location> claimed_;
     NameSet ranked_;  ///< The variables whose number of axes is settled.
+    std::map<std::string, std::size_t> ranks_;  ///< As the first subscripts in the statements have it.
     std::map<std::string, const RuleSyntax*> rules_;
     std::map<std::string, const ReductionSyntax*> reductions_;
     std::map<std::string, const FunctionSyntax*> functions_;
@@ -683,7 +709,7 @@ Expr resolve_expression(const std::string& text, const ir::Kernel& kernel, const
 
 bool is_built_in(const std::string& name) {
     return is_reduction(name) || ir::function_arity(name) || parse_type(name) || name == ir::complex_of_parts.name ||
-           contains(split("reduce simul_reduce minimum maximum pow if bitcast complex", ' '), name);
+           contains(split("reduce simul_reduce minimum maximum pow if bitcast complex indexof", ' '), name);
 }
 
 KernelSyntax resolve_names(KernelSyntax syntax, ir::Kernel& kernel, const Callees& callees) {

@@ -131,10 +131,12 @@ class ReductionLowering {
         return args == expr->args ? expr : with_args(expr, std::move(args));
     }
 
-    /// The reduced inames in which a scalar that the reduction reads is set, as in `<> t = a[k]` with `sum(k, t)`.
+    /// The reduced inames in which a scalar that the reduction reads, or that bounds it, is set, as in `<> t = a[k]` with `sum(k, t)`.
     NameSet loops_to_join(const Expr& reduction, const Instruction& parent) const {
         NameSet joined;
-        for (const auto& name : ir::variables_read({.values = {as_part_of(rules_, reduction)}}))
+        NameSet read = ir::variables_read({.values = {as_part_of(rules_, reduction)}});
+        read.merge(domains_.bounds_of(variables_in(reduction->args[0])));
+        for (const auto& name : read)
             for (const auto& iname : reduction->args[0]->args)
                 if (loops_.of_scalar.contains(name) && loops_.of_scalar.at(name).contains(iname->name) &&
                     !parent.has_iname(iname->name))

@@ -22,15 +22,15 @@ struct AssumptionSyntax {
     Location where;
 };
 
-/// An `arg`, `temp` or `const` line. Only the builder leaves a type empty, to be inferred. An argument with no type and
-/// no shape is inferred altogether, and only takes a place in the order in which a call lists the arguments.
+/// One name of an `arg`, `temp` or `const` line. Only the builder leaves a type empty, to be inferred. An argument with
+/// no type and no shape is inferred altogether, and only takes a place in the order in which a call lists the arguments.
 struct Declaration {
     ir::Variable::Role role = ir::Variable::Role::Argument;
     Name name;
     Name type;
     std::optional<std::vector<ir::Expr>> shape;
     ir::AddressSpace space = ir::AddressSpace::Automatic;
-    ir::Expr values;
+    ir::Expr values;  ///< Of a table, or those that a temporary starts with.
     bool has_batch_axes = false;
     bool is_strided = false;
     bool is_in_buffer = false;
@@ -38,6 +38,7 @@ struct Declaration {
     ir::Expr start;
     std::vector<Name> may_alias;
     ir::Expr formula;  ///< Of a `size` line.
+    bool infers_shape = false;  ///< It is an array argument, although it has no `shape`.
 };
 
 /// `type T in f16, f32`
@@ -103,6 +104,13 @@ inline bool is_slice(const ir::Expr& expr) {
     return expr->op == ir::Op::Reduce && expr->name == "[]";
 }
 
+/// The subscript `start:stop:step`. A part that is null is left out.
+inline ir::Expr make_range(std::vector<ir::Expr> parts, const Location& where) {
+    for (auto& part : parts)
+        if (!part) part = ir::make({.op = ir::Op::None});
+    return ir::make(ir::Op::Slice, std::move(parts), where);
+}
+
 struct Target {
     ir::Expr cell;
     ir::Expr swept;               ///< The List of inames, if it is a slice.
@@ -118,6 +126,8 @@ struct Statement {
     ForBlocks loops;
     /// For each branching around it, its index and the arm. The arm past its last condition is `else`.
     std::vector<std::pair<int, int>> arms;
+    int sequence = 0;             ///< The outermost `in_order` block around it, counting from 1.
+    bool is_initializer = false;  ///< It gives a temporary the values of its declaration.
     Location where;
 };
 
@@ -135,6 +145,9 @@ struct KernelSyntax {
     std::vector<std::string> preambles;
     ir::Expr fusion;     ///< A call of `fuse_kernels`, which is then all that the kernel has.
     int for_blocks = 0;  ///< How many there are so far.
+    int sequences = 0;   ///< The same for `in_order` blocks.
+    /// Of the arrays that `indexof` asks about and that declare no shape. Their extents are null until they are inferred.
+    std::map<std::string, std::vector<ir::Expr>> indexed_shapes;
 };
 
 /// The kernels that one calls, by name. Each has its meaning already.
@@ -153,14 +166,25 @@ struct ScheduleSyntax {
     Name name;
     Name kernel;
     std::vector<ScheduleLine> lines;
+    /// If its kernel may take rules from outside itself or anything from another file, all the files that were read.
+    std::vector<std::shared_ptr<const Source>> files;
 };
 
 struct FileSyntax {
+    std::vector<Name> imports;
+    std::vector<RuleSyntax> rules;
     std::vector<KernelSyntax> kernels;
     std::vector<ScheduleSyntax> schedules;
+    std::vector<std::shared_ptr<const Source>> imported;
 };
 
+/// What one text holds, with nothing imported yet.
+FileSyntax parse_sections(const std::shared_ptr<const Source>& source);
+/// Its own kernels and schedules come first, and then those of the files that it imports, which are found from the
+/// source's name. Each kernel has the shared rules that it uses.
 FileSyntax parse_file(const std::shared_ptr<const Source>& source);
+/// Refuses a file that cannot be read.
+std::string read_file(const std::string& path);
 /// A text that holds one schedule and nothing else.
 ScheduleSyntax parse_lone_schedule(const std::shared_ptr<const Source>& source);
 

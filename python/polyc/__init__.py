@@ -13,6 +13,8 @@ from ._creation import GlobalArg as GlobalArg
 from ._creation import ValueArg as ValueArg
 from ._creation import load as load
 from ._creation import load_text as load_text
+from ._creation import make_copy_kernel as make_copy_kernel
+from ._creation import make_einsum as make_einsum
 from ._creation import make_function as make_function
 from ._creation import make_kernel as make_kernel
 from ._description import ArgumentInfo as ArgumentInfo

@@ -56,11 +56,17 @@ class KernelBuilder:
         has_batch_axes: bool = False,
         is_strided: bool = False,
         may_alias: str | None = None,
+        strides: Iterable[ExpressionLike] = (),
+        offset: ExpressionLike | None = None,
     ) -> None:
-        """An array argument. A `shape` of None is inferred."""
+        """An array argument. A `shape` of None is inferred.
+
+        `strides` and `offset` count cells, and say where it lies in a flat buffer.
+        """
         extents = None if shape is None else as_expressions(shape)
         options = {"has_batch_axes": has_batch_axes, "is_strided": is_strided, "may_alias": may_alias}
-        self._add("array", name=name, type=_type_name(name, dtype), shape=extents, **options)
+        window = {"strides": as_expressions(strides), "offset": None if offset is None else as_expression(offset)}
+        self._add("array", name=name, type=_type_name(name, dtype), shape=extents, **options, **window)
 
     def temporary(
         self,
@@ -68,10 +74,11 @@ class KernelBuilder:
         dtype: Any = None,
         shape: Iterable[ExpressionLike] = (),
         address_space: Literal["private", "local", "global"] | None = None,
+        values: Iterable[ExpressionLike] | ExpressionLike | None = None,
     ) -> None:
-        """An empty `shape` is inferred."""
-        extents = as_expressions(shape)
-        self._add("temporary", name=name, type=_type_name(name, dtype), shape=extents, address_space=address_space)
+        """An empty `shape` is inferred. It starts with `values`, in C order, or with one value in all cells."""
+        parts = {"shape": as_expressions(shape), "values": None if values is None else as_expressions(values)}
+        self._add("temporary", name=name, type=_type_name(name, dtype), address_space=address_space, **parts)
 
     def table(self, name: str, dtype: Any, shape: Iterable[ExpressionLike], values: Iterable[ExpressionLike]) -> None:
         """A read-only array, with its values in C order."""
@@ -93,6 +100,18 @@ class KernelBuilder:
     def nop(self, **options: Any) -> None:
         """An instruction that does nothing, for others to depend on."""
         self._add("nop", **options)
+
+    def seq_dependencies(self) -> None:
+        """Each instruction runs after the one that was added before it, whenever this is called."""
+        self._add("seq_dependencies")
+
+    def einsum(self, spec: str, arg_names: str | Sequence[str]) -> None:
+        """The loops and the instruction of `make_einsum`."""
+        self._add("einsum", spec=spec, arg_names=arg_names)
+
+    def copy(self, new_dim_tags: str | Sequence[str], old_dim_tags: str | Sequence[str] | None = None) -> None:
+        """The arguments, the loops and the instruction of `make_copy_kernel`."""
+        self._add("copy", new_dim_tags=new_dim_tags, old_dim_tags=old_dim_tags)
 
     def preamble(self, code: str) -> None:
         """CUDA that defines the kernel's `function`s."""

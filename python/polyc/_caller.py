@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from . import _library
 from ._description import Description
 from ._errors import UnavailableError, refusal
-from ._frameworks import HOST, XLA, framework_of
+from ._frameworks import HOST, XLA, default_framework, framework_of
 from ._library import Handle, heed_ctrl_c
 from ._values import ABSENT, Layout, pack_address, pack_scalar
 
@@ -86,6 +86,8 @@ class Caller(ABC):
     def _call(self, arguments: dict[str, Any]) -> Any:
         values, signature, array_count, like, framework, gpu = self._gather(arguments)
         if array_count < len(self._arrays):
+            if not array_count:
+                framework = default_framework()
             for name, type_name, shape, cleared in self._lacking(values, signature):
                 try:
                     array = arguments[name] = framework.allocate(type_name, shape, like, cleared)
@@ -157,8 +159,6 @@ class Caller(ABC):
             is_input = self._flags[index] & _library.IS_READ and name not in self._outputs
             if is_input and not self._description.arguments[name].is_optional:
                 raise refusal(f"the input '{name}' is missing")
-        if missing and len(missing) == len(self._arrays):
-            raise refusal(f"pass the array '{self._arrays[0]}': no other shows where to allocate it")
         handle, packed, found = self._handle.address, b"".join(values), []
         heed_ctrl_c()
         for name, index in missing.items():

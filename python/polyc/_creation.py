@@ -94,14 +94,15 @@ def make_kernel(
     assumptions: str = "",
     fixed_parameters: Mapping[str, float] | None = None,
     preambles: Iterable[tuple[str, str]] = (),
+    seq_dependencies: bool = False,
     lang_version: object = None,
 ) -> Kernel:
     """A kernel with no schedule.
 
     `domains` are isl sets. `instructions` are any other lines of a .knl kernel, `arg`, `temp` and `const` included.
     `kernel_data` may declare arguments by `GlobalArg` and `ValueArg`; the rest are inferred. `preambles` are pairs of
-    a tag, by which they are sorted, and the CUDA that defines the kernel's `function`s. `lang_version` is for Loopy's
-    scripts, and has no effect.
+    a tag, by which they are sorted, and the CUDA that defines the kernel's `function`s. With `seq_dependencies`, the
+    instructions run in the order that they are written. `lang_version` is for Loopy's scripts, and has no effect.
     """
     builder = KernelBuilder(name)
     sets = "\n".join(_lines(domains))
@@ -112,6 +113,8 @@ def make_kernel(
         if size in re.findall(r"\w+", sets) and isinstance(value, numbers.Integral):
             builder.assume(Expression.variable(size) == int(value))
     builder.lines("\n".join(_lines(instructions)))
+    if seq_dependencies:
+        builder.seq_dependencies()
     _declare(builder, kernel_data)
     for _, code in sorted(dict(preambles).items()):
         builder.preamble(f"{code}\n")
@@ -123,3 +126,32 @@ def make_kernel(
 
 make_function = make_kernel
 """Loopy's name for making a kernel that another will call."""
+
+
+def make_einsum(
+    spec: str,
+    arg_names: str | Sequence[str],
+    kernel_data: Iterable[object] = (...,),
+    *,
+    name: str | None = None,
+    assumptions: str = "",
+) -> Kernel:
+    """Computes `out` from the named arrays as NumPy's `einsum` does for a `spec` such as "ik,kj->ij".
+
+    The loop of the letter `i` is `i`, and its length is the parameter `Ni`. The rest is as in `make_kernel`.
+    """
+    builder = KernelBuilder(name)
+    builder.einsum(spec, arg_names)
+    builder.assumptions(assumptions)
+    _declare(builder, kernel_data)
+    return Kernel(builder._handle().warned())
+
+
+def make_copy_kernel(new_dim_tags: str | Sequence[str], old_dim_tags: str | Sequence[str] | None = None) -> Kernel:
+    """Copies `input` to `output`, which may both have any strides.
+
+    The tags are those of `tag_array_axes`, and nest the loops `i0`, `i1`... in the order of the new layout.
+    """
+    builder = KernelBuilder()
+    builder.copy(new_dim_tags, old_dim_tags)
+    return Kernel(builder._handle().warned())

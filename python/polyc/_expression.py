@@ -59,9 +59,10 @@ class Expression:
 
     @staticmethod
     def operation(symbol: str, operands: Iterable[ExpressionLike]) -> Expression:
-        """`symbol` is an operator of the language, such as "and", or else one of three.
+        """`symbol` is an operator of the language, such as "and", or else one of four.
 
         "if" takes a condition and two values, "," makes a tuple, and ":" slices a cell by a tuple of inames.
+        "::" is the subscript `start:stop:step`, in which an empty tuple leaves a part out.
         """
         return _node((symbol,), operands)
 

@@ -1,13 +1,15 @@
-"""What differs between the array libraries. None is imported: whoever has one of its arrays has done that."""
+"""What differs between the array libraries. Whoever has one of a library's arrays has imported it."""
 
 from __future__ import annotations
 
 import functools
+import importlib
 import sys
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 from typing import Any, Callable
 
+from ._errors import refusal
 from ._values import Layout
 
 HOST = -1
@@ -154,6 +156,14 @@ _ARRAY_CLASSES: tuple[tuple[str, str, Callable[[Any], Framework]], ...] = (
     ("jax", "Array", Jax),
     ("jax.core", "Tracer", Jax),
 )
+
+
+def default_framework() -> Framework:
+    """For the outputs of a call that passes no array."""
+    try:
+        return framework_of(importlib.import_module("numpy").ndarray)
+    except ImportError:
+        raise refusal("pass an output: no array shows where to allocate it, and NumPy is not installed") from None
 
 
 @functools.cache

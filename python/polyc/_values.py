@@ -98,6 +98,8 @@ def to_type_name(value: Any) -> str | None:
     """For a name, or a type of NumPy, CuPy, JAX or PyTorch. None for anything else."""
     if isinstance(value, str):
         return value
+    if value is int or value is float:
+        return "int64" if value is int else "float64"
     names = (str(value).removeprefix("torch."), getattr(value, "__name__", "").rstrip("_"))
     return next((name for name in names if name in _library.TYPE_CODES), None)
 

@@ -99,9 +99,8 @@ def test_wrong_arguments_are_refused(load, arguments, message):
         load("twice")(**arguments)
 
 
-def test_an_output_needs_an_array_to_be_like(load):
-    with pytest.raises(polyc.RefusedError, match="pass the array 'out'"):
-        load("fill")(n=1, value=1)
+def test_a_call_with_no_array_gives_numpy_arrays(load):
+    assert load("fill").with_types(T="f32")(n=2, value=1).tolist() == [1, 1]
 
 
 def test_a_refusal_carries_its_diagnostic():

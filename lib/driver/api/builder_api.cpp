@@ -4,8 +4,10 @@
 #include "driver/api/expression_api.h"
 #include "driver/api/kernel_access.h"
 #include "driver/composition.h"
+#include "parse/text/generators.h"
 #include "parse/text/lexer.h"
 #include "support/limits.h"
+#include "transforms/calls.h"
 #include "transforms/edits.h"
 
 namespace polyc {
@@ -89,10 +91,21 @@ parse::Target target_of(const ir::Expr& expr) {
     return target;
 }
 
+ir::Expr line_calling(const std::string& name, const std::vector<transforms::Literal>& arguments) {
+    const ir::Expr call = transforms::make_call(name, arguments);
+    return Caption(to_string(call)).placed(call);
+}
+
+Kernel built_with(KernelBuilder builder, const KernelOptions& options) {
+    builder.assumptions(options.assumptions);
+    if (options.seq_dependencies) builder.seq_dependencies();
+    return builder.build();
+}
+
 }  // namespace
 
 struct KernelBuilder::Draft : parse::KernelSyntax {
-    TypeNames shapeless_types;  ///< Of the arrays whose shapes are inferred, which no line can declare.
+    bool is_in_order = false;
 };
 
 void KernelBuilder::domain(const Names& inames, const std::vector<Expression>& constraints) {
@@ -117,8 +130,8 @@ void KernelBuilder::scalar(const std::string& name, const std::string& type) {
 
 void KernelBuilder::array(const std::string& name, const std::string& type) {
     parts_.emplace_back([=](Draft& draft) {
-        draft.declarations.push_back(declaration_of(ir::Variable::Role::Argument, name, ""));
-        if (!type.empty()) draft.shapeless_types[name] = type;
+        draft.declarations.push_back(declaration_of(ir::Variable::Role::Argument, name, type));
+        draft.declarations.back().infers_shape = true;
     });
 }
 
@@ -126,11 +139,13 @@ void KernelBuilder::array(const std::string& name, const std::string& type, cons
                           const ArrayOptions& options) {
     parts_.emplace_back([=](Draft& draft) {
         parse::Declaration array = declaration_of(ir::Variable::Role::Argument, name, type, &shape);
-        if (type.empty()) array.type.text = "Type_of_" + name;
         if (options.has_batch_axes && array.shape->empty()) refuse(array.name.where, "batch axes need an extent");
         array.has_batch_axes = options.has_batch_axes;
         array.is_strided = options.is_strided;
         if (!options.may_alias.empty()) array.may_alias = {{options.may_alias, array.name.where}};
+        const Caption caption(array.name.where.text());
+        if (!options.strides.empty()) array.strides = caption.placed(make(ir::Op::List, flattened(options.strides)))->args;
+        if (options.offset) array.start = caption.placed(ExpressionAccess::unwrap(*options.offset));
         draft.declarations.push_back(std::move(array));
     });
 }
@@ -142,6 +157,16 @@ void KernelBuilder::temporary(const std::string& name, const std::string& type, 
             declaration_of(ir::Variable::Role::Temporary, name, type, shape.empty() ? nullptr : &shape);
         temporary.space = located_at(temporary.name.where, [&] { return transforms::address_space(address_space); });
         draft.declarations.push_back(std::move(temporary));
+    });
+}
+
+void KernelBuilder::temporary(const std::string& name, const std::string& type, const std::vector<Expression>& shape,
+                              const std::string& address_space, const std::vector<Expression>& values) {
+    temporary(name, type, shape, address_space);
+    parts_.emplace_back([=](Draft& draft) {
+        parse::Declaration& declared = draft.declarations.back();
+        const ir::Expr list = Caption(declared.name.where.text()).placed(make(ir::Op::List, flattened(values)));
+        declared.values = list->args.size() == 1 ? list->args[0] : list;
     });
 }
 
@@ -190,6 +215,19 @@ void KernelBuilder::nop(const InstructionOptions& options) {
     });
 }
 
+void KernelBuilder::seq_dependencies() {
+    parts_.emplace_back([](Draft& draft) { draft.is_in_order = true; });
+}
+
+void KernelBuilder::einsum(const std::string& spec, const Names& arg_names) {
+    parts_.emplace_back([=](Draft& draft) { add_generated(draft, line_calling("make_einsum", {spec, arg_names})); });
+}
+
+void KernelBuilder::copy(const Names& new_dim_tags, const Names& old_dim_tags) {
+    parts_.emplace_back(
+        [=](Draft& draft) { add_generated(draft, line_calling("make_copy_kernel", {new_dim_tags, old_dim_tags})); });
+}
+
 void KernelBuilder::preamble(const std::string& code) {
     parts_.emplace_back([=](Draft& draft) { add_once(draft.preambles, parse::make_source("<preamble>", code)->text); });
 }
@@ -212,17 +250,28 @@ Kernel KernelBuilder::build() const {
         const AnalysisBudget budget;
         Draft draft{{.name = {name_}}};
         for (const auto& add : parts_) add(draft);
-        const TypeNames types = std::move(draft.shapeless_types);
-        const Kernel kernel = KernelAccess::wrap(driver::link_alone(std::move(draft)));
-        return types.empty() ? kernel : add_dtypes(kernel, types);
+        for (auto& statement : draft.statements)
+            if (draft.is_in_order) statement.sequence = 1;
+        return KernelAccess::wrap(driver::link_alone(std::move(draft)));
     });
 }
 
 Kernel make_kernel(const std::string& domains, const std::string& instructions, const KernelOptions& options) {
     KernelBuilder builder(options.name);
     builder.domains(domains);
-    builder.assumptions(options.assumptions);
     builder.lines(instructions);
+    return built_with(std::move(builder), options);
+}
+
+Kernel make_einsum(const std::string& spec, const Names& arg_names, const KernelOptions& options) {
+    KernelBuilder builder(options.name);
+    builder.einsum(spec, arg_names);
+    return built_with(std::move(builder), options);
+}
+
+Kernel make_copy_kernel(const Names& new_dim_tags, const Names& old_dim_tags) {
+    KernelBuilder builder;
+    builder.copy(new_dim_tags, old_dim_tags);
     return builder.build();
 }
 

@@ -64,6 +64,10 @@ Expression Expression::call(const std::string& name, const std::vector<Expressio
 Expression Expression::operation(const std::string& symbol, const std::vector<Expression>& operands) {
     return as_brief_guest([&] {
         const std::vector<ir::Expr> nodes = ExpressionAccess::unwrap(operands);
+        if (symbol == "::" && nodes.size() == 3) {
+            const auto part = [](const ir::Expr& node) { return node->op == ir::Op::List && node->args.empty() ? nullptr : node; };
+            return ExpressionAccess::wrap(parse::make_range(mapped(nodes, part), {}));
+        }
         if (symbol != ":") return ExpressionAccess::wrap(make(operator_for(symbol, nodes.size()), nodes));
         if (nodes.size() != 2 || nodes[0]->op != ir::Op::List) refuse({}, "a slice is a tuple of inames and a cell");
         return ExpressionAccess::wrap(parse::make_slice(nodes[0], nodes[1], {}));

@@ -1,9 +1,5 @@
 #include <polyc/function.h>
 
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
-
 #include "driver/api/function_state.h"
 #include "driver/api/kernel_access.h"
 #include "driver/composition.h"
@@ -13,30 +9,12 @@
 #include "parse/text/lexer.h"
 #include "runtime/cpu/cpu.h"
 #include "runtime/cuda/nvrtc.h"
+#include "schedule/meaning/reference.h"
 #include "support/guest.h"
-#include "support/limits.h"
 #include "support/scalar_types.h"
 #include "transforms/calls.h"
 
 namespace polyc {
-
-namespace {
-
-std::string read_file(const std::filesystem::path& path) {
-    const auto close = [](std::FILE* file) { static_cast<void>(std::fclose(file)); };
-    const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
-    std::string text;
-    std::array<char, 1 << 16> chunk;
-    // One chunk past the limit is enough to refuse a file that never ends.
-    while (file && text.size() <= limits::file_bytes && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0)
-        text.append(chunk.data(), std::fread(chunk.data(), 1, chunk.size(), file.get()));
-    if (!file || std::ferror(file.get()) != 0)
-        throw Error(Error::Kind::Refused,
-                    {{.message = cat("cannot read the file: {}", std::strerror(errno)), .file = path.string()}});
-    return text;
-}
-
-}  // namespace
 
 Function::State::State(std::shared_ptr<const ir::Kernel> unscheduled, std::vector<parse::ScheduleSyntax> all,
                        std::vector<parse::ScheduleSyntax> used, bool is_forced, std::string origin_text)
@@ -269,13 +247,16 @@ Function load_text(const std::string& text, const std::string& name, const LoadO
                 .raise();
         std::erase_if(file.schedules,
                       [&](const parse::ScheduleSyntax& schedule) { return schedule.kernel.text != *chosen; });
-        return FunctionAccess::make(driver::link_in_file(file, *chosen), file.schedules, options.schedule,
-                                    cat("\n{}\n{}", *chosen, text));
+        const driver::KernelPointer kernel = driver::link_in_file(file, *chosen);
+        if (file.schedules.empty()) schedule::check_deferred_subscripts(*kernel);
+        std::string origin = cat("\n{}\n{}", *chosen, text);
+        for (const auto& source : file.imported) origin += cat("\n{}\n{}", source->text.size(), source->text);
+        return FunctionAccess::make(kernel, file.schedules, options.schedule, origin);
     });
 }
 
 Function load(const std::filesystem::path& path, const LoadOptions& options) {
-    return as_guest([&] { return load_text(read_file(path), path.string(), options); });
+    return as_guest([&] { return load_text(parse::read_file(path.string()), path.string(), options); });
 }
 
 std::string generate_cuda(const Kernel& kernel) {

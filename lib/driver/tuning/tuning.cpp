@@ -9,10 +9,9 @@
 namespace polyc::driver {
 namespace {
 
-/// FNV-1a over the tokens of a kernel and its schedules. Comments, spacing and the file's other kernels do not count.
-/// Records hold it, so it must stay the same from release to release.
-std::string digest_of(const std::shared_ptr<const Source>& source, const std::string& kernel) {
-    std::uint64_t hash = 0xcbf29ce484222325U;
+/// FNV-1a over the tokens of a kernel and its schedules, or with `takes_all` over all of them.
+void add_tokens(std::uint64_t& hash, const std::shared_ptr<const Source>& source, const std::string& kernel,
+                bool takes_all) {
     parse::TokenStream tokens(source);
     bool is_ours = false;
     for (bool starts_line = true; tokens.peek().kind != parse::Token::Kind::End;) {
@@ -22,10 +21,18 @@ std::string digest_of(const std::shared_ptr<const Source>& source, const std::st
             is_ours = tokens.peek(3).is(kernel);
         const parse::Token& token = tokens.take();
         starts_line = token.ends_line();
-        if (!is_ours || starts_line) continue;
+        if ((!is_ours && !takes_all) || starts_line) continue;
         for (const char byte : cat("{} ", token.text))
             hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3U;
     }
+}
+
+/// Comments and spacing do not count. The file's other kernels count only if it imports or has shared rules.
+/// Records hold it, so it must stay the same from release to release.
+std::string digest_of(const parse::ScheduleSyntax& schedule, const std::string& kernel) {
+    std::uint64_t hash = 0xcbf29ce484222325U;
+    if (schedule.files.empty()) add_tokens(hash, schedule.name.where.source, kernel, false);
+    for (const auto& source : schedule.files) add_tokens(hash, source, kernel, true);
     return cat("{:016x}", hash);
 }
 
@@ -57,7 +64,7 @@ std::string shape_class(const ir::Kernel& kernel, const Binding& binding) {
 
 TuningKey tuning_key(const Variants& variants, const Binding& binding, const std::string& gpu) {
     const ir::Kernel& kernel = variants.kernel();
-    return {gpu, kernel.name, digest_of(variants.schedules().at(0).name.where.source, kernel.name),
+    return {gpu, kernel.name, digest_of(variants.schedules().at(0), kernel.name),
             shape_class(kernel, binding)};
 }
 

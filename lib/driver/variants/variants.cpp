@@ -9,6 +9,7 @@
 #include "ir/types/scalars.h"
 #include "ir/types/typing.h"
 #include "runtime/cpu/cpu.h"
+#include "schedule/meaning/reference.h"
 #include "support/scalar_types.h"
 #include "transforms/calls.h"
 
@@ -157,6 +158,7 @@ std::variant<Choice, Diagnostic> Variants::apply(const parse::ScheduleSyntax* sc
                                   cat("{} mod {} = 0", size, divisor), {}, Origin::Variant);
         }
         for (const auto& call : calls) transforms::apply_call(kernel, call);
+        schedule::check_deferred_subscripts(kernel);
     };
     choice.kernel = remember(choice.key, transform, unscheduled.kernel);
     infer_scalars(*choice.kernel, choice.binding);

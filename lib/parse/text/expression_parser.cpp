@@ -196,9 +196,11 @@ class PythonParser : public Parser {
             node.args = list_until(")", [&] { return argument(); });
         } else if (tokens_.take_if("[")) {
             node.op = Op::Element;
-            node.args = list_until("]", [&] {
-                return tokens_.peek().is(":") ? ir::make(Op::Slice, {}, tokens_.take().where) : expression();
-            });
+            const bool is_tuple = tokens_.peek().is("(");
+            node.args = list_until("]", [&] { return subscript(); });
+            // As in Python, `a[(i, j)]` is `a[i, j]`. Only the List of `a[[i]]` stays.
+            if (is_tuple && node.args.size() == 1 && node.args[0]->op == Op::List)
+                node.args = std::vector(node.args[0]->args);
             if (node.args.size() > limits::list_length)
                 refuse(token.where, cat("an array may have at most {} axes", limits::list_length));
         } else if (token.is("True") || token.is("False")) {
@@ -206,6 +208,19 @@ class PythonParser : public Parser {
         }
         node.where = tokens_.since(token);
         return make(std::move(node));
+    }
+
+    Expr subscript() {
+        const Token& first = tokens_.peek();
+        const auto part = [&] {
+            const Token& next = tokens_.peek();
+            return next.is(":") || next.is(",") || next.is("]") ? nullptr : expression();
+        };
+        std::vector<Expr> parts = {first.is(":") ? nullptr : expression()};
+        while (parts.size() < 3 && tokens_.take_if(":")) parts.push_back(part());
+        if (parts.size() == 1) return parts[0];
+        parts.resize(3);
+        return make_range(std::move(parts), tokens_.since(first));
     }
 
     Expr argument() {
@@ -370,6 +385,20 @@ Expr parse_primary(TokenStream& tokens) {
 
 Expr parse_constraints(TokenStream& tokens) {
     return ConstraintParser(tokens).formula();
+}
+
+Expr parse_assumed(TokenStream& tokens) {
+    if (tokens.peek().is("[") && tokens.line_has("->")) {
+        parse_primary(tokens);
+        tokens.expect("->");
+    }
+    if (!tokens.take_if("{")) return parse_constraints(tokens);
+    if (tokens.take_if("[")) tokens.expect("]");
+    Expr constraints = tokens.take_if(":") && !tokens.peek().is("}") ? parse_constraints(tokens) : ir::boolean(true);
+    while (tokens.take_if(";") && tokens.take_if(":"))
+        constraints = make(Op::Or, {constraints, parse_constraints(tokens)}, constraints->where);
+    tokens.expect("}");
+    return constraints;
 }
 
 Expr parse_string(const std::string& text, Expr (*parser)(TokenStream&)) {

@@ -1,4 +1,4 @@
-#include "parse/syntax.h"
+#include "parse/text/generators.h"
 #include "parse/text/expression_parser.h"
 #include "parse/text/option_parser.h"
 #include "support/limits.h"
@@ -60,7 +60,7 @@ DomainSyntax parse_domain(TokenStream& tokens) {
 
 AssumptionSyntax parse_assumption(TokenStream& tokens) {
     const Token& first = tokens.peek();
-    const Expr constraints = parse_constraints(tokens);
+    const Expr constraints = parse_assumed(tokens);
     return {constraints, tokens.since(first)};
 }
 
@@ -72,6 +72,26 @@ int open_branching(KernelSyntax& kernel, Statement& inside, const Location& wher
     require_at_most(inside.arms.size(), limits::nesting, where, "nested conditions");
     require_at_most(kernel.branchings.size(), limits::instructions, where, "conditions");
     return index;
+}
+
+RuleSyntax parse_rule_head(TokenStream& tokens) {
+    RuleSyntax rule{take_name(tokens, "a rule's name")};
+    if (tokens.take_if("(") && !tokens.take_if(")")) {
+        for (const auto& parameter : take_names(tokens, "a parameter")) {
+            if (contains(rule.parameters, parameter.text))
+                refuse(parameter.where, cat("'{}' is listed twice", parameter.text));
+            rule.parameters.push_back(parameter.text);
+        }
+        tokens.expect(")");
+    }
+    tokens.expect(":=");
+    return rule;
+}
+
+RuleSyntax parse_rule(TokenStream& tokens) {
+    RuleSyntax rule = parse_rule_head(tokens);
+    rule.body = parse_expression(tokens);
+    return rule;
 }
 
 class KernelParser {
@@ -105,6 +125,9 @@ class KernelParser {
     bool at_before_name(std::string_view word) const {
         return tokens_.peek().is(word) && tokens_.peek(1).kind == Kind::Name;
     }
+    bool at_call(std::string_view word) const {
+        return tokens_.peek().is(word) && tokens_.peek(1).is("(") && !tokens_.line_has(":=");
+    }
     bool at_next_section() const { return at_before_name("kernel") || at_before_name("schedule"); }
 
     /// No word is reserved: it is a keyword only where it cannot be the start of an assignment.
@@ -135,8 +158,12 @@ class KernelParser {
         } else if (tokens_.peek().is("preamble") && tokens_.peek(1).kind == Kind::String) {
             tokens_.take();
             add_once(kernel_.preambles, string_in(tokens_.take()));
-        } else if (tokens_.peek().is("fuse_kernels") && tokens_.peek(1).is("(") && !tokens_.line_has(":=")) {
+        } else if (at_call("fuse_kernels")) {
             parse_fusion();
+        } else if (at_call("make_einsum") || at_call("make_copy_kernel")) {
+            add_generated(kernel_, parse_primary(tokens_), surroundings);
+        } else if (at_alone("in_order") || (tokens_.peek().is("in_order") && tokens_.peek(1).is(":"))) {
+            parse_sequence(surroundings);
         } else if (at_before_name("for") || (tokens_.peek().is("with") && tokens_.peek(1).is("{"))) {
             parse_block(surroundings);
         } else if (at_keyword("while")) {
@@ -144,29 +171,34 @@ class KernelParser {
         } else if (at_keyword("if")) {
             parse_branching(surroundings);
         } else if (tokens_.line_has(":=")) {
-            parse_rule();
+            kernel_.rules.push_back(parse_rule(tokens_));
         } else {
             parse_statement(surroundings);
         }
     }
 
     void parse_declaration(ir::Variable::Role role) {
-        Declaration declaration{.role = role, .name = take_name(tokens_, "a name")};
+        const std::vector<Name> names = take_names(tokens_, "a name");
+        Declaration declaration{.role = role};
         tokens_.expect(":");
         declaration.type = take_name(tokens_, "a type");
         if (tokens_.take_if("[")) parse_shape(declaration);
         if (role == ir::Variable::Role::Argument && declaration.shape) {
             while (parse_attribute(declaration)) continue;
-        } else if (role == ir::Variable::Role::Table) {
-            tokens_.expect("=");
-            declaration.values = parse_expression(tokens_);
         } else if (role == ir::Variable::Role::Temporary && tokens_.peek().kind == Kind::Name) {
             const auto space = ir::parse_address_space(tokens_.peek().text);
             if (!space) tokens_.refuse_next("private, local or global");
             declaration.space = *space;
             tokens_.take();
         }
-        kernel_.declarations.push_back(std::move(declaration));
+        if (role == ir::Variable::Role::Table || (role == ir::Variable::Role::Temporary && tokens_.peek().is("="))) {
+            tokens_.expect("=");
+            declaration.values = parse_expression(tokens_);
+        }
+        for (const auto& name : names) {
+            declaration.name = name;
+            kernel_.declarations.push_back(declaration);
+        }
     }
 
     /// One of the words after an array's shape, if there is any.
@@ -246,6 +278,13 @@ class KernelParser {
         expect_end(opener);
     }
 
+    void parse_sequence(Statement inside) {
+        const Token& opener = tokens_.take();
+        if (inside.sequence == 0) inside.sequence = ++kernel_.sequences;
+        parse_body(inside);
+        expect_end(opener);
+    }
+
     void parse_loop_end(Statement& inside, ir::LoopEnd kind, const Location& where) {
         Branching& test = kernel_.branchings[open_branching(kernel_, inside, where)];
         test.conditions = {parse_expression(tokens_)};
@@ -280,26 +319,6 @@ class KernelParser {
         expect_end(opener);
     }
 
-    RuleSyntax parse_rule_head() {
-        RuleSyntax rule{take_name(tokens_, "a rule's name")};
-        if (tokens_.take_if("(") && !tokens_.take_if(")")) {
-            for (const auto& parameter : take_names(tokens_, "a parameter")) {
-                if (contains(rule.parameters, parameter.text))
-                    refuse(parameter.where, cat("'{}' is listed twice", parameter.text));
-                rule.parameters.push_back(parameter.text);
-            }
-            tokens_.expect(")");
-        }
-        tokens_.expect(":=");
-        return rule;
-    }
-
-    void parse_rule() {
-        RuleSyntax rule = parse_rule_head();
-        rule.body = parse_expression(tokens_);
-        kernel_.rules.push_back(std::move(rule));
-    }
-
     std::vector<Expr> parse_tuple() {
         const Expr value = parse_expression(tokens_);
         return value->op == Op::List ? value->args : std::vector{value};
@@ -307,7 +326,7 @@ class KernelParser {
 
     void parse_reduction() {
         tokens_.take();
-        ReductionSyntax reduction{parse_rule_head()};
+        ReductionSyntax reduction{parse_rule_head(tokens_)};
         const Name& name = reduction.function.name;
         const std::vector<Expr> results = parse_tuple();
         reduction.function.body = make(Op::List, results);
@@ -400,7 +419,7 @@ class KernelParser {
             if (!tokens_.peek().is("=") && tokens_.previous().where.begin == first.where.begin)
                 Refusal(first.where, cat("'{}' starts neither an assignment nor a declaration", first.text))
                     .suggest(first.text,
-                             {"domain", "assume", "arg", "temp", "const", "type", "for", "with", "elif", "else", "end"})
+                             {"domain", "assume", "arg", "temp", "const", "type", "for", "with", "in_order", "elif", "else", "end"})
                     .raise();
             tokens_.expect("=");
             statement.value = parse_expression(tokens_);
@@ -473,34 +492,19 @@ ScheduleSyntax parse_schedule(TokenStream& tokens) {
     return schedule;
 }
 
-void check_names(const FileSyntax& file) {
-    std::map<std::string, Location> kernels;
-    for (const auto& kernel : file.kernels)
-        if (const auto [first, is_new] = kernels.try_emplace(kernel.name.text, kernel.name.where); !is_new)
-            Refusal(kernel.name.where, cat("there is already a kernel '{}'", kernel.name.text))
-                .note(first->second, "it is here")
-                .raise();
-    std::map<std::pair<std::string, std::string>, Location> schedules;
-    for (const auto& [name, kernel, lines] : file.schedules) {
-        if (!kernels.contains(kernel.text))
-            Refusal(kernel.where, cat("there is no kernel '{}'", kernel.text))
-                .suggest(kernel.text, keys(kernels))
-                .raise();
-        if (name.text == "none") refuse(name.where, "the name 'none' stands for no schedule");
-        if (const auto [first, is_new] = schedules.try_emplace({kernel.text, name.text}, name.where); !is_new)
-            Refusal(name.where, cat("'{}' already has a schedule '{}'", kernel.text, name.text))
-                .note(first->second, "it is here")
-                .raise();
-    }
-}
-
 }  // namespace
 
-FileSyntax parse_file(const std::shared_ptr<const Source>& source) {
+FileSyntax parse_sections(const std::shared_ptr<const Source>& source) {
     TokenStream tokens(source);
     FileSyntax file;
     while (tokens.peek().kind != Kind::End) {
-        if (tokens.peek().is("schedule")) {
+        if (tokens.line_has(":=")) {
+            file.rules.push_back(parse_rule(tokens));
+        } else if (tokens.take_if("import")) {
+            if (tokens.peek().kind != Kind::String) tokens.refuse_next("the name of a .knl file in quotes");
+            const Token& path = tokens.take();
+            file.imports.push_back({string_in(path), path.where});
+        } else if (tokens.peek().is("schedule")) {
             file.schedules.push_back(parse_schedule(tokens));
         } else if (tokens.peek().is("kernel")) {
             const Token& opener = tokens.take();
@@ -510,12 +514,10 @@ FileSyntax parse_file(const std::shared_ptr<const Source>& source) {
             parser.parse_lines({});
             parser.expect_end(opener);
         } else {
-            tokens.refuse_next("'kernel' or 'schedule'");
+            tokens.refuse_next("'kernel' or 'schedule', an 'import' or a rule");
         }
         tokens.expect_line_end();
     }
-    if (file.kernels.empty() && file.schedules.empty()) refuse({source, 0, 0}, "the file has no kernel");
-    check_names(file);
     return file;
 }
 

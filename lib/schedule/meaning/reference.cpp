@@ -131,7 +131,10 @@ void check_conflicts_are_ordered(const ir::Kernel& kernel, const ir::AccessesByV
     }
 }
 
-void check_subscripts_of(const ir::Kernel& kernel, const ir::Access& access, const Set& context) {
+/// An array of a fixed size in a loop of any length may be meant for a schedule that fixes that length. With
+/// `deferred`, the sizes at which it is too short go there, and are not refused yet.
+void check_subscripts_of(const ir::Kernel& kernel, const ir::Access& access, const Set& context,
+                         std::vector<ir::Assumption>* deferred) {
     const ir::Variable& array = kernel.variable(access.expr->name);
     const Instruction& instruction = kernel.instructions[access.instruction];
     for (std::size_t axis = 0; axis < array.shape.size(); ++axis) {
@@ -142,6 +145,14 @@ void check_subscripts_of(const ir::Kernel& kernel, const ir::Access& access, con
             make(Op::Or, {make(Op::Less, {index, ir::integer(0)}), make(Op::GreaterEqual, {index, extent})});
         const Set outside = access.domain & context & may_be(strays, true);
         if (outside.is_empty()) continue;
+        if (deferred != nullptr && extent->op == Op::Integer) {
+            const Set sizes = projected(kernel, outside);
+            if (!projected(kernel, access.domain & context).implies(sizes)) {
+                deferred->push_back({sizes, ir::to_expr(sizes), cat("a subscript of '{}' is out of bounds", array.name),
+                                     access.expr->where, ir::Assumption::Origin::Shape});
+                continue;
+            }
+        }
         const Instance instance(kernel, access, "");
         const Example example(kernel, outside);
         Refusal refusal(access.expr->where,
@@ -161,11 +172,12 @@ void check_subscripts_of(const ir::Kernel& kernel, const ir::Access& access, con
     }
 }
 
-void check_subscripts(const ir::Kernel& kernel, const ir::AccessesByVariable& all) {
+void check_subscripts(const ir::Kernel& kernel, const ir::AccessesByVariable& all,
+ std::vector<ir::Assumption>* deferred = nullptr) {
     const Set context = kernel.context();
     for (const auto& entry : all)
         for (const auto& access : entry.second)
-            located_at(access.expr->where, [&] { check_subscripts_of(kernel, access, context); });
+            located_at(access.expr->where, [&] { check_subscripts_of(kernel, access, context, deferred); });
 }
 
 /// In place, the kernel must still read only what was passed in.
@@ -222,7 +234,7 @@ ir::Kernel define_meaning(ir::Kernel kernel) {
     assign_origins(kernel);
     const ir::AccessesByVariable accesses = accesses_by_variable(kernel);
     check_conflicts_are_ordered(kernel, accesses);
-    check_subscripts(kernel, accesses);
+    check_subscripts(kernel, accesses, &kernel.hazards);
     for (const auto& name : kernel.arguments) {
         for (const auto& input : kernel.variable(name).argument().may_alias)
             check_alias(kernel, kernel.variable(name), input, accesses);
@@ -236,6 +248,16 @@ ir::Kernel define_meaning(ir::Kernel kernel) {
 
 void check_subscripts(const ir::Kernel& kernel) {
     check_subscripts(kernel, accesses_by_variable(kernel));
+}
+
+void check_deferred_subscripts(const ir::Kernel& kernel) {
+    const auto is_deferred = [](const ir::Assumption& hazard) { return hazard.origin == ir::Assumption::Origin::Shape; };
+    if (!any_of(kernel.hazards, is_deferred)) return;
+    const AnalysisBudget budget;
+    // Not the scheduled kernel, whose copies leave out the cells that an array lacks.
+    ir::Kernel meant = kernel.unscheduled ? *kernel.unscheduled : kernel;
+    meant.assumptions = kernel.assumptions;
+    check_subscripts(meant);
 }
 
 }  // namespace polyc::schedule

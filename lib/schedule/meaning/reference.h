@@ -12,5 +12,8 @@ ir::Kernel define_meaning(ir::Kernel kernel);
 
 /// Refuses a subscript that is sure to leave its array for some parameters.
 void check_subscripts(const ir::Kernel& kernel);
+/// `define_meaning` lets a subscript pass that leaves an array of a fixed size only at some sizes, and notes a hazard
+/// whose origin is Shape. This refuses it, unless the kernel's assumptions by now rule those sizes out.
+void check_deferred_subscripts(const ir::Kernel& kernel);
 
 }  // namespace polyc::schedule

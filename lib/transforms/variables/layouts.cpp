@@ -1,6 +1,7 @@
 // How the axes of arrays are laid out.
 
 #include "ir/index_math.h"
+#include "parse/text/generators.h"
 #include "parse/text/lexer.h"
 #include "support/limits.h"
 #include "transforms/calls.h"
@@ -25,20 +26,6 @@ std::size_t axis_number(const ir::Variable& array, std::int64_t axis) {
 void require_one_for_each_axis(const ir::Variable& array, const Names& names) {
     if (names.names.size() != array.shape.size())
         refuse({}, cat("'{}' has {} axes, not {}", array.name, array.shape.size(), names.names.size()));
-}
-
-/// Where an axis with this tag goes, with 0 innermost.
-int level_of(const std::string& tag, int axis, int rank) {
-    const std::string_view text = tag;
-    if (tag == "c" || tag == "C" || tag == "stride:auto") return rank - 1 - axis;
-    if (tag == "f" || tag == "F") return axis;
-    if (tag == "vec") return -1;
-    if (tag == "sep") return rank;
-    for (int level = 0; level < rank; ++level)
-        if (text == cat("N{}", level) || text.starts_with(cat("N{}:", level))) return level;
-    Refusal({}, cat("there is no axis tag '{}'", tag))
-        .help(cat("the tags are c, f, N0 to N{}, vec, sep and stride:auto", rank - 1))
-        .raise();
 }
 
 void split_axis(ir::Kernel& kernel, const std::string& name, std::size_t axis, std::int64_t count, bool is_c_order) {
@@ -71,7 +58,7 @@ void tag_array_axes(ir::Kernel& kernel, const Call& call) {
         ir::Variable& array = array_to_lay_out(kernel, name);
         require_one_for_each_axis(array, tags);
         const int rank = static_cast<int>(array.shape.size());
-        for (int axis = 0; axis < rank; ++axis) array.axes[axis].level = level_of(tags.names[axis], axis, rank);
+        for (int axis = 0; axis < rank; ++axis) array.axes[axis].level = parse::level_of(tags.names[axis], axis, rank);
         if (array.role == Role::Argument && rank > 0) array.edit_argument().is_strided = true;
     }
 }

@@ -83,7 +83,7 @@ const Declaration declared_fix_parameters("fix_parameters(**: numbers)", fix_par
 
 void assume(ir::Kernel& kernel, const Call& call) {
     const std::string assumptions = call.text("assumptions");
-    const Set holds = constraints_to_set(parse::parse_string(assumptions, parse::parse_constraints));
+    const Set holds = constraints_to_set(parse::parse_string(assumptions, parse::parse_assumed));
     for (const auto& name : holds.names())
         if (!kernel.is_parameter(name))
             Refusal({}, cat("there is no integer parameter '{}'", name))
