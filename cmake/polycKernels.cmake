@@ -46,9 +46,11 @@ function(polyc_add_kernels target)
         add_custom_command(
             OUTPUT ${outputs} ${nvcc_options}
             COMMAND polyc::program compile ${file} --emit launcher ${options} -o ${folder}/${stem}.cu
+                    --depfile ${folder}/${stem}.d
             COMMAND ${CMAKE_COMMAND} -DSOURCE=${folder}/${stem}.cu -DOPTIONS_FILE=${nvcc_options}
                     -P ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
             DEPENDS ${file} polyc::program
+            DEPFILE ${folder}/${stem}.d
             COMMENT "Compiling the launcher ${stem}"
             VERBATIM)
         # A target of its own, since TARGET may belong to another folder, which does not see the command.

@@ -150,6 +150,14 @@ POLYC_API Kernel remove_unused_inames(const Kernel& kernel, const Names& inames 
 /// read, and otherwise run in the first iteration.
 POLYC_API Kernel add_inames_to_insn(const Kernel& kernel, const Names& inames, const std::string& insn_match);
 
+/// Takes the matching instructions out of loops that they do not use. Each must be the only assignment to a temporary,
+/// and read only what the kernel never writes.
+POLYC_API Kernel remove_inames_from_insn(const Kernel& kernel, const Names& inames, const std::string& insn_match);
+
+/// Drops conditions on data from assignments to scalar temporaries, if all of their readers have those too.
+POLYC_API Kernel remove_predicates_from_insn(const Kernel& kernel, const std::vector<std::string>& predicates,
+                                             const std::string& insn_match);
+
 /// Changes nothing, since an instruction need not use every hardware axis.
 POLYC_API Kernel add_inames_for_unused_hw_axes(const Kernel& kernel, const WithinOptions& options = {});
 
@@ -364,6 +372,33 @@ struct SplitArrayOptions {
 POLYC_API Kernel split_array_axis(const Kernel& kernel, const Names& array_names, std::int64_t axis_nr,
                                   std::int64_t count, const SplitArrayOptions& options = {});
 
+struct ArrayAxis {
+    std::string array;
+    std::int64_t axis = 0;
+    std::string order = "C";
+};
+
+struct SplitDimOptions {
+    bool auto_split_inames = true;
+    SplitOptions split_kwargs;
+};
+
+/// `split_array_axis`, and then `split_iname` for each iname that is a whole subscript on such an axis.
+POLYC_API Kernel split_array_dim(const Kernel& kernel, const std::vector<ArrayAxis>& arrays_and_axes, std::int64_t count,
+                                 const SplitDimOptions& options = {});
+
+/// Gives the rows of the arrays in local memory an odd length, so that a column lies in different banks.
+POLYC_API Kernel add_padding_to_avoid_bank_conflicts(const Kernel& kernel);
+
+struct ConcatenateOptions {
+    std::string new_name;  ///< By default concatenated_array.
+    std::int64_t axis_nr = 0;
+};
+
+/// Puts temporaries of one type end to end along an axis of a new one.
+POLYC_API Kernel concatenate_arrays(const Kernel& kernel, const Names& array_names,
+                                    const ConcatenateOptions& options = {});
+
 // The rest change what a call passes.
 
 POLYC_API Kernel rename_argument(const Kernel& kernel, const std::string& old_name, const std::string& new_name);
@@ -387,6 +422,15 @@ POLYC_API Kernel to_batched(const Kernel& kernel, const std::string& nbatches, c
 POLYC_API Kernel split_reduction_inward(const Kernel& kernel, const Names& inames, const WithinOptions& options = {});
 /// `sum((i, j), x)` with "j" becomes `sum(j, sum(i, x))`.
 POLYC_API Kernel split_reduction_outward(const Kernel& kernel, const Names& inames, const WithinOptions& options = {});
+
+struct ReductionRuleOptions {
+    std::string insn_match;
+    std::string subst_rule_name;  ///< For the inames "i, j", by default red_i_j_arg.
+};
+
+/// Makes a rule of the value of each reduction over just these inames, with those as its parameters.
+POLYC_API Kernel reduction_arg_to_subst_rule(const Kernel& kernel, const Names& inames,
+                                             const ReductionRuleOptions& options = {});
 
 struct RealizeOptions {
     Names insn_id_filter;             ///< All instructions if it is empty.

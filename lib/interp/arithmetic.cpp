@@ -225,6 +225,7 @@ MathFunction math_function(const std::string& name) {
         {"fast_exp", [](double x, double, double) { return std::exp(x); }},
         {"tf32", [](double x, double, double) { return round_to_tf32(x); }},
         {"rsqrt", [](double x, double, double) { return 1 / std::sqrt(x); }},
+        {"ldexp", [](double x, double y, double) { return std::ldexp(x, static_cast<int>(y)); }},
         {"fma", [](double x, double y, double z) { return std::fma(x, y, z); }},
     };
     // clang-format on

@@ -143,6 +143,7 @@ class StoragePlanner {
             // If the copies cannot be counted, the check explains what goes wrong without them.
             if (!axis.extent || (axis.extent->op != Op::Integer && variable_.space != AddressSpace::Global)) {
                 require_no_all_reduce(iname);
+                lacks_copies_ = lacks_copies_ || axis.extent;
                 continue;
             }
             if (!is_integer(axis.extent, 1)) layout.axes.push_back(std::move(axis));
@@ -259,14 +260,20 @@ class StoragePlanner {
         return storage_bytes(laid_out);
     }
 
+    bool is_serial() const {
+        return all_of(plan_.launches, [](const Launch& launch) { return launch.bases.empty(); });
+    }
+
     /// A user's array whose size is not known, or that is large for one thread that works alone, is better off there.
+    /// So is that thread's tile or accumulator, if its size is not known.
     bool should_move_to_global(const Layout& layout) const {
         constexpr std::int64_t most_for_one_thread = 4096;
-        if (variable_.role != Role::Temporary || variable_.space == AddressSpace::Global) return false;
-        const bool is_serial = all_of(plan_.launches, [](const Launch& launch) { return launch.bases.empty(); });
+        if (variable_.space == AddressSpace::Global) return false;
+        if (variable_.role == Role::Accumulator) return lacks_copies_ && is_serial();
+        if (variable_.role != Role::Temporary) return was_automatic_ && is_serial() && !bytes(layout);
         const auto size = bytes(layout);
-        if (!size) return was_automatic_ || is_serial;
-        return is_serial && *size > (was_automatic_ ? most_for_one_thread : plan_.target.most_private_bytes()) &&
+        if (!size) return was_automatic_ || is_serial();
+        return is_serial() && *size > (was_automatic_ ? most_for_one_thread : plan_.target.most_private_bytes()) &&
                variable_.space == AddressSpace::Private;
     }
 
@@ -294,6 +301,7 @@ class StoragePlanner {
     ir::Variable& variable_;
     const std::vector<Access>& accesses_;
     bool was_automatic_;
+    bool lacks_copies_ = false;  ///< Only global memory could give it one for each iteration of some loop.
     std::vector<Dependence> flows_;
     std::map<std::string, bool> separating_;
     NameSet enclosing_;  ///< The loops around all of its accesses.

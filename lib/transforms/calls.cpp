@@ -2,6 +2,7 @@
 
 #include "ir/kernel/verify.h"
 #include "parse/text/expression_parser.h"
+#include "transforms/transforms.h"
 
 namespace polyc::transforms {
 namespace {
@@ -20,6 +21,8 @@ const std::map<std::string, void (*)(const Expr&)> parameter_kinds = {
     {"dictionary", [](const Expr& value) { to_dictionary(value); }},
     {"name_lists", [](const Expr& value) { to_name_lists(value); }},
     {"numbers", [](const Expr& value) { to_numbers(value); }},
+    {"array_axes", [](const Expr& value) { to_array_axes(value); }},
+    {"keywords", [](const Expr& value) { to_keywords(value); }},
     // These four hold tags of inames.
     {"tag", [](const Expr& value) { to_text(value); }},
     {"tag_dictionary", [](const Expr& value) { to_dictionary(value); }},
@@ -51,6 +54,19 @@ std::map<std::string, Expr> given_arguments(const Expr& call, const std::vector<
             refuse(arg->where, cat("'{}' is given twice", name));
     }
     return given;
+}
+
+/// Whether a call speaks of `X_outer` or `X_inner`, which only the choice of an axis for the `l.auto` loop X would make.
+bool names_part_of_automatic_loop(const ir::Kernel& kernel, const Expr& call) {
+    std::string text;
+    visit(call, [&](const Expr& node) { text += node->op == Op::String ? node->name + ' ' : ""; });
+    std::replace_if(text.begin(), text.end(), [](char c) { return contains(std::string_view(",:()[]{}"), c); }, ' ');
+    const NameSet words = to_name_set(split(text, ' '));
+    return any_of(kernel.inames, [&](const auto& entry) {
+        const auto is_missing = [&](const std::string& part) { return words.contains(part) && !kernel.has_name(part); };
+        return entry.second.tag.kind == ir::Tag::Kind::AnyThread && !words.contains(entry.first) &&
+               (is_missing(entry.first + "_outer") || is_missing(entry.first + "_inner"));
+    });
 }
 
 }  // namespace
@@ -148,6 +164,7 @@ void apply_call(ir::Kernel& kernel, const Expr& call) {
     const Call matched(call, transform.signature);
     located_at(call->where, [&] {
         matched.check_kinds();
+        if (names_part_of_automatic_loop(kernel, call)) assign_automatic_axes(kernel);
         transform.implementation(kernel, matched);
         ir::verify_if_asked(kernel);
     });

@@ -55,6 +55,12 @@ Literal::Literal(const std::map<std::string, std::string>& dictionary) : Literal
 Literal::Literal(const std::map<std::string, Names>& dictionary) : Literal(pairs_of(dictionary)) {}
 Literal::Literal(const InameTags& tags) : Literal(pairs_of(tags.tags)) {}
 Literal::Literal(const std::vector<Level>& levels) : Literal(pairs_of(levels)) {}
+Literal::Literal(const std::vector<ArrayAxis>& axes)
+    : Literal(list_of(mapped(axes, [](const ArrayAxis& one) { return list_of({one.array, one.axis, one.order}); }))) {}
+Literal::Literal(const SplitOptions& options)
+    : Literal(list_of({pair_of("outer_iname", options.outer_iname), pair_of("inner_iname", options.inner_iname),
+                       pair_of("outer_tag", options.outer_tag), pair_of("inner_tag", options.inner_tag),
+                       pair_of("slabs", options.slabs), pair_of("within", options.within)})) {}
 
 Literal named(const std::string& name, const Literal& value) {
     return ir::make({.op = Op::Keyword, .name = name, .args = {value.value}});
@@ -66,6 +72,22 @@ Literal list_of(const std::vector<Literal>& items) {
 
 Literal pair_of(const Literal& first, const Literal& second) {
     return ir::make({.op = Op::List, .name = tuple_mark, .args = {first.value, second.value}});
+}
+
+std::vector<ArrayAxis> to_array_axes(const Expr& value) {
+    if (value->op != Op::List || value->args.empty()) refuse_value(value, "a list of arrays with their axes");
+    return mapped(value->args[0]->op == Op::String ? std::vector{value} : value->args, [](const Expr& item) {
+        if (item->op != Op::List || item->args.size() < 2 || item->args.size() > 3)
+            refuse_value(item, R"(an array with an axis, such as ("a", 0))");
+        return ArrayAxis{to_text(item->args[0]), to_integer(item->args[1]),
+                         item->args.size() == 3 ? to_text(item->args[2]) : "C"};
+    });
+}
+
+std::vector<Literal> to_keywords(const Expr& value) {
+    if (value->op == Op::None) return {};
+    return mapped(to_pairs(value, "a dictionary of arguments"),
+                  [](const auto& entry) { return named(to_text(entry.first), entry.second); });
 }
 
 std::string as_written(const Expr& expr) {

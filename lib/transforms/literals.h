@@ -26,6 +26,8 @@ struct Literal {
     Literal(const InameTags& tags);
     Literal(const std::vector<Level>& levels);
     Literal(const std::pair<int, int>& slabs);
+    Literal(const std::vector<ArrayAxis>& axes);
+    Literal(const SplitOptions& options);
 
     ir::Expr value;
 };
@@ -64,10 +66,14 @@ Names to_labels(const ir::Expr& value);
 std::pair<int, int> to_slabs(const ir::Expr& value);
 std::vector<Level> to_levels(const ir::Expr& value);
 InameTags to_tags(const ir::Expr& value);
+/// One tuple such as ("a", 0) or ("a", 0, "F"), or a list of them.
+std::vector<ArrayAxis> to_array_axes(const ir::Expr& value);
 // A dictionary may be given as a list of pairs.
 std::map<std::string, std::string> to_dictionary(const ir::Expr& value);
 std::vector<std::pair<std::string, Names>> to_name_lists(const ir::Expr& value);
 std::map<std::string, Scalar> to_numbers(const ir::Expr& value);
+/// As the keyword arguments of another call.
+std::vector<Literal> to_keywords(const ir::Expr& value);
 
 inline bool is_false(const ir::Expr& value) {
     return value->op == ir::Op::Boolean && value->integer == 0;

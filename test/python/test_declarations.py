@@ -37,6 +37,8 @@ ANNOTATIONS = {
     "tag_dictionary": r"Mapping",
     "iname_tags": r"_Tags",
     "levels": r"Sequence\[tuple",
+    "array_axes": r"_ArrayAxis",
+    "keywords": r"Mapping",
     "none": r"^None$",
 }
 # C++ has another name for these. Of those that it lacks, two are second names of parameters that it has. The others

@@ -1,5 +1,7 @@
 """Rules, kernels and schedules from other files, and the random generator that comes with polyc."""
 
+import subprocess
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -44,6 +46,13 @@ def test_a_change_in_an_imported_file_reaches_the_cached_code(main):
     main.with_name("rules.knl").write_text("step := 5", "utf-8")
     assert_array_equal(polyc.load(main)(x=X, unused_rule=0.0), [X + 5, 2 * X])
     assert_array_equal(polyc.load(main, "twice").on("ref")(v=X), 2 * X)
+
+
+def test_the_depfile_lists_the_imports(program, main):
+    output, depfile = main.with_name("o ut.cu"), main.with_name("out.d")
+    subprocess.run([program, "compile", main, "-o", output, "--depfile", depfile], check=True)
+    folder = main.parent
+    assert depfile.read_text("utf-8") == f"{folder}/o\\ ut.cu: {main} {folder}/rules.knl {folder}/parts/library.knl\n"
 
 
 @pytest.mark.parametrize(

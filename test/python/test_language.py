@@ -145,6 +145,7 @@ def test_the_builder_takes_strides_and_an_offset():
         ("arg x : f64[6]; y[:] = twice(x[2:9])", "out of bounds"),
         ("arg x : f64[6]; y[:] = x[:]", "only a kernel takes a slice"),
         ("y = a[[1]] + a[0, 0]", "declare its shape"),
+        ("y = ldexp(1.0, 0.5)", "exponent of ldexp is an integer"),
         ("y = indexof(3)", "takes a cell"),
         ("y = indexof(a[0, 0])", "needs the shape of 'a'"),
         ("temp t : i32[2] = [1, 2, 3]; t[0] = 1", "has 2 cells, but there are 3"),
@@ -167,6 +168,14 @@ def test_make_einsum(spec):
     terms = spec.partition("->")[0].split(",")
     arrays = {f"a{k}": np.random.default_rng(k).random((3,) * len(term)) for k, term in enumerate(terms)}
     assert_allclose(polyc.make_einsum(spec, list(arrays)).on("ref")(**arrays), np.einsum(spec, *arrays.values()))
+
+
+@pytest.mark.parametrize("device", ["ref", "cpu", "emu"])
+def test_ldexp(device):
+    x, e = np.float32([1.5, 3, 2**-149, 2**127, 1, 1]), np.int64([4, -149, 276, -276, 2**40, -(2**40)])
+    y, z = run(f"domain {LOOP}; y[i] = ldexp(x[i], e[i]); z[i] = ldexp(i, 1000)", device, x=x, e=e)
+    assert (y.dtype, y.tolist()) == (np.float32, [24, 3 * 2.0**-149, 2.0**127, 2.0**-149, np.inf, 0])
+    assert_array_equal(z, X * 2.0**1000)
 
 
 def test_make_copy_kernel():

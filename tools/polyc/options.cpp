@@ -122,6 +122,7 @@ Device parse_device(const std::string& name) {
 
 void parse_launcher_options(const RawOptions& raw, Options& options) {
     options.emits_launcher = raw.emit == "launcher";
+    if (!options.depfile.empty() && options.output == "-") throw UsageError("--depfile needs -o FILE");
     if (!options.emits_launcher && (!raw.variants.empty() || !options.launcher_name.empty()))
         throw UsageError("--variant and --name need --emit launcher");
     if (options.emits_launcher && std::filesystem::path(options.output).extension() != ".cu")
@@ -237,6 +238,7 @@ void add_commands(CLI::App& app, Options& options, RawOptions& raw) {
     add_text(compile, "--name", options.launcher_name, "NAME", "Of the launcher (default: the kernel's)");
     add_text(compile, "--arch", options.arch, "ARCH", "The GPU architecture (default: sm_90)");
     add_text(compile, "-o,--output", options.output, "OUT", "Where to write it (default: standard output)");
+    add_text(compile, "--depfile", options.depfile, "FILE", "Also write the .knl files that OUT depends on, for make");
     compile.footer("Example:\n  polyc compile kernels/causal_softmax.knl --type T=f16 --param cols=1024 --emit ptx");
 
     CLI::App& schedule =

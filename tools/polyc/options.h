@@ -39,6 +39,7 @@ struct Options {
     Emit emit = Emit::Cuda;
     std::string arch = CompileOptions().arch;
     std::string output = "-";
+    std::string depfile;
     bool emits_launcher = false;
     std::string launcher_name;
     std::vector<std::map<std::string, Scalar>> variants;

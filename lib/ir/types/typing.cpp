@@ -248,6 +248,16 @@ Typer::Typed Typer::type_call(const Expr& expr) const {
     }
     if (expr->name == "tf32") return {typed_node(expr, {value_as(expr->args[0], Type::F32)}, Type::F32), Type::F32};
     std::vector<Typed> operands = mapped(expr->args, [&](const auto& arg) { return type(arg); });
+    if (expr->name == "ldexp" && !expr->type) {
+        if (is_float(operands[1].type))
+            refuse(expr->where, cat("the exponent of ldexp is an integer, but '{}' is not", to_string(expr->args[1])));
+        // Back ends take arguments of one type. Past these ends no result changes, and each exponent is exact.
+        const Type result = is_float(operands[0].type) ? widened(operands[0].type) : Type::F64;
+        Expr exponent = convert(operands[1], result);
+        for (const auto& [op, end] : {std::pair(Op::Maximum, -4096), std::pair(Op::Minimum, 4096)})
+            exponent = with_type(make(op, {exponent, value_as(integer(end), result)}), result);
+        return {typed_node(expr, {convert(operands[0], result), exponent}, result), result};
+    }
     const LanguageFunction* function = find_function(expr->name);
     if (function == nullptr) fail_internal(cat("there is no function '{}'", expr->name));
     // Integer literals make a complex one that adapts, as 1 + 2j does.

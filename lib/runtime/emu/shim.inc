@@ -346,6 +346,8 @@ POLYC_MATH_1(sqrt) POLYC_MATH_1(cbrt) POLYC_MATH_1(erf) POLYC_MATH_1(erfc) POLYC
 POLYC_MATH_1(floor) POLYC_MATH_1(ceil) POLYC_MATH_1(trunc) POLYC_MATH_1(rint) POLYC_MATH_1(round) POLYC_MATH_1(fabs)
 POLYC_MATH_2(atan2) POLYC_MATH_2(fmin) POLYC_MATH_2(fmax) POLYC_MATH_2(fmod) POLYC_MATH_2(pow) POLYC_MATH_2(hypot)
 POLYC_MATH_2(copysign)
+extern "C" double ldexp(double, int);
+extern "C" float ldexpf(float, int);
 extern "C" double fma(double, double, double);
 extern "C" float fmaf(float, float, float);
 // clang-format on

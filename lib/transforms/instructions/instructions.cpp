@@ -6,6 +6,7 @@
 #include "transforms/edits.h"
 #include "transforms/loops/loops.h"
 #include "transforms/transforms.h"
+#include "transforms/variables/turns.h"
 
 namespace polyc::transforms {
 namespace {
@@ -27,13 +28,15 @@ void add_dependency(ir::Kernel& kernel, const Call& call) {
     const std::string depends_on = call.text("depends_on");
     const Selection later(kernel, call.text("insn_match"));
     const Selection earlier(kernel, parse::is_identifier(depends_on) ? "id:" + depends_on : depends_on);
-    for (const auto& first : kernel.instructions) {
-        if (!earlier.has(first)) continue;
-        for (auto& second : kernel.instructions)
-            if (second.statement_id() != first.statement_id() && later.has(second))
-                add_once(second.depends_on, first.id);
-    }
-    sort_instructions(kernel);
+    const auto add = [&](ir::Kernel& changed) {
+        for (const auto& first : changed.instructions) {
+            if (!earlier.has(first)) continue;
+            for (auto& second : changed.instructions)
+                if (second.statement_id() != first.statement_id() && later.has(second))
+                    add_once(second.depends_on, first.id);
+        }
+    };
+    add_dependencies(kernel, add, call.where());
 }
 
 const Declaration declared_add_dependency("add_dependency(insn_match: text, depends_on: text)", add_dependency,

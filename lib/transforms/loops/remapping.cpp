@@ -35,6 +35,16 @@ std::optional<Affine> solve(const ir::Kernel& kernel, const Set& relation, const
     return projected(kernel, relation & domain, known).solved_for(name);
 }
 
+/// Whether `known` and the parameters leave `name` one value, which may take several cases to spell.
+bool is_settled(const ir::Kernel& kernel, const Set& relation, const Set& domain, const std::string& name,
+                const Inames& known) {
+    if (solve(kernel, relation, domain, name, known)) return true;
+    const Set values = projected(kernel, relation & domain, inserted(known, 0, name));
+    const std::string other = name + "'";
+    const Set twice = values & values.renamed([&](const std::string& any) { return any == name ? other : any; });
+    return (twice & Set{at_most(Affine::name(name) + 1, Affine::name(other))}).is_empty();
+}
+
 /// Those of `replaced` that the others of `all` settle. isl finds no single expression for a middle digit, until the
 /// digits around it are known.
 ir::Substitution invert(const ir::Kernel& kernel, const Set& relation, const Set& domain, const Inames& replaced,
@@ -57,7 +67,9 @@ std::string try_to_map(const ir::Kernel& kernel, Instruction& instruction, const
     const Inames replaced = those_not_in(from, map.to);
     const Inames to = filtered(map.to, [&](const std::string& iname) {
         return instruction.has_iname(iname) ||
-               (!contains(map.from, iname) && solve(kernel, map.relation, domain, iname, instruction.inames));
+               (!contains(map.from, iname) &&
+                (from.size() == map.from.size() ? is_settled(kernel, map.relation, domain, iname, instruction.inames)
+                                                : solve(kernel, map.relation, domain, iname, instruction.inames).has_value()));
     });
     if (from.size() == map.from.size() && to.size() < map.to.size())
         return cat("it does not give '{}' a single value", those_not_in(map.to, to)[0]);

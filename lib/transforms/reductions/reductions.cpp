@@ -3,6 +3,7 @@
 #include "domain/budget.h"
 #include "ir/dependencies.h"
 #include "ir/types/combiners.h"
+#include "parse/reductions.h"
 #include "transforms/calls.h"
 #include "transforms/loops/loops.h"
 #include "transforms/reductions/reduction_steps.h"
@@ -94,6 +95,37 @@ void split_reductions(ir::Kernel& kernel, const Call& call, bool puts_them_insid
     }
     if (!has_match) refuse({}, cat("no reduction is over '{}'", join(inames.names, "' and '")));
 }
+
+void reduction_arg_to_subst_rule(ir::Kernel& kernel, const Call& call) {
+    const Names inames = call.names("inames");
+    require_inames(kernel, inames);
+    bool has_match = false;
+    for (const auto& accumulator : reductions_in(kernel, Selection(kernel, call.text("insn_match")))) {
+        const ReductionSteps steps = steps_of(kernel, accumulator);
+        if (to_name_set(steps.loops) != to_name_set(inames.names)) continue;
+        Instruction& update = kernel.instructions[steps.update];
+        if (update.values.size() != 1 || parse::is_part_of_rule(update.values[0]))
+            refuse({}, cat("the reduction '{}' has several values, or is in a rule already", accumulator));
+        has_match = true;
+        const std::string rule =
+            new_name(kernel, call.text("subst_rule_name"), cat("red_{}_arg", join(inames.names, "_")));
+        kernel.rules[rule] = {inames.names, call.where()};
+        const Expr value = update.values[0];
+        ir::Substitution parameters;
+        for (std::size_t i = 0; i < inames.names.size(); ++i)
+            parameters[inames.names[i]] = ir::variable(ir::rule_parameter(rule, i));
+        update.values[0] = ir::make({.op = Op::RuleUse,
+                                     .name = rule,
+                                     .args = inserted(as_variables(inames.names), 0, substitute(value, parameters)),
+                                     .where = value->where,
+                                     .origin = {value->origin.number}});
+    }
+    if (!has_match) refuse({}, cat("no reduction is over just '{}'", join(inames.names, "' and '")));
+}
+
+const Declaration declared_reduction_arg_to_subst_rule(
+    "reduction_arg_to_subst_rule(inames: names, insn_match: text = None, subst_rule_name: text = None)",
+    reduction_arg_to_subst_rule, "Makes a rule of the value that a reduction over these inames reduces.");
 
 /// The loops around a statement that it shares with others. They may carry values, so a barrier has to be inside them.
 Inames shared_sequential_loops(const ir::Kernel& kernel, const Instruction& start) {

@@ -28,6 +28,12 @@ std::string rule_use(const Expr& value) {
     return uses[0];
 }
 
+/// The iname, and the parts that splits have made of it.
+void add_with_parts(const ir::Kernel& kernel, const std::string& iname, NameSet& inames) {
+    if (!inames.insert(iname).second || !kernel.splits.contains(iname)) return;
+    for (const auto& part : kernel.splits.at(iname).parts) add_with_parts(kernel, part, inames);
+}
+
 void add_prefetch(ir::Kernel& kernel, const Call& call) {
     const std::string array = call.text("var_name");
     const Names sweep = call.names("sweep_inames");
@@ -44,6 +50,7 @@ void add_prefetch(ir::Kernel& kernel, const Call& call) {
     for (const auto& subscript : to_texts(call.value("footprint_subscripts")))
         footprints.push_back(parse::parse_string(cat("{}[{}]", name, subscript), parse::parse_primary));
     std::vector<Expr> widest;
+    std::vector<NameSet> named_loops(footprints.empty() ? 0 : source.shape.size());
     for (const auto& footprint : footprints) {
         if (footprint->args.size() != source.shape.size())
             refuse({}, cat("'{}' has {} axes, not {}", name, source.shape.size(), footprint->args.size()));
@@ -54,6 +61,7 @@ void add_prefetch(ir::Kernel& kernel, const Call& call) {
                 if (!kernel.is_parameter(iname) && !kernel.splits.contains(iname) &&
                     !(kernel.unscheduled && kernel.unscheduled->inames.contains(iname)))
                     kernel.require_iname(iname);
+            for (const auto& iname : variables_in(index)) add_with_parts(kernel, iname, named_loops[axis]);
             if (!widest[axis] || index->op == Op::Slice) widest[axis] = index;
         }
     }
@@ -61,6 +69,7 @@ void add_prefetch(ir::Kernel& kernel, const Call& call) {
     StagingRequest request{.op = Op::Element,
                            .name = name,
                            .subscript = widest,
+                           .named_loops = named_loops,
                            .sweep = sweep.names,
                            .outer = call.names_if_given("fetch_outer_inames"),
                            .axis_names = dim_arg_names.names,

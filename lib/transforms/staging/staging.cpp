@@ -44,6 +44,7 @@ class Stager {
         check_value_can_move();
         add_tile();
         order_axes();
+        give_names_to_loops();
         axes_.resize(order_.size());
         for (const std::size_t axis : order_) axes_[axis] = plan_axis(axis);
 
@@ -105,6 +106,7 @@ class Stager {
                                                : std::vector{unfolded(kernel_, place.expr, place.domain)->args[0]}});
             });
         }
+        keep_named_uses();
         if (uses_.empty())
             Refusal({}, cat("nothing {} '{}'{}", is_prefetch() ? "reads" : "uses", request_.name,
                             request_.sweep.empty() ? "" : cat(" inside {}", join(request_.sweep))))
@@ -118,13 +120,51 @@ class Stager {
         });
         if (uses_.empty())
             refuse({}, cat("the uses of '{}' in one instruction differ in more than their arguments", request_.name));
-        if (!is_prefetch())
+        if (!is_prefetch()) {
+            pass_inames_to_reductions();
             for (const auto& name : request_.sweep)
                 if (ir::free_variables_in(inline_rules(essence_[0])).contains(name)) add_once(implicit_inames_, name);
+        }
         for (auto& use : uses_) use.coordinates = coordinates_of(use.place.expr);
     }
 
-    /// An instruction's uses are staged all together or not at all.
+    /// `cell` has no rule's parameters in it.
+    bool is_named(const Expr& cell) const {
+        for (std::size_t axis = 0; axis < request_.named_loops.size(); ++axis)
+            for (const auto& name : is_whole(axis) ? NameSet() : variables_in(inline_rules(cell->args[axis])))
+                if (kernel_.inames.contains(name) && !sweep_.contains(name) && !request_.named_loops[axis].contains(name))
+                    return false;
+        return true;
+    }
+
+    /// A subscript that names no read, as after its inames were renamed, only says which axes are whole.
+    void keep_named_uses() {
+        if (!any_of(uses_, [&](const Use& use) { return is_named(use.place.expr); })) request_.named_loops.clear();
+        std::erase_if(uses_, [&](const Use& use) { return !is_named(use.place.expr); });
+    }
+
+    /// A reduction that was not written in the rule knows a swept iname only by its own name. Where every use passes
+    /// just that iname, the parameter can stand for it, which saves the tile an axis.
+    void pass_inames_to_reductions() {
+        const NameSet used_directly = ir::free_variables_in(inline_rules(model_->args[0]));
+        for (std::size_t i = 1; i < model_->args.size(); ++i) {
+            const Expr& passed = model_->args[i];
+            if (passed->op != Op::Variable || !sweep_.contains(passed->name) || used_directly.contains(passed->name) ||
+                !has_node(essence_[0], Op::Reduce) ||
+                !all_of(uses_, [&](const Use& use) { return same(use.place.expr->args[i], passed); }))
+                continue;
+            const Expr parameter = ir::variable(ir::rule_parameter(request_.name, i - 1));
+            const std::function<Expr(const Expr&)> with_parameter = [&](const Expr& expr) {
+                if (expr->op == Op::Variable && expr->name == passed->name) return parameter;
+                if (expr->args.empty() || (expr->op == Op::Reduce && variables_in(expr->args[0]).contains(passed->name)))
+                    return expr;
+                return with_args(expr, mapped(expr->args, with_parameter));
+            };
+            essence_[0] = with_parameter(essence_[0]);
+        }
+    }
+
+    /// Apart from the reads that the subscript does not name, an instruction's uses are staged all together or not at all.
     void keep_instructions_where(const std::function<bool(const Use&)>& can_be_staged) {
         std::set<std::size_t> dropped;
         for (const auto& use : uses_)
@@ -165,10 +205,9 @@ class Stager {
         const auto is_in_outer = [&](const Use& use) { return is_inside(instruction(use), outer); };
         if (request_.outer) {
             outer = to_name_set(request_.outer->names);
-            for (const auto& iname : outer) {
-                kernel_.require_iname(iname);
-                if (sweep_.contains(iname)) refuse({}, cat("'{}' cannot be both swept and outside", iname));
-            }
+            for (const auto& iname : outer) kernel_.require_iname(iname);
+            // The copy covers all of a swept loop, so it has no need to run in that.
+            for (const auto& iname : sweep_) outer.erase(iname);
         } else {
             for (const auto& use : uses_) outer.merge(loops_that_matter(use));
             if (!any_of(uses_, is_in_outer)) outer = loops_that_matter(uses_[0]);
@@ -304,6 +343,21 @@ class Stager {
                 refuse({}, cat("'{}' has no axis '{}'; it has: {}", request_.name, entry.first, join(names)));
     }
 
+    /// Whether all uses have one coordinate there, which the fill knows.
+    bool is_fixed(std::size_t axis) const {
+        const Expr& first = uses_[0].coordinates[axis];
+        return !is_whole(axis) && is_known_at_fill(first) &&
+               all_of(uses_, [&](const Use& use) { return same(use.coordinates[axis], first); });
+    }
+
+    /// Names go with the axes in order, unless there are just enough of them for the axes that have loops.
+    void give_names_to_loops() {
+        const std::vector<std::string> names = request_.axis_names;
+        if (names.size() != filtered(order_, [&](std::size_t axis) { return !is_fixed(axis); }).size()) return;
+        auto next = names.begin();
+        request_.axis_names = mapped(order_, [&](std::size_t axis) { return is_fixed(axis) ? std::string() : *next++; });
+    }
+
     /// Empty if the call gives the axis's iname no name.
     std::string requested_iname(std::size_t axis) const {
         const std::size_t position = std::find(order_.begin(), order_.end(), axis) - order_.begin();
@@ -341,8 +395,7 @@ class Stager {
             return all_of(uses_, [&](const Use& use) { return predicate(use.coordinates[axis]); });
         };
         const Expr& first = uses_[0].coordinates[axis];
-        if (!is_whole(axis) && is_known_at_fill(first) &&
-            coordinate_is([&](const Expr& other) { return same(other, first); })) {
+        if (is_fixed(axis)) {
             if (!is_affine(first) && !all_of(uses_, [](const Use& use) { return use.place.is_certain; }))
                 refuse({}, cat("'{}' is used only where data allows, and elsewhere '{}' may not be valid",
                                request_.name, to_string(first)));
@@ -490,6 +543,21 @@ class Stager {
         }
     }
 
+    /// With the tile in place of the uses. `rules` are the uses whose bodies `expr` is in, outermost first.
+    Expr redirected(const Expr& expr, const std::vector<Expr>& rules, std::size_t group) const {
+        std::vector<Expr> args = expr->args;
+        for (std::size_t i = 0; i < args.size(); ++i) {
+            const bool is_body = i == 0 && expr->op == Op::RuleUse;
+            args[i] = is_body ? redirected(args[i], inserted(rules, rules.size(), expr), group)
+                              : redirected(args[i], rules, group);
+        }
+        Expr node = args == expr->args ? expr : with_args(expr, std::move(args));
+        if (!matches(node) || (!request_.named_loops.empty() && !is_named(inline_rules(parse::as_part_of(rules, expr)))))
+            return node;
+        const Expr cell = tile_cell(coordinates_of(node), group, node->where);
+        return is_prefetch() ? with_origin(cell, node->origin) : in_place_of(node, cell);
+    }
+
     void stage(const std::vector<std::vector<Use>>& groups, std::size_t group) {
         const std::vector<Use>& uses = groups[group];
         Instruction fill = make_fill(uses, group);
@@ -510,14 +578,7 @@ class Stager {
             Instruction& user = kernel_.instructions[use.instruction];
             if (contains(user.depends_on, fill.id)) continue;
             user.depends_on.push_back(fill.id);
-            const auto redirect = [&](const Expr& expr) {
-                return rewrite(expr, [&](const Expr& node) {
-                    if (!matches(node)) return node;
-                    const Expr cell = tile_cell(coordinates_of(node), group, node->where);
-                    return is_prefetch() ? with_origin(cell, node->origin) : in_place_of(node, cell);
-                });
-            };
-            rewrite_reads(user, redirect);
+            rewrite_reads(user, [&](const Expr& expr) { return redirected(expr, {}, group); });
         }
         const bool fills_whole_grid = outer_.empty() && kernel_.variable(tile_).space == ir::AddressSpace::Global;
         if (fills_whole_grid) barriers_.push_back(fill.id);

@@ -13,6 +13,8 @@ struct StagingRequest {
     std::string name;
     /// For each axis, the subscript that the call gave, if it gave any. A Slice is the whole axis.
     std::vector<ir::Expr> subscript;
+    /// For each axis of that subscript, the loops that it names. Reads that vary with any other are left alone.
+    std::vector<NameSet> named_loops;
     std::vector<std::string> sweep;
     std::optional<Names> outer;
     std::vector<std::string> axis_names;  ///< As requested; some may be empty.

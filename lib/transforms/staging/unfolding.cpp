@@ -79,7 +79,7 @@ class Unfolder {
         const Instruction* update = step_of(kernel_, accumulator->name, Kind::Update);
         if (start == nullptr || update == nullptr || step_of(kernel_, accumulator->name, Kind::Finish) == nullptr ||
             update->targets.size() != 1 || !accumulator->args.empty() || !start->values.empty() ||
-            !update->stamp.conditions.empty() || update->bounds.size() != start->bounds.size() ||
+            update->bounds.size() != start->bounds.size() ||
             !is_inside(*update, start->inames))
             return accumulator;
         std::vector<Expr> inames;
@@ -96,7 +96,8 @@ class Unfolder {
         for (Expr part = value; !rules.empty() && parse::is_part_of_rule(part); part = part->args[0])
             if (part->name == rules.back()->name) value = part->args[0];
         value = unfold(value, update->domain, rules);
-        if (is_tied_to(value, own)) return accumulator;
+        // What merges the parts of a split reduction can move only with those parts.
+        if (is_tied_to(value, own) || (!update->stamp.conditions.empty() && value->op != Op::Reduce)) return accumulator;
         return ir::make({.op = Op::Reduce,
                          .name = accumulator->name,
                          .args = {make(Op::List, inames), ir::to_expr(range.given(around).simplified()), value},

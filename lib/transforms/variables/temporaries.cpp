@@ -1,10 +1,10 @@
 // Where temporaries live, and how many copies they have.
 
 #include "ir/accesses.h"
-#include "ir/dependencies.h"
 #include "parse/text/lexer.h"
 #include "transforms/calls.h"
 #include "transforms/edits.h"
+#include "transforms/variables/turns.h"
 
 namespace polyc::transforms {
 namespace {
@@ -30,24 +30,6 @@ template <class Item>
 std::vector<Item> erased(std::vector<Item> items, std::size_t position) {
     if (position < items.size()) items.erase(items.begin() + static_cast<int>(position));
     return items;
-}
-
-/// Makes the users of `later` wait for those of `earlier`, where dependencies allow.
-void order_users(ir::Kernel& kernel, const std::string& earlier, const std::string& later) {
-    std::vector<std::size_t> firsts;
-    std::vector<std::size_t> seconds;
-    for (std::size_t i = 0; i < kernel.instructions.size(); ++i) {
-        if (touches(kernel.instructions[i], earlier)) firsts.push_back(i);
-        if (kernel.instructions[i].writes(later)) seconds.push_back(i);
-    }
-    const ir::DependencyGraph graph(kernel.instructions);
-    for (const std::size_t second : seconds)
-        if (any_of(firsts, [&](std::size_t first) { return first == second || graph.waits_for(first, second); }))
-            return;
-    for (const std::size_t second : seconds)
-        for (const std::size_t first : firsts)
-            add_once(kernel.instructions[second].depends_on, kernel.instructions[first].id);
-    sort_instructions(kernel);
 }
 
 void privatize_temporaries_with_inames(ir::Kernel& kernel, const Call& call) {

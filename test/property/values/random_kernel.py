@@ -111,11 +111,13 @@ class KernelWriter(ExpressionWriter):
     def store(self, scope: Scope) -> Statement:
         is_guarded = self.dice.percent(20)
         target = self.output(scope, is_declared=is_guarded)
-        assign = self.assign(target, self.value_using(scope, scope.temporaries))
+        inner = replace(scope, temporaries=list(scope.temporaries))
+        before = self.scalar_temporaries(inner, 30) if is_guarded else []
+        assign = self.assign(target, self.value_using(inner, inner.temporaries))
         if not is_guarded:
             return assign
         otherwise = [self.assign(target, self.any_value(scope, 1))] if self.dice.percent(40) else []
-        return If(self.condition(scope, 1), [assign], otherwise)
+        return If(self.condition(scope, 1), [*before, assign], otherwise)
 
     def row(self) -> Statement:
         i, scope = self.outer_loop()

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable
 from dataclasses import replace
 
-from .description import Expr, If, Kernel, KernelCall, named, statements
+from .description import Expr, If, Kernel, KernelCall, assignments, named, statements
 from .dice import Dice
 from .draft import Call, Draft, InapplicableError, Loop
 from .knl import text_of
@@ -127,6 +127,22 @@ def add_inames_to_insn(draft: Draft) -> None:
     draft.call("add_inames_to_insn", inner.iname, f"writes:{variable.name}")
 
 
+@move(1)
+def remove_inames_from_insn(draft: Draft) -> None:
+    nest, variable = draft.pick(draft.temporaries())
+    values = [assign for _, assign in draft.assignments() if assign.target.name == variable.name]
+    used = {node.name for assign in values for node in draft.kernel.nodes([assign])}
+    loop = draft.free_loop(lambda loop: loop.nest == nest and loop.iname[0] == "i" and loop.iname not in used)
+    draft.call("remove_inames_from_insn", loop.iname, f"writes:{variable.name}")
+
+
+@move(1)
+def remove_predicates_from_insn(draft: Draft) -> None:
+    tests = [one for one in statements(draft.kernel.body) if isinstance(one, If) and len(one.body) > 1]
+    test = draft.pick([one for one in tests if any(node.op == "cell" for node in one.condition.nodes())])
+    draft.call("remove_predicates_from_insn", text_of(test.condition), f"id:{assignments(test.body)[0].id}")
+
+
 @move(2)
 def privatize(draft: Draft) -> None:
     nest, variable = draft.pick([pair for pair in draft.temporaries() if not pair[1].shape])
@@ -186,6 +202,13 @@ def split_reduction(draft: Draft) -> None:
     draft.call("make_reduction_inames_unique", loop.iname)
     parts = draft.split(loop, draft.dice.between(2, 4), None, draft.inner_tag(loop))
     draft.call(draft.pick(["split_reduction_inward", "split_reduction_outward"]), draft.pick(parts).iname)
+
+
+@move(2)
+def reduction_arg_to_subst_rule(draft: Draft) -> None:
+    loop = draft.free_loop(lambda loop: loop.is_reduction)
+    draft.call("reduction_arg_to_subst_rule", loop.iname)
+    draft.rules[f"red_{loop.iname}_arg"] = loop.nest
 
 
 @move(1)
@@ -385,6 +408,20 @@ def lay_out(draft: Draft) -> None:
     draft.call("tag_array_axes", name, "N0")
     draft.call("split_array_axis", name, 0, draft.dice.between(2, 3), draft.pick(["C", "F"]))
     draft.call("add_padding", name, 0, 24)
+
+
+@move(1)
+def split_array_dim(draft: Draft) -> None:
+    name = draft.pick([one.name for _, one in draft.temporaries() if one.shape])
+    draft.call("split_array_dim", [(name, 0)], draft.dice.between(2, 3), draft.dice.percent(50))
+    draft.call("add_padding_to_avoid_bank_conflicts")
+
+
+@move(1)
+def concatenate_arrays(draft: Draft) -> None:
+    arrays = {one.name: one.type for _, one in draft.temporaries() if one.shape}
+    type_ = draft.pick(list(arrays.values()))
+    draft.call("concatenate_arrays", [name for name in arrays if arrays[name] == type_])
 
 
 @move(2)
