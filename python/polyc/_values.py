@@ -14,6 +14,7 @@ from ._errors import refusal
 
 _HEAD = struct.Struct("=iiiiQQ")  # kind, type, rank, read_only, shape, strides
 _SIGNED, _UNSIGNED, _REAL = (struct.Struct(f"=i28x{code}") for code in "qQd")
+_PYTHON_TYPES = {int: "int64", float: "float64", complex: "complex128"}  # As NumPy takes them.
 
 ABSENT = bytes(_SIGNED.size)
 pack_address = struct.Struct("=Q").pack
@@ -98,8 +99,8 @@ def to_type_name(value: Any) -> str | None:
     """For a name, or a type of NumPy, CuPy, JAX or PyTorch. None for anything else."""
     if isinstance(value, str):
         return value
-    if value is int or value is float:
-        return "int64" if value is int else "float64"
+    if isinstance(value, type) and value in _PYTHON_TYPES:
+        return _PYTHON_TYPES[value]
     names = (str(value).removeprefix("torch."), getattr(value, "__name__", "").rstrip("_"))
     return next((name for name in names if name in _library.TYPE_CODES), None)
 

@@ -249,8 +249,8 @@ Typer::Typed Typer::type_call(const Expr& expr) const {
     if (expr->name == "tf32") return {typed_node(expr, {value_as(expr->args[0], Type::F32)}, Type::F32), Type::F32};
     std::vector<Typed> operands = mapped(expr->args, [&](const auto& arg) { return type(arg); });
     if (expr->name == "ldexp" && !expr->type) {
-        if (is_float(operands[1].type))
-            refuse(expr->where, cat("the exponent of ldexp is an integer, but '{}' is not", to_string(expr->args[1])));
+        if (is_inexact(operands[1].type) || is_complex(operands[0].type))
+            refuse(expr->where, "the exponent of ldexp is an integer, and its value is real");
         // Back ends take arguments of one type. Past these ends no result changes, and each exponent is exact.
         const Type result = is_float(operands[0].type) ? widened(operands[0].type) : Type::F64;
         Expr exponent = convert(operands[1], result);
