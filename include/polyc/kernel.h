@@ -76,7 +76,7 @@ class POLYC_API Kernel {
 
 struct KernelOptions {
     std::string name = "polyc";
-    std::string assumptions;  ///< isl constraints on the parameters.
+    std::string assumptions;        ///< isl constraints on the parameters.
     bool seq_dependencies = false;  ///< Each instruction runs after the one before it, as in an `in_order` block.
 };
 

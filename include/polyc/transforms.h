@@ -384,8 +384,8 @@ struct SplitDimOptions {
 };
 
 /// `split_array_axis`, and then `split_iname` for each iname that is a whole subscript on such an axis.
-POLYC_API Kernel split_array_dim(const Kernel& kernel, const std::vector<ArrayAxis>& arrays_and_axes, std::int64_t count,
-                                 const SplitDimOptions& options = {});
+POLYC_API Kernel split_array_dim(const Kernel& kernel, const std::vector<ArrayAxis>& arrays_and_axes,
+                                 std::int64_t count, const SplitDimOptions& options = {});
 
 /// Gives the rows of the arrays in local memory an odd length, so that a column lies in different banks.
 POLYC_API Kernel add_padding_to_avoid_bank_conflicts(const Kernel& kernel);

@@ -50,7 +50,8 @@ void add_array(KernelBuilder& builder, const Call& part) {
     if (part.value("offset")->op != Op::None) options.offset = to_expression(part.value("offset"));
     if (part.value("shape")->op != Op::None)
         return builder.array(part.text("name"), part.text("type"), to_expressions(part.value("shape")), options);
-    if (options.has_batch_axes || options.is_strided || !options.may_alias.empty() || !options.strides.empty() || options.offset)
+    if (options.has_batch_axes || options.is_strided || !options.may_alias.empty() || !options.strides.empty() ||
+        options.offset)
         refuse({}, cat("'{}' needs a shape to have options", part.text("name")));
     builder.array(part.text("name"), part.text("type"));
 }
@@ -72,7 +73,7 @@ void add_part(KernelBuilder& builder, const std::string& name, const Expr& call)
     } else if (name == "array") {
         add_array(builder, matched(variable + "shape: any = None, has_batch_axes: flag = False, "
                                               "is_strided: flag = False, may_alias: text = None, "
-"strides: any = None, offset: any = None"));
+                                              "strides: any = None, offset: any = None"));
     } else if (name == "temporary") {
         const Call part = matched(variable + "shape: any = None, address_space: text = None, values: any = None");
         const std::vector<Expression> shape = to_expressions(part.value("shape"));

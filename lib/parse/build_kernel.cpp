@@ -417,7 +417,7 @@ class KernelBuilder {
     std::vector<Draft> drafts_;
     NameSet ids_;
     std::map<std::string, std::vector<std::size_t>> writers_;  ///< Without the initializers.
-    std::map<std::string, std::string> initializers_;  ///< Ids, by variable.
+    std::map<std::string, std::string> initializers_;          ///< Ids, by variable.
 };
 
 }  // namespace

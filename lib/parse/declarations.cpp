@@ -24,10 +24,10 @@ Expr table_value(const ir::Variable& table, const Expr& item) {
     });
     if (is_complex_literal(value)) return value;
     if (value->op != Op::Integer && value->op != Op::Float && value->op != Op::Boolean)
-        refuse(item->where, table.role == ir::Variable::Role::Table ? "a table holds numbers" : "a temporary starts with numbers");
+        refuse(item->where,
+               table.role == ir::Variable::Role::Table ? "a table holds numbers" : "a temporary starts with numbers");
     const bool holds_integers = table.type && !is_inexact(*table.type);
-    if (holds_integers &&
-        (value->op == Op::Float || (value->type != table.type && !fits(value->integer, *table.type))))
+    if (holds_integers && (value->op == Op::Float || (value->type != table.type && !fits(value->integer, *table.type))))
         refuse(item->where, cat("this value is not of the type of '{}', {}", table.name, type_name(*table.type)));
     return value;
 }

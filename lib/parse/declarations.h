@@ -12,7 +12,7 @@ std::string count_of(std::size_t count, std::string_view noun);
 /// `inf` or `nan`, and null for any other name.
 ir::Expr named_constant(const ir::Expr& name);
 
-/// Refuses what is not arithmetic on parameters. 
+/// Refuses what is not arithmetic on parameters.
 ir::Expr resolve_size(const ir::Expr& extent);
 /// The same, and a constant that is negative.
 ir::Expr resolve_extent(const ir::Expr& extent);

@@ -125,9 +125,11 @@ class Inliner {
         const View& written = views_.at(parameter.name);
         View read = view_of(parameter, given);
         std::vector<Expr> subscripts;
-        for (std::size_t axis = 0; axis < read.inames.size(); ++axis) subscripts.push_back(ir::variable(cat("#{}", axis)));
+        for (std::size_t axis = 0; axis < read.inames.size(); ++axis)
+            subscripts.push_back(ir::variable(cat("#{}", axis)));
         const auto agree = [&](const Expr& a, const Expr& b) {
-            return same(a, b) || (call_.domain & kernel_.context() & may_be(make(Op::NotEqual, {a, b}), true)).is_empty();
+            return same(a, b) ||
+                   (call_.domain & kernel_.context() & may_be(make(Op::NotEqual, {a, b}), true)).is_empty();
         };
         const auto subscripts_of = [&](const View& view) {
             return view.cell_at(subscripts, [](const Expr& first) { return first; })->args;
@@ -212,9 +214,10 @@ class Inliner {
     }
 
     [[noreturn]] void refuse_rank(const ir::Variable& parameter, const View& view) const {
-        Refusal(view.cell->where, cat("'{}' has {} axes, but this sweeps {} inames; a slice is written as in a[k, :], or "
-                                      "[i, j]: a[i, j]",
-                                      parameter.name, parameter.shape.size(), view.inames.size()))
+        Refusal(view.cell->where,
+                cat("'{}' has {} axes, but this sweeps {} inames; a slice is written as in a[k, :], or "
+                    "[i, j]: a[i, j]",
+                    parameter.name, parameter.shape.size(), view.inames.size()))
             .note(parameter.where, cat("this is '{}' in '{}'", parameter.name, callee_.name))
             .help("a slice with another number of axes must have exactly as many cells")
             .raise();
@@ -351,11 +354,11 @@ class Inliner {
             const Set too_short = call_.domain & kernel_.context() & may_be(make(Op::Less, {length, extent}), true) &
                                   may_be(make(Op::Less, {ir::integer(0), extent}), true);
             if (!too_short.is_empty())
-                refuse_argument(parameter, view.cell->where,
-                                cat("axis {} of '{}' is {} long, but {} sweeps only {} values", axis, parameter.name,
-                                    to_string(simplify(extent)),
-                                    view.inames[axis][0] == ':' ? "the slice" : cat("'{}'", view.inames[axis]),
-                                    to_string(length)));
+                refuse_argument(
+                    parameter, view.cell->where,
+                    cat("axis {} of '{}' is {} long, but {} sweeps only {} values", axis, parameter.name,
+                        to_string(simplify(extent)),
+                        view.inames[axis][0] == ':' ? "the slice" : cat("'{}'", view.inames[axis]), to_string(length)));
         }
     }
 
@@ -532,8 +535,8 @@ class Inliner {
     std::map<std::string, Expr> given_again_;  ///< On the right side, and in other words than on the left.
     std::map<std::string, View> views_;
     ir::Substitution passed_sizes_;  ///< By the callee's names.
-    ir::Substitution values_;   ///< Of the scalars, by placeholder.
-    ir::Substitution indices_;  ///< The same for integers, as sets speak of them.
+    ir::Substitution values_;        ///< Of the scalars, by placeholder.
+    ir::Substitution indices_;       ///< The same for integers, as sets speak of them.
     std::map<std::string, std::string> held_;
     std::vector<std::string> setters_;
     std::map<std::string, const ir::Variable*> models_;  ///< By the callee's type variable.

@@ -322,7 +322,9 @@ class Resolver {
     }
 
     std::size_t rank_of(const std::string& name) const {
-        return ranked_.contains(name) ? kernel_.variable(name).shape.size() : ranks_.contains(name) ? ranks_.at(name) : 0;
+        return ranked_.contains(name)  ? kernel_.variable(name).shape.size()
+               : ranks_.contains(name) ? ranks_.at(name)
+                                       : 0;
     }
 
     /// A cell, a cell with ranges among its subscripts, or a whole array.
@@ -383,7 +385,8 @@ class Resolver {
             return element(name, subscripts_at(resolve(expr->args[0]->args[0], parameters), shape), expr->where);
         }
         if (shape.size() != expr->args.size())
-            Refusal(expr->where, cat("'{}' takes {}, not {}", name, count_of(shape.size(), "subscript"), expr->args.size()))
+            Refusal(expr->where,
+                    cat("'{}' takes {}, not {}", name, count_of(shape.size(), "subscript"), expr->args.size()))
                 .note(variable.where, "it gets its shape here")
                 .raise();
         std::vector<Expr> subscripts;
@@ -451,7 +454,8 @@ class Resolver {
         if (kernel_.variables.contains(name)) refusal.help(cat("an array is indexed as {}[...]", name)).raise();
         std::vector<std::string> known = ir::function_names();
         append(known, keys(kernel_.rules));
-        append(known, split("bitcast complex indexof minimum maximum pow sum product min max argmin argmax any all", ' '));
+        append(known,
+               split("bitcast complex indexof minimum maximum pow sum product min max argmin argmax any all", ' '));
         refusal.suggest(name, known).raise();
     }
 
@@ -538,7 +542,8 @@ class Resolver {
             expect_arguments(call, call->args, has_combiner ? combiner->second->results.size() : has_index ? 3 : 2);
         const Expr& head = call->args[0];
         std::vector<Expr> inames = head->op == Op::List ? head->args : std::vector{head};
-        if (inames.empty() && (has_index || call->args.size() > 2)) refuse(head->where, "this reduction needs an iname");
+        if (inames.empty() && (has_index || call->args.size() > 2))
+            refuse(head->where, "this reduction needs an iname");
         if (inames.empty()) return resolve(call->args[1], parameters);
         for (const auto& iname : inames) {
             if (iname->op == Op::Variable && kernel_.inames.contains(iname->name) && !parameters.contains(iname->name))
@@ -689,7 +694,7 @@ class Resolver {
     ir::Kernel& kernel_;
     NameSet callees_;
     std::map<std::string, Location> claimed_;
-    NameSet ranked_;  ///< The variables whose number of axes is settled.
+    NameSet ranked_;                            ///< The variables whose number of axes is settled.
     std::map<std::string, std::size_t> ranks_;  ///< As the first subscripts in the statements have it.
     std::map<std::string, const RuleSyntax*> rules_;
     std::map<std::string, const ReductionSyntax*> reductions_;

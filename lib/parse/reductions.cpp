@@ -131,7 +131,8 @@ class ReductionLowering {
         return args == expr->args ? expr : with_args(expr, std::move(args));
     }
 
-    /// The reduced inames in which a scalar that the reduction reads, or that bounds it, is set, as in `<> t = a[k]` with `sum(k, t)`.
+    /// The reduced inames in which a scalar that the reduction reads, or that bounds it, is set, as in `<> t = a[k]`
+    /// with `sum(k, t)`.
     NameSet loops_to_join(const Expr& reduction, const Instruction& parent) const {
         NameSet joined;
         NameSet read = ir::variables_read({.values = {as_part_of(rules_, reduction)}});

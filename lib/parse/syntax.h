@@ -23,7 +23,8 @@ struct AssumptionSyntax {
 };
 
 /// One name of an `arg`, `temp` or `const` line. Only the builder leaves a type empty, to be inferred. An argument with
-/// no type and no shape is inferred altogether, and only takes a place in the order in which a call lists the arguments.
+/// no type and no shape is inferred altogether, and only takes a place in the order in which a call lists the
+/// arguments.
 struct Declaration {
     ir::Variable::Role role = ir::Variable::Role::Argument;
     Name name;
@@ -37,7 +38,7 @@ struct Declaration {
     std::optional<std::vector<ir::Expr>> strides;
     ir::Expr start;
     std::vector<Name> may_alias;
-    ir::Expr formula;  ///< Of a `size` line.
+    ir::Expr formula;           ///< Of a `size` line.
     bool infers_shape = false;  ///< It is an array argument, although it has no `shape`.
 };
 
@@ -146,7 +147,8 @@ struct KernelSyntax {
     ir::Expr fusion;     ///< A call of `fuse_kernels`, which is then all that the kernel has.
     int for_blocks = 0;  ///< How many there are so far.
     int sequences = 0;   ///< The same for `in_order` blocks.
-    /// Of the arrays that `indexof` asks about and that declare no shape. Their extents are null until they are inferred.
+    /// Of the arrays that `indexof` asks about and that declare no shape. Their extents are null until they are
+    /// inferred.
     std::map<std::string, std::vector<ir::Expr>> indexed_shapes;
 };
 

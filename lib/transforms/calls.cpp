@@ -56,11 +56,13 @@ std::map<std::string, Expr> given_arguments(const Expr& call, const std::vector<
     return given;
 }
 
-/// Whether a call speaks of `X_outer` or `X_inner`, which only the choice of an axis for the `l.auto` loop X would make.
+/// Whether a call speaks of `X_outer` or `X_inner`, which only the choice of an axis for the `l.auto` loop X would
+/// make.
 bool names_part_of_automatic_loop(const ir::Kernel& kernel, const Expr& call) {
     std::string text;
     visit(call, [&](const Expr& node) { text += node->op == Op::String ? node->name + ' ' : ""; });
-    std::replace_if(text.begin(), text.end(), [](char c) { return contains(std::string_view(",:()[]{}"), c); }, ' ');
+    std::replace_if(
+        text.begin(), text.end(), [](char c) { return contains(std::string_view(",:()[]{}"), c); }, ' ');
     const NameSet words = to_name_set(split(text, ' '));
     return any_of(kernel.inames, [&](const auto& entry) {
         const auto is_missing = [&](const std::string& part) { return words.contains(part) && !kernel.has_name(part); };

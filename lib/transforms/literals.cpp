@@ -56,7 +56,9 @@ Literal::Literal(const std::map<std::string, Names>& dictionary) : Literal(pairs
 Literal::Literal(const InameTags& tags) : Literal(pairs_of(tags.tags)) {}
 Literal::Literal(const std::vector<Level>& levels) : Literal(pairs_of(levels)) {}
 Literal::Literal(const std::vector<ArrayAxis>& axes)
-    : Literal(list_of(mapped(axes, [](const ArrayAxis& one) { return list_of({one.array, one.axis, one.order}); }))) {}
+    : Literal(list_of(mapped(axes, [](const ArrayAxis& one) {
+          return list_of({one.array, one.axis, one.order});
+      }))) {}
 Literal::Literal(const SplitOptions& options)
     : Literal(list_of({pair_of("outer_iname", options.outer_iname), pair_of("inner_iname", options.inner_iname),
                        pair_of("outer_tag", options.outer_tag), pair_of("inner_tag", options.inner_tag),

@@ -90,28 +90,32 @@ kernel noise
 end
 """
 # The known answers of Random123: a counter and a key, and their words.
+QUESTIONS = np.uint32(
+    [[0] * 6, [0xFFFFFFFF] * 6, [0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344, 0xA4093822, 0x299F31D0]]
+)
 ANSWERS = np.uint32(
     [
-        [0] * 6 + [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8],
-        [0xFFFFFFFF] * 6 + [0x408F276D, 0x41C83B0E, 0xA20BC7C6, 0x6D5451FD],
-        [0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344, 0xA4093822, 0x299F31D0]
-        + [0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1],
+        [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8],
+        [0x408F276D, 0x41C83B0E, 0xA20BC7C6, 0x6D5451FD],
+        [0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1],
     ]
 )
 
 
 @pytest.mark.parametrize("device", ["ref", "cpu", "emu"])
 def test_philox_gives_the_known_answers(device):
-    assert_array_equal(polyc.load_text(PHILOX).on(device)(v=ANSWERS[:, :6].copy()), ANSWERS[:, 6:])
+    assert_array_equal(polyc.load_text(PHILOX).on(device)(v=QUESTIONS), ANSWERS)
 
 
 def test_random_bits_count_in_64_bits():
     bits = polyc.load(polyc.KERNELS / "philox.knl").on("ref")(seed=0, first=2**64 - 1, n=2)
-    assert_array_equal(bits[1], ANSWERS[0, 6:])
+    assert_array_equal(bits[1], ANSWERS[0])
     assert_array_equal(bits[:1], polyc.load_text(PHILOX).on("ref")(v=np.uint32([[2**32 - 1] * 2 + [0] * 4])))
 
 
 def test_the_distributions_have_their_moments():
     uniform, normal = polyc.load_text(PHILOX, "noise")(n=40000)
     assert 0 <= uniform.min() <= uniform.max() < 1
-    np.testing.assert_allclose([uniform.mean(), uniform.var(), normal.mean(), normal.var()], [0.5, 1 / 12, 0, 1], atol=0.02)
+    np.testing.assert_allclose(
+        [uniform.mean(), uniform.var(), normal.mean(), normal.var()], [0.5, 1 / 12, 0, 1], atol=0.02
+    )

@@ -39,7 +39,7 @@ def test_seq_dependencies_order_the_lines():
     lines = "y[i] = x[i] + 1\ny[i] = 3 * y[i]\nx[i] = 0"
     y, x = polyc.make_kernel(LOOP, lines, seq_dependencies=True).on("ref")(x=X.copy())
     assert_array_equal([y, x], [3 * (X + 1), 0 * X])
-    with pytest.raises(polyc.RefusedError, match="nothing says which|cycle"):
+    with pytest.raises(polyc.RefusedError, match=r"nothing says which|cycle"):
         polyc.make_kernel(LOOP, lines)
 
 
@@ -104,7 +104,9 @@ def test_a_whole_array_makes_a_call_wait_for_its_callee():
 def test_linear_subscripts_and_indexof():
     assert_array_equal(run(f"domain {LOOP}; arg a : f64[n, n]; a[[i * n + i]] = 1", "cpu", n=3), np.eye(3))
     assert_array_equal(run(f"domain {LOOP}; y[i] = x[[i]]", x=X), X)
-    assert_array_equal(run("arg a : f64[4, n]; domain { [i] : 0 <= i < 9 }; f(n) := a[[n]]; y[i] = f(i)", a=A), range(9))
+    assert_array_equal(
+        run("arg a : f64[4, n]; domain { [i] : 0 <= i < 9 }; f(n) := a[[n]]; y[i] = f(i)", a=A), range(9)
+    )
     lines = "domain { [i, j] : 0 <= i < n and 0 <= j < m }; out[i, j] = indexof(out[i, j])"
     assert_array_equal(run(lines, n=4, m=6), A)
 

@@ -144,7 +144,8 @@ void KernelBuilder::array(const std::string& name, const std::string& type, cons
         array.is_strided = options.is_strided;
         if (!options.may_alias.empty()) array.may_alias = {{options.may_alias, array.name.where}};
         const Caption caption(array.name.where.text());
-        if (!options.strides.empty()) array.strides = caption.placed(make(ir::Op::List, flattened(options.strides)))->args;
+        if (!options.strides.empty())
+            array.strides = caption.placed(make(ir::Op::List, flattened(options.strides)))->args;
         if (options.offset) array.start = caption.placed(ExpressionAccess::unwrap(*options.offset));
         draft.declarations.push_back(std::move(array));
     });
@@ -224,8 +225,9 @@ void KernelBuilder::einsum(const std::string& spec, const Names& arg_names) {
 }
 
 void KernelBuilder::copy(const Names& new_dim_tags, const Names& old_dim_tags) {
-    parts_.emplace_back(
-        [=](Draft& draft) { add_generated(draft, line_calling("make_copy_kernel", {new_dim_tags, old_dim_tags})); });
+    parts_.emplace_back([=](Draft& draft) {
+        add_generated(draft, line_calling("make_copy_kernel", {new_dim_tags, old_dim_tags}));
+    });
 }
 
 void KernelBuilder::preamble(const std::string& code) {

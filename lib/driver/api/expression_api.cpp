@@ -65,7 +65,9 @@ Expression Expression::operation(const std::string& symbol, const std::vector<Ex
     return as_brief_guest([&] {
         const std::vector<ir::Expr> nodes = ExpressionAccess::unwrap(operands);
         if (symbol == "::" && nodes.size() == 3) {
-            const auto part = [](const ir::Expr& node) { return node->op == ir::Op::List && node->args.empty() ? nullptr : node; };
+            const auto part = [](const ir::Expr& node) {
+                return node->op == ir::Op::List && node->args.empty() ? nullptr : node;
+            };
             return ExpressionAccess::wrap(parse::make_range(mapped(nodes, part), {}));
         }
         if (symbol != ":") return ExpressionAccess::wrap(make(operator_for(symbol, nodes.size()), nodes));

@@ -64,8 +64,7 @@ std::string shape_class(const ir::Kernel& kernel, const Binding& binding) {
 
 TuningKey tuning_key(const Variants& variants, const Binding& binding, const std::string& gpu) {
     const ir::Kernel& kernel = variants.kernel();
-    return {gpu, kernel.name, digest_of(variants.schedules().at(0), kernel.name),
-            shape_class(kernel, binding)};
+    return {gpu, kernel.name, digest_of(variants.schedules().at(0), kernel.name), shape_class(kernel, binding)};
 }
 
 std::optional<Choice> tuned_choice(Variants& variants, const Choice& untuned, const Arguments& arguments,

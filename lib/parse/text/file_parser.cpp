@@ -1,5 +1,5 @@
-#include "parse/text/generators.h"
 #include "parse/text/expression_parser.h"
+#include "parse/text/generators.h"
 #include "parse/text/option_parser.h"
 #include "support/limits.h"
 #include "support/scalar_types.h"
@@ -418,8 +418,8 @@ class KernelParser {
                 refuse(tokens_.peek().where, cat("there is no '{0}='; write 'a = a {0} b'", tokens_.peek().text));
             if (!tokens_.peek().is("=") && tokens_.previous().where.begin == first.where.begin)
                 Refusal(first.where, cat("'{}' starts neither an assignment nor a declaration", first.text))
-                    .suggest(first.text,
-                             {"domain", "assume", "arg", "temp", "const", "type", "for", "with", "in_order", "elif", "else", "end"})
+                    .suggest(first.text, {"domain", "assume", "arg", "temp", "const", "type", "for", "with", "in_order",
+                                          "elif", "else", "end"})
                     .raise();
             tokens_.expect("=");
             statement.value = parse_expression(tokens_);

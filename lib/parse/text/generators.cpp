@@ -58,7 +58,8 @@ void add_einsum(KernelSyntax& kernel, std::string spec, const std::vector<std::s
     }
     const auto cell = [&](const std::string& array, const std::string& letters) {
         if (letters.size() > limits::list_length) refuse(where, cat("'{}' has too many axes", array));
-        return ir::element(checked_name(array), mapped(letters, [&](char letter) { return indices.at(letter); }), where);
+        return ir::element(checked_name(array), mapped(letters, [&](char letter) { return indices.at(letter); }),
+                           where);
     };
     std::vector<Expr> factors;
     for (std::size_t begin = 0; factors.size() < count; begin = inputs.find(',', begin) + 1)

@@ -91,8 +91,8 @@ NameSet possible_rules(const KernelSyntax& kernel) {
 void give_shared_rules(KernelSyntax& kernel, const SharedRules& shared) {
     if (shared.empty()) return;
     const auto own = own_names(kernel);
-    NameSet seen =
-        filtered(possible_rules(kernel), [&](const auto& name) { return shared.contains(name) && !own.contains(name); });
+    NameSet seen = filtered(possible_rules(kernel),
+                            [&](const auto& name) { return shared.contains(name) && !own.contains(name); });
     for (std::vector<std::string> pending(seen.begin(), seen.end()); !pending.empty();) {
         const RuleSyntax& rule = shared.at(pending.back());
         pending.pop_back();
@@ -156,8 +156,8 @@ class Importer {
         std::error_code failure;
         if (!is_shipped && !std::filesystem::is_regular_file(path, failure))
             Refusal(name.where, cat("there is no file '{}'", path))
-                .help(cat("a path starts at the importing file's folder; polyc itself has {}",
-                          join(keys(shipped_files))))
+                .help(
+                    cat("a path starts at the importing file's folder; polyc itself has {}", join(keys(shipped_files))))
                 .raise();
         const auto source = make_source(path, is_shipped ? std::string(shipped_files.at(path)) : read_file(path));
         whole_.imported.push_back(source);

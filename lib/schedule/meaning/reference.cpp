@@ -173,7 +173,7 @@ void check_subscripts_of(const ir::Kernel& kernel, const ir::Access& access, con
 }
 
 void check_subscripts(const ir::Kernel& kernel, const ir::AccessesByVariable& all,
- std::vector<ir::Assumption>* deferred = nullptr) {
+                      std::vector<ir::Assumption>* deferred = nullptr) {
     const Set context = kernel.context();
     for (const auto& entry : all)
         for (const auto& access : entry.second)
@@ -251,7 +251,9 @@ void check_subscripts(const ir::Kernel& kernel) {
 }
 
 void check_deferred_subscripts(const ir::Kernel& kernel) {
-    const auto is_deferred = [](const ir::Assumption& hazard) { return hazard.origin == ir::Assumption::Origin::Shape; };
+    const auto is_deferred = [](const ir::Assumption& hazard) {
+        return hazard.origin == ir::Assumption::Origin::Shape;
+    };
     if (!any_of(kernel.hazards, is_deferred)) return;
     const AnalysisBudget budget;
     // Not the scheduled kernel, whose copies leave out the cells that an array lacks.

@@ -65,7 +65,8 @@ void leave_loops(ir::Kernel& kernel, Instruction& instruction, const NameSet& lo
                 if (loops.contains(used)) refuse_hoisting(instruction, what, cat("it uses '{}'", used));
 
     const std::vector<ir::Access> accesses = accesses_by_variable(kernel).at(name);
-    const ir::Access& write = *std::find_if(accesses.begin(), accesses.end(), [](const auto& one) { return one.is_write; });
+    const ir::Access& write =
+        *std::find_if(accesses.begin(), accesses.end(), [](const auto& one) { return one.is_write; });
     const Inames kept = filtered(instruction.inames, [&](const std::string& iname) { return !loops.contains(iname); });
     const Inames outer = loops_around_values(kernel, write, accesses, kept);
     const schedule::Instance a(kernel, write, "'a");
@@ -98,9 +99,9 @@ void remove_inames_from_insn(ir::Kernel& kernel, const Call& call) {
     }
 }
 
-const Declaration declared_remove_inames_from_insn("remove_inames_from_insn(inames: names, insn_match: text)",
-                                                   remove_inames_from_insn,
-                                                   "Takes assignments to temporaries out of loops that they do not use.");
+const Declaration declared_remove_inames_from_insn(
+    "remove_inames_from_insn(inames: names, insn_match: text)", remove_inames_from_insn,
+    "Takes assignments to temporaries out of loops that they do not use.");
 
 /// Versions differ from one instruction to the next, and the text of a call has none.
 bool is_spelt_alike(const Expr& a, const Expr& b) {
@@ -115,7 +116,8 @@ bool always_follows(const Instruction& reader, const Instruction& writer) {
         return any_of(reader.predicates, [&](const Expr& other) { return is_spelt_alike(predicate, other); });
     };
     return !first.empty() && first.size() <= second.size() &&
-           std::equal(first.begin(), first.end() - 1, second.begin(), [](const Expr& a, const Expr& b) { return same(a, b); }) &&
+           std::equal(first.begin(), first.end() - 1, second.begin(),
+                      [](const Expr& a, const Expr& b) { return same(a, b); }) &&
            first.back()->integer < second[first.size() - 1]->integer && reader.domain.implies(writer.domain) &&
            all_of(writer.predicates, is_tested_by_reader);
 }
@@ -126,7 +128,8 @@ void require_needless(const ir::Kernel& kernel, std::size_t index, const Expr& p
     const std::string what = cat("the condition '{}'", to_string(predicate));
     const std::string name = assigned_temporary(kernel, writer, what);
     const auto can_fault = [](const Expr& node) {
-        const bool divides = (node->op == Op::FloorDivide || node->op == Op::Modulo) && node->args[1]->op != Op::Integer;
+        const bool divides =
+            (node->op == Op::FloorDivide || node->op == Op::Modulo) && node->args[1]->op != Op::Integer;
         return divides || node->name.starts_with(ir::user_function) ||
                (node->op == Op::Element && !all_of(node->args, ir::is_affine));
     };
@@ -139,10 +142,12 @@ void require_needless(const ir::Kernel& kernel, std::size_t index, const Expr& p
     const ir::DependencyGraph graph(kernel.instructions);
     for (std::size_t other = 0; other < kernel.instructions.size(); ++other) {
         const Instruction& user = kernel.instructions[other];
-        if (any_of(tested, [&](const std::string& input) { return user.writes(input); }) && !graph.waits_for(index, other))
+        if (any_of(tested, [&](const std::string& input) { return user.writes(input); }) &&
+            !graph.waits_for(index, other))
             refuse_hoisting(writer, what, cat("'{}' may change what that tests", user.statement_id()));
         if (variables_read(user).contains(name) && !always_follows(user, writer))
-            refuse_hoisting(writer, what, cat("'{}' may read '{}' where that does not hold", user.statement_id(), name));
+            refuse_hoisting(writer, what,
+                            cat("'{}' may read '{}' where that does not hold", user.statement_id(), name));
     }
 }
 

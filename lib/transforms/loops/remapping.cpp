@@ -68,8 +68,9 @@ std::string try_to_map(const ir::Kernel& kernel, Instruction& instruction, const
     const Inames to = filtered(map.to, [&](const std::string& iname) {
         return instruction.has_iname(iname) ||
                (!contains(map.from, iname) &&
-                (from.size() == map.from.size() ? is_settled(kernel, map.relation, domain, iname, instruction.inames)
-                                                : solve(kernel, map.relation, domain, iname, instruction.inames).has_value()));
+                (from.size() == map.from.size()
+                     ? is_settled(kernel, map.relation, domain, iname, instruction.inames)
+                     : solve(kernel, map.relation, domain, iname, instruction.inames).has_value()));
     });
     if (from.size() == map.from.size() && to.size() < map.to.size())
         return cat("it does not give '{}' a single value", those_not_in(map.to, to)[0]);

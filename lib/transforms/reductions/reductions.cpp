@@ -1,9 +1,9 @@
 // Splitting reductions, within a block and over blocks.
 
+#include "parse/reductions.h"
 #include "domain/budget.h"
 #include "ir/dependencies.h"
 #include "ir/types/combiners.h"
-#include "parse/reductions.h"
 #include "transforms/calls.h"
 #include "transforms/loops/loops.h"
 #include "transforms/reductions/reduction_steps.h"

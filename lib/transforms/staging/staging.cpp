@@ -132,7 +132,8 @@ class Stager {
     bool is_named(const Expr& cell) const {
         for (std::size_t axis = 0; axis < request_.named_loops.size(); ++axis)
             for (const auto& name : is_whole(axis) ? NameSet() : variables_in(inline_rules(cell->args[axis])))
-                if (kernel_.inames.contains(name) && !sweep_.contains(name) && !request_.named_loops[axis].contains(name))
+                if (kernel_.inames.contains(name) && !sweep_.contains(name) &&
+                    !request_.named_loops[axis].contains(name))
                     return false;
         return true;
     }
@@ -156,7 +157,8 @@ class Stager {
             const Expr parameter = ir::variable(ir::rule_parameter(request_.name, i - 1));
             const std::function<Expr(const Expr&)> with_parameter = [&](const Expr& expr) {
                 if (expr->op == Op::Variable && expr->name == passed->name) return parameter;
-                if (expr->args.empty() || (expr->op == Op::Reduce && variables_in(expr->args[0]).contains(passed->name)))
+                if (expr->args.empty() ||
+                    (expr->op == Op::Reduce && variables_in(expr->args[0]).contains(passed->name)))
                     return expr;
                 return with_args(expr, mapped(expr->args, with_parameter));
             };
@@ -164,7 +166,8 @@ class Stager {
         }
     }
 
-    /// Apart from the reads that the subscript does not name, an instruction's uses are staged all together or not at all.
+    /// Apart from the reads that the subscript does not name, an instruction's uses are staged all together or not at
+    /// all.
     void keep_instructions_where(const std::function<bool(const Use&)>& can_be_staged) {
         std::set<std::size_t> dropped;
         for (const auto& use : uses_)
@@ -355,7 +358,8 @@ class Stager {
         const std::vector<std::string> names = request_.axis_names;
         if (names.size() != filtered(order_, [&](std::size_t axis) { return !is_fixed(axis); }).size()) return;
         auto next = names.begin();
-        request_.axis_names = mapped(order_, [&](std::size_t axis) { return is_fixed(axis) ? std::string() : *next++; });
+        request_.axis_names =
+            mapped(order_, [&](std::size_t axis) { return is_fixed(axis) ? std::string() : *next++; });
     }
 
     /// Empty if the call gives the axis's iname no name.
@@ -552,7 +556,8 @@ class Stager {
                               : redirected(args[i], rules, group);
         }
         Expr node = args == expr->args ? expr : with_args(expr, std::move(args));
-        if (!matches(node) || (!request_.named_loops.empty() && !is_named(inline_rules(parse::as_part_of(rules, expr)))))
+        if (!matches(node) ||
+            (!request_.named_loops.empty() && !is_named(inline_rules(parse::as_part_of(rules, expr)))))
             return node;
         const Expr cell = tile_cell(coordinates_of(node), group, node->where);
         return is_prefetch() ? with_origin(cell, node->origin) : in_place_of(node, cell);

@@ -79,8 +79,7 @@ class Unfolder {
         const Instruction* update = step_of(kernel_, accumulator->name, Kind::Update);
         if (start == nullptr || update == nullptr || step_of(kernel_, accumulator->name, Kind::Finish) == nullptr ||
             update->targets.size() != 1 || !accumulator->args.empty() || !start->values.empty() ||
-            update->bounds.size() != start->bounds.size() ||
-            !is_inside(*update, start->inames))
+            update->bounds.size() != start->bounds.size() || !is_inside(*update, start->inames))
             return accumulator;
         std::vector<Expr> inames;
         NameSet own;
@@ -97,7 +96,8 @@ class Unfolder {
             if (part->name == rules.back()->name) value = part->args[0];
         value = unfold(value, update->domain, rules);
         // What merges the parts of a split reduction can move only with those parts.
-        if (is_tied_to(value, own) || (!update->stamp.conditions.empty() && value->op != Op::Reduce)) return accumulator;
+        if (is_tied_to(value, own) || (!update->stamp.conditions.empty() && value->op != Op::Reduce))
+            return accumulator;
         return ir::make({.op = Op::Reduce,
                          .name = accumulator->name,
                          .args = {make(Op::List, inames), ir::to_expr(range.given(around).simplified()), value},

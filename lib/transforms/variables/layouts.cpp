@@ -139,7 +139,8 @@ void split_array_dim(ir::Kernel& kernel, const Call& call) {
         const std::size_t number = axis_number(array, axis);
         ir::AccessesByVariable accesses = accesses_by_variable(kernel);
         for (const auto& access : accesses[array.name])
-            if (const Expr& index = access.expr->args[number]; index->op == Op::Variable && kernel.inames.contains(index->name))
+            if (const Expr& index = access.expr->args[number];
+                index->op == Op::Variable && kernel.inames.contains(index->name))
                 add_once(inames, index->name);
         apply_call(kernel, make_call("split_array_axis", {array.name, axis, count, order}, call.where()));
     }
@@ -168,7 +169,8 @@ ir::Bounds ends_of_axis(const ir::Kernel& kernel, const std::vector<ir::Access>&
         cells = (cells | projected(kernel, access.domain & kernel.context() & reaches, {cell})).simplified();
     }
     const Interval range = cells.range(Affine::name(cell));
-    return range.is_bounded() ? ir::Bounds{ir::integer(*range.low), ir::integer(*range.high)} : ir::bounds_of(cells, cell);
+    return range.is_bounded() ? ir::Bounds{ir::integer(*range.low), ir::integer(*range.high)}
+                              : ir::bounds_of(cells, cell);
 }
 
 void add_padding_to_avoid_bank_conflicts(ir::Kernel& kernel, const Call& /*call*/) {
@@ -223,8 +225,9 @@ void concatenate_arrays(ir::Kernel& kernel, const Call& call) {
             refuse({}, cat("'{}' and '{}' differ in their number of axes or their address space", first.name, name));
     }
     require_one_type(kernel, names);
-    const std::string joined = add_temporary_like(
-        kernel, first.name, new_name(kernel, call.text("new_name"), "concatenated_array"), Role::Temporary, call.where());
+    const std::string joined =
+        add_temporary_like(kernel, first.name, new_name(kernel, call.text("new_name"), "concatenated_array"),
+                           Role::Temporary, call.where());
     ir::Variable& whole = kernel.variables.at(joined);
     whole.space = first.space;
     whole.shape = first.shape;
@@ -238,7 +241,8 @@ void concatenate_arrays(ir::Kernel& kernel, const Call& call) {
         const ir::Bounds ends = ends_of_axis(kernel, accesses_by_variable(kernel)[name], part, axis);
         if (!ends.low || !ends.high) refuse({}, cat("the length of '{}' depends on data, so declare its shape", name));
         const Expr shift = simplify(length - ends.low);
-        length = simplify(length + make(Op::Maximum, {simplify(ends.high - ends.low + ir::integer(1)), ir::integer(0)}));
+        length =
+            simplify(length + make(Op::Maximum, {simplify(ends.high - ends.low + ir::integer(1)), ir::integer(0)}));
         rewrite_all_cells(kernel, name, [&](const Expr& cell) {
             std::vector<Expr> indices = cell->args;
             indices[axis] = indices[axis] + shift;

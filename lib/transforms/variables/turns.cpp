@@ -77,7 +77,8 @@ void add_dependencies(ir::Kernel& kernel, const std::function<void(ir::Kernel&)>
     tiles = sharing_tiles(kernel);
     for (std::size_t later = 1; later < tiles.size(); ++later) {
         for (std::size_t earlier = 0; earlier < later; ++earlier) {
-            if (!share_storage(kernel, tiles[earlier], tiles[later]) || order_users(kernel, tiles[earlier], tiles[later]))
+            if (!share_storage(kernel, tiles[earlier], tiles[later]) ||
+                order_users(kernel, tiles[earlier], tiles[later]))
                 continue;
             kernel.variables.at(tiles[later]).edit_temporary().storage.clear();
             kernel.warn(at, cat("'{}' and '{}' are now needed at the same time", tiles[earlier], tiles[later]),

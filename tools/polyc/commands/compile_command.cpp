@@ -37,7 +37,8 @@ void write_launcher(const Function& function, const Options& options) {
     const launcher::Files files =
         launcher::generate(function, {options.launcher_name, options.types, options.variants, options.arch});
     write_with_depfile({{.path = options.output, .head = files.source},
-                 {.path = std::filesystem::path(options.output).replace_extension(".h"), .head = files.header}}, options);
+                        {.path = std::filesystem::path(options.output).replace_extension(".h"), .head = files.header}},
+                       options);
 }
 
 }  // namespace
