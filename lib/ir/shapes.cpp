@@ -30,6 +30,20 @@ Expr extent_of(const Kernel& kernel, const std::vector<Access>& accesses, std::s
     return last ? plainest_extent(last) : nullptr;
 }
 
+/// An extent that data decides must still hold the subscripts that are known, which each launch then checks.
+void assume_room_for(Kernel& kernel, const std::vector<Access>& accesses, std::size_t axis, const Variable& array) {
+    const Expr& extent = array.shape[axis];
+    Set too_short = Set::empty();
+    for (const auto& access : accesses) {
+        const Expr& index = access.expr->args[axis];
+        if (!is_provable(kernel, kernel.instructions[access.instruction], index, extent)) continue;
+        too_short = too_short | projected(kernel, access.domain & may_be(make(Op::GreaterEqual, {index, extent}), true));
+    }
+    if (too_short.is_empty()) return;
+    const Set holds = (Set() - too_short).simplified();
+    kernel.add_assumption(holds, to_string(holds), array.where);
+}
+
 }  // namespace
 
 void assume_declared_shapes(Kernel& kernel) {
@@ -61,6 +75,7 @@ void infer_shapes(Kernel& kernel) {
                 .name = extent, .where = array.where, .payload = ArgumentFacts{.is_index = true, .is_size = true}};
             kernel.arguments.push_back(extent);
             array.shape[axis] = variable(extent);
+            if (accesses.contains(name)) assume_room_for(kernel, accesses.at(name), axis, array);
         }
     }
 }

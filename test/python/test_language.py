@@ -196,6 +196,13 @@ def test_a_fixed_size_waits_for_the_schedule_to_fix_the_loop():
             unfixed(n=4)
 
 
+def test_an_extent_that_data_decides_holds_the_other_subscripts():
+    lines = f"domain {LOOP}; in_order; y[i] = 1; y[p[0]] = 2; end"
+    assert_array_equal(run(lines, p=np.int32([3]), y=np.zeros(4), n=2), [1, 1, 0, 2])
+    with pytest.raises(polyc.RefusedError, match="this assumes"):
+        run(lines, p=np.int32([3]), y=np.zeros(4), n=5)
+
+
 def test_declarations_that_leave_things_open():
     data = [polyc.GlobalArg("y", shape="n"), polyc.GlobalArg("x", float, "(n,)"), polyc.GlobalArg("spare", int)]
     kernel = polyc.make_kernel(LOOP, "y[i] = 2 * x[i]", data).on("ref")

@@ -211,6 +211,12 @@ class Stager {
             for (const auto& iname : outer) kernel_.require_iname(iname);
             // The copy covers all of a swept loop, so it has no need to run in that.
             for (const auto& iname : sweep_) outer.erase(iname);
+            // Threads that share a tile would all write the same values to it, so they fill it once.
+            if (address_space(request_.space) == ir::AddressSpace::Local)
+                std::erase_if(outer, [&](const std::string& iname) {
+                    return kernel_.tag(iname).kind == TagKind::Thread &&
+                           !any_of(uses_, [&](const Use& use) { return loops_that_matter(use).contains(iname); });
+                });
         } else {
             for (const auto& use : uses_) outer.merge(loops_that_matter(use));
             if (!any_of(uses_, is_in_outer)) outer = loops_that_matter(uses_[0]);
