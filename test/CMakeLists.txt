@@ -37,7 +37,7 @@ add_test(NAME unit_gpu COMMAND polyc_tests [gpu])
 
 set(run_cases ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/conformance/run.py $<TARGET_FILE:polyc_program>)
 add_test(NAME conformance_emu COMMAND ${run_cases} --device emu)
-add_test(NAME conformance_cpu COMMAND ${run_cases} --device cpu core_* xform_* report_*)
+add_test(NAME conformance_cpu COMMAND ${run_cases} --device cpu core_* xform_* report_* loopy_*)
 add_test(NAME conformance_ref COMMAND ${run_cases} --device ref core_* xform_* report_*)
 add_test(NAME conformance_cuda COMMAND ${run_cases} --device cuda --skip-if-unavailable)
 add_test(NAME conformance_auto_emu COMMAND ${run_cases} --device emu --auto)

@@ -37,7 +37,8 @@ void assume_room_for(Kernel& kernel, const std::vector<Access>& accesses, std::s
     for (const auto& access : accesses) {
         const Expr& index = access.expr->args[axis];
         if (!is_provable(kernel, kernel.instructions[access.instruction], index, extent)) continue;
-        too_short = too_short | projected(kernel, access.domain & may_be(make(Op::GreaterEqual, {index, extent}), true));
+        too_short =
+            too_short | projected(kernel, access.domain & may_be(make(Op::GreaterEqual, {index, extent}), true));
     }
     if (too_short.is_empty()) return;
     const Set holds = (Set() - too_short).simplified();

@@ -41,7 +41,7 @@ class Described {
     /// Of a GPU with 3 multiprocessors.
     void launch(const driver::Compiled& description, const std::function<void(const runtime::Launch&)>& launcher) {
         const driver::Launches launches(description, {variants_, arguments_, choice_}, [] { return 3; });
-        std::vector<std::uint64_t> values(description.parameters.size());
+        std::vector<driver::PreparedCall::Bits> values(description.parameters.size());
         values[description.position_of("a")] = driver::address_of(a.data());
         values[description.position_of("out")] = driver::address_of(out.data());
         launches.run(values, runtime::encode_for_emulator, launcher);
