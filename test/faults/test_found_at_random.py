@@ -26,6 +26,25 @@ def test_a_buffer_does_not_hide_a_read_that_moved_past_a_write_in_place():
         function(a=a, out=a)
 
 
+def test_the_c_compiler_keeps_stores_that_are_read_backward():
+    function = polyc.load_text("""
+        kernel backward
+            domain { [i, j, k] : 0 <= i, j < 6 and 0 <= k < 4 }
+            arg value : f64
+            arg out : f32[6, 4]
+            temp t : u32[6]
+            t[i] = value
+            if mask[j, k]
+                out[j, k] = t[5 - j]
+            else
+                out[j, k] = i64(t[5 - j])
+            end
+        end
+        schedule serial for backward
+        end""").on("cpu")
+    np.testing.assert_array_equal(function(value=5.75, mask=np.eye(6, 4, dtype="i1")), 5)
+
+
 def test_bounds_from_data_stay_exact_under_order_blocks():
     function = polyc.load_text("""
         kernel lengths

@@ -35,7 +35,10 @@ Toolchain probe(const std::string& compiler) {
     for (const char* target : {"-march=native -mno-red-zone", "-march=native", "-mcpu=native", ""}) {
         const auto macros = run_program(with_words(with_words(command, target), "-x c -dM -E -"));
         if (macros) require_undisturbed(compiler, *macros);
-        if (macros && macros->succeeded) return {with_words(command, target), macros->output};
+        if (!macros || !macros->succeeded) continue;
+        // GCC 12 can take a vector store to a private array for dead, if a later loop reads that array backward.
+        const bool is_gcc = macros->output.find("__clang__") == std::string::npos;
+        return {with_words(with_words(command, target), is_gcc ? "-fno-tree-dse" : ""), macros->output};
     }
     fail_environment(cat("the C compiler '{}' does not take the options of GCC", compiler));
 }
