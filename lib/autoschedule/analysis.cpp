@@ -153,6 +153,11 @@ double Analysis::trips(Span span, const std::string& iname) const {
 
 Stride Analysis::stride(const ir::Access& access, const std::string& iname) const {
     constexpr std::int64_t steps = 32;
+    // Neighbouring cells lie along the last axis, unless the call's strides say otherwise, as in column order.
+    const auto& strides = kernel_.variable(access.expr->name).argument().strides;
+    const auto unit =
+        std::find_if(strides.rbegin(), strides.rend(), [](const Expr& one) { return is_integer(one, 1); });
+    const std::ptrdiff_t later_axes = unit == strides.rend() ? 0 : unit - strides.rbegin();
     Stride stride = Stride::None;
     for (const auto& subscript : access.expr->args) {
         const Expr index = inline_rules(subscript);
@@ -169,7 +174,7 @@ Stride Analysis::stride(const ir::Access& access, const std::string& iname) cons
         values[iname] += steps;
         const std::int64_t distance = std::abs(evaluate(index, values).value_or(0) - before);
         if (distance < steps / 4) continue;
-        if (distance > 2 * steps || &subscript != &access.expr->args.back()) return Stride::Scattered;
+        if (distance > 2 * steps || &access.expr->args.back() - &subscript != later_axes) return Stride::Scattered;
         stride = Stride::Unit;
     }
     return stride;

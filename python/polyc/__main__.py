@@ -9,6 +9,8 @@ def main() -> None:
     program = Path(__file__).resolve().with_name("polyc")
     if not program.is_file():
         sys.exit("polyc: error: only a package that pip installed has the command; a build has it in build/bin")
+    # Importing Fortran needs the Python that has fparser.
+    os.environ.setdefault("POLYC_PYTHON", sys.executable)
     os.execv(program, ["polyc", *sys.argv[1:]])
 
 

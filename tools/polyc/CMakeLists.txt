@@ -29,3 +29,14 @@ set_target_properties(polyc_program PROPERTIES OUTPUT_NAME polyc EXPORT_NAME pro
 add_executable(polyc::program ALIAS polyc_program)
 target_link_libraries(polyc_program PRIVATE polyc_cli)
 polyc_set_warnings(polyc_program)
+
+# The program carries the scripts that read Fortran, so that it needs only Python and fparser.
+file(GLOB fortran_scripts CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/polyc/_fortran/*.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${fortran_scripts})
+foreach(script IN LISTS fortran_scripts)
+    get_filename_component(name ${script} NAME)
+    file(READ ${script} text)
+    string(APPEND POLYC_FORTRAN_SCRIPTS "{\"${name}\", R\"polyc_script(${text})polyc_script\"},\n")
+endforeach()
+configure_file(commands/fortran_scripts.h.in fortran_scripts.h @ONLY)
+target_include_directories(polyc_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -300,14 +300,14 @@ void add_commands(CLI::App& app, Options& options, RawOptions& raw) {
 }
 
 void add_import_command(CLI::App& app, Options& options) {
-    CLI::App& command = *app.add_subcommand("import", "Turn loops of C into a kernel");
-    command.add_option("FILE.c", options.file, "C, or C++ that is like C")->type_name("")->required();
+    CLI::App& command = *app.add_subcommand("import", "Turn loops of C or Fortran into a kernel");
+    command.add_option("FILE.c", options.file, "C, C++ that is like C, or Fortran")->type_name("")->required();
     add_text(command, "--function", options.c_function, "F", "Which function (default: those with '#pragma scop')");
     add_text(command, "-p,--compile-commands", options.c_database, "PATH",
              "A compile_commands.json, or its folder, to take flags from");
     add_text(command, "-o,--output", options.output, "OUT.knl", "Where to write it (default: standard output)");
     command.footer(
-        "What follows '--' goes to Clang.\n\n"
+        "What follows '--' goes to Clang, or to Fortran's preprocessor.\n\n"
         "Example:\n  polyc import blur.c --function blur -o blur.knl -- -Iinclude -DRADIUS=2");
 }
 
