@@ -33,6 +33,8 @@ Expr counted_range(const Expr& range, std::size_t axis, const Expr& extent) {
     const auto part = [&](std::size_t i) { return range->args[i]->op == Op::None ? nullptr : range->args[i]; };
     if (part(2) && (part(2)->op != Op::Integer || part(2)->integer == 0))
         refuse(range->where, "the step of a slice is a constant other than 0");
+    if (any_of(range->args, [](const Expr& end) { return end->op == Op::Float; }))
+        refuse(range->where, "the ends of a slice are integers");
     const std::int64_t step = part(2) ? part(2)->integer : 1;
     for (const Expr& end : {part(0), step > 0 ? part(1) : nullptr})
         if (end && end->op == Op::Integer && end->integer < 0)

@@ -139,6 +139,7 @@ def test_the_builder_takes_strides_and_an_offset():
     [
         ("arg x : f64[6]; y[:] = twice(x[:-1])", "does not count from the end"),
         ("arg x : f64[6]; y[:] = twice(x[::0])", "a constant other than 0"),
+        ("arg x : f64[6]; y[:] = twice(x[:2.5])", "are integers"),
         ("y[:] = twice(x[::-1])", "needs a start"),
         ("y[:] = twice(x[:])", "no shape gives 'count'"),
         ("arg x : f64[6]; x[:3] = negate(x[:3])", "the slice sweeps only 3"),

@@ -79,6 +79,8 @@ NameSet possible_rules(const KernelSyntax& kernel) {
     }
     for (const auto& branching : kernel.branchings)
         for (const auto& condition : branching.conditions) names.merge(possible_rules(condition));
+    for (const auto& declaration : kernel.declarations)
+        if (declaration.formula) names.merge(possible_rules(declaration.formula));
     for (const auto& rule : kernel.rules) names.merge(possible_rules(rule.body, rule.parameters));
     for (const auto& reduction : kernel.reductions) {
         names.merge(possible_rules(reduction.function.body, reduction.function.parameters));
