@@ -59,6 +59,19 @@ TEST_CASE("format 1 of the tuning records opens, and its keys still match") {
     CHECK_FALSE(key_for(text + "schedule more for scale\nend\n", {100, 1024}) == records->at(0).key);
 }
 
+TEST_CASE("a change in an imported file retires a tuning record") {
+    const runtime::TemporaryFolder folder;
+    const auto path =
+        folder.write("main.knl", "import \"rules.knl\"\nkernel k\nout = step\nend\nschedule s for k\nend\n");
+    const auto key_with = [&](const std::string& rules) {
+        folder.write("rules.knl", rules);
+        const driver::Variants variants = driver::variants_of(load(path));
+        return tuning_key(variants, driver::bind(variants.kernel(), {}, {}), "A GPU");
+    };
+    CHECK(key_with("step := 1") == key_with("step :=  1  # A remark"));
+    CHECK_FALSE(key_with("step := 1") == key_with("step := 2"));
+}
+
 TEST_CASE("writing a tuning record keeps the other lines") {
     const runtime::TemporaryFolder folder;
     const auto path = folder.write("tuning.txt", "polyc tuning 1\n# A remark\nA GPU\tk\tcut short");

@@ -1,5 +1,7 @@
 // Inspecting a kernel, and changing it with `map_instructions`.
 
+#include <polyc/builder.h>
+
 #include "support/kernels.h"
 
 namespace polyc::test {
@@ -26,6 +28,16 @@ Kernel with_loops(const Kernel& kernel, const std::string& match, const std::str
 
 std::string verdict(const Kernel& kernel) {
     return refusal_of([&] { generate_cuda(kernel); });
+}
+
+TEST_CASE("C++ makes kernels in sequence, from a formula and for a copy") {
+    const Kernel steps =
+        make_kernel("{ [i] : 0 <= i < n }", "out[i] = i\nout[i] = 2 * out[i]", {.seq_dependencies = true});
+    CHECK(run_on(Device::Ref, Function(steps)).at("out").values == Values{0, 2, 4, 6});
+    CHECK(make_copy_kernel("f, f").instructions().at(0).inames == Texts{"i1", "i0"});
+    const Kernel split =
+        split_array_dim(make_einsum("ij,j->i", "a, x"), {{"a", 0}}, 4, {.split_kwargs = {.inner_tag = "unr"}});
+    CHECK(has(split.to_string(), "tag i_inner : unr"));
 }
 
 TEST_CASE("inames have their ranges, and instructions their tags and variables") {
