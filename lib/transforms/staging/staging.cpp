@@ -154,9 +154,9 @@ class Stager {
                 !has_node(essence_[0], Op::Reduce) ||
                 !all_of(uses_, [&](const Use& use) { return same(use.place.expr->args[i], passed); }))
                 continue;
-            const Expr parameter = ir::variable(ir::rule_parameter(request_.name, i - 1));
+            const std::string parameter = ir::rule_parameter(request_.name, i - 1);
             const std::function<Expr(const Expr&)> with_parameter = [&](const Expr& expr) {
-                if (expr->op == Op::Variable && expr->name == passed->name) return parameter;
+                if (expr->op == Op::Variable && expr->name == passed->name) return ir::variable(parameter);
                 if (expr->args.empty() ||
                     (expr->op == Op::Reduce && variables_in(expr->args[0]).contains(passed->name)))
                     return expr;
