@@ -30,7 +30,7 @@ from .codegen import (
 from .creation import fuse_kernels, make_copy_kernel, make_einsum, make_function, make_kernel, make_program, merge
 from .data import AddressSpace, ArrayArg, ConstantArg, GlobalArg, SubstitutionRule, TemporaryVariable, ValueArg
 from .diagnostic import AutomaticTestFailure, LoopyError, LoopyWarning
-from .fortran import c_preprocess, parse_fortran, parse_transformed_fortran
+from .fortran import c_preprocess, parse_fortran, parse_transformed_fortran, specialize_fortran_division
 from .instruction import (
     Assignment,
     AtomicUpdate,
