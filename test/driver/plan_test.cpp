@@ -22,6 +22,30 @@ Arguments arguments_for(float* a, float* out, double factor = 2) {
     return {{"a", floats(a)}, {"out", floats(out)}, {"factor", factor}, {"shift", std::int64_t{0}}};
 }
 
+TEST_CASE("a complex scalar is passed by its address, to a call and to a plan") {
+    const Function scale = load_text(R"(kernel scale
+        domain { [i] : 0 <= i < n }
+        arg a : c128
+        y[i] = a * x[i]
+    end)");
+    using Number = std::array<double, 2>;
+    alignas(16) Number x = {0, 1};
+    alignas(16) Number y = {};
+    const auto one_cell = [](Number& cell) {
+        return Tensor{.data = cell.data(), .type = Type::C128, .shape = {1}, .memory = Memory::Host};
+    };
+    const std::array<float, 2> single = {2, 3};
+    const Plan plan =
+        scale.plan({{"a", complex_scalar(single)}, {"x", one_cell(x)}, {"y", one_cell(y)}}, {.device = Device::Ref});
+    plan.launch();
+    CHECK(y == Number{-3, 2});
+    Number other = {0, -1};
+    plan.launch({{"a", static_cast<void*>(other.data())}});
+    CHECK(y == Number{1, 0});
+    plan.launch({{"a", 5.0}});
+    CHECK(y == Number{0, 5});
+}
+
 TEST_CASE("a plan launches as planned, or with updates") {
     const Device device = GENERATE(Device::Emu, Device::Ref);
     alignas(16) Floats a = {1, 2, 3, 4, 5, 6, 7, 8, 9};

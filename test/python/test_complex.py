@@ -183,6 +183,10 @@ def test_what_has_no_meaning_is_refused_at_its_place(load, line, message):
     assert message in str(refusal.value)
 
 
+def test_a_suffixed_literal_is_rounded_before_it_widens(load):
+    assert load("y[i] = x[i] * 0.1f + 0.1jf").on("ref")(x=np.ones(1)) == np.complex64(0.1 + 0.1j)
+
+
 def test_a_domain_still_reads_2j_as_twice_j():
     kernel = polyc.make_kernel("{ [j] : 0 <= 2j < 6 }", "y[j] = x[j] * 2j")
     assert kernel(x=np.ones(3, "f4")).tolist() == [2j] * 3

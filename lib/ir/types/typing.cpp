@@ -326,7 +326,9 @@ Typer::Typed Typer::type(const Expr& expr) const {
             return {with_type(expr, type), type, !expr->type};
         }
         case Op::Float:
-            return {with_type(expr, expr->type.value_or(plain_float)), expr->type.value_or(plain_float), !expr->type};
+            // `0.1f` has lost its other digits, even where it meets an f64.
+            if (expr->type) return {with(expr, &Node::real, round_to(expr->real, *expr->type)), *expr->type};
+            return {with_type(expr, plain_float), plain_float, true};
         case Op::Boolean: return {with_type(expr, Type::Bool), Type::Bool};
         case Op::Variable: {
             const Type type = kernel_.is_parameter(expr->name) ? kernel_.variable(expr->name).type.value_or(iname_type_)

@@ -39,6 +39,8 @@ def read_expression(text: str) -> Any:
     def unmarked(node: Any) -> Any:
         return node.parameters[0] if isinstance(node, p.Call) and node.function == p.Variable("_") else node
 
+    # A value that took a temporary's place is converted to its type, which Loopy does not show.
+    text = re.sub(r"\btypeof\(\w+\)", "", text)
     # Brackets become calls for a while, so that they are seen.
     return rewrite(rewrite(parse(re.sub(r"(?<![\w\]])\(", "_(", text)), regrouped), unmarked)
 
