@@ -157,3 +157,24 @@ def test_code_in_c(lp):
     unit = lp.register_symbol_manglers(unit, [lambda kernel, name: (np.int32, "TEN") if name == "BIAS" else None])
     _, (out,) = lp.register_callable(unit, "halve", Halve("halve"))(None, f=SINGLE)
     np.testing.assert_allclose(out, SINGLE / 2 + [0, 10, 10, 20], rtol=1e-6)
+
+
+def test_a_position_needs_a_known_layout(lp):
+    def positions(**layout):
+        data = [lp.GlobalArg("out", np.int32, is_input=False, **layout)]
+        return run(lp.make_kernel("{ [i, j] : 0 <= i, j < 2 }", "out[i, j] = indexof(out[i, j])", data))[0].tolist()
+
+    assert positions(shape=lp.auto) == [[0, 1], [2, 3]]
+    assert positions(shape=(2, 2), strides=(5, 1)) == [[0, 1], [5, 6]]
+    with pytest.raises(lp.LoopyError, match="depends on its layout"):
+        positions(shape=lp.auto, order="F")
+
+
+def test_a_temporary_starts_with_its_initializer(lp):
+    data = [
+        lp.TemporaryVariable("t", initializer=np.array([1j, 2, 3, 4])),
+        lp.TemporaryVariable("c", initializer=0.5),
+        ...,
+    ]
+    unit = lp.make_kernel("{ [i] : 0 <= i < 4 }", ["t[i] = t[i] * c", "out[i] = t[i]"], data)
+    assert run(unit)[0].tolist() == [0.5j, 1, 1.5, 2]

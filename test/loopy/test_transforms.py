@@ -133,3 +133,16 @@ def test_fusion_is_checked(lp):
     assert fused("s[i]")(None, x=np.arange(3.0))[1][1].tolist() == [1, 2, 5]
     with pytest.raises(lp.LoopyError, match="'s'"):
         fused("s[i + 1]")(None, x=np.arange(3.0))
+
+
+def test_slices_are_passed_as_in_loopy(lp):
+    reverse = lp.make_function("{ [i] : 0 <= i < 3 }", "y[i] = x[i] + i", name="ramp")
+    data = [lp.GlobalArg("a", np.int64, 3), lp.GlobalArg("b", shape=(2, 3)), ...]
+    unit = lp.merge([lp.make_kernel("{ [r] : 0 <= r < 2 }", "b[r, 2:-1:-1] = ramp(a)", data), reverse])
+    assert unit(None, a=np.array([10, 20, 30]))[1][0].tolist() == [[32, 21, 10]] * 2
+
+
+def test_an_iname_must_keep_its_axis_to_be_dropped(lp):
+    text = ["<> t[i, j] = i", "out[i, j] = t[j, i] {dup=i:j}"]
+    with pytest.raises(lp.LoopyError, match="where the other accesses do"):
+        lp.unprivatize_temporaries_with_inames(lp.make_kernel("{ [i, j] : 0 <= i, j < 2 }", text), "i")

@@ -61,6 +61,7 @@ from .transform import (
     add_barrier,
     add_dependency,
     add_dtypes,
+    add_padding_to_avoid_bank_conflicts,
     assume,
     expand_subst,
     find_instructions,
@@ -84,6 +85,7 @@ from .transform import (
     tag_data_axes,
     tag_inames,
     tag_instructions,
+    unprivatize_temporaries_with_inames,
 )
 from .transform import native as _native
 from .types import LoopyType, NumpyType, auto, to_loopy_type

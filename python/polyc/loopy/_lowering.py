@@ -265,6 +265,10 @@ class _Writer:
             raise refusal(f"the CInstruction '{one.id}' can only use scalars, and assign to one")
         result = one.assignee_var_names()[0] if one.assignees else fresh_name("result", {*inputs})
         dtype = self._types.known.get(result) if one.assignees else INT32
+        # The code may leave its assignee as it was.
+        writers = sum(result in other.assignee_var_names() for other in self._source.instructions)
+        if one.assignees and (writers > 1 or result not in self._source.temporaries):
+            inputs[result], parameters[result] = p.Variable(result), dtype
         start = "" if result in inputs else f"{c_type(dtype)} {result} = 0;\n"
         function = self._printer.c_function(parameters, dtype, f"{start}{{\n{one.code}\n}}\nreturn {result};")
         target = result if one.assignees else self._unused_result()

@@ -220,31 +220,39 @@ class Printer:
                 raise refusal(f"'{name}' has an offset, so it takes one subscript that is no slice")
             indices = (p.Sum((indices[0], offset)),)
         text = ", ".join(self._index(index, scope) for index in indices)
-        if isinstance(expr, LinearSubscript) and isinstance(shape, tuple) and len(shape) > 1:
-            return f"{name}[{self._unraveled(array, text)}]"
-        return f"{name}[{text}]" if indices else name
+        if not isinstance(expr, LinearSubscript) or shape is None or (shape is not auto and len(shape) == 1):
+            return f"{name}[{text}]" if indices else name
+        strides = self._strides(array)
+        if strides is None:
+            return f"{name}[[{text}]]"
+        slower = dict(zip(list(strides)[1:], strides.values()))
+        digits = (f"{text} % {slower[axis]}" if axis in slower else text for axis in sorted(strides))
+        return f"{name}[{', '.join(f'{rest} // {strides[axis]}' for axis, rest in enumerate(digits))}]"
 
-    def _strides(self, array: Any) -> dict[int, str]:
-        """In cells, by axis, the slowest first."""
+    def _strides(self, array: Any) -> dict[int, str] | None:
+        """In cells, by axis, the slowest first. None if polyc has to infer its shape, and it is in C order."""
+        is_padded = any(
+            step.transform == "add_padding" and step.arguments["variable"] == array.name for step in self.source.steps
+        )
+        is_open = auto in (array.order, array.strides) or any(tag[:7] == "stride:" for tag in array.dim_tags or ())
+        has_shape = isinstance(array.shape, tuple)
+        is_plain = array.order not in ("F", "f") and array.strides is None and set(array.dim_tags or ()) <= {"c", "C"}
+        if is_padded or is_open or not (has_shape or is_plain):
+            raise refusal(f"a position in '{array.name}' depends on its layout, so declare its shape and its strides")
+        if not has_shape:
+            return None
         order = array.axis_order(len(array.shape))
+        if isinstance(array.strides, tuple):
+            return {axis: self.text(array.strides[axis]) for axis in order}
         extents = [self.text(array.shape[axis]) for axis in order]
         return {axis: f"({' * '.join(['1', *extents[place + 1 :]])})" for place, axis in enumerate(order)}
 
-    def _unraveled(self, array: Any, index: str) -> str:
-        strides = self._strides(array)
-        slowest = next(iter(strides))
-        return ", ".join(
-            f"{index} // {strides[axis]}" + ("" if axis == slowest else f" % {self.text(extent)}")
-            for axis, extent in enumerate(array.shape)
-        )
-
     def _position(self, cell: Any, scope: Scope) -> str:
         """`indexof`"""
-        array, indices = self.source.variables[variable_of(cell)], as_tuple(cell.index)
-        if not isinstance(array.shape, tuple) or len(array.shape) != len(indices):
+        strides, indices = self._strides(self.source.variables[variable_of(cell)]), as_tuple(cell.index)
+        if strides is None or len(strides) != len(indices):
             return f"indexof({self._cell(cell, scope)})"
-        terms = (f"{self._index(indices[axis], scope)} * {stride}" for axis, stride in self._strides(array).items())
-        return f"({' + '.join(terms)})"
+        return f"({' + '.join(f'{self._index(indices[axis], scope)} * {stride}' for axis, stride in strides.items())})"
 
     def _name(self, expr: Any, context: Dtype, scope: Scope) -> str:
         name = checked_name(variable_of(expr.function if is_call(expr) else expr))

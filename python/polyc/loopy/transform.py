@@ -25,7 +25,7 @@ from .data import ArrayArg, SubstitutionRule, to_tags
 from .instruction import InstructionBase
 from .kernel import LoopKernel, TranslationUnit, entry_of
 from .match import MatchExpressionBase, parse_match
-from .symbolic import as_expression, as_tuple, to_names
+from .symbolic import as_expression, as_tuple, nodes_of, to_names, variable_of
 from .target import Options, option_values
 from .types import NumpyType, auto, to_loopy_type
 
@@ -332,6 +332,24 @@ def precompute(kernel: LoopKernel, subst_use: Any, *positional: Any, **named: An
 def remove_unused_arguments(kernel: LoopKernel) -> LoopKernel:
     used = used_variables(kernel._source)
     return kernel._with(arguments=tuple(one for one in kernel._source.arguments if one.name in used))
+
+
+def add_padding_to_avoid_bank_conflicts(program: Any, device: Any = None) -> Any:
+    """Pads tiles for the banks of CUDA's shared memory, whatever `device` is."""
+    return native["add_padding_to_avoid_bank_conflicts"](program)
+
+
+@_for_entrypoints
+def unprivatize_temporaries_with_inames(kernel: LoopKernel, privatizing_inames: Any, only_var_names: Any = None) -> Any:
+    """Drops the axes that these inames subscript. As in Loopy, each must subscript one axis in every access."""
+    inames, names = to_names(privatizing_inames), to_names(only_var_names or kernel.temporary_variables.keys())
+    first: dict[str, Any] = {}
+    for cell in nodes_of([(one.evaluated(), getattr(one, "assignees", ())) for one in kernel.instructions]):
+        if isinstance(cell, p.Subscript) and variable_of(cell) in names:
+            places = [str(index) if str(index) in inames else None for index in cell.index_tuple]
+            if first.setdefault(variable_of(cell), places) != places:
+                raise refusal(f"'{cell}' does not have {', '.join(inames)} where the other accesses do")
+    return native["unprivatize_temporaries_with_inames"](kernel, privatizing_inames, only_var_names)
 
 
 def find_padding_multiple(program: Any, variable: str, axis: int, align_bytes: int, allowed_waste: float = 0.1) -> int:
