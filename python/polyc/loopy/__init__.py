@@ -88,6 +88,7 @@ from .transform import (
     unprivatize_temporaries_with_inames,
 )
 from .transform import native as _native
+from .tools import LoopyKeyBuilder
 from .types import LoopyType, NumpyType, auto, to_loopy_type
 from .version import MOST_RECENT_LANGUAGE_VERSION, VERSION
 

@@ -103,9 +103,10 @@ def temporaries_of(types: Types, kernel: Kernel | None) -> dict[str, TemporaryVa
         return written
     found = {} if types.source.steps else dict(written)
     description = description_of(kernel)
+    used = set(re.findall(r"\w+", " ".join(entry["text"] for entry in description["instructions"])))
     for entry in description["temporaries"]:
         name = entry["name"]
-        if entry["is_accumulator"] or (name not in written and not types.source.steps):
+        if entry["is_accumulator"] or name not in used or (name not in written and not types.source.steps):
             continue
         shape = [None if extent is None else read_expression(extent) for extent in entry["shape"]]
         extents = _written_extents(name, description) if None in shape else tuple(shape)
