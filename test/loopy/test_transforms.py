@@ -146,3 +146,10 @@ def test_an_iname_must_keep_its_axis_to_be_dropped(lp):
     text = ["<> t[i, j] = i", "out[i, j] = t[j, i] {dup=i:j}"]
     with pytest.raises(lp.LoopyError, match="where the other accesses do"):
         lp.unprivatize_temporaries_with_inames(lp.make_kernel("{ [i, j] : 0 <= i, j < 2 }", text), "i")
+
+
+def test_a_temporary_that_became_a_rule_is_gone(lp):
+    unit = lp.assignment_to_subst(lp.make_kernel(LINE, ["<float32> t = a[i]", "b[i] = 2 * t {id=store}"]), "t")
+    kernel = unit.default_entrypoint
+    assert (list(kernel.temporary_variables), list(kernel.substitutions)) == ([], ["t_subst"])
+    assert kernel.id_to_insn["store"].read_dependency_names() == {"a", "i"}

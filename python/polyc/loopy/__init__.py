@@ -56,6 +56,7 @@ from .target import (
     PyOpenCLTarget,
     TargetBase,
 )
+from .tools import LoopyKeyBuilder
 from .transform import (
     add_and_infer_dtypes,
     add_barrier,
@@ -88,7 +89,6 @@ from .transform import (
     unprivatize_temporaries_with_inames,
 )
 from .transform import native as _native
-from .tools import LoopyKeyBuilder
 from .types import LoopyType, NumpyType, auto, to_loopy_type
 from .version import MOST_RECENT_LANGUAGE_VERSION, VERSION
 

@@ -24,7 +24,8 @@ _LONG_NAMES = {"f": "float", "i": "int", "u": "uint", "c": "complex", "bf": "bfl
 
 
 def description_of(kernel: Kernel) -> dict[str, Any]:
-    return dict(json.loads(kernel._description.text))
+    """Without the conversions that `assignment_to_subst` leaves, which name a temporary that is gone."""
+    return dict(json.loads(re.sub(r"\btypeof\(\w+\)", "", kernel._description.text)))
 
 
 def read_expression(text: str) -> Any:

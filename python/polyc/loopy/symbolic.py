@@ -221,8 +221,8 @@ class _Parser(pymbolic.parser.Parser):
         found, is_new = super().parse_postfix(pstate, min_precedence, left_exp)
         if not is_new:
             return found, False
-        if isinstance(found, p.Sum) and isinstance(left_exp, p.Sum):  # A long sum would be deeper than the stack.
-            return p.Sum((*left_exp.children, found.children[1])), True
+        if isinstance(found, p.Sum) and isinstance(found.children[0], p.Sum):  # A long one would overflow the stack.
+            return p.Sum((*found.children[0].children, *found.children[1:])), True
         if isinstance(found, p.Subscript) and isinstance(found.index, list) and len(found.index) == 1:
             return LinearSubscript(found.aggregate, found.index[0]), True
         return _special_form(found) if isinstance(found, p.Call) else found, True
