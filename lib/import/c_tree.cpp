@@ -9,7 +9,7 @@ namespace polyc::import {
 namespace {
 
 /// To be changed with the tree.
-constexpr std::string_view format = "polyc C tree 2";
+constexpr std::string_view format = "polyc C tree 3";
 
 /// Writes to an output stream and reads from an input stream, so that each record lists its fields once.
 template <class Stream>
@@ -57,9 +57,12 @@ class Archive {
     void exchange(CRange& x) { (*this)(x.file, x.begin, x.end); }
     void exchange(CFile& x) { (*this)(x.name, x.text); }
     void exchange(CNode& x) { (*this)(x.kind, x.text, x.number, x.type, x.computed, x.children, x.range); }
-    void exchange(CFunction& x) { (*this)(x.name, x.parameters, x.result, x.body, x.is_candidate, x.range); }
+    void exchange(CFunction& x) {
+        (*this)(x.name, x.parameters, x.result, x.returned, x.body, x.is_candidate, x.range);
+    }
     void exchange(CVariable& x) {
-        (*this)(x.name, x.type, x.extents, x.is_pointer, x.is_static, x.table, x.obstacle, x.range);
+        (*this)(x.name, x.type, x.extents, x.is_pointer, x.is_static, x.is_restricted, x.pointer_axes, x.root,
+                x.spelling, x.guard, x.table, x.obstacle, x.range);
     }
     void exchange(CText::Token& x) { (*this)(x.text, x.line, x.is_compilers); }
     void exchange(CText::Span& x) { (*this)(x.node, x.first, x.last); }

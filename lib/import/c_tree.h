@@ -1,7 +1,8 @@
 #pragma once
 
 // C functions as a small tree, which polyc-import makes of Clang's and hands to polyc in a file. Macros and typedefs
-// are gone, conversions are explicit, integer constants are folded, and C++'s references are pointers.
+// are gone, conversions are explicit, integer constants are folded, and C++'s references are pointers. The members
+// of a struct are variables of their own.
 
 #include <polyc/types.h>
 
@@ -29,26 +30,31 @@ struct CNode {
         Real,         ///< `number` has the bits of a double.
         Variable,     ///< The variable `number`.
         Unary,        ///< The operator `text`.
-        Binary,       ///< The operator `text`.
+        Binary,       ///< The operator `text`, of two numbers or two pointers.
         Conditional,  ///< Condition, then, else.
         Cast,         ///< To `type`.
         Assign,       ///< Target and value. A compound one applies the operator `text` in the type `computed`.
         Step,         ///< Adds `number` to the target. `text` is "post" if it yields the old value.
-        Comma,
-        Call,         ///< Of the function `number`, or else of the library's function `text`.
-        Decay,        ///< From an array to the address of its first element.
-        Offset,       ///< A pointer and an integer, with "+" or "-" in `text`.
+        Comma,        ///< Its first child may be any statement.
+        Call,    ///< Of the function `number`, or else of the library's `text`. Statements may follow its arguments.
+        Decay,   ///< From an array to the address of its first element.
+        Offset,  ///< A pointer and an integer, with "+" or "-" in `text`.
         Dereference,  ///< `a[i]` is the Dereference of an Offset.
         Address,
+        Null,
+        Reshape,  ///< A pointer, as one to cells of the type `computed`, and then the extents of what it points to.
         List,     ///< An array's initializer: Items.
         Item,     ///< The value of the cell that is `number` from the first.
-        Block,    ///< `text` is "once" for `do { ... } while (0)`, which a `continue` leaves.
+        Block,
         Region,   ///< The statements of a `#pragma scop`.
-        Declare,  ///< The variable `number`, with its initializer if it has one.
-        For,      ///< Start, condition, step and body. What is left out is an empty Block.
-        If,       ///< Condition, then, else.
+        Declare,  ///< The variable `number`, with its initializer if it has one. With the `text` "struct", a mere mark.
+        /// Start, condition, step and body. What is left out is an empty Block. `text` is "do" if the body comes first,
+        /// and `number` is 1 if OpenMP promises that its iterations do not conflict.
+        For,
+        If,  ///< Condition, then, else.
         Return,
-        Continue,
+        Goto,  ///< To the Label `number`. `text` is "back" if that comes earlier.
+        Label,
         Unsupported,  ///< `text` says why. The children are the Variables that it mentions.
     };
 
@@ -69,8 +75,13 @@ struct CVariable {
     std::vector<Id> extents;
     bool is_pointer = false;
     bool is_static = false;  ///< It outlives a call.
-    Id table = no_id;        ///< The List of a constant array.
-    std::string obstacle;    ///< Why it cannot be imported, if so.
+    bool is_restricted = false;
+    Id pointer_axes = 0;   ///< How many leading subscripts pick a pointer to the rest, as one does in `int**`.
+    Id root = no_id;       ///< Of a member, the variable that C reaches it from.
+    std::string spelling;  ///< In C, if that is not its name.
+    std::string guard;     ///< C that says that the pointers on the way to a member are not null.
+    Id table = no_id;      ///< The List of a constant array.
+    std::string obstacle;  ///< Why it cannot be imported, if so.
     CRange range;
 };
 
@@ -78,6 +89,7 @@ struct CFunction {
     std::string name;
     std::vector<Id> parameters;
     std::optional<Type> result;
+    std::vector<Id> returned;  ///< The variables that hold its result, if that is a struct or a pointer.
     Id body = no_id;
     bool is_candidate = false;  ///< It has the name that was asked for, or with no name, is in the main file.
     CRange range;

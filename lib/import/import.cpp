@@ -72,8 +72,13 @@ std::vector<Listing> import_c(CTree tree, const std::string& file, const std::st
             separate_scalars(program);
             if (program.body.empty())
                 refuse(program.where, "there is nothing to import: this code has no effect that outlasts it");
+            untie_turns(program);
+            expose_rows(program);
             infer_shapes(program);
+            const Aliases aliases = possible_aliases(program);
             form_reductions(program);
+            find_extremes(program);
+            allow_aliases(program, aliases);
             return print_kernel(std::move(program));
         }));
     }

@@ -37,6 +37,21 @@ Expr with_inclusive_limit(const Expr& node) {
     return make(Op::LessEqual, {node->args[0], node->args[1] - ir::integer(1)});
 }
 
+/// `a or b`, where isl says `a or b and not a`. The simplest come first.
+Expr as_alternatives(const Set& set) {
+    std::vector<Conjunction> pieces = set.pieces();
+    if (pieces.size() < 2) return ir::to_expr(set);
+    std::stable_sort(pieces.begin(), pieces.end(), [](const auto& a, const auto& b) { return a.size() < b.size(); });
+    std::vector<Expr> alternatives;
+    Set rest;
+    for (const Conjunction& constraints : pieces) {
+        const Set piece(constraints);
+        alternatives.push_back(ir::to_expr(piece.given(rest)));
+        rest = rest - piece;
+    }
+    return fold(Op::Or, alternatives);
+}
+
 class Printer {
   public:
     explicit Printer(Program& program) : program_(program), options_(ordering_options(program)) {}
@@ -45,11 +60,13 @@ class Printer {
         choose_names();
         const std::string& name = program_.name;
         line(0, "kernel " + name, program_.where);
+        for (const auto& remark : program_.remarks) line(1, "# " + remark, program_.where);
         declarations();
         line(0, "", program_.where);
         body(program_.body, 1);
         line(0, "end", program_.where);
-        listing_.schedule = cat("schedule auto for {}\n    auto_schedule()\nend\n", name);
+        listing_.schedule = cat("schedule auto for {}\n{}    auto_schedule()\nend\n", name, promises());
+        for (const auto& size : program_.sizes) listing_.arguments[name_of(size)] = program_.variables.at(size).host;
         for (const auto& argument : program_.arguments)
             listing_.arguments[argument] = program_.variables.at(argument).host;
         listing_.checks = program_.checks;
@@ -69,22 +86,68 @@ class Printer {
             });
         };
         for_each_statement(program_.body, [&](const Statement& statement) {
-            if (statement.kind == Statement::Kind::Loop) add_once(inames_, statement.iname);
+            if (statement.kind == Statement::Kind::Loop && !is_endless(statement)) add_once(inames_, statement.iname);
             for (const Expr& expr : {statement.target, statement.value})
                 if (expr) note_names(expr);
         });
         for (const auto& iname : inames_) note_names(program_.loops.at(iname).domain);
         for (const auto& [name, variable] : program_.variables)
-            if (variable.is_in_signature || used_.contains(name))
-                for (const auto& extent : variable.shape) needed_.merge(variables_in(extent));
+            if (variable.is_in_signature || used_.contains(name)) note_sizes_of(variable);
         for (const auto& assumption : program_.assumptions) needed_.merge(to_name_set(assumption.names()));
+        for (const auto& iname : inames_)
+            if (Expr& counter = program_.loops.at(iname).counter;
+                counter && any_of(variables_in(counter), [&](const auto& name) {
+                    return contains(program_.sizes, name) && !used_.contains(name);
+                }))
+                needed_.merge(variables_in(counter));
+        for (std::size_t count = 0; count != needed_.size() + used_.size();) {
+            count = needed_.size() + used_.size();
+            for (const auto& [name, variable] : program_.variables) {
+                if (!needed_.contains(name) && !(variable.formula && used_.contains(name))) continue;
+                note_sizes_of(variable);
+                if (variable.formula) note_names(variable.formula);
+                if (variable.formula) needed_.merge(variables_in(variable.formula));
+            }
+        }
+        std::erase_if(program_.sizes,
+                      [&](const std::string& name) { return !used_.contains(name) && !needed_.contains(name); });
         std::erase_if(program_.arguments, [&](const std::string& name) {
             return !program_.variables.at(name).is_in_signature && !used_.contains(name) && !needed_.contains(name);
         });
         NameSet taken = to_name_set(program_.arguments);
-        for (const auto& list : {inames_, cells_})
-            for (const auto& name : list)
-                if (!contains(program_.arguments, name)) names_[name] = claim_name(name, taken);
+        for (const auto& list : {inames_, program_.sizes, cells_})
+            for (const auto& name : list) {
+                const auto found = program_.variables.find(name);
+                const bool has_label = found != program_.variables.end() && !found->second.label.empty();
+                if (!contains(program_.arguments, name))
+                    names_[name] = claim_name(has_label ? found->second.label : name, taken);
+            }
+        taken_ = std::move(taken);
+    }
+
+    void note_sizes_of(const Variable& array) {
+        for (const auto& list : {array.shape, array.strides, {array.start}})
+            for (const auto& size : list)
+                if (size) needed_.merge(variables_in(size));
+    }
+
+    bool is_endless(const Statement& loop) const { return program_.loops.at(loop.iname).is_endless; }
+
+    /// What OpenMP promises of the subscripts that the check cannot follow.
+    std::string promises() const {
+        std::set<std::pair<std::string, std::string>> written;
+        std::set<std::pair<std::string, std::string>> unclear;
+        for (const Access& access : all_accesses(program_))
+            for (const auto& iname : access.inames) {
+                if (!program_.loops.at(iname).is_promised || !contains(program_.arguments, access.cell->name)) continue;
+                if (access.is_write) written.emplace(iname, access.cell->name);
+                if (!all_of(access.cell->args, ir::is_affine)) unclear.emplace(iname, access.cell->name);
+            }
+        std::string lines;
+        for (const auto& pair : written)
+            if (unclear.contains(pair))
+                lines += cat("    assume_distinct(\"{}\", \"{}\")\n", pair.second, name_of(pair.first));
+        return lines;
     }
 
     std::string name_of(const std::string& name) const { return names_.contains(name) ? names_.at(name) : name; }
@@ -146,9 +209,17 @@ class Printer {
 
     std::string declaration(std::string_view keyword, const std::string& name) const {
         const Variable& variable = program_.variables.at(name);
-        const std::string shape = join(variable.shape, ", ", [&](const Expr& extent) { return text(extent); });
-        return cat("{} {} : {}{}", keyword, name_of(name), type_name(variable.type),
-                   shape.empty() ? "" : cat("[{}{}]", variable.takes_any_axes ? "..." : "", shape));
+        const auto list = [&](const std::vector<Expr>& sizes) {
+            return join(sizes, ", ", [&](const Expr& size) { return text(size); });
+        };
+        std::string result = cat("{} {} : {}", keyword, name_of(name), type_name(variable.type));
+        if (!variable.shape.empty())
+            result += cat("[{}{}]", variable.takes_any_axes ? "..." : "", list(variable.shape));
+        if (variable.is_in_buffer) result += " in_buffer";
+        if (!variable.strides.empty()) result += cat(" strides({})", list(variable.strides));
+        if (variable.start) result += cat(" offset({})", text(variable.start));
+        if (!variable.may_alias.empty()) result += " may_alias " + join(variable.may_alias);
+        return variable.formula ? cat("{} = {}", result, text(variable.formula)) : result;
     }
 
     void table(const std::string& name) {
@@ -175,9 +246,10 @@ class Printer {
         const auto& assumptions = program_.assumptions;
         for (auto sizes = assumptions.begin(); sizes != assumptions.end(); ++sizes)
             if (std::none_of(sizes + 1, assumptions.end(), [&](const Set& later) { return later.implies(*sizes); }))
-                line(1, "assume " + text(rewrite(ir::to_expr(*sizes), with_inclusive_limit), true), program_.where);
+                line(1, "assume " + text(rewrite(as_alternatives(*sizes), with_inclusive_limit), true), program_.where);
         for (const auto& name : program_.arguments)
             line(1, declaration("arg", name), program_.variables.at(name).where);
+        for (const auto& name : program_.sizes) line(1, declaration("size", name), program_.where);
         for (const auto& name : cells_) {
             const Variable& variable = program_.variables.at(name);
             if (variable.role == Role::Table) table(name);
@@ -194,9 +266,12 @@ class Printer {
         const Variable& variable = program_.variables.at(statement.target->name);
         const bool declares = variable.role == Role::Temporary && variable.shape.empty() &&
                               declared_.insert(statement.target->name).second;
+        // Of the two results of `argmax`, only the index is used.
+        const bool finds_index = statement.value->op == Op::Reduce && statement.value->args.size() > 2;
         line(depth,
-             cat("{}{} = {}{}", declares ? cat("<{}> ", type_name(variable.type)) : "", text(statement.target),
-                 text(statement.value), options_.contains(&statement) ? cat(" {{{}}}", options_.at(&statement)) : ""),
+             cat("{}{}{} = {}{}", finds_index ? cat("<> {}, ", claim_name("extreme", taken_)) : "",
+                 declares ? cat("<{}> ", type_name(variable.type)) : "", text(statement.target), text(statement.value),
+                 options_.contains(&statement) ? cat(" {{{}}}", options_.at(&statement)) : ""),
              statement.where);
     }
 
@@ -211,11 +286,14 @@ class Printer {
                 assignment(statement, depth);
                 continue;
             }
-            if (statement.kind == Statement::Kind::Loop) {
+            if (statement.kind == Statement::Kind::Loop && is_endless(statement)) {
+                line(depth, "while " + text(statement.value), statement.where);
+            } else if (statement.kind == Statement::Kind::Loop) {
                 std::vector inames = {name_of(inner->iname)};
-                while (is_only(inner->body, Statement::Kind::Loop))
+                while (!inner->value && is_only(inner->body, Statement::Kind::Loop) && !inner->body.front().value)
                     inames.push_back(name_of((inner = &inner->body.front())->iname));
-                line(depth, "for " + join(inames), statement.where);
+                line(depth, "for " + join(inames) + (inner->value ? " while " + text(inner->value) : ""),
+                     statement.where);
             } else {
                 line(depth, "if " + text(inner->value), inner->where);
                 for (; is_only(inner->otherwise, Statement::Kind::If);
@@ -253,6 +331,7 @@ class Printer {
     NameSet used_;
     NameSet needed_;
     NameSet declared_;
+    NameSet taken_;
     std::map<std::string, std::string> names_;
     Listing listing_;
 };

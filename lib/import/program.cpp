@@ -3,7 +3,9 @@
 #include <cctype>
 
 #include "domain/budget.h"
+#include "import/passes/polynomials.h"
 #include "ir/affine_conversion.h"
+#include "ir/index_math.h"
 
 namespace polyc::import {
 namespace {
@@ -24,6 +26,8 @@ class AccessFinder {
         }
         if (statement.kind == Statement::Kind::Loop) {
             enter(statement.iname, at);
+            if (statement.value) walk(statement.value, at);
+            at.is_certain = at.is_certain && !statement.value;
             for (const auto& inner : statement.body) walk(inner, at);
             return;
         }
@@ -42,6 +46,7 @@ class AccessFinder {
 
     static Access narrowed(Access at, const Expr& condition, bool outcome) {
         at.domain = at.domain & ir::may_be(condition, outcome);
+        at.is_certain = at.is_certain && ir::is_affine_condition(condition);
         return at;
     }
 
@@ -94,6 +99,46 @@ std::string Program::add_argument(const std::string& like, Variable variable) {
     return arguments.back();
 }
 
+Expr Program::add_size(const std::string& like, const Expr& formula, Type type) {
+    for (const auto& size : sizes)
+        if (same(variables.at(size).formula, formula)) return ir::variable(size);
+    variables[sizes.emplace_back(fresh(like))] = {.role = Variable::Role::Size,
+                                                  .type = type,
+                                                  .is_parameter = true,
+                                                  .formula = formula,
+                                                  .where = where,
+                                                  .host = {HostValue::Kind::Derived}};
+    return ir::variable(sizes.back());
+}
+
+Expr Program::with_sizes(const Expr& expr) {
+    if (is_comparison(expr->op) || expr->op == Op::And || expr->op == Op::Or || expr->op == Op::Not)
+        return with_args(expr, mapped(expr->args, [&](const Expr& arg) { return with_sizes(arg); }));
+    if (ir::is_affine(expr)) return expr;
+    Expr fixed = ir::integer(0);
+    for (const Term& term : terms_of(expr))
+        if (const Expr part = product_of(term); has_only_parameters(part) && !ir::is_affine(part)) fixed = fixed + part;
+    if (is_integer(fixed, 0)) return expr;
+    fixed = ir::simplify(fixed);
+    const std::vector<Expr> factors = factors_of(fixed);
+    const bool is_plain =
+        factors.size() <= 3 && all_of(factors, [](const Expr& factor) { return factor->op == Op::Variable; });
+    const auto name_of = [&](const Expr& factor) {
+        return variables.at(factor->name).label.empty() ? base_name(factor->name) : variables.at(factor->name).label;
+    };
+    return ir::simplify(expr - fixed + add_size(is_plain ? join(factors, "_", name_of) : "count", fixed, Type::I64));
+}
+
+Expr Program::presence_of(const std::string& array) {
+    const Expr formula = ir::make({.op = Op::Call, .name = "given", .args = {ir::variable(array)}});
+    Expr size = add_size("has_" + array, formula, Type::I32);
+    const HostValue& pointer = variables.at(array).host;
+    variables.at(size->name).host = {HostValue::Kind::Value, cat("({}) != 0", pointer.text), pointer.variables};
+    variables.at(size->name).label = "has_" + array;
+    variables.at(array).can_alias = false;
+    return size;
+}
+
 bool Program::is_parameter(const std::string& candidate) const {
     return variables.contains(candidate) && variables.at(candidate).is_parameter;
 }
@@ -104,6 +149,17 @@ bool Program::has_only_parameters(const Expr& expr) const {
 
 Set Program::onto_parameters(const Set& set) const {
     return set.onto([&](const std::string& candidate) { return is_parameter(candidate); }).simplified();
+}
+
+Set Program::at_ordinary_sizes(Set points) const {
+    constexpr std::int64_t ordinary_size = 16;
+    for (const auto& size : points.names()) {
+        if (!is_parameter(size)) continue;
+        const Set large = points & Set{at_most(Affine::number(ordinary_size), Affine::name(size))};
+        // A flag or a mode stays what it is.
+        if (!large.is_empty() || !points.range(Affine::name(size)).high) points = large;
+    }
+    return points;
 }
 
 Set Program::points_of(const std::string& iname) const {
@@ -163,8 +219,8 @@ NameSet names_read(const Program& program, const Expr& expr) {
 }
 
 NameSet names_read(const Program& program, const Statement& statement) {
-    if (statement.kind == Statement::Kind::Loop) return program.bounds_of(statement.iname);
     NameSet names = statement.value ? names_read(program, statement.value) : NameSet();
+    if (statement.kind == Statement::Kind::Loop) names.merge(program.bounds_of(statement.iname));
     if (statement.target)
         for (const auto& subscript : statement.target->args) names.merge(names_read(program, subscript));
     return names;

@@ -93,6 +93,22 @@ Expr computed_in(const Program& program, const Expr& operation, Type type, std::
     return with_args(operation, std::move(args));
 }
 
+bool is_exact_sum(const Program& program, const Expr& expr) {
+    if (expr->op != Op::Add && expr->op != Op::Subtract && expr->op != Op::Multiply && expr->op != Op::Negate)
+        return false;
+    const Type type = type_of(program, expr);
+    return is_integer(type) && type != Type::U32;
+}
+
+Expr rewrite_terms(const Program& program, const Expr& expr, const std::function<Expr(const Expr&)>& rewriter) {
+    if (!has_node(expr, Op::Element)) return expr;
+    // A signed sum that overflows before it is widened is undefined.
+    const bool widens_sum = expr->op == Op::Cast && size_of(known_type(expr->type)) == 8 && is_integer(*expr->type) &&
+                            is_exact_sum(program, expr->args[0]);
+    if (!widens_sum && !is_exact_sum(program, expr)) return rewriter(expr);
+    return with_args(expr, mapped(expr->args, [&](const Expr& arg) { return rewrite_terms(program, arg, rewriter); }));
+}
+
 Expr as_extreme(const Expr& condition, const Expr& a, const Expr& b) {
     const bool is_less = condition->op == Op::Less || condition->op == Op::LessEqual;
     if (!is_less && condition->op != Op::Greater && condition->op != Op::GreaterEqual) return nullptr;

@@ -18,6 +18,11 @@ Expr for_conversion_to(const Program& program, const Expr& expr, Type type);
 /// `operation` with its arguments from `first` on converted to `type`, by as few casts as make it computed in that.
 Expr computed_in(const Program& program, const Expr& operation, Type type, std::size_t first = 0);
 
+/// Whether it is a sum, a difference or a product of integers that do not wrap where C uses them as an offset.
+bool is_exact_sum(const Program& program, const Expr& expr);
+/// Replaces each of the outermost parts that hold data and are no such sums.
+Expr rewrite_terms(const Program& program, const Expr& expr, const std::function<Expr(const Expr&)>& rewriter);
+
 /// `a if condition else b` of integers, as a minimum or a maximum if it is one. Else null.
 Expr as_extreme(const Expr& condition, const Expr& a, const Expr& b);
 

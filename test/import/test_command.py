@@ -11,11 +11,11 @@ import pytest
 SCALE = "void scale(int n, float* a) {\n    for (int i = 0; i < n; i++) a[i] *= FACTOR;\n}\n"
 FILL = "void fill(int n, float* a) {\n    for (int i = 0; i < n; i++) a[i] = 1;\n}\n"
 PREAMBLE = """#include <stdlib.h>
+#include <string.h>
 struct node { struct node* next; float x; };
 float unknown(float);
 int twice(int k) { return k < 1 ? 0 : 2 + twice(k - 1); }
-int first(const int* p) { int k = p[0]; return k; }
-void f(int n, float* a, float* b, int* p, float** rows, struct node* list) {
+void f(int n, float* a, float* b, int* p, float** rows, struct node* list, struct node* nodes) {
     int i = 0;
 """
 
@@ -23,34 +23,24 @@ void f(int n, float* a, float* b, int* p, float** rows, struct node* list) {
 @pytest.mark.parametrize(
     ("line", "culprit", "reason"),
     [
-        ("while (i < n) a[i++] = 0;", "while", "'while'"),
-        ("do a[i] = 0; while (++i < n);", "do", "'do'"),
-        ("again: a[i] = 0; if (++i < n) goto again;", "goto", "'goto'"),
-        ("for (; i < n; i++) if (a[i] < 0) break;", "break", "'break'"),
-        ("for (; i < n; i++) if (a[i] < 0) return;", "return", "'return'"),
-        ("switch (n) { default: a[0] = 1; }", "switch", "'switch'"),
-        ("for (; list; list = list->next) a[0] += list->x;", "list->next", "pointer chasing"),
-        ("a[0] = list->next->x;", "list", "pointer chasing"),
-        ("for (; i < n; i++) rows[i][0] = 0;", "rows", "pointer chasing"),
+        ("again: a[i] = 0; if (++i < n) goto again;", "goto", "goes back"),
+        ("goto inside; for (; i < n; i++) { inside: a[i] = 0; }", "goto", "into a loop"),
+        ("for (;;) a[0] = 0;", "for", "never ends"),
+        ("for (; list; list = list->next) a[0] += list->x;", "list;", "pointer chasing"),
+        ("a[0] = nodes[n].x;", "nodes", "not numbers of one type"),
+        ("rows[0] = a;", "rows", "pointer in memory"),
+        ("a[0] = a < b;", "a < b", "one array"),
+        ("a[0] = (n ? a : b)[1];", "n ?", "choice between pointers"),
+        ("float* t = NULL; a[0] = t[1];", "t[1]", "null pointer"),
         ("for (; i < n; i++) a[i] = unknown(a[i]);", "unknown", "'unknown'"),
         ("for (; i < n; i++) a[i] = rand();", "rand", "'rand'"),
-        ("float* t = malloc(n);", "malloc", "'malloc'"),
-        ("for (i = 1; i < n; i *= 2) a[i] = 0;", "for", "fixed step"),
-        ("for (;;) a[0] = 0;", "for", "fixed step"),
-        ("for (; i < n; i++) a[i++] = 0;", "for", "may change"),
-        ("for (; i < n; i--) a[0] = 0;", "i < n", "toward its bound"),
-        ("for (; i != n; i += 2) a[i] = 0;", "i != n", "jump over"),
-        ("for (; i * i < n; i++) a[i] = 0;", "i * i", "not affine"),
-        ("for (; i < n || a[0] > 0; i++) a[i] = 0;", "i < n", "'&&'"),
-        ("for (; i < n; i++) a[i] = n--;", "i < n", "reads 'n', which it changes"),
-        ("for (; i < first(p); i++) p[i] = 0;", "i < first", "reads 'p', which it changes"),
-        ("for (; i < n--; i++) a[i] = 0;", "i < n", "side effects"),
-        ("for (; i < n; i += p[0]) a[i] = 0;", "i += p", "step"),
-        ("for (float x = 0; x < 1; x += 0.1f) a[0] += x;", "x += 0.1f", "must be an integer"),
-        ("for (unsigned k = 9; k >= 0; k--) a[0] = k;", "for", "wraps around"),
-        ("for (unsigned char k = 0; k < 300; k++) a[k] = 0;", "for", "wraps around"),
-        ("for (; i < n; i++) { float* t = a; a = b; b = t; }", "a = b", "now into 'a' and now into 'b'"),
-        ("*(int*)a = 1;", "(int*)", "conversion"),
+        ("float* t = malloc(n);", "malloc", "whole number of cells"),
+        ("float* t = malloc(p[0] * sizeof(float));", "malloc", "integer parameters"),
+        ("for (; i < n; i++) { b[0] = a[0]; a = malloc(4); a[0] = i; }", "for", "allocates for the next"),
+        ("free(a);", "free", "did not allocate"),
+        ("memset(a, n, 8);", "n,", "with a constant"),
+        ("memcpy(a, p, 8);", "memcpy", "different types"),
+        ("*(int*)a = 1;", "(int*)", "another type"),
         ("void* v = a;", "void", "no type like 'void'"),
         ("long double x = a[0];", "long", "'long double'"),
         ("float t; a[0] = t;", "a[0]", "'t' is read before it is set"),
@@ -72,7 +62,7 @@ def test_refuses_at_the_source_line(run_import, tmp_path, line, culprit, reason)
 
 def test_refuses_recursion_in_the_callee(run_import, tmp_path):
     (tmp_path / "f.c").write_text(PREAMBLE + "p[0] = twice(p[0]);\n}\n")
-    assert re.match(r"f\.c:4:\d+: error: 'twice' is recursive", run_import("f.c", "--function", "f", status=1).stderr)
+    assert re.match(r"f\.c:5:\d+: error: 'twice' is recursive", run_import("f.c", "--function", "f", status=1).stderr)
 
 
 @pytest.mark.parametrize(
@@ -80,11 +70,13 @@ def test_refuses_recursion_in_the_callee(run_import, tmp_path):
     [
         ("a[0] = " + " + ".join(["a[1]"] * 1000) + ";", "nests too deeply"),
         ("if (a[0] > 0) { a[1] = 0; if (a[2] > 0) return; }" * 30, "limit"),
+        ("a[0] = 1; static float* kept; kept = a + (int)a[1];", "depends on data"),
+        ("for (;;) {\n#pragma scop\nif (a[0]) break;\n#pragma endscop\n}", "leaves the region"),
         ("float t = a[0];", "nothing to import"),
         ("\n#pragma scop\na[0] = 1;\n", "no '#pragma endscop'"),
         ("{\n#pragma scop\na[0] = 1; }\n#pragma endscop\n", "start and end in one block"),
     ],
-    ids=["deep", "exponential", "no effect", "open region", "crooked region"],
+    ids=["deep", "exponential", "pointer", "jump", "no effect", "open region", "crooked region"],
 )
 def test_refuses_what_has_no_end_or_no_point(run_import, tmp_path, body, reason):
     (tmp_path / "f.c").write_text(f"void f(float* a) {{ {body} }}\n")
@@ -115,7 +107,7 @@ int main(int argc, char** argv) {
         "gain : f32",
         "n : i32",
         "total : f32",
-        "x : f32[n]",
+        "x : f32[n] in_buffer",
     ]
     assert "<f32> offset = 0.5f" in first
     assert "temp scratch : f32[64]" in first

@@ -1,7 +1,9 @@
 """Each function in cases/ is imported, and must leave what it leaves when the C compiler builds it.
 
-The comments above it say how: `call:` has the scalars of each call, `has:` and `lacks:` are about the kernel's text,
-`rounded` allows floats to differ in their last bits, and `auto` runs it under that schedule too.
+The comments above it say how: `call:` has the scalars of each call and the shapes of buffers, `has:` and `lacks:` are
+about the kernel's text, `rounded` allows floats to differ in their last bits, and `auto` runs it under that schedule
+too. That must use several blocks where the sizes after `parallel:` are large. A function `call_NAME` is called for
+`NAME`, with parameters that are named after the kernel's arguments.
 """
 
 import ast
@@ -17,12 +19,17 @@ import pytest
 
 import polyc
 
+
+def parameters_of(name, text):
+    signature = re.search(rf"\bcall_{name}\(([^{{]*)\) \{{", text) or re.search(rf"\b{name}\(([^{{]*)\) \{{", text)
+    return [re.findall(r"\w+", re.sub(r"\[.*?\]", "", part))[-1] for part in signature[1].split(",")]
+
+
 CASES = {
-    name: (path, re.findall(r"// (\w+):? ?(.*)", notes), parameters.count(",") + 1)
+    name: (path, re.findall(r"// (\w+):? ?(.*)", notes), parameters_of(name, text))
     for path in sorted((Path(__file__).parent / "cases").iterdir())
-    for notes, name, parameters in re.findall(
-        r"^(// call:.*\n(?://.*\n)*).*?(\w+)\(([^{]*)\) \{", path.read_text(encoding="utf-8"), re.M
-    )
+    for text in [path.read_text(encoding="utf-8")]
+    for notes, name in re.findall(r"^(// call:.*\n(?://.*\n)*).*?(\w+)\([^{]*\) \{", text, re.M)
 }
 SCHEDULED = [name for name, (_, notes, _) in CASES.items() if ("auto", "") in notes]
 
@@ -46,6 +53,8 @@ def dtype_of(name):
 def random_array(name, dtype, shape, sizes, random):
     if name == "starts":
         return np.sort(random.integers(0, sizes["count"] + 1, shape)).astype(dtype)
+    if name == "order":
+        return random.permutation(shape[0]).astype(dtype)
     if name == "places":
         return random.integers(0, sizes["n"], shape).astype(dtype)
     if dtype.kind == "f":
@@ -58,37 +67,40 @@ def arguments_for(function, call):
     random = np.random.default_rng(0)
     arguments = {}
     for name, info in function.argument_info.items():
-        if info.is_array:
-            shape = [eval(extent, {}, sizes) for extent in info.shape]
+        if info.is_array and sizes.get(name, []) is None:
+            arguments[name] = None
+        elif info.is_array:
+            shape = sizes[name] if name in sizes else [eval(extent, {}, sizes) for extent in info.shape]
             arguments[name] = np.asarray(random_array(name, dtype_of(info.type), shape, sizes, random))
-        else:
+        elif name in sizes:
             arguments[name] = dtype_of(info.type).type(sizes[name]).item()
     return arguments
 
 
-def results_of_c(c_function, count, function, arguments):
+def results_of_c(c_function, parameters, function, arguments):
     results = {name: value.copy() for name, value in arguments.items() if isinstance(value, np.ndarray)}
     c_type = {name: np.ctypeslib.as_ctypes_type(dtype_of(info.type)) for name, info in function.argument_info.items()}
     c_function.restype = c_type.get("result")
-    returned = c_function(
-        *(
-            ctypes.c_void_p(results[name].ctypes.data) if name in results else c_type[name](value)
-            for name, value in list(arguments.items())[:count]
-        )
-    )
+    names = [name if name in arguments else name.rstrip("_") for name in parameters]
+    if not set(names) <= set(arguments):  # The kernel has had to rename one.
+        names = list(arguments)[: len(names)]
+    passed = {name: ctypes.c_void_p(array.ctypes.data) for name, array in results.items()}
+    passed |= {name: c_type[name](value) for name, value in arguments.items() if np.isscalar(value)}
+    returned = c_function(*(passed.get(name) for name in names))
     if "result" in results:
         results["result"][...] = returned
     return results
 
 
 def compare(name, run_import, compiled, schedule, device):
-    path, notes, count = CASES[name]
+    path, notes, parameters = CASES[name]
     text = run_import(path, "--function", name).stdout
     function = polyc.load_text(text, schedule=schedule).on(device)
     is_rounded = ("rounded", "") in notes or device == "cuda"
     for call in dict(notes)["call"].split("|")[: None if device == "ref" else 1]:
         arguments = arguments_for(function, call)
-        expected = results_of_c(getattr(compiled(path), name), count, function, arguments)
+        c_function = getattr(compiled(path), f"call_{name}", None) or getattr(compiled(path), name)
+        expected = results_of_c(c_function, parameters, function, arguments)
         function(**arguments)
         for array, values in expected.items():
             message = f"'{array}' at {call} in\n{text}"
@@ -108,7 +120,10 @@ def test_unscheduled(name, run_import, compiled):
     text = compare(name, run_import, compiled, "none", "ref")
     for kind, words in CASES[name][1]:
         assert kind not in ("has", "lacks") or (words in text) == (kind == "has"), f"{kind}: {words}\n{text}"
-    assert text.endswith(f"schedule auto for {name}\n    auto_schedule()\nend\n")
+    assert f"schedule auto for {name}\n" in text
+    if large := dict(CASES[name][1]).get("parallel", "").split():
+        sizes = {size: 1 << 24 // len(large) for size in large}
+        assert "blockIdx" in polyc.load_text(text, schedule="auto").compile(parameters=sizes), text
 
 
 @pytest.mark.parametrize("name", SCHEDULED)
@@ -118,6 +133,6 @@ def test_auto_emulated(name, run_import, compiled):
 
 @pytest.mark.gpu
 @pytest.mark.skipif(not polyc.has_gpu(), reason="there is no GPU")
-@pytest.mark.parametrize("name", SCHEDULED)
+@pytest.mark.parametrize("name", [name for name in CASES if {"auto", "parallel"} & dict(CASES[name][1]).keys()])
 def test_auto_on_the_gpu(name, run_import, compiled):
     compare(name, run_import, compiled, "auto", "cuda")

@@ -12,7 +12,10 @@
 
 #include "compiler_command.h"
 #include "text_log.h"
-#include "translator.h"
+#include "translate_expressions.h"
+#include "translate_statements.h"
+#include "translate_structs.h"
+#include "translate_variables.h"
 
 namespace polyc::import {
 namespace {
@@ -56,6 +59,9 @@ class Reader : public clang::ASTConsumer {
         : request_(request), tree_(tree), log_(preprocessor, tree.text) {
         // The preprocessor owns its handlers.
         for (const char* name : {"scop", "endscop"}) preprocessor.AddPragmaHandler(new RegionPragma(name, regions_));
+        auto openmp = std::make_unique<OpenMpPragmas>(preprocessor);
+        openmp_ = openmp.get();
+        preprocessor.addPPCallbacks(std::move(openmp));
     }
 
     void HandleTranslationUnit(clang::ASTContext& context) override {
@@ -67,14 +73,14 @@ class Reader : public clang::ASTConsumer {
         if (diagnostics.hasErrorOccurred()) return;
         const clang::SourceManager& sources = context.getSourceManager();
         find_candidates(context.getTranslationUnitDecl(), sources);
-        Translator translator(context, regions_, tree_);
-        translator.add_candidates(candidates_);
+        const Translator translator(context, regions_, *openmp_, candidates_,
+                                    regions_.empty() && request_.function != "*", tree_);
         log_.add_places(translator, candidates_);
         for (const auto& region : regions_)
             for (const auto* candidate : candidates_)
                 if (sources.isPointWithin(region.getBegin(), candidate->getBeginLoc(), candidate->getEndLoc()))
                     report(diagnostics, region.getBegin(),
-                           "a region must start and end in one block, and have only 'for' and 'if' around it");
+                           "a region must start and end in one block, inside statements that can be modelled");
     }
 
   private:
@@ -103,6 +109,7 @@ class Reader : public clang::ASTConsumer {
     const Request& request_;
     CTree& tree_;
     TextLog log_;
+    const OpenMpPragmas* openmp_ = nullptr;
     std::vector<clang::SourceRange> regions_;
     std::vector<const clang::FunctionDecl*> candidates_;
 };
@@ -123,14 +130,19 @@ class Action : public clang::ASTFrontendAction {
 bool parse(const Request& request, CTree& tree) {
     const auto command = find_compiler_command(request.source, request.database, request.flags);
     if (!command) return false;
+    const std::string own_headers = "/polyc/include";
     std::vector<std::string> words = command->words;
     words.insert(words.begin() + 1, {"-fsyntax-only", "-w", "-resource-dir=" POLYC_CLANG_RESOURCES});
-    words.insert(words.end(), {"-fno-openmp", "--", command->source});
-    const llvm::IntrusiveRefCntPtr<clang::FileManager> files(new clang::FileManager({command->directory}));
+    words.insert(words.end(), {"-fno-openmp", "-isystem", own_headers, "--", command->source});
     if (std::error_code error; !command->directory.empty()) {
         std::filesystem::current_path(command->directory, error);
         if (error) llvm::errs() << command->directory << ": warning: the command's folder: " << error.message() << '\n';
     }
+    const auto in_memory = llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>();
+    const auto disk = llvm::makeIntrusiveRefCnt<llvm::vfs::OverlayFileSystem>(llvm::vfs::getRealFileSystem());
+    disk->pushOverlay(in_memory);
+    in_memory->addFile(own_headers + "/omp.h", 0, llvm::MemoryBuffer::getMemBuffer(openmp_header));
+    const llvm::IntrusiveRefCntPtr<clang::FileManager> files(new clang::FileManager({command->directory}, disk));
     return clang::tooling::ToolInvocation(words, std::make_unique<Action>(request, tree), files.get()).run();
 }
 

@@ -86,7 +86,8 @@ bool infer_from_shapes(const ir::Kernel& kernel, Binding& binding, bool only_bar
     return found;
 }
 
-/// Finds one size from the length of a buffer. One that only counts its rows counts the whole ones.
+/// Finds one size from the length of a buffer. One that only counts its rows counts a partial one too, which is then
+/// refused: data might point into it.
 bool infer_from_buffers(const ir::Kernel& kernel, Binding& binding) {
     for (const auto& [name, layout] : binding.layouts) {
         const ir::Variable& array = kernel.variable(name);
@@ -105,7 +106,7 @@ bool infer_from_buffers(const ir::Kernel& kernel, Binding& binding) {
         if (!value && only_counts_rows) {
             sizes[size] = 1;
             const std::int64_t row = evaluate(cells, sizes).value_or(0);
-            value = row > 0 ? length / row : 0;
+            value = row > 0 ? (length + row - 1) / row : 0;
         }
         if (!value) continue;
         binding.scalars[size] = ir::integer(*value);

@@ -1,5 +1,7 @@
 #include "import/lowering/arithmetic.h"
 
+#include <utility>
+
 #include "import/passes/polynomials.h"
 #include "import/types.h"
 #include "ir/affine_conversion.h"
@@ -64,6 +66,11 @@ Value integer_value(std::int64_t number, Type type) {
     return {literal, type, literal->type == Type::U64 ? nullptr : literal};
 }
 
+Value with_index_of(const Value& source, Value value) {
+    append(value.provided, source.provided);
+    return value;
+}
+
 void Arithmetic::limit_parameter(const std::string& name) {
     const Type type = program_.variables.at(name).type;
     const std::int64_t highest = size_of(type) == 8 ? largest_size : highest_integer(type);
@@ -72,6 +79,12 @@ void Arithmetic::limit_parameter(const std::string& name) {
 
 bool Arithmetic::proves(const Expr& condition) const {
     return (known & program_.context & limits_ & ir::may_be(condition, false)).is_empty();
+}
+
+Expr Arithmetic::decided(const Expr& condition) const {
+    for (const bool holds : {true, false})
+        if (!known.is_plainly_true() && (known & ir::may_be(condition, !holds)).is_empty()) return ir::boolean(holds);
+    return condition;
 }
 
 bool Arithmetic::require(const Expr& condition, const Set& points) {
@@ -89,11 +102,12 @@ std::vector<Expr> Arithmetic::conditions_of(const Value& value) {
     return conditions;
 }
 
-Expr Arithmetic::exact_index(const Value& value) {
+Expr Arithmetic::exact_index(const Value& value, bool insists) {
     if (!value.index) return nullptr;
     for (const auto& condition : conditions_of(value)) {
         // Only a polynomial gets here with such a condition. As an offset that wrapped, it would be out of bounds.
         if (!ir::is_affine_condition(condition) || proves(condition)) continue;
+        if (insists && condition->op == Op::Greater && require(condition, known)) continue;
         Set failing = known & program_.context & limits_ & ir::may_be(condition, false);
         for (const auto& name : failing.names())
             if (program_.is_parameter(name)) failing = failing & between(-huge_size, Affine::name(name), huge_size);
@@ -119,9 +133,10 @@ Expr Arithmetic::subscript(const Value& value) {
     Value offset = value;
     if (value.type == Type::U64) offset.type = Type::I64;
     // In a loop up to `n / 2`, the sign of `n` is no longer in doubt.
-    if (const Expr index = exact_index(offset))
+    if (const Expr index = exact_index(offset, true))
         return rewrite(index, [&](const Expr& node) {
-            return node->op == Op::Select && proves(node->args[0]) ? node->args[1] : node;
+            if (node->op != Op::Select) return node;
+            return proves(node->args[0]) ? node->args[1] : proves(negation(node->args[0])) ? node->args[2] : node;
         });
     return holds_all_of(value.type, type_of(program_, value.expr)) && has_node(value.expr, Op::Element)
                ? value.expr
@@ -189,9 +204,13 @@ Value Arithmetic::compare(Op op, const Value& a, const Value& b) {
     const auto is_exact = [&](const Expr& index) {
         return index && ir::is_affine(index) && (index->op == Op::Variable || !any_of(variables_in(index), may_wrap));
     };
-    if (is_exact(a.index) && is_exact(b.index)) {
-        const Expr left = exact_index(unwrapped(a));
-        const Expr right = left ? exact_index(unwrapped(b)) : nullptr;
+    const auto with_sizes = [&](Value value) {
+        if (value.index && !is_unsigned(value.type)) value.index = program_.with_sizes(value.index);
+        return value;
+    };
+    if (a.index && b.index && is_exact(with_sizes(a).index) && is_exact(with_sizes(b).index)) {
+        const Expr left = exact_index(unwrapped(with_sizes(a)));
+        const Expr right = left ? exact_index(unwrapped(with_sizes(b))) : nullptr;
         if (right) return truth(make(op, {ir::simplify(left), ir::simplify(right)}));
     }
     if (is_unsigned(a.type)) return {computed_in(program_, make(op, {wrapping(a), wrapping(b)}), a.type)};
@@ -205,25 +224,64 @@ bool Arithmetic::is_natural(const Expr& index) const {
     return keeps_sign && all_of(index->args, [&](const Expr& arg) { return is_natural(arg); });
 }
 
-/// C rounds toward zero and .knl down, which agree where neither operand is negative.
-Value Arithmetic::divide(Op op, const Value& a, const Value& b) const {
-    const auto has_no_sign = [&](const Value& value) {
-        const Type stored = type_of(program_, value.expr);
-        if (is_unsigned(value.type) || (is_unsigned(stored) && size_of(stored) < size_of(value.type))) return true;
-        return value.index && all_of(value.provided, [&](const Expr& condition) { return proves(condition); }) &&
-               is_natural(value.index);
-    };
-    const bool rounds_alike = has_no_sign(a) && has_no_sign(b);
-    Value result =
-        apply(rounds_alike ? ir::make(op, {}) : function_call(op == Op::Modulo ? "c_mod" : "c_div"), {a, b}, a.type);
-    const Value divisor = unwrapped(b);
+Expr Arithmetic::size_for(const Expr& division, const std::string& like, Type type) {
+    // The launch works it out even where C would not come to it.
+    const Expr is_undefined = make(Op::Equal, {division->args[1], integer(0)});
+    const bool needs_guard = depth_ > 0 && !(program_.context & ir::may_be(is_undefined, true)).is_empty();
+    return program_.add_size(like, needs_guard ? make(Op::Select, {is_undefined, integer(0), division}) : division,
+                             type);
+}
+
+Value Arithmetic::named(Value value, const std::string& name) {
+    if (!value.index || !value.provided.empty() || is_unsigned(value.type) ||
+        !program_.has_only_parameters(value.index))
+        return value;
+    ir::Substitution nameless;
+    for (const auto& used : variables_in(value.index))
+        if (const Variable& size = program_.variables.at(used); size.formula && size.label.empty())
+            nameless[used] = size.formula;
+    if (nameless.empty() || !ir::to_affine(value.index)) return value;
+    if (value.index->op != Op::Variable)
+        value.index = program_.add_size(name, substitute(value.index, nameless), value.type);
+    Variable& size = program_.variables.at(value.index->name);
+    if (size.label.empty()) size.label = base_name(name);
+    value.expr = value.index;
+    return value;
+}
+
+/// Gives a quotient or a remainder its index, if it has one.
+Value Arithmetic::with_quotient(const Value& result, Op op, const Value& a, const Value& b) {
+    Value divisor = unwrapped(b);
     if (!a.index || !divisor.index || is_integer(divisor.index, 0)) return result;
-    // The counter of a loop over `rows * columns` comes apart again.
-    if (rounds_alike && !ir::is_affine(a.index))
-        for (const auto& [quotient, remainder] : divisions(a.index, divisor.index))
-            if (proves(is_within(remainder, divisor.index)) && is_natural(quotient))
-                return with_index(result, op == Op::Modulo ? remainder : quotient, {a, divisor});
     const Value dividend = unwrapped(a);
+    if (dividend.index && program_.has_only_parameters(a.index) && program_.has_only_parameters(b.index) &&
+        !ir::is_affine(make(op, {a.index, b.index}))) {
+        const Expr division = is_unsigned(a.type)
+                                  ? make(op, {a.index, b.index})
+                                  : function_call(op == Op::Modulo ? "c_mod" : "c_div", {a.index, b.index});
+        const Type type = a.type == Type::I32 ? Type::I32 : Type::I64;
+        return with_index(result, size_for(division, op == Op::Modulo ? "remainder" : "quotient", type),
+                          {dividend, divisor});
+    }
+    if (program_.has_only_parameters(divisor.index) && has_node(divisor.index, Op::Select))
+        divisor.index = program_.add_size("divisor", divisor.index, Type::I64);
+    const Expr is_positive = program_.with_sizes(make(Op::Greater, {divisor.index, integer(0)}));
+    if (divisor.index->op != Op::Integer && program_.has_only_parameters(divisor.index) && !proves(is_positive))
+        divisor.provided.push_back(is_positive);
+    // The index only counts where what it is provided with holds.
+    const Set around = known;
+    for (const Value* side : {&a, &std::as_const(divisor)})
+        for (const auto& condition : side->provided) known = known & ir::may_be(condition, true);
+    const bool rounds_alike =
+        is_unsigned(a.type) || (is_natural(a.index) && (proves(is_positive) || is_natural(divisor.index)));
+    // The counter of a loop over `rows * columns` comes apart again.
+    Expr part;
+    for (const auto& [quotient, remainder] :
+         rounds_alike && !ir::is_affine(a.index) ? divisions(a.index, divisor.index) : std::vector<Division>())
+        if (!part && proves(is_within(remainder, divisor.index)) && is_natural(quotient))
+            part = op == Op::Modulo ? remainder : quotient;
+    known = around;
+    if (part) return with_index(result, part, {a, divisor});
     if (!dividend.index) return result;
     const Expr down = make(op, {dividend.index, divisor.index});
     if (rounds_alike) return with_index(result, down, {dividend, divisor});
@@ -231,6 +289,19 @@ Value Arithmetic::divide(Op op, const Value& a, const Value& b) const {
     const Expr up = make(Op::Negate, {make(op, {ir::simplify(integer(0) - dividend.index), divisor.index})});
     return with_index(result, make(Op::Select, {make(Op::GreaterEqual, {dividend.index, integer(0)}), down, up}),
                       {dividend, divisor});
+}
+
+/// C rounds toward zero and .knl down, which agree where neither operand is negative.
+Value Arithmetic::divide(Op op, const Value& a, const Value& b) {
+    const auto has_no_sign = [&](const Value& value) {
+        const Type stored = type_of(program_, value.expr);
+        if (is_unsigned(value.type) || (is_unsigned(stored) && size_of(stored) < size_of(value.type))) return true;
+        return value.index && all_of(value.provided, [&](const Expr& condition) { return proves(condition); }) &&
+               is_natural(value.index);
+    };
+    const bool rounds_alike = has_no_sign(a) && has_no_sign(b);
+    const Expr operation = rounds_alike ? ir::make(op, {}) : function_call(op == Op::Modulo ? "c_mod" : "c_div");
+    return with_quotient(apply(operation, {a, b}, a.type), op, a, b);
 }
 
 Value Arithmetic::shift(Op op, const Value& a, const Value& count) const {
@@ -253,6 +324,8 @@ Value Arithmetic::binary(std::string_view symbol, const Value& a, const Value& b
     if (op == Op::Divide || op == Op::Modulo) return divide(op == Op::Divide ? Op::FloorDivide : op, a, b);
     if ((op == Op::Add || op == Op::Subtract) && is_integer(b.expr, 0)) return a;
     Value result = apply(ir::make(op, {}), {a, b}, a.type);
+    if (op == Op::BitXor && a.index && b.index && is_integer(b.index, 1) && ir::is_affine(a.index))
+        return with_index(result, a.index + integer(1) - integer(2) * make(Op::Modulo, {a.index, integer(2)}), {a});
     if (!a.index || !b.index || op == Op::BitOr || op == Op::BitXor) return result;
     // Hashes multiply by numbers that no index does.
     const auto is_large = [](const Value& value) {
@@ -274,10 +347,12 @@ Value Arithmetic::select(const Expr& condition, const Value& a, const Value& b) 
     if (is_float(a.type)) return result;
     if (const Expr extreme = as_extreme(condition, result.expr->args[1], result.expr->args[2]))
         result.expr = computed_in(program_, extreme, a.type);
-    if (!a.index || !b.index || !ir::is_affine_condition(condition)) return result;
+    if (!a.index || !b.index || (!same(a.index, b.index) && !ir::is_affine_condition(condition))) return result;
     const Expr extreme = as_extreme(condition, ir::simplify(a.index), ir::simplify(b.index));
-    const Expr index = extreme ? extreme : make(Op::Select, {condition, a.index, b.index});
-    return ir::is_affine(index) ? with_index(result, index, {a, b}) : result;
+    const Expr index = same(a.index, b.index) ? a.index
+                       : extreme              ? extreme
+                                              : make(Op::Select, {condition, a.index, b.index});
+    return with_index(result, index, {a, b});
 }
 
 std::optional<Value> Arithmetic::call(std::string name, std::vector<Value> arguments, Type result) {

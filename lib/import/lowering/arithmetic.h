@@ -17,10 +17,13 @@ struct Value {
 };
 
 Value integer_value(std::int64_t number, Type type = Type::I32);
+/// `value`, whose index rests on that of `source`.
+Value with_index_of(const Value& source, Value value);
 
 class Arithmetic {
   public:
-    explicit Arithmetic(Program& program) : program_(program) {}
+    /// `depth` counts the loops and conditions around the current statement.
+    Arithmetic(Program& program, const int& depth) : program_(program), depth_(depth) {}
 
     /// What the loops and conditions around the current statement say.
     Set known;
@@ -28,17 +31,25 @@ class Arithmetic {
     /// Adds what its type says of a parameter.
     void limit_parameter(const std::string& name);
     bool proves(const Expr& condition) const;
+    /// True or False if the conditions around say so, and else itself.
+    Expr decided(const Expr& condition) const;
     /// Assumes sizes at which `condition` holds at all `points`. False if there are none.
     bool require(const Expr& condition, const Set& points);
 
     /// The conditions under which the value's index equals it.
     static std::vector<Expr> conditions_of(const Value& value);
     /// That index, if the conditions hold here, or fail only at huge sizes, which are then assumed away. Else null.
-    Expr exact_index(const Value& value);
+    /// With `insists`, it also assumes that what it is divided by is positive.
+    Expr exact_index(const Value& value, bool insists = false);
     Expr subscript(const Value& value);
     Expr condition(const Value& value);
     /// With the value's conversion made explicit.
     Expr settled(const Value& value) const;
+    bool is_natural(const Expr& index) const;
+    /// The Size that holds a quotient or a remainder of parameters.
+    Expr size_for(const Expr& division, const std::string& like, Type type);
+    /// Gives a Size that a variable is set to the name of that variable.
+    Value named(Value value, const std::string& name);
 
     Value convert(const Value& value, Type type) const;
     Value unary(std::string_view op, const Value& operand);
@@ -52,13 +63,14 @@ class Arithmetic {
 
   private:
     Value compare(Op op, const Value& a, const Value& b);
-    Value divide(Op op, const Value& a, const Value& b) const;
+    Value divide(Op op, const Value& a, const Value& b);
+    Value with_quotient(const Value& result, Op op, const Value& a, const Value& b);
     Value shift(Op op, const Value& a, const Value& count) const;
     Value apply(const Expr& operation, const std::vector<Value>& operands, Type type) const;
-    bool is_natural(const Expr& index) const;
     Expr wrapping(const Value& value) const;
 
     Program& program_;
+    const int& depth_;
     Set limits_;
 };
 

@@ -31,8 +31,22 @@ Ids escaped_variables(const CTree& tree);
 
 /// Whether evaluating it changes nothing.
 bool is_pure(const CTree& tree, const CNode& root);
-/// Whether it holds a `return`, or a `continue` of a loop around it.
-bool may_exit(const CTree& tree, const CNode& statement);
+/// The label of a `return`.
+constexpr Id end_of_function = -2;
+/// Where a Goto or a Return leads. For anything else, `no_id`.
+Id label_of(const CNode& jump);
+Ids labels_in(const CTree& tree, const CNode& statement);
+/// The labels outside a statement that it may jump to.
+Ids open_jumps(const CTree& tree, const CNode& statement);
+
+/// The operands of a chain of one operator. An empty Block has none.
+std::vector<const CNode*> parts_of(const CTree& tree, const CNode& node, CNode::Kind kind, std::string_view op);
+/// The expressions in a loop's body that each turn evaluates once, unless it leaves the loop.
+std::vector<const CNode*> certain_parts(const CTree& tree, const CNode& body);
+/// Whether a loop may give a pointer a value that does not come from its own.
+bool is_repointed(const CTree& tree, const CNode& loop, Id pointer);
+/// Whether a turn of a loop may read the value that a variable has when that turn starts.
+bool is_read_by_turn(const CTree& tree, const CNode& loop, Id variable);
 /// Whether the value that a variable has after `region` may be read by the rest of `body`.
 bool is_read_after(const CTree& tree, const CNode& body, const CNode& region, Id variable);
 

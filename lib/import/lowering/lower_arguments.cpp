@@ -26,37 +26,53 @@ Program Lowering::run() {
     program_.where = source_.locate(function_.range);
     survey_surroundings();
     for (const Id id : function_.parameters) bind_outer(id);
-    const Ids declared = variables_declared(tree_, region_);
     for (const Id id : variables_mentioned(tree_, region_))
-        if (!declared.contains(id)) bind_outer(id);
-    for (const Id id : declared)
+        if (!declared_inside_.contains(id) && !declared_inside_.contains(c_variable(id).root)) bind_outer(id);
+    for (const Id id : declared_inside_)
         if (used_outside_.contains(id)) bind_outer(id);
 
-    frame_ = {.function = &function_, .may_return = region_.kind != Kind::Region};
-    if (frame_.may_return && function_.result) {
+    frame_ = {.function = &function_};
+    const bool is_whole = region_.kind != Kind::Region;
+    if (is_whole && function_.result) {
         frame_.result = program_.add_argument("result", {.type = *function_.result, .where = program_.where});
         escaped_.insert(frame_.result);
     }
-    sequence({&region_});
-    for (const auto& [argument, id] : results_) {
-        const Location where = source_.locate(c_variable(id).range);
-        store({argument}, read(bindings_.at(id).place, where), where);
+    for (const Id id : is_whole ? function_.returned : std::vector<Id>()) {
+        const CVariable& part = usable_variable(id, program_.where);
+        if (part.is_pointer) {
+            lasting_pointers_.insert(id);
+        } else if (part.extents.empty()) {
+            results_.emplace_back(program_.add_argument(part.name, {.type = part.type, .where = program_.where}), id);
+        } else {
+            refuse(program_.where, "a result that holds an array cannot be modelled");
+        }
     }
+    sequence({&region_});
+    give_results();
+    for (const auto& offset : late_offsets_)
+        program_.body.push_front({.target = ir::element(offset), .value = ir::integer(0), .where = program_.where});
     return std::move(program_);
 }
 
 void Lowering::survey_surroundings() {
     assigned_inside_ = variables_assigned(tree_, region_);
+    declared_inside_ = variables_declared(tree_, region_);
     std::set<const CNode*> inside;
     walk(tree_, region_, false, [&](const CNode& node) { inside.insert(&node); });
     walk(tree_, tree_.node(function_.body), false, [&](const CNode& node) {
         if (inside.contains(&node)) return;
-        if (node.kind == Kind::For && encloses(tree_, node, region_)) region_repeats_ = true;
+        if ((node.kind == Kind::For && encloses(tree_, node, region_)) || node.text == "back") region_repeats_ = true;
         if (node.kind == Kind::Declare) outer_declarations_[node.number] = &node;
         if (node.kind == Kind::Unsupported) assigned_outside_.merge(variables_mentioned(tree_, node));
         assigned_outside_.insert(variable_changed(tree_, node));
         used_outside_.insert(variable_of(node));
     });
+    used_outside_.erase(no_id);
+    for (const CNode* node : inside)
+        if (node->kind == Kind::Declare && used_outside_.contains(c_variable(node->number).root))
+            used_outside_.insert(node->number);
+    // Whatever is given a pointer to a struct can use its members.
+    std::erase_if(outer_declarations_, [&](const auto& entry) { return c_variable(entry.first).root != no_id; });
 }
 
 /// Whether a variable that is declared before the region still has its first value there, and that can be computed.
@@ -64,7 +80,8 @@ bool Lowering::can_import_initializer(Id id) const {
     const auto is_steady = [&](Id other) {
         const CVariable& variable = c_variable(other);
         return !assigned_outside_.contains(other) && !source_.escaped.contains(other) && !variable.is_static &&
-               variable.obstacle.empty() && !(region_repeats_ && assigned_inside_.contains(other));
+               variable.root == no_id && variable.pointer_axes == 0 && variable.obstacle.empty() &&
+               !(region_repeats_ && assigned_inside_.contains(other));
     };
     const auto declaration = outer_declarations_.find(id);
     if (declaration == outer_declarations_.end() || declaration->second->children.empty() || !is_steady(id))
@@ -82,13 +99,19 @@ bool Lowering::can_import_initializer(Id id) const {
     return can && is_pure(tree_, *declaration->second);
 }
 
-HostValue Lowering::host_value(Id id) const {
+HostValue Lowering::host_value(Id id) {
     const CVariable& variable = c_variable(id);
-    HostValue host{HostValue::Kind::Value, variable.name, {id}};
-    if (variable.is_static || source_.escaped.contains(id)) host.kind = HostValue::Kind::Object;
+    HostValue host{HostValue::Kind::Value,
+                   variable.spelling.empty() ? variable.name : variable.spelling,
+                   {variable.root != no_id ? variable.root : id},
+                   static_cast<int>(variable.pointer_axes)};
+    if (!variable.guard.empty() && !contains(mapped(program_.checks, &HostValue::text), variable.guard))
+        program_.checks.push_back({HostValue::Kind::Value, variable.guard, host.variables});
+    if (variable.is_static || variable.root != no_id || source_.escaped.contains(id))
+        host.kind = HostValue::Kind::Object;
     if (!variable.extents.empty())
-        host.kind =
-            variable.is_pointer || variable.extents[0] == no_id ? HostValue::Kind::Pointer : HostValue::Kind::Array;
+        host.kind = variable.is_pointer || contains(variable.extents, no_id) ? HostValue::Kind::Pointer
+                                                                             : HostValue::Kind::Array;
     return host;
 }
 
@@ -98,12 +121,11 @@ void Lowering::bind_outer(Id id) {
     for (const Id extent : variable.extents)
         if (extent != no_id)
             for (const Id size : variables_mentioned(tree_, tree_.node(extent))) bind_outer(size);
-    const bool may_change = assigned_inside_.contains(id) || source_.escaped.contains(id);
+    const bool may_change = assigned_inside_.contains(id) || (source_.escaped.contains(id) && !variable.is_pointer);
     const bool is_result =
-        may_change && (variable.is_static || is_read_after(tree_, tree_.node(function_.body), region_, id));
-    if (is_result && variable.is_pointer)
-        refuse(source_.locate(variable.range),
-               cat("the pointer '{}' is moved and then used elsewhere, but a kernel cannot return one", variable.name));
+        may_change && (variable.is_static || (variable.root != no_id && region_.kind == Kind::Region) ||
+                       is_read_after(tree_, tree_.node(function_.body), region_, id));
+    if (is_result && variable.is_pointer) lasting_pointers_.insert(id);
     if (!is_result && variable.table == no_id && can_import_initializer(id)) {
         const CNode& declaration = *outer_declarations_.at(id);
         for (const Id other : variables_mentioned(tree_, declaration)) bind_outer(other);
@@ -149,19 +171,25 @@ void Lowering::bind_outer_scalar(Id id) {
     store({copy}, read({name}, where), where);
 }
 
+/// Null unless it is arithmetic on parameters.
+Expr Lowering::extent_of(const CNode& node) {
+    const Value size = value(node);
+    const bool is_known = size.index && program_.has_only_parameters(size.index) &&
+                          all_of(Arithmetic::conditions_of(size), [&](const Expr& condition) {
+                              return !ir::is_affine_condition(condition) || arithmetic_.require(condition, {});
+                          });
+    if (!is_known) return nullptr;
+    return ir::is_index(size.index) ? ir::simplify(size.index) : program_.add_size("extent", size.index, Type::I64);
+}
+
 std::vector<Expr> Lowering::shape_of(const CVariable& variable) {
     std::vector<Expr> shape;
     for (const Id extent : variable.extents) {
-        const Value size = extent == no_id ? Value() : value(tree_.node(extent));
-        const bool is_known = size.index && ir::is_index(size.index) && program_.has_only_parameters(size.index) &&
-                              all_of(Arithmetic::conditions_of(size), [&](const Expr& condition) {
-                                  return !ir::is_affine_condition(condition) || arithmetic_.require(condition, {});
-                              });
+        shape.push_back(extent == no_id ? nullptr : extent_of(tree_.node(extent)));
         // C itself makes nothing of a parameter's first extent.
-        if (!is_known && !(shape.empty() && (variable.is_pointer || extent == no_id)))
-            refuse(extent == no_id ? source_.locate(variable.range) : at(tree_.node(extent)),
+        if (extent != no_id && !shape.back() && !(shape.size() == 1 && variable.is_pointer))
+            refuse(at(tree_.node(extent)),
                    cat("an extent of '{}' must be arithmetic on the function's integer parameters", variable.name));
-        shape.push_back(is_known ? ir::simplify(size.index) : nullptr);
     }
     return shape;
 }
@@ -170,7 +198,9 @@ void Lowering::bind_outer_array(Id id) {
     const CVariable& variable = c_variable(id);
     Variable array{.type = variable.type,
                    .shape = shape_of(variable),
-                   .is_in_signature = contains(function_.parameters, id),
+                   .is_in_signature = contains(function_.parameters, id) && variable.pointer_axes == 0,
+                   .is_in_buffer = variable.is_pointer && variable.pointer_axes == 0,
+                   .can_alias = variable.is_pointer && variable.pointer_axes == 0 && !variable.is_restricted,
                    .where = source_.locate(variable.range),
                    .host = host_value(id)};
     const auto declaration = outer_declarations_.find(id);
@@ -198,8 +228,8 @@ void Lowering::bind_outer_array(Id id) {
     const std::string name = program_.add_argument(variable.name, std::move(array));
     bindings_[id] = {{name}};
     if (!variable.is_pointer) return;
-    bindings_[id] = {};
-    point(id, {name, {ir::integer(0)}}, region_);
+    bindings_[id] = {.which = program_.add_temporary(variable.name + "_array", Type::I32, program_.where)};
+    point(bindings_[id], id, {name, {ir::integer(0)}}, region_);
 }
 
 const CVariable& Lowering::usable_variable(Id id, const Location& use) const {

@@ -31,8 +31,8 @@ Value Lowering::value(const CNode& node) {
         case Kind::Unary: return arithmetic_.convert(arithmetic_.unary(node.text, value(child(node, 0))), type);
         case Kind::Binary: {
             if (node.text == "&&" || node.text == "||") return arithmetic_.convert(logical(node), type);
-            const Value left = value(child(node, 0));
-            return arithmetic_.convert(arithmetic_.binary(node.text, left, value(child(node, 1))), type);
+            const auto [left, right] = operands(node);
+            return arithmetic_.convert(arithmetic_.binary(node.text, left, right), type);
         }
         case Kind::Conditional:
             return choose(arithmetic_.condition(value(child(node, 0))), node,
@@ -46,18 +46,22 @@ Value Lowering::value(const CNode& node) {
 }
 
 void Lowering::discard(const CNode& node) {
-    if (node.kind == Kind::Comma) {
-        discard(child(node, 0));
-        discard(child(node, 1));
-    } else if (node.kind == Kind::Conditional) {
-        branch(arithmetic_.condition(value(child(node, 0))), node,
-               [&](bool holds) { discard(child(node, holds ? 1 : 2)); });
-    } else if (node.kind == Kind::Call && node.number != no_id) {
-        inline_call(node);
-    } else if (node.kind == Kind::Call) {
-        library_call(node);
-    } else if (node.kind != Kind::Variable && node.kind != Kind::Block) {
-        node.type ? void(value(node)) : void(pointer(node));
+    switch (node.kind) {
+        case Kind::Variable:
+        case Kind::Null: return;
+        case Kind::Block:
+        case Kind::Comma: return sequence({&node});
+        case Kind::Conditional:
+            return branch(arithmetic_.condition(value(child(node, 0))), node,
+                          [&](bool holds) { discard(child(node, holds ? 1 : 2)); });
+        case Kind::Call:
+            if (node.number != no_id) return void(inline_call(node));
+            // How many threads the host would use changes no result.
+            if (node.text != "omp_set_num_threads" && !call_on_memory(node)) library_call(node);
+            return;
+        case Kind::Assign:
+        case Kind::Step: return node.type ? void(value(node)) : move_pointer(node);
+        default: return node.type ? void(value(node)) : void(pointer(node));
     }
 }
 
@@ -100,7 +104,8 @@ Value Lowering::step(const CNode& node) {
 }
 
 /// The value of one of two arms. Only if they have side effects does that take an `if` and a temporary.
-Value Lowering::choose(const Expr& condition, const CNode& node, const std::function<Value(bool)>& lower_arm) {
+Value Lowering::choose(const Expr& test, const CNode& node, const std::function<Value(bool)>& lower_arm) {
+    const Expr condition = arithmetic_.decided(test);
     if (condition->op == Op::Boolean) return lower_arm(condition->integer != 0);
     std::map<bool, Value> arms;
     const std::size_t count = output_->size();
@@ -119,7 +124,7 @@ Value Lowering::choose(const Expr& condition, const CNode& node, const std::func
 
 Value Lowering::logical(const CNode& node) {
     const bool is_and = node.text == "&&";
-    const Expr left = arithmetic_.condition(value(child(node, 0)));
+    const Expr left = arithmetic_.decided(arithmetic_.condition(value(child(node, 0))));
     Expr right;
     const std::size_t count = output_->size();
     Value outcome = choose(left, node, [&](bool holds) {
@@ -150,44 +155,55 @@ std::optional<Value> Lowering::inline_call(const CNode& node) {
     if (callers_.size() > deepest_call) refuse(at(node), cat("calls nest more than {} deep", deepest_call));
     const CNode& body = tree_.node(callee.body);
     const bool is_formula = callee.result && body.children.size() == 1 && child(body, 0).kind == Kind::Return &&
-                            !child(body, 0).children.empty() && is_pure(tree_, body);
+                            !child(body, 0).children.empty() && is_pure(tree_, body) &&
+                            !any_of(node.children, [&](Id given) {
+                                return !tree_.node(given).type && tree_.node(given).kind == Kind::Conditional;
+                            });
     const auto assigned = variables_assigned(tree_, body);
 
     // All arguments come before any parameter is bound, since they may call the same function.
-    std::map<Id, Place> places;
+    std::map<Id, Binding> bound;
+    std::map<Id, Place> with_rows;
     for (std::size_t i = 0; i < callee.parameters.size(); ++i) {
         const Id id = callee.parameters[i];
         const CVariable& parameter = usable_variable(id, at(child(node, i)));
         if (parameter.is_pointer) {
-            places[id] = pointer(child(node, i));
+            bound[id].which = program_.add_temporary(parameter.name + "_array", Type::I32, at(node));
+            // The length of its rows may be another parameter.
+            parameter.extents.size() > 1 ? void(with_rows[id] = pointer(child(node, i)))
+                                         : assign_pointer(bound[id], id, child(node, i));
             continue;
         }
         const Value argument = arithmetic_.convert(value(child(node, i)), parameter.type);
-        const Place& copy = places[id] = {program_.add_temporary(parameter.name, parameter.type, at(node))};
+        const Place& copy = bound[id].place = {program_.add_temporary(parameter.name, parameter.type, at(node))};
         if (source_.escaped.contains(id)) escaped_.insert(copy.name);
         const bool stays_valid = (is_formula && is_pure(tree_, node)) || !has_node(argument.expr, Op::Element);
-        if (stays_valid && !assigned.contains(id) && !source_.escaped.contains(id)) {
+        const bool is_constant = !assigned.contains(id) && !source_.escaped.contains(id);
+        if (is_constant) constants_.insert(copy.name);
+        if (stays_valid && is_constant) {
             values_[copy.name] = argument;
         } else {
             store(copy, argument, at(node));
         }
     }
+    const std::string name =
+        callee.result && !is_formula ? program_.add_temporary(callee.name, *callee.result, at(node)) : "";
+    Frame caller = std::exchange(frame_, {&callee, name});
+    Exits* const exits = std::exchange(exits_, nullptr);
+    for (std::size_t i = callee.parameters.size(); i < node.children.size(); ++i) sequence({&child(node, i)});
     callers_.push_back(&callee);
-    for (const Id id : callee.parameters) {
-        bindings_[id] = c_variable(id).is_pointer ? Binding() : Binding{places[id]};
-        if (c_variable(id).is_pointer) point(id, places[id], node);
-    }
+    for (auto& [id, own] : bound) bindings_[id] = std::move(own);
+    for (const auto& [id, target] : with_rows) point(bindings_.at(id), id, target, node);
     std::optional<Value> result;
     if (is_formula) {
         result = value(child(child(body, 0), 0));
     } else {
-        const std::string name = callee.result ? program_.add_temporary(callee.name, *callee.result, at(node)) : "";
         if (callee.result) emit({.target = ir::element(name), .where = at(node)});
-        const Frame caller = std::exchange(frame_, {&callee, name});
         sequence({&body});
-        frame_ = caller;
         if (callee.result) result = read({name}, at(node));
     }
+    frame_ = std::move(caller);
+    exits_ = exits;
     callers_.pop_back();
     return result;
 }

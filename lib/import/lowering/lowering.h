@@ -19,9 +19,12 @@ struct CSource {
 };
 
 /// A scalar, an array, or a part of one. As a pointer, it is what is pointed to, and its last subscript can move.
+/// A null pointer has no name.
 struct Place {
     std::string name;
     std::vector<Expr> subscripts;
+    /// Where a cast has cut the array's last axis into rows, the extents of one.
+    std::vector<Expr> rows;
 };
 
 class Lowering {
@@ -31,17 +34,23 @@ class Lowering {
     Program run();
 
   private:
-    /// What a C variable stands for. A pointer that changes keeps its subscripts in the temporaries `offsets`.
+    /// What a C variable stands for. A pointer is the temporaries `which`, a position in `targets_`, and `offsets`.
     struct Binding {
         Place place;
+        std::string which;
         std::vector<std::string> offsets;
+        std::vector<std::int64_t> candidates;  ///< All that `which` has been.
+    };
+    /// The jumps out of a loop. While it runs, `flag` is 0, and after one it is 1 more than that one's position.
+    struct Exits {
+        std::string flag;
+        std::vector<const CNode*> jumps;
     };
     /// The function whose statements are being lowered.
     struct Frame {
         const CFunction* function = nullptr;
         std::string result;
-        bool may_return = true;
-        bool may_continue = false;
+        Ids declared;  ///< A declaration that is lowered on several paths has the same temporary on all.
     };
     /// `counter += amount`, or `-=`.
     struct Increment {
@@ -50,43 +59,89 @@ class Lowering {
         const CNode* amount = nullptr;  ///< Null for 1.
         int sign = 1;
     };
+    /// Thrown where a loop's number of turns is not known when it starts.
+    struct NotCounted {};
     struct Header;
     using Nodes = std::vector<const CNode*>;
     using Values = std::map<std::string, Value>;
+    /// What a trial changes that the real run must not see.
+    struct Snapshot {
+        Values values;
+        Set known;
+        Set context;
+        std::vector<Set> assumptions;
+        Body* output;
+        std::size_t output_size;
+        Frame frame;
+        Exits* exits;
+        std::vector<const CFunction*> callers;
+        const CNode* step_in_test;
+        int depth;
+        int open_splits;
+        std::size_t statement_count;
+    };
 
     // lower_arguments.cpp: the variables that are there before the region starts.
     void survey_surroundings();
     void bind_outer(Id id);
     void bind_outer_scalar(Id id);
     void bind_outer_array(Id id);
-    HostValue host_value(Id id) const;
+    HostValue host_value(Id id);
     bool can_import_initializer(Id id) const;
     std::vector<Expr> shape_of(const CVariable& variable);
+    Expr extent_of(const CNode& node);
+    void give_results();
 
     // lower_statements.cpp
     void sequence(Nodes statements);
-    void statement(const CNode& node);
-    void declare(const CNode& node);
+    Nodes take_skippable(const CNode& node, Nodes& pending) const;
+    void jump(const CNode& node, Nodes& pending);
+    void conditional(const CNode& node, const Nodes& rest);
+    void follow_exits(const Exits& exits, std::size_t first, const Nodes& rest);
+    bool is_left_to_c(const CNode& arm) const;
+    void declare(const CNode& node, bool is_skipped = false);
     void initialize_array(const std::string& name, const CNode& list);
-    void leave(const CNode& node);
-    void branch(const Expr& condition, const CNode& node, const std::function<void(bool)>& lower_arm);
+    void branch(const Expr& test, const CNode& node, const std::function<void(bool)>& lower_arm);
     Body collect(const Location& where, const std::function<void()>& lower);
     void emit(Statement statement);
     void store(const Place& place, const Value& value, const Location& where);
     Value hold(const std::string& like, const Value& value, const Location& where);
+    Snapshot snapshot() const;
+    void restore(Snapshot earlier);
 
-    // lower_loops.cpp
-    void loop(const CNode& node);
+    // lower_loop_headers.cpp: how many turns a loop takes.
     std::optional<Increment> as_increment(const CNode& node) const;
-    Increment find_counter(const CNode& loop, Nodes& steps) const;
+    Increment find_counter(const CNode& loop, Nodes& steps);
     Header start_loop(const CNode& node, const Increment& increment);
     void add_tests(Header& header, const CNode& condition, const CNode& increment);
     void add_test(Header& header, const CNode& test);
     Expr hold_bound(Header& header, std::string_view suffix, const Value& value);
     void check_ranges(const Header& header);
-    std::vector<std::string> make_loops(Header& header);
-    std::vector<std::pair<std::string, std::int64_t>> find_followers(const CNode& loop, const Nodes& steps, Id counter);
+    std::vector<Expr> divided_factors(const Header& header, const CNode& loop) const;
+    std::vector<std::string> make_loops(Header& header, const CNode& loop);
     Value index_value(const Expr& index, Type type) const;
+    Expr index_condition(const Expr& condition);
+
+    // lower_loops.cpp
+    Exits loop(const CNode& node);
+    Exits counted_loop(const CNode& node);
+    Exits uncounted_loop(const CNode& node);
+    Body turn(const CNode& loop, Exits& exits, const Nodes& tests, const Nodes& statements, const Values& start);
+    void leave_loop(const CNode& jump);
+    void forget_changes(const CNode& loop);
+    void repeat(const std::string& like, const Value& count, const CNode& node,
+                const std::function<void(const Value&)>& lower_turn);
+
+    // lower_inductions.cpp: what a turn leaves for the next.
+    /// The value of each scalar after a number of turns.
+    using Progress = std::map<std::string, std::function<Value(const Expr&)>>;
+    using Turn = std::function<Body(const Values&)>;
+    std::vector<Id> carried_by(const CNode& loop) const;
+    std::optional<Values> try_turn(const Turn& lower_turn, const Values& start);
+    Progress find_progress(const CNode& loop, const Header& header, const Values& before, const Turn& lower_turn);
+    std::vector<Values> find_cycle(const CNode& loop, const Values& before, const Turn& lower_turn);
+    Body settled_turn(const CNode& loop, const std::function<Body()>& lower_turn);
+    Value in_phase(const std::vector<Value>& cycle, const Expr& turns);
 
     // lower_expressions.cpp
     Value value(const CNode& node);
@@ -95,19 +150,37 @@ class Lowering {
     Value assignment(const CNode& node);
     Value step(const CNode& node);
     Value logical(const CNode& node);
-    Value choose(const Expr& condition, const CNode& node, const std::function<Value(bool)>& lower_arm);
+    Value choose(const Expr& test, const CNode& node, const std::function<Value(bool)>& lower_arm);
     Value library_call(const CNode& node);
     std::optional<Value> inline_call(const CNode& node);
 
     // lower_pointers.cpp
     Binding& binding(const CNode& use);
+    std::optional<std::int64_t> target_of(const Binding& pointer) const;
+    void with_targets(const CNode& mentions, const std::function<void()>& lower);
     Place place(const CNode& node);
     Place cell(const CNode& node);
     Place pointer(const CNode& node);
+    Place pointed_to(const Binding& pointer, const CNode& node);
     Place moved(Place pointer, const Value& distance, bool backward, const CNode& node);
-    Place move_pointer(const CNode& node);
-    void point(Id id, const Place& target, const CNode& node);
+    Place reshaped(Place pointer, Type type, const std::vector<Expr>& rows, const CNode& node);
+    void move_pointer(const CNode& node);
+    void assign_pointer(Binding& bound, Id id, const CNode& source);
+    void point(Binding& bound, Id id, Place target, const CNode& node);
+    std::pair<Value, Value> operands(const CNode& node);
     std::vector<std::string> scalars_of(Id id) const;
+
+    // lower_memory.cpp: <string.h> and <stdlib.h>.
+    bool call_on_memory(const CNode& node);
+    Value cells_in(const Value& bytes, Type type, const CNode& node);
+    Place first_cell(const CNode& address);
+    void fill(const Place& first, const Value& count, const Value& filling, const CNode& node);
+    void copy(const Place& to, const Place& from, const Value& count, const CNode& node);
+    Place allocate(const CNode& call, Type type);
+
+    // lower_results.cpp
+    void leave_pointers();
+    std::string in_c(const Expr& index, HostValue& host) const;
 
     Location at(const CNode& node) const { return source_.locate(node.range); }
     const CNode& child(const CNode& node, std::size_t position) const { return tree_.child(node, position); }
@@ -120,25 +193,51 @@ class Lowering {
     const CFunction& function_;
     const CNode& region_;
     Program program_;
-    Arithmetic arithmetic_{program_};
+    int depth_ = 0;
+    Arithmetic arithmetic_{program_, depth_};
 
     std::map<Id, Binding> bindings_;
-    Values values_;    ///< Of the scalars of which more is known than their name.
-    NameSet escaped_;  ///< The scalars that a pointer may change.
+    std::vector<Place> targets_;  ///< What pointers point into. Only the number of subscripts counts.
+    Values values_;               ///< Of the scalars of which more is known than their name.
+    NameSet escaped_;             ///< The scalars that a pointer may change.
+    NameSet constants_;           ///< Those that keep the value that they are declared with.
+    std::vector<std::string> allocations_;
+    std::vector<std::string> late_offsets_;  ///< For arrays of more axes than their pointer was first in.
     Body* output_ = &program_.body;
     Frame frame_;
+    Exits* exits_ = nullptr;  ///< Of the innermost loop of this frame.
+    bool has_left_ = false;   ///< The path has jumped out of that loop.
     std::vector<const CFunction*> callers_;
     const CNode* step_in_test_ = nullptr;  ///< The `i--` of `i-- > 0`, which the loop stands for.
-    int depth_ = 0;
+    int open_splits_ = 0;                  ///< How many arms around this are for one of a pointer's targets.
     std::size_t statement_count_ = 0;
 
     std::multiset<Id> assigned_inside_;
+    Ids declared_inside_;
     Ids assigned_outside_;
     Ids used_outside_;
     std::map<Id, const CNode*> outer_declarations_;
     bool region_repeats_ = false;
     /// The scalars that outlive the region: each argument, and the variable that it gets its value from in the end.
     std::vector<std::pair<std::string, Id>> results_;
+    Ids lasting_pointers_;  ///< Those that the region changes and that outlive it.
+};
+
+/// A loop of .knl counts up by one. Where C's does too, the iname is its counter. Else it counts the iterations.
+struct Lowering::Header {
+    Location where;
+    std::string scalar;  ///< The temporary that C's counter is.
+    Expr iname;
+    Expr first;                ///< Of the iname.
+    Expr start;                ///< Of the counter.
+    Expr stride;               ///< Of the counter.
+    Expr counter;              ///< As the body sees it.
+    Expr tested;               ///< As the condition sees it.
+    std::vector<Expr> limits;  ///< The iname's upper bounds, as comparisons.
+    std::vector<Expr> ends;    ///< For each of them, the first value that it rules out.
+    std::vector<Expr> provided;
+    NameSet bounds_read;  ///< What the body must not change.
+    Nodes other_tests;    ///< The parts of the condition that are no bounds.
 };
 
 }  // namespace polyc::import

@@ -23,7 +23,7 @@ void collect(const Program& program, const Body& body, const Assignment& around,
         inside.statement = &statement;
         inside.reads.merge(names_read(program, statement));
         if (statement.kind == Statement::Kind::Assign) all.push_back(inside);
-        if (statement.kind == Statement::Kind::If) inside.arms.emplace_back(&statement, true);
+        if (statement.kind != Statement::Kind::Assign && statement.value) inside.arms.emplace_back(&statement, true);
         collect(program, statement.body, inside, all);
         if (statement.otherwise.empty()) continue;
         inside.arms.back().second = false;
@@ -31,11 +31,18 @@ void collect(const Program& program, const Body& body, const Assignment& around,
     }
 }
 
-bool conflict(const Assignment& a, const Assignment& b) {
+/// Whether `reader` reads what `writer` writes, if only in a call in place.
+bool reads_from(const Program& program, const Assignment& reader, const Assignment& writer) {
+    return reader.reads.contains(writer.target()) ||
+           any_of(program.variables.at(writer.target()).may_alias,
+                  [&](const auto& input) { return reader.reads.contains(input); });
+}
+
+bool conflict(const Program& program, const Assignment& a, const Assignment& b) {
     const bool are_in_opposite_arms =
         any_of(a.arms, [&](const auto& arm) { return contains(b.arms, std::pair(arm.first, !arm.second)); });
     return !are_in_opposite_arms &&
-           (a.target() == b.target() || a.reads.contains(b.target()) || b.reads.contains(a.target()));
+           (a.target() == b.target() || reads_from(program, a, b) || reads_from(program, b, a));
 }
 
 }  // namespace
@@ -67,7 +74,7 @@ std::map<const Statement*, std::string> ordering_options(const Program& program)
             if (!later.lists_all && is_sure) wait_for(writer);
         }
         for (std::size_t earlier = i; earlier-- > 0;) {
-            if (later.waits_for[earlier] || !conflict(all[earlier], later)) continue;
+            if (later.waits_for[earlier] || !conflict(program, all[earlier], later)) continue;
             later.listed.insert(later.listed.begin(), earlier);
             all[earlier].id = "s";
             wait_for(earlier);

@@ -11,11 +11,27 @@ namespace polyc::import {
 void separate_scalars(Program& program);
 void remove_unused(Program& program);
 
+/// Frees the turns of loops from scalars that only hold the previous turn's value, or keep the last one's.
+void untie_turns(Program& program);
+
+/// Splits a statement by the flags that choose its subscripts, and a loop over `rows * columns` into two.
+void expose_rows(Program& program);
+
 /// Gives each pointer the axes that its subscripts suggest, and assumes the sizes that keep all subscripts in bounds.
 void infer_shapes(Program& program);
 
+/// Each output and input that C may be given one pointer for, with the result that a copy of the input gives.
+using Aliases = std::vector<std::pair<std::string, std::string>>;
+Aliases possible_aliases(const Program& program);
+
 /// Takes accumulations out of their loops, as reductions, wherever the dependences allow.
 void form_reductions(Program& program);
+
+/// The same for the search of the turn with the highest or the lowest value.
+void find_extremes(Program& program);
+
+/// Declares those that are still possible, now that reductions have moved.
+void allow_aliases(Program& program, const Aliases& as_written);
 
 struct Listing {
     std::string text;

@@ -28,7 +28,53 @@ Expr divide_terms(const Expr& sum, std::int64_t coefficient, const std::string& 
     return has_name && number % coefficient == 0 ? ir::integer(number / coefficient) * rest : ir::integer(0);
 }
 
+void add_terms(const Expr& sum, std::int64_t sign, std::vector<Term>& terms) {
+    if (sum->op == Op::Negate) return add_terms(sum->args[0], -sign, terms);
+    if (sum->op == Op::Add || sum->op == Op::Subtract) {
+        add_terms(sum->args[0], sign, terms);
+        return add_terms(sum->args[1], sum->op == Op::Add ? sign : -sign, terms);
+    }
+    Term term{sign};
+    for (const auto& factor : factors_of(sum))
+        factor->op == Op::Integer ? void(term.coefficient = checked_multiply(term.coefficient, factor->integer))
+                                  : term.factors.push_back(factor);
+    if (term.coefficient != 0) terms.push_back(std::move(term));
+}
+
 }  // namespace
+
+std::vector<Term> terms_of(const Expr& index) {
+    std::vector<Term> terms;
+    add_terms(ir::simplify(index), 1, terms);
+    return terms;
+}
+
+Expr product_of(const Term& term) {
+    Expr product = ir::integer(term.coefficient);
+    for (const auto& factor : term.factors) product = product * factor;
+    return product;
+}
+
+Expr exact_quotient(const Expr& index, const Expr& divisor) {
+    const std::vector<Term> parts = terms_of(divisor);
+    if (parts.size() != 1) {
+        const std::vector<Division> ways = divisions(index, divisor);
+        return !ways.empty() && is_integer(ir::simplify(ways[0].remainder), 0) ? ways[0].quotient : nullptr;
+    }
+    Expr quotient = ir::integer(0);
+    for (Term term : terms_of(index)) {
+        if (term.coefficient % parts[0].coefficient != 0) return nullptr;
+        term.coefficient /= parts[0].coefficient;
+        for (const auto& factor : parts[0].factors) {
+            const auto found = std::find_if(term.factors.begin(), term.factors.end(),
+                                            [&](const Expr& own) { return same(own, factor); });
+            if (found == term.factors.end()) return nullptr;
+            term.factors.erase(found);
+        }
+        quotient = quotient + product_of(term);
+    }
+    return ir::simplify(quotient);
+}
 
 std::vector<Expr> factors_of(const Expr& index) {
     if (index->op != Op::Multiply) return {index};

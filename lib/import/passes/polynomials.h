@@ -9,6 +9,16 @@ namespace polyc::import {
 /// The factors of a product, or else `index` itself.
 std::vector<Expr> factors_of(const Expr& index);
 
+struct Term {
+    std::int64_t coefficient = 1;
+    std::vector<Expr> factors;
+};
+/// The products that an index is the sum of, once it is multiplied out.
+std::vector<Term> terms_of(const Expr& index);
+Expr product_of(const Term& term);
+/// Null unless the division leaves nothing, whatever the names stand for.
+Expr exact_quotient(const Expr& index, const Expr& divisor);
+
 /// How much `index` grows when `name` grows by one.
 Expr slope_of(const Expr& index, const std::string& name);
 

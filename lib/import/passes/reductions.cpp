@@ -1,4 +1,5 @@
 #include "import/passes/accumulations.h"
+#include "import/passes/dependences.h"
 #include "import/passes/passes.h"
 #include "import/passes/polynomials.h"
 #include "import/types.h"
@@ -55,6 +56,12 @@ class Extraction {
             if (parent.kind == Statement::Kind::Loop && depth > 1) inner_.insert(inner_.begin(), parent.iname);
             if (parent.kind != Statement::Kind::If) continue;
             const Expr condition = body == &parent.body ? parent.value : negation(parent.value);
+            // A flag may say whether the target is there at all.
+            if (program_.has_only_parameters(condition) && ir::is_affine_condition(condition)) {
+                guard_ = ir::conjunction({condition, guard_});
+                around_ = around_ & ir::may_be(condition, true);
+                continue;
+            }
             sum_.term = make(Op::Select, {condition, sum_.term, neutral_term(program_, sum_)});
         }
     }
@@ -86,31 +93,6 @@ class Extraction {
     static bool has_element(const Expr& expr, const std::string& name) {
         return (expr->op == Op::Element && expr->name == name) ||
                any_of(expr->args, [&](const Expr& arg) { return has_element(arg, name); });
-    }
-
-    /// The pairs of instances that may touch one cell. Those of `b` have a prime on the inames from the loop inward.
-    static Set conflicts(const Access& a, const Access& b) {
-        ir::Substitution primed;
-        for (const auto& iname : b.inames) primed[iname] = ir::variable(iname + "'");
-        Set pairs = a.domain & b.domain.renamed(
-                                   [&](const std::string& name) { return primed.contains(name) ? name + "'" : name; });
-        for (std::size_t axis = 0; axis < a.cell->args.size(); ++axis)
-            pairs =
-                pairs & ir::may_be(make(Op::Equal, {a.cell->args[axis], substitute(b.cell->args[axis], primed)}), true);
-        return pairs;
-    }
-
-    /// Where `a` runs before `b`, or with `is_first` false, after it.
-    static Set ordered(const Access& a, const Access& b, bool is_first) {
-        Set result = Set::empty();
-        Set so_far;
-        for (std::size_t i = 0; i < std::min(a.inames.size(), b.inames.size()) && a.inames[i] == b.inames[i]; ++i) {
-            const Affine own = Affine::name(a.inames[i]);
-            const Affine other = Affine::name(a.inames[i] + "'");
-            result = result | (so_far & Set{is_first ? less(own, other) : less(other, own)});
-            so_far = so_far & Set{equal(own, other)};
-        }
-        return (a.position <= b.position) == is_first ? result | so_far : result;
     }
 
     /// Whether the reduction can go after the loop, or else before it.
@@ -216,7 +198,7 @@ class Extraction {
         path_.back().body->erase(path_.back().statement);
         Body& body = *path_.front().body;
         const auto position = goes_after ? std::next(path_.front().statement) : path_.front().statement;
-        const Expr start = inner_.empty() ? take_start(body, position) : sum_.target;
+        const Expr start = inner_.empty() && guard_->op == Op::Boolean ? take_start(body, position) : sum_.target;
         Body made;
         if (combined(program_, sum_, start, total)->op == Op::Select) {
             const Expr held = ir::element(program_.add_temporary(
@@ -228,6 +210,8 @@ class Extraction {
         for (auto iname = inner_.rbegin(); iname != inner_.rend(); ++iname)
             made = Body{
                 {.kind = Statement::Kind::Loop, .iname = copies.at(*iname)->name, .body = made, .where = loop_.where}};
+        if (guard_->op != Op::Boolean)
+            made = Body{{.kind = Statement::Kind::If, .value = guard_, .body = made, .where = where}};
         body.splice(position, made);
     }
 
@@ -236,6 +220,7 @@ class Extraction {
     const Statement& loop_;
     Accumulation sum_;
     Set around_;
+    Expr guard_ = ir::boolean(true);
     std::vector<std::string> inner_;
     std::set<const Statement*> own_;
     std::set<const Statement*> feeding_;  ///< Those whose reads the reduction repeats.
@@ -268,6 +253,8 @@ class Search {
   private:
     bool extract_below(Path& path, const Set& around) {
         Statement& parent = *path.back().statement;
+        // A reduction cannot end on data.
+        if (parent.kind == Statement::Kind::Loop && parent.value) return false;
         for (Body* body : {&parent.body, &parent.otherwise}) {
             for (auto statement = body->begin(); statement != body->end(); ++statement) {
                 path.push_back({body, statement});
@@ -288,11 +275,9 @@ class Search {
 
 void form_reductions(Program& program) {
     for (Search search(program); search.extract_one(program.body, {});) remove_unused(program);
-    // What adds to a cell that data chooses cannot be a reduction, but needs no order either.
+    // What adds to a cell that is not affine cannot be a reduction, but needs no order either.
     for_each_statement(program.body, [&](Statement& statement) {
-        if (!statement.target ||
-            all_of(statement.target->args, [](const Expr& e) { return !has_node(e, Op::Element); }))
-            return;
+        if (!statement.target || all_of(statement.target->args, ir::is_affine)) return;
         const auto accumulation = as_accumulation(program, statement);
         statement.is_atomic = accumulation && accumulation->reduction == "sum";
     });

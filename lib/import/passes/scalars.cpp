@@ -75,6 +75,7 @@ class Webs {
                     merged(follow(statement.body, reaching, joins), follow(statement.otherwise, reaching, joins));
             } else if (statement.kind == Statement::Kind::Loop) {
                 reaching = merged(std::move(reaching), follow(statement.body, {}, false));
+                if (joins) join_sources(statement, reaching);
                 if (joins) follow(statement.body, reaching, true);
             } else if (is_scalar(statement.target->name)) {
                 reaching[statement.target->name] = {&statement};

@@ -23,7 +23,7 @@ void strides(int n, int a[n]) {
     for (int i = 0; i != n; ++i) a[i] -= i;
 }
 
-// call: n=10 step=3 | n=9 step=3 | n=0 step=1
+// call: n=10 step=3 a=[10] | n=9 step=3 a=[9] | n=0 step=1 a=[0]
 void variable_step(int n, int step, int a[n]) {
     for (int i = 0; i < n; i += step) a[i] = -i;
 }

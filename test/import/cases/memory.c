@@ -45,16 +45,16 @@ void interleaved(unsigned h, int w, const unsigned char* rgb, int* padded) {
         for (int x = 0; x < w; x++) padded[y * (w + 2) + x + 1] = (rgb[(y * w + x) * 3] + rgb[(y * w + x) * 3 + 2]) / 2;
 }
 
-// call: m=3 n=4 pitch=6
-// has: arg a : f32[m, pitch]
+// call: m=3 n=4 pitch=6 a=[3,6] | m=3 n=4 pitch=6 a=[16]
+// has: arg a : f32[m, n] in_buffer strides(pitch, 1)
 void pitched(int m, int n, int pitch, float* a) {
     assert(n <= pitch);
     for (int i = 0; i < m; i++)
         for (int j = i * pitch; j < i * pitch + n; j++) a[j] = j;
 }
 
-// call: n=4 taps=3 hop=2 x_length=9
-// has: arg x : i32[...x_length]
+// call: n=4 taps=3 hop=2 x=[9]
+// has: arg x : i32[n, taps] in_buffer strides(hop, 1)
 void overlapping_windows(int n, int taps, int hop, const int* x, int* out) {
     for (int i = 0; i < n; i++)
         for (int k = 0; k < taps; k++) out[i] += x[i * hop + k];
@@ -135,7 +135,8 @@ void pooling(int h, int w, const int in[h][w], int* out) {
         for (int j = 0; j < half; j++) out[i * half + j] = in[2 * i][2 * j] + in[2 * i + 1][2 * j + 1];
 }
 
-// call: n=3 m=4 out_length=12
+// call: n=3 m=4
+// has: arg out : f32[n, m]
 void running_pointer(int n, int m, const float in[m][n], float* out) {
     for (int i = 0; i < n; i++)
         for (int j = 0; j < m; j++) *out++ = in[j][i];
