@@ -3,6 +3,7 @@ set(package ${PROJECT_BINARY_DIR}/python/polyc)
 set(exports ${PROJECT_SOURCE_DIR}/lib/capi/exports.map)
 file(GLOB package_sources CONFIGURE_DEPENDS polyc/*.py polyc/*.pyi polyc/py.typed)
 file(GLOB loopy_sources CONFIGURE_DEPENDS polyc/loopy/*.py)
+file(GLOB bridge_sources CONFIGURE_DEPENDS polyc/loopy/_bridge/*.py)
 file(GLOB fortran_sources CONFIGURE_DEPENDS polyc/_fortran/*.py)
 file(GLOB kernels LIST_DIRECTORIES false CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/*)
 
@@ -17,13 +18,14 @@ set_target_properties(polyc_for_python PROPERTIES LINK_DEPENDS ${exports})
 add_custom_command(
     OUTPUT ${package}/libpolyc.so
     COMMAND ${CMAKE_COMMAND} -E rm -rf ${package}
-    COMMAND ${CMAKE_COMMAND} -E make_directory ${package}/kernels ${package}/loopy ${package}/_fortran
+    COMMAND ${CMAKE_COMMAND} -E make_directory ${package}/kernels ${package}/loopy/_bridge ${package}/_fortran
     COMMAND ${CMAKE_COMMAND} -E copy ${package_sources} ${package}
     COMMAND ${CMAKE_COMMAND} -E copy ${loopy_sources} ${package}/loopy
+    COMMAND ${CMAKE_COMMAND} -E copy ${bridge_sources} ${package}/loopy/_bridge
     COMMAND ${CMAKE_COMMAND} -E copy ${fortran_sources} ${package}/_fortran
     COMMAND ${CMAKE_COMMAND} -E copy ${kernels} ${package}/kernels
     COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:polyc_for_python> ${package}/libpolyc.so
-    DEPENDS polyc_for_python ${package_sources} ${loopy_sources} ${fortran_sources} ${kernels}
+    DEPENDS polyc_for_python ${package_sources} ${loopy_sources} ${bridge_sources} ${fortran_sources} ${kernels}
     COMMENT "Assembling the Python package"
     VERBATIM)
 add_custom_target(polyc_python ALL DEPENDS ${package}/libpolyc.so)

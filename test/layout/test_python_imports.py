@@ -22,6 +22,7 @@ def test_the_imports_have_no_circle() -> None:
 
 
 def test_those_of_the_loopy_layer_have_none() -> None:
-    graph = {module.stem: imported_by(module) for module in (PACKAGE / "loopy").glob("*.py")}
+    modules = (PACKAGE / "loopy").rglob("*.py")
+    graph = {module.stem: {name.rpartition(".")[2] for name in imported_by(module)} for module in modules}
     order = list(graphlib.TopologicalSorter(graph).static_order())
-    assert order.index("_source") < order.index("_lowering") < order.index("kernel") < order.index("transform")
+    assert order.index("source") < order.index("lowering") < order.index("kernel") < order.index("transform")

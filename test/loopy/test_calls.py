@@ -36,6 +36,7 @@ def test_a_kernel_with_no_input_and_one_in_place(lp):
     [
         ({"a": np.ones(3), "c": 1}, "no argument 'c'"),
         ({"a": [1.0]}, "takes a PyTorch"),
+        ({"a": np.ones(3), "n": 2.5}, "takes an integer"),
         ({"a": np.ones(3), "n": 4}, "'a'"),
         ({"a": np.ones(3, np.float32)}, "f64"),
     ],

@@ -75,6 +75,7 @@ def test_blocks_and_options(lp):
     [
         ("out[i] = 1 +", "cannot read the expression '1 \\+'"),
         ("out[i] = (1", "never closed"),
+        pytest.param(f"out[i] = {'(' * 900}1{')' * 900}", "nests too deeply", id="deep"),
         ("out[i] = 1 {colour=red}", "option 'colour'"),
         ("for i\nout[i] = 1", "no 'end'"),
         ("else\nend", "follows no 'if'"),

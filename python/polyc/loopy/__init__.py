@@ -9,6 +9,8 @@
 
 from typing import Any as _Any
 
+from pytools.persistent_dict import KeyBuilder as LoopyKeyBuilder
+
 from .auto_test import auto_test_vs_ref
 from .callables import PreambleInfo, ScalarCallable
 from .codegen import (
@@ -56,7 +58,6 @@ from .target import (
     PyOpenCLTarget,
     TargetBase,
 )
-from .tools import LoopyKeyBuilder
 from .transform import (
     add_and_infer_dtypes,
     add_barrier,

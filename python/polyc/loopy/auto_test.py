@@ -9,7 +9,7 @@ from typing import Any, Callable
 import numpy as np
 
 from .._errors import refusal
-from ._execution import Executor, evaluate_shape
+from ._bridge.execution import Executor, evaluate_shape
 from .codegen import generate_code_v2
 from .data import ArrayArg
 from .diagnostic import AutomaticTestFailure

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ._lowering import caches, infer, lower
+from ._bridge.lowering import caches, infer, lower
 from .kernel import LoopKernel, TranslationUnit, entry_of
 from .transform import for_each_kernel
 

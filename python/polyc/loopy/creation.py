@@ -10,10 +10,10 @@ from typing import Any, cast
 import pymbolic.primitives as p
 
 from .._errors import refusal
-from . import _edits
-from ._source import Argument, Domain, Part, Source, fresh_name, written_instructions
-from ._text import parse_instructions
-from ._typing import CONSTANTS
+from ._bridge import edits
+from ._bridge.inference import CONSTANTS
+from ._bridge.source import Argument, Domain, Part, Source, fresh_name, written_instructions
+from ._bridge.text import parse_instructions
 from .data import ArrayArg, SubstitutionRule, TemporaryVariable, ValueArg, to_tags
 from .instruction import Assignment, InstructionBase
 from .kernel import LoopKernel, TranslationUnit, entry_of, members_of
@@ -155,8 +155,8 @@ def make_function(
         target=target or PyOpenCLTarget(),
     )
     source = _with_queries_answered(_with_scalar_extremes(source))
-    source = _edits.assume(_with_variables(source, kernel_data, default_order, default_offset), assumptions)
-    unit: Any = TranslationUnit({source.name: _edits.fix_parameters(source, fixed_parameters or {})})
+    source = edits.assume(_with_variables(source, kernel_data, default_order, default_offset), assumptions)
+    unit: Any = TranslationUnit({source.name: edits.fix_parameters(source, fixed_parameters or {})})
     unit = register_preamble_generators(register_symbol_manglers(unit, symbol_manglers), preamble_generators)
     for inames in sorted(map(tuple, loop_priority or ())):
         if len(inames) > 1:
@@ -193,7 +193,7 @@ def _renamed(source: Source, names: Mapping[str, str], ids: Mapping[Any, str]) -
         one.copy(id=ids[one.id], depends_on={ids.get(id, id) for id in resolved.depends_on})
         for one, resolved in zip(source.instructions, written_instructions(source))
     )
-    source = _edits.substituted(replace(source, instructions=instructions), variables)
+    source = edits.substituted(replace(source, instructions=instructions), variables)
 
     def in_domain(domain: Domain) -> Domain:
         return replace(domain, constraints=re.sub(r"[^\W\d]\w*", lambda m: names.get(m[0], m[0]), domain.constraints))

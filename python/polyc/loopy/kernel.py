@@ -10,11 +10,11 @@ import islpy
 
 from .._errors import RefusedError, refusal
 from .._function import Kernel
-from . import _inspection
-from ._execution import Executor
-from ._lowering import infer, lower
-from ._source import Argument, Domain, Source
-from ._typing import Library, Types
+from ._bridge import inspection
+from ._bridge.execution import Executor
+from ._bridge.inference import Library, Types
+from ._bridge.lowering import infer, lower
+from ._bridge.source import Argument, Domain, Source
 from .data import Iname, SubstitutionRule, TemporaryVariable, to_tags
 from .instruction import InstructionBase
 from .symbolic import to_names
@@ -86,7 +86,7 @@ class LoopKernel:
 
     @property
     def args(self) -> list[Argument]:
-        return _inspection.arguments_of(self._types, self._built())
+        return inspection.arguments_of(self._types, self._built())
 
     @property
     def arg_dict(self) -> dict[str, Argument]:
@@ -94,15 +94,15 @@ class LoopKernel:
 
     @property
     def temporary_variables(self) -> dict[str, TemporaryVariable]:
-        return _inspection.temporaries_of(self._types, self._built())
+        return inspection.temporaries_of(self._types, self._built())
 
     @property
     def substitutions(self) -> dict[str, SubstitutionRule]:
-        return dict(self._source.rules) if self._is_as_written else _inspection.rules_of(self.to_polyc())
+        return dict(self._source.rules) if self._is_as_written else inspection.rules_of(self.to_polyc())
 
     @property
     def instructions(self) -> list[InstructionBase]:
-        read = _inspection.inferred_instructions if self._is_as_written else _inspection.built_instructions
+        read = inspection.inferred_instructions if self._is_as_written else inspection.built_instructions
         return list(self._once("instructions", lambda: read(self._source, self._built())))  # type: ignore[arg-type]
 
     @property
@@ -111,13 +111,13 @@ class LoopKernel:
 
     @property
     def inames(self) -> dict[str, Iname]:
-        return _inspection.inames_of(self._source, self._built())
+        return inspection.inames_of(self._source, self._built())
 
     @property
     def domains(self) -> list[Any]:
         """isl sets: as they were given, or after a transform one for each set of iterations."""
         if not self._is_as_written:
-            return _inspection.domains_of(self.to_polyc())
+            return inspection.domains_of(self.to_polyc())
         return [self._with_fixed_sizes(islpy.Set(str(domain))) for domain in self._source.domains]
 
     @property

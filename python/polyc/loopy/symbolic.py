@@ -253,6 +253,8 @@ def parse(text: str) -> Any:
         return _Parser()(text.replace("\r", " "))
     except (pytools.lex.ParseError, pytools.lex.InvalidTokenError, ValueError, TypeError, AssertionError) as error:
         raise refusal(f"cannot read the expression '{text.strip()}': {error or 'it is malformed'}") from None
+    except RecursionError:
+        raise refusal(f"the expression '{text.strip()[:40]}...' nests too deeply for pymbolic's parser") from None
 
 
 def as_expression(value: Any) -> Any:

@@ -17,9 +17,9 @@ import pymbolic.primitives as p
 
 from .._calls import all_transforms
 from .._errors import refusal
-from . import _edits
-from ._lowering import used_variables
-from ._source import Source, Step
+from ._bridge import edits
+from ._bridge.lowering import used_variables
+from ._bridge.source import Source, Step
 from .callables import PreambleInfo, ScalarCallable
 from .data import ArrayArg, SubstitutionRule, to_tags
 from .instruction import InstructionBase
@@ -138,7 +138,7 @@ def _fix_parameters(kernel: LoopKernel, within: Any = None, **values: Any) -> Lo
     if within not in (None, f"in_kernel:{kernel.name}"):
         raise refusal("fix_parameters applies to whole kernels, so `within` can only name one")
     written = {name: value for name, value in values.items() if not kernel._source.is_named_by_step(name)}
-    kernel = _edited(kernel, _edits.fix_parameters(kernel._source, written))
+    kernel = _edited(kernel, edits.fix_parameters(kernel._source, written))
     later = {name: value for name, value in values.items() if name not in written}
     return _stepped(kernel, "fix_parameters", later) if later else kernel
 
@@ -155,7 +155,7 @@ def fix_parameters(program: Any, /, within: Any = None, **values: Any) -> Any:
 @_for_entrypoints
 def assume(kernel: LoopKernel, assumptions: Any) -> LoopKernel:
     """Adds constraints on the parameters, as a text or an isl set. Each call checks them."""
-    source = _edits.assume(kernel._source, assumptions)
+    source = edits.assume(kernel._source, assumptions)
     if kernel._source.steps and len(source.arguments) > len(kernel._source.arguments):
         return _stepped(
             kernel, "assume", {"assumptions": " and ".join(source.assumptions[len(kernel._source.assumptions) :])}
@@ -187,7 +187,7 @@ add_and_infer_dtypes = add_dtypes
 def add_dependency(kernel: LoopKernel, insn_match: Any, depends_on: Any) -> LoopKernel:
     """Makes the first instructions wait for the second."""
     if _lacks_order(kernel):
-        return _edited(kernel, _edits.add_dependency(kernel._source, insn_match, depends_on))
+        return _edited(kernel, edits.add_dependency(kernel._source, insn_match, depends_on))
     return _stepped(kernel, "add_dependency", {"insn_match": insn_match, "depends_on": depends_on})
 
 
@@ -195,7 +195,7 @@ def add_dependency(kernel: LoopKernel, insn_match: Any, depends_on: Any) -> Loop
 def add_barrier(kernel: LoopKernel, *positional: Any, **named: Any) -> Any:
     """Puts a barrier between two sets of instructions. It also orders them, if nothing did so far."""
     if _lacks_order(kernel):
-        return _edited(kernel, _edits.add_barrier(kernel._source, *positional, **named))
+        return _edited(kernel, edits.add_barrier(kernel._source, *positional, **named))
     return native["add_barrier"](kernel, *positional, **named)
 
 
@@ -205,7 +205,7 @@ def remove_instructions(kernel: LoopKernel, insn_ids: Any) -> LoopKernel:
     is_match = isinstance(insn_ids, MatchExpressionBase) or (isinstance(insn_ids, str) and ":" in insn_ids)
     ids = [str(one.id) for one in find_instructions(kernel, insn_ids)] if is_match else to_names(insn_ids)
     if _is_open(kernel):
-        return _edited(kernel, _edits.remove_instructions(kernel._source, ids))
+        return _edited(kernel, edits.remove_instructions(kernel._source, ids))
     return _stepped(kernel, "remove_instructions", {"insn_ids": ids})
 
 
@@ -223,7 +223,7 @@ def map_instructions(kernel: LoopKernel, insn_match: Any, f: Callable[[Instructi
     """Replaces instructions by what `f` makes of them, before any transform of the kernel's loops or data."""
     if not _is_open(kernel):
         raise refusal("the instructions of a kernel can only be replaced before it is transformed")
-    return _edited(kernel, _edits.changed(kernel._source, _edits.matching_ids(kernel._source, insn_match), f))
+    return _edited(kernel, edits.changed(kernel._source, edits.matching_ids(kernel._source, insn_match), f))
 
 
 @_for_entrypoints
@@ -232,7 +232,7 @@ def tag_instructions(kernel: LoopKernel, new_tag: Any, within: Any = None) -> Lo
     if isinstance(new_tag, str) and not kernel._is_as_written:
         return _stepped(kernel, "tag_instructions", {"new_tag": new_tag, "within": within})
     ids = {one.id for one in find_instructions(kernel, within)}
-    return _edited(kernel, _edits.changed(kernel._source, ids, lambda one: one.tagged(new_tag)))
+    return _edited(kernel, edits.changed(kernel._source, ids, lambda one: one.tagged(new_tag)))
 
 
 def _tag_pairs(iname_to_tag: Any) -> list[tuple[str, Any]]:
@@ -314,7 +314,7 @@ def set_argument_order(kernel: LoopKernel, arg_names: Any) -> LoopKernel:
 def expand_subst(kernel: LoopKernel, within: Any = None) -> LoopKernel:
     """Replaces uses of rules by their bodies. `within` may pick uses by their tags, as in "... > tag:left"."""
     if isinstance(within, str) and "tag:" in within.partition(">")[2] and _is_open(kernel):
-        return _edited(kernel, _edits.expand_rules(kernel._source, within))
+        return _edited(kernel, edits.expand_rules(kernel._source, within))
     return _stepped(kernel, "expand_subst", {"within": within})
 
 
@@ -323,7 +323,7 @@ def precompute(kernel: LoopKernel, subst_use: Any, *positional: Any, **named: An
     """Stages the values of a rule. "f$left" stages only its uses with that tag, in a tile called f_left."""
     uses = [_plain(use, kernel) for use in as_tuple(subst_use)]
     for rule, tag in dict.fromkeys(re.findall(r"(?:^|;)\s*(\w+)\$(\w+)", ";".join(uses))):
-        source, name = _edits.rule_for_tag(kernel._source, rule, tag)
+        source, name = edits.rule_for_tag(kernel._source, rule, tag)
         kernel, uses = _edited(kernel, source), [use.replace(f"{rule}${tag}", name) for use in uses]
     return native["precompute"](kernel, uses if len(uses) > 1 else uses[0], *positional, **named)
 

@@ -12,11 +12,11 @@ from typing import Any, Callable, Union
 
 import pymbolic.primitives as p
 
-from .._errors import refusal
-from .data import ArrayArg, SubstitutionRule, TemporaryVariable, ValueArg
-from .instruction import InstructionBase
-from .symbolic import get_dependencies, is_call, nodes_of, to_names, variable_of
-from .target import Options, PyOpenCLTarget, TargetBase
+from ..._errors import refusal
+from ..data import ArrayArg, SubstitutionRule, TemporaryVariable, ValueArg
+from ..instruction import InstructionBase
+from ..symbolic import get_dependencies, is_call, nodes_of, to_names, variable_of
+from ..target import Options, PyOpenCLTarget, TargetBase
 
 Argument = Union[ArrayArg, ValueArg]
 

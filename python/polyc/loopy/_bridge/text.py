@@ -10,9 +10,9 @@ from typing import Any
 
 import pymbolic.primitives as p
 
-from .._errors import RefusedError, refusal
-from .data import SubstitutionRule
-from .instruction import (
+from ..._errors import RefusedError, refusal
+from ..data import SubstitutionRule
+from ..instruction import (
     Assignment,
     AtomicUpdate,
     BarrierInstruction,
@@ -22,7 +22,7 @@ from .instruction import (
     Optional,
     Placement,
 )
-from .symbolic import SubArrayRef, is_call, parse, to_names, variable_of
+from ..symbolic import SubArrayRef, is_call, parse, to_names, variable_of
 
 
 def split_outside_brackets(text: str, separator: str) -> list[str]:

@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 import pymbolic.primitives as p
 
-from .._errors import refusal
-from ._source import fresh_name
-from ._typing import (
+from ..._errors import refusal
+from ..callables import ScalarCallable
+from ..symbolic import LinearSubscript, Reduction, SubArrayRef, TypeCast, as_tuple, is_call, is_number, variable_of
+from ..types import auto
+from .inference import (
     CONSTANTS,
     FLOAT32,
     FLOAT64,
@@ -29,9 +31,7 @@ from ._typing import (
     real_part,
     type_named,
 )
-from .callables import ScalarCallable
-from .symbolic import LinearSubscript, Reduction, SubArrayRef, TypeCast, as_tuple, is_call, is_number, variable_of
-from .types import auto
+from .source import fresh_name
 
 _SYMBOLS = {p.FloorDiv: "//", p.Remainder: "%", p.LeftShift: "<<", p.RightShift: ">>"}
 _SYMBOLS |= {p.BitwiseAnd: "&", p.BitwiseOr: "|", p.BitwiseXor: "^", p.LogicalAnd: "and", p.LogicalOr: "or"}

@@ -10,15 +10,15 @@ from typing import Any
 import islpy
 import pymbolic.primitives as p
 
-from .._description import ArgumentInfo
-from .._function import Kernel
-from ._source import Argument, Source, field_variable, fields_of, written_instructions
-from ._text import split_outside_brackets
-from ._typing import Types
-from .data import AddressSpace, ArrayArg, Iname, SubstitutionRule, TemporaryVariable, ValueArg
-from .instruction import Assignment, BarrierInstruction, CallInstruction, InstructionBase, NoOpInstruction
-from .symbolic import Reduction, as_tuple, get_dependencies, parse, rewrite, substitute, variable_of
-from .types import auto
+from ..._description import ArgumentInfo
+from ..._function import Kernel
+from ..data import AddressSpace, ArrayArg, Iname, SubstitutionRule, TemporaryVariable, ValueArg
+from ..instruction import Assignment, BarrierInstruction, CallInstruction, InstructionBase, NoOpInstruction
+from ..symbolic import Reduction, as_tuple, get_dependencies, parse, rewrite, substitute, variable_of
+from ..types import auto
+from .inference import Types
+from .source import Argument, Source, field_variable, fields_of, written_instructions
+from .text import split_outside_brackets
 
 _LONG_NAMES = {"f": "float", "i": "int", "u": "uint", "c": "complex", "bf": "bfloat"}
 

@@ -10,18 +10,18 @@ from typing import Any
 
 import pymbolic.primitives as p
 
-from .._builder import KernelBuilder
-from .._calls import apply_transform, fuse_kernels, merge
-from .._errors import refusal
-from .._function import Kernel
-from ._printing import Printer, c_type, checked_name, is_slice, number_text
-from ._source import Source, Step, fresh_name
-from ._storage import in_plain_variables
-from ._typing import INT32, Library, Scope, Types, bind_call
-from .data import AddressSpace, ArrayArg, TemporaryVariable
-from .instruction import BarrierInstruction, CInstruction, InstructionBase, MultiAssignmentBase
-from .symbolic import get_dependencies, to_names
-from .types import auto
+from ..._builder import KernelBuilder
+from ..._calls import apply_transform, fuse_kernels, merge
+from ..._errors import refusal
+from ..._function import Kernel
+from ..data import AddressSpace, ArrayArg, TemporaryVariable
+from ..instruction import BarrierInstruction, CInstruction, InstructionBase, MultiAssignmentBase
+from ..symbolic import get_dependencies, to_names
+from ..types import auto
+from .inference import INT32, Library, Scope, Types, bind_call
+from .printing import Printer, c_type, checked_name, is_slice, number_text
+from .source import Source, Step, fresh_name
+from .storage import in_plain_variables
 
 _DONE = "done_"
 """The output that a callee gets if it has none."""

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import refusal
-from .._frameworks import GpuFramework, NumPy, framework_of
-from .._values import to_type_name
+from ..._errors import refusal
+from ..._frameworks import GpuFramework, NumPy, framework_of
+from ..._values import to_type_name
 
 
 def is_opencl(value: Any, kind: str) -> bool:

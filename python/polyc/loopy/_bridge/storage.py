@@ -12,12 +12,12 @@ from typing import Any
 
 import pymbolic.primitives as p
 
-from .._errors import refusal
-from ._edits import substituted
-from ._source import Source, Step, field_variable, fields_of, written_instructions
-from ._typing import Types, field_named, vector_made_by
-from .instruction import Assignment, InstructionBase
-from .symbolic import LinearSubscript, is_call, nodes_of, variable_of, with_parts
+from ..._errors import refusal
+from ..instruction import Assignment, InstructionBase
+from ..symbolic import LinearSubscript, is_call, nodes_of, variable_of, with_parts
+from .edits import substituted
+from .inference import Types, field_named, vector_made_by
+from .source import Source, Step, field_variable, fields_of, written_instructions
 
 
 def in_plain_variables(types: Types) -> Types:

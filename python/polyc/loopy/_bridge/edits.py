@@ -10,13 +10,13 @@ from typing import Any, Callable
 
 import pymbolic.primitives as p
 
-from .._errors import refusal
-from ._source import Domain, Source, fresh_name, names_in_constraints, written_instructions
-from ._text import split_outside_brackets
-from .data import ValueArg
-from .instruction import BarrierInstruction, InstructionBase
-from .match import parse_match
-from .symbolic import TaggedVariable, rewrite, substitute, with_parts
+from ..._errors import refusal
+from ..data import ValueArg
+from ..instruction import BarrierInstruction, InstructionBase
+from ..match import parse_match
+from ..symbolic import TaggedVariable, rewrite, substitute, with_parts
+from .source import Domain, Source, fresh_name, names_in_constraints, written_instructions
+from .text import split_outside_brackets
 
 
 def substituted(source: Source, values: Mapping[str, Any]) -> Source:

@@ -11,16 +11,17 @@ import numpy as np
 import pymbolic
 import pymbolic.primitives as p
 
-from .._calls import apply_transform
-from .._errors import refusal
-from .._function import Kernel
-from ._arrays import Arrays, dtype_of, is_dense, separate
-from ._inspection import argument_info, arguments_of, description_of, numpy_name, read_expression
-from ._lowering import infer, lower
-from ._source import Source, field_variable, fields_of
-from ._typing import Library
-from .data import ArrayArg
-from .symbolic import get_dependencies, nodes_of
+from ..._calls import apply_transform
+from ..._errors import refusal
+from ..._function import Kernel
+from ..._values import to_number
+from ..data import ArrayArg
+from ..symbolic import get_dependencies, nodes_of
+from .arrays import Arrays, dtype_of, is_dense, separate
+from .inference import Library
+from .inspection import argument_info, arguments_of, description_of, numpy_name, read_expression
+from .lowering import infer, lower
+from .source import Source, field_variable, fields_of
 
 _FUNCTIONS = {"minimum": min, "maximum": max, "min": min, "max": max}
 
@@ -29,6 +30,13 @@ def evaluate_shape(name: str, shape: Iterable[Any], sizes: Mapping[str, Any]) ->
     if unknown := sorted(get_dependencies(tuple(shape)).difference(sizes)):
         raise refusal(f"the shape of '{name}' needs the value of '{unknown[0]}'")
     return tuple(max(int(pymbolic.evaluate(extent, {**sizes, **_FUNCTIONS})), 0) for extent in shape)
+
+
+def _as_size(name: str, value: Any) -> int:
+    number = to_number(value)
+    if number is None or isinstance(number, complex) or number % 1 != 0:
+        raise refusal(f"'{name}' is a size, so it takes an integer, not {value!r}")
+    return int(number)
 
 
 def _solve(equations: list[tuple[Any, int]], sizes: dict[str, Any]) -> None:
@@ -142,6 +150,11 @@ class _Call:
         self._sizes = {
             name: int(value) for name, value in self._scalars.items() if isinstance(value, (int, np.integer))
         }
+        for name, info in variant.info.items():
+            if name in known and name not in variant.arrays and not info.is_size and name not in passed:
+                raise refusal(f"the input '{name}' is missing")
+            if info.is_size and name in passed and name not in self._sizes and np.ndim(passed[name]) == 0:
+                self._sizes[name] = _as_size(name, passed[name])
         self._views = {name: self._view(array) for name, array in variant.arrays.items() if name in passed}
         _solve(list(self._equations()), self._sizes)
         for name, array in variant.arrays.items():

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pymbolic.primitives as p
 
-from .._errors import refusal
-from ._source import Source, fields_of
-from .callables import ScalarCallable
-from .instruction import MultiAssignmentBase
-from .symbolic import LinearSubscript, Reduction, SubArrayRef, TypeCast, as_tuple, is_call, is_number, variable_of
+from ..._errors import refusal
+from ..callables import ScalarCallable
+from ..instruction import MultiAssignmentBase
+from ..symbolic import LinearSubscript, Reduction, SubArrayRef, TypeCast, as_tuple, is_call, is_number, variable_of
+from .source import Source, fields_of
 
 Dtype = Any
 """A NumPy dtype, or None for one that is not known."""
