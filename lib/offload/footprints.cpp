@@ -27,6 +27,10 @@ bool fits_in(const Interval& range, Type type) {
     return range.within(lowest_integer(type), highest_integer(type == Type::U64 ? Type::I64 : type));
 }
 
+bool is_same(const Box& a, const Box& b) {
+    return std::ranges::equal(*a, *b, [](const Interval& x, const Interval& y) { return x.low == y.low && x.high == y.high; });
+}
+
 class Analysis {
   public:
     Analysis(const Uses& uses, const ir::Values& scalars, const ValueFinder& values_in)
@@ -87,7 +91,8 @@ class Analysis::Iterations {
         NameSet axes;
         for (const auto& subscript : subscripts) {
             const auto affine = ir::to_affine(subscript);
-            if (!is_exact_ || !affine || !affine->floors.empty()) return Set::empty();
+            const auto is_in_it = [&](const auto& quotient) { return affine->involves(quotient.second); };
+            if (!is_exact_ || !affine || !affine->floors.empty() || any_of(quotients_, is_in_it)) return Set::empty();
             cells = cells & Set{equal(Affine::name(*axes.insert(axis_name(axes.size())).first), *affine)};
         }
         return is_exact_ ? cells.onto(axes) : Set::empty();
@@ -98,7 +103,21 @@ class Analysis::Iterations {
   private:
     void keep(const Expr& condition) {
         is_exact_ = is_exact_ && ir::is_affine_condition(condition);
-        points_ = points_ & ir::may_be(condition, true);
+        // A chain of `elif`s would else multiply the pieces.
+        points_ = (points_ & ir::may_be(condition, true)).simplified();
+    }
+
+    /// For a division by a positive constant. isl is far quicker with a name than with a division in each constraint.
+    Expr with_named_quotient(const Expr& value) {
+        const auto& args = value->args;
+        const bool divides = value->op == Op::FloorDivide || value->op == Op::Modulo;
+        const auto dividend = divides && args[1]->op == Op::Integer && args[1]->integer > 0 ? ir::to_affine(args[0]) : std::nullopt;
+        if (!dividend) return value;
+        const auto [entry, is_new] = quotients_.try_emplace(to_string(args), cat("#quotient{}", quotients_.size()));
+        const Affine quotient = Affine::name(entry->second);
+        const Affine remainder = *dividend - quotient * args[1]->integer;
+        if (is_new) points_ = points_ & between(0, remainder, args[1]->integer - 1);
+        return ir::to_expr(value->op == Op::Modulo ? remainder : quotient);
     }
 
     Expr stand_in(const Expr& original, const std::function<Interval()>& find_range) {
@@ -131,14 +150,15 @@ class Analysis::Iterations {
 
     Expr read(const Expr& cell) {
         const ir::Variable& variable = kernel_.variable(cell->name);
-        if (!is_whole(variable.type)) return nullptr;
+        const auto type = analysis_.uses_.type_of(cell->name);
+        if (!is_whole(type)) return nullptr;
         if (analysis_.scalars_.contains(cell->name)) return integer(analysis_.scalars_.at(cell->name));
         if (variable.is_temporary() && analysis_.uses_.is_steady(cell->name)) {
             const auto& assigned = analysis_.uses_.values.at(cell->name);
             const auto is_around = [&](const std::string& iname) { return use_.instruction->has_iname(iname); };
             if (!assigned.empty() && all_of(assigned[0].instruction->inames, is_around)) {
                 if (const auto known = temporaries_.find(cell->name); known != temporaries_.end()) return known->second;
-                return temporaries_[cell->name] = converted(cell, convert(assigned[0].expr, true), *variable.type);
+                return temporaries_[cell->name] = converted(cell, convert(assigned[0].expr, true), *type);
             }
         }
         return stand_in(cell, [&] { return analysis_.values_of(cell->name); });
@@ -148,8 +168,9 @@ class Analysis::Iterations {
         if (!a || !b) return nullptr;
         const Expr chosen = make(Op::Select, {condition, a, b});
         if (!ir::is_affine(chosen)) return stand_in(original, [&] { return range(a).joined(range(b)); });
-        const auto constant = ir::evaluate(condition, {});
-        return constant ? (*constant != 0 ? a : b) : chosen;
+        // Most are decided, as those are that make a division round toward zero.
+        if ((points_ & ir::may_be(condition, false)).is_empty()) return a;
+        return (points_ & ir::may_be(condition, true)).is_empty() ? b : chosen;
     }
 
     /// The narrowest unsigned type that a part of it is computed in, if any.
@@ -182,6 +203,8 @@ class Analysis::Iterations {
                 }
                 return ir::range_of(with_args(value, args), ranges);
             });
+        } else {
+            value = with_named_quotient(value);
         }
         // Arithmetic on inames and parameters alone is exact in subscripts and conditions.
         const bool may_wrap = can_overflow(expr->op) && (is_typed || has_node(expr, Op::Element));
@@ -224,15 +247,28 @@ class Analysis::Iterations {
     bool takes_new_data_ = true;
     std::map<std::string, Expr> stand_ins_;
     std::map<std::string, Expr> temporaries_;
+    std::map<std::string, std::string> quotients_;
 };
 
 Box Analysis::cells_read(const std::string& array) {
     Box box;
-    for (const Use& use : uses_.reads.at(array)) {
-        Iterations at(*this, use);
-        const auto subscripts = mapped(use.expr->args, [&](const Expr& subscript) { return at.of(subscript); });
-        if (at.apply_conditions())
-            box = joined(box, mapped(subscripts, [&](const Expr& subscript) { return at.range(subscript); }));
+    const auto& reads = uses_.reads.at(array);
+    // The reads of a stencil share their iterations.
+    for (auto next = reads.begin(); next != reads.end();) {
+        const Use& first = *next;
+        Iterations at(*this, first);
+        std::vector<std::vector<Expr>> cells;
+        for (; next != reads.end() && next->instruction == first.instruction && next->conditions == first.conditions; ++next)
+            cells.push_back(mapped(next->expr->args, [&](const Expr& subscript) { return at.of(subscript); }));
+        const auto widened = [&] {
+            Box wider = box;
+            for (const auto& cell : cells)
+                wider = joined(wider, mapped(cell, [&](const Expr& subscript) { return at.range(subscript); }));
+            return wider;
+        };
+        // Conditions are costly, and can only take cells away.
+        const bool adds_nothing = box && !first.conditions.empty() && is_same(widened(), box);
+        if (!adds_nothing && at.apply_conditions()) box = widened();
     }
     return box;
 }
@@ -240,7 +276,8 @@ Box Analysis::cells_read(const std::string& array) {
 /// All that a variable holds at any time of the call.
 Interval Analysis::values_of(const std::string& name) {
     const ir::Variable& variable = uses_.kernel.variable(name);
-    const Interval any = useful_range(*variable.type);
+    const Type type = *uses_.type_of(name);
+    const Interval any = useful_range(type);
     // Until it is known, it can be anything. So is a variable whose values depend on each other.
     if (const auto [entry, is_new] = values_.try_emplace(name, any); !is_new) return entry->second;
     std::vector<Interval> parts;
@@ -258,7 +295,7 @@ Interval Analysis::values_of(const std::string& name) {
     }
     Interval all = parts.empty() ? any : parts[0];
     for (const Interval& part : parts) all = all.joined(part);
-    return values_[name] = fits_in(all, *variable.type) ? all : any;
+    return values_[name] = fits_in(all, type) ? all : any;
 }
 
 Footprint Analysis::footprint(const std::string& array) {

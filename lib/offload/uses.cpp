@@ -1,6 +1,18 @@
 #include "offload/uses.h"
 
 namespace polyc::offload {
+namespace {
+
+Expr value_given(const Instruction& instruction, std::size_t target) {
+    if (instruction.kind == Instruction::Kind::Assign)
+        return instruction.targets.size() == 1 ? inline_rules(instruction.values[0]) : nullptr;
+    const ir::StepFacts& step = instruction.step();
+    const bool chooses_index = step.reduction == ir::Reduction::ArgMin || step.reduction == ir::Reduction::ArgMax;
+    if (step.combiner || !chooses_index || target != 1) return nullptr;
+    return instruction.kind == Instruction::Kind::Update ? inline_rules(instruction.values.at(1)) : ir::integer(-1);
+}
+
+}  // namespace
 
 Uses::Uses(const ir::Kernel& unscheduled) : kernel(unscheduled) {
     for (const auto& entry : kernel.variables) reads[entry.first] = writes[entry.first] = values[entry.first] = {};
@@ -11,13 +23,11 @@ Uses::Uses(const ir::Kernel& unscheduled) : kernel(unscheduled) {
             place.conditions.push_back(inline_rules(predicate));
         }
         for (const auto& value : instruction.values) add_reads(inline_rules(value), place);
-        const bool is_plain = instruction.kind == Instruction::Kind::Assign && instruction.targets.size() == 1;
-        for (const auto& target : instruction.targets) {
-            const Expr cell = inline_rules(target);
+        for (std::size_t i = 0; i < instruction.targets.size(); ++i) {
+            const Expr cell = inline_rules(instruction.targets[i]);
             for (const auto& subscript : cell->args) add_reads(subscript, place);
             writes[cell->name].push_back({&instruction, place.conditions, cell});
-            values[cell->name].push_back(
-                {&instruction, place.conditions, is_plain ? inline_rules(instruction.values[0]) : nullptr});
+            values[cell->name].push_back({&instruction, place.conditions, value_given(instruction, i)});
         }
     }
     for (const auto& [name, assigned] : values)
@@ -31,6 +41,12 @@ Uses::Uses(const ir::Kernel& unscheduled) : kernel(unscheduled) {
         if (!has_node(assigned[0].expr, [&](const Expr& x) { return x->op == Op::Element && !is_steady(x->name); }))
             steady_.insert(target.name);
     }
+}
+
+std::optional<Type> Uses::type_of(const std::string& name) const {
+    const ir::Variable& variable = kernel.variable(name);
+    const bool is_index = variable.role == ir::Variable::Role::Accumulator && values.at(name).at(0).expr;
+    return is_index ? Type::I32 : variable.type;
 }
 
 void Uses::add_reads(const Expr& expr, const Use& place) {

@@ -18,12 +18,14 @@ struct Uses {
 
     /// Whether it has one value for each iteration of the loops that it is set in, or one for the whole call.
     bool is_steady(const std::string& name) const { return steady_.contains(name); }
+    /// The declared one. Of accumulators, only the index of an `argmin` or an `argmax` has one here.
+    std::optional<Type> type_of(const std::string& name) const;
 
     const ir::Kernel& kernel;
     // These have an entry for each variable. An Element is the `expr` of a read and of a write.
     std::map<std::string, std::vector<Use>> reads;
     std::map<std::string, std::vector<Use>> writes;
-    /// What is assigned to it. The `expr` is null for a step of a reduction.
+    /// What is assigned to it. The `expr` is null where that is no simple expression, as in a sum.
     std::map<std::string, std::vector<Use>> values;
 
   private:

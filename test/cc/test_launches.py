@@ -16,10 +16,15 @@ LAUNCHED = {
     "sparse": [(60, 12)],
     "unwritten": [(48, 16)],
     "scalars": [(57, 61)] * 2,
+    "argmax": [(36, 4)],
+    "row_pointers": [(80, 32)],
+    "members": [(36, 24), (24, 24)],
+    "in_place": [(40, 40)],
     "steps": [(40000, 39984)],
 }
 DECLINED = {
     "overlap": "'y' and 'x' overlap in memory, and the region writes 'y'",
+    "no_struct": "layer.* does not hold",
     "assumption": "but here n=12",
     "short_array": "the subscripts of 'x' can reach memory that the program does not have",
     "aliased_scalar": "'a' and 'gain' overlap in memory",

@@ -54,16 +54,16 @@ static void overlap(void) {
 }
 
 /* The last row is shorter than the pitch. */
-static void add_block(int n, int m, int pitch, float from[][pitch], float to[][pitch]) {
+static void add_block(int n, int m, int pitch, const float* from, float* to) {
 #pragma scop
     for (int i = 0; i < n; i++)
-        for (int j = 0; j < m; j++) to[i][j] += from[i][j];
+        for (int j = 0; j < m; j++) to[i * pitch + j] += from[i * pitch + j];
 #pragma endscop
 }
 
 static void blocks(void) {
     float* a = guarded(2 * 2000 + 10);
-    add_block(3, 5, 2000, (float(*)[2000])a, (float(*)[2000])(a + 5));
+    add_block(3, 5, 2000, a, a + 5);
     show(2 * 2000 + 10, a);
 }
 
@@ -125,6 +125,74 @@ static void sparse(void) {
     float* y = guarded(3);
     sum_rows(3, starts, columns, guarded(7), y);
     show(3, y);
+}
+
+static void mark_largest(int n, float* a) {
+    int largest = 0;
+    float best = a[0];
+#pragma scop
+    for (int i = 1; i < n; i++) {
+        if (a[i] > best) {
+            best = a[i];
+            largest = i;
+        }
+    }
+    a[n - 1] = (float)largest;
+#pragma endscop
+}
+
+static void argmax(void) {
+    float* a = guarded(9);
+    mark_largest(9, a);
+    show(9, a);
+}
+
+static void add_rows(int steps, int m, float** rows, float* a, float* b) {
+#pragma scop
+    for (int t = 0; t < steps; t++) {
+        for (int j = 0; j < m; j++) b[j] = a[m - 1 - j] + rows[t][j];
+        float* old = a;
+        a = b;
+        b = old;
+    }
+#pragma endscop
+    show(m, a);
+}
+
+static void row_pointers(void) {
+    float* rows[] = {guarded(4), guarded(5), guarded(6)};
+    add_rows(3, 4, rows, guarded(4), guarded(4));
+}
+
+struct Layer {
+    int width;
+    float* cells;
+    const float* bias;
+};
+
+static void add_bias(const struct Layer* layer, int n) {
+#pragma scop
+    for (int i = 0; i < n; i++)
+        for (int j = 0; j < layer->width; j++) layer->cells[i * layer->width + j] += layer->bias ? layer->bias[j] : 1;
+#pragma endscop
+}
+
+static void members(void) {
+    struct Layer layer = {3, guarded(6), guarded(3)};
+    add_bias(&layer, 2);
+    layer.bias = NULL;
+    add_bias(&layer, 2);
+    show(6, layer.cells);
+}
+
+static void no_struct(void) {
+    add_bias(NULL, 0);
+}
+
+static void in_place(void) {
+    float* a = guarded(10);
+    twice(10, a, a);
+    show(10, a);
 }
 
 static void copy_some(int n, const float* wanted, const float* x, float* y) {
@@ -212,7 +280,7 @@ int main(int argc, char** argv) {
         void (*run)(void);
     } cases[] = {CASE(plain),       CASE(nothing),    CASE(halves),         CASE(overlap),      CASE(blocks),
                  CASE(corner),      CASE(assumption), CASE(indices),        CASE(sparse),       CASE(unwritten),
-                 CASE(short_array), CASE(scalars),    CASE(aliased_scalar), CASE(changed_size), CASE(steps)};
+                 CASE(short_array), CASE(scalars),    CASE(aliased_scalar), CASE(changed_size), CASE(steps), CASE(argmax), CASE(row_pointers), CASE(members), CASE(no_struct), CASE(in_place)};
     for (size_t i = 0; argc == 2 && i < sizeof cases / sizeof *cases; i++) {
         if (strcmp(argv[1], cases[i].name) != 0) continue;
         cases[i].run();
