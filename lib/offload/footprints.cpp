@@ -1,5 +1,7 @@
 #include "offload/footprints.h"
 
+#include <bit>
+
 #include "ir/affine_conversion.h"
 #include "support/scalar_types.h"
 
@@ -42,6 +44,7 @@ class Analysis {
     class Iterations;
 
     Box cells_read(const std::string& array);
+    std::vector<Interval> sources_of(const std::string& name);
     Interval values_of(const std::string& name);
 
     const Uses& uses_;
@@ -125,6 +128,7 @@ class Analysis::Iterations {
         if (const auto known = stand_ins_.find(key); known != stand_ins_.end()) return known->second;
         if (!takes_new_data_) return nullptr;
         const Interval ends = find_range();
+        if (ends.low && ends.low == ends.high) return stand_ins_[key] = integer(*ends.low);
         const std::string name = cat("#value{}", stand_ins_.size());
         if (ends.low) points_ = points_ & Set{at_most(Affine::number(*ends.low), Affine::name(name))};
         if (ends.high) points_ = points_ & Set{at_most(Affine::name(name), Affine::number(*ends.high))};
@@ -201,6 +205,11 @@ class Analysis::Iterations {
                     const std::string name = cat("#{}", ranges.size());
                     ranges[name] = range(std::exchange(arg, ir::variable(name)));
                 }
+                const auto is_natural = [](const auto& entry) { return entry.second.within(0, std::int64_t{1} << 40); };
+                if ((expr->op == Op::BitOr || expr->op == Op::BitXor) && all_of(ranges, is_natural)) {
+                    const auto bits = static_cast<std::uint64_t>(*ranges.at("#0").high | *ranges.at("#1").high);
+                    return Interval{0, static_cast<std::int64_t>(std::bit_ceil(bits + 1) - 1)};
+                }
                 return ir::range_of(with_args(value, args), ranges);
             });
         } else {
@@ -226,7 +235,9 @@ class Analysis::Iterations {
             case Op::Cast: return is_whole(expr->type) ? converted(expr, convert(args[0], true), *expr->type) : nullptr;
             case Op::Select:
                 return choice(expr, test(args[0], is_typed), convert(args[1], is_typed), convert(args[2], is_typed));
-            case Op::Call: return expr->name == "abs" ? operation(expr, is_typed) : nullptr;
+            case Op::Call:
+                if (expr->name == ir::found_index.name) return convert(args[0], is_typed);
+                return expr->name == "abs" ? operation(expr, is_typed) : nullptr;
             case Op::Divide:
             case Op::Power: return nullptr;
             case Op::Not:
@@ -273,29 +284,45 @@ Box Analysis::cells_read(const std::string& array) {
     return box;
 }
 
-/// All that a variable holds at any time of the call.
-Interval Analysis::values_of(const std::string& name) {
+/// The range of each thing that a variable starts with or is assigned.
+std::vector<Interval> Analysis::sources_of(const std::string& name) {
     const ir::Variable& variable = uses_.kernel.variable(name);
-    const Type type = *uses_.type_of(name);
-    const Interval any = useful_range(type);
-    // Until it is known, it can be anything. So is a variable whose values depend on each other.
-    if (const auto [entry, is_new] = values_.try_emplace(name, any); !is_new) return entry->second;
     std::vector<Interval> parts;
     for (const auto& item : variable.table().values)
-        parts.push_back(is_huge(item) ? any : Interval{item->integer, item->integer});
+        parts.push_back(is_huge(item) ? Interval() : Interval{item->integer, item->integer});
     if (variable.role == ir::Variable::Role::Argument) {
         const Box cells = variable.is_array ? cells_read(name) : Box();
-        parts.push_back(cells && all_of(*cells, std::mem_fn(&Interval::is_bounded)) ? values_in_(name, cells) : any);
+        parts.push_back(cells && all_of(*cells, std::mem_fn(&Interval::is_bounded)) ? values_in_(name, cells) : Interval());
     }
     for (const Use& use : uses_.values.at(name)) {
-        if (!use.expr) return any;
+        if (!use.expr) return {Interval()};
         Iterations at(*this, use);
         const Expr value = at.of(use.expr, true);
         if (at.apply_conditions()) parts.push_back(at.range(value));
     }
-    Interval all = parts.empty() ? any : parts[0];
-    for (const Interval& part : parts) all = all.joined(part);
-    return values_[name] = fits_in(all, type) ? all : any;
+    return parts;
+}
+
+/// All that a read of the variable can give.
+Interval Analysis::values_of(const std::string& name) {
+    const Type type = *uses_.type_of(name);
+    const Interval any = useful_range(type);
+    if (const auto [entry, is_new] = values_.try_emplace(name, any); !is_new) return entry->second;
+    // Its values may come from each other. A guess is right once they stay within it, as those of `k = 1 - k` do.
+    constexpr int most_guesses = 4;
+    const auto known = values_;
+    const auto is_useful = [&](const Interval& part) { return fits_in(part, type); };
+    std::optional<Interval> guess;
+    for (int round = 0; round < most_guesses; ++round) {
+        const std::vector<Interval> parts = sources_of(name);
+        std::optional<Interval> all;
+        for (const Interval& part : filtered(parts, is_useful)) all = all ? all->joined(part) : part;
+        if (all && all_of(parts, is_useful) && (!guess || all->within(*guess->low, *guess->high))) return values_[name] = *all;
+        values_ = known;
+        if (!all || (guess && !all_of(parts, is_useful))) break;
+        values_[name] = *(guess = guess ? guess->joined(*all) : all);
+    }
+    return values_[name] = any;
 }
 
 Footprint Analysis::footprint(const std::string& array) {

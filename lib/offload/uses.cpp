@@ -3,6 +3,11 @@
 namespace polyc::offload {
 namespace {
 
+/// Of statements that share no loop.
+bool is_wholly_before(const Instruction& a, const Instruction& b) {
+    return !a.stamp.empty() && !b.stamp.empty() && a.stamp.time[0]->integer < b.stamp.time[0]->integer;
+}
+
 Expr value_given(const Instruction& instruction, std::size_t target) {
     if (instruction.kind == Instruction::Kind::Assign)
         return instruction.targets.size() == 1 ? inline_rules(instruction.values[0]) : nullptr;
@@ -30,6 +35,11 @@ Uses::Uses(const ir::Kernel& unscheduled) : kernel(unscheduled) {
             values[cell->name].push_back({&instruction, place.conditions, value_given(instruction, i)});
         }
     }
+    // A result that is stored after the last read of it, as a region's scalars are, gives no read its value.
+    for (const auto& name : kernel.arguments)
+        std::erase_if(values.at(name), [&](const Use& store) {
+            return all_of(reads.at(name), [&](const Use& read) { return is_wholly_before(*read.instruction, *store.instruction); });
+        });
     for (const auto& [name, assigned] : values)
         if (assigned.empty()) steady_.insert(name);
     // Each instruction comes after those that it depends on.

@@ -19,12 +19,14 @@ LAUNCHED = {
     "argmax": [(36, 4)],
     "row_pointers": [(80, 32)],
     "members": [(36, 24), (24, 24)],
+    "toggle": [(52, 52)],
     "in_place": [(40, 40)],
     "steps": [(40000, 39984)],
 }
 DECLINED = {
     "overlap": "'y' and 'x' overlap in memory, and the region writes 'y'",
     "no_struct": "layer.* does not hold",
+    "counter": "no bounds can be found for a subscript of 'kept'",
     "assumption": "but here n=12",
     "short_array": "the subscripts of 'x' can reach memory that the program does not have",
     "aliased_scalar": "'a' and 'gain' overlap in memory",

@@ -164,6 +164,39 @@ static void row_pointers(void) {
     add_rows(3, 4, rows, guarded(4), guarded(4));
 }
 
+static void alternate(int steps, int n, float u[][4], int* filled) {
+    int now = 0;
+    int at = *filled;
+#pragma scop
+    for (int t = 0; t < steps; t++) {
+        for (int i = 0; i < n; i++) u[1 - now][i] = u[now][i] + 1;
+        now ^= 1;
+    }
+    for (int i = 0; i < n; i++) u[2][at++] = (float)now;
+#pragma endscop
+    *filled = at;
+}
+
+static void toggle(void) {
+    float* u = guarded(12);
+    int filled = 1;
+    alternate(3, 3, (float(*)[4])u, &filled);
+    show(8 + filled, u);
+}
+
+static void keep_positive(int n, const float* x, float* kept) {
+    int count = 0;
+#pragma scop
+    for (int i = 0; i < n; i++)
+        if (x[i] > 0) kept[count++] = x[i];
+#pragma endscop
+    show(count, kept);
+}
+
+static void counter(void) {
+    keep_positive(4, guarded(4), guarded(2));
+}
+
 struct Layer {
     int width;
     float* cells;
@@ -280,7 +313,7 @@ int main(int argc, char** argv) {
         void (*run)(void);
     } cases[] = {CASE(plain),       CASE(nothing),    CASE(halves),         CASE(overlap),      CASE(blocks),
                  CASE(corner),      CASE(assumption), CASE(indices),        CASE(sparse),       CASE(unwritten),
-                 CASE(short_array), CASE(scalars),    CASE(aliased_scalar), CASE(changed_size), CASE(steps), CASE(argmax), CASE(row_pointers), CASE(members), CASE(no_struct), CASE(in_place)};
+                 CASE(short_array), CASE(scalars),    CASE(aliased_scalar), CASE(changed_size), CASE(steps), CASE(toggle), CASE(counter), CASE(argmax), CASE(row_pointers), CASE(members), CASE(no_struct), CASE(in_place)};
     for (size_t i = 0; argc == 2 && i < sizeof cases / sizeof *cases; i++) {
         if (strcmp(argv[1], cases[i].name) != 0) continue;
         cases[i].run();

@@ -135,7 +135,7 @@ TokenSpan find_in_file(TokenSpan span) const {
 /// Imports the one region of a copy of the tree. Throws if it cannot be launched.
 Offload make_offload(import::CTree tree, Id region, TokenSpan span, const std::string& place) const {
     const auto is_twin = [&](const import::CFunction& other) {
-        return span_of(other.body).first == span_of(tree_.functions[function_].body).first;
+        return other.is_candidate && span_of(other.body).first == span_of(tree_.functions[function_].body).first;
     };
     if (std::ranges::count_if(tree_.functions, is_twin) > 1)
         refuse({}, "it is in a template with several instances, which would each need their own kernel");
