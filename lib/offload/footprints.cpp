@@ -30,7 +30,8 @@ bool fits_in(const Interval& range, Type type) {
 }
 
 bool is_same(const Box& a, const Box& b) {
-    return std::ranges::equal(*a, *b, [](const Interval& x, const Interval& y) { return x.low == y.low && x.high == y.high; });
+    return std::ranges::equal(*a, *b,
+                              [](const Interval& x, const Interval& y) { return x.low == y.low && x.high == y.high; });
 }
 
 class Analysis {
@@ -114,7 +115,8 @@ class Analysis::Iterations {
     Expr with_named_quotient(const Expr& value) {
         const auto& args = value->args;
         const bool divides = value->op == Op::FloorDivide || value->op == Op::Modulo;
-        const auto dividend = divides && args[1]->op == Op::Integer && args[1]->integer > 0 ? ir::to_affine(args[0]) : std::nullopt;
+        const auto dividend =
+            divides && args[1]->op == Op::Integer && args[1]->integer > 0 ? ir::to_affine(args[0]) : std::nullopt;
         if (!dividend) return value;
         const auto [entry, is_new] = quotients_.try_emplace(to_string(args), cat("#quotient{}", quotients_.size()));
         const Affine quotient = Affine::name(entry->second);
@@ -269,7 +271,8 @@ Box Analysis::cells_read(const std::string& array) {
         const Use& first = *next;
         Iterations at(*this, first);
         std::vector<std::vector<Expr>> cells;
-        for (; next != reads.end() && next->instruction == first.instruction && next->conditions == first.conditions; ++next)
+        for (; next != reads.end() && next->instruction == first.instruction && next->conditions == first.conditions;
+             ++next)
             cells.push_back(mapped(next->expr->args, [&](const Expr& subscript) { return at.of(subscript); }));
         const auto widened = [&] {
             Box wider = box;
@@ -292,7 +295,8 @@ std::vector<Interval> Analysis::sources_of(const std::string& name) {
         parts.push_back(is_huge(item) ? Interval() : Interval{item->integer, item->integer});
     if (variable.role == ir::Variable::Role::Argument) {
         const Box cells = variable.is_array ? cells_read(name) : Box();
-        parts.push_back(cells && all_of(*cells, std::mem_fn(&Interval::is_bounded)) ? values_in_(name, cells) : Interval());
+        parts.push_back(cells && all_of(*cells, std::mem_fn(&Interval::is_bounded)) ? values_in_(name, cells)
+                                                                                    : Interval());
     }
     for (const Use& use : uses_.values.at(name)) {
         if (!use.expr) return {Interval()};
@@ -317,7 +321,8 @@ Interval Analysis::values_of(const std::string& name) {
         const std::vector<Interval> parts = sources_of(name);
         std::optional<Interval> all;
         for (const Interval& part : filtered(parts, is_useful)) all = all ? all->joined(part) : part;
-        if (all && all_of(parts, is_useful) && (!guess || all->within(*guess->low, *guess->high))) return values_[name] = *all;
+        if (all && all_of(parts, is_useful) && (!guess || all->within(*guess->low, *guess->high)))
+            return values_[name] = *all;
         values_ = known;
         if (!all || (guess && !all_of(parts, is_useful))) break;
         values_[name] = *(guess = guess ? guess->joined(*all) : all);

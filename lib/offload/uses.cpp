@@ -38,7 +38,8 @@ Uses::Uses(const ir::Kernel& unscheduled) : kernel(unscheduled) {
     // A result that is stored after the last read of it, as a region's scalars are, gives no read its value.
     for (const auto& name : kernel.arguments)
         std::erase_if(values.at(name), [&](const Use& store) {
-            return all_of(reads.at(name), [&](const Use& read) { return is_wholly_before(*read.instruction, *store.instruction); });
+            return all_of(reads.at(name),
+                          [&](const Use& read) { return is_wholly_before(*read.instruction, *store.instruction); });
         });
     for (const auto& [name, assigned] : values)
         if (assigned.empty()) steady_.insert(name);

@@ -25,7 +25,8 @@ struct Uses {
     // These have an entry for each variable. An Element is the `expr` of a read and of a write.
     std::map<std::string, std::vector<Use>> reads;
     std::map<std::string, std::vector<Use>> writes;
-    /// What is assigned to it, and may then be read. The `expr` is null where that is no simple expression, as in a sum.
+    /// What is assigned to it, and may then be read. The `expr` is null where that is no simple expression, as in a
+    /// sum.
     std::map<std::string, std::vector<Use>> values;
 
   private:

@@ -102,7 +102,11 @@ inline Id Translator::reshape(Id pointer, const clang::Expr* origin) {
     if (!like.obstacle.empty() || like.pointer_axes > 0)
         return unsupported(origin, "a conversion to '" + origin->getType().getAsString() + "' cannot be modelled");
     like.extents[0] = pointer;
-    if (contains(like.extents, no_id)) return unsupported(origin, "rows of no known length cannot be modelled");
+    // A call converts its argument to `double (*)[*]`. The parameter's own extents are compared where it is set.
+    if (contains(like.extents, no_id))
+        return llvm::isa<clang::ImplicitCastExpr>(origin)
+                   ? pointer
+                   : unsupported(origin, "rows of no known length cannot be modelled");
     return add({.kind = Kind::Reshape, .computed = like.type, .children = like.extents}, origin);
 }
 
