@@ -43,9 +43,12 @@ def run_case(program, has_clang, build_dir):
     built = build_dir / "test" / "cc" / "cases"
     if has_clang:
         built.parent.mkdir(parents=True, exist_ok=True)
+        # Another run of these tests may be using the last one.
+        fresh = built.with_suffix(f".{os.getpid()}")
         source = Path(__file__).with_name("programs") / "cases.c"
-        report = output_of(program, "cc", "-O1", "-Wall", "-Werror", source, "-o", built).stderr
+        report = output_of(program, "cc", "-O1", "-Wall", "-Werror", source, "-o", fresh).stderr
         assert "warning" not in report
+        fresh.replace(built)
     elif not built.exists():
         pytest.skip("polyc-import was not built")
     return lambda case, device, **variables: output_of(

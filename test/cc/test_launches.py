@@ -1,6 +1,5 @@
 """What a program that `polyc cc` has built does when it runs. With POLYC_DEVICE=none it runs only its own C."""
 
-import ctypes
 import re
 
 import pytest
@@ -53,8 +52,8 @@ def test_generated_code_runs(run_case, case, device):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("case", LAUNCHED)
-def test_on_a_gpu(run_case, build_dir, case):
-    if not ctypes.CDLL(str(build_dir / "lib" / "libpolyc.so")).polyc_has_gpu():
+def test_on_a_gpu(run_case, case):
+    if "ran on cpu" in run_case("plain", "auto").stderr:
         pytest.skip("there is no GPU")
     check_launches(run_case, case, "cuda")
 
