@@ -251,6 +251,17 @@ POLYC_API Kernel swizzle_tiles(const Kernel& kernel, const Names& tiles);
 /// Lets the reductions over `iname` share one loop, unless one needs another's result.
 POLYC_API Kernel fuse_reductions(const Kernel& kernel, const std::string& iname);
 
+struct OnlineOptions {
+    std::string within;  ///< Whose sums to fuse.
+};
+
+/// Takes the maximum that `peak` holds and the sums of its exponentials in one pass, `tile` values at a time.
+POLYC_API Kernel make_online(const Kernel& kernel, const std::string& peak, std::int64_t tile,
+                             const OnlineOptions& options = {});
+
+/// Starts the first product of each iteration of `iname` before the last product of the iteration before.
+POLYC_API Kernel run_ahead(const Kernel& kernel, const std::string& iname);
+
 struct TensorCoreOptions {
     std::string instruction = "auto";  ///< Or "mma.sync" or "wgmma".
 };
@@ -262,6 +273,7 @@ POLYC_API Kernel use_tensor_cores(const Kernel& kernel, const std::string& iname
 struct BlockOrderOptions {
     std::int64_t band = 0;      ///< How many blocks along g.0 go across g.1 together; 0 for all of them.
     std::int64_t resident = 0;  ///< How many blocks are launched for each multiprocessor; 0 for the whole grid.
+    bool paired = false;        ///< Whether a block takes one from the end of g.0, and then one from its start.
 };
 
 /// Runs the grid that has this iname in bands that share their inputs in the L2 cache, and on blocks that stay and take

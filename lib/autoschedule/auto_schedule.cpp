@@ -7,6 +7,7 @@
 #include "codegen/lower.h"
 #include "domain/budget.h"
 #include "schedule/check/checks.h"
+#include "transforms/transforms.h"
 
 namespace polyc::autoschedule {
 namespace {
@@ -49,7 +50,9 @@ Proposal attempt(const ir::Kernel& kernel, const CallClass& calls, Ambition ambi
     const Analysis analysis(draft, {0, draft.kernel().instructions.size()});
     write_steps(draft, analysis, plan_steps(analysis, ambition).steps);
 
-    const schedule::Plan plan = schedule::make_plan(draft.typed(), calls.target);
+    ir::Kernel finished = draft.typed();
+    transforms::finish_schedule(finished);
+    const schedule::Plan plan = schedule::make_plan(std::move(finished), calls.target);
     schedule::check_legality(plan);
     for (const auto& function : codegen::lower(plan, {.target = calls.target}).functions)
         if (function.shared_bytes() > calls.target.most_shared_bytes()) refuse({}, "it needs too much shared memory");

@@ -60,7 +60,8 @@ bool are_both_updates(const Plan& plan, const ir::Access& a, const ir::Access& b
 /// stamps, so it also holds for the accumulators that transforms make.
 Set accumulates_first(const ir::Variable& accumulator, const Execution& a, const Execution& b) {
     const bool are_updates = &a.instruction() == &b.instruction();
-    if ((are_updates || accumulator.temporary().is_running) && !a.instruction().turn.empty() &&
+    const bool both_write = a.instruction().writes(accumulator.name) && b.instruction().writes(accumulator.name);
+    if ((both_write || accumulator.temporary().is_running) && !a.instruction().turn.empty() &&
         !b.instruction().turn.empty())
         return precedes(a.own(a.instruction().turn), b.own(b.instruction().turn));
     if (are_updates) return comes_first(a, b);

@@ -25,8 +25,12 @@ class PipelinePlanner {
 
     /// The step of an instruction's path that leaves the pipeline's loop.
     const Step& step_in_loop(std::size_t instruction, const std::string& name) {
+        const bool is_for_blocks = kernel_.instructions[instruction].has_iname(wish_.iname) &&
+                                   kernel_.tag(wish_.iname).kind == ir::Tag::Kind::Block;
         for (const Step& step : path(instruction)) {
-            if (step.parent->kind != LoopNode::Kind::Loop || step.parent->iname != wish_.iname) continue;
+            if (is_for_blocks ? step.parent->kind != LoopNode::Kind::Launch
+                              : step.parent->kind != LoopNode::Kind::Loop || step.parent->iname != wish_.iname)
+                continue;
             if (pipeline_.loop == nullptr) pipeline_.loop = step.parent;
             if (pipeline_.loop == step.parent) return step;
         }
@@ -123,10 +127,10 @@ void plan_pipelines(Plan& plan) {
     for (const auto& wish : plan.kernel.hardware.pipelines) {
         Pipeline pipeline = located_at(wish.where, [&] { return PipelinePlanner(plan, wish).run(); });
         for (const auto& other : plan.pipelines)
-            if (other.launch == pipeline.launch)
-                Refusal(wish.where, "a launch can have only one pipeline")
+            if (any_of(pipeline.producers, [&](std::size_t one) { return other.producers.contains(one); }))
+                Refusal(wish.where, "two pipelines cannot share a tile, or a value that fills one")
                     .note(other.wish.where, "this is the first")
-                    .help("list all of its tiles in one call")
+                    .help("list all of those tiles in one call")
                     .raise();
         plan.pipelines.push_back(std::move(pipeline));
     }

@@ -72,7 +72,7 @@ struct Plan {
     std::map<std::string, std::size_t> written_ranks;
     /// The temporaries with a value that outlives an iteration of a loop that is around all their accesses.
     NameSet carried;
-    std::vector<Pipeline> pipelines;  ///< At most one in a launch.
+    std::vector<Pipeline> pipelines;
 
     /// Whether the slots of a pipeline's ring, and not barriers, order the accesses to a tile.
     bool is_in_ring(const std::string& tile) const {

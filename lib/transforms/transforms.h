@@ -12,6 +12,8 @@ namespace polyc::transforms {
 void assign_automatic_axes(ir::Kernel& kernel);
 /// The text of a later transform may name a fixed parameter again, which the generated code does not have.
 void put_fixed_values(ir::Kernel& kernel);
+/// Settles which lane holds each value that goes from one product on the tensor cores to the next.
+void keep_tiles_in_registers(ir::Kernel& kernel);
 /// Decides what has to wait for the last transform, such as those axes.
 void finish_schedule(ir::Kernel& kernel);
 

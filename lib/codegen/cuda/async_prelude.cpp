@@ -49,10 +49,20 @@ POLYC_FN unsigned thread_number() { return threadIdx.x + blockDim.x * (threadIdx
 // A value that all lanes of the warp share. Saying so lets the compiler keep what follows from it in uniform registers.
 POLYC_FN int uniform(int value) { return __shfl_sync(~0u, value, 0); }
 )"},
+        {"Place", R"(
+template <class Index> struct Place { Index x, y, z; };
+)"},
+        {"paired_block_at", R"(
+// The planned grid's block with this number. Blocks come from the two ends of x in turn. So where their work grows along
+// x, all pairs have the same.
+template <class Index, class Count> POLYC_FN Place<Index> paired_block_at(Count number, Count rows, Count columns) {
+    const Count column = number / rows, row = number - column * rows;
+    return {Index(row % 2 ? row / 2 : rows - 1 - row / 2), Index(column % columns), Index(column / columns)};
+}
+)"},
         {"block_at", R"(
 // The planned grid's block with this number. Blocks go down a band of rows before they go across, so that those which run
 // together share their inputs in the L2 cache.
-template <class Index> struct Place { Index x, y, z; };
 template <int BAND, class Index, class Count> POLYC_FN Place<Index> block_at(Count number, Count rows, Count columns) {
     const Count layer = number / (rows * columns), within = number - layer * rows * columns;
     const Count band = BAND > 0 && BAND < rows ? BAND : rows, top = within / (band * columns) * band;
@@ -126,6 +136,7 @@ template <int STAGES> struct Ring {
     POLYC_FN void acquire() { advance(); ptx::await(full[slot], parity); }
     // Each of these passes on all of this thread's slots but the latest KEPT.
     template <unsigned KEPT> POLYC_FN void publish() { while (held > KEPT) ptx::arrive(full[pass_on()]); }
+    POLYC_FN void release() { __syncwarp(); if (thread_number() % 32 == 0) ptx::arrive(empty[slot]); }  // The only one.
     template <unsigned KEPT> POLYC_FN void release() {
         __syncwarp();
         while (held > KEPT) { Barrier& barrier = empty[pass_on()]; if (thread_number() % 32 == 0) ptx::arrive(barrier); }
@@ -237,7 +248,8 @@ template <bool IS_TRANSPOSED, int PANEL_BYTES, class T> POLYC_FN Factor<T, IS_TR
 }
 )"},
         {"multiply_in_group", R"(
-// Four warps start to add a 64 x K by K x N product to their strips. The left factor may be in their registers.
+// Four warps start to add a 64 x K by K x N product to their strips, or else to overwrite those with it. The left
+// factor may be in their registers.
 #ifndef POLYC_EMULATED
 template <class T, int N, bool LEFT_IN_REGISTERS> struct GroupProduct;
 // wgmma.fence: between any other use of the sums (or a write of a factor in registers) and the next product.
@@ -257,7 +269,9 @@ template <class S, int N> POLYC_FN void pin(S (&sums)[N]) {
 }
 #endif
 template <int N, class Sums, class Left, class T, bool IS_TRANSPOSED>
-POLYC_FN void multiply_in_group(Sums sums, const Left& a, Factor<T, IS_TRANSPOSED> b) { GroupProduct<T, N, sizeof(Left) == 16>::add(sums, a, b); }
+POLYC_FN void multiply_in_group(Sums sums, const Left& a, Factor<T, IS_TRANSPOSED> b, bool adds = true) {
+    GroupProduct<T, N, sizeof(Left) == 16>::add(sums, a, b, adds);
+}
 )"},
     };
 }

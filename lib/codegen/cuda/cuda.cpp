@@ -123,7 +123,7 @@ class CudaPrinter : LinePrinter {
         print_launch_comments();
         // Threads can only trade registers if the assembler knows how many they start with.
         const std::int64_t resident =
-            function.ring && function.ring->producer_registers > 0 ? 1 : function.resident_blocks;
+            function.producers.registers > 0 ? 1 : function.resident_blocks;
         line(cat("extern \"C\" __global__ void __launch_bounds__({}{})", function.block_size(),
                  resident > 0 ? cat(", {}", resident) : ""));
         std::vector<std::string> parameters;
@@ -135,9 +135,9 @@ class CudaPrinter : LinePrinter {
         ++depth_;
         print_shared(function);
         if (!expr_.swizzled.empty()) line(cat("polyc::assume_block<{}, {}>();", launch.threads(0), launch.threads(1)));
-        if (const auto& ring = function.ring)
-            line(cat("polyc::Ring<{}> {}({}, {}, {});", ring->stages, names_(ring->name), names_(ring->barriers),
-                     ring->producers, launch.block_size() / warp_size));
+        for (const Ring& ring : function.rings)
+            line(cat("polyc::Ring<{}> {}({}, {}, {});", ring.stages, names_(ring.name), names_(ring.barriers),
+                     ring.publishers, launch.block_size() / warp_size));
         print_lookahead(function.lookahead);
         line("if (!polyc::await_previous_launch()) return;");
         if (expr_.folds_grid) print_unfolding(launch);
@@ -218,7 +218,7 @@ class CudaPrinter : LinePrinter {
 
     /// What the tensor cores are told must be in registers that a whole warp shares.
     bool has_uniform_layers() const {
-        return (function_->ring || function_->has_group_products()) &&
+        return (!function_->rings.empty() || function_->has_group_products()) &&
                function_->launch.threads(0) * function_->launch.threads(1) % warp_size == 0;
     }
 
@@ -307,20 +307,20 @@ class CudaPrinter : LinePrinter {
     void print(const Barrier& barrier) {
         if (function_->has_async_copies) line("polyc::await_copies();");
         if (barrier.fences_proxy) line("polyc::fence_proxy();");
-        line(function_->ring ? cat("polyc::sync_first<{}>();", function_->launch.block_size()) : "__syncthreads();");
+        line(!function_->rings.empty() ? cat("polyc::sync_first<{}>();", function_->launch.block_size()) : "__syncthreads();");
     }
 
     void print(const Perform& action) { line(expr_(action.call) + ";"); }
 
     void print(const Produce& produce) {
         const schedule::Launch& launch = function_->launch;
-        const std::int64_t producers = function_->ring->producers;
+        const std::int64_t producers = function_->producers.threads;
         const std::string& thread = names_(produce.thread);
         line(cat("if ({} >= {}) {{", has_uniform_layers() ? "polyc::uniform(threadIdx.z)" : "threadIdx.z",
                  launch.threads(2)));
         ++depth_;
-        const bool trades_registers = function_->ring->producer_registers > 0;
-        if (trades_registers) line(cat("polyc::keep_registers<{}>();", function_->ring->producer_registers));
+        const bool trades_registers = function_->producers.registers > 0;
+        if (trades_registers) line(cat("polyc::keep_registers<{}>();", function_->producers.registers));
         line(cat("const {} {} = polyc::thread_number() - {};", index_type(), thread, launch.block_size()));
         if (launch.block_size() + producers < function_->block_size())
             line(cat("if ({} >= {}) return;", thread, producers));
@@ -337,7 +337,7 @@ class CudaPrinter : LinePrinter {
         line("return;");
         --depth_;
         line("}");
-        if (trades_registers) line(cat("polyc::take_registers<{}>();", function_->ring->consumer_registers));
+        if (trades_registers) line(cat("polyc::take_registers<{}>();", function_->producers.consumer_registers));
     }
 
     void print(const ForBlocks& loop) {
@@ -348,10 +348,12 @@ class CudaPrinter : LinePrinter {
         // Dividing in 64 bits costs a short block much of its time.
         const bool is_wide = program_.specialization.is_wide || !function_->counts_blocks_by_sizes();
         const std::string_view type = is_wide ? "long long" : "unsigned";
-        line(cat("for ({} polyc_block = blockIdx.x; polyc_block < {}; polyc_block += gridDim.x) {{", type, count));
+        line(cat("for ({} polyc_block = {}blockIdx.x; polyc_block < {}; polyc_block += {}) {{", type, loop.is_paired ? "2ll * " : "",
+                 count, loop.is_paired ? "polyc_block % 2 ? 2ll * gridDim.x - 1 : 1" : "gridDim.x"));
         ++depth_;
-        line(cat("const auto blockIdx = polyc::block_at<{}, {}, {}>(polyc_block, {}, {});", loop.band, index_type(),
-                 type, expr_(extents[0]), expr_(extents[1])));
+        line(cat("const auto blockIdx = polyc::{}{}, {}>(polyc_block, {}, {});",
+                 loop.is_paired ? "paired_block_at<" : cat("block_at<{}, ", loop.band), index_type(), type, expr_(extents[0]),
+                 expr_(extents[1])));
         print_hardware_inames(0, schedule::first_thread_axis);
         print(loop.body);
         --depth_;

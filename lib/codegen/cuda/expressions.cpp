@@ -15,6 +15,18 @@ namespace polyc::codegen {
 using ir::Expr;
 using ir::Op;
 
+namespace {
+
+/// A value alone, or else its other factor and its constant one, which can then join a further constant.
+std::vector<Expr> constant_factor_apart(const Expr& value) {
+    for (std::size_t side = 0; side < 2 && value->op == Op::Multiply; ++side)
+        if (!has_node(value->args[side], Op::Variable) && !has_node(value->args[side], Op::Element))
+            return {value->args[1 - side], value->args[side]};
+    return {value};
+}
+
+}  // namespace
+
 CudaExpressions::Text CudaExpressions::literal(const Expr& expr) {
     if (expr->op == Op::Boolean) return {expr->integer != 0 ? "true" : "false"};
     if (expr->op == Op::Integer) return integer_literal(expr);
@@ -108,7 +120,7 @@ CudaExpressions::Text CudaExpressions::function(const Expr& expr) {
     if (name == "tf32") return call("polyc::tf32", expr->args);
     if (name == "abs") return call(has_float_type(first) ? math_function("fabs", first) : "polyc::abs", expr->args);
     if (name == "isnan" || name == "isinf") return call("polyc::is_" + name.substr(2), expr->args);
-    if (name == "fast_exp") return call(first->type == Type::F32 ? "polyc::fast_exp" : "exp", expr->args);
+    if (name == "fast_exp") return first->type == Type::F32 ? call("polyc::fast_exp", constant_factor_apart(first)) : call("exp", {first});
     return call(math_function(name, first), expr->args);
 }
 

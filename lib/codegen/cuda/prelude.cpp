@@ -251,6 +251,7 @@ POLYC_FN float ex2(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y
 }
 #endif
 POLYC_FN float fast_exp(float x) { return ptx::ex2(x * 1.442695041f); }
+POLYC_FN float fast_exp(float x, float scale) { return ptx::ex2(x * (scale * 1.442695041f)); }
 )"},
         {"Vector", R"(
 // N values packed into 32-bit words, as one load brings them.

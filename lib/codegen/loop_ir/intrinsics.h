@@ -16,7 +16,7 @@ enum class Intrinsic {
     Factor,           ///< (first cell, is transposed, bytes between panels): a factor in shared memory.
     MultiplyInWarp,   ///< (which half of the right fragment, strip, left fragment, right fragment)
     MultiplyDoubles,  ///< The same for f64.
-    MultiplyInGroup,  ///< (columns, strip, left, right): it goes on in the background.
+    MultiplyInGroup,  ///< (columns, strip, left, right, whether it adds or overwrites): it goes on in the background.
     BeginProducts,
     CommitProducts,
     AwaitProducts,  ///< (how many commits may stay in flight)
@@ -27,7 +27,8 @@ enum class Intrinsic {
     Claim,
     Publish,  ///< (ring, how many slots to keep)
     Acquire,
-    Release,  ///< (ring, how many slots to keep)
+    Release,       ///< (ring): the one slot that it holds.
+    ReleaseOlder,  ///< (ring, how many slots to keep)
 
     // Copies in the background.
     CommitCopies,
@@ -54,6 +55,11 @@ const IntrinsicFacts* as_intrinsic(const ir::Expr& expr);
 inline bool is_intrinsic(const ir::Expr& expr, Intrinsic id) {
     const IntrinsicFacts* facts = as_intrinsic(expr);
     return facts != nullptr && facts->id == id;
+}
+
+inline bool performs(const Statement& statement, Intrinsic wanted) {
+    const auto* action = std::get_if<Perform>(&statement.action);
+    return action != nullptr && is_intrinsic(action->call, wanted);
 }
 
 inline Statement perform(Intrinsic id, std::vector<ir::Expr> operands = {}) {

@@ -16,7 +16,7 @@ std::string axis_index(std::size_t axis) {
 }
 
 std::array<std::int64_t, 3> DeviceFunction::block() const {
-    return {launch.threads(0), launch.threads(1), launch.threads(2) + (ring ? ring->layers : 0)};
+    return {launch.threads(0), launch.threads(1), launch.threads(2) + producers.layers};
 }
 
 std::int64_t DeviceFunction::block_size() const {
@@ -35,7 +35,7 @@ std::int64_t DeviceFunction::shared_bytes() const {
 }
 
 std::int64_t DeviceFunction::dynamic_shared_bytes(const Target& target) const {
-    const bool is_aligned = ring || any_of(shared, [](const Storage& storage) { return storage.alignment > 16; });
+    const bool is_aligned = !rings.empty() || any_of(shared, [](const Storage& storage) { return storage.alignment > 16; });
     return is_aligned || shared_bytes() > target.most_static_shared_bytes() ? shared_bytes() : 0;
 }
 

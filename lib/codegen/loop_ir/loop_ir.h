@@ -133,6 +133,7 @@ struct Produce {
 struct ForBlocks {
     std::int64_t band = 0;  ///< How many blocks along g.0 go across g.1 together; 0 for all of them.
     Block body;
+    bool is_paired = false;  ///< It takes two at a time, from the two ends of g.0.
 };
 
 struct Statement {
@@ -168,11 +169,17 @@ struct TensorMap {
 struct Ring {
     std::string name;
     std::string barriers;  ///< In shared memory, two for each slot.
+    NameSet tiles;
     std::int64_t stages = 0;
-    std::int64_t layers = 0;     ///< That the producers add to the block along l.2.
-    std::int64_t producers = 0;  ///< The threads of those that have work.
+    std::int64_t publishers = 0;  ///< The producers that each slot waits for.
+};
+
+/// The threads that fill a function's rings.
+struct Producers {
+    std::int64_t layers = 0;   ///< That they add to the block along l.2.
+    std::int64_t threads = 0;  ///< Those of the layers that have work.
     /// For each thread, if the producers hand some of theirs to the consumers.
-    std::int64_t producer_registers = 0;
+    std::int64_t registers = 0;
     std::int64_t consumer_registers = 0;
 };
 
@@ -209,7 +216,8 @@ struct DeviceFunction {
     bool counts_blocks_by_sizes() const { return loops_over_blocks && launch.host_inames.empty(); }
     /// Whether it uses wgmma, which only sm_90a has.
     bool has_group_products() const;
-    std::optional<Ring> ring;
+    std::vector<Ring> rings;
+    Producers producers;
     std::vector<MatrixShape> matrix_shapes;
 
     /// The arrays lie in the order of `shared`, which has the most aligned first.

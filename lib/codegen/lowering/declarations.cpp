@@ -62,15 +62,16 @@ class Declarer {
             storage.extents.pop_back();
         }
         storage.is_swizzled = state_.swizzled.contains(variable.name);
-        if (state_.plan.is_in_ring(variable.name)) add_slots(storage);
+        for (const Ring& ring : state_.function.rings)
+            if (ring.tiles.contains(variable.name)) add_slots(storage, ring.stages);
         return storage;
     }
 
     /// The copy engine needs each of them to start at a multiple of 128 bytes.
-    void add_slots(Storage& tile) const {
+    static void add_slots(Storage& tile, std::int64_t stages) {
         tile.alignment = 128;
         while (!tile.extents.empty() && tile.bytes() % tile.alignment != 0) ++tile.extents[0];
-        tile.extents.insert(tile.extents.begin(), state_.function.ring->stages);
+        tile.extents.insert(tile.extents.begin(), stages);
     }
 
     static const Assign* as_initializer(const Statement& statement, const ir::Variable& variable) {

@@ -33,6 +33,13 @@ inline Scope knowing(Scope scope, const FixedLoops& loops) {
 /// Where a condition holds all through some loops, for all threads of an instruction whose inames start at constants.
 Set where_throughout(const Set& condition, std::size_t index, FixedLoops loops, const FunctionState& state);
 
+/// Code for where `interior` holds, which then needs fewer guards, and other code for its edge.
+inline Block apart_where(const Set& interior, const Scope& scope, const std::function<Block(const Scope&)>& lower) {
+    if (interior.is_plainly_true() || scope.is_certain(interior) || !scope.is_possible(interior)) return lower(scope);
+    Block unguarded = lower(scope.where(interior));
+    return branch(scope.test(interior), std::move(unguarded), lower(scope));
+}
+
 inline Block unrolled(const FixedLoops& loops, Block body) {
     for (auto loop = loops.rbegin(); loop != loops.rend() && !body.empty(); ++loop)
         body = {{For{loop->iname, ir::integer(loop->first), ir::integer(loop->last + 1), true, std::move(body)}}};

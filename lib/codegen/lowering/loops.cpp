@@ -40,8 +40,8 @@ bool has_loop(const LoopNode& node, const std::string& iname) {
 class LoopLowering {
   public:
     /// A launch with a pipeline is lowered once for its consumers and once for its producers.
-    explicit LoopLowering(FunctionState& state, RingLowering* ring = nullptr, bool is_for_producers = false)
-        : state_(state), kernel_(state.kernel), ring_(ring), is_for_producers_(is_for_producers) {
+    LoopLowering(FunctionState& state, RingLowering& rings, bool is_for_producers)
+        : state_(state), kernel_(state.kernel), rings_(rings), is_for_producers_(is_for_producers) {
         for (const auto& instruction : kernel_.instructions)
             for (const auto& bound : instruction.bounds) bounds_.insert(bound->name);
         for (const auto& entry : state.function.launch.bases)
@@ -74,19 +74,20 @@ class LoopLowering {
             if (tail > 0 && ends.high)
                 bulk = bulk & may_be(make(Op::LessEqual, {ir::variable(iname), ends.high - ir::integer(tail)}), true);
         }
-        if (scope.is_certain(bulk) || !scope.is_possible(bulk)) return lower_body(launch, scope);
-        Block inner = lower_body(launch, scope.where(bulk));
-        return branch(scope.test(bulk), std::move(inner), lower_body(launch, scope));
+        Block body = apart_where(bulk, scope, [&](const Scope& at) { return lower_body(launch, at); });
+        if (is_pipelined(launch))
+            body = is_for_producers_ ? rings_.produce(launch, std::move(body), scope) : rings_.consume(launch, std::move(body));
+        return for_each_block(std::move(body), launch.index, is_for_producers_, state_);
     }
 
   private:
-    bool is_pipelined(const LoopNode& node) const { return ring_ != nullptr && ring_->pipeline().loop == &node; }
+    bool is_pipelined(const LoopNode& node) const { return rings_.has_turns(node); }
 
     bool has_work_in(const LoopNode& node) const {
-        if (ring_ == nullptr || is_pipelined(node)) return true;
+        if (!rings_.has_rings() || is_pipelined(node)) return true;
         if (node.kind != LoopNode::Kind::Statement)
             return any_of(node.body, [&](const LoopNode& child) { return has_work_in(child); });
-        return ring_->pipeline().producers.contains(node.index) == is_for_producers_ && !ring_->is_in_box(node.index);
+        return rings_.runs_in_role(node.index, is_for_producers_);
     }
 
     const Activity& activity(const LoopNode& node) {
@@ -197,8 +198,59 @@ class LoopLowering {
         return located_at(instruction.where, [&] { return lower_instruction(instruction, scope); });
     }
 
+    /// Nothing unless the node is unrolled loops around one instruction.
+    std::optional<std::pair<FixedLoops, std::size_t>> as_nest(const LoopNode& outermost) {
+        FixedLoops loops;
+        const LoopNode* node = &outermost;
+        for (; node->kind == LoopNode::Kind::Loop; node = node->body.data()) {
+            const bool holds_one =
+                node->body.size() == 1 && !node->has_barrier_at_end && !node->body[0].has_barrier_before;
+            const auto loop = holds_one ? fixed_loop(*node) : std::nullopt;
+            if (!loop) return std::nullopt;
+            loops.push_back(*loop);
+        }
+        return std::pair(loops, node->index);
+    }
+
+    /// Where all threads run all of a nest that sets registers other than the tensor cores' sums. Nothing for any other.
+    std::optional<Set> interior_of(const LoopNode& node) {
+        const auto nest = node.has_barrier_before || !has_work_in(node) ? std::nullopt : as_nest(node);
+        if (!nest) return std::nullopt;
+        const Instruction& instruction = kernel_.instructions[nest->second];
+        if (instruction.targets.empty() || !instruction.bounds.empty()) return std::nullopt;
+        const std::string& target = instruction.targets[0]->name;
+        if (kernel_.variable(target).space != ir::AddressSpace::Private || bounds_.contains(target) ||
+            any_of(state_.plan.accesses.at(target), [&](const ir::Access& access) {
+                return access.is_write && !tensor_core_iname(kernel_, kernel_.instructions[access.instruction]).empty();
+            }))
+            return std::nullopt;
+        return where_throughout(instruction.domain, nest->second, nest->first, state_).without(per_thread_);
+    }
+
+    /// The work between two products is the tensor cores' waiting time, so only tiles on the domain's edge get guards.
+    Block lower_around_products(std::span<const LoopNode> nodes, const Scope& scope) {
+        Block block;
+        while (!nodes.empty()) {
+            Set interior;
+            std::size_t length = 0;
+            for (; length < nodes.size(); ++length) {
+                const auto own = interior_of(nodes[length]);
+                if (!own) break;
+                interior = (interior & *own).simplified();
+            }
+            const auto run = nodes.first(std::max<std::size_t>(length, 1));
+            append(block, apart_where(interior, scope, [&](const Scope& at) { return lower_sequence(run, at, false); }));
+            nodes = nodes.subspan(run.size());
+        }
+        return block;
+    }
+
     Block lower_body(const LoopNode& node, const Scope& scope) {
-        Block block = lower_sequence(node.body, scope, false);
+        const bool has_products = !is_for_producers_ && any_of(node.body, [&](const LoopNode& child) {
+            const auto nest = child.kind == LoopNode::Kind::Loop && kernel_.tag(child.iname).is_lane() ? std::optional(instructions_in(child)[0]) : std::nullopt;
+            return nest && !tensor_core_iname(kernel_, kernel_.instructions[*nest]).empty();
+        });
+        Block block = has_products ? lower_around_products(node.body, scope) : lower_sequence(node.body, scope, false);
         if (node.has_barrier_at_end && !is_for_producers_) block.push_back({Barrier{}});
         return block;
     }
@@ -223,16 +275,10 @@ class LoopLowering {
     /// Nothing unless the node is unrolled loops around one instruction, which can do several of their iterations at
     /// once.
     std::optional<Block> lower_nest(const LoopNode& outermost, const Scope& scope) {
-        FixedLoops loops;
-        const LoopNode* node = &outermost;
-        for (; node->kind == LoopNode::Kind::Loop; node = node->body.data()) {
-            const bool holds_one =
-                node->body.size() == 1 && !node->has_barrier_at_end && !node->body[0].has_barrier_before;
-            const auto loop = holds_one ? fixed_loop(*node) : std::nullopt;
-            if (!loop) return std::nullopt;
-            loops.push_back(*loop);
-        }
-        const std::size_t index = node->index;
+        const auto nest = as_nest(outermost);
+        if (!nest) return std::nullopt;
+        const FixedLoops& loops = nest->first;
+        const std::size_t index = nest->second;
         const Instruction& instruction = kernel_.instructions[index];
         const bool is_for_cpu = state_.program.specialization.target.is_cpu();
         if (!tensor_core_iname(kernel_, instruction).empty()) return multiply_on_tensor_cores(index, loops, scope);
@@ -315,8 +361,8 @@ class LoopLowering {
                  .body = lower_body(node, inner),
                  .step = stride.step};
         add_exit(node, scope, loop);
-        if (is_pipelined(node) && !is_for_producers_) return ring_->consume(std::move(loop));
-        if (is_pipelined(node)) loop.body = ring_->produce(std::move(loop.body), inner);
+        if (is_pipelined(node) && !is_for_producers_) return rings_.consume(node, std::move(loop));
+        if (is_pipelined(node)) loop.body = rings_.produce(node, std::move(loop.body), inner);
         return loop.body.empty() ? Block() : Block{{std::move(loop)}};
     }
 
@@ -338,7 +384,7 @@ class LoopLowering {
 
     FunctionState& state_;
     const ir::Kernel& kernel_;
-    RingLowering* ring_;
+    RingLowering& rings_;
     bool is_for_producers_;
     NameSet bounds_;      ///< The temporaries that domains name.
     NameSet per_thread_;  ///< The names whose values can differ within a block.
@@ -349,15 +395,10 @@ class LoopLowering {
 
 Block lower_launch(const LoopNode& launch, FunctionState& state) {
     const Scope scope(state);
-    const auto pipeline = std::ranges::find(state.plan.pipelines, launch.index, &schedule::Pipeline::launch);
-    if (pipeline == state.plan.pipelines.end())
-        return for_each_block(LoopLowering(state).lower_launch(launch, scope), launch.index, false, state);
-    RingLowering ring(*pipeline, state);
-    Block consumers =
-        for_each_block(LoopLowering(state, &ring).lower_launch(launch, scope), launch.index, false, state);
-    Block producers =
-        for_each_block(LoopLowering(state, &ring, true).lower_launch(launch, scope), launch.index, true, state);
-    return ring.assemble(std::move(producers), std::move(consumers));
+    RingLowering rings(launch.index, state);
+    Block consumers = LoopLowering(state, rings, false).lower_launch(launch, scope);
+    if (!rings.has_rings()) return consumers;
+    return rings.assemble(LoopLowering(state, rings, true).lower_launch(launch, scope), std::move(consumers));
 }
 
 }  // namespace polyc::codegen

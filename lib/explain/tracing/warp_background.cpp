@@ -51,7 +51,7 @@ void WarpTracer::count_box(const std::string& map_name, AccessKind kind, const E
 
 /// Each warp of consumers also stands for its share of the producers' warps.
 void WarpTracer::run(const codegen::Produce& produce) {
-    const std::int64_t producers = function_.ring->producers;
+    const std::int64_t producers = function_.producers.threads;
     for (std::int64_t warp = warp_.number; warp * warp_size < producers;
          warp += function_.launch.block_size() / warp_size) {
         become_warp(warp, producers);

@@ -24,6 +24,7 @@ struct PipelineWish {
 struct BlockOrder {
     std::int64_t band = 0;             ///< How many blocks along g.0 go across g.1 together; 0 for all of them.
     std::int64_t resident_blocks = 0;  ///< How many are launched for each multiprocessor; 0 for the whole grid.
+    bool is_paired = false;            ///< A block takes one from the end of g.0, and then one from its start.
     Location where;
 };
 
@@ -35,6 +36,8 @@ struct HardwareWishes {
     /// By array or by tile, the call that asks.
     std::map<std::string, Location> bulk_stores;
     std::map<std::string, Location> swizzles;
+    /// By iname, the call that asks for a turn's first product to start before the last one of the turn before.
+    std::map<std::string, Location> early_products;
 
     bool copies_boxes() const { return !pipelines.empty() || !bulk_stores.empty(); }
 

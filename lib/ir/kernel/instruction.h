@@ -87,7 +87,7 @@ struct Instruction {
     /// The id of the user's instruction that it is, or is a part of. Empty if that is its own.
     std::string statement;
     bool has_idle_inames = false;  ///< It is in loops that it does not use, and runs in one iteration of each.
-    /// When it runs within a scan, which no stamp can say. Turns are compared lexicographically.
+    /// When it runs within a scan or a rescaled sum, which no stamp can say. Turns are compared lexicographically.
     std::vector<Expr> turn;
     Payload<AssignmentFacts, StepFacts> payload;
 

@@ -471,11 +471,15 @@ ScheduleLine parse_knob(TokenStream& tokens) {
     return {ScheduleLine::Kind::Tune, name.text, values, name.where.through(tokens.previous().where)};
 }
 
-ScheduleSyntax parse_schedule(TokenStream& tokens) {
+/// One for each kernel that it names.
+std::vector<ScheduleSyntax> parse_schedules(TokenStream& tokens) {
     const Token& opener = tokens.take();
     ScheduleSyntax schedule{take_name(tokens, "the schedule's name")};
     tokens.expect("for");
-    schedule.kernel = take_name(tokens, "the name of a kernel");
+    std::vector<Name> kernels;
+    do {
+        kernels.push_back(take_name(tokens, "the name of a kernel"));
+    } while (tokens.take_if(","));
     tokens.expect_line_end();
     while (!tokens.take_if("end")) {
         if (tokens.peek().kind == Kind::End || tokens.peek().is("schedule") || tokens.peek().is("kernel"))
@@ -489,7 +493,7 @@ ScheduleSyntax parse_schedule(TokenStream& tokens) {
         } while (tokens.take_if(","));
         tokens.expect_line_end();
     }
-    return schedule;
+    return mapped(kernels, [&](const Name& kernel) { return ScheduleSyntax{schedule.name, kernel, schedule.lines}; });
 }
 
 }  // namespace
@@ -505,7 +509,7 @@ FileSyntax parse_sections(const std::shared_ptr<const Source>& source) {
             const Token& path = tokens.take();
             file.imports.push_back({string_in(path), path.where});
         } else if (tokens.peek().is("schedule")) {
-            file.schedules.push_back(parse_schedule(tokens));
+            append(file.schedules, parse_schedules(tokens));
         } else if (tokens.peek().is("kernel")) {
             const Token& opener = tokens.take();
             KernelSyntax& kernel = file.kernels.emplace_back(KernelSyntax{take_name(tokens, "the kernel's name")});
@@ -523,7 +527,7 @@ FileSyntax parse_sections(const std::shared_ptr<const Source>& source) {
 
 ScheduleSyntax parse_lone_schedule(const std::shared_ptr<const Source>& source) {
     TokenStream tokens(source);
-    return parse_schedule(tokens);
+    return parse_schedules(tokens)[0];
 }
 
 void parse_domains(KernelSyntax& kernel, const std::string& text) {

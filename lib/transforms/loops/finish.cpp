@@ -74,6 +74,7 @@ void finish_schedule(ir::Kernel& kernel) {
     leave_idle_axes(kernel);
     assign_automatic_axes(kernel);
     move_chunk_starts(kernel);
+    keep_tiles_in_registers(kernel);
     ir::verify_if_asked(kernel, ir::Stage::Finished);
 }
 

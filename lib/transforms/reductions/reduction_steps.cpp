@@ -25,6 +25,10 @@ ReductionSteps steps_of(const ir::Kernel& kernel, const std::string& accumulator
         if (all[i].writes(accumulator))
             (all[i].kind == Kind::Update ? steps.update : all[i].kind == Kind::Finish ? steps.finish : steps.start) = i;
     const Instruction& start = all[steps.start];
+    if (all[steps.update].step().reduction != start.step().reduction)
+        Refusal({}, cat("'{}' is rescaled as it goes, so it cannot be taken apart", accumulator))
+            .note(start.where, "this is the sum")
+            .raise();
     if (!is_inside(all[steps.update], start.inames) ||
         to_name_set(start.inames) != to_name_set(all[steps.finish].inames))
         Refusal({}, cat("the steps of the reduction '{}' are no longer in the same loops", accumulator))

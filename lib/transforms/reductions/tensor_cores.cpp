@@ -30,7 +30,8 @@ Expr in_type_of_its_array(const Expr& value) {
                                                           : value;
 }
 
-/// Adds rows and columns, whose sums nobody reads, and terms in which both factors are zero.
+/// Adds rows and columns, whose sums nobody reads, and terms in which both factors are zero. Where the sums of a tile
+/// have different terms, as under a mask, only one factor can be zero.
 class WholeTiles {
   public:
     WholeTiles(ir::Kernel& kernel, Instruction& update)
@@ -55,8 +56,16 @@ class WholeTiles {
         added_terms_ = (update_.domain & results_ & kernel_.context()) - given_;
         inner_.insert(terms);
         const Expr product = inline_rules(update_.values[0]);
-        update_.values[0] = with_args(product, {with_zeros(in_type_of_its_array(product->args[0])),
-                                                with_zeros(in_type_of_its_array(product->args[1]))});
+        const std::vector<Expr> factors = mapped(product->args, in_type_of_its_array);
+        const std::vector<Set> nonzero = mapped(factors, [&](const Expr& factor) { return added_terms_with(factor); });
+        if (!(nonzero[0] & nonzero[1]).is_empty())
+            Refusal({}, "the tensor cores give all sums of a tile the same terms, and no zeros in the factors can make "
+                        "up for that here")
+                .note(update_.where, "this is the sum")
+                .help("sum over a rectangle, and make a factor 0 where a term is not wanted")
+                .raise();
+        const auto is_masked = [&](std::size_t side) { return !nonzero[side].is_empty() && nonzero[1 - side].is_empty(); };
+        update_.values[0] = with_args(product, {with_zeros(factors[0], is_masked(0)), with_zeros(factors[1], is_masked(1))});
         return tiles_;
     }
 
@@ -67,19 +76,28 @@ class WholeTiles {
         return length && used.within(0, *length - 1) ? Interval{0, *length - 1} : used;
     }
 
-    Expr with_zeros(const Expr& factor) {
-        if (is_padded_at_added_terms(factor)) return tiles_.insert(factor->name), factor;
+    /// Where some sum of the tile has a term with the same value of this factor.
+    Set where_needed(const Expr& factor) const {
         NameSet unused = inner_;
-        for (const auto& name : variables_in(factor)) unused.erase(name);
-        const Set needed = given_.without(unused);
-        // A zero times the other factor's value would not do, since that could be infinite.
-        if (!(needed & added_terms_).is_empty())
-            Refusal({},
-                    "the tensor cores give all sums of a tile the same terms, but here the terms differ between them")
-                .note(update_.where, "this is the sum")
-                .help("sum over a rectangle, and make a factor 0 where a term is not wanted")
-                .raise();
-        const Set test = needed.given(update_.domain & kernel_.context()).simplified();
+        rewrite(factor, [&](const Expr& node) {
+            if (node->op == Op::Variable) unused.erase(node->name);
+            return node;
+        });
+        return given_.without(unused);
+    }
+
+    /// The added terms in which a factor cannot be zero.
+    Set added_terms_with(const Expr& factor) const {
+        return is_padded_at_added_terms(factor) ? Set::empty() : where_needed(factor) & added_terms_;
+    }
+
+    /// `is_masked` says that the other factor's zeros stand in for its own.
+    Expr with_zeros(const Expr& factor, bool is_masked) {
+        const bool is_tile = factor->op == Op::Element && find_plain_fill(kernel_, factor->name) != nullptr &&
+                             kernel_.variable(factor->name).space != ir::AddressSpace::Private;
+        if (is_masked && is_tile) fill_all_that_is_read(kernel_, factor->name, CellsToFill::ThatTheKernelReads);
+        if ((is_masked && is_tile) || is_padded_at_added_terms(factor)) return tiles_.insert(factor->name), factor;
+        const Set test = where_needed(factor).given(update_.domain & kernel_.context()).simplified();
         return test.is_plainly_true() ? factor : zero_unless(ir::to_expr(test), factor);
     }
 
@@ -127,7 +145,7 @@ void use_tensor_cores(ir::Kernel& kernel, const Call& call) {
             &fill == find_plain_fill(kernel, fill.targets[0]->name))
             fill.values[0] = in_type_of_its_array(fill.values[0]);
     // Any values do for those, and the copy engine can only bring the array's own.
-    for (const auto& name : inputs) fill_all_that_is_read(kernel, name);
+    for (const auto& name : inputs) fill_all_that_is_read(kernel, name, CellsToFill::OfTheArray);
     NameSet tiles;
     for (auto& sum : sums) tiles.merge(sum.add_terms(terms));
     for (const auto& tile : tiles) pad_tile(kernel, tile);

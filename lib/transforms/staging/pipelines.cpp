@@ -14,8 +14,8 @@ void pipeline(ir::Kernel& kernel, const Call& call) {
     kernel.require_iname(wish.iname);
     if (wish.tiles.empty()) refuse({}, "a pipeline needs at least one tile");
     for (const auto& tile : wish.tiles) require_tile(kernel, tile);
-    if (wish.stages < 2 || wish.stages > most_stages)
-        refuse({}, cat("a pipeline has from 2 to {} stages, not {}", most_stages, wish.stages));
+    if (wish.stages < 1 || wish.stages > most_stages)
+        refuse({}, cat("a pipeline has from 1 to {} stages, not {}", most_stages, wish.stages));
     kernel.hardware.pipelines.push_back(wish);
 }
 
@@ -23,6 +23,16 @@ const Declaration declared_pipeline(
     "pipeline(tiles: names, iname: text, stages: integer, *, copy_engine: flag = True)", pipeline,
     "Has further threads fill these tiles for later iterations of an iname, while the others work on the current ones.",
     {.chooses_tags = true});
+
+void run_ahead(ir::Kernel& kernel, const Call& call) {
+    kernel.require_iname(call.text("iname"));
+    kernel.hardware.early_products[call.text("iname")] = call.where();
+}
+
+const Declaration declared_run_ahead(
+    "run_ahead(iname: text)", run_ahead,
+    "Starts the first product of each iteration before the last product of the iteration before, so that the tensor "
+    "cores have work while the threads compute.");
 
 void store_in_bulk(ir::Kernel& kernel, const Call& call) {
     for (const auto& array : call.names("var_names").names) {

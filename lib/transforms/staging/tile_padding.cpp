@@ -5,8 +5,9 @@
 
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
+#include "schedule/instances.h"
 #include "transforms/calls.h"
-#include "transforms/edits.h"
+#include "transforms/reductions/reduction_steps.h"
 
 namespace polyc::transforms {
 namespace {
@@ -139,7 +140,7 @@ void widen(ir::Kernel& kernel, Instruction& update, const ir::Ranges& loops) {
     start.domain = (start.domain.without(inner) & box).simplified();
 }
 
-void fill_all_that_is_read(ir::Kernel& kernel, const std::string& tile) {
+void fill_all_that_is_read(ir::Kernel& kernel, const std::string& tile, CellsToFill cells) {
     const Instruction* fill = find_plain_fill(kernel, tile);
     if (fill == nullptr || !fill->predicates.empty()) return;
     const Expr& source = fill->values[0];
@@ -154,6 +155,11 @@ void fill_all_that_is_read(ir::Kernel& kernel, const std::string& tile) {
                 : std::nullopt;
         if (!inside) return;
         more = more & *inside;
+    }
+    if (cells == CellsToFill::ThatTheKernelReads) {
+        const Inames elsewhere = mapped(fill->inames, [](const std::string& iname) { return iname + "'"; });
+        const Set same_cell = schedule::may_agree(source->args, primed(source->args, fill->inames));
+        more = more & (same_cell & primed(fill->domain, fill->inames)).without(to_name_set(elsewhere));
     }
     if (!(more & kernel.context()).is_empty())
         kernel.instructions[fill - kernel.instructions.data()].domain = (fill->domain | more).simplified();

@@ -14,8 +14,11 @@ ir::Instruction& start_of(ir::Kernel& kernel, const ir::Instruction& update);
 /// Runs a reduction all through these ranges of loops around it, where they have ends.
 void widen(ir::Kernel& kernel, ir::Instruction& update, const ir::Ranges& loops);
 
-/// If it is a tile with a plain copy of an input, has that copy all the cells that are read and that the input has.
-void fill_all_that_is_read(ir::Kernel& kernel, const std::string& tile);
+/// A cell that the kernel never reads may hold anything, even NaN.
+enum class CellsToFill { OfTheArray, ThatTheKernelReads };
+
+/// If it is a tile with a plain copy of an input, has that copy all such cells that are read of the tile.
+void fill_all_that_is_read(ir::Kernel& kernel, const std::string& tile, CellsToFill cells);
 
 /// Sets the cells of a tile with a plain fill to zero that are read and not filled.
 void pad_tile(ir::Kernel& kernel, const std::string& tile);

@@ -108,7 +108,7 @@ class FragmentLoader {
 };
 
 Expr load_fragments(const Product& product, Side side, const std::optional<FixedLoop>& pair, const FixedLoops& steps,
-                    const Scope& scope, Block& block) {
+                    const Scope& scope, Block& block, const Set& interior = {}) {
     const FragmentLoader loader(product, side, pair, inside(scope, steps));
     Storage storage{
         scope.state().new_name(side == Side::Left ? "left" : "right"), product.factors->type, {}, loader.values()};
@@ -119,14 +119,17 @@ Expr load_fragments(const Product& product, Side side, const std::optional<Fixed
     }
     Expr fragment = local_cell(storage.name, storage.type, indices);
     block.push_back({Declare{.storage = storage, .is_zeroed = true}});
-    append(block, unrolled(steps, loader.load(fragment)));
+    append(block, apart_where(interior, scope, [&](const Scope& at) {
+               return unrolled(steps, FragmentLoader(product, side, pair, inside(at, steps)).load(fragment));
+           }));
     return fragment;
 }
 
 }  // namespace
 
-Expr load_left_fragments(const Product& product, const FixedLoops& steps, const Scope& scope, Block& block) {
-    return load_fragments(product, Side::Left, product.row, steps, scope, block);
+Expr load_left_fragments(const Product& product, const FixedLoops& steps, const Scope& scope, Block& block,
+                         const Set& interior) {
+    return load_fragments(product, Side::Left, product.row, steps, scope, block, interior);
 }
 
 Expr load_right_fragment(const Product& product, const std::optional<FixedLoop>& pair, const Scope& scope,

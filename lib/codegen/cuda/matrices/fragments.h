@@ -9,7 +9,9 @@
 namespace polyc::codegen {
 
 /// Declares and loads a fragment for each iteration of `steps`. Returns the fragment, subscripted by their inames.
-ir::Expr load_left_fragments(const Product& product, const FixedLoops& steps, const Scope& scope, Block& block);
+/// Where `interior` holds, it runs code of its own, which knows that.
+ir::Expr load_left_fragments(const Product& product, const FixedLoops& steps, const Scope& scope, Block& block,
+                             const Set& interior = {});
 
 /// The same for one fragment. It has a half for each of the two iterations of `pair`, if that is given.
 ir::Expr load_right_fragment(const Product& product, const std::optional<FixedLoop>& pair, const Scope& scope,

@@ -51,14 +51,14 @@ std::string warp_form(const FactorType& factors) {
 std::string group_form(const FactorType& factors, const MatrixShape& shape) {
     const std::int64_t sums = shape.columns / 2;
     const std::int64_t right = sums + (shape.has_left_in_registers ? 4 : 1);
-    std::string options = is_float(factors.sums) ? "1, 1, 1" : "1";
-    if (factors.can_transpose() && !shape.has_left_in_registers) options += cat(", %{}", right + 2);
-    if (factors.can_transpose()) options += cat(", %{}", right + 1);
+    std::string options = is_float(factors.sums) ? "adds, 1, 1" : "adds";
+    if (factors.can_transpose() && !shape.has_left_in_registers) options += cat(", %{}", right + 3);
+    if (factors.can_transpose()) options += cat(", %{}", right + 2);
     return cat(R"(template <> struct GroupProduct<{0}, {1}, {2}> {{
-    template <class Sums, class Left, bool TRANSPOSED> static POLYC_FN void add(Sums s, const Left& a, Factor<{0}, TRANSPOSED> b) {{
-        asm volatile("wgmma.mma_async.sync.aligned.m64n{1}k{3}.{4}.{5}.{5} {6}, {7}, %{8}, {9};"
+    template <class Sums, class Left, bool TRANSPOSED> static POLYC_FN void add(Sums s, const Left& a, Factor<{0}, TRANSPOSED> b, int adds) {{
+        asm volatile("{{ .reg .pred adds; setp.ne.b32 adds, %{13}, 0; wgmma.mma_async.sync.aligned.m64n{1}k{3}.{4}.{5}.{5} {6}, {7}, %{8}, {9}; }}"
             : {10}
-            : {11}, "l"(b.descriptor), "n"(int(TRANSPOSED)){12});
+            : {11}, "l"(b.descriptor), "r"(adds), "n"(int(TRANSPOSED)){12});
     }}
 }};
 )",
@@ -68,7 +68,7 @@ std::string group_form(const FactorType& factors, const MatrixShape& shape) {
                sum_operands(factors, sums),
                shape.has_left_in_registers ? R"("r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]))"
                                            : R"("l"(a.descriptor))",
-               shape.has_left_in_registers ? "" : R"(, "n"(int(Left::is_transposed)))");
+               shape.has_left_in_registers ? "" : R"(, "n"(int(Left::is_transposed)))", right + 1);
 }
 
 }  // namespace

@@ -24,6 +24,8 @@ class ProductMatcher {
     Product run() {
         match_factors();
         match_threads();
+        check_reach(product_.left, true);
+        check_reach(product_.right, false);
         match_terms();
         match_columns();
         match_rows();
@@ -86,15 +88,23 @@ class ProductMatcher {
         if (product_.factors == nullptr || product_.factors->sums != type_of(product_.sum))
             refuse_because(cat("both of its factors must have one of the types {}", factor_type_names()),
                            "move scales out of the sum, and convert a computed factor as in f16(...)");
-        visit(value, [&](const Expr& node) {
-            if (node->op == Op::Element && state_.program.written.contains(node->name) &&
-                state_.kernel.variable(node->name).space != ir::AddressSpace::Local)
-                refuse_because(cat("a lane would need values of '{}' that other threads have", node->name),
-                               "stage it in local memory");
-        });
         if (!state_.plan.reduction_axes(product_.sum->name).empty())
             refuse_because("its terms are spread over threads",
                            "reduce over those threads afterwards, with split_reduction_outward");
+    }
+
+    /// A lane computes the left factor for its own rows, so that may come from its own registers.
+    void check_reach(const Expr& factor, bool may_be_private) const {
+        visit(factor, [&](const Expr& node) {
+            if (node->op != Op::Element || !state_.program.written.contains(node->name)) return;
+            const ir::Variable& array = state_.kernel.variable(node->name);
+            const bool is_own = may_be_private && array.space == ir::AddressSpace::Private &&
+                                (!uses(node, terms_) || (array.role == ir::Variable::Role::Derived &&
+                                                         product_.factors->terms_in_a_register() == 2));
+            if (array.space != ir::AddressSpace::Local && !is_own)
+                refuse_because(cat("a lane would need values of '{}' that other threads have", node->name),
+                               "stage it in local memory");
+        });
     }
 
     void match_threads() {

@@ -121,8 +121,29 @@ Block through_partial_sums(const Product& product, const FixedLoops& steps, cons
     return unrolled(outer, std::move(block));
 }
 
+/// Whether a sum gets nothing but the terms of these loops.
+bool holds_all_terms(std::size_t update, const FixedLoops& loops, const FunctionState& state) {
+    const ir::Instruction& product = state.kernel.instructions[update];
+    return all_of(state.plan.accesses.at(product.targets[0]->name), [&](const ir::Access& access) {
+        const ir::Instruction& step = state.kernel.instructions[access.instruction];
+        if (!access.is_write || access.instruction == update) return true;
+        return step.kind != ir::Instruction::Kind::Update && all_of(product.inames, [&](const std::string& iname) {
+            return step.has_iname(iname) || contains(mapped(loops, &FixedLoop::iname), iname);
+        });
+    });
+}
+
+/// The first instruction for a sum can overwrite it, which saves clearing its registers.
+Expr is_past_first_terms(const Product& product, const FixedLoops& steps) {
+    Expr done = integer(0);
+    for (const auto& step : steps)
+        if (!variables_in(product.sum).contains(step.iname)) done = done + ir::variable(step.iname) - integer(step.first);
+    return make(ir::Op::Greater, {done, integer(0)});
+}
+
 /// Four warps run each instruction together, on 64 rows and on all the columns of the innermost step.
-Block multiply_in_groups(Product product, std::size_t index, const Scope& outside) {
+Block multiply_in_groups(Product product, std::size_t index, const FixedLoops& loops, const Set& interior,
+                         const Scope& outside) {
     FunctionState& state = outside.state();
     const schedule::Launch& launch = state.function.launch;
     const std::string& warp = state.plan.placements[index].axes[schedule::first_thread_axis + 2];
@@ -144,12 +165,14 @@ Block multiply_in_groups(Product product, std::size_t index, const Scope& outsid
     Block block;
     const Scope inner = inside(outside, steps);
     const bool is_in_registers = !obstacle_for_groups(product, Side::Left, groups, outside).empty();
-    const Expr left = is_in_registers ? load_left_fragments(product, left_steps, outside, block)
+    const Expr left = is_in_registers ? load_left_fragments(product, left_steps, outside, block, interior)
                                       : describe_factor(product, Side::Left, groups, inner);
     if (is_in_registers) block.push_back(perform(Intrinsic::Pin, {local_cell(left->name, product.factors->type)}));
+    const Expr adds = has_partial_sums || !holds_all_terms(index, loops, state) ? ir::boolean(true)
+                                                                                : is_past_first_terms(product, steps);
     const auto multiply = [&](const Expr& sums) {
         return perform(Intrinsic::MultiplyInGroup,
-                       {integer(columns), sums, left, describe_factor(product, Side::Right, groups, inner)});
+                       {integer(columns), sums, left, describe_factor(product, Side::Right, groups, inner), adds});
     };
     const std::string across = groups ? groups->iname : "";
     append(block, has_partial_sums
@@ -160,7 +183,8 @@ Block multiply_in_groups(Product product, std::size_t index, const Scope& outsid
     add_once(state.function.matrix_shapes, {product.factors->type, true, columns, is_in_registers});
     const bool has_many_sums = schedule::storage_bytes(state.kernel.variable(product.sum->name)) > 64 * 4;
     state.is_short_of_registers =
-        state.is_short_of_registers || (has_many_sums && (is_in_registers || has_partial_sums));
+        state.is_short_of_registers || (has_many_sums && (is_in_registers || has_partial_sums)) ||
+        state.function.matrix_shapes.size() > 1;
     return block;
 }
 
@@ -223,14 +247,10 @@ Block multiply_on_tensor_cores(std::size_t instruction, const FixedLoops& loops,
         if (!is_in_groups && product.factors->needs)
             require_feature(target, *product.factors->needs,
                             cat("tensor cores for {}", type_name(product.factors->type)));
-        const auto multiply = [&](const Scope& at) {
-            return is_in_groups ? multiply_in_groups(product, instruction, at) : multiply_in_warps(product, at);
-        };
         const Set interior = where_throughout(guards_in(*product.update), instruction, loops, state);
-        if (inner.is_certain(interior) || !inner.is_possible(interior))
-            return branch(scope.test(whole), multiply(inner));
-        Block unguarded = multiply(inner.where(interior));
-        return branch(scope.test(whole), branch(inner.test(interior), std::move(unguarded), multiply(inner)));
+        const auto in_warps = [&](const Scope& at) { return multiply_in_warps(product, at); };
+        return branch(scope.test(whole), is_in_groups ? multiply_in_groups(product, instruction, loops, interior, inner)
+                                                      : apart_where(interior, inner, in_warps));
     });
 }
 

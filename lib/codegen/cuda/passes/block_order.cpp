@@ -45,7 +45,7 @@ Block for_each_block(Block body, std::size_t launch, bool is_for_producers, Func
     state.function.resident_blocks = order->resident_blocks;
     // The next block takes over the shared memory through which threads passed values.
     if (!is_for_producers && has_threads_that_meet(body)) body.push_back({Barrier{}});
-    return {{ForBlocks{order->band, std::move(body)}}};
+    return {{ForBlocks{order->band, std::move(body), order->is_paired}}};
 }
 
 }  // namespace polyc::codegen

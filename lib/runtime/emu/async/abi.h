@@ -22,6 +22,7 @@ struct ProductShare {
     void* sums;
     int group_step, row_step, column_step;
     FactorShare left, right;
+    bool overwrites;
 };
 
 /// A `site` is the place in the code from which a call comes. The lanes of a warp must agree on it.

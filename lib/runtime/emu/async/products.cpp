@@ -78,6 +78,8 @@ void Products::begin(const void* site) {
 
 void Products::multiply_in_group(const void* site, const ProductShare* share) {
     claim_registers(*share);
+    for (int value = 0; value < share->columns / 2 && share->overwrites; ++value)
+        std::memset(sum_at(*share, value), 0, word_bytes);
     if (meetings_->meet("multiply_in_group", group_size, site, share))
         start_in_group(scheduler_->running_thread() / group_size * group_size);
 }

@@ -141,16 +141,17 @@ struct GroupProduct {
                   "wgmma has no such shape");
 
     template <int GROUP, int ROW, int COLUMN, bool TA, bool TB>
-    POLYC_ALIGNED static void add(POLYC_EMU::SumsOf<T, GROUP, ROW, COLUMN> sums, Factor<T, TA> a, Factor<T, TB> b) {
+    POLYC_ALIGNED static void add(POLYC_EMU::SumsOf<T, GROUP, ROW, COLUMN> sums, Factor<T, TA> a, Factor<T, TB> b,
+                                  bool adds) {
         const POLYC_EMU::ProductShare share = {
-            type, N, sums.first, GROUP, ROW, COLUMN, POLYC_EMU::share_of(a), POLYC_EMU::share_of(b)};
+            type, N, sums.first, GROUP, ROW, COLUMN, POLYC_EMU::share_of(a), POLYC_EMU::share_of(b), !adds};
         POLYC_ASYNC->multiply_in_group(POLYC_SITE, &share);
     }
     template <int GROUP, int ROW, int COLUMN, int M, bool TB>
     POLYC_ALIGNED static void add(POLYC_EMU::SumsOf<T, GROUP, ROW, COLUMN> sums, const Vector<T, M>& a,
-                                  Factor<T, TB> b) {
+                                  Factor<T, TB> b, bool adds) {
         const POLYC_EMU::ProductShare share = {
-            type, N, sums.first, GROUP, ROW, COLUMN, POLYC_EMU::share_of(a), POLYC_EMU::share_of(b)};
+            type, N, sums.first, GROUP, ROW, COLUMN, POLYC_EMU::share_of(a), POLYC_EMU::share_of(b), !adds};
         POLYC_ASYNC->multiply_in_group(POLYC_SITE, &share);
     }
 };

@@ -1,0 +1,87 @@
+// Tiles that lie in registers as the tensor cores' sums do: those that are made from sums, and those that are factors.
+
+#include "ir/accesses.h"
+#include "ir/affine_conversion.h"
+#include "transforms/edits.h"
+#include "transforms/transforms.h"
+
+namespace polyc::transforms {
+namespace {
+
+std::string iname_tagged(const ir::Kernel& kernel, const Instruction& instruction, TagKind kind, int axis = -1) {
+    for (const auto& iname : instruction.inames)
+        if (const ir::Tag& tag = kernel.tag(iname); tag.kind == kind && (axis < 0 || tag.axis == axis)) return iname;
+    return "";
+}
+
+/// Whether each row of threads has a tile of its own.
+bool belongs_to_rows(const ir::Kernel& kernel, const Instruction& user, const Expr& cell) {
+    const std::string rows = iname_tagged(kernel, user, TagKind::Thread, 1);
+    const ir::Variable& tile = kernel.variable(cell->name);
+    if (tile.role != Role::Derived || cell->args.empty() || rows.empty()) return false;
+    return tile.space == ir::AddressSpace::Private ||
+           (tile.space == ir::AddressSpace::Automatic &&
+            any_of(cell->version, [&](const Expr& part) { return variables_in(part).contains(rows); }));
+}
+
+/// A lane hands the instruction the terms 2x and 2x + 1 of each 8, and needs no others. So that is what it reads, and
+/// the check then proves that it has them.
+void read_own_terms(ir::Kernel& kernel, Instruction& product, const std::string& terms) {
+    const std::string lane = iname_tagged(kernel, product, TagKind::Thread, 0);
+    if (lane.empty()) return;
+    const Expr term = ir::variable(terms);
+    const Expr own = ir::integer(8) * make(Op::FloorDivide, {term, ir::integer(8)}) + ir::integer(2) * ir::variable(lane) +
+                     make(Op::Modulo, {term, ir::integer(2)});
+    product.values[0] = rewrite(inline_rules(product.values[0]), [&](const Expr& node) {
+        if (node->op != Op::Element || !belongs_to_rows(kernel, product, node)) return node;
+        kernel.variables.at(node->name).space = ir::AddressSpace::Private;
+        return with_args(node, mapped(node->args, [&](const Expr& index) { return substitute(index, {{terms, own}}); }));
+    });
+}
+
+/// Whether it reads only registers and scalars, and gives some value whatever they hold.
+bool cannot_fail(const ir::Kernel& kernel, const Expr& value) {
+    return !has_node(inline_rules(value), [&](const Expr& node) {
+        if (node->op == Op::FloorDivide || node->op == Op::Modulo) return node->args[1]->op != Op::Integer;
+        if (node->op == Op::Call) return node->name.starts_with(ir::user_function);
+        if (node->op != Op::Element) return false;
+        const ir::Variable& read = kernel.variable(node->name);
+        return !all_of(node->args, ir::is_affine) ||
+               (read.space != ir::AddressSpace::Private && (!node->args.empty() || read.space != ir::AddressSpace::Automatic));
+    });
+}
+
+/// Nobody reads the cells outside the domain, and guards would cost more than they do.
+void fill_whole_tile(const ir::Kernel& kernel, Instruction& fill) {
+    NameSet inner;
+    Set box;
+    for (const auto& iname : fill.inames) {
+        const auto& length = kernel.inames.at(iname).length;
+        if (!length || (kernel.tag(iname).kind != TagKind::Thread && !kernel.tag(iname).is_lane())) continue;
+        inner.insert(iname);
+        box = box & between(0, Affine::name(iname), *length - 1);
+    }
+    fill.domain = (fill.domain.without(inner) & box).simplified();
+}
+
+}  // namespace
+
+void keep_tiles_in_registers(ir::Kernel& kernel) {
+    NameSet held;  // The sums, and the tiles that are made of them.
+    for (auto& one : kernel.instructions) {
+        if (const std::string terms = iname_tagged(kernel, one, TagKind::TensorCores); !terms.empty() && !one.values.empty()) {
+            read_own_terms(kernel, one, terms);
+            held.insert(one.targets[0]->name);
+        }
+        if (one.kind != Instruction::Kind::Assign || !belongs_to_rows(kernel, one, one.targets[0]) ||
+            !any_of(variables_read(one), [&](const std::string& name) { return held.contains(name); }))
+            continue;
+        const std::string& tile = one.targets[0]->name;
+        held.insert(tile);
+        kernel.variables.at(tile).space = ir::AddressSpace::Private;
+        const auto fills = std::ranges::count_if(kernel.instructions, [&](const auto& other) { return other.writes(tile); });
+        if (fills == 1 && one.predicates.empty() && cannot_fail(kernel, one.values[0])) fill_whole_tile(kernel, one);
+    }
+}
+
+}  // namespace polyc::transforms
