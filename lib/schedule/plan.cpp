@@ -62,7 +62,11 @@ std::vector<std::size_t> Plan::reduction_axes(const std::string& accumulator) co
     for (const auto& access : accesses.at(accumulator)) {
         const auto kind = kernel.instructions[access.instruction].kind;
         is_finished = is_finished || (access.is_write && kind == ir::Instruction::Kind::Finish);
-        if (!access.is_write || kind == ir::Instruction::Kind::Finish) continue;
+        // A rescaling runs wherever a part of the sum is.
+        const bool rescales = kind == ir::Instruction::Kind::Update &&
+                              kernel.instructions[access.instruction].step().reduction !=
+                                  kernel.instructions[accesses.at(accumulator)[0].instruction].step().reduction;
+        if (!access.is_write || kind == ir::Instruction::Kind::Finish || rescales) continue;
         for (std::size_t axis = 0; axis < users.size(); ++axis)
             if (!placements[access.instruction].axes[first_thread_axis + axis].empty())
                 users[axis] += kind == ir::Instruction::Kind::Update ? 1 : -1;

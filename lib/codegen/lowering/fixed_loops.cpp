@@ -1,5 +1,7 @@
 #include "codegen/lowering/fixed_loops.h"
 
+#include "ir/affine_conversion.h"
+
 namespace polyc::codegen {
 
 Set where_throughout(const Set& condition, std::size_t index, FixedLoops loops, const FunctionState& state) {
@@ -17,6 +19,15 @@ Set where_throughout(const Set& condition, std::size_t index, FixedLoops loops, 
         names.insert(loop.iname);
     }
     return (Set() - (all - condition).without(names)).simplified();
+}
+
+Set guards_in(const ir::Instruction& instruction) {
+    Set guards;
+    visit(inline_rules(instruction.values[0]), [&](const Expr& node) {
+        if (const auto holds = node->op == ir::Op::Select ? to_set(node->args[0]) : std::nullopt)
+            guards = guards & *holds;
+    });
+    return guards;
 }
 
 }  // namespace polyc::codegen

@@ -33,6 +33,9 @@ inline Scope knowing(Scope scope, const FixedLoops& loops) {
 /// Where a condition holds all through some loops, for all threads of an instruction whose inames start at constants.
 Set where_throughout(const Set& condition, std::size_t index, FixedLoops loops, const FunctionState& state);
 
+/// The affine conditions in an instruction's value, which mostly fail only on the edge of the domain.
+Set guards_in(const ir::Instruction& instruction);
+
 /// Code for where `interior` holds, which then needs fewer guards, and other code for its edge.
 inline Block apart_where(const Set& interior, const Scope& scope, const std::function<Block(const Scope&)>& lower) {
     if (interior.is_plainly_true() || scope.is_certain(interior) || !scope.is_possible(interior)) return lower(scope);

@@ -198,7 +198,7 @@ class LoopLowering {
         return located_at(instruction.where, [&] { return lower_instruction(instruction, scope); });
     }
 
-    /// Nothing unless the node is unrolled loops around one instruction.
+    /// Its loops and that instruction, if the node is unrolled loops around one.
     std::optional<std::pair<FixedLoops, std::size_t>> as_nest(const LoopNode& outermost) {
         FixedLoops loops;
         const LoopNode* node = &outermost;
@@ -212,19 +212,31 @@ class LoopLowering {
         return std::pair(loops, node->index);
     }
 
-    /// Where all threads run all of a nest that sets registers other than the tensor cores' sums. Nothing for any other.
-    std::optional<Set> interior_of(const LoopNode& node) {
+    bool stays_in_registers(const Instruction& instruction) const {
+        const auto is_register = [&](const std::string& name) {
+            return kernel_.variable(name).space == ir::AddressSpace::Private || kernel_.variable(name).shape.empty();
+        };
+        return is_register(instruction.targets[0]->name) && all_of(variables_read(instruction), is_register);
+    }
+
+    /// Whether its own body has one for the tensor cores.
+    bool has_products(const LoopNode& node) const {
+        return any_of(node.body, [&](const LoopNode& child) {
+            return child.kind == LoopNode::Kind::Loop && kernel_.tag(child.iname).is_lane() &&
+                   !tensor_core_iname(kernel_, kernel_.instructions[instructions_in(child)[0]]).empty();
+        });
+    }
+
+    /// Where the whole block runs a nest that sets registers, and needs no test in it. Always, for any other node.
+    Set interior_of(const LoopNode& node) {
         const auto nest = node.has_barrier_before || !has_work_in(node) ? std::nullopt : as_nest(node);
-        if (!nest) return std::nullopt;
-        const Instruction& instruction = kernel_.instructions[nest->second];
-        if (instruction.targets.empty() || !instruction.bounds.empty()) return std::nullopt;
-        const std::string& target = instruction.targets[0]->name;
-        if (kernel_.variable(target).space != ir::AddressSpace::Private || bounds_.contains(target) ||
-            any_of(state_.plan.accesses.at(target), [&](const ir::Access& access) {
-                return access.is_write && !tensor_core_iname(kernel_, kernel_.instructions[access.instruction]).empty();
-            }))
-            return std::nullopt;
-        return where_throughout(instruction.domain, nest->second, nest->first, state_).without(per_thread_);
+        if (!nest) return {};
+        const Instruction& one = kernel_.instructions[nest->second];
+        if (one.values.empty() || !one.bounds.empty() || !tensor_core_iname(kernel_, one).empty() ||
+            kernel_.variable(one.targets[0]->name).space != ir::AddressSpace::Private || bounds_.contains(one.targets[0]->name))
+            return {};
+        const Set interior = where_throughout(one.domain & guards_in(one), nest->second, nest->first, state_);
+        return any_of(interior.names(), [&](const auto& name) { return per_thread_.contains(name); }) ? Set() : interior;
     }
 
     /// The work between two products is the tensor cores' waiting time, so only tiles on the domain's edge get guards.
@@ -234,9 +246,9 @@ class LoopLowering {
             Set interior;
             std::size_t length = 0;
             for (; length < nodes.size(); ++length) {
-                const auto own = interior_of(nodes[length]);
-                if (!own) break;
-                interior = (interior & *own).simplified();
+                const Set own = interior_of(nodes[length]);
+                if (scope.is_certain(own)) break;
+                interior = (interior & own).simplified();
             }
             const auto run = nodes.first(std::max<std::size_t>(length, 1));
             append(block, apart_where(interior, scope, [&](const Scope& at) { return lower_sequence(run, at, false); }));
@@ -246,11 +258,8 @@ class LoopLowering {
     }
 
     Block lower_body(const LoopNode& node, const Scope& scope) {
-        const bool has_products = !is_for_producers_ && any_of(node.body, [&](const LoopNode& child) {
-            const auto nest = child.kind == LoopNode::Kind::Loop && kernel_.tag(child.iname).is_lane() ? std::optional(instructions_in(child)[0]) : std::nullopt;
-            return nest && !tensor_core_iname(kernel_, kernel_.instructions[*nest]).empty();
-        });
-        Block block = has_products ? lower_around_products(node.body, scope) : lower_sequence(node.body, scope, false);
+        Block block = !is_for_producers_ && has_products(node) ? lower_around_products(node.body, scope)
+                                                               : lower_sequence(node.body, scope, false);
         if (node.has_barrier_at_end && !is_for_producers_) block.push_back({Barrier{}});
         return block;
     }
@@ -284,6 +293,9 @@ class LoopLowering {
         if (!tensor_core_iname(kernel_, instruction).empty()) return multiply_on_tensor_cores(index, loops, scope);
         if (stores_in_bulk(state_.plan, instruction)) return store_in_bulk(index, loops, scope);
         const FixedLoop lanes = loops.back();
+        // Between registers there are no vectors to move, and a test of each would only add branches.
+        const schedule::Path& path = state_.plan.placements[index].path;
+        if (has_products(*path[path.size() - 1 - loops.size()].parent) && stays_in_registers(instruction)) return std::nullopt;
         if (kernel_.tag(lanes.iname).kind != TagKind::Vector || activity(outermost).is_collective) return std::nullopt;
         const FixedLoops steps(loops.begin(), loops.end() - 1);
         if (is_for_cpu) return located_at(instruction.where, [&] { return lower_simd(index, steps, lanes, scope); });

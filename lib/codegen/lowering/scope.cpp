@@ -9,6 +9,8 @@ namespace {
 
 /// `low <= name <= high`, less an end that would take several cases to say.
 Set convex_range(const std::string& name, const Expr& low, const Expr& high) {
+    if (low->op == Op::Maximum) return convex_range(name, low->args[0], high) & convex_range(name, low->args[1], high);
+    if (high->op == Op::Minimum) return convex_range(name, low, high->args[0]) & convex_range(name, low, high->args[1]);
     Set range;
     for (const auto& end :
          {make(Op::LessEqual, {low, ir::variable(name)}), make(Op::LessEqual, {ir::variable(name), high})})

@@ -2,7 +2,7 @@
 //
 //     peak_so_far = -inf, and each sum starts
 //     for j_outer
-//         peak_score[j_inner] = x
+//         peak_score[j_inner] = x where the domain has a value, and else -inf
 //         peak_before = peak_so_far
 //         peak_so_far = maximum(peak_before, max(j_inner, peak_score[j_inner]))
 //         peak_base = 0 if peak_so_far == -inf else peak_so_far
@@ -144,7 +144,8 @@ class OnlineFusion {
                         .tags = start_.tags,
                         .stamp = (is_in_tiles ? finish_ : start_).stamp,
                         .where = start_.where,
-                        .statement = start_.statement_id()};
+                        .statement = start_.statement_id(),
+                        .is_masked = true};
         if (value) one.values = {value};
         for (const auto& loop : loops) {
             append(one.stamp.time, std::vector{ir::variable(loop), ir::integer(loop == outer_ ? ++position_ : 0)});
@@ -164,7 +165,7 @@ class OnlineFusion {
     void assign(const Expr& target, const Expr& value) {
         const bool is_tile = !target->args.empty();
         chain(made(kernel_.fresh_id(target->name), target, value, is_tile ? Inames{outer_, inner_} : Inames{outer_},
-                   is_tile ? cells_ : cells_.without({inner_})));
+                   is_tile ? whole_tiles_ : tiles_));
     }
 
     void chain(Instruction one) {
@@ -186,7 +187,11 @@ class OnlineFusion {
                 refuse({}, cat("'{}' changes while the maximum '{}' is being taken", name, peak_));
         outer_ = add_iname("outer", std::nullopt);
         inner_ = add_iname("inner", length_);
-        cells_ = in_tile(terms_, inner_);
+        const Set cells = in_tile(terms_, inner_);
+        tiles_ = cells.without({inner_});
+        whole_tiles_ = tiles_ & between(0, Affine::name(inner_), length_ - 1);
+        const Set rows = start_.domain & kernel_.context();
+        has_value_ = in_tile(ir::to_expr(terms_.given(rows).simplified()), inner_);
 
         const Inames tile = with_more(rows_, {outer_});
         so_far_ = add_cell("so_far", Role::Temporary, peak_, rows_);
@@ -197,12 +202,11 @@ class OnlineFusion {
         starts_.push_back(made(kernel_.fresh_id(so_far_->name + "_init"), so_far_, minus_infinity(), {}, start_.domain));
         awaited_ = with_more(start_.depends_on, inputs_of_expression(make(Op::List, inserted(update_.bounds, 0, compared_))));
         awaited_.push_back(starts_[0].id);
-        assign(score_, in_tile(compared_, inner_));
-        const Set tiles = cells_.without({inner_});
+        assign(score_, make(Op::Select, {has_value_, in_tile(compared_, inner_), minus_infinity()}));
         const auto id = [&](std::string_view job) { return kernel_.fresh_id(cat("{}_{}", highest->name, job)); };
-        chain(as_step(made(id("init"), highest, nullptr, {outer_}, tiles), Kind::Start, ir::Reduction::Max));
-        chain(as_step(made(id("update"), highest, score_, {outer_, inner_}, cells_), Kind::Update, ir::Reduction::Max));
-        chain(as_step(made(id("finish"), highest, nullptr, {outer_}, tiles), Kind::Finish, ir::Reduction::Max));
+        chain(as_step(made(id("init"), highest, nullptr, {outer_}, tiles_), Kind::Start, ir::Reduction::Max));
+        chain(as_step(made(id("update"), highest, score_, {outer_, inner_}, whole_tiles_), Kind::Update, ir::Reduction::Max));
+        chain(as_step(made(id("finish"), highest, nullptr, {outer_}, tiles_), Kind::Finish, ir::Reduction::Max));
         assign(before_, so_far_);
         assign(so_far_, make(Op::Maximum, {before_, as_type_of(so_far_, highest)}));
         assign(base_, unless_lowest(so_far_, 0, so_far_));
@@ -228,7 +232,9 @@ class OnlineFusion {
         const Expr rescale = reweighted(formula, facts, as_type_of(score_, before_), base_);
         append(awaited_, inputs_of_expression(rescale));
         assign(weight.rescale, unless_lowest(before_, 1, rescale));
-        assign(weight.tile, reweighted(formula, facts, score_, base_));
+        const Expr value = reweighted(formula, facts, score_, base_);
+        assign(weight.tile, vanishes_at_lowest(formula, facts) ? value : make(Op::Select, {has_value_, value, ir::integer(0)}));
+        kernel_.variables.at(weight.tile->name).edit_temporary().is_padded = true;
         return weight;
     }
 
@@ -307,8 +313,11 @@ class OnlineFusion {
                                    inserted(columns, 0, outer_), cells.without({inner}));
         rescale.turn = turn(0);
         rescale.depends_on.push_back(begin.id);
+        // Any other factor may not be there outside the domain.
+        const bool is_plain = columns.empty() && term.early == term.weight;
         Instruction add = step(update.id, Kind::Update, ir::Reduction::Sum, in_tile(from_tiles(term.early, weight, inner), inner),
-                               with_more(inserted(columns, 0, outer_), {inner}), cells);
+                               with_more(inserted(columns, 0, outer_), {inner}), is_plain ? whole_tiles_ & sums : cells);
+        add.is_masked = is_plain;
         add.turn = turn(1);
         add.depends_on = inserted(inputs_of_expression(term.early), 0, rescale.id);
         end_sum(steps, term, loops, sums);
@@ -379,7 +388,8 @@ class OnlineFusion {
 
     std::string outer_, inner_;
     std::string term_;  ///< As `inner_`, for the sums that have columns.
-    Set cells_;
+    Set tiles_, whole_tiles_;
+    Expr has_value_;  ///< Whether the domain has the cell of a tile.
     Expr so_far_, score_, before_, base_;
     std::vector<Weight> weights_;
     NameSet columns_;

@@ -21,6 +21,15 @@ bool is_difference(const Expr& expr, const TermFacts& facts) {
     return false;
 }
 
+bool is_plainly_positive(const Expr& value) {
+    if (value->op == Op::Integer) return value->integer > 0;
+    if (value->op == Op::Float) return value->real > 1e-30;
+    const bool keeps_sign = (value->op == Op::Call && (value->name == "sqrt" || value->name == "rsqrt")) ||
+                            (value->op == Op::Cast && (value->type == Type::F32 || value->type == Type::F64)) ||
+                            value->op == Op::Multiply || value->op == Op::Divide;
+    return keeps_sign && all_of(value->args, is_plainly_positive);
+}
+
 class TermMatcher {
   public:
     explicit TermMatcher(const TermFacts& facts) : facts_(facts) {}
@@ -98,6 +107,13 @@ bool has_weight(const Expr& expr, const std::function<bool(const Expr&)>& is_pea
 
 WeightedTerm as_weighted_term(const Expr& term, const TermFacts& facts) {
     return TermMatcher(facts).run(term);
+}
+
+bool vanishes_at_lowest(const Expr& weight, const TermFacts& facts) {
+    if (is_difference(weight, facts)) return !facts.is_peak(weight->args[0]);
+    return weight->op != Op::Negate && all_of(weight->args, [&](const Expr& part) {
+        return has_node(part, facts.is_peak) ? vanishes_at_lowest(part, facts) : is_plainly_positive(part);
+    });
 }
 
 Expr reweighted(const Expr& weight, const TermFacts& facts, const Expr& compared, const Expr& peak) {

@@ -32,6 +32,9 @@ bool has_weight(const ir::Expr& expr, const std::function<bool(const ir::Expr&)>
 /// Refuses a term that has another form, at the part that does not fit.
 WeightedTerm as_weighted_term(const ir::Expr& term, const TermFacts& facts);
 
+/// Whether a weight is sure to be 0 at an `x` of -inf, as it is with a scale that is plainly positive.
+bool vanishes_at_lowest(const ir::Expr& weight, const TermFacts& facts);
+
 /// A weight with other values in place of `x` and of the peak.
 ir::Expr reweighted(const ir::Expr& weight, const TermFacts& facts, const ir::Expr& compared, const ir::Expr& peak);
 

@@ -56,17 +56,31 @@ void fill_whole_tile(const ir::Kernel& kernel, Instruction& fill) {
     NameSet inner;
     Set box;
     for (const auto& iname : fill.inames) {
-        const auto& length = kernel.inames.at(iname).length;
-        if (!length || (kernel.tag(iname).kind != TagKind::Thread && !kernel.tag(iname).is_lane())) continue;
+        if (kernel.tag(iname).kind != TagKind::Thread && !kernel.tag(iname).is_unrolled()) continue;
+        const Interval range = (fill.domain & kernel.context()).range(Affine::name(iname));
+        if (!range.low || !range.high) continue;
         inner.insert(iname);
-        box = box & between(0, Affine::name(iname), *length - 1);
+        box = box & between(*range.low, Affine::name(iname), *range.high);
     }
     fill.domain = (fill.domain.without(inner) & box).simplified();
+}
+
+/// The rows of a product go through the same tiles, so the masked instructions around it do too.
+void run_for_all_rows(const ir::Kernel& kernel, Instruction& masked) {
+    if (!masked.values.empty() && !cannot_fail(kernel, masked.values[0]) && masked.values[0]->op == Op::Select) {
+        std::vector<Expr> args = masked.values[0]->args;
+        args[0] = ir::conjunction({ir::to_expr(masked.domain.given(kernel.context()).simplified()), args[0]});
+        masked.values[0] = with_args(masked.values[0], std::move(args));
+    }
+    fill_whole_tile(kernel, masked);
 }
 
 }  // namespace
 
 void keep_tiles_in_registers(ir::Kernel& kernel) {
+    NameSet rows;
+    for (const auto& one : kernel.instructions)
+        if (!iname_tagged(kernel, one, TagKind::TensorCores).empty()) rows.insert(iname_tagged(kernel, one, TagKind::Thread, 1));
     NameSet held;  // The sums, and the tiles that are made of them.
     for (auto& one : kernel.instructions) {
         if (const std::string terms = iname_tagged(kernel, one, TagKind::TensorCores); !terms.empty() && !one.values.empty()) {
@@ -80,8 +94,11 @@ void keep_tiles_in_registers(ir::Kernel& kernel) {
         held.insert(tile);
         kernel.variables.at(tile).space = ir::AddressSpace::Private;
         const auto fills = std::ranges::count_if(kernel.instructions, [&](const auto& other) { return other.writes(tile); });
-        if (fills == 1 && one.predicates.empty() && cannot_fail(kernel, one.values[0])) fill_whole_tile(kernel, one);
+        if (fills == 1 && !one.is_masked && one.predicates.empty() && cannot_fail(kernel, one.values[0])) fill_whole_tile(kernel, one);
     }
+    for (auto& one : kernel.instructions)
+        if (one.is_masked && any_of(one.inames, [&](const std::string& iname) { return rows.contains(iname); }))
+            run_for_all_rows(kernel, one);
 }
 
 }  // namespace polyc::transforms

@@ -44,6 +44,8 @@ class WholeTiles {
                 loops[iname] = whole_range(results_, iname);
         widen(kernel_, update_, loops);
         inner_ = to_name_set(keys(loops));
+        for (const auto& [iname, range] : loops)
+            if (range.low && range.high) boxed_.insert(iname);
     }
 
     /// Returns the tiles that then need padding.
@@ -51,8 +53,10 @@ class WholeTiles {
         const Interval range = whole_range(given_, terms);
         if (!range.low || !range.high)
             refuse({}, cat("'{}' has no fixed length, so split it and name the inner part", terms));
-        update_.domain =
-            (update_.domain.without({terms}) & between(*range.low, Affine::name(terms), *range.high)).simplified();
+        boxed_.insert(terms);
+        update_.domain = (update_.domain.without(boxed_) & start_of(kernel_, update_).domain &
+                          between(*range.low, Affine::name(terms), *range.high))
+                             .simplified();
         added_terms_ = (update_.domain & results_ & kernel_.context()) - given_;
         inner_.insert(terms);
         const Expr product = inline_rules(update_.values[0]);
@@ -88,17 +92,23 @@ class WholeTiles {
 
     /// The added terms in which a factor cannot be zero.
     Set added_terms_with(const Expr& factor) const {
-        return is_padded_at_added_terms(factor) ? Set::empty() : where_needed(factor) & added_terms_;
+        return is_padded_already(factor) || is_padded_at_added_terms(factor) ? Set::empty() : where_needed(factor) & added_terms_;
     }
 
     /// `is_masked` says that the other factor's zeros stand in for its own.
     Expr with_zeros(const Expr& factor, bool is_masked) {
         const bool is_tile = factor->op == Op::Element && find_plain_fill(kernel_, factor->name) != nullptr &&
                              kernel_.variable(factor->name).space != ir::AddressSpace::Private;
+        if (is_padded_already(factor)) return factor;
         if (is_masked && is_tile) fill_all_that_is_read(kernel_, factor->name, CellsToFill::ThatTheKernelReads);
         if ((is_masked && is_tile) || is_padded_at_added_terms(factor)) return tiles_.insert(factor->name), factor;
         const Set test = where_needed(factor).given(update_.domain & kernel_.context()).simplified();
         return test.is_plainly_true() ? factor : zero_unless(ir::to_expr(test), factor);
+    }
+
+    bool is_padded_already(const Expr& factor) const {
+        if (factor->op == Op::Cast) return is_padded_already(factor->args[0]);
+        return factor->op == Op::Element && kernel_.variable(factor->name).temporary().is_padded;
     }
 
     bool is_padded_at_added_terms(const Expr& factor) const {
@@ -117,6 +127,7 @@ class WholeTiles {
     Set results_;
     Set added_terms_;  ///< Of the sums that are read.
     NameSet inner_;
+    NameSet boxed_;  ///< Those of them that have fixed ends.
     NameSet tiles_;
 };
 

@@ -3,6 +3,7 @@
 #include "ir/affine_conversion.h"
 #include "ir/index_math.h"
 #include "transforms/edits.h"
+#include "transforms/edits.h"
 
 namespace polyc::transforms {
 namespace {
@@ -93,6 +94,18 @@ NameSet loops_that_stay_outside(const ir::Kernel& kernel, const ir::Instruction&
         further_in.push_back(*iname);
     }
     return staying;
+}
+
+NameSet blocks_that_bound_loops(const ir::Kernel& kernel, const ir::Instruction& user, const NameSet& outer) {
+    NameSet blocks;
+    const Inames loops = filtered(user.inames, [&](const auto& iname) { return outer.contains(iname); });
+    if (all_of(loops, [&](const std::string& iname) { return kernel.tag(iname).is_hardware(); })) return blocks;
+    for (const auto& iname : user.inames) {
+        if (kernel.tag(iname).kind != ir::Tag::Kind::Block || outer.contains(iname)) continue;
+        const Set both = projected(kernel, user.domain, inserted(loops, 0, iname));
+        if (!(both.without({iname}) & projected(kernel, both, {iname}) & kernel.context()).implies(both)) blocks.insert(iname);
+    }
+    return blocks;
 }
 
 }  // namespace polyc::transforms

@@ -40,4 +40,8 @@ Set inside_array(const ir::Kernel& kernel, Set cells, const std::vector<Expr>& c
 NameSet loops_that_stay_outside(const ir::Kernel& kernel, const ir::Instruction& user, const NameSet& outer,
                                 const NameSet& sweep);
 
+/// The inames of the grid on which it depends how far `user` goes in the loops `outer`. A copy outside them would make
+/// every block go all the way.
+NameSet blocks_that_bound_loops(const ir::Kernel& kernel, const ir::Instruction& user, const NameSet& outer);
+
 }  // namespace polyc::transforms

@@ -225,8 +225,10 @@ class Stager {
             });
             if (uses_.empty())
                 refuse({}, cat("the uses of '{}' have no loops in common to stage it in", request_.name));
-            for (const auto& iname : loops_that_stay_outside(kernel_, instruction(uses_[0]), outer, sweep_))
-                if (all_of(uses_, [&](const Use& use) { return instruction(use).has_iname(iname); }))
+            NameSet around = loops_that_stay_outside(kernel_, instruction(uses_[0]), outer, sweep_);
+            if (request_.space == "local") around.merge(blocks_that_bound_loops(kernel_, instruction(uses_[0]), outer));
+            for (const auto& iname : around)
+                if (!sweep_.contains(iname) && all_of(uses_, [&](const Use& use) { return instruction(use).has_iname(iname); }))
                     outer.insert(iname);
         }
         keep_instructions_where(is_in_outer);

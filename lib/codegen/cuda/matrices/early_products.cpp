@@ -20,43 +20,31 @@ class EarlyProducts {
 
     Block run() {
         find_products();
-        const Block first(body_.cbegin(), first_wait_);
+        const Block first(body_.begin(), first_wait_);
         const Block last(last_start_, last_wait_);
-        const Block last_end(last_wait_, body_.cend());
-        const NameSet in_flight = names_of_last_product();
+        in_flight_ = names_of_last_product();
+        if (any_of(first, [&](const Statement& one) { return names_in_flight(one); }))
+            refuse_loop("its first product needs the last one's registers or ring");
         Block outside;  // The registers that a turn hands to the next.
         Block between;
         for (auto statement = first_wait_ + 1; statement != last_start_; ++statement) {
             const auto* declare = std::get_if<Declare>(&statement->action);
-            (declare != nullptr && !declare->value && in_flight.contains(declare->storage.name) ? outside : between)
-                .push_back(*statement);
+            const bool is_handed_on = declare != nullptr && in_flight_.contains(declare->storage.name);
+            if (is_handed_on && (declare->value || state_.kernel.variables.contains(declare->storage.name)))
+                refuse_loop("the last product's sums do not outlive a turn");
+            (is_handed_on ? outside : between).push_back(*statement);
         }
-        const auto needs_it = [&](const Statement& statement) {
-            bool meets = false;
-            visit_statements(statement, [&](const Statement& one) {
-                meets = meets || effects_of(one).meeting == Effects::Meeting::Block || performs(one, Intrinsic::BeginProducts);
-                if (const auto* declare = std::get_if<Declare>(&one.action); declare != nullptr && in_flight.contains(declare->storage.name))
-                    refuse_loop("the last product's sums do not outlive a turn");
-            });
-            return meets || any_of(names_in(statement), [&](const std::string& name) { return in_flight.contains(name); });
-        };
-        if (any_of(first, needs_it_before(in_flight))) refuse_loop("its first product needs the last one's registers or ring");
-        const auto rest = std::ranges::find_if(between, needs_it);
-        std::for_each(rest, between.end(), needs_it);
 
-        const ir::Expr second = simplify(loop_.low + ir::integer(loop_.step));
         For opening{loop_.iname, loop_.low, simplify(loop_.low + ir::integer(1)), true, first};
         opening.body.push_back(*first_wait_);
         append(opening.body, between);
-        For further{.iname = loop_.iname, .low = second, .end = loop_.end, .body = first, .step = loop_.step};
+        For further{loop_.iname, simplify(loop_.low + ir::integer(loop_.step)), loop_.end, false, first, false, loop_.step};
         append(further.body, last);
         further.body.push_back(perform(Intrinsic::AwaitProducts, {ir::integer(1)}));
-        further.body.insert(further.body.end(), between.begin(), rest);
-        append(further.body, last_end);
-        further.body.insert(further.body.end(), rest, between.end());
+        between.insert(std::ranges::find_if(between, [&](const Statement& one) { return needs_last_product(one); }), last_wait_, body_.end());
+        append(further.body, between);
         append(outside, Block{{std::move(opening)}, {std::move(further)}});
-        append(outside, last);
-        append(outside, last_end);
+        outside.insert(outside.end(), last_start_, body_.end());
         return branch(make(ir::Op::Less, {loop_.low, loop_.end}), std::move(outside));
     }
 
@@ -69,10 +57,17 @@ class EarlyProducts {
             .raise();
     }
 
-    static std::function<bool(const Statement&)> needs_it_before(const NameSet& in_flight) {
-        return [&](const Statement& statement) {
-            return any_of(names_in(statement), [&](const std::string& name) { return in_flight.contains(name); });
-        };
+    bool names_in_flight(const Statement& statement) const {
+        return any_of(names_in(statement), [&](const std::string& name) { return in_flight_.contains(name); });
+    }
+
+    bool needs_last_product(const Statement& statement) const {
+        bool waits = false;
+        visit_statements(statement, [&](const Statement& one) {
+            waits = waits || effects_of(one).meeting == Effects::Meeting::Block || performs(one, Intrinsic::BeginProducts) ||
+                    performs(one, Intrinsic::Acquire);
+        });
+        return waits || names_in_flight(statement);
     }
 
     void find_products() {
@@ -114,6 +109,7 @@ class EarlyProducts {
     const Block& body_;
     const FunctionState& state_;
     Position first_wait_, last_start_, last_wait_;
+    NameSet in_flight_;
 };
 
 }  // namespace

@@ -74,11 +74,13 @@ class FragmentLoader {
 
     Block compute(const Expr& fragment) const {
         FunctionState& state = scope_.state();
-        const FixedLoops loops = {{state.new_name("word"), 0, values() / in_register_ - 1},
+        const FixedLoops loops = {{state.new_name("half"), 0, halves_ - 1},
+                                  {state.new_name(side_ == Side::Left ? "row" : "group"), 0, pair_ ? 1 : 0},
                                   {state.new_name("part"), 0, in_register_ - 1}};
-        const Expr word = variable(loops[0].iname);
-        const Expr part = variable(loops[1].iname);
-        const auto [of_pair, half] = parts_of(word);
+        const Expr half = variable(loops[0].iname);
+        const Expr of_pair = variable(loops[1].iname);
+        const Expr part = variable(loops[2].iname);
+        const Expr word = side_ == Side::Left ? integer(2) * half + of_pair : integer(halves_) * of_pair + half;
         const Expr term = integer(in_register_) * (integer(lanes_along_x) * half + variable(product_.x)) + part;
         const Expr value = value_at(y_, of_pair, term, inside(scope_, loops));
         const auto set = [&](const Expr& vector, const Expr& to) {

@@ -19,16 +19,6 @@ Set where_whole(std::size_t index, const FixedLoops& loops, const FunctionState&
     return where_throughout(state.kernel.instructions[index].domain, index, loops, state);
 }
 
-/// The affine conditions in its factors, which mostly fail only on the edge of the domain.
-Set guards_in(const ir::Instruction& update) {
-    Set guards;
-    visit(inline_rules(update.values[0]), [&](const Expr& node) {
-        if (const auto holds = node->op == ir::Op::Select ? to_set(node->args[0]) : std::nullopt)
-            guards = guards & *holds;
-    });
-    return guards;
-}
-
 /// A warp keeps all of its left fragments, and goes through the right ones.
 Block multiply_in_warps(Product product, const Scope& outside) {
     FunctionState& state = outside.state();
