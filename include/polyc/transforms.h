@@ -259,8 +259,12 @@ struct OnlineOptions {
 POLYC_API Kernel make_online(const Kernel& kernel, const std::string& peak, std::int64_t tile,
                              const OnlineOptions& options = {});
 
-/// Starts the first product of each iteration of `iname` before the last product of the iteration before.
-POLYC_API Kernel run_ahead(const Kernel& kernel, const std::string& iname);
+struct RunAheadOptions {
+    bool across = true;  ///< Whether an iteration's first product starts before the last one of the iteration before.
+};
+
+/// Starts each product in the loop of `iname` as early as its registers allow, so that it runs while the threads compute.
+POLYC_API Kernel run_ahead(const Kernel& kernel, const std::string& iname, const RunAheadOptions& options = {});
 
 struct TensorCoreOptions {
     std::string instruction = "auto";  ///< Or "mma.sync" or "wgmma".

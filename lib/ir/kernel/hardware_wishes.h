@@ -28,6 +28,12 @@ struct BlockOrder {
     Location where;
 };
 
+/// What `run_ahead` asks for.
+struct EarlyProducts {
+    bool crosses_turns = true;  ///< A turn's first product starts before the last one of the turn before.
+    Location where;
+};
+
 struct HardwareWishes {
     CachePrefetch cache_prefetch;
     std::vector<PipelineWish> pipelines;
@@ -36,8 +42,7 @@ struct HardwareWishes {
     /// By array or by tile, the call that asks.
     std::map<std::string, Location> bulk_stores;
     std::map<std::string, Location> swizzles;
-    /// By iname, the call that asks for a turn's first product to start before the last one of the turn before.
-    std::map<std::string, Location> early_products;
+    std::map<std::string, EarlyProducts> early_products;  ///< By the iname of their loop.
 
     bool copies_boxes() const { return !pipelines.empty() || !bulk_stores.empty(); }
 

@@ -3,6 +3,7 @@
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
 #include "transforms/edits.h"
+#include "transforms/staging/tile_padding.h"
 #include "transforms/transforms.h"
 
 namespace polyc::transforms {
@@ -39,7 +40,11 @@ void read_own_terms(ir::Kernel& kernel, Instruction& product, const std::string&
     });
 }
 
-/// Whether it reads only registers and scalars, and gives some value whatever they hold.
+bool is_staged(const ir::Kernel& kernel, const std::string& name) {
+    return kernel.variable(name).space == ir::AddressSpace::Local && find_plain_fill(kernel, name) != nullptr;
+}
+
+/// Whether it reads only registers, scalars and tiles that can be padded, and gives some value whatever they hold.
 bool cannot_fail(const ir::Kernel& kernel, const Expr& value) {
     return !has_node(inline_rules(value), [&](const Expr& node) {
         if (node->op == Op::FloorDivide || node->op == Op::Modulo) return node->args[1]->op != Op::Integer;
@@ -47,12 +52,13 @@ bool cannot_fail(const ir::Kernel& kernel, const Expr& value) {
         if (node->op != Op::Element) return false;
         const ir::Variable& read = kernel.variable(node->name);
         return !all_of(node->args, ir::is_affine) ||
-               (read.space != ir::AddressSpace::Private && (!node->args.empty() || read.space != ir::AddressSpace::Automatic));
+               (read.space != ir::AddressSpace::Private && !is_staged(kernel, read.name) && (!node->args.empty() || read.space != ir::AddressSpace::Automatic));
     });
 }
 
 /// Nobody reads the cells outside the domain, and guards would cost more than they do.
-void fill_whole_tile(const ir::Kernel& kernel, Instruction& fill) {
+void fill_whole_tile(const ir::Kernel& kernel, Instruction& fill, NameSet& read) {
+    read.merge(variables_read(fill));
     NameSet inner;
     Set box;
     for (const auto& iname : fill.inames) {
@@ -66,13 +72,13 @@ void fill_whole_tile(const ir::Kernel& kernel, Instruction& fill) {
 }
 
 /// The rows of a product go through the same tiles, so the masked instructions around it do too.
-void run_for_all_rows(const ir::Kernel& kernel, Instruction& masked) {
+void run_for_all_rows(const ir::Kernel& kernel, Instruction& masked, NameSet& read) {
     if (!masked.values.empty() && !cannot_fail(kernel, masked.values[0]) && masked.values[0]->op == Op::Select) {
         std::vector<Expr> args = masked.values[0]->args;
         args[0] = ir::conjunction({ir::to_expr(masked.domain.given(kernel.context()).simplified()), args[0]});
         masked.values[0] = with_args(masked.values[0], std::move(args));
     }
-    fill_whole_tile(kernel, masked);
+    fill_whole_tile(kernel, masked, read);
 }
 
 }  // namespace
@@ -81,6 +87,7 @@ void keep_tiles_in_registers(ir::Kernel& kernel) {
     NameSet rows;
     for (const auto& one : kernel.instructions)
         if (!iname_tagged(kernel, one, TagKind::TensorCores).empty()) rows.insert(iname_tagged(kernel, one, TagKind::Thread, 1));
+    NameSet read;  // By the instructions that now run more often.
     NameSet held;  // The sums, and the tiles that are made of them.
     for (auto& one : kernel.instructions) {
         if (const std::string terms = iname_tagged(kernel, one, TagKind::TensorCores); !terms.empty() && !one.values.empty()) {
@@ -94,11 +101,15 @@ void keep_tiles_in_registers(ir::Kernel& kernel) {
         held.insert(tile);
         kernel.variables.at(tile).space = ir::AddressSpace::Private;
         const auto fills = std::ranges::count_if(kernel.instructions, [&](const auto& other) { return other.writes(tile); });
-        if (fills == 1 && !one.is_masked && one.predicates.empty() && cannot_fail(kernel, one.values[0])) fill_whole_tile(kernel, one);
+        if (fills == 1 && !one.is_masked && one.predicates.empty() && cannot_fail(kernel, one.values[0])) fill_whole_tile(kernel, one, read);
     }
     for (auto& one : kernel.instructions)
         if (one.is_masked && any_of(one.inames, [&](const std::string& iname) { return rows.contains(iname); }))
-            run_for_all_rows(kernel, one);
+            run_for_all_rows(kernel, one, read);
+    for (const auto& tile : filtered(read, [&](const std::string& name) { return is_staged(kernel, name); })) {
+        fill_all_that_is_read(kernel, tile, CellsToFill::OfTheArray);
+        pad_tile(kernel, tile);
+    }
 }
 
 }  // namespace polyc::transforms

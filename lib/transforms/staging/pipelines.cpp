@@ -26,13 +26,12 @@ const Declaration declared_pipeline(
 
 void run_ahead(ir::Kernel& kernel, const Call& call) {
     kernel.require_iname(call.text("iname"));
-    kernel.hardware.early_products[call.text("iname")] = call.where();
+    kernel.hardware.early_products[call.text("iname")] = {call.flag("across"), call.where()};
 }
 
 const Declaration declared_run_ahead(
-    "run_ahead(iname: text)", run_ahead,
-    "Starts the first product of each iteration before the last product of the iteration before, so that the tensor "
-    "cores have work while the threads compute.");
+    "run_ahead(iname: text, *, across: flag = True)", run_ahead,
+    "Starts each product of a loop as early as its registers allow, so that it runs while the threads compute.");
 
 void store_in_bulk(ir::Kernel& kernel, const Call& call) {
     for (const auto& array : call.names("var_names").names) {
