@@ -252,6 +252,7 @@ POLYC_API Kernel swizzle_tiles(const Kernel& kernel, const Names& tiles);
 POLYC_API Kernel fuse_reductions(const Kernel& kernel, const std::string& iname);
 
 struct OnlineOptions {
+    std::int64_t span = 0;  ///< If it is not 0, each run of so many values is taken apart from the others.
     std::string within;  ///< Whose sums to fuse.
 };
 

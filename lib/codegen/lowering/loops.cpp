@@ -239,6 +239,19 @@ class LoopLowering {
         return any_of(interior.names(), [&](const auto& name) { return per_thread_.contains(name); }) ? Set() : interior;
     }
 
+    /// The assembler lifts a product's wait to the end of the last branch before it. So a reduction that comes next stays
+    /// in that branch, where it hides some of the product's time.
+    std::size_t reduction_length(std::span<const LoopNode> nodes) {
+        constexpr std::array steps = {Instruction::Kind::Start, Instruction::Kind::Update, Instruction::Kind::Finish};
+        for (std::size_t step = 0; step < steps.size(); ++step) {
+            const auto nest = step < nodes.size() && !nodes[step].has_barrier_before ? as_nest(nodes[step]) : std::nullopt;
+            if (!nest || kernel_.instructions[nest->second].kind != steps[step] ||
+                !tensor_core_iname(kernel_, kernel_.instructions[nest->second]).empty())
+                return 0;
+        }
+        return steps.size();
+    }
+
     /// The work between two products is the tensor cores' waiting time, so only tiles on the domain's edge get guards.
     Block lower_around_products(std::span<const LoopNode> nodes, const Scope& scope) {
         Block block;
@@ -250,6 +263,8 @@ class LoopLowering {
                 if (scope.is_certain(own)) break;
                 interior = (interior & own).simplified();
             }
+            if (length > 0 && !std::getenv("NOREDUCE")) length += reduction_length(nodes.subspan(length));
+            if (length > 0 && std::getenv("MORE")) length += std::atoi(std::getenv("MORE"));
             const auto run = nodes.first(std::max<std::size_t>(length, 1));
             append(block, apart_where(interior, scope, [&](const Scope& at) { return lower_sequence(run, at, false); }));
             nodes = nodes.subspan(run.size());

@@ -87,8 +87,9 @@ struct Instruction {
     /// The id of the user's instruction that it is, or is a part of. Empty if that is its own.
     std::string statement;
     bool has_idle_inames = false;  ///< It is in loops that it does not use, and runs in one iteration of each.
-    /// A mask makes it change nothing in the tiles where its row has no values, so it may also run there.
-    bool is_masked = false;
+    /// Set if a mask makes it change nothing in the tiles where its row has no values, so it may also run there.
+    /// This is then its value, unless that is computed from registers.
+    std::optional<double> idle_value;
     /// When it runs within a scan or a rescaled sum, which no stamp can say. Turns are compared lexicographically.
     std::vector<Expr> turn;
     Payload<AssignmentFacts, StepFacts> payload;

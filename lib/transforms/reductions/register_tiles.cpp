@@ -73,11 +73,10 @@ void fill_whole_tile(const ir::Kernel& kernel, Instruction& fill, NameSet& read)
 
 /// The rows of a product go through the same tiles, so the masked instructions around it do too.
 void run_for_all_rows(const ir::Kernel& kernel, Instruction& masked, NameSet& read) {
-    if (!masked.values.empty() && !cannot_fail(kernel, masked.values[0]) && masked.values[0]->op == Op::Select) {
-        std::vector<Expr> args = masked.values[0]->args;
-        args[0] = ir::conjunction({ir::to_expr(masked.domain.given(kernel.context()).simplified()), args[0]});
-        masked.values[0] = with_args(masked.values[0], std::move(args));
-    }
+    for (auto& value : masked.values)
+        if (!cannot_fail(kernel, value))
+            value = make(Op::Select, {ir::to_expr(masked.domain.given(kernel.context()).simplified()), value,
+                                      ir::make({.op = Op::Float, .real = masked.idle_value.value_or(0)})});
     fill_whole_tile(kernel, masked, read);
 }
 
@@ -101,10 +100,10 @@ void keep_tiles_in_registers(ir::Kernel& kernel) {
         held.insert(tile);
         kernel.variables.at(tile).space = ir::AddressSpace::Private;
         const auto fills = std::ranges::count_if(kernel.instructions, [&](const auto& other) { return other.writes(tile); });
-        if (fills == 1 && !one.is_masked && one.predicates.empty() && cannot_fail(kernel, one.values[0])) fill_whole_tile(kernel, one, read);
+        if (fills == 1 && !one.idle_value && one.predicates.empty() && cannot_fail(kernel, one.values[0])) fill_whole_tile(kernel, one, read);
     }
     for (auto& one : kernel.instructions)
-        if (one.is_masked && any_of(one.inames, [&](const std::string& iname) { return rows.contains(iname); }))
+        if (one.idle_value && any_of(one.inames, [&](const std::string& iname) { return rows.contains(iname); }))
             run_for_all_rows(kernel, one, read);
     for (const auto& tile : filtered(read, [&](const std::string& name) { return is_staged(kernel, name); })) {
         fill_all_that_is_read(kernel, tile, CellsToFill::OfTheArray);

@@ -28,6 +28,7 @@ struct Footprint {
     std::int64_t cells = 1;
     std::int64_t width = 0;  ///< In bytes.
     Type type = Type::I32;
+    bool is_gathered = false;  ///< Its row is only valid where the instruction uses it.
 };
 
 struct Load {
@@ -118,17 +119,29 @@ class Vectorizer {
         return substitute(offset, definitions);
     }
 
+    bool is_same_for_all_lanes(const Expr& index) const {
+        return !variables_in(index).contains(lanes_.iname) && !has_node(index, [&](const Expr& node) {
+            return node->op == Op::Element && instruction_.writes(node->name);
+        });
+    }
+
     /// Nothing if the access is best left to its lanes.
     std::optional<Footprint> footprint_of(const Expr& cell) const {
         const ir::Variable& array = kernel_.variable(cell->name);
         const bool is_memory = array.is_temporary() ? array.space != ir::AddressSpace::Private
                                                     : array.role == ir::Variable::Role::Argument;
         if (!is_memory || cell->args.empty()) return std::nullopt;
-        for (std::size_t axis = 0; axis < cell->args.size(); ++axis)
-            if (!is_index(cell->args[axis]) || !is_provable(kernel_, instruction_, cell->args[axis], array.shape[axis]))
-                return std::nullopt;
+        // A subscript from data may pick the row, if it is the same for all lanes. It then counts as any integer.
+        std::vector<Expr> indices = cell->args;
+        bool is_gathered = false;
+        for (std::size_t axis = 0; axis < indices.size(); ++axis) {
+            if (is_index(indices[axis]) && is_provable(kernel_, instruction_, indices[axis], array.shape[axis])) continue;
+            if (is_affine(indices[axis]) || !is_same_for_all_lanes(indices[axis])) return std::nullopt;
+            indices[axis] = ir::variable(cat("#row{}", axis));
+            is_gathered = true;
+        }
 
-        const Expr offset = array.offset(cell->args);
+        const Expr offset = array.offset(indices);
         std::map<std::int64_t, std::int64_t> lane_by_distance;
         for (std::int64_t lane = lanes_.first; lane <= lanes_.last; ++lane) {
             const Expr distance = simplify(at_lane(offset, lane) - at_lane(offset, lanes_.first), scope_.ranges());
@@ -139,7 +152,9 @@ class Vectorizer {
         Footprint footprint{.cell = cell,
                             .first_cell = at_lane(cell, first_lane),
                             .cells = std::ssize(lane_by_distance),
-                            .type = known_type(array.type)};
+                            .type = known_type(array.type),
+                            .is_gathered = is_gathered};
+        if (is_gathered && footprint.cells == 1) return std::nullopt;
         const Expr start = at_lane(offset, first_lane);
         footprint.lane_index = simplify(offset - start, inside(scope_, {lanes_}).ranges());
         if (lane_by_distance.rbegin()->first - lowest + 1 != footprint.cells) return std::nullopt;
@@ -203,7 +218,7 @@ class Vectorizer {
             if ((!read.is_certain && !is_read_only(name)) || (instruction_.writes(name) && !lanes_keep_to_themselves()))
                 continue;
             const auto footprint = footprint_of(read.expr);
-            if (!footprint) continue;
+            if (!footprint || (footprint->is_gathered && (!read.is_certain || !instruction_.predicates.empty()))) continue;
             const Load in_place{*footprint, read.domain & domain_};
             const Load early = as_early(in_place);
             auto bytes =
@@ -272,8 +287,9 @@ class Vectorizer {
                    : ir::make({.op = Op::Lane, .type = vector->type, .args = {vector, footprint.lane_index}});
     }
 
-    /// The cell with its subscripts simplified. They are proved to be in range.
+    /// The cell with its subscripts simplified. They are proved to be in range, but for those of a gathered row.
     Expr address(const Expr& cell, const Scope& scope) const {
+        if (!all_of(cell->args, ir::is_affine)) return polish(state_.typer.cell(cell), instruction_, scope);
         return simplify_subscripts(state_.typer.cell(cell), scope.ranges());
     }
 
@@ -282,7 +298,7 @@ class Vectorizer {
     Expr can_load_whole(const Load& load, const Scope& scope) const {
         const Footprint& footprint = load.footprint;
         const ir::Variable& array = kernel_.variable(footprint.cell->name);
-        if (!is_read_only(array.name)) return scope.test(all_lanes(load.domain));
+        if (!is_read_only(array.name) || footprint.is_gathered) return scope.test(all_lanes(load.domain));
         std::vector<Expr> conditions;
         for (std::size_t axis = 0; axis < array.shape.size(); ++axis) {
             const Expr& index = footprint.cell->args[axis];
