@@ -271,8 +271,8 @@ struct TensorCoreOptions {
     std::string instruction = "auto";  ///< Or "mma.sync" or "wgmma".
 };
 
-/// Has the tensor cores add up the terms of `iname`, in each sum of products over it.
-POLYC_API Kernel use_tensor_cores(const Kernel& kernel, const std::string& iname,
+/// Has the tensor cores add up the terms of these inames, in each sum of products over one.
+POLYC_API Kernel use_tensor_cores(const Kernel& kernel, const Names& inames,
                                   const TensorCoreOptions& options = {});
 
 struct BlockOrderOptions {

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "autoschedule/recipes/online_sums.h"
 #include "autoschedule/recipes/recipes.h"
 #include "autoschedule/recipes/tensor_products.h"
 #include "codegen/lower.h"
@@ -41,14 +42,33 @@ void clear_the_ground(Draft& draft) {
         if (draft.exact_size(name) > 0) draft.call("fix_parameters", {named(name, ir::variable(name))});
 }
 
-Proposal attempt(const ir::Kernel& kernel, const CallClass& calls, Ambition ambition) {
+/// Plans each run of instructions that is in none of the statements `done`.
+void write_the_rest(Draft& draft, const NameSet& done, Ambition ambition) {
+    std::vector<NameSet> runs(1);
+    for (const auto& one : draft.kernel().instructions) {
+        if (!done.contains(one.statement_id())) runs.back().insert(one.id);
+        if (done.contains(one.statement_id()) && !runs.back().empty()) runs.emplace_back();
+    }
+    for (const NameSet& ids : runs) {
+        const auto& all = draft.kernel().instructions;
+        const auto is_in_it = [&](const ir::Instruction& one) { return ids.contains(one.id); };
+        const auto first = static_cast<std::size_t>(std::ranges::find_if(all, is_in_it) - all.begin());
+        if (ids.empty()) continue;
+        const Analysis analysis(draft, {first, first + ids.size()});
+        write_steps(draft, analysis, plan_steps(analysis, ambition).steps);
+    }
+}
+
+/// Nothing if it is to fuse a maximum with its sums, and finds none.
+std::optional<Proposal> attempt(const ir::Kernel& kernel, const CallClass& calls, Ambition ambition, bool fuses) {
     const AnalysisBudget budget;
     Draft draft(kernel, calls);
     clear_the_ground(draft);
     close_gaps(draft);
-    if (ambition >= Ambition::Teams && !calls.target.is_cpu()) restructure(draft, ambition);
-    const Analysis analysis(draft, {0, draft.kernel().instructions.size()});
-    write_steps(draft, analysis, plan_steps(analysis, ambition).steps);
+    const NameSet fused = fuses ? write_online_sums(draft, ambition == Ambition::TensorCores) : NameSet();
+    if (fuses && fused.empty()) return std::nullopt;
+    if (!fuses && ambition >= Ambition::Teams && !calls.target.is_cpu()) restructure(draft, ambition);
+    write_the_rest(draft, fused, ambition);
 
     ir::Kernel finished = draft.typed();
     transforms::finish_schedule(finished);
@@ -70,11 +90,14 @@ std::string CallClass::key() const {
 ir::Ranges class_of(const ir::Kernel& kernel, const ir::Values& sizes) {
     constexpr int kept_bits = 4;
     constexpr std::int64_t largest_rounded = std::int64_t{1} << 60;
+    constexpr std::int64_t longest_exact_row = 512;
     const NameSet divisors = divisors_in(kernel);
+    const NameSet rows = row_lengths(kernel);
     ir::Ranges ranges;
     for (const auto& [name, value] : sizes) {
         if (!contains(kernel.arguments, name) || !kernel.variable(name).argument().is_size) continue;
-        const bool is_exact = value <= 1 << kept_bits || value > largest_rounded || divisors.contains(name);
+        const bool is_exact = value <= 1 << kept_bits || value > largest_rounded || divisors.contains(name) ||
+                              (rows.contains(name) && value <= longest_exact_row);
         const int dropped =
             is_exact ? 0 : static_cast<int>(std::bit_width(static_cast<std::uint64_t>(value - 1))) - kept_bits;
         const std::int64_t low = is_exact ? value : ((value - 1) >> dropped << dropped) + 1;
@@ -96,11 +119,14 @@ Proposal propose(const ir::Kernel& kernel, const CallClass& calls) {
             .raise();
     // The planner's tests are cheaper than the check, and not as thorough, so a plainer plan may have to do.
     std::string remarks;
-    for (const Ambition ambition : {Ambition::TensorCores, Ambition::Staging, Ambition::Teams, Ambition::Points}) {
+    constexpr std::pair<Ambition, bool> plans[] = {{Ambition::TensorCores, true},  {Ambition::Staging, true},
+                                                   {Ambition::TensorCores, false}, {Ambition::Staging, false},
+                                                   {Ambition::Teams, false},       {Ambition::Points, false}};
+    for (const auto& [ambition, fuses] : plans) {
+        if (fuses && !may_have_online_sums(kernel)) continue;
         if (ambition == Ambition::TensorCores && !may_use_tensor_cores(kernel, calls.target)) continue;
         try {
-            const Proposal proposal = attempt(kernel, calls, ambition);
-            return {proposal.lines, remarks + proposal.text};
+            if (const auto proposal = attempt(kernel, calls, ambition, fuses)) return {proposal->lines, remarks + proposal->text};
         } catch (const Error& error) {
             // Even a bug only costs speed, since a kernel that has no schedule must still run.
             if (error.kind() == Error::Kind::Environment) throw;

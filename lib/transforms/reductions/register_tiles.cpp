@@ -106,7 +106,7 @@ void keep_tiles_in_registers(ir::Kernel& kernel) {
         if (one.idle_value && any_of(one.inames, [&](const std::string& iname) { return rows.contains(iname); }))
             run_for_all_rows(kernel, one, read);
     for (const auto& tile : filtered(read, [&](const std::string& name) { return is_staged(kernel, name); })) {
-        fill_all_that_is_read(kernel, tile, CellsToFill::OfTheArray);
+        fill_all_that_is_read(kernel, tile, CellsToFill::ThatTheKernelReads);
         pad_tile(kernel, tile);
     }
 }

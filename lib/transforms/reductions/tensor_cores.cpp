@@ -34,8 +34,8 @@ Expr in_type_of_its_array(const Expr& value) {
 /// have different terms, as under a mask, only one factor can be zero.
 class WholeTiles {
   public:
-    WholeTiles(ir::Kernel& kernel, Instruction& update)
-        : kernel_(kernel), update_(update), given_(update.domain), results_(start_of(kernel, update).domain) {}
+    WholeTiles(ir::Kernel& kernel, Instruction& update, std::string terms)
+        : kernel_(kernel), update_(update), terms_(std::move(terms)), given_(update.domain), results_(start_of(kernel, update).domain) {}
 
     void add_rows_and_columns() {
         ir::Ranges loops;
@@ -49,16 +49,16 @@ class WholeTiles {
     }
 
     /// Returns the tiles that then need padding.
-    NameSet add_terms(const std::string& terms) {
-        const Interval range = whole_range(given_, terms);
+    NameSet add_terms() {
+        const Interval range = whole_range(given_, terms_);
         if (!range.low || !range.high)
-            refuse({}, cat("'{}' has no fixed length, so split it and name the inner part", terms));
-        boxed_.insert(terms);
+            refuse({}, cat("'{}' has no fixed length, so split it and name the inner part", terms_));
+        boxed_.insert(terms_);
         update_.domain = (update_.domain.without(boxed_) & start_of(kernel_, update_).domain &
-                          between(*range.low, Affine::name(terms), *range.high))
+                          between(*range.low, Affine::name(terms_), *range.high))
                              .simplified();
         added_terms_ = (update_.domain & results_ & kernel_.context()) - given_;
-        inner_.insert(terms);
+        inner_.insert(terms_);
         const Expr product = inline_rules(update_.values[0]);
         const std::vector<Expr> factors = mapped(product->args, in_type_of_its_array);
         const std::vector<Set> nonzero = mapped(factors, [&](const Expr& factor) { return added_terms_with(factor); });
@@ -112,7 +112,7 @@ class WholeTiles {
     }
 
     bool is_padded_at_added_terms(const Expr& factor) const {
-        if (factor->op != Op::Element || !all_of(factor->args, ir::is_affine)) return false;
+        if (factor->op != Op::Element || !all_of(factor->args, ir::is_affine) || kernel_.variable(factor->name).space == ir::AddressSpace::Private) return false;
         const Instruction* fill = find_plain_fill(kernel_, factor->name);
         if (fill == nullptr) return false;
         Set filled = fill->domain;
@@ -123,6 +123,7 @@ class WholeTiles {
 
     ir::Kernel& kernel_;
     Instruction& update_;
+    std::string terms_;
     Set given_;
     Set results_;
     Set added_terms_;  ///< Of the sums that are read.
@@ -131,40 +132,50 @@ class WholeTiles {
     NameSet tiles_;
 };
 
+void require_product(ir::Kernel& kernel, const Instruction& update, const std::string& terms) {
+    const bool is_sum = update.kind == Instruction::Kind::Update && update.step().reduction == ir::Reduction::Sum &&
+                        !update.step().combiner;
+    if (!is_sum || inline_rules(update.values[0])->op != Op::Multiply || start_of(kernel, update).has_iname(terms))
+        Refusal({}, cat("the tensor cores take only a sum over '{}' of products of two factors", terms))
+            .note(update.where, "this is in that loop")
+            .help("give anything else a loop of its own, with duplicate_inames or add_prefetch")
+            .raise();
+}
+
 void use_tensor_cores(ir::Kernel& kernel, const Call& call) {
-    const std::string terms = call.text("iname");
+    const Names inames = call.names("inames");
     const std::string instruction = call.text("instruction");
     if (instruction != "auto" && instruction != "mma.sync" && instruction != "wgmma")
         refuse({}, cat(R"(the instruction must be "auto", "mma.sync" or "wgmma", not "{}")", instruction));
-    tag_iname(kernel, terms, instruction == "auto" ? "mma" : instruction, call.where());
+    if (inames.names.empty()) refuse({}, "there is no iname whose terms to add up");
+    require_inames(kernel, inames);
     std::vector<WholeTiles> sums;
-    NameSet inputs;
-    for (auto& update : kernel.instructions) {
-        if (!update.has_iname(terms)) continue;
-        const bool is_sum = update.kind == Instruction::Kind::Update && update.step().reduction == ir::Reduction::Sum &&
-                            !update.step().combiner;
-        if (!is_sum || inline_rules(update.values[0])->op != Op::Multiply || start_of(kernel, update).has_iname(terms))
-            Refusal({}, cat("the tensor cores take only a sum over '{}' of products of two factors", terms))
-                .note(update.where, "this is in that loop")
-                .help("give anything else a loop of its own, with duplicate_inames or add_prefetch")
-                .raise();
-        sums.emplace_back(kernel, update).add_rows_and_columns();
-        inputs.merge(variables_read(update));
+    std::map<std::string, NameSet> loops_by_input;
+    for (const auto& terms : inames.names) {
+        tag_iname(kernel, terms, instruction == "auto" ? "mma" : instruction, call.where());
+        for (auto& update : kernel.instructions) {
+            if (!update.has_iname(terms)) continue;
+            require_product(kernel, update, terms);
+            sums.emplace_back(kernel, update, terms).add_rows_and_columns();
+            for (const auto& name : variables_read(update)) loops_by_input[name].insert(terms);
+        }
     }
     for (auto& fill : kernel.instructions)
-        if (!fill.targets.empty() && inputs.contains(fill.targets[0]->name) &&
+        if (!fill.targets.empty() && loops_by_input.contains(fill.targets[0]->name) &&
             &fill == find_plain_fill(kernel, fill.targets[0]->name))
             fill.values[0] = in_type_of_its_array(fill.values[0]);
-    // Any values do for those, and the copy engine can only bring the array's own.
-    for (const auto& name : inputs) fill_all_that_is_read(kernel, name, CellsToFill::OfTheArray);
+    // Any values do for those, and the copy engine can only bring the array's own. But one product's surplus columns
+    // may be another's terms.
+    for (const auto& [name, loops] : loops_by_input)
+        fill_all_that_is_read(kernel, name, loops.size() > 1 ? CellsToFill::ThatTheKernelReads : CellsToFill::OfTheArray);
     NameSet tiles;
-    for (auto& sum : sums) tiles.merge(sum.add_terms(terms));
+    for (auto& sum : sums) tiles.merge(sum.add_terms());
     for (const auto& tile : tiles) pad_tile(kernel, tile);
 }
 
 const Declaration declared_use_tensor_cores(
-    R"(use_tensor_cores(iname: text, *, instruction: text = "auto"))", use_tensor_cores,
-    "Has the tensor cores add up the terms of an iname, in each sum of products over it.", {.chooses_tags = true});
+    R"(use_tensor_cores(inames: names, *, instruction: text = "auto"))", use_tensor_cores,
+    "Has the tensor cores add up the terms of these inames, in each sum of products over one.", {.chooses_tags = true});
 
 }  // namespace
 }  // namespace polyc::transforms

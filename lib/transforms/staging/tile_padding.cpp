@@ -144,7 +144,10 @@ void fill_all_that_is_read(ir::Kernel& kernel, const std::string& tile, CellsToF
     const Instruction* fill = find_plain_fill(kernel, tile);
     if (fill == nullptr || !fill->predicates.empty()) return;
     const Expr& source = fill->values[0];
-    if (source->op != Op::Element || kernel.written_variables().contains(source->name)) return;
+    // Of what the kernel writes, it can only count on the cells that it reads anyway, and on one lifetime.
+    if (source->op != Op::Element || source->version.size() > 1 ||
+        (cells == CellsToFill::OfTheArray && kernel.written_variables().contains(source->name)))
+        return;
     Set more = padding_for(kernel, *fill).domain;
     for (std::size_t axis = 0; axis < source->args.size(); ++axis) {
         const Expr& index = source->args[axis];

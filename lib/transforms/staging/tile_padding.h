@@ -17,7 +17,7 @@ void widen(ir::Kernel& kernel, ir::Instruction& update, const ir::Ranges& loops)
 /// A cell that the kernel never reads may hold anything, even NaN.
 enum class CellsToFill { OfTheArray, ThatTheKernelReads };
 
-/// If it is a tile with a plain copy of an input, has that copy all such cells that are read of the tile.
+/// If it is a tile with a plain copy of an array, has that copy all such cells that are read of the tile.
 void fill_all_that_is_read(ir::Kernel& kernel, const std::string& tile, CellsToFill cells);
 
 /// Sets the cells of a tile with a plain fill to zero that are read and not filled.

@@ -217,7 +217,10 @@ class Vectorizer {
             const std::string& name = read.expr->name;
             if ((!read.is_certain && !is_read_only(name)) || (instruction_.writes(name) && !lanes_keep_to_themselves()))
                 continue;
-            const auto footprint = footprint_of(read.expr);
+            const auto picks_row = [&](const Load& load) {
+                return has_node(load.footprint.cell, [&](const Expr& node) { return same(node, read.expr); });
+            };
+            const auto footprint = any_of(loads_, picks_row) ? std::nullopt : footprint_of(read.expr);
             if (!footprint || (footprint->is_gathered && (!read.is_certain || !instruction_.predicates.empty()))) continue;
             const Load in_place{*footprint, read.domain & domain_};
             const Load early = as_early(in_place);
@@ -336,13 +339,12 @@ class Vectorizer {
     }
 
     Instruction with_loaded_values() const {
-        const auto from_registers = [&](const Expr& expr) {
-            return rewrite(expr, [&](const Expr& node) {
-                for (const auto& load : loads_)
-                    if (same(node, load.footprint.cell))
-                        return with_origin(lane_of(load.vector, load.footprint), node->origin);
-                return node;
-            });
+        // From the outside in, since a gathered row holds the read of its subscript.
+        const std::function<Expr(const Expr&)> from_registers = [&](const Expr& expr) {
+            for (const auto& load : loads_)
+                if (same(expr, load.footprint.cell)) return with_origin(lane_of(load.vector, load.footprint), expr->origin);
+            const std::vector<Expr> args = mapped(expr->args, from_registers);
+            return args == expr->args ? expr : with_args(expr, args);
         };
         Instruction loaded = instruction_;
         // A copy from registers cannot go on in the background.
