@@ -30,7 +30,7 @@ def normal(*shape: int, dtype: torch.dtype = torch.bfloat16) -> torch.Tensor:
     return torch.randn(shape, device="cuda").to(dtype)
 
 
-def race(title: str, contenders: dict[str, Contender], tensors: tuple[torch.Tensor, ...], want: torch.Tensor) -> None:
+def race(title: str, contenders: dict[str, Contender], tensors: tuple[torch.Tensor, ...], want: torch.Tensor, tolerance: float = 0.1) -> None:
     """Each contender writes the last tensor or returns its result. The speeds are relative to the first's."""
     buffers = rotation(*tensors)
     launches = buffers * -(-8 // len(buffers))
@@ -58,7 +58,7 @@ def race(title: str, contenders: dict[str, Contender], tensors: tuple[torch.Tens
     first = next(iter(medians.values()))
     print(title)
     for name, median in medians.items():
-        verdict = f"error {errors[name]:.1e}" if errors[name] < 0.1 else "WRONG RESULT"
+        verdict = f"error {errors[name]:.1e}" if errors[name] < tolerance else "WRONG RESULT"
         print(f"    {name:28}{median:8.1f} us {first / median:5.0%}  {verdict}", flush=True)
 
 

@@ -4,6 +4,7 @@
 #include "ir/affine_conversion.h"
 #include "ir/types/typing.h"
 #include "support/integers.h"
+#include "transforms/match.h"
 
 namespace polyc::autoschedule {
 namespace {
@@ -101,10 +102,10 @@ class OnlineWriter {
     }
 
     /// Fuses the loops, and gives them a launch of their own.
-    void fuse(const Literal& tile, std::int64_t span = 0) {
+    void fuse(std::int64_t tile, std::int64_t span = 0) {
         const ir::Kernel before = draft_.kernel();
         std::vector<Literal> arguments = {peak_, tile};
-        if (span > 0) arguments.push_back(named("span", draft_.knob("span", {span, 2 * span, span / 2})));
+        if (span > 0) arguments.push_back(named("span", span));
         draft_.call("make_online", arguments);
         Inames own = loops_.rows;
         const auto& all = draft_.kernel().instructions;
@@ -118,21 +119,39 @@ class OnlineWriter {
         auto end = first;
         while (first != all.begin() && (is_in_rows(first[-1]) || is_scalar_of_rows(first[-1]))) --first;
         while (end != all.end() && is_in_rows(*end)) ++end;
-        std::array<Inames, 3> matches;  // Before it, in it and after it.
+        std::array<Inames, 4> launches;  // What comes before, the spans, the rows, and what comes after.
         for (auto one = all.begin(); one != all.end(); ++one) {
-            const bool is_member = span > 0 ? one->statement_id() == peak_ + "_spans" : one >= first && one < end;
-            // A span has its own copy of the scalars that bound it.
-            const bool is_before = one < first;
-            add_once(matches[is_member ? 1 : is_before ? 0 : 2], "id:" + one->statement_id());
+            const std::size_t launch = one < first ? 0 : one >= end ? 3 : span > 0 && one->statement_id() == peak_ + "_spans" ? 1 : 2;
+            add_once(launches[launch], "id:" + one->statement_id());
             known_.insert(one->statement_id());
-            if (is_member) statements_.insert(one->statement_id());
+            if (launch == 1 || launch == 2) statements_.insert(one->statement_id());
         }
         append(own, filtered(Inames{made.columns, made.depth}, [](const auto& loop) { return !loop.empty(); }));
-        const Inames apart = draft_.detach(own, join(matches[1], " or "));
-        for (std::size_t side = 0; side < 2; ++side)
-            if (!matches[2 * side].empty())
-                draft_.call("add_barrier", {join(matches[side], " or "), join(matches[side + 1], " or "), named("within_inames", "")});
+        const Inames apart = draft_.detach(own, join(launches[span > 0 ? 1 : 2], " or "));
+        std::string last;
+        for (const Inames& launch : launches) {
+            if (launch.empty()) continue;
+            if (!last.empty()) draft_.call("add_barrier", {last, join(launch, " or "), named("within_inames", "")});
+            last = join(launch, " or ");
+        }
+        if (span > 0) merge_spans(join(launches[2], " or "), made);
         rename(made, own, apart);
+    }
+
+    /// A block takes each row, and its warps share the spans.
+    void merge_spans(const std::string& match, const OnlineLoops& made) {
+        const transforms::Selection selection(draft_.kernel(), match);
+        Inames spans;
+        for (const auto& one : draft_.kernel().instructions)
+            if (one.kind == Instruction::Kind::Update && selection.has(one) && has_node(one.values[0], [&](const Expr& node) {
+                    return node->op == Op::Element && draft_.kernel().variable(node->name).role == ir::Variable::Role::Derived;
+                }))
+                add_once(spans, one.inames.back());
+        draft_.distribute(join(draft_.detach(spans, match)), {open_level("for")}, {level(16, "l.1")});
+        spread(draft_.detach({made.columns}, match)[0], std::min(warp_size, power_of_two_above(static_cast<double>(width_) / 4)), 4);
+        const Inames rows = draft_.detach(made.rows, match);
+        for (std::size_t i = 0; i < rows.size(); ++i) trips_[rows[i]] = trips_.at(made.rows[i]);
+        tag_grid(rows, 0);
     }
 
     void rename(OnlineLoops made, const Inames& from, const Inames& to) {
@@ -150,11 +169,12 @@ class OnlineWriter {
 
     /// Puts the longest of some loops on the grid's axes from `first`.
     void tag_grid(Inames loops, std::size_t first) {
-        std::ranges::stable_sort(loops, [&](const auto& a, const auto& b) { return trips_.at(a) > trips_.at(b); });
-        loops.resize(std::min(loops.size(), 3 - first));
+        Inames longest = loops;
+        std::ranges::stable_sort(longest, [&](const auto& a, const auto& b) { return trips_.at(a) > trips_.at(b); });
+        longest.resize(std::min(loops.size(), 3 - first));
         Inames tags;
-        for (auto row = loops_.rows.rbegin(); row != loops_.rows.rend(); ++row)
-            if (contains(loops, *row)) tags.push_back(cat("{}:g.{}", *row, first + tags.size()));
+        for (auto row = loops.rbegin(); row != loops.rend(); ++row)
+            if (contains(longest, *row)) tags.push_back(cat("{}:g.{}", *row, first + tags.size()));
         if (!tags.empty()) draft_.call("tag_inames", {join(tags)});
     }
 
@@ -232,7 +252,7 @@ class OnlineWriter {
         const std::int64_t span = std::max<std::int64_t>(power_of_two_above(values * running / enough_threads / 2), 64);
         const bool has_spans = running < enough_threads / 2 && static_cast<double>(2 * span) <= values;
         draft_.comment("One pass for a maximum and its sums, with a part of a warp for each row.");
-        fuse(draft_.knob("tile", {4, 8, 2}), has_spans ? span : 0);
+        fuse(4, has_spans ? span : 0);
 
         Inames grid = rows_but(shared_);
         Inames inner = {loops_.inner + ":ilp", loops_.term + ":ilp"};
@@ -242,7 +262,7 @@ class OnlineWriter {
             draft_.call("split_iname", {shared_, together, named("inner_tag", "ilp")});
             const Inames parts = draft_.kernel().splits.at(shared_).parts;
             trips_[parts[0]] = trips_.at(shared_) / static_cast<double>(together);
-            loops_.rows.push_back(grid.emplace_back(parts[0]));
+            grid.push_back(parts[0]);
             sweep = {parts[1]};
         }
         if (loops_.resident && all_of(loops_.resident->args, ir::is_affine)) keep_in_registers(sweep, team, lanes);
