@@ -252,11 +252,11 @@ class OnlineWriter {
         const std::int64_t span = std::max<std::int64_t>(power_of_two_above(values * running / enough_threads / 2), 64);
         const bool has_spans = running < enough_threads / 2 && static_cast<double>(2 * span) <= values;
         draft_.comment("One pass for a maximum and its sums, with a part of a warp for each row.");
+        for (const auto& name : sizes_of(shared_)) draft_.call("fix_parameters", {named(name, ir::variable(name))});
         fuse(4, has_spans ? span : 0);
 
         Inames grid = rows_but(shared_);
         Inames inner = {loops_.inner + ":ilp", loops_.term + ":ilp"};
-        for (const auto& cell : loops_.weighted) read_early(cell, {loops_.term, loops_.columns}, team, lanes);
         Inames sweep;
         if (!shared_.empty()) {
             draft_.call("split_iname", {shared_, together, named("inner_tag", "ilp")});
@@ -265,6 +265,9 @@ class OnlineWriter {
             grid.push_back(parts[0]);
             sweep = {parts[1]};
         }
+        Inames around = grid;
+        append(around, has_spans ? Inames{loops_.span, loops_.outer} : Inames{loops_.outer});
+        for (const auto& cell : loops_.weighted) read_early(cell, around, team, lanes);
         if (loops_.resident && all_of(loops_.resident->args, ir::is_affine)) keep_in_registers(sweep, team, lanes);
         spread(join(filtered(Inames{loops_.depth, loops_.columns}, [](const auto& loop) { return !loop.empty(); })), team, lanes);
         draft_.call("tag_inames", {join(inner)});
@@ -273,6 +276,15 @@ class OnlineWriter {
         if (!first.empty()) draft_.call("split_iname", {first, threads / team, named("outer_tag", "g.0"), named("inner_tag", "l.1")});
         std::erase(grid, first);
         tag_grid(grid, 1);
+    }
+
+    /// The parameters that bound a loop, and are the same in all calls of this class.
+    Inames sizes_of(const std::string& loop) const {
+        const ir::Kernel& kernel = draft_.kernel();
+        const auto one = std::ranges::find_if(kernel.instructions, [&](const Instruction& user) { return user.has_iname(loop); });
+        if (one == kernel.instructions.end()) return {};
+        const Set values = projected(kernel, one->domain, {loop});
+        return filtered(values.given(values.without({loop})).names(), [&](const auto& name) { return name != loop && draft_.exact_size(name) > 0; });
     }
 
     void spread(const std::string& loops, std::int64_t team, std::int64_t lanes) {
@@ -287,11 +299,11 @@ class OnlineWriter {
     }
 
     /// A tile's rows of both arrays are then on their way together.
-    void read_early(const Expr& cell, const Inames& sweep, std::int64_t team, std::int64_t lanes) {
+    void read_early(const Expr& cell, const Inames& around, std::int64_t team, std::int64_t lanes) {
         const ir::Kernel before = draft_.kernel();
         const std::string rule = before.fresh_name(cell->name + "_rows");
         draft_.call("extract_subst", {rule, to_string(cell)});
-        draft_.call("precompute", {rule, join(sweep), named("temporary_address_space", "private")});
+        draft_.call("precompute", {rule, join(Inames{loops_.term, loops_.columns}), named("precompute_outer_inames", join(around)), named("temporary_address_space", "private")});
         const Inames loops = new_inames(before);
         draft_.call("tag_inames", {loops.at(0) + ":ilp"});
         spread(loops.at(1), team, lanes);

@@ -12,6 +12,10 @@ Set where_throughout(const Set& condition, std::size_t index, FixedLoops loops, 
         const std::int64_t base = launch.bases.at(iname)->integer;
         loops.push_back({iname, base, base + launch.threads(axis) - 1});
     }
+    return where_throughout(condition, loops);
+}
+
+Set where_throughout(const Set& condition, const FixedLoops& loops) {
     Set all;
     NameSet names;
     for (const auto& loop : loops) {

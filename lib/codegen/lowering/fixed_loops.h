@@ -30,7 +30,9 @@ inline Scope knowing(Scope scope, const FixedLoops& loops) {
     return scope;
 }
 
-/// Where a condition holds all through some loops, for all threads of an instruction whose inames start at constants.
+/// Where a condition holds all through some loops.
+Set where_throughout(const Set& condition, const FixedLoops& loops);
+/// The same for all threads of an instruction whose inames start at constants.
 Set where_throughout(const Set& condition, std::size_t index, FixedLoops loops, const FunctionState& state);
 
 /// The affine conditions in an instruction's value, which mostly fail only on the edge of the domain.

@@ -124,12 +124,20 @@ class LoopLowering {
         return result;
     }
 
-    /// Whether all uses of a scalar accumulator are in the body that starts it. Only then does it do no harm to start
-    /// and finish it in an iteration outside its domain.
+    /// Whether all uses of an accumulator are in the body that starts it, but for the lanes that each have a copy. Only then
+    /// does it do no harm to start and finish it in an iteration outside its domain.
     bool lives_within_one_turn(const std::string& accumulator) const {
         const auto& accesses = state_.plan.accesses.at(accumulator);
-        const schedule::Path& start = state_.plan.placements[accesses[0].instruction].path;
-        return kernel_.variable(accumulator).shape.empty() && all_of(accesses, [&](const ir::Access& access) {
+        schedule::Path start = state_.plan.placements[accesses[0].instruction].path;
+        std::size_t copies = 0;
+        for (; start.back().parent->kind == LoopNode::Kind::Loop && kernel_.tag(start.back().parent->iname).is_lane(); start.pop_back()) {
+            const std::string& lane = start.back().parent->iname;
+            const auto picks_copy = [&](const Expr& index) { return variables_in(index) == NameSet{lane}; };
+            const bool is_single = (kernel_.instructions[accesses[0].instruction].domain & state_.plan.context).range(Affine::name(lane)).length() == 1;
+            if (!is_single && !any_of(accesses[0].expr->args, picks_copy)) return false;
+            copies += is_single ? 0 : 1;
+        }
+        return kernel_.variable(accumulator).shape.size() == copies && all_of(accesses, [&](const ir::Access& access) {
                    return shared_steps(start, state_.plan.placements[access.instruction].path) == start.size();
                });
     }
@@ -210,6 +218,13 @@ class LoopLowering {
             loops.push_back(*loop);
         }
         return std::pair(loops, node->index);
+    }
+
+    /// Guards on a bound from data would cut an update's nest into branches, though they only fail at the loop's end.
+    Set where_data_allows_all(const Instruction& update, const FixedLoops& loops) const {
+        const auto is_data = [&](const Expr& bound) { return kernel_.variable(bound->name).role != ir::Variable::Role::Derived; };
+        if (update.kind != Instruction::Kind::Update || loops.size() < 2 || !any_of(update.bounds, is_data)) return {};
+        return where_throughout(update.domain, loops);
     }
 
     bool stays_in_registers(const Instruction& instruction) const {
@@ -316,7 +331,10 @@ class LoopLowering {
         if (is_for_cpu) return located_at(instruction.where, [&] { return lower_simd(index, steps, lanes, scope); });
         if (instruction.values.empty()) return std::nullopt;
         return located_at(instruction.where, [&] {
-            const auto in_vectors = [&] { return vectorize(index, steps, lanes, scope); };
+            const auto in_vectors = [&] {
+                return apart_where(where_data_allows_all(instruction, loops), scope,
+                                   [&](const Scope& at) { return vectorize(index, steps, lanes, at); });
+            };
             auto product = is_reached_together(index, loops.size()) ? multiply_doubles(index, loops, scope, in_vectors)
                                                                     : std::nullopt;
             return product ? std::move(*product) : in_vectors();

@@ -168,13 +168,14 @@ void RingLowering::size_producers() {
     producers.threads = all_work ? producers.layers * layer : 1;
     for (Ring& ring : state_.function.rings) ring.publishers = producers.threads;
 
-    // Three groups get 168 registers a thread, unless the producers hand theirs over.
-    if (!state_.is_short_of_registers || launch.block_size() != 2 * group_size || wanted > group_size ||
-        state_.function.resident_blocks > 1)
+    // Three groups get 168 registers a thread and four 128, unless the producers hand theirs over.
+    const std::int64_t groups = launch.block_size() / group_size;
+    if (!state_.is_short_of_registers || launch.block_size() % group_size != 0 || groups < 2 || groups > 3 ||
+        wanted > group_size || state_.function.resident_blocks > 1)
         return;
     producers.layers = group_size / layer;
     producers.registers = all_work ? 56 : 24;
-    producers.consumer_registers = all_work ? 224 : 240;
+    producers.consumer_registers = ((groups == 2 ? 3 * 168 : 4 * 128) - producers.registers) / groups / 8 * 8;
 }
 
 void RingLowering::produce_turn(const OneRing& ring, Block& body, const Scope& scope) {
