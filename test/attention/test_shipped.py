@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-import references
-from references import KERNELS, assert_close, attention, causal, inputs
+from .references import KERNELS, assert_close, attention, causal, gradients, inputs, weights_of
 
 import polyc
 
@@ -39,7 +38,7 @@ def test_views_with_the_heads_inside_and_the_lse(device):
     arguments = {name: array.swapaxes(1, 2).copy().swapaxes(1, 2) for name, array in inputs(2, 2, 33, 33, 64, batch=2).items()}
     lse = np.zeros((2, 2, 33), np.float32)
     assert_close(run(device, arguments | {"lse": lse}, "attention_with_lse"), attention(**arguments))
-    np.testing.assert_allclose(lse, references.weights_of(arguments["q"], arguments["k"])[1], atol=1e-4)
+    np.testing.assert_allclose(lse, weights_of(arguments["q"], arguments["k"])[1], atol=1e-4)
 
 
 STARTS = np.repeat(np.int32([0, 7, 150]), [7, 143, 120])
@@ -67,10 +66,10 @@ def test_gradients(device):
         **arguments,
         **found,
         out=attention(**arguments).astype(np.float16),
-        lse=references.weights_of(arguments["q"], arguments["k"])[1].astype(np.float32),
+        lse=weights_of(arguments["q"], arguments["k"])[1].astype(np.float32),
         out_grad=out_grad,
     )
-    for name, wanted in references.gradients(**arguments, out_grad=out_grad).items():
+    for name, wanted in gradients(**arguments, out_grad=out_grad).items():
         assert_close(found[name], wanted)
 
 

@@ -121,7 +121,7 @@ class OnlineWriter {
         while (end != all.end() && is_in_rows(*end)) ++end;
         std::array<Inames, 4> launches;  // What comes before, the spans, the rows, and what comes after.
         for (auto one = all.begin(); one != all.end(); ++one) {
-            const std::size_t launch = one < first ? 0 : one >= end ? 3 : span > 0 && one->statement_id() == peak_ + "_spans" ? 1 : 2;
+            const std::size_t launch = one < first ? 0 : one >= end ? 3 : span > 0 && one->statement_id().ends_with("_spans") ? 1 : 2;
             add_once(launches[launch], "id:" + one->statement_id());
             known_.insert(one->statement_id());
             if (launch == 1 || launch == 2) statements_.insert(one->statement_id());

@@ -278,8 +278,7 @@ class LoopLowering {
                 if (scope.is_certain(own)) break;
                 interior = (interior & own).simplified();
             }
-            if (length > 0 && !std::getenv("NOREDUCE")) length += reduction_length(nodes.subspan(length));
-            if (length > 0 && std::getenv("MORE")) length += std::atoi(std::getenv("MORE"));
+            if (length > 0) length += reduction_length(nodes.subspan(length));
             const auto run = nodes.first(std::max<std::size_t>(length, 1));
             append(block, apart_where(interior, scope, [&](const Scope& at) { return lower_sequence(run, at, false); }));
             nodes = nodes.subspan(run.size());

@@ -106,7 +106,7 @@ Instruction TileLoop::made(Phase phase, const std::string& id, const Expr& targe
                     .tags = start.tags,
                     .stamp = (phase == Phase::Tiles && !has_spans ? maximum_.finish : start).stamp,
                     .where = start.where,
-                    .statement = has_spans ? maximum_.variable + "_spans" : start.statement_id()};
+                    .statement = start.statement_id() + (has_spans ? "_spans" : "")};
     if (value) one.values = {value};
     if (phase != Phase::After) one.idle_value = 0;
     const auto enter = [&](const std::string& loop, std::int64_t position) {
@@ -189,6 +189,12 @@ Expr TileLoop::from_tiles(const Expr& part, const Weight& weight, const std::str
     return with_args(part, mapped(part->args, [&](const Expr& arg) { return from_tiles(arg, weight, inner); }));
 }
 
+/// A sum with columns keeps a statement of its own, so that it can have other threads than the maximum.
+std::string TileLoop::statement_of(const OnlineSum& sum) const {
+    const std::string& own = (sum.columns.empty() ? maximum_.start : sum.start).statement_id();
+    return span_.empty() ? own : own + "_spans";
+}
+
 Expr TileLoop::add_sum(const OnlineSum& sum, const TermFacts& facts) {
     const Weight weight = weight_for(sum.term.weight, facts);
     const Inames& columns = sum.columns;
@@ -203,7 +209,7 @@ Expr TileLoop::add_sum(const OnlineSum& sum, const TermFacts& facts) {
         Instruction one = as_step(made(phase, kernel_.fresh_id(accumulator->name + job), accumulator, value, own, domain & sum.domain),
                                   value ? Instruction::Kind::Update : Instruction::Kind::Start, reduction);
         one.where = sum.start.where;
-        if (span_.empty()) one.statement = sum.start.statement_id(), one.tags = sum.start.tags;
+        one.statement = statement_of(sum), one.tags = sum.start.tags;
         if (value) one.turn = {ir::integer(0), ir::variable(outer_), ir::integer(position_)};
         return one;
     };
@@ -238,7 +244,9 @@ Expr TileLoop::store_sum(const OnlineSum& sum, const Expr& accumulator) {
     const std::string id = kernel_.fresh_id(accumulator->name + "_finish");
     ends_.push_back(as_step(made(Phase::After, id, accumulator, nullptr, sum.columns, domain), Instruction::Kind::Finish, ir::Reduction::Sum));
     ends_.back().depends_on.push_back((sum.columns.empty() ? of_rows_ : of_columns_).back().id);
-    return store(accumulator, sum.columns, domain, id);
+    Expr stored = store(accumulator, sum.columns, domain, id);
+    for (auto one = ends_.end() - 2; one != ends_.end(); ++one) one->statement = statement_of(sum);
+    return stored;
 }
 
 /// A bound stays in its thread, so the spans' launch needs its own.
@@ -251,7 +259,7 @@ void TileLoop::copy_bounds(std::vector<Instruction>& instructions) {
         const std::string name = add_temporary_like(kernel_, bound->name, bound->name, Role::Temporary, at_);
         Instruction& copy = *instructions.insert(instructions.begin(), writers[0]);
         copy.id = kernel_.fresh_id(name);
-        copy.statement = instructions.back().statement;
+        copy.statement = starts_[0].statement;
         const std::string id = copy.id;
         for (auto& one : instructions) {
             one.rewrite_nodes([&](const Expr& node) {

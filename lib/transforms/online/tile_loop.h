@@ -74,6 +74,7 @@ class TileLoop {
     void chain(ir::Instruction one);
     void assign(const ir::Expr& target, const ir::Expr& value, double idle_value = 0);
     void take_maximum();
+    std::string statement_of(const OnlineSum& sum) const;
     const Weight& weight_for(const ir::Expr& formula, const TermFacts& facts);
     ir::Expr from_tiles(const ir::Expr& part, const Weight& weight, const std::string& inner) const;
     ir::Expr store(const ir::Expr& cell, const Inames& columns, const Set& domain, const std::string& after);

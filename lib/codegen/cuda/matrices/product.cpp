@@ -75,7 +75,14 @@ class ProductMatcher {
         if (update.kind != ir::Instruction::Kind::Update || update.step().reduction != ir::Reduction::Sum ||
             update.step().combiner)
             refuse_because("an instruction in that loop is no sum", "give it a loop of its own, with duplicate_inames");
-        if (!update.predicates.empty() || !update.bounds.empty())
+        const auto differs_by_thread = [&](const Expr& bound) {
+            return any_of(state_.plan.accesses.at(bound->name), [&](const ir::Access& access) {
+                const auto& axes = state_.plan.placements[access.instruction].axes;
+                return access.is_write && std::any_of(axes.begin() + schedule::first_thread_axis, axes.end(),
+                                                      [](const std::string& iname) { return !iname.empty(); });
+            });
+        };
+        if (!update.predicates.empty() || any_of(update.bounds, differs_by_thread))
             refuse_because("data decides which terms it has", "multiply by a factor that is 0 instead");
         product_.sum = state_.typer.cell(update.targets[0]);
         const Expr value = state_.typer.value_as(update.values[0], type_of(product_.sum));
