@@ -2,12 +2,13 @@
 
 #include <bit>
 
-#include "autoschedule/recipes/online_sums.h"
+#include "autoschedule/recipes/online/online_sums.h"
 #include "autoschedule/recipes/recipes.h"
 #include "autoschedule/recipes/tensor_products.h"
 #include "codegen/lower.h"
 #include "domain/budget.h"
 #include "schedule/check/checks.h"
+#include "transforms/match.h"
 #include "transforms/transforms.h"
 
 namespace polyc::autoschedule {
@@ -42,21 +43,14 @@ void clear_the_ground(Draft& draft) {
         if (draft.exact_size(name) > 0) draft.call("fix_parameters", {named(name, ir::variable(name))});
 }
 
-/// Plans each run of instructions that is in none of the statements `done`.
-void write_the_rest(Draft& draft, const NameSet& done, Ambition ambition) {
-    std::vector<NameSet> runs(1);
-    for (const auto& one : draft.kernel().instructions) {
-        if (!done.contains(one.statement_id())) runs.back().insert(one.id);
-        if (done.contains(one.statement_id()) && !runs.back().empty()) runs.emplace_back();
-    }
-    for (const NameSet& ids : runs) {
-        const auto& all = draft.kernel().instructions;
-        const auto is_in_it = [&](const ir::Instruction& one) { return ids.contains(one.id); };
-        const auto first = static_cast<std::size_t>(std::ranges::find_if(all, is_in_it) - all.begin());
-        if (ids.empty()) continue;
-        const Analysis analysis(draft, {first, first + ids.size()});
-        write_steps(draft, analysis, plan_steps(analysis, ambition).steps);
-    }
+/// The instructions of the match must be neighbours.
+void plan_and_write(Draft& draft, const std::string& match, Ambition ambition) {
+    const auto& all = draft.kernel().instructions;
+    const transforms::Selection selection(draft.kernel(), match);
+    const auto is_picked = [&](const ir::Instruction& one) { return selection.has(one); };
+    const auto first = static_cast<std::size_t>(std::ranges::find_if(all, is_picked) - all.begin());
+    const Analysis analysis(draft, {first, first + static_cast<std::size_t>(std::ranges::count_if(all, is_picked))});
+    write_steps(draft, analysis, plan_steps(analysis, ambition).steps);
 }
 
 /// Nothing if it is to fuse a maximum with its sums, and finds none.
@@ -65,10 +59,10 @@ std::optional<Proposal> attempt(const ir::Kernel& kernel, const CallClass& calls
     Draft draft(kernel, calls);
     clear_the_ground(draft);
     close_gaps(draft);
-    const NameSet fused = fuses ? write_online_sums(draft, ambition == Ambition::TensorCores) : NameSet();
-    if (fuses && fused.empty()) return std::nullopt;
+    const auto left = fuses ? write_online_sums(draft, ambition == Ambition::TensorCores) : std::vector<std::string>{""};
+    if (!left) return std::nullopt;
     if (!fuses && ambition >= Ambition::Teams && !calls.target.is_cpu()) restructure(draft, ambition);
-    write_the_rest(draft, fused, ambition);
+    for (const auto& match : *left) plan_and_write(draft, match, ambition);
 
     ir::Kernel finished = draft.typed();
     transforms::finish_schedule(finished);

@@ -4,7 +4,7 @@ namespace polyc::ir {
 
 bool is_index_arithmetic(const Expr& typed) {
     const Op op = typed->op;
-    return !typed->type && (op == Op::Variable || op == Op::Call || op == Op::Select || op == Op::Negate ||
+    return !typed->type && (op == Op::Variable || (op == Op::Call && typed->name == "abs") || op == Op::Select || op == Op::Negate ||
                             (op >= Op::Add && op <= Op::BitAnd));
 }
 

@@ -323,8 +323,8 @@ class LoopLowering {
         if (stores_in_bulk(state_.plan, instruction)) return store_in_bulk(index, loops, scope);
         const FixedLoop lanes = loops.back();
         // Between registers there are no vectors to move, and a test of each would only add branches.
-        const schedule::Path& path = state_.plan.placements[index].path;
-        if (has_products(*path[path.size() - 1 - loops.size()].parent) && stays_in_registers(instruction)) return std::nullopt;
+        const auto is_beside = [&](const schedule::Step& step) { return has_products(*step.parent); };
+        if (stays_in_registers(instruction) && any_of(state_.plan.placements[index].path, is_beside)) return std::nullopt;
         if (kernel_.tag(lanes.iname).kind != TagKind::Vector || activity(outermost).is_collective) return std::nullopt;
         const FixedLoops steps(loops.begin(), loops.end() - 1);
         if (is_for_cpu) return located_at(instruction.where, [&] { return lower_simd(index, steps, lanes, scope); });

@@ -52,7 +52,9 @@ TileLoop::TileLoop(ir::Kernel& kernel, OnlineMaximum maximum, std::int64_t tile,
     inner_ = add_iname("inner", tile);
     tiles_ = cells(inner_).without({inner_});
     whole_tiles_ = tiles_ & between(0, Affine::name(inner_), tile - 1);
-    has_value_ = in_tile(ir::to_expr(maximum_.terms.given(maximum_.start.domain & kernel.context()).simplified()), inner_);
+    // It must also hold for the rows that have no value in a tile, since those may come to run it.
+    const Set known = whole_tiles_.onto(NameSet{span_, outer_, inner_}) & maximum_.start.domain & kernel.context();
+    has_value_ = ir::to_expr(cells(inner_).given(known).simplified());
     take_maximum();
 }
 

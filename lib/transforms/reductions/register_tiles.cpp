@@ -22,7 +22,8 @@ bool belongs_to_rows(const ir::Kernel& kernel, const Instruction& user, const Ex
     if (tile.role != Role::Derived || cell->args.empty() || rows.empty()) return false;
     return tile.space == ir::AddressSpace::Private ||
            (tile.space == ir::AddressSpace::Automatic &&
-            any_of(cell->version, [&](const Expr& part) { return variables_in(part).contains(rows); }));
+            any_of(cell->version, [&](const Expr& part) { return variables_in(part).contains(rows); }) &&
+            all_of(kernel.instructions, [&](const Instruction& other) { return other.has_iname(rows) || !touches(other, tile.name); }));
 }
 
 /// A lane hands the instruction the terms 2x and 2x + 1 of each 8, and needs no others. So that is what it reads, and

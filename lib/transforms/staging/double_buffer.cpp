@@ -19,8 +19,11 @@ void require_tile_in_loop(const ir::Kernel& kernel, const std::string& tile, con
                 .raise();
         if (instruction.writes(tile) && instruction.assignment().runs_ahead)
             refuse({}, cat("'{}' is double-buffered already", tile));
-        if (instruction.writes(tile) && !instruction.bounds.empty())
-            refuse({}, cat("'{}' cannot be filled ahead, since data bounds the loops around its copy", tile));
+        const auto sets_its_bound = [&](const Instruction& other) {
+            return other.has_iname(iname) && !other.targets.empty() && instruction.has_bound(other.targets[0]->name);
+        };
+        if (instruction.writes(tile) && any_of(kernel.instructions, sets_its_bound))
+            refuse({}, cat("'{}' cannot be filled ahead, since each iteration sets a bound of its copy anew", tile));
     }
 }
 

@@ -52,6 +52,8 @@ bool is_total(const Instruction& update) {
 /// Sets the cells to zero that are read and not filled.
 Instruction padding_for(const ir::Kernel& kernel, const Instruction& fill) {
     const Expr& target = fill.targets[0];
+    Inames known = fill.inames;
+    append(known, mapped(fill.bounds, &ir::Node::name));
     Set read = Set::empty();
     for (const auto& reader : kernel.instructions) {
         visit_occurrences(reader, [&](const ir::Occurrence& place) {
@@ -59,7 +61,7 @@ Instruction padding_for(const ir::Kernel& kernel, const Instruction& fill) {
             Set cells = place.domain;
             for (std::size_t axis = 0; axis < target->args.size(); ++axis)
                 cells = cells & may_be(make(Op::Equal, {target->args[axis], place.expr->args[axis]}), true);
-            read = (read | projected(kernel, cells, fill.inames)).simplified();
+            read = (read | projected(kernel, cells, known)).simplified();
         });
     }
     Instruction padding = fill;
@@ -114,7 +116,7 @@ const Instruction* find_plain_fill(const ir::Kernel& kernel, const std::string& 
     const Instruction* found = nullptr;
     for (const auto& fill : kernel.instructions) {
         if (!fill.writes(tile)) continue;
-        if (found != nullptr || !fill.bounds.empty() ||
+        if (found != nullptr ||
             !all_of(fill.targets[0]->args, [](const Expr& index) { return index->op == Op::Variable; }))
             return nullptr;
         found = &fill;
@@ -160,6 +162,8 @@ void fill_all_that_is_read(ir::Kernel& kernel, const std::string& tile, CellsToF
         more = more & *inside;
     }
     if (cells == CellsToFill::ThatTheKernelReads) {
+        // A bound from data has another value in another iteration.
+        if (!fill->bounds.empty()) return;
         const Inames elsewhere = mapped(fill->inames, [](const std::string& iname) { return iname + "'"; });
         const Set same_cell = schedule::may_agree(source->args, primed(source->args, fill->inames));
         more = more & (same_cell & primed(fill->domain, fill->inames)).without(to_name_set(elsewhere));
