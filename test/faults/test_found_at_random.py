@@ -127,3 +127,22 @@ def test_a_simd_loop_under_a_condition_that_a_fixed_value_decides():
         end""")
     a = np.arange(28, dtype="f4").reshape(7, 4)
     np.testing.assert_array_equal(function.on("cpu")(a=a, m=5), -a)
+
+
+def test_two_loops_over_the_same_threads_keep_their_own_guards():
+    """Both run in some iteration for some threads, but the first one's guard does not cover the second."""
+    function = polyc.load_text("""
+        kernel halves
+            domain { [i] : 0 <= i < 16 }
+            arg a : i32[16]
+            arg b : i32[16]
+            a[i] = 1 {if=i < 3}
+            b[i] = 2 {if=i >= 3}
+        end
+        schedule together for halves
+            split_iname("i", 8, outer_tag="ilp", inner_tag="l.0")
+        end""")
+    a, b = np.zeros(16, np.int32), np.zeros(16, np.int32)
+    function.on("emu")(a=a, b=b)
+    assert a.tolist() == [1] * 3 + [0] * 13
+    assert b.tolist() == [0] * 3 + [2] * 13

@@ -169,8 +169,12 @@ class LoopLowering {
         for (; length < nodes.size() && !spoils_guard(nodes[length]); ++length) {
             const Activity& next = activity(nodes[length]);
             if (nodes[length].has_barrier_before || next.is_collective) break;
-            const bool is_as_before = next.points.is_plainly_same(activity(nodes[length - 1]).points);
-            if (!is_as_before && !(scope.known_about(next.points) & next.points).implies(guard)) break;
+            // A loop's points are a superset, which may be the same for two loops with different guards.
+            const Activity& last = activity(nodes[length - 1]);
+            const bool is_as_before = nodes[length].kind == nodes[length - 1].kind && next.points.is_plainly_same(last.points) &&
+                                      (nodes[length].kind == LoopNode::Kind::Statement || next.iterations.is_plainly_same(last.iterations));
+            const Set& work = nodes[length].kind == LoopNode::Kind::Statement ? next.points : next.iterations;
+            if (!is_as_before && !(scope.known_about(work) & work).implies(guard)) break;
         }
         return length;
     }

@@ -55,7 +55,8 @@ class OnlineFusion {
     Expr term_of(const ReductionSteps& steps) {
         const Instruction& update = kernel_.instructions[steps.update];
         replaced_reads_.merge(variables_read(update));
-        return substitute(inline_rules(unfolded(kernel_, update.values[0], update.domain)),
+        const Expr term = inline_rules(unfolded(kernel_, update.values[0], update.domain));
+        return substitute(with_spelt_versions(found_.anchor(steps.update), term),
                           {{steps.loops[0], ir::variable(any_term)}});
     }
 

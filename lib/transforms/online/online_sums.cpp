@@ -49,8 +49,7 @@ const Instruction& OnlineSums::assignment() const {
 }
 
 bool OnlineSums::is_peak(const Expr& node) const {
-    return node->op == Op::Element && node->name == peak_ && same(node->args, cell_->args) &&
-           same(node->version, cell_->version);
+    return node->op == Op::Element && node->name == peak_ && same(with_spelt_versions(start_, node), with_spelt_versions(start_, cell_));
 }
 
 const Instruction& OnlineSums::anchor(std::size_t step) const {
