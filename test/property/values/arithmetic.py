@@ -39,6 +39,8 @@ ON_INTEGERS: dict[str, Callable[..., Any]] = {
 }
 # Only functions that every device rounds correctly.
 ON_FLOATS: dict[str, Callable[..., Any]] = {"/": operator.truediv, "floor": math.floor, "rint": round}
+# Only kernels that keep its argument a whole number use this one.
+ON_FLOATS["exp2"] = lambda power: math.ldexp(1, int(power))
 OPERATIONS = {**ON_NUMBERS, **ON_INTEGERS, **ON_FLOATS}
 
 

@@ -15,13 +15,15 @@ from .draft import Call, InapplicableError
 from .knl import kernel_text
 from .oracle import Oracle, Stored
 from .random_kernel import random_kernel
+from .random_online import random_online
 from .random_product import random_product
-from .random_schedule import MOVES, random_schedule
+from .random_schedule import MOVES, Move, random_schedule
 from .scalars import computed_as
 
 KINDS = {"f": "float", "i": "int", "u": "uint"}
-# Seeds take turns to require each move, or to be a matrix product, so that a short run makes them all.
-TURNS = [*MOVES, None, None, None]
+# Seeds take turns to require each move, or to be a kernel for the tensor cores, so that a short run makes them all.
+WHOLE_CASES = {"product": random_product, "online": random_online}
+TURNS: list[Move | str] = [*MOVES, "product", "product", "product", "online"]
 
 
 def dtype_of(type_: str) -> np.dtype[Any]:
@@ -37,8 +39,8 @@ class Case:
     @staticmethod
     def of_seed(seed: int) -> Case:
         dice, required = Dice(f"case {seed}"), TURNS[seed % len(TURNS)]
-        if required is None:
-            kernel, calls = random_product(dice)
+        if isinstance(required, str):
+            kernel, calls = WHOLE_CASES[required](dice)
             return Case(kernel, calls, Oracle(kernel).run(kernel.body))
         while True:
             kernel = random_kernel(dice)
