@@ -15,7 +15,7 @@ def listed(exprs: Iterable[Expr]) -> str:
 
 def operand(expr: Expr) -> str:
     text = text_of(expr)
-    is_loose = expr.op in ("select", "and", "or", *PREFIXES) or not expr.op.isalpha() or text.startswith("-")
+    is_loose = expr.op in ("select", "and", "or", *PREFIXES) or not expr.op.isalnum() or text.startswith("-")
     return f"({text})" if is_loose else text
 
 
@@ -31,7 +31,7 @@ def text_of(expr: Expr) -> str:
         return f"{operand(args[1])} if {operand(args[0])} else {operand(args[2])}"
     if op in PREFIXES:
         return PREFIXES[op] + operand(args[0])
-    if op.isalpha() and op not in ("and", "or"):
+    if op.isalnum() and op not in ("and", "or"):
         return f"{expr.name or op}({listed(args)})"
     return f" {op} ".join(map(operand, args))
 

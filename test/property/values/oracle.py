@@ -55,7 +55,7 @@ def meeting_type(first: Typed, second: Typed) -> str:
 
 
 def between_literals(op: str, operands: Sequence[Typed]) -> Typed:
-    if any(len(operand.literals) > 1 for operand in operands) or (op.isalpha() and op != "negative"):
+    if any(len(operand.literals) > 1 for operand in operands) or (op.isalnum() and op != "negative"):
         raise UnspecifiedError("whether a function of literals, or arithmetic on a choice of them, adapts")
     values = [operand.literals[0] for operand in operands]
     result = arithmetic.exactly(op, values)

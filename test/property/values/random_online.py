@@ -85,10 +85,11 @@ class OnlineWriter:
         draft.call("use_tensor_cores", "d, j_term", instruction="wgmma" if in_groups else "mma.sync")
         by_engine = in_groups or dice.percent(50)
         draft.call("pipeline", "a_fetch", "i_block", dice.between(1, 2), copy_engine=by_engine)
-        for tiles in dice.one_of([["b_fetch", "c_fetch"], ["b_fetch, c_fetch"]]):
+        pipelines = dice.one_of([["b_fetch", "c_fetch"], ["b_fetch", "c_fetch"], ["b_fetch, c_fetch"]])
+        for tiles in pipelines:
             draft.call("pipeline", tiles, "j_outer", dice.between(2, 3), copy_engine=by_engine)
         if in_groups and dice.percent(80):
-            draft.call("run_ahead", "j_outer", across=dice.percent(70))
+            draft.call("run_ahead", "j_outer", across=len(pipelines) > 1 and dice.percent(80))
         if dice.percent(50):
             draft.call("order_blocks", "i_block", resident=1, paired=dice.percent(60))
 
