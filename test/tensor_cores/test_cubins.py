@@ -9,7 +9,9 @@ from .schedules import KERNELS
 
 SHARED_KIBIBYTES = {"sm_80": 163, "sm_86": 99, "sm_89": 99, "sm_90": 227, "sm_100": 227, "sm_120": 99}
 LARGE = ["--param=n=4096", "--param=m=4096", "--param=p=4096"]
+HEADS = ["--type=T=bf16", "--param=heads=8", "--param=key_heads=2", "--param=dim=128"]
 CALLS = {
+    "attention": ["attention.knl", *HEADS],
     "linear": ["linear.knl", "--type=T=bf16", *LARGE],
     "linear_with_bias": ["linear.knl", "--kernel=linear_with_bias", "--type=T=f16", "--param=activation=1", *LARGE],
     "scaled_linear": ["scaled_linear.knl", "--type=Q=f8e4m3", "--type=T=bf16", *LARGE],
@@ -19,6 +21,7 @@ CALLS = {
 }
 # A build takes seconds, so one kernel gets every GPU, and the others a few.
 ARCHITECTURES = {
+    "attention": ["sm_86", "sm_90"],
     "linear": list(SHARED_KIBIBYTES),
     "linear_with_bias": ["sm_90"],
     "scaled_linear": ["sm_89", "sm_90"],

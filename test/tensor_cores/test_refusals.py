@@ -32,7 +32,7 @@ CASES = [
         cores(),
         kernel=product(a="f16[n, p]", b="bf16[m, p]"),
     ),
-    case("the terms differ between them", tiles(), cores(), kernel=HALVES.replace("k < p", "k < p and k <= i")),
+    case("no zeros in the factors can make up for that", tiles(), cores(), kernel=HALVES.replace("k < p", "k < p and k <= i + j")),
     case("a multiple of 16 terms", tiles(terms=24), cores()),
     case("4 threads from 0 along l.0, where the block has 8", tiles().replace('(4, "l.0")', '(8, "l.0")'), cores()),
     case("8 threads from 0 along l.1, where the block has 4", tiles().replace('(8, "l.1")', '(4, "l.1")'), cores()),
@@ -47,11 +47,11 @@ CASES = [
     case(
         "sm_86 has no tensor cores for f8e4m3", tiles(), cores(), kernel=HALVES.replace("f16", "f8e4m3"), arch="sm_86"
     ),
-    case("from 2 to 64 stages, not 1", tiles(), ring(1)),
+    case("from 1 to 64 stages, not 0", tiles(), ring(0)),
     case("at least one tile", tiles(), ring(names="")),
     case("'a' is no tile", tiles(), ring(names="a")),
     case("sm_75 has no barriers in memory", tiles(), ring(), arch="sm_75"),
-    case("only one pipeline", tiles(), cores(), ring(names="a_fetch"), ring(names="b_fetch")),
+    case("two pipelines cannot share a tile", tiles(), cores(), ring(names="a_fetch"), ring(names="a_fetch")),
     case("within one loop over 'k_inner'", tiles(), 'pipeline("a_fetch", "k_inner", 2)'),
     case("needs whole warps, but a block has 16", tiles(warps=1).replace('(8, "l.1")', '(4, "l.1")'), ring()),
     case("there is no array argument 'd'", tiles(), 'store_in_bulk("d")'),

@@ -290,3 +290,17 @@ def test_a_bulk_store_keeps_to_a_view_whose_rows_end_within_16_bytes(in_halves):
     a, b, whole = integers(70, 64), integers(37, 64), np.full((70, 40), 7, "f4")
     in_halves(a=a.astype("f2"), b=b.astype("f2"), c=whole[:, :37])
     np.testing.assert_array_equal(whole, np.hstack([a @ b.T, np.full((70, 3), 7)]))
+
+
+@pytest.mark.parametrize("instruction", INSTRUCTIONS)
+def test_a_triangular_factor_skips_the_terms_outside_the_domain(device, instruction):
+    kernel = product(a="f16[n, p]", b="f16[m, p]").replace("k < p", "k < p and k <= i")
+    function = run_on(device, load(kernel, tiles(), cores(instruction)))
+    a, b = integers(150, 136), integers(40, 136, seed=1)
+    outside = np.triu(np.full(a.shape, np.nan), 1)
+    np.testing.assert_array_equal(function(a=(a + outside).astype("f2"), b=b.astype("f2")), np.tril(a) @ b.T)
+
+
+def test_each_factor_has_a_pipeline_of_its_own(device):
+    rings = [ring(1, names="a_fetch"), ring(3, names="b_fetch")]
+    check_product(run_on(device, load(product(a="f16[n, p]", b="f16[m, p]"), tiles(), cores(), *rings)), 70, 40, 328)
