@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times the shipped attention kernels beside cuDNN, PyTorch's flash back end and FlexAttention. It needs a Hopper GPU."""
+"""Times the shipped attention kernels beside cuDNN, PyTorch's flash back end and FlexAttention, on Hopper."""
 
 from __future__ import annotations
 
@@ -15,7 +15,13 @@ from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 import polyc
 
 Shape = tuple[int, int, int, int]
-SHAPES: list[Shape] = [(4, 32, 1024, 128), (2, 32, 4096, 128), (1, 16, 16384, 128), (8, 16, 2048, 64), (2, 16, 4096, 256)]
+SHAPES: list[Shape] = [
+    (4, 32, 1024, 128),
+    (2, 32, 4096, 128),
+    (1, 16, 16384, 128),
+    (8, 16, 2048, 64),
+    (2, 16, 4096, 256),
+]
 USUAL: Shape = (2, 32, 4096, 128)
 STEPS = KERNELS.parent / "examples" / "attention_steps.knl"
 
@@ -82,8 +88,12 @@ def backward(shape: Shape, function: polyc.Function | None = None) -> None:
         found: torch.Tensor = aten._scaled_dot_product_cudnn_attention_backward(out_grad, q, k, v, out, lse, *rest)[1]
         return found
 
-    arguments = dict(q=q, k=k, v=v, out=out, lse=lse.view(shape[:3]), out_grad=out_grad, q_grad=q_grad, v_grad=v_grad)
-    contenders: dict[str, Contender] = {"cuDNN": by_cudnn, "polyc": lambda k_grad: gradients(**arguments, k_grad=k_grad)}
+    arguments = {"q": q, "k": k, "v": v, "out": out, "lse": lse.view(shape[:3])}
+    arguments |= {"out_grad": out_grad, "q_grad": q_grad, "v_grad": v_grad}
+    contenders: dict[str, Contender] = {
+        "cuDNN": by_cudnn,
+        "polyc": lambda k_grad: gradients(**arguments, k_grad=k_grad),
+    }
     race(f"backward {shape}", contenders, (k_grad,), by_cudnn().float(), tolerance=1)
 
 

@@ -30,7 +30,13 @@ def normal(*shape: int, dtype: torch.dtype = torch.bfloat16) -> torch.Tensor:
     return torch.randn(shape, device="cuda").to(dtype)
 
 
-def race(title: str, contenders: dict[str, Contender], tensors: tuple[torch.Tensor, ...], want: torch.Tensor, tolerance: float = 0.1) -> None:
+def race(
+    title: str,
+    contenders: dict[str, Contender],
+    tensors: tuple[torch.Tensor, ...],
+    want: torch.Tensor,
+    tolerance: float = 0.1,
+) -> None:
     """Each contender writes the last tensor or returns its result. The speeds are relative to the first's."""
     buffers = rotation(*tensors)
     launches = buffers * -(-8 // len(buffers))

@@ -253,7 +253,7 @@ POLYC_API Kernel fuse_reductions(const Kernel& kernel, const std::string& iname)
 
 struct OnlineOptions {
     std::int64_t span = 0;  ///< If it is not 0, each run of so many values is taken apart from the others.
-    std::string within;  ///< Whose sums to fuse.
+    std::string within;     ///< Whose sums to fuse.
 };
 
 /// Takes the maximum that `peak` holds and the sums of its exponentials in one pass, `tile` values at a time.
@@ -264,7 +264,8 @@ struct RunAheadOptions {
     bool across = true;  ///< Whether an iteration's first product starts before the last one of the iteration before.
 };
 
-/// Starts each product in the loop of `iname` as early as its registers allow, so that it runs while the threads compute.
+/// Starts each product in the loop of `iname` as early as its registers allow, so that it runs while the threads
+/// compute.
 POLYC_API Kernel run_ahead(const Kernel& kernel, const std::string& iname, const RunAheadOptions& options = {});
 
 struct TensorCoreOptions {
@@ -272,8 +273,7 @@ struct TensorCoreOptions {
 };
 
 /// Has the tensor cores add up the terms of these inames, in each sum of products over one.
-POLYC_API Kernel use_tensor_cores(const Kernel& kernel, const Names& inames,
-                                  const TensorCoreOptions& options = {});
+POLYC_API Kernel use_tensor_cores(const Kernel& kernel, const Names& inames, const TensorCoreOptions& options = {});
 
 struct BlockOrderOptions {
     std::int64_t band = 0;      ///< How many blocks along g.0 go across g.1 together; 0 for all of them.

@@ -59,7 +59,8 @@ std::optional<Proposal> attempt(const ir::Kernel& kernel, const CallClass& calls
     Draft draft(kernel, calls);
     clear_the_ground(draft);
     close_gaps(draft);
-    const auto left = fuses ? write_online_sums(draft, ambition == Ambition::TensorCores) : std::vector<std::string>{""};
+    const auto left =
+        fuses ? write_online_sums(draft, ambition == Ambition::TensorCores) : std::vector<std::string>{""};
     if (!left) return std::nullopt;
     if (!fuses && ambition >= Ambition::Teams && !calls.target.is_cpu()) restructure(draft, ambition);
     for (const auto& match : *left) plan_and_write(draft, match, ambition);
@@ -120,7 +121,8 @@ Proposal propose(const ir::Kernel& kernel, const CallClass& calls) {
         if (fuses && !may_have_online_sums(kernel)) continue;
         if (ambition == Ambition::TensorCores && !may_use_tensor_cores(kernel, calls.target)) continue;
         try {
-            if (const auto proposal = attempt(kernel, calls, ambition, fuses)) return {proposal->lines, remarks + proposal->text};
+            if (const auto proposal = attempt(kernel, calls, ambition, fuses))
+                return {proposal->lines, remarks + proposal->text};
         } catch (const Error& error) {
             // Even a bug only costs speed, since a kernel that has no schedule must still run.
             if (error.kind() == Error::Kind::Environment) throw;

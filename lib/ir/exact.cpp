@@ -4,8 +4,8 @@ namespace polyc::ir {
 
 bool is_index_arithmetic(const Expr& typed) {
     const Op op = typed->op;
-    return !typed->type && (op == Op::Variable || (op == Op::Call && typed->name == "abs") || op == Op::Select || op == Op::Negate ||
-                            (op >= Op::Add && op <= Op::BitAnd));
+    return !typed->type && (op == Op::Variable || (op == Op::Call && typed->name == "abs") || op == Op::Select ||
+                            op == Op::Negate || (op >= Op::Add && op <= Op::BitAnd));
 }
 
 bool is_iname_value(const Expr& typed, Type iname_type) {

@@ -37,7 +37,9 @@ FORMS = {
         "",
     ),
     "scales": (
-        PEAK + "out[i] = sum(k, -(3 * exp2(0.5 * (x[i, k] - peak)))) + sum(k, exp((peak - x[i, k]) / -y[0, 0]**2) * y[k, 1])",
+        PEAK
+        + "out[i] = sum(k, -(3 * exp2(0.5 * (x[i, k] - peak))))"
+        + " + sum(k, exp((peak - x[i, k]) / -y[0, 0]**2) * y[k, 1])",
         "",
     ),
     "normalized inside": (PEAK + "out[i, e] = sum(k, w(k) / sum(j, w(j)) * y[k, e])", "w(c) := exp(x[i, c] - peak)"),
@@ -62,7 +64,8 @@ def awkward_rows():
 def check(function, device="cpu"):
     arguments = awkward_rows()
     wanted = function.on("ref")(**arguments)
-    assert np.isfinite(wanted[8]).all() and np.isnan(wanted[5]).any()
+    assert np.isfinite(wanted[8]).all()
+    assert np.isnan(wanted[5]).any()
     np.testing.assert_allclose(function.on(device)(**arguments), wanted, rtol=2e-5, atol=1e-30)
 
 
@@ -102,7 +105,11 @@ def test_spread_over_threads_and_blocks(tmp_path, schedule):
         (AVERAGE, 'make_online("peak", 4, span=6)', "whole tiles"),
         (AVERAGE, 'make_online("peak", 4)\ntag_inames("j_outer:g.0")', "block"),
         (AVERAGE, 'make_online("peak", 4)\nsplit_reduction_outward("j_outer")', "taken apart"),
-        (AVERAGE, 'make_online("peak", 4)\naffine_map_inames("j_outer", "back", "back = -j_outer")', "changes the order"),
+        (
+            AVERAGE,
+            'make_online("peak", 4)\naffine_map_inames("j_outer", "back", "back = -j_outer")',
+            "changes the order",
+        ),
     ],
 )
 def test_refusals(tmp_path, body, schedule, reason):

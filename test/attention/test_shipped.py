@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from .references import KERNELS, assert_close, attention, causal, gradients, inputs, weights_of
 
 import polyc
+
+from .references import KERNELS, assert_close, attention, causal, gradients, inputs, weights_of
 
 ON_GPU = [pytest.mark.gpu, pytest.mark.skipif(not polyc.has_gpu(), reason="there is no GPU")]
 
@@ -22,7 +23,12 @@ def run(device, arguments, kernel="attention", file="attention.knl", **options):
 
 @pytest.mark.parametrize(
     ("shape", "schedule"),
-    [((2, 1, 140, 290, 128), None), ((1, 1, 70, 70, 256), None), ((2, 2, 130, 200, 64), "in_warps"), ((2, 1, 9, 21, 24), None)],
+    [
+        ((2, 1, 140, 290, 128), None),
+        ((1, 1, 70, 70, 256), None),
+        ((2, 2, 130, 200, 64), "in_warps"),
+        ((2, 1, 9, 21, 24), None),
+    ],
 )
 def test_any_lengths_and_large_logits(device, shape, schedule):
     arguments = inputs(*shape, spread=20)
@@ -35,7 +41,9 @@ def test_on_the_cpu():
 
 
 def test_views_with_the_heads_inside_and_the_lse(device):
-    arguments = {name: array.swapaxes(1, 2).copy().swapaxes(1, 2) for name, array in inputs(2, 2, 33, 33, 64, batch=2).items()}
+    arguments = {
+        name: array.swapaxes(1, 2).copy().swapaxes(1, 2) for name, array in inputs(2, 2, 33, 33, 64, batch=2).items()
+    }
     lse = np.zeros((2, 2, 33), np.float32)
     assert_close(run(device, arguments | {"lse": lse}, "attention_with_lse"), attention(**arguments))
     np.testing.assert_allclose(lse, weights_of(arguments["q"], arguments["k"])[1], atol=1e-4)
@@ -83,5 +91,7 @@ def test_decoding_reads_only_the_keys_of_each_sequence(device):
         pages[table] = filled.reshape(2, 13, page, 1, 64)
     table[0, 1:] = -1
     arguments = cache | {"q": dense["q"][:, :, 0], "table": table, "lengths": lengths}
-    wanted = attention(**dense, modified=lambda logits, i, j: np.where(j < lengths[:, None, None, None], logits, -np.inf))
+    wanted = attention(
+        **dense, modified=lambda logits, i, j: np.where(j < lengths[:, None, None, None], logits, -np.inf)
+    )
     assert_close(run(device, arguments, "paged_attention", "paged_attention.knl"), wanted[:, :, 0])

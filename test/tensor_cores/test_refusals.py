@@ -32,7 +32,12 @@ CASES = [
         cores(),
         kernel=product(a="f16[n, p]", b="bf16[m, p]"),
     ),
-    case("no zeros in the factors can make up for that", tiles(), cores(), kernel=HALVES.replace("k < p", "k < p and k <= i + j")),
+    case(
+        "no zeros in the factors can make up for that",
+        tiles(),
+        cores(),
+        kernel=HALVES.replace("k < p", "k < p and k <= i + j"),
+    ),
     case("a multiple of 16 terms", tiles(terms=24), cores()),
     case("4 threads from 0 along l.0, where the block has 8", tiles().replace('(4, "l.0")', '(8, "l.0")'), cores()),
     case("8 threads from 0 along l.1, where the block has 4", tiles().replace('(8, "l.1")', '(4, "l.1")'), cores()),

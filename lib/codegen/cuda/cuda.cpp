@@ -122,8 +122,7 @@ class CudaPrinter : LinePrinter {
         expr_.folds_grid = program_.specialization.folds_grid && !function.loops_over_blocks;
         print_launch_comments();
         // Threads can only trade registers if the assembler knows how many they start with.
-        const std::int64_t resident =
-            function.producers.registers > 0 ? 1 : function.resident_blocks;
+        const std::int64_t resident = function.producers.registers > 0 ? 1 : function.resident_blocks;
         line(cat("extern \"C\" __global__ void __launch_bounds__({}{})", function.block_size(),
                  resident > 0 ? cat(", {}", resident) : ""));
         std::vector<std::string> parameters;
@@ -307,7 +306,8 @@ class CudaPrinter : LinePrinter {
     void print(const Barrier& barrier) {
         if (function_->has_async_copies) line("polyc::await_copies();");
         if (barrier.fences_proxy) line("polyc::fence_proxy();");
-        line(!function_->rings.empty() ? cat("polyc::sync_first<{}>();", function_->launch.block_size()) : "__syncthreads();");
+        line(!function_->rings.empty() ? cat("polyc::sync_first<{}>();", function_->launch.block_size())
+                                       : "__syncthreads();");
     }
 
     void print(const Perform& action) { line(expr_(action.call) + ";"); }
@@ -348,12 +348,13 @@ class CudaPrinter : LinePrinter {
         // Dividing in 64 bits costs a short block much of its time.
         const bool is_wide = program_.specialization.is_wide || !function_->counts_blocks_by_sizes();
         const std::string_view type = is_wide ? "long long" : "unsigned";
-        line(cat("for ({} polyc_block = {}blockIdx.x; polyc_block < {}; polyc_block += {}) {{", type, loop.is_paired ? "2ll * " : "",
-                 count, loop.is_paired ? "polyc_block % 2 ? 2ll * gridDim.x - 1 : 1" : "gridDim.x"));
+        line(cat("for ({} polyc_block = {}blockIdx.x; polyc_block < {}; polyc_block += {}) {{", type,
+                 loop.is_paired ? "2ll * " : "", count,
+                 loop.is_paired ? "polyc_block % 2 ? 2ll * gridDim.x - 1 : 1" : "gridDim.x"));
         ++depth_;
         line(cat("const auto blockIdx = polyc::{}{}, {}>(polyc_block, {}, {});",
-                 loop.is_paired ? "paired_block_at<" : cat("block_at<{}, ", loop.band), index_type(), type, expr_(extents[0]),
-                 expr_(extents[1])));
+                 loop.is_paired ? "paired_block_at<" : cat("block_at<{}, ", loop.band), index_type(), type,
+                 expr_(extents[0]), expr_(extents[1])));
         print_hardware_inames(0, schedule::first_thread_axis);
         print(loop.body);
         --depth_;

@@ -120,7 +120,8 @@ CudaExpressions::Text CudaExpressions::function(const Expr& expr) {
     if (name == "tf32") return call("polyc::tf32", expr->args);
     if (name == "abs") return call(has_float_type(first) ? math_function("fabs", first) : "polyc::abs", expr->args);
     if (name == "isnan" || name == "isinf") return call("polyc::is_" + name.substr(2), expr->args);
-    if (name == "fast_exp") return first->type == Type::F32 ? call("polyc::fast_exp", constant_factor_apart(first)) : call("exp", {first});
+    if (name == "fast_exp")
+        return first->type == Type::F32 ? call("polyc::fast_exp", constant_factor_apart(first)) : call("exp", {first});
     return call(math_function(name, first), expr->args);
 }
 

@@ -81,7 +81,9 @@ class Dumper : LinePrinter {
     }
     void print(const Perform& it) { line(to_string(it.call)); }
     void print(const Produce& it) { nested(cat("in each {}", it.thread), it.body); }
-    void print(const ForBlocks& it) { nested(it.is_paired ? "for each block, in pairs" : cat("for each block, in bands of {}", it.band), it.body); }
+    void print(const ForBlocks& it) {
+        nested(it.is_paired ? "for each block, in pairs" : cat("for each block, in bands of {}", it.band), it.body);
+    }
     void print(const Barrier& /*it*/) { line("barrier"); }
     void print(const VectorMove& it) {
         line(cat("{} {} cells at {} {} {}, {} bytes at a time", it.is_store ? "store" : "load", it.lanes,

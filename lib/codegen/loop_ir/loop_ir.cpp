@@ -35,7 +35,8 @@ std::int64_t DeviceFunction::shared_bytes() const {
 }
 
 std::int64_t DeviceFunction::dynamic_shared_bytes(const Target& target) const {
-    const bool is_aligned = !rings.empty() || any_of(shared, [](const Storage& storage) { return storage.alignment > 16; });
+    const bool is_aligned =
+        !rings.empty() || any_of(shared, [](const Storage& storage) { return storage.alignment > 16; });
     return is_aligned || shared_bytes() > target.most_static_shared_bytes() ? shared_bytes() : 0;
 }
 

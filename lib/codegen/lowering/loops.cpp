@@ -76,7 +76,8 @@ class LoopLowering {
         }
         Block body = apart_where(bulk, scope, [&](const Scope& at) { return lower_body(launch, at); });
         if (is_pipelined(launch))
-            body = is_for_producers_ ? rings_.produce(launch, std::move(body), scope) : rings_.consume(launch, std::move(body));
+            body = is_for_producers_ ? rings_.produce(launch, std::move(body), scope)
+                                     : rings_.consume(launch, std::move(body));
         return for_each_block(std::move(body), launch.index, is_for_producers_, state_);
     }
 
@@ -124,16 +125,19 @@ class LoopLowering {
         return result;
     }
 
-    /// Whether all uses of an accumulator are in the body that starts it, but for the lanes that each have a copy. Only then
-    /// does it do no harm to start and finish it in an iteration outside its domain.
+    /// Whether all uses of an accumulator are in the body that starts it, but for the lanes that each have a copy. Only
+    /// then does it do no harm to start and finish it in an iteration outside its domain.
     bool lives_within_one_turn(const std::string& accumulator) const {
         const auto& accesses = state_.plan.accesses.at(accumulator);
         schedule::Path start = state_.plan.placements[accesses[0].instruction].path;
         std::size_t copies = 0;
-        for (; start.back().parent->kind == LoopNode::Kind::Loop && kernel_.tag(start.back().parent->iname).is_lane(); start.pop_back()) {
+        for (; start.back().parent->kind == LoopNode::Kind::Loop && kernel_.tag(start.back().parent->iname).is_lane();
+             start.pop_back()) {
             const std::string& lane = start.back().parent->iname;
             const auto picks_copy = [&](const Expr& index) { return variables_in(index) == NameSet{lane}; };
-            const bool is_single = (kernel_.instructions[accesses[0].instruction].domain & state_.plan.context).range(Affine::name(lane)).length() == 1;
+            const bool is_single = (kernel_.instructions[accesses[0].instruction].domain & state_.plan.context)
+                                       .range(Affine::name(lane))
+                                       .length() == 1;
             if (!is_single && !any_of(accesses[0].expr->args, picks_copy)) return false;
             copies += is_single ? 0 : 1;
         }
@@ -171,8 +175,9 @@ class LoopLowering {
             if (nodes[length].has_barrier_before || next.is_collective) break;
             // A loop's points are a superset, which may be the same for two loops with different guards.
             const Activity& last = activity(nodes[length - 1]);
-            const bool is_as_before = nodes[length].kind == nodes[length - 1].kind && next.points.is_plainly_same(last.points) &&
-                                      (nodes[length].kind == LoopNode::Kind::Statement || next.iterations.is_plainly_same(last.iterations));
+            const bool is_as_before =
+                nodes[length].kind == nodes[length - 1].kind && next.points.is_plainly_same(last.points) &&
+                (nodes[length].kind == LoopNode::Kind::Statement || next.iterations.is_plainly_same(last.iterations));
             const Set& work = nodes[length].kind == LoopNode::Kind::Statement ? next.points : next.iterations;
             if (!is_as_before && !(scope.known_about(work) & work).implies(guard)) break;
         }
@@ -226,7 +231,9 @@ class LoopLowering {
 
     /// Guards on a bound from data would cut an update's nest into branches, though they only fail at the loop's end.
     Set where_data_allows_all(const Instruction& update, const FixedLoops& loops) const {
-        const auto is_data = [&](const Expr& bound) { return kernel_.variable(bound->name).role != ir::Variable::Role::Derived; };
+        const auto is_data = [&](const Expr& bound) {
+            return kernel_.variable(bound->name).role != ir::Variable::Role::Derived;
+        };
         if (update.kind != Instruction::Kind::Update || loops.size() < 2 || !any_of(update.bounds, is_data)) return {};
         return where_throughout(update.domain, loops);
     }
@@ -252,18 +259,21 @@ class LoopLowering {
         if (!nest) return {};
         const Instruction& one = kernel_.instructions[nest->second];
         if (one.values.empty() || !one.bounds.empty() || !tensor_core_iname(kernel_, one).empty() ||
-            kernel_.variable(one.targets[0]->name).space != ir::AddressSpace::Private || bounds_.contains(one.targets[0]->name))
+            kernel_.variable(one.targets[0]->name).space != ir::AddressSpace::Private ||
+            bounds_.contains(one.targets[0]->name))
             return {};
         const Set interior = where_throughout(one.domain & guards_in(one), nest->second, nest->first, state_);
-        return any_of(interior.names(), [&](const auto& name) { return per_thread_.contains(name); }) ? Set() : interior;
+        return any_of(interior.names(), [&](const auto& name) { return per_thread_.contains(name); }) ? Set()
+                                                                                                      : interior;
     }
 
-    /// The assembler lifts a product's wait to the end of the last branch before it. So a reduction that comes next stays
-    /// in that branch, where it hides some of the product's time.
+    /// The assembler lifts a product's wait to the end of the last branch before it. So a reduction that comes next
+    /// stays in that branch, where it hides some of the product's time.
     std::size_t reduction_length(std::span<const LoopNode> nodes) {
         constexpr std::array steps = {Instruction::Kind::Start, Instruction::Kind::Update, Instruction::Kind::Finish};
         for (std::size_t step = 0; step < steps.size(); ++step) {
-            const auto nest = step < nodes.size() && !nodes[step].has_barrier_before ? as_nest(nodes[step]) : std::nullopt;
+            const auto nest =
+                step < nodes.size() && !nodes[step].has_barrier_before ? as_nest(nodes[step]) : std::nullopt;
             if (!nest || kernel_.instructions[nest->second].kind != steps[step] ||
                 !tensor_core_iname(kernel_, kernel_.instructions[nest->second]).empty())
                 return 0;
@@ -284,7 +294,8 @@ class LoopLowering {
             }
             if (length > 0) length += reduction_length(nodes.subspan(length));
             const auto run = nodes.first(std::max<std::size_t>(length, 1));
-            append(block, apart_where(interior, scope, [&](const Scope& at) { return lower_sequence(run, at, false); }));
+            append(block,
+                   apart_where(interior, scope, [&](const Scope& at) { return lower_sequence(run, at, false); }));
             nodes = nodes.subspan(run.size());
         }
         return block;
@@ -328,7 +339,8 @@ class LoopLowering {
         const FixedLoop lanes = loops.back();
         // Between registers there are no vectors to move, and a test of each would only add branches.
         const auto is_beside = [&](const schedule::Step& step) { return has_products(*step.parent); };
-        if (stays_in_registers(instruction) && any_of(state_.plan.placements[index].path, is_beside)) return std::nullopt;
+        if (stays_in_registers(instruction) && any_of(state_.plan.placements[index].path, is_beside))
+            return std::nullopt;
         if (kernel_.tag(lanes.iname).kind != TagKind::Vector || activity(outermost).is_collective) return std::nullopt;
         const FixedLoops steps(loops.begin(), loops.end() - 1);
         if (is_for_cpu) return located_at(instruction.where, [&] { return lower_simd(index, steps, lanes, scope); });

@@ -47,7 +47,7 @@ struct TemporaryFacts {
     Expr chunk_length;
     bool is_running = false;  ///< An accumulator that is read between its updates, as the instructions' turns say.
     LoopEnd loop_end = LoopEnd::None;
-    bool is_padded = false;   ///< A tile of masked instructions, which is zero wherever no sum has a term.
+    bool is_padded = false;  ///< A tile of masked instructions, which is zero wherever no sum has a term.
 };
 
 struct Variable {

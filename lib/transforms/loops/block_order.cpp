@@ -17,10 +17,10 @@ void order_blocks(ir::Kernel& kernel, const Call& call) {
     kernel.hardware.block_orders[call.text("iname")] = order;
 }
 
-const Declaration declared_order_blocks("order_blocks(iname: text, *, band: integer = 0, resident: integer = 0, paired: flag = False)",
-                                        order_blocks,
-                                        "Runs the grid that has this iname in bands that share their inputs in the L2 "
-                                        "cache, and on blocks that stay and take turns at it.");
+const Declaration declared_order_blocks(
+    "order_blocks(iname: text, *, band: integer = 0, resident: integer = 0, paired: flag = False)", order_blocks,
+    "Runs the grid that has this iname in bands that share their inputs in the L2 "
+    "cache, and on blocks that stay and take turns at it.");
 
 }  // namespace
 }  // namespace polyc::transforms

@@ -35,7 +35,9 @@ class OnlineFusion {
 
   private:
     bool has_spans() const { return call_.integer("span") > 0; }
-    Instruction& with_id(const std::string& id) { return *std::ranges::find(kernel_.instructions, id, &Instruction::id); }
+    Instruction& with_id(const std::string& id) {
+        return *std::ranges::find(kernel_.instructions, id, &Instruction::id);
+    }
 
     void inline_temporaries() {
         for (bool has_changed = true; std::exchange(has_changed, false);) {
@@ -44,7 +46,8 @@ class OnlineFusion {
                 const std::string temporary = found_.temporary_to_inline(name);
                 if (temporary.empty()) continue;
                 const std::string within = "id:" + kernel_.instructions[found_.steps(name).update].statement_id();
-                apply_call(kernel_, make_call("assignment_to_subst", {temporary, named("within", within)}, call_.where()));
+                apply_call(kernel_,
+                           make_call("assignment_to_subst", {temporary, named("within", within)}, call_.where()));
                 has_changed = true;
                 break;
             }
@@ -68,23 +71,30 @@ class OnlineFusion {
     void find_maximum() {
         const ReductionSteps steps = found_.steps(found_.maximum());
         const auto& all = kernel_.instructions;
-        maximum_ = {peak_, all[steps.start], all[steps.update], all[steps.finish], steps.loops[0], term_of(steps), terms_of(steps)};
+        maximum_ = {peak_,          all[steps.start], all[steps.update], all[steps.finish],
+                    steps.loops[0], term_of(steps),   terms_of(steps)};
         for (const auto& name : ir::variables_read({.values = {maximum_.compared}, .bounds = maximum_.update.bounds}))
-            if (found_.is_late(name, steps)) refuse({}, cat("'{}' changes while the maximum '{}' is being taken", name, peak_));
+            if (found_.is_late(name, steps))
+                refuse({}, cat("'{}' changes while the maximum '{}' is being taken", name, peak_));
     }
 
     [[noreturn]] void refuse_sum(const ReductionSteps& steps, const std::string& reason) const {
-        Refusal({}, reason).note(kernel_.instructions[steps.start].where, "this is the sum").help("leave it out with 'within'").raise();
+        Refusal({}, reason)
+            .note(kernel_.instructions[steps.start].where, "this is the sum")
+            .help("leave it out with 'within'")
+            .raise();
     }
 
     TermFacts facts_for(const ReductionSteps& steps) const {
         const auto is_late = [this, steps](const std::string& read) {
             return kernel_.variable(read).role == Role::Accumulator || found_.is_late(read, steps);
         };
-        return {.is_peak = [this](const Expr& part) { return found_.is_peak(part); },
-                .is_compared = [this](const Expr& part) { return same_unfolded(kernel_, part, maximum_.compared); },
-                .is_late = [is_late](const Expr& part) { return any_of(ir::variables_read({.values = {part}}), is_late); },
-                .varies = [this, steps](const Expr& part) { return found_.varies(part, steps, inserted(steps.loops, 0, any_term)); }};
+        return {
+            .is_peak = [this](const Expr& part) { return found_.is_peak(part); },
+            .is_compared = [this](const Expr& part) { return same_unfolded(kernel_, part, maximum_.compared); },
+            .is_late = [is_late](const Expr& part) { return any_of(ir::variables_read({.values = {part}}), is_late); },
+            .varies = [this, steps](
+                          const Expr& part) { return found_.varies(part, steps, inserted(steps.loops, 0, any_term)); }};
     }
 
     OnlineSum match_sum(const ReductionSteps& steps, const TermFacts& facts) {
@@ -92,16 +102,20 @@ class OnlineFusion {
         const Set wanted = maximum_.terms & start.domain & kernel_.context();
         const Set own = terms_of(steps) & kernel_.context();
         if (!own.implies(wanted) || !wanted.implies(own) ||
-            !all_of(kernel_.instructions[steps.update].bounds, [&](const Expr& bound) { return maximum_.update.has_bound(bound->name); }))
+            !all_of(kernel_.instructions[steps.update].bounds,
+                    [&](const Expr& bound) { return maximum_.update.has_bound(bound->name); }))
             refuse_sum(steps, cat("this sum does not run over the same values as the maximum '{}'", peak_));
 
         const Expr whole = term_of(steps);
         const auto rows = std::ssize(maximum_.start.inames);
-        OnlineSum sum{.start = start, .columns = {start.inames.begin() + rows, start.inames.end()}, .term = as_weighted_term(whole, facts)};
+        OnlineSum sum{.start = start,
+                      .columns = {start.inames.begin() + rows, start.inames.end()},
+                      .term = as_weighted_term(whole, facts)};
         if (!found_.varies(whole, steps, sum.columns)) sum.columns = {};
         if (!sum.columns.empty() &&
-            (found_.varies(sum.term.weight, steps, sum.columns) || !is_inside(found_.anchor(steps.finish), sum.columns) ||
-             contains(sum.columns, maximum_.iname) || start.bounds.size() != maximum_.start.bounds.size()))
+            (found_.varies(sum.term.weight, steps, sum.columns) ||
+             !is_inside(found_.anchor(steps.finish), sum.columns) || contains(sum.columns, maximum_.iname) ||
+             start.bounds.size() != maximum_.start.bounds.size()))
             refuse_sum(steps, cat("this sum has a weight or a loop of its own for each {}", join(sum.columns)));
         sum.domain = start.domain.onto([&](const std::string& name) {
             return maximum_.start.has_iname(name) || contains(sum.columns, name) || kernel_.is_parameter(name) ||
@@ -117,7 +131,8 @@ class OnlineFusion {
         const Expr accumulator = loop.add_sum(sum, facts);
         columns_.merge(to_name_set(sum.columns));
         if (has_spans()) {
-            const Expr weight = reweighted(sum.term.weight, facts, as_compared(span_maximum_), found_.assignment().targets[0]);
+            const Expr weight =
+                reweighted(sum.term.weight, facts, as_compared(span_maximum_), found_.assignment().targets[0]);
             const Expr part = make(Op::Multiply, {weight, loop.store_sum(sum, accumulator)});
             return run_over_spans(kernel_.instructions[steps.update], steps.loops[0], sum.term.late(part), loop);
         }
@@ -127,7 +142,9 @@ class OnlineFusion {
         for (const auto& id : ids) remove_instruction(kernel_, id);
     }
 
-    Expr as_compared(const Expr& value) const { return ir::make({.op = Op::Cast, .name = found_.maximum(), .args = {value}}); }
+    Expr as_compared(const Expr& value) const {
+        return ir::make({.op = Op::Cast, .name = found_.maximum(), .args = {value}});
+    }
 
     /// Its iname then numbers the spans, and the definition's own form gives what it does with -inf.
     void run_over_spans(Instruction& update, const std::string& iname, const Expr& term, const TileLoop& loop) {
@@ -174,7 +191,8 @@ class OnlineFusion {
         // The loops of the columns are opened once more, and what else they hold stays after the tiles.
         auto& all = kernel_.instructions;
         for (auto later = std::ranges::find(all, maximum_.finish.id, &Instruction::id); later != all.end(); ++later)
-            if (later->writes(peak_) || any_of(later->inames, [&](const auto& iname) { return columns_.contains(iname); }))
+            if (later->writes(peak_) ||
+                any_of(later->inames, [&](const auto& iname) { return columns_.contains(iname); }))
                 append(later->depends_on, ids);
         with_id(found_.assignment().id).values = {loop.so_far()};
         replaced_reads_.insert(found_.maximum());
@@ -203,7 +221,8 @@ void make_online(ir::Kernel& kernel, const Call& call) {
 
 const Declaration declared_make_online(
     "make_online(peak: text, tile: integer, *, span: integer = 0, within: text = None)", make_online,
-    "Takes a maximum and the sums of its exponentials in one pass, a tile at a time, and rescales the sums as it grows.");
+    "Takes a maximum and the sums of its exponentials in one pass, a tile at a time, and rescales the sums as it "
+    "grows.");
 
 }  // namespace
 }  // namespace polyc::transforms

@@ -49,7 +49,8 @@ const Instruction& OnlineSums::assignment() const {
 }
 
 bool OnlineSums::is_peak(const Expr& node) const {
-    return node->op == Op::Element && node->name == peak_ && same(with_spelt_versions(start_, node), with_spelt_versions(start_, cell_));
+    return node->op == Op::Element && node->name == peak_ &&
+           same(with_spelt_versions(start_, node), with_spelt_versions(start_, cell_));
 }
 
 const Instruction& OnlineSums::anchor(std::size_t step) const {
@@ -111,7 +112,8 @@ ReductionSteps OnlineSums::steps(const std::string& accumulator) const {
     if (!is_as_written(anchor(found.update)) || !is_as_written(anchor(found.finish)))
         refuse_steps("the loops of this reduction have been transformed already", "call make_online first");
     if (found.loops.size() != 1)
-        refuse_steps("make_online takes reductions over one iname", "make that one iname, with // and % in the subscripts");
+        refuse_steps("make_online takes reductions over one iname",
+                     "make that one iname, with // and % in the subscripts");
     if (!update.predicates.empty())
         refuse_steps("data decides whether this reduction has a term",
                      "mask the value instead, as in 'x[j] if keep[j] else -inf'");
@@ -137,11 +139,12 @@ bool OnlineSums::varies(const Expr& part, const ReductionSteps& reader, const In
 
 std::string OnlineSums::temporary_to_inline(const std::string& accumulator) const {
     const ReductionSteps reader = steps(accumulator);
-    const NameSet from_peak =
-        made_from([&](const Expr& value) { return has_node(value, [&](const Expr& node) { return is_peak(node); }); }, true);
+    const NameSet from_peak = made_from(
+        [&](const Expr& value) { return has_node(value, [&](const Expr& node) { return is_peak(node); }); }, true);
     std::string found;
     visit(inline_rules(kernel_.instructions[reader.update].values[0]), [&](const Expr& node) {
-        if (node->op != Op::Element || node->name == peak_ || kernel_.variable(node->name).role != Role::Temporary) return;
+        if (node->op != Op::Element || node->name == peak_ || kernel_.variable(node->name).role != Role::Temporary)
+            return;
         const auto writers = writers_of(kernel_, node->name);
         const bool is_row = writers.size() == 1 && is_in_its_loops(*writers[0]);
         const bool comes_late = is_late(node->name, reader);

@@ -36,7 +36,8 @@ class OnlineSums {
     /// Negative if `a` runs before `b` in each iteration of the maximum's loops, and 0 if they are in one further loop.
     int order(const ir::Instruction& a, const ir::Instruction& b) const;
     bool is_in_its_loops(const ir::Instruction& instruction) const;
-    /// The variables whose values follow from those that pass a test. `through_reductions` lets accumulators pass them on.
+    /// The variables whose values follow from those that pass a test. `through_reductions` lets accumulators pass them
+    /// on.
     NameSet made_from(const std::function<bool(const ir::Expr&)>& test, bool through_reductions) const;
 
     const ir::Kernel& kernel_;

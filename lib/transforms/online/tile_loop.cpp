@@ -67,7 +67,8 @@ std::string TileLoop::add_iname(const std::string& part, std::optional<std::int6
 /// It has the type of `model`, or else that of its values.
 Expr TileLoop::add_cell(const std::string& name, Role role, const std::string& model, const Inames& loops,
                         const Inames& subscripts) {
-    const std::string own = model.empty() ? kernel_.fresh_name(name) : add_temporary_like(kernel_, model, name, role, at_);
+    const std::string own =
+        model.empty() ? kernel_.fresh_name(name) : add_temporary_like(kernel_, model, name, role, at_);
     if (model.empty()) kernel_.variables[own] = {.name = own, .role = role, .where = at_};
     ir::Variable& variable = kernel_.variables.at(own);
     variable.shape.resize(subscripts.size());
@@ -86,7 +87,8 @@ Expr TileLoop::in_tile(const Expr& expr, const std::string& inner) const {
 }
 
 Set TileLoop::cells(const std::string& inner) const {
-    const Set all = maximum_.terms.substituted(any_term, position_in_row(inner)) & between(0, Affine::name(inner), tile_length_ - 1);
+    const Set all = maximum_.terms.substituted(any_term, position_in_row(inner)) &
+                    between(0, Affine::name(inner), tile_length_ - 1);
     return span_.empty() ? all : all & between(0, Affine::name(outer_), span_length_ / tile_length_ - 1);
 }
 
@@ -96,8 +98,8 @@ Set TileLoop::spans(const std::string& iname) const {
 }
 
 /// An instruction in the loops of the rows and in `loops`. Those of one phase run in the order of their making.
-Instruction TileLoop::made(Phase phase, const std::string& id, const Expr& target, const Expr& value, const Inames& loops,
-                           const Set& domain) {
+Instruction TileLoop::made(Phase phase, const std::string& id, const Expr& target, const Expr& value,
+                           const Inames& loops, const Set& domain) {
     const Instruction& start = maximum_.start;
     const bool has_spans = !span_.empty();
     Instruction one{.id = id,
@@ -138,8 +140,8 @@ void TileLoop::chain(Instruction one) {
 
 void TileLoop::assign(const Expr& target, const Expr& value, double idle_value) {
     const bool is_tile = !target->args.empty();
-    chain(made(Phase::Tiles, kernel_.fresh_id(target->name), target, value, is_tile ? Inames{outer_, inner_} : Inames{outer_},
-               is_tile ? whole_tiles_ : tiles_));
+    chain(made(Phase::Tiles, kernel_.fresh_id(target->name), target, value,
+               is_tile ? Inames{outer_, inner_} : Inames{outer_}, is_tile ? whole_tiles_ : tiles_));
     of_rows_.back().idle_value = idle_value;
 }
 
@@ -153,7 +155,8 @@ void TileLoop::take_maximum() {
     base_ = add_cell(peak + "_base", Role::Temporary, "", tile);
     const Expr highest = add_cell(peak + "_in_tile", Role::Accumulator, accumulator, tile);
 
-    starts_ = {made(Phase::Before, kernel_.fresh_id(so_far_->name + "_init"), so_far_, real(minus_infinity), {}, row_domain_)};
+    starts_ = {
+        made(Phase::Before, kernel_.fresh_id(so_far_->name + "_init"), so_far_, real(minus_infinity), {}, row_domain_)};
     assign(score_, in_tile(maximum_.compared, inner_), minus_infinity);
     of_rows_[0].domain = cells(inner_);  // It gets its mask last.
     const auto step = [&](Instruction::Kind kind, std::string_view job, const Expr& value) {
@@ -173,19 +176,22 @@ const TileLoop::Weight& TileLoop::weight_for(const Expr& formula, const TermFact
     for (const auto& known : weights_)
         if (same_unfolded(kernel_, known.formula, formula)) return known;
     const Inames tile = with_more(rows_, {outer_});
-    const Weight& weight =
-        weights_.emplace_back(Weight{formula, add_cell(maximum_.variable + "_weight", Role::Derived, "", tile, {inner_}),
-                                     add_cell(maximum_.variable + "_rescale", Role::Temporary, "", tile)});
-    assign(weight.rescale, unless_lowest(before_, 1, reweighted(formula, facts, as_type_of(score_, before_), base_)), 1);
+    const Weight& weight = weights_.emplace_back(
+        Weight{formula, add_cell(maximum_.variable + "_weight", Role::Derived, "", tile, {inner_}),
+               add_cell(maximum_.variable + "_rescale", Role::Temporary, "", tile)});
+    assign(weight.rescale, unless_lowest(before_, 1, reweighted(formula, facts, as_type_of(score_, before_), base_)),
+           1);
     const Expr value = reweighted(formula, facts, score_, base_);
-    assign(weight.tile, vanishes_at_lowest(formula, facts) ? value : make(Op::Select, {has_value_, value, ir::integer(0)}));
+    assign(weight.tile,
+           vanishes_at_lowest(formula, facts) ? value : make(Op::Select, {has_value_, value, ir::integer(0)}));
     kernel_.variables.at(weight.tile->name).edit_temporary().is_padded = true;
     return weight;
 }
 
 /// Reads the tiles wherever a term has the weight, or repeats the reductions of the compared value.
 Expr TileLoop::from_tiles(const Expr& part, const Weight& weight, const std::string& inner) const {
-    if (same_unfolded(kernel_, part, weight.formula)) return in_place_of(part, with_args(weight.tile, {ir::variable(inner)}));
+    if (same_unfolded(kernel_, part, weight.formula))
+        return in_place_of(part, with_args(weight.tile, {ir::variable(inner)}));
     if (has_node(part, Op::Reduce) && same_unfolded(kernel_, part, maximum_.compared))
         return in_place_of(part, with_args(score_, {ir::variable(inner)}));
     return with_args(part, mapped(part->args, [&](const Expr& arg) { return from_tiles(arg, weight, inner); }));
@@ -206,10 +212,11 @@ Expr TileLoop::add_sum(const OnlineSum& sum, const TermFacts& facts) {
                                      : add_cell(name + "_in_span", Role::Accumulator, name, loops);
     if (!columns.empty() && term_.empty()) term_ = add_iname("term", tile_length_);
     const std::string& inner = columns.empty() ? inner_ : term_;
-    const auto step = [&](Phase phase, const std::string& job, ir::Reduction reduction, const Expr& value, const Inames& own,
-                          const Set& domain) {
-        Instruction one = as_step(made(phase, kernel_.fresh_id(accumulator->name + job), accumulator, value, own, domain & sum.domain),
-                                  value ? Instruction::Kind::Update : Instruction::Kind::Start, reduction);
+    const auto step = [&](Phase phase, const std::string& job, ir::Reduction reduction, const Expr& value,
+                          const Inames& own, const Set& domain) {
+        Instruction one = as_step(
+            made(phase, kernel_.fresh_id(accumulator->name + job), accumulator, value, own, domain & sum.domain),
+            value ? Instruction::Kind::Update : Instruction::Kind::Start, reduction);
         one.where = sum.start.where;
         one.statement = statement_of(sum), one.tags = sum.start.tags;
         if (value) one.turn = {ir::integer(0), ir::variable(outer_), ir::integer(position_)};
@@ -221,8 +228,9 @@ Expr TileLoop::add_sum(const OnlineSum& sum, const TermFacts& facts) {
     append(rescale.depends_on, std::vector{starts_.back().id, of_rows_.back().id});
     // Any other factor may not be there outside the domain.
     const bool is_plain = columns.empty() && sum.term.early == sum.term.weight;
-    Instruction add = step(Phase::Tiles, "_update", ir::Reduction::Sum, in_tile(from_tiles(sum.term.early, weight, inner), inner),
-                           with_more(in_tiles, {inner}), is_plain ? whole_tiles_ : cells(inner));
+    Instruction add =
+        step(Phase::Tiles, "_update", ir::Reduction::Sum, in_tile(from_tiles(sum.term.early, weight, inner), inner),
+             with_more(in_tiles, {inner}), is_plain ? whole_tiles_ : cells(inner));
     if (!is_plain) add.idle_value.reset();
     add.depends_on.push_back(rescale.id);
     append(columns.empty() ? of_rows_ : of_columns_, std::vector{std::move(rescale), std::move(add)});
@@ -244,7 +252,8 @@ Expr TileLoop::store_maximum() {
 Expr TileLoop::store_sum(const OnlineSum& sum, const Expr& accumulator) {
     const Set domain = row_domain_ & sum.domain;
     const std::string id = kernel_.fresh_id(accumulator->name + "_finish");
-    ends_.push_back(as_step(made(Phase::After, id, accumulator, nullptr, sum.columns, domain), Instruction::Kind::Finish, ir::Reduction::Sum));
+    ends_.push_back(as_step(made(Phase::After, id, accumulator, nullptr, sum.columns, domain),
+                            Instruction::Kind::Finish, ir::Reduction::Sum));
     ends_.back().depends_on.push_back((sum.columns.empty() ? of_rows_ : of_columns_).back().id);
     Expr stored = store(accumulator, sum.columns, domain, id);
     for (auto one = ends_.end() - 2; one != ends_.end(); ++one) one->statement = statement_of(sum);
@@ -254,9 +263,11 @@ Expr TileLoop::store_sum(const OnlineSum& sum, const Expr& accumulator) {
 /// A bound stays in its thread, so the spans' launch needs its own.
 void TileLoop::copy_bounds(std::vector<Instruction>& instructions) {
     for (const auto& bound : maximum_.update.bounds) {
-        const auto writers = filtered(kernel_.instructions, [&](const Instruction& one) { return one.writes(bound->name); });
+        const auto writers =
+            filtered(kernel_.instructions, [&](const Instruction& one) { return one.writes(bound->name); });
         const NameSet written = kernel_.written_variables();
-        if (writers.size() != 1 || any_of(variables_read(writers[0]), [&](const auto& name) { return written.contains(name); }))
+        if (writers.size() != 1 ||
+            any_of(variables_read(writers[0]), [&](const auto& name) { return written.contains(name); }))
             refuse({}, cat("with spans, '{}' must be assigned once, and from inputs alone", bound->name));
         const std::string name = add_temporary_like(kernel_, bound->name, bound->name, Role::Temporary, at_);
         Instruction& copy = *instructions.insert(instructions.begin(), writers[0]);
@@ -265,7 +276,8 @@ void TileLoop::copy_bounds(std::vector<Instruction>& instructions) {
         const std::string id = copy.id;
         for (auto& one : instructions) {
             one.rewrite_nodes([&](const Expr& node) {
-                const bool is_bound = (node->op == Op::Variable || node->op == Op::Element) && node->name == bound->name;
+                const bool is_bound =
+                    (node->op == Op::Variable || node->op == Op::Element) && node->name == bound->name;
                 return is_bound ? with(node, &ir::Node::name, name) : node;
             });
             one.domain = one.domain.renamed([&](const std::string& old) { return old == bound->name ? name : old; });

@@ -61,7 +61,8 @@ class TermMatcher {
         if (is_difference(exponent, facts_)) return;
         if (exponent->op == Op::Negate) return check_exponent(exponent->args[0]);
         const auto side = scaled_side(exponent, [&](const Expr& part) { return has_node(part, facts_.is_peak); });
-        if (!side) refuse_part(exponent, "its exponent does not subtract the maximum from the very value that is compared");
+        if (!side)
+            refuse_part(exponent, "its exponent does not subtract the maximum from the very value that is compared");
         const Expr& scale = exponent->args[1 - *side];
         if (facts_.varies(scale) || facts_.is_late(scale))
             refuse_part(scale, "the scale in its exponent is not the same for all terms, or is not known in time");
@@ -77,9 +78,12 @@ class TermMatcher {
         }
         const bool only_rounds = (part->op == Op::Cast && (!part->type || is_float(*part->type))) ||
                                  (part->op == Op::Call && part->name == "tf32");
-        if (only_rounds || part->op == Op::Negate) return with_args(part, {without_late_factors(part->args[0], is_whole)});
-        if ((part->op == Op::Add || part->op == Op::Subtract) && is_weighted(part->args[0]) && is_weighted(part->args[1]))
-            return with_args(part, {without_late_factors(part->args[0], false), without_late_factors(part->args[1], false)});
+        if (only_rounds || part->op == Op::Negate)
+            return with_args(part, {without_late_factors(part->args[0], is_whole)});
+        if ((part->op == Op::Add || part->op == Op::Subtract) && is_weighted(part->args[0]) &&
+            is_weighted(part->args[1]))
+            return with_args(part,
+                             {without_late_factors(part->args[0], false), without_late_factors(part->args[1], false)});
 
         const auto side = scaled_side(part, [&](const Expr& factor) { return is_weighted(factor); });
         if (!side) refuse_part(part, "its terms are not proportional to one exponential");
@@ -112,8 +116,8 @@ WeightedTerm as_weighted_term(const Expr& term, const TermFacts& facts) {
 bool vanishes_at_lowest(const Expr& weight, const TermFacts& facts) {
     if (is_difference(weight, facts)) return !facts.is_peak(weight->args[0]);
     return weight->op != Op::Negate && all_of(weight->args, [&](const Expr& part) {
-        return has_node(part, facts.is_peak) ? vanishes_at_lowest(part, facts) : is_plainly_positive(part);
-    });
+               return has_node(part, facts.is_peak) ? vanishes_at_lowest(part, facts) : is_plainly_positive(part);
+           });
 }
 
 Expr reweighted(const Expr& weight, const TermFacts& facts, const Expr& compared, const Expr& peak) {

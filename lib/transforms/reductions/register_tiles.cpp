@@ -23,7 +23,8 @@ bool belongs_to_rows(const ir::Kernel& kernel, const Instruction& user, const Ex
     return tile.space == ir::AddressSpace::Private ||
            (tile.space == ir::AddressSpace::Automatic &&
             any_of(cell->version, [&](const Expr& part) { return variables_in(part).contains(rows); }) &&
-            all_of(kernel.instructions, [&](const Instruction& other) { return other.has_iname(rows) || !touches(other, tile.name); }));
+            all_of(kernel.instructions,
+                   [&](const Instruction& other) { return other.has_iname(rows) || !touches(other, tile.name); }));
 }
 
 /// A lane hands the instruction the terms 2x and 2x + 1 of each 8, and needs no others. So that is what it reads, and
@@ -32,12 +33,14 @@ void read_own_terms(ir::Kernel& kernel, Instruction& product, const std::string&
     const std::string lane = iname_tagged(kernel, product, TagKind::Thread, 0);
     if (lane.empty()) return;
     const Expr term = ir::variable(terms);
-    const Expr own = ir::integer(8) * make(Op::FloorDivide, {term, ir::integer(8)}) + ir::integer(2) * ir::variable(lane) +
-                     make(Op::Modulo, {term, ir::integer(2)});
+    const Expr own = ir::integer(8) * make(Op::FloorDivide, {term, ir::integer(8)}) +
+                     ir::integer(2) * ir::variable(lane) + make(Op::Modulo, {term, ir::integer(2)});
     product.values[0] = rewrite(inline_rules(product.values[0]), [&](const Expr& node) {
         if (node->op != Op::Element || !belongs_to_rows(kernel, product, node)) return node;
         kernel.variables.at(node->name).space = ir::AddressSpace::Private;
-        return with_args(node, mapped(node->args, [&](const Expr& index) { return substitute(index, {{terms, own}}); }));
+        return with_args(node, mapped(node->args, [&](const Expr& index) {
+                             return substitute(index, {{terms, own}});
+                         }));
     });
 }
 
@@ -53,7 +56,8 @@ bool cannot_fail(const ir::Kernel& kernel, const Expr& value) {
         if (node->op != Op::Element) return false;
         const ir::Variable& read = kernel.variable(node->name);
         return !all_of(node->args, ir::is_affine) ||
-               (read.space != ir::AddressSpace::Private && !is_staged(kernel, read.name) && (!node->args.empty() || read.space != ir::AddressSpace::Automatic));
+               (read.space != ir::AddressSpace::Private && !is_staged(kernel, read.name) &&
+                (!node->args.empty() || read.space != ir::AddressSpace::Automatic));
     });
 }
 
@@ -86,11 +90,13 @@ void run_for_all_rows(const ir::Kernel& kernel, Instruction& masked, NameSet& re
 void keep_tiles_in_registers(ir::Kernel& kernel) {
     NameSet rows;
     for (const auto& one : kernel.instructions)
-        if (!iname_tagged(kernel, one, TagKind::TensorCores).empty()) rows.insert(iname_tagged(kernel, one, TagKind::Thread, 1));
+        if (!iname_tagged(kernel, one, TagKind::TensorCores).empty())
+            rows.insert(iname_tagged(kernel, one, TagKind::Thread, 1));
     NameSet read;  // By the instructions that now run more often.
     NameSet held;  // The sums, and the tiles that are made of them.
     for (auto& one : kernel.instructions) {
-        if (const std::string terms = iname_tagged(kernel, one, TagKind::TensorCores); !terms.empty() && !one.values.empty()) {
+        if (const std::string terms = iname_tagged(kernel, one, TagKind::TensorCores);
+            !terms.empty() && !one.values.empty()) {
             read_own_terms(kernel, one, terms);
             held.insert(one.targets[0]->name);
         }
@@ -100,8 +106,10 @@ void keep_tiles_in_registers(ir::Kernel& kernel) {
         const std::string& tile = one.targets[0]->name;
         held.insert(tile);
         kernel.variables.at(tile).space = ir::AddressSpace::Private;
-        const auto fills = std::ranges::count_if(kernel.instructions, [&](const auto& other) { return other.writes(tile); });
-        if (fills == 1 && !one.idle_value && one.predicates.empty() && cannot_fail(kernel, one.values[0])) fill_whole_tile(kernel, one, read);
+        const auto fills =
+            std::ranges::count_if(kernel.instructions, [&](const auto& other) { return other.writes(tile); });
+        if (fills == 1 && !one.idle_value && one.predicates.empty() && cannot_fail(kernel, one.values[0]))
+            fill_whole_tile(kernel, one, read);
     }
     for (auto& one : kernel.instructions)
         if (one.idle_value && any_of(one.inames, [&](const std::string& iname) { return rows.contains(iname); }))

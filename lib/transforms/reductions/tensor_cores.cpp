@@ -35,7 +35,11 @@ Expr in_type_of_its_array(const Expr& value) {
 class WholeTiles {
   public:
     WholeTiles(ir::Kernel& kernel, Instruction& update, std::string terms)
-        : kernel_(kernel), update_(update), terms_(std::move(terms)), given_(update.domain), results_(start_of(kernel, update).domain) {}
+        : kernel_(kernel),
+          update_(update),
+          terms_(std::move(terms)),
+          given_(update.domain),
+          results_(start_of(kernel, update).domain) {}
 
     void add_rows_and_columns() {
         ir::Ranges loops;
@@ -63,13 +67,17 @@ class WholeTiles {
         const std::vector<Expr> factors = mapped(product->args, in_type_of_its_array);
         const std::vector<Set> nonzero = mapped(factors, [&](const Expr& factor) { return added_terms_with(factor); });
         if (!(nonzero[0] & nonzero[1]).is_empty())
-            Refusal({}, "the tensor cores give all sums of a tile the same terms, and no zeros in the factors can make "
-                        "up for that here")
+            Refusal({},
+                    "the tensor cores give all sums of a tile the same terms, and no zeros in the factors can make "
+                    "up for that here")
                 .note(update_.where, "this is the sum")
                 .help("sum over a rectangle, and make a factor 0 where a term is not wanted")
                 .raise();
-        const auto is_masked = [&](std::size_t side) { return !nonzero[side].is_empty() && nonzero[1 - side].is_empty(); };
-        update_.values[0] = with_args(product, {with_zeros(factors[0], is_masked(0)), with_zeros(factors[1], is_masked(1))});
+        const auto is_masked = [&](std::size_t side) {
+            return !nonzero[side].is_empty() && nonzero[1 - side].is_empty();
+        };
+        update_.values[0] =
+            with_args(product, {with_zeros(factors[0], is_masked(0)), with_zeros(factors[1], is_masked(1))});
         return tiles_;
     }
 
@@ -92,7 +100,8 @@ class WholeTiles {
 
     /// The added terms in which a factor cannot be zero.
     Set added_terms_with(const Expr& factor) const {
-        return is_padded_already(factor) || is_padded_at_added_terms(factor) ? Set::empty() : where_needed(factor) & added_terms_;
+        return is_padded_already(factor) || is_padded_at_added_terms(factor) ? Set::empty()
+                                                                             : where_needed(factor) & added_terms_;
     }
 
     /// `is_masked` says that the other factor's zeros stand in for its own.
@@ -112,7 +121,9 @@ class WholeTiles {
     }
 
     bool is_padded_at_added_terms(const Expr& factor) const {
-        if (factor->op != Op::Element || !all_of(factor->args, ir::is_affine) || kernel_.variable(factor->name).space == ir::AddressSpace::Private) return false;
+        if (factor->op != Op::Element || !all_of(factor->args, ir::is_affine) ||
+            kernel_.variable(factor->name).space == ir::AddressSpace::Private)
+            return false;
         const Instruction* fill = find_plain_fill(kernel_, factor->name);
         if (fill == nullptr) return false;
         Set filled = fill->domain;
@@ -167,7 +178,8 @@ void use_tensor_cores(ir::Kernel& kernel, const Call& call) {
     // Any values do for those, and the copy engine can only bring the array's own. But one product's surplus columns
     // may be another's terms.
     for (const auto& [name, loops] : loops_by_input)
-        fill_all_that_is_read(kernel, name, loops.size() > 1 ? CellsToFill::ThatTheKernelReads : CellsToFill::OfTheArray);
+        fill_all_that_is_read(kernel, name,
+                              loops.size() > 1 ? CellsToFill::ThatTheKernelReads : CellsToFill::OfTheArray);
     NameSet tiles;
     for (auto& sum : sums) tiles.merge(sum.add_terms());
     for (const auto& tile : tiles) pad_tile(kernel, tile);

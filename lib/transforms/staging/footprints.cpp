@@ -3,7 +3,6 @@
 #include "ir/affine_conversion.h"
 #include "ir/index_math.h"
 #include "transforms/edits.h"
-#include "transforms/edits.h"
 
 namespace polyc::transforms {
 namespace {
@@ -103,7 +102,8 @@ NameSet blocks_that_bound_loops(const ir::Kernel& kernel, const ir::Instruction&
     for (const auto& iname : user.inames) {
         if (kernel.tag(iname).kind != ir::Tag::Kind::Block || outer.contains(iname)) continue;
         const Set both = projected(kernel, user.domain, inserted(loops, 0, iname));
-        if (!(both.without({iname}) & projected(kernel, both, {iname}) & kernel.context()).implies(both)) blocks.insert(iname);
+        if (!(both.without({iname}) & projected(kernel, both, {iname}) & kernel.context()).implies(both))
+            blocks.insert(iname);
     }
     return blocks;
 }

@@ -228,7 +228,8 @@ class Stager {
             NameSet around = loops_that_stay_outside(kernel_, instruction(uses_[0]), outer, sweep_);
             if (request_.space == "local") around.merge(blocks_that_bound_loops(kernel_, instruction(uses_[0]), outer));
             for (const auto& iname : around)
-                if (!sweep_.contains(iname) && all_of(uses_, [&](const Use& use) { return instruction(use).has_iname(iname); }))
+                if (!sweep_.contains(iname) &&
+                    all_of(uses_, [&](const Use& use) { return instruction(use).has_iname(iname); }))
                     outer.insert(iname);
         }
         keep_instructions_where(is_in_outer);

@@ -25,11 +25,14 @@ bool has_16_bit_factors(const ir::Kernel& typed, const Instruction& update) {
 std::optional<OnlineLoops> loops_made(const ir::Kernel& before, const ir::Kernel& typed, const Inames& rows) {
     OnlineLoops made{.rows = rows, .has_narrow_weights = true};
     for (const auto& [name, iname] : typed.inames)
-        for (const auto& [part, loop] : {std::pair{"_span", &made.span}, {"_outer", &made.outer}, {"_inner", &made.inner}, {"_term", &made.term}})
+        for (const auto& [part, loop] :
+             {std::pair{"_span", &made.span}, {"_outer", &made.outer}, {"_inner", &made.inner}, {"_term", &made.term}})
             if (!before.inames.contains(name) && name.starts_with(iname.origin + part)) *loop = name;
     const std::size_t around = rows.size() + (made.span.empty() ? 1 : 2);
     for (const auto& update : typed.instructions) {
-        if (update.kind != Instruction::Kind::Update || !update.has_iname(made.outer) || update.inames.size() < around + 2) continue;
+        if (update.kind != Instruction::Kind::Update || !update.has_iname(made.outer) ||
+            update.inames.size() < around + 2)
+            continue;
         const bool is_weighted = update.has_iname(made.term);
         std::string& own = is_weighted ? made.columns : made.depth;
         const std::string& loop = update.inames[is_weighted ? around : around + 1];
@@ -61,7 +64,8 @@ std::string output_in_rows(const ir::Kernel& kernel, const std::string& row, con
         const ir::Variable& array = kernel.variable(name);
         const std::vector<Expr>& cell = accesses[0].expr->args;
         if (array.is_temporary() || accesses.size() > 1 || !accesses[0].is_write || cell.size() < 2 ||
-            size_of(known_type(array.type)) != 2 || !all_of(cell, [](const Expr& index) { return index->op == Op::Variable; }) ||
+            size_of(known_type(array.type)) != 2 ||
+            !all_of(cell, [](const Expr& index) { return index->op == Op::Variable; }) ||
             cell[cell.size() - 2]->name != row || cell.back()->name != column)
             continue;
         Set inside = accesses[0].domain.without({row, column}) & kernel.context();
@@ -98,7 +102,8 @@ OnlineLaunch::OnlineLaunch(Draft& draft, std::string peak, OnlineLoops loops, co
       values_(trial_tile * trial.trips(trial.span(), loops_.outer)) {
     for (const auto& row : loops_.rows) {
         trips_[row] = trial.trips(trial.span(), row);
-        const bool is_shared = !uses_iname(loops_.streamed, row) && !any_of(loops_.weighted, [&](const Expr& cell) { return uses_iname(cell, row); });
+        const bool is_shared = !uses_iname(loops_.streamed, row) &&
+                               !any_of(loops_.weighted, [&](const Expr& cell) { return uses_iname(cell, row); });
         if (is_shared && (loops_.shared.empty() || trips_[row] > trips_[loops_.shared])) loops_.shared = row;
     }
     output_ = output_in_rows(trial.kernel(), loops_.shared, loops_.columns);
@@ -107,7 +112,9 @@ OnlineLaunch::OnlineLaunch(Draft& draft, std::string peak, OnlineLoops loops, co
 /// The statements before the maximum's loops, those of its spans, those in its loops, and those after.
 std::array<Inames, 4> OnlineLaunch::matches_of_launches(const OnlineLoops& made) const {
     const ir::Kernel& kernel = draft_->kernel();
-    const auto is_in_rows = [&](const Instruction& one) { return all_of(made.rows, [&](const auto& row) { return one.has_iname(row); }); };
+    const auto is_in_rows = [&](const Instruction& one) {
+        return all_of(made.rows, [&](const auto& row) { return one.has_iname(row); });
+    };
     const auto is_scalar_of_rows = [&](const Instruction& one) {
         return one.targets[0]->args.empty() && kernel.variable(one.targets[0]->name).is_temporary() &&
                all_of(one.inames, [&](const auto& loop) { return contains(made.rows, loop); });
@@ -146,7 +153,8 @@ void OnlineLaunch::fuse(std::int64_t tile, std::int64_t span) {
     const std::string own = join(launches[span > 0 ? 1 : 2], " or ");
     const Inames rows = detach(made.rows, own);
     detach(made.depth.empty() ? Inames{made.columns} : Inames{made.columns, made.depth}, own);
-    const std::string shared = loops_.shared.empty() ? "" : rows[std::ranges::find(made.rows, loops_.shared) - made.rows.begin()];
+    const std::string shared =
+        loops_.shared.empty() ? "" : rows[std::ranges::find(made.rows, loops_.shared) - made.rows.begin()];
     loops_ = loops_made(before, draft_->typed(), rows).value_or(made);
     loops_.shared = shared;
 
@@ -165,7 +173,9 @@ void OnlineLaunch::fuse(std::int64_t tile, std::int64_t span) {
 void OnlineLaunch::merge_spans(const std::string& match, const OnlineLoops& made) {
     const ir::Kernel& kernel = draft_->kernel();
     const transforms::Selection selection(kernel, match);
-    const auto is_kept = [&](const std::string& name) { return kernel.variable(name).role == ir::Variable::Role::Derived; };
+    const auto is_kept = [&](const std::string& name) {
+        return kernel.variable(name).role == ir::Variable::Role::Derived;
+    };
     Inames spans;
     for (const auto& one : kernel.instructions)
         if (one.kind == Instruction::Kind::Update && selection.has(one) && any_of(variables_read(one), is_kept))

@@ -20,28 +20,37 @@ class OnlineWriter {
     void run(bool may_use_tensor_cores) {
         if (draft_.calls().target.is_cpu()) return in_lanes();
         const double together = loops_.shared.empty() ? 1 : launch_.trips(loops_.shared);
-        const bool has_products = may_use_tensor_cores && loops_.has_narrow_scores && uses_iname(loops_.resident, loops_.shared) &&
-                                  is_box(loops_.resident) && launch_.width() % 64 == 0 && launch_.depth() % 64 == 0 &&
-                                  longest() <= 256 && loops_.weighted.size() == 1;
-        if (has_products && together > 16 && loops_.has_narrow_weights && is_box(loops_.streamed) && is_box(loops_.weighted[0]))
+        const bool has_products = may_use_tensor_cores && loops_.has_narrow_scores &&
+                                  uses_iname(loops_.resident, loops_.shared) && is_box(loops_.resident) &&
+                                  launch_.width() % 64 == 0 && launch_.depth() % 64 == 0 && longest() <= 256 &&
+                                  loops_.weighted.size() == 1;
+        if (has_products && together > 16 && loops_.has_narrow_weights && is_box(loops_.streamed) &&
+            is_box(loops_.weighted[0]))
             return in_products();
-        for (const auto& name : sizes_of(loops_.shared)) draft_.call("fix_parameters", {named(name, ir::variable(name))});
+        for (const auto& name : sizes_of(loops_.shared))
+            draft_.call("fix_parameters", {named(name, ir::variable(name))});
         return has_products && together > 2 ? in_warps() : in_teams();
     }
 
   private:
     std::int64_t longest() const { return std::max(launch_.width(), launch_.depth()); }
-    Inames other_rows() const { return filtered(loops_.rows, [&](const auto& row) { return row != loops_.shared; }); }
+    Inames other_rows() const {
+        return filtered(loops_.rows, [&](const auto& row) { return row != loops_.shared; });
+    }
     Inames parts_of(const std::string& loop) const { return draft_.kernel().splits.at(loop).parts; }
-    std::string row_loops() const { return loops_.depth.empty() ? loops_.columns : join(Inames{loops_.depth, loops_.columns}); }
+    std::string row_loops() const {
+        return loops_.depth.empty() ? loops_.columns : join(Inames{loops_.depth, loops_.columns});
+    }
 
     /// The parameters that bound a loop, and are the same in all calls of this class.
     Inames sizes_of(const std::string& loop) const {
         const ir::Kernel& kernel = draft_.kernel();
-        const auto user = std::ranges::find_if(kernel.instructions, [&](const Instruction& one) { return one.has_iname(loop); });
+        const auto user =
+            std::ranges::find_if(kernel.instructions, [&](const Instruction& one) { return one.has_iname(loop); });
         if (user == kernel.instructions.end()) return {};
         const Set values = projected(kernel, user->domain, {loop});
-        return filtered(values.given(values.without({loop})).names(), [&](const auto& name) { return name != loop && draft_.exact_size(name) > 0; });
+        return filtered(values.given(values.without({loop})).names(),
+                        [&](const auto& name) { return name != loop && draft_.exact_size(name) > 0; });
     }
 
     /// 0 unless the rows, of which each worker takes `together`, give fewer than half of the workers that are wanted.
@@ -58,7 +67,8 @@ class OnlineWriter {
     };
 
     Tile with_loops(const std::string& name, const ir::Kernel& before) const {
-        const auto fill = std::ranges::find_if(draft_.kernel().instructions, [&](const Instruction& one) { return one.writes(name); });
+        const auto fill = std::ranges::find_if(draft_.kernel().instructions,
+                                               [&](const Instruction& one) { return one.writes(name); });
         return {name, filtered(fill->inames, [&](const auto& iname) { return !before.inames.contains(iname); })};
     }
 
@@ -66,18 +76,21 @@ class OnlineWriter {
         const ir::Kernel before = draft_.kernel();
         const std::string name = before.fresh_name(cell->name + "_tile");
         sweep.push_back(more);
-        draft_.call("add_prefetch", {cell->name, join(sweep), named("temporary_name", name), named("temporary_address_space", space)});
+        draft_.call("add_prefetch",
+                    {cell->name, join(sweep), named("temporary_name", name), named("temporary_address_space", space)});
         return with_loops(name, before);
     }
 
-    /// A tile's rows, which data may pick. They are read first of all, so that those of two arrays are on their way together.
+    /// A tile's rows, which data may pick. They are read first of all, so that those of two arrays are on their way
+    /// together.
     Tile gather(const Expr& cell, const Inames& sweep, Inames around, const char* space) {
         const ir::Kernel before = draft_.kernel();
         const std::string name = before.fresh_name(cell->name + "_rows");
         if (!loops_.span.empty()) around.push_back(loops_.span);
         around.push_back(loops_.outer);
         draft_.call("extract_subst", {name, to_string(cell)});
-        draft_.call("precompute", {name, join(sweep), named("precompute_outer_inames", join(around)), named("temporary_address_space", space)});
+        draft_.call("precompute", {name, join(sweep), named("precompute_outer_inames", join(around)),
+                                   named("temporary_address_space", space)});
         draft_.call("set_instruction_priority", {"writes:" + name, 1});
         return with_loops(name, before);
     }
@@ -90,10 +103,13 @@ class OnlineWriter {
         const bool has_room = target.most_shared_bytes() >= 160 << 10;
         draft_.comment("One pass for a maximum and its sums, with both products on the tensor cores.");
         launch_.fuse((has_groups ? 128 : 64) / (is_wide ? 2 : 1));
-        draft_.distribute(loops_.shared, {open_level("g.0"), level(is_wide && !has_room ? 4 : 8, "l.2")}, {level(2, "ilp"), level(8, "l.1")});
-        draft_.distribute(join(Inames{loops_.inner, loops_.columns}), {open_level("ilp")}, {level(4, "l.0"), level(2, "vec")});
+        draft_.distribute(loops_.shared, {open_level("g.0"), level(is_wide && !has_room ? 4 : 8, "l.2")},
+                          {level(2, "ilp"), level(8, "l.1")});
+        draft_.distribute(join(Inames{loops_.inner, loops_.columns}), {open_level("ilp")},
+                          {level(4, "l.0"), level(2, "vec")});
         launch_.tag_grid(other_rows(), 1);
-        const std::string resident = fetch(loops_.resident, inner_parts(draft_, loops_.shared), loops_.depth, "local").name;
+        const std::string resident =
+            fetch(loops_.resident, inner_parts(draft_, loops_.shared), loops_.depth, "local").name;
         const Inames tiles = {fetch(loops_.streamed, parts_of(loops_.inner), loops_.depth, "local").name,
                               fetch(loops_.weighted[0], parts_of(loops_.columns), loops_.term, "local").name};
         draft_.call("use_tensor_cores", {join(Inames{loops_.depth, loops_.term})});
@@ -109,7 +125,8 @@ class OnlineWriter {
         draft_.call("order_blocks", {block, named("resident", 1), named("paired", true)});
     }
 
-    /// A block of one warp takes up to 8 rows. The tensor cores give their scores, and all its lanes then share the columns.
+    /// A block of one warp takes up to 8 rows. The tensor cores give their scores, and all its lanes then share the
+    /// columns.
     void in_warps() {
         constexpr std::int64_t together = 8;
         const auto rows = std::min(together, static_cast<std::int64_t>(launch_.trips(loops_.shared)));
@@ -123,18 +140,22 @@ class OnlineWriter {
         const Tile streamed = gather(loops_.streamed, {loops_.inner, loops_.depth}, grid, "local");
         const Tile weighted = gather(loops_.weighted[0], {loops_.term, loops_.columns}, grid, "private");
 
-        const Instruction sum = *std::ranges::find_if(draft_.kernel().instructions, [&](const Instruction& one) { return one.has_iname(loops_.term); });
+        const Instruction sum = *std::ranges::find_if(
+            draft_.kernel().instructions, [&](const Instruction& one) { return one.has_iname(loops_.term); });
         const std::string match = "id:" + sum.statement_id();
         draft_.call("privatize_temporaries_with_inames", {own, join(passed_to(match, own))});
-        draft_.call("tag_inames", {cat("{}:ilp, {}:ilp, {}:ilp", draft_.detach({own}, match)[0], loops_.term, weighted.loops.at(0))});
+        draft_.call("tag_inames",
+                    {cat("{}:ilp, {}:ilp, {}:ilp", draft_.detach({own}, match)[0], loops_.term, weighted.loops.at(0))});
         draft_.distribute(own, {level(2, "ilp")}, {level(8, "l.1")});
         draft_.distribute(loops_.inner, {open_level("ilp")}, {level(4, "l.0"), level(2, "vec")});
         draft_.distribute(join(Inames{loops_.columns, weighted.loops.at(1)}), {open_level("ilp")},
                           {level(8, "l.1"), level(4, "l.0"), level(launch_.width() % 128 == 0 ? 4 : 2, "vec")});
         const Tile resident = fetch(loops_.resident, parts_of(own), loops_.depth, "local");
         draft_.call("use_tensor_cores", {loops_.depth, named("instruction", "mma.sync")});
-        draft_.distribute(join(Inames{streamed.loops.at(0), resident.loops.at(0)}), {open_level("ilp")}, {level(8, "l.1")});
-        draft_.distribute(join(Inames{streamed.loops.at(1), resident.loops.at(1)}), {open_level("ilp")}, {level(4, "l.0"), level(8, "vec")});
+        draft_.distribute(join(Inames{streamed.loops.at(0), resident.loops.at(0)}), {open_level("ilp")},
+                          {level(8, "l.1")});
+        draft_.distribute(join(Inames{streamed.loops.at(1), resident.loops.at(1)}), {open_level("ilp")},
+                          {level(4, "l.0"), level(8, "vec")});
     }
 
     /// The temporaries that some statements read, and that others in a loop write.
@@ -145,36 +166,45 @@ class OnlineWriter {
         for (const auto& one : all)
             if (selection.has(one)) read.merge(variables_read(one));
         return filtered(read, [&](const std::string& name) {
-            return draft_.kernel().variable(name).is_temporary() &&
-                   any_of(all, [&](const Instruction& one) { return one.writes(name) && one.has_iname(loop) && !selection.has(one); });
+            return draft_.kernel().variable(name).is_temporary() && any_of(all, [&](const Instruction& one) {
+                       return one.writes(name) && one.has_iname(loop) && !selection.has(one);
+                   });
         });
     }
 
     /// A part of a warp takes up to four rows that read the same arrays.
     void in_teams() {
         constexpr std::int64_t threads = 128;
-        const std::int64_t together = loops_.shared.empty() ? 1 : std::min<std::int64_t>(4, power_of_two_above(launch_.trips(loops_.shared)));
-        const auto lanes = static_cast<std::int64_t>(16 / std::max<std::size_t>(size_of(known_type(draft_.typed().variable(loops_.weighted[0]->name).type)), 2));
-        const std::int64_t team = std::min(warp_size, power_of_two_above(static_cast<double>(ceil_divide(longest(), lanes))));
+        const std::int64_t together =
+            loops_.shared.empty() ? 1 : std::min<std::int64_t>(4, power_of_two_above(launch_.trips(loops_.shared)));
+        const auto lanes = static_cast<std::int64_t>(
+            16 / std::max<std::size_t>(size_of(known_type(draft_.typed().variable(loops_.weighted[0]->name).type)), 2));
+        const std::int64_t team =
+            std::min(warp_size, power_of_two_above(static_cast<double>(ceil_divide(longest(), lanes))));
         const auto spread = [&](const std::string& loops) {
             draft_.distribute(loops, {open_level("ilp")}, {level(team, "l.0"), level(lanes, "vec")});
         };
         draft_.comment("One pass for a maximum and its sums, with a part of a warp for each row.");
-        launch_.fuse(longest() > team * lanes ? 4 : 8, span_for(384.0 * gpu_costs.multiprocessors / static_cast<double>(team), together, 64));
+        launch_.fuse(longest() > team * lanes ? 4 : 8,
+                     span_for(384.0 * gpu_costs.multiprocessors / static_cast<double>(team), together, 64));
         Inames grid = other_rows();
         if (!loops_.shared.empty()) grid.push_back(launch_.split_row(loops_.shared, together, "ilp"));
         const auto spread_tile = [&](const Tile& tile) {
             if (tile.loops.size() > 1) draft_.call("tag_inames", {tile.loops[0] + ":ilp"});
             if (!tile.loops.empty()) spread(tile.loops.back());
         };
-        for (const auto& cell : loops_.weighted) spread_tile(gather(cell, {loops_.term, loops_.columns}, grid, "private"));
+        for (const auto& cell : loops_.weighted)
+            spread_tile(gather(cell, {loops_.term, loops_.columns}, grid, "private"));
         if (loops_.resident && all_of(loops_.resident->args, ir::is_affine))
-            spread_tile(fetch(loops_.resident, loops_.shared.empty() ? Inames() : inner_parts(draft_, loops_.shared), loops_.depth, "private"));
+            spread_tile(fetch(loops_.resident, loops_.shared.empty() ? Inames() : inner_parts(draft_, loops_.shared),
+                              loops_.depth, "private"));
         spread(row_loops());
         draft_.call("tag_inames", {cat("{}:ilp, {}:ilp", loops_.inner, loops_.term)});
         const auto is_shorter = [&](const auto& a, const auto& b) { return launch_.trips(a) < launch_.trips(b); };
-        const std::string first = !loops_.span.empty() || grid.empty() ? loops_.span : *std::ranges::max_element(grid, is_shorter);
-        if (!first.empty()) draft_.call("split_iname", {first, threads / team, named("outer_tag", "g.0"), named("inner_tag", "l.1")});
+        const std::string first =
+            !loops_.span.empty() || grid.empty() ? loops_.span : *std::ranges::max_element(grid, is_shorter);
+        if (!first.empty())
+            draft_.call("split_iname", {first, threads / team, named("outer_tag", "g.0"), named("inner_tag", "l.1")});
         std::erase(grid, first);
         launch_.tag_grid(grid, 1);
     }
@@ -205,16 +235,20 @@ class OnlineWriter {
 }  // namespace
 
 bool may_have_online_sums(const ir::Kernel& kernel) {
-    const auto is_maximum = [](const Instruction& one) { return one.is_step() && one.step().reduction == ir::Reduction::Max; };
+    const auto is_maximum = [](const Instruction& one) {
+        return one.is_step() && one.step().reduction == ir::Reduction::Max;
+    };
     const auto is_product = [](const Instruction& one) {
-        return one.kind == Instruction::Kind::Update && inline_rules(one.values[0])->op == Op::Multiply && one.inames.size() > 1;
+        return one.kind == Instruction::Kind::Update && inline_rules(one.values[0])->op == Op::Multiply &&
+               one.inames.size() > 1;
     };
     const auto has_exponential = [](const Instruction& one) {
         return !one.values.empty() && has_node(inline_rules(one.values[0]), [](const Expr& node) {
             return node->op == Op::Call && node->name.find("exp") != std::string::npos;
         });
     };
-    return any_of(kernel.instructions, is_maximum) && any_of(kernel.instructions, is_product) && any_of(kernel.instructions, has_exponential);
+    return any_of(kernel.instructions, is_maximum) && any_of(kernel.instructions, is_product) &&
+           any_of(kernel.instructions, has_exponential);
 }
 
 NameSet row_lengths(const ir::Kernel& kernel) {
@@ -226,8 +260,10 @@ NameSet row_lengths(const ir::Kernel& kernel) {
         visit(value, [&](const Expr& cell) {
             if (cell->op != Op::Element || cell->args.size() < 2 || kernel.variable(cell->name).is_temporary()) return;
             const Expr& extent = kernel.variable(cell->name).shape.back();
-            const bool has_own_sum = update.step().reduction == ir::Reduction::Sum && value->op == Op::Multiply && contains(value->args, cell);
-            if (extent->op == Op::Variable && cell->args.back()->op == Op::Variable && has_own_sum) lengths.insert(extent->name);
+            const bool has_own_sum = update.step().reduction == ir::Reduction::Sum && value->op == Op::Multiply &&
+                                     contains(value->args, cell);
+            if (extent->op == Op::Variable && cell->args.back()->op == Op::Variable && has_own_sum)
+                lengths.insert(extent->name);
         });
     }
     return lengths;
@@ -241,7 +277,9 @@ std::optional<std::vector<std::string>> write_online_sums(Draft& draft, bool may
     for (std::size_t i = 1; i < kernel.instructions.size(); ++i) {
         const Instruction& finish = kernel.instructions[i - 1];
         const Instruction& peak = kernel.instructions[i];
-        if (finish.kind != Instruction::Kind::Finish || finish.step().reduction != ir::Reduction::Max || peak.kind != Instruction::Kind::Assign) continue;
+        if (finish.kind != Instruction::Kind::Finish || finish.step().reduction != ir::Reduction::Max ||
+            peak.kind != Instruction::Kind::Assign)
+            continue;
         auto launch = OnlineLaunch::of(draft, peak.targets[0]->name, finish.inames);
         if (!launch) continue;
         OnlineWriter(*launch).run(may_use_tensor_cores);

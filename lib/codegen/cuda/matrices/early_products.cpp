@@ -39,12 +39,14 @@ struct Piece {
         named.merge(names_in(statement));
         visit_statements(statement, [&](const Statement& one) {
             const Effects effects = effects_of(one);
-            if (!effects.written.empty() && !std::holds_alternative<For>(one.action) && !performs(one, Intrinsic::Acquire)) {
+            if (!effects.written.empty() && !std::holds_alternative<For>(one.action) &&
+                !performs(one, Intrinsic::Acquire)) {
                 named.emplace(effects.written);
                 written.emplace(effects.written);
             }
-            is_fixed = is_fixed || effects.meeting == Effects::Meeting::Block ||
-                       (&one != &statement && (performs(one, Intrinsic::BeginProducts) || performs(one, Intrinsic::Acquire)));
+            is_fixed =
+                is_fixed || effects.meeting == Effects::Meeting::Block ||
+                (&one != &statement && (performs(one, Intrinsic::BeginProducts) || performs(one, Intrinsic::Acquire)));
         });
     }
 
@@ -55,7 +57,9 @@ struct Piece {
 using Pieces = std::vector<Piece>;
 
 Pieces pieces_of(const Block& body) {
-    const auto opens = [](const Statement& one) { return performs(one, Intrinsic::Pin) || performs(one, Intrinsic::Acquire); };
+    const auto opens = [](const Statement& one) {
+        return performs(one, Intrinsic::Pin) || performs(one, Intrinsic::Acquire);
+    };
     Pieces pieces;
     for (auto next = body.begin(); next != body.end();) {
         Piece& piece = pieces.emplace_back();
@@ -68,7 +72,8 @@ Pieces pieces_of(const Block& body) {
         while (!performs(*next, Intrinsic::AwaitProducts)) piece.add(*next++, piece.start);
         piece.add(next[1], piece.end);  // It pins the sums.
         // If others read the slot too, its release is a piece of its own, which follows them all.
-        for (next += 2; next != body.end() && performs(*next, Intrinsic::Release) && overlap(names_in(*next), piece.acquired);)
+        for (next += 2;
+             next != body.end() && performs(*next, Intrinsic::Release) && overlap(names_in(*next), piece.acquired);)
             piece.add(*next++, piece.end);
     }
     return pieces;
@@ -82,7 +87,10 @@ Block overlapped(Pieces pieces) {
         Pieces later;
         for (auto& piece : pieces) {
             const auto must_end_first = [&](const Piece& other) { return piece.must_follow(other); };
-            const auto must_start_first = [&](const Piece& other) { return must_end_first(other) || overlap(piece.named, other.acquired) || overlap(piece.acquired, other.named); };
+            const auto must_start_first = [&](const Piece& other) {
+                return must_end_first(other) || overlap(piece.named, other.acquired) ||
+                       overlap(piece.acquired, other.named);
+            };
             if (any_of(later, must_start_first) || any_of(in_flight, must_end_first)) {
                 later.push_back(std::move(piece));
                 continue;
@@ -101,8 +109,9 @@ Block overlapped(Pieces pieces) {
 
 [[noreturn]] void refuse_loop(const For& loop, const std::string& reason) {
     Refusal({}, cat("the products of '{}' cannot run ahead: {}", loop.iname, reason))
-        .help("it takes a loop with several products by wgmma; to cross iterations, the last ends the loop and has its "
-              "own pipeline")
+        .help(
+            "it takes a loop with several products by wgmma; to cross iterations, the last ends the loop and has its "
+            "own pipeline")
         .raise();
 }
 
@@ -129,7 +138,8 @@ Block across_turns(const For& loop, Pieces turn, const FunctionState& state) {
     std::erase_if(turn, [&](const Piece& piece) {
         const auto* declare = std::get_if<Declare>(&piece.start[0].action);
         if (declare == nullptr || !last.named.contains(declare->storage.name)) return false;
-        if (state.kernel.variables.contains(declare->storage.name)) refuse_loop(loop, "the last one's sums end with an iteration");
+        if (state.kernel.variables.contains(declare->storage.name))
+            refuse_loop(loop, "the last one's sums end with an iteration");
         return append(outside, piece.start), true;
     });
     append(outside, Block{{For{loop.iname, loop.low, simplify(loop.low + ir::integer(1)), true, overlapped(turn)}}});
@@ -147,7 +157,8 @@ Block across_turns(const For& loop, Pieces turn, const FunctionState& state) {
 }
 
 Block with_early_products(For loop, const ir::EarlyProducts& wish, const FunctionState& state) {
-    const auto waits = std::ranges::count_if(loop.body, [](const Statement& one) { return performs(one, Intrinsic::AwaitProducts); });
+    const auto waits =
+        std::ranges::count_if(loop.body, [](const Statement& one) { return performs(one, Intrinsic::AwaitProducts); });
     if (waits < 2) refuse_loop(loop, "an iteration has no two that run in the background");
     if (wish.crosses_turns) return across_turns(loop, pieces_of(loop.body), state);
     loop.body = overlapped(pieces_of(loop.body));
@@ -160,11 +171,13 @@ void start_products_early(FunctionState& state) {
     for (const auto& entry : state.kernel.hardware.early_products) {
         const std::string& iname = entry.first;
         const ir::EarlyProducts& wish = entry.second;
-        if (!state.kernel.inames.contains(iname) || state.kernel.tag(iname).is_hardware() || state.kernel.tag(iname).is_unrolled())
+        if (!state.kernel.inames.contains(iname) || state.kernel.tag(iname).is_hardware() ||
+            state.kernel.tag(iname).is_unrolled())
             refuse(wish.where, cat("'{}' must end up a sequential loop, for its products to run ahead", iname));
         // The producers go through the same loops.
         Block& body = state.function.body;
-        const auto last = std::ranges::find_if(body, [](const Statement& one) { return std::holds_alternative<Produce>(one.action); });
+        const auto last = std::ranges::find_if(
+            body, [](const Statement& one) { return std::holds_alternative<Produce>(one.action); });
         const auto first = last == body.end() ? body.begin() : last + 1;
         Block consumers(first, body.end());
         replace_statements(consumers, [&](Statement statement) {

@@ -118,8 +118,8 @@ bool holds_all_terms(std::size_t update, const FixedLoops& loops, const Function
         const ir::Instruction& step = state.kernel.instructions[access.instruction];
         if (!access.is_write || access.instruction == update) return true;
         return step.kind != ir::Instruction::Kind::Update && all_of(product.inames, [&](const std::string& iname) {
-            return step.has_iname(iname) || contains(mapped(loops, &FixedLoop::iname), iname);
-        });
+                   return step.has_iname(iname) || contains(mapped(loops, &FixedLoop::iname), iname);
+               });
     });
 }
 
@@ -127,7 +127,8 @@ bool holds_all_terms(std::size_t update, const FixedLoops& loops, const Function
 Expr is_past_first_terms(const Product& product, const FixedLoops& steps) {
     Expr done = integer(0);
     for (const auto& step : steps)
-        if (!variables_in(product.sum).contains(step.iname)) done = done + ir::variable(step.iname) - integer(step.first);
+        if (!variables_in(product.sum).contains(step.iname))
+            done = done + ir::variable(step.iname) - integer(step.first);
     return make(ir::Op::Greater, {done, integer(0)});
 }
 
@@ -172,9 +173,9 @@ Block multiply_in_groups(Product product, std::size_t index, const FixedLoops& l
     state.count_statements(inner.copies(), product.update->where);
     add_once(state.function.matrix_shapes, {product.factors->type, true, columns, is_in_registers});
     const bool has_many_sums = schedule::storage_bytes(state.kernel.variable(product.sum->name)) > 64 * 4;
-    state.is_short_of_registers =
-        state.is_short_of_registers || (has_many_sums && (is_in_registers || has_partial_sums)) ||
-        state.function.matrix_shapes.size() > 1;
+    state.is_short_of_registers = state.is_short_of_registers ||
+                                  (has_many_sums && (is_in_registers || has_partial_sums)) ||
+                                  state.function.matrix_shapes.size() > 1;
     return block;
 }
 

@@ -135,7 +135,8 @@ class Vectorizer {
         std::vector<Expr> indices = cell->args;
         bool is_gathered = false;
         for (std::size_t axis = 0; axis < indices.size(); ++axis) {
-            if (is_index(indices[axis]) && is_provable(kernel_, instruction_, indices[axis], array.shape[axis])) continue;
+            if (is_index(indices[axis]) && is_provable(kernel_, instruction_, indices[axis], array.shape[axis]))
+                continue;
             if (is_affine(indices[axis]) || !is_same_for_all_lanes(indices[axis])) return std::nullopt;
             indices[axis] = ir::variable(cat("#row{}", axis));
             is_gathered = true;
@@ -221,7 +222,8 @@ class Vectorizer {
                 return has_node(load.footprint.cell, [&](const Expr& node) { return same(node, read.expr); });
             };
             const auto footprint = any_of(loads_, picks_row) ? std::nullopt : footprint_of(read.expr);
-            if (!footprint || (footprint->is_gathered && (!read.is_certain || !instruction_.predicates.empty()))) continue;
+            if (!footprint || (footprint->is_gathered && (!read.is_certain || !instruction_.predicates.empty())))
+                continue;
             const Load in_place{*footprint, read.domain & domain_};
             const Load early = as_early(in_place);
             auto bytes =
@@ -342,7 +344,8 @@ class Vectorizer {
         // From the outside in, since a gathered row holds the read of its subscript.
         const std::function<Expr(const Expr&)> from_registers = [&](const Expr& expr) {
             for (const auto& load : loads_)
-                if (same(expr, load.footprint.cell)) return with_origin(lane_of(load.vector, load.footprint), expr->origin);
+                if (same(expr, load.footprint.cell))
+                    return with_origin(lane_of(load.vector, load.footprint), expr->origin);
             const std::vector<Expr> args = mapped(expr->args, from_registers);
             return args == expr->args ? expr : with_args(expr, args);
         };

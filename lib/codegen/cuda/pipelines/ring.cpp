@@ -104,7 +104,8 @@ RingLowering::RingLowering(std::size_t launch, FunctionState& state) : state_(st
         for (const auto& tile : wish.tiles)
             if (auto box = located_at(wish.where, [&] { return as_box_load(tile, state); }))
                 ring.boxes.push_back(std::move(*box));
-        state.function.rings.push_back({ring.cell->name, state.new_name(ring.cell->name + "_barriers"), wish.tiles, wish.stages});
+        state.function.rings.push_back(
+            {ring.cell->name, state.new_name(ring.cell->name + "_barriers"), wish.tiles, wish.stages});
     }
     if (has_rings()) thread_ = state.new_name("producer");
 }
@@ -114,8 +115,11 @@ bool RingLowering::has_turns(const schedule::LoopNode& node) const {
 }
 
 bool RingLowering::runs_in_role(std::size_t instruction, bool is_producer) const {
-    const auto is_filled = [&](const BoxLoad& box) { return state_.kernel.instructions[instruction].writes(box.tile->name); };
-    return any_of(rings_, [&](const OneRing& ring) { return ring.pipeline->producers.contains(instruction); }) == is_producer &&
+    const auto is_filled = [&](const BoxLoad& box) {
+        return state_.kernel.instructions[instruction].writes(box.tile->name);
+    };
+    return any_of(rings_, [&](const OneRing& ring) { return ring.pipeline->producers.contains(instruction); }) ==
+               is_producer &&
            !any_of(rings_, [&](const OneRing& ring) { return any_of(ring.boxes, is_filled); });
 }
 
@@ -132,7 +136,8 @@ Block RingLowering::consume(const schedule::LoopNode& node, Block body) const {
         if (ring.pipeline->loop != &node) continue;
         auto [first, end] = users_of(ring.wish().tiles, body);
         // A product in the background is one piece, from its fence to its wait.
-        while (first > 0 && (performs(body[first - 1], Intrinsic::BeginProducts) || performs(body[first - 1], Intrinsic::Pin)))
+        while (first > 0 &&
+               (performs(body[first - 1], Intrinsic::BeginProducts) || performs(body[first - 1], Intrinsic::Pin)))
             --first;
         if (end < std::ssize(body) && performs(body[end], Intrinsic::CommitProducts)) end += 3;
         body.insert(body.begin() + end, perform(Intrinsic::Release, {ring.cell}));
@@ -193,9 +198,11 @@ void RingLowering::produce_turn(const OneRing& ring, Block& body, const Scope& s
     append(turn, fills);
     // Consumers may hold two slots, and the rest can be on their way. The copies of several rings cannot be told apart.
     const bool has_copies = holds<AsyncCopy>(fills);
-    const std::int64_t lag = has_copies && rings_.size() == 1 ? std::clamp<std::int64_t>(ring.wish().stages - 2, 0, 2) : 0;
+    const std::int64_t lag =
+        has_copies && rings_.size() == 1 ? std::clamp<std::int64_t>(ring.wish().stages - 2, 0, 2) : 0;
     has_late_copies_ = has_late_copies_ || lag > 0;
-    if (has_copies) append(turn, Block{perform(Intrinsic::CommitCopies), perform(Intrinsic::AwaitCopyGroups, {integer(lag)})});
+    if (has_copies)
+        append(turn, Block{perform(Intrinsic::CommitCopies), perform(Intrinsic::AwaitCopyGroups, {integer(lag)})});
     if (has_own_writes(ring) && state_.function.has_group_products()) turn.push_back(perform(Intrinsic::FenceProxy));
     turn.push_back(perform(Intrinsic::Publish, {ring.cell, integer(lag)}));
     turn.insert(turn.end(), end, body.end());
