@@ -42,7 +42,9 @@ class OnlineFusion {
     void inline_temporaries() {
         for (bool has_changed = true; std::exchange(has_changed, false);) {
             AnalysisBudget::check();
-            for (const auto& name : inserted(found_.sums(), 0, found_.maximum())) {
+            std::vector reductions = {found_.maximum()};
+            append(reductions, found_.sums());
+            for (const auto& name : reductions) {
                 const std::string temporary = found_.temporary_to_inline(name);
                 if (temporary.empty()) continue;
                 const std::string within = "id:" + kernel_.instructions[found_.steps(name).update].statement_id();
