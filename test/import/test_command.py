@@ -69,14 +69,13 @@ def test_refuses_recursion_in_the_callee(run_import, tmp_path):
     ("body", "reason"),
     [
         ("a[0] = " + " + ".join(["a[1]"] * 1000) + ";", "nests too deeply"),
-        ("if (a[0] > 0) { a[1] = 0; if (a[2] > 0) return; }" * 30, "limit"),
         ("a[0] = 1; static float* kept; kept = a + (int)a[1];", "depends on data"),
         ("for (;;) {\n#pragma scop\nif (a[0]) break;\n#pragma endscop\n}", "leaves the region"),
         ("float t = a[0];", "nothing to import"),
         ("\n#pragma scop\na[0] = 1;\n", "no '#pragma endscop'"),
         ("{\n#pragma scop\na[0] = 1; }\n#pragma endscop\n", "start and end in one block"),
     ],
-    ids=["deep", "exponential", "pointer", "jump", "no effect", "open region", "crooked region"],
+    ids=["deep", "pointer", "jump", "no effect", "open region", "crooked region"],
 )
 def test_refuses_what_has_no_end_or_no_point(run_import, tmp_path, body, reason):
     (tmp_path / "f.c").write_text(f"void f(float* a) {{ {body} }}\n")

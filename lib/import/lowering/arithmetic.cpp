@@ -71,6 +71,11 @@ Value with_index_of(const Value& source, Value value) {
     return value;
 }
 
+void Arithmetic::enter(const std::string& iname) {
+    known = known & program_.points_of(iname);
+    loops = loops & program_.points_of(iname);
+}
+
 void Arithmetic::limit_parameter(const std::string& name) {
     const Type type = program_.variables.at(name).type;
     const std::int64_t highest = size_of(type) == 8 ? largest_size : highest_integer(type);
@@ -92,7 +97,10 @@ bool Arithmetic::require(const Expr& condition, const Set& points) {
     const Set failing = program_.onto_parameters(points & possible & ir::may_be(condition, false));
     if (failing.is_empty()) return true;
     if (program_.onto_parameters(points & possible).implies(failing)) return false;
-    program_.assume((Set() - failing).given(possible));
+    // Each alternative costs every later analysis, and those for loops with no turns admit only idle calls.
+    const Set exact = (Set() - failing).given(possible);
+    const bool has_many = exact.pieces().size() > 2;
+    program_.assume(has_many ? (Set() - failing.given(program_.onto_parameters(loops & possible))).given(possible) : exact);
     return true;
 }
 
@@ -187,7 +195,10 @@ Value Arithmetic::apply(const Expr& operation, const std::vector<Value>& operand
 }
 
 Value Arithmetic::unary(std::string_view op, const Value& operand) {
-    if (op == "!") return truth(negation(condition(operand)));
+    if (op == "!") {
+        const Expr test = condition(operand);
+        return truth(test->op == Op::NotEqual ? make(Op::Equal, test->args) : negation(test));
+    }
     if (op == "-" && operand.expr->op == Op::Float) {
         return {with(operand.expr, &ir::Node::real, -operand.expr->real), operand.type};
     }

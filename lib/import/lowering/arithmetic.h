@@ -27,7 +27,9 @@ class Arithmetic {
 
     /// What the loops and conditions around the current statement say.
     Set known;
+    Set loops;  ///< What the loops alone say.
 
+    void enter(const std::string& iname);
     /// Adds what its type says of a parameter.
     void limit_parameter(const std::string& name);
     bool proves(const Expr& condition) const;

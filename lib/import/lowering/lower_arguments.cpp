@@ -164,7 +164,7 @@ void Lowering::bind_outer_scalar(Id id) {
         arithmetic_.limit_parameter(name);
         values_[name] = {ir::variable(name), variable.type, ir::variable(name)};
     }
-    if (!assigned_inside_.contains(id) && !source_.escaped.contains(id)) return;
+    if (!assigned_inside_.contains(id) && !source_.escaped.contains(id)) return void(constants_.insert(name));
     const std::string copy = program_.add_temporary(name, variable.type, where);
     if (source_.escaped.contains(id)) escaped_.insert(copy);
     bindings_[id] = {{copy}};

@@ -57,8 +57,8 @@ void Lowering::discard(const CNode& node) {
         case Kind::Call:
             if (node.number != no_id) return void(inline_call(node));
             // How many threads the host would use changes no result.
-            if (node.text != "omp_set_num_threads" && !call_on_memory(node)) library_call(node);
-            return;
+            if (node.text == "omp_set_num_threads" && node.children.size() == 1) return discard(child(node, 0));
+            return call_on_memory(node) ? void() : void(library_call(node));
         case Kind::Assign:
         case Kind::Step: return node.type ? void(value(node)) : move_pointer(node);
         default: return node.type ? void(value(node)) : void(pointer(node));
@@ -177,7 +177,7 @@ std::optional<Value> Lowering::inline_call(const CNode& node) {
         const Value argument = arithmetic_.convert(value(child(node, i)), parameter.type);
         const Place& copy = bound[id].place = {program_.add_temporary(parameter.name, parameter.type, at(node))};
         if (source_.escaped.contains(id)) escaped_.insert(copy.name);
-        const bool stays_valid = (is_formula && is_pure(tree_, node)) || !has_node(argument.expr, Op::Element);
+        const bool stays_valid = (is_formula && is_pure(tree_, node)) || all_of(names_read(program_, argument.expr), [&](const auto& name) { return constants_.contains(name); });
         const bool is_constant = !assigned.contains(id) && !source_.escaped.contains(id);
         if (is_constant) constants_.insert(copy.name);
         if (stays_valid && is_constant) {

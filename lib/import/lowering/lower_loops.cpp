@@ -46,7 +46,7 @@ void Lowering::leave_loop(const CNode& jump) {
     const auto position = std::find_if(exits.jumps.begin(), exits.jumps.end(), is_alike) - exits.jumps.begin();
     if (position == std::ssize(exits.jumps)) exits.jumps.push_back(&jump);
     store({exits.flag}, integer_value(position + 1), at(jump));
-    has_left_ = true;
+    has_left_ = exits.is_loop;
 }
 
 /// One turn, which goes on only if all `tests` hold. `start` has the values that scalars have then.
@@ -93,7 +93,8 @@ Lowering::Exits Lowering::counted_loop(const CNode& node) {
     const Type type = program_.variables.at(header.scalar).type;
     const Expr turns_so_far = simplify(header.iname - header.first);
     const Set known = arithmetic_.known;
-    for (const auto& iname : inames) arithmetic_.known = arithmetic_.known & program_.points_of(iname);
+    const Set loops = arithmetic_.loops;
+    for (const auto& iname : inames) arithmetic_.enter(iname);
     const Values unchanged = values_;
     steps.insert(steps.begin(), &child(node, 3));
     Exits exits;
@@ -129,6 +130,7 @@ Lowering::Exits Lowering::counted_loop(const CNode& node) {
     }
     const Values at_end = std::exchange(values_, unchanged);
     arithmetic_.known = known;
+    arithmetic_.loops = loops;
     for_each_statement(body, [&](const Statement& inner) {
         if (inner.target && header.bounds_read.contains(inner.target->name)) throw NotCounted();
     });
@@ -230,9 +232,11 @@ void Lowering::repeat(const std::string& like, const Value& count, const CNode& 
     header.limits = {make(Op::Less, {header.iname, header.ends[0]})};
     const std::string iname = make_loops(header, CNode()).front();
     const Set known = arithmetic_.known;
-    arithmetic_.known = known & program_.points_of(iname);
+    const Set loops = arithmetic_.loops;
+    arithmetic_.enter(iname);
     Body body = collect(at(node), [&] { lower_turn({header.iname, Type::I64, header.iname}); });
     arithmetic_.known = known;
+    arithmetic_.loops = loops;
     emit({.kind = Statement::Kind::Loop, .iname = iname, .body = std::move(body), .where = at(node)});
 }
 

@@ -17,6 +17,23 @@ void push_children(const CTree& tree, const CNode& block, std::vector<const CNod
     for (std::size_t i = block.children.size(); i > 0; --i) pending.push_back(&tree.child(block, i - 1));
 }
 
+bool ends_with_label(const CTree& tree, const CNode& block) {
+    return !block.children.empty() && tree.node(block.children.back()).kind == Kind::Label;
+}
+
+/// On how many paths the statement after this one is lowered, or at least so many that it is too many.
+std::size_t ways_through(const CTree& tree, const CNode& node) {
+    constexpr std::size_t many = 1000;
+    if (label_of(node) != no_id) return 0;
+    if (open_jumps(tree, node).empty() || node.kind == Kind::For) return 1;
+    if (node.kind == Kind::If) return ways_through(tree, tree.child(node, 1)) + ways_through(tree, tree.child(node, 2));
+    std::size_t ways = 1;
+    for (const Id line : node.children) ways = std::min(ways * ways_through(tree, tree.node(line)), many);
+    const Ids own = labels_in(tree, node);
+    walk(tree, node, false, [&](const CNode& inner) { ways += own.contains(label_of(inner)) ? 1 : 0; });
+    return ways;
+}
+
 }  // namespace
 
 /// A kernel has no jumps. So a statement that may jump takes those that it may skip into its arms, where a jump only
@@ -30,6 +47,9 @@ void Lowering::sequence(Nodes statements) {
             switch (node.kind) {
                 case Kind::Label: return;
                 case Kind::Block:
+                    if (!ends_with_label(tree_, node)) return push_children(tree_, node, statements);
+                    [[fallthrough]];
+                case Kind::If: return fork(node, take_skippable(node, statements));
                 case Kind::Comma:
                 case Kind::Region: return push_children(tree_, node, statements);
                 case Kind::Return:
@@ -40,7 +60,6 @@ void Lowering::sequence(Nodes statements) {
                         });
                     [[fallthrough]];
                 case Kind::Goto: return jump(node, statements);
-                case Kind::If: return conditional(node, take_skippable(node, statements));
                 case Kind::For: {
                     const Nodes rest = take_skippable(node, statements);
                     sequence({&child(node, 0)});
@@ -51,6 +70,31 @@ void Lowering::sequence(Nodes statements) {
             }
         });
     }
+}
+
+/// Copies of `rest` keep their conditions affine, but multiply. Past a few, a flag says which jump was taken.
+void Lowering::fork(const CNode& node, const Nodes& rest) {
+    constexpr std::size_t most_copies = 4;
+    const auto lower_before = [&](const Nodes& after) {
+        if (node.kind == Kind::If) return conditional(node, after);
+        Nodes lines = mapped(node.children, [&](Id line) { return &tree_.node(line); });
+        append(lines, after);
+        sequence(std::move(lines));
+    };
+    const std::size_t copies = copies_ * (rest.empty() || rest[0]->kind == Kind::Label ? 1 : std::max<std::size_t>(ways_through(tree_, node), 1));
+    if (copies <= most_copies) {
+        const std::size_t around = std::exchange(copies_, copies);
+        lower_before(rest);
+        copies_ = around;
+        return;
+    }
+    Exits exits{.flag = program_.add_temporary("jumped", Type::I32, at(node)), .is_loop = false};
+    escaped_.insert(exits.flag);
+    store({exits.flag}, integer_value(0), at(node));
+    Exits* const around = std::exchange(exits_, &exits);
+    lower_before({});
+    exits_ = around;
+    follow_exits(exits, 0, rest);
 }
 
 /// Takes the statements up to the last label that `node` can reach, also by way of others among them.
@@ -82,7 +126,7 @@ void Lowering::jump(const CNode& node, Nodes& pending) {
     pending.clear();
     if (exits_ != nullptr) return leave_loop(node);
     if (label != end_of_function || (callers_.size() == 1 && region_.kind == Kind::Region))
-        refuse(at(node), "a jump that leaves the region cannot be modelled");
+        refuse(at(node), "a jump that leaves the region, or goes from one arm of an 'if' to the other, cannot be modelled");
 }
 
 /// Whether it ends the program, or gives memory to a pointer that outlives the kernel.
@@ -287,15 +331,16 @@ Value Lowering::hold(const std::string& like, const Value& value, const Location
 }
 
 Lowering::Snapshot Lowering::snapshot() const {
-    return {values_,         arithmetic_.known, program_.context, program_.assumptions,
+    return {values_,         arithmetic_.known, arithmetic_.loops, program_.context, program_.assumptions,
             output_,         output_->size(),   frame_,           exits_,
-            callers_,        step_in_test_,     depth_,           open_splits_,
-            statement_count_};
+            callers_,        step_in_test_,     depth_,           open_splits_, copies_, statement_count_};
 }
 
 void Lowering::restore(Snapshot earlier) {
     values_ = std::move(earlier.values);
     arithmetic_.known = earlier.known;
+    arithmetic_.loops = earlier.loops;
+    copies_ = earlier.copies;
     program_.context = earlier.context;
     program_.assumptions = std::move(earlier.assumptions);
     output_ = earlier.output;

@@ -45,6 +45,7 @@ class Lowering {
     struct Exits {
         std::string flag;
         std::vector<const CNode*> jumps;
+        bool is_loop = true;  ///< Else it is any statement with several ways through it.
     };
     /// The function whose statements are being lowered.
     struct Frame {
@@ -68,6 +69,7 @@ class Lowering {
     struct Snapshot {
         Values values;
         Set known;
+        Set loops;
         Set context;
         std::vector<Set> assumptions;
         Body* output;
@@ -78,6 +80,7 @@ class Lowering {
         const CNode* step_in_test;
         int depth;
         int open_splits;
+        std::size_t copies;
         std::size_t statement_count;
     };
 
@@ -96,6 +99,7 @@ class Lowering {
     void sequence(Nodes statements);
     Nodes take_skippable(const CNode& node, Nodes& pending) const;
     void jump(const CNode& node, Nodes& pending);
+    void fork(const CNode& node, const Nodes& rest);
     void conditional(const CNode& node, const Nodes& rest);
     void follow_exits(const Exits& exits, std::size_t first, const Nodes& rest);
     bool is_left_to_c(const CNode& arm) const;
@@ -210,6 +214,7 @@ class Lowering {
     std::vector<const CFunction*> callers_;
     const CNode* step_in_test_ = nullptr;  ///< The `i--` of `i-- > 0`, which the loop stands for.
     int open_splits_ = 0;                  ///< How many arms around this are for one of a pointer's targets.
+    std::size_t copies_ = 1;  ///< How often the current statement is lowered for the jumps before it.
     std::size_t statement_count_ = 0;
 
     std::multiset<Id> assigned_inside_;

@@ -38,8 +38,11 @@ bool recompute_one(Program& program, Body& around, Body::iterator loop) {
             std::none_of(loop->body.begin(), write, [&](const Statement& one) { return touches(program, one, name); }))
             continue;
         const Expr formula = turn.formula_for(write->value, *write);
-        const Expr first = ir::bounds_of(program.points_of(loop->iname), loop->iname).low;
-        if (!formula || has_node(formula, Op::Reduce) || !first) continue;
+        if (!formula || has_node(formula, Op::Reduce)) continue;
+        const Expr& domain = program.loops.at(loop->iname).domain;
+        const Set follows_one = ir::may_be(substitute(domain, {{loop->iname, iname - ir::integer(1)}}), true);
+        const Set points = program.points_of(loop->iname);
+        const Expr is_first = ir::to_expr((points - follows_one).simplified().given(points));
         const Type type = program.variables.at(name).type;
         const Expr start = ir::element(program.add_temporary(base_name(name) + "_start", type, loop->where));
         const std::string previous = program.add_temporary(name, type, write->where);
@@ -47,7 +50,7 @@ bool recompute_one(Program& program, Body& around, Body::iterator loop) {
         for (auto reader = loop->body.begin(); reader != write; ++reader) rename(*reader, name, previous);
         around.insert(loop, {.target = start, .value = ir::element(name), .where = loop->where});
         loop->body.push_front({.target = ir::element(previous),
-                               .value = make(Op::Select, {make(Op::LessEqual, {iname, first}), start, earlier}),
+                               .value = make(Op::Select, {is_first, start, earlier}),
                                .where = write->where});
         return true;
     }

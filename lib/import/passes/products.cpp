@@ -66,9 +66,12 @@ class ProductSplitter {
     void run() {
         for_each_statement(program_.body, [&](Statement& statement) {
             while (statement.kind == Statement::Kind::Loop && can_split(statement)) {
-                const Expr length = row_length(statement.iname);
-                if (!length) break;
-                split(statement, length);
+                const Expr product = program_.loops.at(statement.iname).product;
+                if (const Expr length = product ? row_length(statement.iname) : nullptr) {
+                    split(statement, exact_quotient(product, length), length);
+                } else if (!split_by_divisor(statement)) {
+                    break;
+                }
             }
         });
     }
@@ -76,7 +79,7 @@ class ProductSplitter {
   private:
     /// A condition or a bound on the whole counter would no longer be affine.
     bool can_split(Statement& loop) const {
-        bool can = program_.loops.at(loop.iname).product && !loop.value;
+        bool can = !loop.value;
         const auto tests_it = [&](const Expr& node) {
             return is_comparison(node->op) && !has_node(node, Op::Element) && variables_in(node).contains(loop.iname);
         };
@@ -123,11 +126,37 @@ class ProductSplitter {
         return factors.size() > 1 && all_of(factors, ir::is_affine) ? factors.back() : nullptr;
     }
 
-    void split(Statement& loop, const Expr& length) {
+    /// For an output at `(k % d) * n + k / d`. Each launch checks that `d` divides the number of turns.
+    bool split_by_divisor(Statement& loop) {
+        const Expr iname = ir::variable(loop.iname);
+        Expr divisor;
+        for_each_statement(loop.body, [&](const Statement& inner) {
+            const Expr index = inner.target && inner.target->args.size() == 1 ? inner.target->args[0] : nullptr;
+            if (divisor || !index || !ir::is_index(index)) return;
+            visit(index, [&](const Expr& node) {
+                if (node->op != Op::Modulo || !same(node->args[0], iname) || ir::is_affine(node)) return;
+                const Expr quotient = make(Op::FloorDivide, node->args);
+                if (program_.has_only_parameters(node->args[1]) && ir::is_affine(node->args[1]) &&
+                    has_node(index, [&](const Expr& other) { return same(other, quotient); }))
+                    divisor = node->args[1];
+            });
+        });
+        if (!divisor) return false;
+        const ir::Bounds ends = ir::bounds_of(program_.points_of(loop.iname), loop.iname);
+        if (!is_integer(ends.low, 0) || !program_.has_only_parameters(ends.high)) return false;
+        const Expr turns = ir::simplify(ends.high + integer(1));
+        const Expr positive = make(Op::Maximum, {divisor, integer(1)});
+        const std::string name = base_name(loop.iname);
+        const Expr left = program_.add_size(name + "_left_over", make(Op::Modulo, {turns, positive}), Type::I64);
+        program_.assume(ir::may_be(make(Op::Equal, {left, integer(0)}), true));
+        split(loop, program_.add_size(name + "_rows", make(Op::FloorDivide, {turns, positive}), Type::I64), divisor);
+        return true;
+    }
+
+    void split(Statement& loop, const Expr& rows, const Expr& length) {
         const Loop whole = program_.loops.at(loop.iname);
         const Expr row = ir::variable(program_.fresh(loop.iname));
         const Expr column = ir::variable(program_.fresh(loop.iname));
-        const Expr rows = exact_quotient(whole.product, length);
         const ir::Substitution as_index = {{loop.iname, row * length + column}};
         program_.assume(ir::may_be(make(Op::GreaterEqual, {length, integer(0)}), true));
         program_.loops[row->name] = {.domain = is_within(row, program_.with_sizes(rows)),
@@ -146,10 +175,15 @@ class ProductSplitter {
         });
         const Expr as_value = whole.is_wide ? cast(row, Type::I64) * signed_length + column
                                             : as_type(program_, row * signed_length + column, Type::I32);
+        const auto take_apart = [&](const Expr& node) {
+            const bool divides_it = (node->op == Op::FloorDivide || node->op == Op::Modulo) &&
+                                    same(node->args, {ir::variable(loop.iname), length});
+            return !divides_it ? node : node->op == Op::Modulo ? column : row;
+        };
         const std::function<Expr(const Expr&)> put = [&](const Expr& node) {
             if (node->op == Op::Variable) return node->name == loop.iname ? as_value : node;
             return with_args(node, mapped(node->args, [&](const Expr& arg) {
-                                 return node->op == Op::Element && ir::is_index(arg) ? substitute(arg, as_index)
+                                 return node->op == Op::Element && ir::is_index(arg) ? substitute(rewrite(arg, take_apart), as_index)
                                                                                      : put(arg);
                              }));
         };

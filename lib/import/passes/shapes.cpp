@@ -228,7 +228,7 @@ class Shaper {
             bool walks_a_row = false;
             for (const auto& access : accesses_[name]) {
                 const Expr subscript = cell_of(access)->args[0];
-                const auto& way = ways.emplace_back(locate(access, subscript, length, licence == Licence::Assumed));
+                const auto& way = ways.emplace_back(locate(access, subscript, length, licence == Licence::Assumed && !ir::is_affine(subscript)));
                 // A write that is not affine would keep its loops sequential, as before.
                 if (!way && (licence != Licence::Divided || (access.is_write && !ir::is_affine(subscript))))
                     ways.clear();
@@ -296,6 +296,15 @@ class Shaper {
         return ir::variable(extent);
     }
 
+    /// What the Sizes in an extent are, as far as that is affine.
+    Set formulas_in(const Expr& extent) const {
+        Set facts;
+        for (const auto& name : variables_in(extent))
+            if (const Expr& formula = program_.variables.at(name).formula)
+                facts = facts & ir::may_be(make(Op::Equal, {ir::variable(name), formula}), true);
+        return facts;
+    }
+
     void keep_in_bounds(const Access& access) {
         const Expr cell = cell_of(access);
         const auto& shape = program_.variables.at(cell->name).shape;
@@ -306,7 +315,7 @@ class Shaper {
                 const Expr strays =
                     is_above ? make(Op::GreaterEqual, {index, shape[axis]}) : make(Op::Less, {index, integer(0)});
                 const Set outside = access.domain & ir::may_be(strays, true);
-                if ((outside & program_.context).is_empty()) continue;
+                if ((outside & program_.context & formulas_in(shape[axis])).is_empty()) continue;
                 Set failing = program_.onto_parameters(outside);
                 if (program_.onto_parameters(access.domain & program_.context).implies(failing))
                     Refusal(cell->where ? cell->where : access.statement->where,

@@ -40,13 +40,18 @@ class ViewFinder {
 
     std::optional<std::vector<std::vector<Expr>>> run() {
         // Its shape must not reach past the cells that C touches.
-        for (const Access& access : accesses_)
-            if (!ir::is_index(access.cell->args[0]) || access.has_data_bounds || (!access.is_certain && !is_written_))
+        for (const Access& access : accesses_) {
+            const auto vouches = [&](const Access& other) {
+                return other.is_certain && same(other.cell, access.cell) && access.domain.implies(other.domain);
+            };
+            if (!ir::is_index(access.cell->args[0]) || access.has_data_bounds ||
+                (!access.is_certain && !is_written_ && !any_of(accesses_, vouches)))
                 return std::nullopt;
+        }
         std::vector<Case> cases = find_cases();
         std::size_t rank = 1;
         for (Case& one : cases) {
-            if (!find_axes(one) || !find_extents(one)) return std::nullopt;
+            if (!find_axes(one) || !find_extents(one) || (is_written_ && surely_overlaps(one))) return std::nullopt;
             rank = std::max(rank, one.shape.size());
         }
         for (Case& one : cases) pad(one, rank);
@@ -263,6 +268,17 @@ class ViewFinder {
         return true;
     }
 
+    /// As the box around `a[i * n + i + j]` does, whose rows are longer than `n`.
+    bool surely_overlaps(const Case& one) const {
+        for (std::size_t axis = 1; axis < one.shape.size(); ++axis) {
+            const Expr room = exact_quotient(one.strides[axis - 1], one.strides[axis]);
+            if (!room || !ir::is_affine(room)) continue;
+            const Set fits = program_.at_ordinary_sizes(ir::may_be(make(Op::LessEqual, {one.shape[axis], room}), true));
+            if (fits.is_empty()) return true;
+        }
+        return false;
+    }
+
     void pad(Case& one, std::size_t rank) {
         while (one.shape.size() < rank) {
             one.strides.insert(one.strides.begin(),
@@ -282,10 +298,16 @@ class ViewFinder {
     /// A size that is each case's own.
     Expr by_case(const std::vector<Case>& cases, const std::string& like,
                  const std::function<Expr(const Case&)>& part) {
-        Expr chosen = part(cases.back());
-        if (all_of(cases, [&](const Case& one) { return same(part(one), chosen); })) return chosen;
-        for (std::size_t i = cases.size() - 1; i-- > 0;)
-            chosen = make(Op::Select, {ir::to_expr(cases[i].when), part(cases[i]), chosen});
+        const Expr otherwise = part(cases.back());
+        Expr chosen = otherwise;
+        for (auto one = cases.begin(); one != cases.end(); ++one) {
+            const auto is_alike = [&](const Case& other) { return same(part(other), part(*one)); };
+            if (same(part(*one), otherwise) || std::any_of(cases.begin(), one, is_alike)) continue;
+            Set when = Set::empty();
+            for (const Case& other : filtered(cases, is_alike)) when = when | other.when;
+            chosen = make(Op::Select, {ir::to_expr(when.simplified()), part(*one), chosen});
+        }
+        if (chosen == otherwise) return chosen;
         return program_.add_size(cat("{}_{}", array_, like), chosen, Type::I64);
     }
 

@@ -143,7 +143,11 @@ void check_subscripts_of(const ir::Kernel& kernel, const ir::Access& access, con
         if (!extent || !is_provable(kernel, instruction, index, extent)) continue;
         const Expr strays =
             make(Op::Or, {make(Op::Less, {index, ir::integer(0)}), make(Op::GreaterEqual, {index, extent})});
-        const Set outside = access.domain & context & may_be(strays, true);
+        Set outside = access.domain & context & may_be(strays, true);
+        // In the context, the cases of a formula would multiply with all others.
+        for (const auto& name : variables_in(extent))
+            if (const Expr& formula = kernel.variable(name).argument().formula)
+                outside = outside & may_be(make(Op::Equal, {ir::variable(name), formula}), true);
         if (outside.is_empty()) continue;
         if (deferred != nullptr && extent->op == Op::Integer) {
             const Set sizes = projected(kernel, outside);

@@ -174,3 +174,25 @@ void checks_its_size(int n, int a[n]) {
     }
     for (int i = 0; i < n; i += 2) a[i] = a[i + 1];
 }
+
+#define STEP(k)                    \
+    if (a[i] % 3 != k % 3) {       \
+        b[i] += k;                 \
+        if (b[i] > 20) continue;   \
+        if (a[i] == k - 9) return; \
+    }
+
+// call: n=12
+// has: jumped
+void many_ways_out(int n, const int a[n], int b[n]) {
+    for (int i = 0; i < n; i++) {
+        STEP(1) STEP(2) STEP(3) STEP(4) STEP(5) STEP(6) STEP(7) STEP(8) STEP(9) STEP(10) STEP(11) STEP(12)
+    }
+}
+
+// call: n=5
+void loop_under_a_test_of_data(int n, int a[n], int b[n]) {
+    if (a[0] < 9)
+        for (int k = 1; k < n; k *= 2) b[k] = k;
+    a[0] = 0;
+}

@@ -120,3 +120,12 @@ void not_promised(int n, const int places[n], int out[n], int sums[n]) {
     for (int i = 0; i < n; i++) sums[places[i]] += i;
     for (int i = 0; i < n; i++) out[places[i]] = i;
 }
+
+// call: n=7 late=1 | n=7 late=0
+void previous_from_a_late_start(int n, int late, const float a[n], float b[n]) {
+    float before = 5;
+    for (int i = late ? 3 : 0; i < n; i++) {
+        b[i] = before;
+        before = a[i];
+    }
+}

@@ -117,3 +117,10 @@ void in_place_is_not(int n, const int x[n], int y[n], int* total) {
         *total += x[i];
     }
 }
+
+// call: n=12 width=3 rows=4 a=[12] out=[12]
+// has: left_over
+// parallel: n rows
+void counter_taken_apart(int n, int width, int rows, const int* a, int* out) {
+    for (int k = 0; k < n; k++) out[k % width * rows + k / width] = a[k];
+}

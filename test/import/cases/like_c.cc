@@ -1,6 +1,7 @@
 // C++ that is like C.
 #include <algorithm>
 #include <cmath>
+#include <utility>
 #include <cstddef>
 #include <limits>
 
@@ -32,4 +33,32 @@ extern "C" void window(int n, const float* in, float* out, float& highest) {
         cell = is_even ? detail::blend(total, in[i] * 2) : std::pow(total, 2);
         detail::raise(highest, cell);
     }
+}
+
+struct Pair {
+    int low, high;
+};
+
+static Pair widened(const Pair& range, int value) {
+    return {std::min(range.low, value), std::max(range.high, value)};
+}
+
+static void shift(Pair& range, int by) {
+    range = Pair{range.low + by, range.high + by};
+}
+
+// call: n=5 steps=3 | n=5 steps=2
+extern "C" int swaps_and_news(int n, int steps, int a[], int out[2]) {
+    int* scratch = new int[n]();
+    int *from = a, *to = scratch;
+    Pair range = {0, 0};
+    for (int t = 0; t < steps; t++) {
+        for (int i = 0; i < n; i++) to[i] += from[n - 1 - i];
+        std::swap(from, to);
+        std::swap(out[0], out[1]);
+        range = widened(widened({-1, 1}, range.high), from[0]);
+        shift(range, t);
+    }
+    delete[] scratch;
+    return 100 * range.low + range.high;
 }
