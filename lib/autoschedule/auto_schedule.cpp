@@ -92,7 +92,9 @@ ir::Ranges class_of(const ir::Kernel& kernel, const ir::Values& sizes) {
     for (const auto& [name, value] : sizes) {
         // A flag decides which instructions have work.
         const auto tests_it = [&, &flag = name](const Instruction& one) { return one.domain.involves(flag); };
-        if (!contains(kernel.arguments, name) || (!kernel.variable(name).argument().is_size && !any_of(kernel.instructions, tests_it))) continue;
+        if (!contains(kernel.arguments, name) ||
+            (!kernel.variable(name).argument().is_size && !any_of(kernel.instructions, tests_it)))
+            continue;
         const bool is_exact = value <= 1 << kept_bits || value > largest_rounded || divisors.contains(name) ||
                               (rows.contains(name) && value <= longest_exact_row);
         const int dropped =

@@ -61,8 +61,8 @@ class Archive {
         (*this)(x.name, x.parameters, x.result, x.returned, x.body, x.is_candidate, x.range);
     }
     void exchange(CVariable& x) {
-        (*this)(x.name, x.type, x.extents, x.is_pointer, x.is_static, x.is_restricted, x.pointer_axes, x.root,
-                x.spelling, x.guard, x.table, x.obstacle, x.range);
+        (*this)(x.name, x.type, x.extents, x.is_pointer, x.is_static, x.is_restricted, x.is_column, x.pointer_axes,
+                x.root, x.spelling, x.guard, x.table, x.obstacle, x.range);
     }
     void exchange(CText::Token& x) { (*this)(x.text, x.line, x.is_compilers); }
     void exchange(CText::Span& x) { (*this)(x.node, x.first, x.last); }

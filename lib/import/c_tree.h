@@ -76,12 +76,13 @@ struct CVariable {
     bool is_pointer = false;
     bool is_static = false;  ///< It outlives a call.
     bool is_restricted = false;
-    Id pointer_axes = 0;   ///< How many leading subscripts pick a pointer to the rest, as one does in `int**`.
-    Id root = no_id;       ///< Of a member, the variable that C reaches it from.
-    std::string spelling;  ///< In C, if that is not its name.
-    std::string guard;     ///< C that says that the pointers on the way to a member are not null.
-    Id table = no_id;      ///< The List of a constant array.
-    std::string obstacle;  ///< Why it cannot be imported, if so.
+    bool is_column = false;  ///< It points to one member of each struct in an array.
+    Id pointer_axes = 0;     ///< How many leading subscripts pick a pointer to the rest, as one does in `int**`.
+    Id root = no_id;         ///< Of a member, the variable that C reaches it from.
+    std::string spelling;    ///< In C, if that is not its name.
+    std::string guard;       ///< C that says that the pointers on the way to a member are not null.
+    Id table = no_id;        ///< The List of a constant array.
+    std::string obstacle;    ///< Why it cannot be imported, if so.
     CRange range;
 };
 

@@ -215,6 +215,7 @@ class Printer {
         std::string result = cat("{} {} : {}", keyword, name_of(name), type_name(variable.type));
         if (!variable.shape.empty())
             result += cat("[{}{}]", variable.takes_any_axes ? "..." : "", list(variable.shape));
+        if (variable.is_strided) result += " strided";
         if (variable.is_in_buffer) result += " in_buffer";
         if (!variable.strides.empty()) result += cat(" strides({})", list(variable.strides));
         if (variable.start) result += cat(" offset({})", text(variable.start));

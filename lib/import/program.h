@@ -21,6 +21,7 @@ struct Variable {
     bool is_in_signature = false;  ///< It stays even if nothing uses it.
     bool takes_any_axes = false;   ///< Its one axis may be passed as several.
     bool is_in_buffer = false;     ///< C gives only its address, so it may be passed as any buffer that holds it.
+    bool is_strided = false;       ///< A call says how far apart its cells are.
     bool is_walked_flat = false;   ///< Its last subscript may run on into the next rows.
     bool can_alias = false;        ///< C may pass the same pointer for another argument.
     std::vector<Expr> strides;     ///< Empty if it is dense.

@@ -305,7 +305,8 @@ class KernelBuilder {
         condition = held.instruction.targets[0];
         if (branching.loop_end != ir::LoopEnd::None) {
             add_latch(branching, held);
-            for (const std::size_t member : body) drafts_[member].instruction.depends_on.push_back(drafts_.back().instruction.id);
+            for (const std::size_t member : body)
+                drafts_[member].instruction.depends_on.push_back(drafts_.back().instruction.id);
         }
         writers_[name] = {drafts_.size()};
         drafts_.push_back(std::move(held));

@@ -27,7 +27,7 @@ void f(int n, float* a, float* b, int* p, float** rows, struct node* list, struc
         ("goto inside; for (; i < n; i++) { inside: a[i] = 0; }", "goto", "into a loop"),
         ("for (;;) a[0] = 0;", "for", "never ends"),
         ("for (; list; list = list->next) a[0] += list->x;", "list;", "pointer chasing"),
-        ("a[0] = nodes[n].x;", "nodes", "not numbers of one type"),
+        ("a[0] = (nodes + n)->x;", "(nodes", "several types"),
         ("rows[0] = a;", "rows", "pointer in memory"),
         ("a[0] = a < b;", "a < b", "one array"),
         ("a[0] = (n ? a : b)[1];", "n ?", "choice between pointers"),

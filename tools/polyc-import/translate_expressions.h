@@ -124,7 +124,7 @@ inline Id Translator::conversion(const clang::CastExpr* cast) {
         }
         case clang::CK_ArrayToPointerDecay: {
             const Id array = expression(operand);
-            return tree_.node(array).kind == Kind::Offset ? array : add(Kind::Decay, {array}, cast);
+            return tree_.node(array).kind == Kind::Offset ? reshape(array, cast) : add(Kind::Decay, {array}, cast);
         }
         case clang::CK_NullToPointer: return add(Kind::Null, {}, cast);
         case clang::CK_PointerToBoolean: return typed(truth(operand), Type::Bool);

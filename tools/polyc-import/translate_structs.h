@@ -160,7 +160,8 @@ inline Id Translator::member_in_array(const clang::Expr* value, std::int64_t cel
     if (field != nullptr) {
         const clang::QualType whole = context_.getRecordType(field->getParent());
         if (!uniform_type(whole))
-            return unsupported(use, "this struct is not a variable's, and its members are not numbers of one type");
+            return unsupported(use,
+                               "an array of structs with members of several types can only be used as in 'p[i].x'");
         cells +=
             static_cast<std::int64_t>(context_.getFieldOffset(field) / context_.getTypeSize(leaves_of(whole)[0].type));
         if (!use->isArrow()) return member_in_array(use->getBase(), cells);
@@ -169,6 +170,30 @@ inline Id Translator::member_in_array(const clang::Expr* value, std::int64_t cel
         row = expression(value);
     }
     return typed(add(Kind::Offset, {typed(add(Kind::Decay, {row}, value), {}), integer(cells)}, value, "+"), {});
+}
+
+/// Where the structs of an array have members of several types, `p[i].x` is `p_x[i]`. Nothing for any other struct.
+inline std::optional<Id> Translator::in_column(const clang::Expr* value, Leaf leaf) {
+    value = value->IgnoreParenImpCasts();
+    if (const auto* use = llvm::dyn_cast<clang::MemberExpr>(value)) {
+        const auto* field = llvm::dyn_cast<clang::FieldDecl>(use->getMemberDecl());
+        if (use->isArrow() || field == nullptr || field->isBitField() || field->getParent()->isUnion()) return {};
+        leaf.path.insert(leaf.path.begin(), field);
+        return in_column(use->getBase(), leaf);
+    }
+    const auto* cell = llvm::dyn_cast<clang::ArraySubscriptExpr>(value);
+    const auto array = cell != nullptr ? object(cell->getBase()) : std::nullopt;
+    if (!array || struct_of(cell->getType()) == nullptr || uniform_type(cell->getType()) || leaf.cell != no_id ||
+        !number_type(leaf.type))
+        return {};
+    Object column = *array;
+    column.spelling += "[]";
+    for (const auto* field : leaf.path) column = member_of(column, field);
+    column.type = context_.getPointerType(leaf.type);
+    const Id id = variable(column);
+    tree_.variables[id].is_column = true;
+    const Id first = typed(add({.kind = Kind::Variable, .number = id}, cell->getBase()), {});
+    return cell_at(first, expression(cell->getIdx()), leaf.type, value);
 }
 
 inline Id Translator::member(const clang::MemberExpr* use) {
@@ -183,12 +208,11 @@ inline Id Translator::member(const clang::MemberExpr* use) {
             if (leaves[i].path.size() == 1 && leaves[i].path[0] == use->getMemberDecl())
                 return add(Kind::Comma, {add(Kind::Block, before, nullptr), parts[i]}, use);
     }
-    const auto* array = context_.getAsArrayType(type);
-    if (!llvm::isa<clang::FieldDecl>(use->getMemberDecl()) ||
-        !number_type(array != nullptr ? array->getElementType() : type))
+    if (!llvm::isa<clang::FieldDecl>(use->getMemberDecl()) || !number_type(context_.getBaseElementType(type)))
         return unsupported(use, "this member cannot be modelled, nor can pointer chasing");
+    if (const auto column = number_type(type) ? in_column(use, {.type = type}) : std::nullopt) return *column;
     // An array in it stands for the address of its first cell, which `conversion` knows.
-    return array != nullptr ? member_in_array(use, 0) : add(Kind::Dereference, {member_in_array(use, 0)}, use);
+    return type->isArrayType() ? member_in_array(use, 0) : add(Kind::Dereference, {member_in_array(use, 0)}, use);
 }
 
 /// Adds a node for each leaf of a value, which is null for zeros, and the statements that must run before them.
@@ -257,7 +281,9 @@ inline void Translator::add_parts(const clang::Expr* value, clang::QualType type
     }
     const bool is_row = !whole && uniform_type(type) && value->isLValue() && !value->HasSideEffects(context_);
     for (std::size_t i = 0; i < leaves.size(); ++i) {
+        const auto column = whole || value->HasSideEffects(context_) ? std::nullopt : in_column(value, leaves[i]);
         const Id part = whole    ? use_of(*whole, leaves[i], value)
+                        : column ? *column
                         : is_row ? add(Kind::Dereference, {member_in_array(value, static_cast<Id>(i))}, value)
                                  : unsupported(value, "this struct cannot be modelled");
         parts.push_back(typed(part, number_type(leaves[i].type)));
@@ -314,22 +340,31 @@ inline Id Translator::assign_struct(const clang::Expr* target, const clang::Expr
         for (const auto* field : struct_of(part)->fields()) bits += unpadded(field->getType());
         return bits;
     };
-    if (covered != unpadded(type) || (!whole && (!uniform_type(type) || target->HasSideEffects(context_))))
+    Ids cells;
+    for (const Leaf& leaf : leaves)
+        if (const auto cell = whole ? std::optional(use_of(*whole, leaf, target)) : in_column(target, leaf))
+            cells.push_back(*cell);
+    const bool is_row = cells.size() != leaves.size();
+    // A store into the first member must not change which struct the second goes to.
+    bool may_move = target->HasSideEffects(context_);
+    visit_all(whole || is_row ? nullptr : target, [&](const clang::Stmt* node) {
+        const auto* use = llvm::dyn_cast<clang::MemberExpr>(node);
+        may_move |= use != nullptr && number_type(use->getType()) && !object(use);
+        may_move |= llvm::isa<clang::CallExpr>(node);
+    });
+    if (covered != unpadded(type) || may_move || (is_row && !uniform_type(type)))
         return unsupported(origin, "an assignment of this struct cannot be modelled; assign its members");
     Ids lines;
     const Ids parts = held_parts(value, lines);
-    // A store into the first member must not change which struct the second goes to.
-    std::optional<Object> address;
-    if (!whole) {
-        address = new_object("target", context_.getPointerType(leaves[0].type), target->getSourceRange());
-        append(lines, declare_members(*address, {member_in_array(target, 0)}, target));
+    if (is_row) {
+        cells.clear();
+        const Object address = new_object("target", context_.getPointerType(leaves[0].type), target->getSourceRange());
+        append(lines, declare_members(address, {member_in_array(target, 0)}, target));
+        for (const Leaf& leaf : leaves)
+            cells.push_back(cell_at(use_of(address, {}, target), integer(std::ssize(cells)), leaf.type, target));
     }
-    for (std::size_t i = 0; i < leaves.size(); ++i) {
-        const Id cell =
-            whole ? use_of(*whole, leaves[i], target)
-                  : cell_at(use_of(*address, {}, target), integer(static_cast<Id>(i)), leaves[i].type, target);
-        lines.push_back(typed(add(Kind::Assign, {cell, parts[i]}, origin), number_type(leaves[i].type)));
-    }
+    for (std::size_t i = 0; i < leaves.size(); ++i)
+        lines.push_back(typed(add(Kind::Assign, {cells[i], parts[i]}, origin), number_type(leaves[i].type)));
     return add(Kind::Block, lines, origin);
 }
 

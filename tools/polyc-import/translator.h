@@ -100,6 +100,7 @@ class Translator {
     Id variable(const Object& object, bool is_walked = false);
     Id use_of(const Object& object, const Leaf& leaf, const clang::Stmt* origin);
     Id member_in_array(const clang::Expr* value, std::int64_t cells);
+    std::optional<Id> in_column(const clang::Expr* value, Leaf leaf);
     Id member(const clang::MemberExpr* use);
     void add_parts(const clang::Expr* value, clang::QualType type, Ids& before, Ids& parts);
     Ids held_parts(const clang::Expr* value, Ids& before);

@@ -100,7 +100,8 @@ bool Arithmetic::require(const Expr& condition, const Set& points) {
     // Each alternative costs every later analysis, and those for loops with no turns admit only idle calls.
     const Set exact = (Set() - failing).given(possible);
     const bool has_many = exact.pieces().size() > 2;
-    program_.assume(has_many ? (Set() - failing.given(program_.onto_parameters(loops & possible))).given(possible) : exact);
+    program_.assume(has_many ? (Set() - failing.given(program_.onto_parameters(loops & possible))).given(possible)
+                             : exact);
     return true;
 }
 
@@ -244,6 +245,9 @@ Expr Arithmetic::size_for(const Expr& division, const std::string& like, Type ty
 }
 
 Value Arithmetic::named(Value value, const std::string& name) {
+    const auto own = value.index ? program_.variables.find(value.index->name) : program_.variables.end();
+    if (is_unsigned(value.type) && own != program_.variables.end() && own->second.formula && own->second.label.empty())
+        own->second.label = base_name(name);
     if (!value.index || !value.provided.empty() || is_unsigned(value.type) ||
         !program_.has_only_parameters(value.index))
         return value;

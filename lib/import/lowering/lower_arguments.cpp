@@ -101,6 +101,7 @@ bool Lowering::can_import_initializer(Id id) const {
 
 HostValue Lowering::host_value(Id id) {
     const CVariable& variable = c_variable(id);
+    if (variable.is_column) return {};
     HostValue host{HostValue::Kind::Value,
                    variable.spelling.empty() ? variable.name : variable.spelling,
                    {variable.root != no_id ? variable.root : id},
@@ -199,8 +200,10 @@ void Lowering::bind_outer_array(Id id) {
     Variable array{.type = variable.type,
                    .shape = shape_of(variable),
                    .is_in_signature = contains(function_.parameters, id) && variable.pointer_axes == 0,
-                   .is_in_buffer = variable.is_pointer && variable.pointer_axes == 0,
-                   .can_alias = variable.is_pointer && variable.pointer_axes == 0 && !variable.is_restricted,
+                   .is_in_buffer = variable.is_pointer && variable.pointer_axes == 0 && !variable.is_column,
+                   .is_strided = variable.is_column,
+                   .can_alias = variable.is_pointer && variable.pointer_axes == 0 && !variable.is_restricted &&
+                                !variable.is_column,
                    .where = source_.locate(variable.range),
                    .host = host_value(id)};
     const auto declaration = outer_declarations_.find(id);

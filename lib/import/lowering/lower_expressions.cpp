@@ -177,7 +177,9 @@ std::optional<Value> Lowering::inline_call(const CNode& node) {
         const Value argument = arithmetic_.convert(value(child(node, i)), parameter.type);
         const Place& copy = bound[id].place = {program_.add_temporary(parameter.name, parameter.type, at(node))};
         if (source_.escaped.contains(id)) escaped_.insert(copy.name);
-        const bool stays_valid = (is_formula && is_pure(tree_, node)) || all_of(names_read(program_, argument.expr), [&](const auto& name) { return constants_.contains(name); });
+        const bool stays_valid =
+            (is_formula && is_pure(tree_, node)) ||
+            all_of(names_read(program_, argument.expr), [&](const auto& name) { return constants_.contains(name); });
         const bool is_constant = !assigned.contains(id) && !source_.escaped.contains(id);
         if (is_constant) constants_.insert(copy.name);
         if (stays_valid && is_constant) {

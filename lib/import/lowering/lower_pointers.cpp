@@ -141,6 +141,9 @@ Place Lowering::pointer(const CNode& node) {
             const CNode& operand = child(node, 0);
             if (operand.kind == Kind::Variable || operand.kind == Kind::Dereference || !operand.type) {
                 Place found = place(operand);
+                if (!found.name.empty() && program_.variables.at(found.name).is_strided)
+                    refuse(at(node),
+                           "the address of a member in an array of structs of several types cannot be modelled");
                 // `&a[0][0]` is how C passes all of an array as one row.
                 if (found.subscripts.size() > 1 &&
                     all_of(found.subscripts, [](const Expr& e) { return is_integer(e, 0); }))

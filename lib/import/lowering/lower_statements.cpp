@@ -81,7 +81,9 @@ void Lowering::fork(const CNode& node, const Nodes& rest) {
         append(lines, after);
         sequence(std::move(lines));
     };
-    const std::size_t copies = copies_ * (rest.empty() || rest[0]->kind == Kind::Label ? 1 : std::max<std::size_t>(ways_through(tree_, node), 1));
+    const std::size_t copies =
+        copies_ *
+        (rest.empty() || rest[0]->kind == Kind::Label ? 1 : std::max<std::size_t>(ways_through(tree_, node), 1));
     if (copies <= most_copies) {
         const std::size_t around = std::exchange(copies_, copies);
         lower_before(rest);
@@ -126,7 +128,8 @@ void Lowering::jump(const CNode& node, Nodes& pending) {
     pending.clear();
     if (exits_ != nullptr) return leave_loop(node);
     if (label != end_of_function || (callers_.size() == 1 && region_.kind == Kind::Region))
-        refuse(at(node), "a jump that leaves the region, or goes from one arm of an 'if' to the other, cannot be modelled");
+        refuse(at(node),
+               "a jump that leaves the region, or goes from one arm of an 'if' to the other, cannot be modelled");
 }
 
 /// Whether it ends the program, or gives memory to a pointer that outlives the kernel.
@@ -331,9 +334,21 @@ Value Lowering::hold(const std::string& like, const Value& value, const Location
 }
 
 Lowering::Snapshot Lowering::snapshot() const {
-    return {values_,         arithmetic_.known, arithmetic_.loops, program_.context, program_.assumptions,
-            output_,         output_->size(),   frame_,           exits_,
-            callers_,        step_in_test_,     depth_,           open_splits_, copies_, statement_count_};
+    return {values_,
+            arithmetic_.known,
+            arithmetic_.loops,
+            program_.context,
+            program_.assumptions,
+            output_,
+            output_->size(),
+            frame_,
+            exits_,
+            callers_,
+            step_in_test_,
+            depth_,
+            open_splits_,
+            copies_,
+            statement_count_};
 }
 
 void Lowering::restore(Snapshot earlier) {

@@ -214,7 +214,7 @@ class Lowering {
     std::vector<const CFunction*> callers_;
     const CNode* step_in_test_ = nullptr;  ///< The `i--` of `i-- > 0`, which the loop stands for.
     int open_splits_ = 0;                  ///< How many arms around this are for one of a pointer's targets.
-    std::size_t copies_ = 1;  ///< How often the current statement is lowered for the jumps before it.
+    std::size_t copies_ = 1;               ///< How often the current statement is lowered for the jumps before it.
     std::size_t statement_count_ = 0;
 
     std::multiset<Id> assigned_inside_;

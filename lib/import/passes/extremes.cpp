@@ -60,7 +60,9 @@ class ExtremeFinder {
             replay = Body{{.kind = Statement::Kind::If, .value = guard_, .body = replay, .where = test_.where}};
         rewrite_all(replay, [&](const Expr& node) { return same(node, iname) ? winner : node; });
         // Its other subscripts may be in bounds only where the loop has turns.
-        const Expr has_turns = program_.bounds_of(loop_.iname).empty() ? ir::to_expr(points.without({loop_.iname}).simplified()) : ir::boolean(true);
+        const Expr has_turns = program_.bounds_of(loop_.iname).empty()
+                                   ? ir::to_expr(points.without({loop_.iname}).simplified())
+                                   : ir::boolean(true);
         return {{.target = found, .value = substitute(search, {{loop_.iname, own}}), .where = test_.where},
                 {.kind = Statement::Kind::If,
                  .value = ir::conjunction({has_turns, make(Op::GreaterEqual, {found, ir::integer(0)})}),

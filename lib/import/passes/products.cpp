@@ -183,8 +183,9 @@ class ProductSplitter {
         const std::function<Expr(const Expr&)> put = [&](const Expr& node) {
             if (node->op == Op::Variable) return node->name == loop.iname ? as_value : node;
             return with_args(node, mapped(node->args, [&](const Expr& arg) {
-                                 return node->op == Op::Element && ir::is_index(arg) ? substitute(rewrite(arg, take_apart), as_index)
-                                                                                     : put(arg);
+                                 return node->op == Op::Element && ir::is_index(arg)
+                                            ? substitute(rewrite(arg, take_apart), as_index)
+                                            : put(arg);
                              }));
         };
         for_each_statement(loop.body, [&](Statement& inner) {

@@ -72,7 +72,7 @@ class Shaper {
                     make(Op::FloorDivide, {cells + row - integer(1), make(Op::Maximum, {row, integer(1)})}), Type::I64);
         }
         if (is_argument && is_flat && (array.shape.size() > 1 || array.shape[0] != cells)) {
-            array.is_in_buffer = true;
+            array.is_in_buffer = !array.is_strided;
             if (array.host.kind == HostValue::Kind::Array) array.host.kind = HostValue::Kind::Pointer;
         }
         for (std::size_t axis = 0; axis < array.shape.size(); ++axis) {
@@ -85,7 +85,8 @@ class Shaper {
     /// Dense rows if the subscripts prove them, else strides, else the rows that most subscripts keep to.
     void recover_axes(const std::string& name) {
         Variable& array = program_.variables.at(name);
-        const bool can_have_strides = array.shape.size() == 1 && array.role == Variable::Role::Argument;
+        const bool can_have_strides =
+            array.shape.size() == 1 && array.role == Variable::Role::Argument && !array.is_strided;
         while (split_first_axis(name, Licence::Proved)) continue;
         if (is_recovered(name)) return;
         if (const auto cells = can_have_strides ? give_strides(program_, name, accesses_[name]) : std::nullopt) {
@@ -206,6 +207,11 @@ class Shaper {
         if (ordinary.is_empty() && !program_.at_ordinary_sizes(access.domain & program_.context).is_empty())
             return std::nullopt;
         for (const auto& way : divisions(index, length)) {
+            // Data may cut the last tile short.
+            const auto has_data_bound = [&](const std::string& name) {
+                return program_.loops.contains(name) && !program_.bounds_of(name).empty();
+            };
+            if (any_of(variables_in(way.remainder), has_data_bound)) continue;
             const Set outside = ir::may_be(is_within(way.remainder, length), false);
             const bool is_fixed_column = program_.has_only_parameters(way.remainder);
             if (((is_fixed_column ? ordinary : points) & outside).is_empty()) return way;
@@ -228,7 +234,8 @@ class Shaper {
             bool walks_a_row = false;
             for (const auto& access : accesses_[name]) {
                 const Expr subscript = cell_of(access)->args[0];
-                const auto& way = ways.emplace_back(locate(access, subscript, length, licence == Licence::Assumed && !ir::is_affine(subscript)));
+                const auto& way = ways.emplace_back(
+                    locate(access, subscript, length, licence == Licence::Assumed && !ir::is_affine(subscript)));
                 // A write that is not affine would keep its loops sequential, as before.
                 if (!way && (licence != Licence::Divided || (access.is_write && !ir::is_affine(subscript))))
                     ways.clear();

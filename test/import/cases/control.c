@@ -196,3 +196,17 @@ void loop_under_a_test_of_data(int n, int a[n], int b[n]) {
         for (int k = 1; k < n; k *= 2) b[k] = k;
     a[0] = 0;
 }
+
+// call: n=70
+// has: while change
+// auto
+void until_it_settles(int n, int u[n], int v[n]) {
+    for (int change = 1; change;) {
+        change = 0;
+        for (int i = 1; i < n; i++) v[i] = u[i - 1] > u[i] ? u[i - 1] : u[i];
+        for (int i = 1; i < n; i++) {
+            change += v[i] - u[i];
+            u[i] = v[i];
+        }
+    }
+}

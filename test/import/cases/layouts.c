@@ -124,3 +124,10 @@ void in_place_is_not(int n, const int x[n], int y[n], int* total) {
 void counter_taken_apart(int n, int width, int rows, const int* a, int* out) {
     for (int k = 0; k < n; k++) out[k % width * rows + k / width] = a[k];
 }
+
+// call: n=5 m=2 tile=3 a=[10]
+void ragged_tiles(int n, int m, int tile, int* a) {
+    for (int first = 0; first < n; first += tile)
+        for (int i = first; i < first + tile && i < n; i++)
+            for (int j = 0; j < m; j++) a[i * m + j] *= 2;
+}

@@ -1,9 +1,9 @@
 // C++ that is like C.
 #include <algorithm>
 #include <cmath>
-#include <utility>
 #include <cstddef>
 #include <limits>
+#include <utility>
 
 namespace detail {
 
@@ -47,7 +47,7 @@ static void shift(Pair& range, int by) {
     range = Pair{range.low + by, range.high + by};
 }
 
-// call: n=5 steps=3 | n=5 steps=2
+// call: n=5 steps=3 a=[5] | n=5 steps=2 a=[5]
 extern "C" int swaps_and_news(int n, int steps, int a[], int out[2]) {
     int* scratch = new int[n]();
     int *from = a, *to = scratch;

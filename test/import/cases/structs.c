@@ -74,3 +74,41 @@ void by_value(matrix m) {
 void call_by_value(int m_rows, int m_columns, float* m_cells) {
     by_value((matrix){m_rows, m_columns, m_cells});
 }
+
+typedef struct {
+    int cells[2][2];
+} square;
+
+// call: n=3
+void squares(int n, square s[n]) {
+    for (int i = 0; i < n; i++) {
+        square held = s[i];
+        held.cells[0][1] += s[i].cells[1][0];
+        s[n - 1 - i] = held;
+    }
+}
+
+typedef struct {
+    float mass;
+    struct {
+        short kind;
+    } tag;
+} particle;
+
+// call: n=4
+// has: arg p_mass : f32[n] strided
+// parallel: n
+void mixed_members(int n, particle* p) {
+    for (int i = 0; i < n; i++) {
+        particle held = p[i];
+        held.tag.kind++;
+        p[i] = held;
+        p[i].mass *= p[i].tag.kind;
+    }
+}
+void call_mixed_members(int n, float* p_mass, short* p_tag_kind) {
+    particle p[n];
+    for (int i = 0; i < n; i++) p[i] = (particle){p_mass[i], {p_tag_kind[i]}};
+    mixed_members(n, p);
+    for (int i = 0; i < n; i++) p_mass[i] = p[i].mass, p_tag_kind[i] = p[i].tag.kind;
+}
