@@ -18,7 +18,7 @@ endfunction()
 function(polyc_build_as_one target)
     set_target_properties(${target} PROPERTIES UNITY_BUILD ${POLYC_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 0)
     # GCC then takes every file for a header.
-    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 endfunction()
 
 # One folder of lib/ as the static library polyc_NAME, made of every source file in it and in its subfolders.
