@@ -11,27 +11,11 @@ import torch
 
 import polyc
 
-softmax = polyc.load(polyc.KERNELS / "causal_softmax.knl")
-softmax_backward = polyc.load(polyc.KERNELS / "softmax_backward.knl")
-
-
-class CausalSoftmax(torch.autograd.Function):  # type: ignore[misc]
-    """Autograd does not see a call of polyc, so this gives it the gradient."""
-
-    @staticmethod
-    def forward(context: Any, scores: torch.Tensor) -> torch.Tensor:
-        weights = softmax(x=scores)
-        context.save_for_backward(weights)
-        return weights
-
-    @staticmethod
-    def backward(context: Any, gradient: torch.Tensor) -> torch.Tensor:
-        (weights,) = context.saved_tensors
-        return softmax_backward(y=weights, dy=gradient.contiguous())
+softmax = polyc.load(polyc.KERNELS / "causal_softmax.knl").differentiable()
 
 
 def attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
-    return CausalSoftmax.apply(q @ k.mT * q.shape[-1] ** -0.5) @ v
+    return softmax(x=q @ k.mT * q.shape[-1] ** -0.5) @ v
 
 
 def reference(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:

@@ -7,6 +7,7 @@
 #include <polyc/error.h>
 #include <polyc/explain.h>
 #include <polyc/function.h>
+#include <polyc/gradient.h>
 #include <polyc/kernel.h>
 #include <polyc/plan.h>
 #include <polyc/transforms.h>

@@ -147,6 +147,8 @@ POLYC_API polyc_status polyc_without_schedules(const polyc_function* function, p
  * split_iname("i", 16, inner_tag="l.0") they are a TEXT, a SIGNED, a KEYWORD and a TEXT. */
 POLYC_API polyc_status polyc_transform(const polyc_function* function, const char* name, const polyc_literal* literals,
                                        size_t count, polyc_function** result);
+/** The kernel that computes the gradients, as polyc/gradient.h describes it. */
+POLYC_API polyc_status polyc_gradient(const polyc_function* function, polyc_function** result);
 /** The kernel among these that calls the others, with their instructions in place of the calls. */
 POLYC_API polyc_status polyc_merge(const polyc_function* const* functions, size_t count, polyc_function** result);
 /** Their kernels as one. `literals` are the arguments `suffixes` and `data_flow`, as for polyc_transform. */

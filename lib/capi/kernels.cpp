@@ -1,6 +1,7 @@
 // Making, transforming and inspecting kernels.
 
 #include <polyc/explain.h>
+#include <polyc/gradient.h>
 
 #include <cstring>
 #include <span>
@@ -156,6 +157,13 @@ polyc_status polyc_transform(const polyc_function* function, const char* name, c
         const Kernel kernel =
             KernelAccess::wrap(driver::transformed(KernelAccess::unwrap(function->function.kernel()), apply));
         *result = wrap_function(Function(kernel), function->types);
+    });
+}
+
+polyc_status polyc_gradient(const polyc_function* function, polyc_function** result) {
+    return guarded([&] {
+        require(static_cast<void*>(result), "result");
+        *result = wrap_function(Function(gradient(kernels_of(&function, 1)[0])));
     });
 }
 

@@ -29,6 +29,8 @@ from ._function import Function as Function
 from ._function import Kernel as Kernel
 from ._function import generate_c as generate_c
 from ._function import generate_cuda as generate_cuda
+from ._differentiable import Differentiable as Differentiable
+from ._calls import gradient as gradient
 from ._library import has_gpu as has_gpu
 from ._library import version as version
 from .transforms import *  # noqa: F403

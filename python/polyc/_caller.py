@@ -6,6 +6,7 @@ import ctypes
 import difflib
 import functools
 import itertools
+import warnings
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 
 from . import _library
 from ._description import Description
-from ._errors import UnavailableError, refusal
+from ._errors import KernelWarning, UnavailableError, refusal
 from ._frameworks import HOST, XLA, default_framework, framework_of
 from ._library import Handle, heed_ctrl_c
 from ._values import ABSENT, Layout, pack_address, pack_scalar
@@ -50,6 +51,7 @@ class Caller(ABC):
         self._outputs = tuple(name for name in self._arrays if self._flags[self._slots[name][0]] & _library.IS_WRITTEN)
         self._new_arrays: dict[tuple[Any, ...], list[NewArray]] = {}
         self._known_description: Description | None = None
+        self._may_warn = True
         self._token = str(next(_serial_numbers))
         FUNCTIONS[self._token] = self
 
@@ -74,6 +76,13 @@ class Caller(ABC):
     def outputs(self) -> tuple[str, ...]:
         """The names of the arrays that a call returns, in order."""
         return self._outputs
+
+    def _warn_of_lost_gradient(self) -> None:
+        may_warn, self._may_warn = self._may_warn, False
+        types = (self._description.arguments[name].type or "f" for name in self._outputs)
+        if may_warn and any(name.startswith(("f", "bf", "c")) for name in types):
+            advice = "call its .differentiable() instead, or detach the tensors"
+            warnings.warn(f"autograd does not see '{self.name}', so no gradient passes; {advice}", KernelWarning, 3)
 
     def _schedule_on(self, usual_device: int, values: list[bytes]) -> str:
         call = (self._handle.address, b"".join(values), len(values), self._device or usual_device)

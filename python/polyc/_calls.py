@@ -61,6 +61,17 @@ def fuse_kernels(
     return _compose(_library.fuse_kernels, kernels, *literals.array())
 
 
+def gradient(kernel: Function) -> Kernel:
+    """A kernel that reads `y_grad` for each float output `y`, and writes `x_grad` for each float input array `x`.
+
+    It takes the inputs and outputs that it needs under their own names. An array `x` that is updated in place is passed
+    as it was before the call, and `x_grad` is read and then overwritten. The result has no schedule.
+    """
+    if not isinstance(kernel, Function):
+        raise refusal(f"gradient takes a Kernel or a loaded function, not {type(kernel).__name__}")
+    return kernel._gradient()
+
+
 _PARAMETER = re.compile(r"(?:unused )?(\w+|\*+)(?:: \w+)?(?: = (\(.*?\)|[^,)]+))?[,)]")
 
 

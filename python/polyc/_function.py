@@ -9,10 +9,11 @@ from typing import Any, Literal, TypeVar, overload
 from . import _library
 from ._caller import Caller
 from ._description import ArgumentInfo, InstructionInfo
+from ._differentiable import Differentiable
 from ._errors import refusal
 from ._frameworks import HOST
 from ._library import Handle, c_text
-from ._tracing import is_compiling, is_recording
+from ._tracing import is_compiling, is_differentiating, is_recording
 from ._values import require_type_name
 
 _Self = TypeVar("_Self", bound="Function")
@@ -67,6 +68,23 @@ class Function(Caller):
             texts = (c_text(name), c_text(require_type_name(name, dtype)))
             handle = Handle(_library.with_type, handle.address, *texts, recipe=handle.recipe + texts)
         return type(self)(handle, self._device)
+
+    def differentiable(self, backward: Function | None = None) -> Differentiable:
+        """The same function, with calls that PyTorch's autograd and jax.grad see.
+
+        `backward` names its arguments as `polyc.gradient` does. By default it is that kernel, under `auto_schedule`.
+        """
+        if backward is None:
+            derived = self._gradient()._handle
+            scheduled = Handle(_library.transform, derived.address, b"auto_schedule", None, 0, recipe=derived.recipe)
+            backward = Kernel(scheduled, self._device)
+        if not isinstance(backward, Function):
+            raise refusal(f"a backward kernel is a Kernel or a loaded function, not {type(backward).__name__}")
+        return Differentiable(self, backward)
+
+    def _gradient(self) -> Kernel:
+        recipe = (*self._handle.recipe, "gradient")
+        return Kernel(Handle(_library.gradient, self._handle.address, recipe=recipe), self._device)
 
     @overload
     def compile(
@@ -137,6 +155,8 @@ class Function(Caller):
             from . import _torch
 
             return _torch.call(self, arguments)
+        if torch is not None and self._may_warn and is_differentiating(torch, arguments):
+            self._warn_of_lost_gradient()
         return self._call(arguments)
 
     def _call_under_xla(self, arguments: dict[str, Any], values: list[bytes]) -> dict[str, Any]:

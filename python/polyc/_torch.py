@@ -13,7 +13,7 @@ from ._caller import FUNCTIONS, Caller, NewArray
 from ._errors import refusal
 from ._frameworks import tensor_layout
 from ._library import version
-from ._tracing import is_compiling, is_recording
+from ._tracing import is_compiling, is_differentiating, is_recording
 from ._values import ABSENT, pack_address, pack_scalar, to_number
 
 _SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -122,6 +122,12 @@ def _operator_name(token: str, passed: tuple[str, ...]) -> str:
     return _register(FUNCTIONS[token], passed)
 
 
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _warn_while_tracing(token: str) -> bool:
+    FUNCTIONS[token]._warn_of_lost_gradient()
+    return True
+
+
 def _fits_an_operator(function: Caller, name: str, value: Any) -> bool:
     kinds = torch.Tensor if name in function._arrays else (int, float, complex, *_SYMBOLS)
     return name in function._slots and (value is None or isinstance(value, kinds))
@@ -159,6 +165,8 @@ _call_outside_the_graph = torch.compiler.disable(_call_without_dynamo)
 
 def call(function: Caller, arguments: dict[str, Any]) -> Any:
     """Dynamo traces this, so it keeps to plain Python."""
+    if is_differentiating(torch, arguments):
+        _warn_while_tracing(function._token)
     if not is_compiling(torch):
         return _call_without_dynamo(function, arguments)
     if all(_fits_an_operator(function, name, value) for name, value in arguments.items()):

@@ -11,6 +11,14 @@ def is_compiling(torch: Any) -> bool:
     return test is not None and bool(test())
 
 
+def is_differentiating(torch: Any, arguments: dict[str, Any]) -> bool:
+    """Whether autograd would record an operator with these arguments."""
+    for value in arguments.values():
+        if getattr(value, "requires_grad", False):
+            return bool(torch.is_grad_enabled())
+    return False
+
+
 def is_recording(torch: Any) -> bool:
     """Whether a kernel that ran on the tensors' memory would be missing from a graph, or find no memory."""
     core = getattr(torch, "_C", None)

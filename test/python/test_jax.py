@@ -64,3 +64,19 @@ def test_a_trace_holds_the_call_and_a_gradient_is_refused(load):
     assert jax.eval_shape(lambda a: twice(a=a), a).shape == (4,)
     with pytest.raises(ValueError, match="JVP"):
         jax.grad(lambda a: twice(a=a).sum())(a)
+
+
+def test_jax_grad_sees_a_differentiable_call():
+    lines = "arg x, total, y : f32[n]\ntotal[i] = total[i] * x[ids[i]]\nif x[i] > 0\ny[i] = a * sin(total[i])\nend"
+    function = polyc.make_kernel("{ [i] : 0 <= i < n }", lines).on("ref").differentiable()
+
+    def ours(x, total, y):
+        return sum(result.sum() for result in function(x=x, ids=ids, total=total, y=y, a=2.0))
+
+    def theirs(x, total, y):
+        return (total * x[ids] + jnp.where(x > 0, 2 * jnp.sin(total * x[ids]), y)).sum()
+
+    with jax.default_device(jax.devices("cpu")[0]):
+        ids, arrays = jnp.array([2, 0, 2]), tuple(jnp.array([[1.0, -2, 3], [0.5, 1, 2], [4, 5, 6]]))
+        gradients = [jax.jit(jax.grad(loss, (0, 1, 2)))(*arrays) for loss in (ours, theirs)]
+    np.testing.assert_allclose(*gradients, rtol=1e-5)

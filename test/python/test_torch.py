@@ -71,6 +71,7 @@ def test_one_graph_serves_all_sizes_if_the_output_has_an_inputs_extents(device, 
     assert len(graphs) == graph_count
 
 
+@pytest.mark.filterwarnings("ignore::polyc.KernelWarning")
 def test_functions_do_not_share_an_operator(load, device):
     compiled = torch.compile(lambda function, a: function(a=a), fullgraph=True, backend="aot_eager")
     a = torch.ones(2, device=device, requires_grad=True)
@@ -91,3 +92,61 @@ def test_the_example(device):
     if device == "cpu" and torch.cuda.is_available():
         pytest.skip("the example prefers the GPU")
     runpy.run_path(str(Path(__file__).resolve().parents[2] / "examples" / "pytorch_attention.py"), run_name="__main__")
+
+
+def differentiable(lines, device):
+    kernel = polyc.make_kernel("{ [i] : 0 <= i < n }", lines)
+    return kernel.on("ref" if device == "cpu" else "cuda").differentiable()
+
+
+def assert_same_gradients(ours, theirs, *shapes, device):
+    inputs = [torch.randn(shape, dtype=torch.float64, device=device, requires_grad=True) for shape in shapes]
+    gradients = [torch.autograd.grad(function(*inputs).sin().sum(), inputs) for function in (ours, theirs)]
+    torch.testing.assert_close(*gradients)
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_autograd_sees_an_update_in_place(device, is_compiled):
+    function = differentiable("arg a, b, total : f64[n]\ntotal[i] = total[i]**2 * a[i]\nout[i] = exp(total[i]) * b[i]", device)
+
+    def ours(a, total):
+        total = total * 0.5
+        _, out = function(a=a, b=a, total=total)
+        return out + total
+
+    def theirs(a, total):
+        total = (total * 0.5) ** 2 * a
+        return total.exp() * a + total
+
+    step = torch.compile(ours, fullgraph=True, backend="aot_eager") if is_compiled else ours
+    assert_same_gradients(step, theirs, 5, 5, device=device)
+
+
+def test_cells_that_are_not_written_keep_their_gradient(device):
+    function = differentiable("arg x, y : f64[n]\nif x[i] > 0\ny[i] = x[i]**2\nend", device)
+    assert_same_gradients(lambda x, y: function(x=x, y=y * 3), lambda x, y: torch.where(x > 0, x**2, y * 3), 9, 9, device=device)
+
+
+def test_a_backward_kernel_can_be_given(device):
+    rounding = differentiable("y[i] = rint(x[i])", device).forward
+    straight = polyc.make_kernel("{ [i] : 0 <= i < n }", "x_grad[i] = y_grad[i]").on("ref" if device == "cpu" else "cuda")
+    function = rounding.differentiable(straight)
+    assert_same_gradients(lambda x: function(x=x), lambda x: x + (x.round() - x).detach(), 4, device=device)
+    with pytest.raises(polyc.RefusedError, match="writes"):
+        rounding.differentiable(rounding)
+
+
+def test_a_second_derivative_is_refused(device):
+    x = torch.ones(2, device=device, requires_grad=True)
+    with pytest.raises(polyc.RefusedError, match="create_graph"):
+        torch.autograd.grad(differentiable("y[i] = x[i]**2", device)(x=x).sum(), x, create_graph=True)
+
+
+def test_a_plain_call_warns_once_that_it_drops_a_gradient(load, device, recwarn):
+    twice, a = load("twice"), torch.ones(2, device=device, requires_grad=True)
+    with torch.no_grad():
+        twice(a=a)
+    twice(a=a.detach())
+    assert len(recwarn) == 0
+    assert not twice(a=a).requires_grad and not twice(a=a).requires_grad
+    assert [(each.category, each.filename) for each in recwarn] == [(polyc.KernelWarning, __file__)]

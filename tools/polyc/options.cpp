@@ -299,6 +299,15 @@ void add_commands(CLI::App& app, Options& options, RawOptions& raw) {
         "Example:\n  polyc tune kernels/nf4_dequant.knl --type T=f16 --param n=58720256 --param blocksize=64");
 }
 
+void add_gradient_command(CLI::App& app, Options& options, RawOptions& raw) {
+    CLI::App& command = *app.add_subcommand("gradient", "Print the kernel that computes a kernel's gradients");
+    command.add_option("FILE.knl", options.file, "Kernels and their schedules")->type_name("")->required();
+    add_text(command, "--kernel", options.load.kernel, "K", "Which kernel (default: the first)");
+    add_list(command, "--type", raw.types, "NAME=TYPE", "The type of an argument or a type variable, such as T=f16");
+    add_text(command, "-o,--output", options.output, "OUT.knl", "Where to write it (default: standard output)");
+    command.footer("Example:\n  polyc gradient kernels/rms_norm.knl -o rms_norm_grad.knl");
+}
+
 void add_import_command(CLI::App& app, Options& options) {
     CLI::App& command = *app.add_subcommand("import", "Turn loops of C or Fortran into a kernel");
     command.add_option("FILE.c", options.file, "C, C++ that is like C, or Fortran")->type_name("")->required();
@@ -338,7 +347,7 @@ void take_compiler_flags(std::vector<std::string>& words, Options& options) {
 void insert_default_command(std::vector<std::string>& words) {
     if (words.empty()) throw UsageError("a .knl file is needed");
     const std::vector<std::string> commands = {"compile", "schedule", "run",    "check", "explain",
-                                               "bench",   "tune",     "import", "cc"};
+                                               "bench",   "tune", "gradient", "import", "cc"};
     const std::string first = words.front();
     if (first == "-h" || first == "--help" || first == "--version") return;
     if (std::find(commands.begin(), commands.end(), first) != commands.end()) return;
@@ -368,6 +377,7 @@ std::optional<Options> parse_command_line(std::vector<std::string> words) {
     app.set_version_flag("--version", "polyc " + version(), "Print the version");
     app.require_subcommand(1);
     add_commands(app, options, raw);
+    add_gradient_command(app, options, raw);
     add_import_command(app, options);
     add_cc_command(app);
     app.footer(
@@ -394,6 +404,7 @@ std::optional<Options> parse_command_line(std::vector<std::string> words) {
     if (app.got_subcommand("explain")) options.command = Command::Explain;
     if (app.got_subcommand("bench")) options.command = Command::Bench;
     if (app.got_subcommand("tune")) options.command = Command::Tune;
+    if (app.got_subcommand("gradient")) options.command = Command::Gradient;
     if (app.got_subcommand("import")) options.command = Command::Import;
     parse_values(raw, options);
     if (app.got_subcommand("schedule")) options.emit = Emit::Schedule;

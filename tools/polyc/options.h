@@ -15,7 +15,7 @@
 
 namespace polyc::cli {
 
-enum class Command { Compile, Run, Check, Explain, Bench, Tune, Import, Cc };
+enum class Command { Compile, Run, Check, Explain, Bench, Tune, Gradient, Import, Cc };
 
 /// Where `--in` or `--out` says that an array is.
 struct ArrayFile {

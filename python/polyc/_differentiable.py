@@ -1,0 +1,33 @@
+"""A function whose calls autograd and jax.grad see."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from ._pairing import Pairing
+
+
+class Differentiable(Pairing):
+    """What `Function.differentiable` returns. Call it as that function, which is its `forward`."""
+
+    def __repr__(self) -> str:
+        return f"<polyc.Differentiable {self.forward!r}>"
+
+    def __deepcopy__(self, memo: object) -> Differentiable:
+        return self
+
+    def __call__(self, /, **arguments: Any) -> Any:
+        """Runs the kernel, and returns its output, or a tuple of them."""
+        arrays = {name: arguments[name] for name in self.forward._arrays if arguments.get(name) is not None}
+        scalars = {name: value for name, value in arguments.items() if name not in self.forward._arrays}
+        torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
+        if torch is not None and any(isinstance(array, torch.Tensor) for array in arrays.values()):
+            from . import _autograd
+
+            return _autograd.call(self, arrays, scalars)
+        if jax is not None and any(isinstance(array, jax.Array) for array in arrays.values()):
+            from . import _jax_grad
+
+            return _jax_grad.call(self, arrays, scalars)
+        return self.forward(**arguments)
