@@ -39,8 +39,8 @@ Readers readers_of(const Cells& cells, const Flow& flow, const Names& loops) {
     for (const bool may_use_others : {false, true})
         for (const auto& iname : Names(readers.free)) {
             const Names others = filtered(readers.free, [&](const std::string& name) { return name != iname; });
-            const auto value =
-                plainest_solution(may_use_others ? readers.pairs : readers.pairs.without(to_name_set(others)), iname, cells.inames);
+            const auto value = plainest_solution(
+                may_use_others ? readers.pairs : readers.pairs.without(to_name_set(others)), iname, cells.inames);
             if (!value) continue;
             readers.pairs = readers.pairs.substituted(iname, *value);
             readers.free = others;
@@ -98,7 +98,7 @@ class BackwardPass {
     }
 
     std::string new_array(const std::string& base, Type type) {
-        const std::string name = system_.claim(base);
+        std::string name = system_.claim(base);
         system_.types[name] = type;
         return name;
     }
@@ -108,14 +108,16 @@ class BackwardPass {
     void add(Equation equation) { system_.equations.push_back(std::move(equation)); }
 
     bool varies(const Expr& expr) const {
-        return has_node(expr, [&](const Expr& node) { return node->op == Op::Element && varying_.contains(node->name); });
+        return has_node(expr,
+                        [&](const Expr& node) { return node->op == Op::Element && varying_.contains(node->name); });
     }
 
     void declare_gradients(const std::vector<Equation>& forward) {
         Set sizes = Set::empty();
         for (const auto& input : system_.inputs) {
             const Cells cells = cells_of(system_.kernel.variable(input).shape);
-            gradients_[input].equation = backward_like(define_cells(input, cells, {}), gradient_name(input), Phase::Gradient);
+            gradients_[input].equation =
+                backward_like(define_cells(input, cells, {}), gradient_name(input), Phase::Gradient);
             sizes = sizes | projected(system_.kernel, cells.domain);
         }
         sizes_ = sizes.hull();
@@ -254,7 +256,8 @@ class BackwardPass {
         descend(value, has_array && !rounds ? equation.target() : value, seed, equation.points(), flows);
         for (const auto& flow : flows) {
             AnalysisBudget::check();
-            if (system_.memories.contains(flow.read->name) || is_ragged_store(equation) || !gather(equation, flow)) scatter(equation, flow);
+            if (system_.memories.contains(flow.read->name) || is_ragged_store(equation) || !gather(equation, flow))
+                scatter(equation, flow);
         }
     }
 
@@ -292,7 +295,9 @@ class BackwardPass {
         Gradient& gradient = gradients_.at(flow.read->name);
         const Equation& own = gradient.equation;
         const Readers readers = readers_of({own.inames}, flow, reader.loops());
-        const auto for_cell = [&](const Expr& expr) { return simplify_subscripts(substitute(expr, readers.iteration)); };
+        const auto for_cell = [&](const Expr& expr) {
+            return simplify_subscripts(substitute(expr, readers.iteration));
+        };
         const auto is_steady = [&](const Expr& expr) {
             return !any_of(variables_in(expr), [&](const std::string& name) { return contains(readers.free, name); });
         };
@@ -370,7 +375,8 @@ class BackwardPass {
             declare_shape(zeros, array);
             add(std::move(zeros));
         }
-        Equation update = backward_like(reader, is_direct ? gradient.equation.name : gradient.scattered, Phase::Scatters);
+        Equation update =
+            backward_like(reader, is_direct ? gradient.equation.name : gradient.scattered, Phase::Scatters);
         update.kind = Equation::Kind::Add;
         update.inames = reader.loops();
         update.domain = flow.domain;

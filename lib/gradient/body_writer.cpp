@@ -44,7 +44,7 @@ class BodyWriter {
     };
 
     std::string claim_like(const std::string& name) {
-        const std::string base = name.substr(0, name.find('\''));
+        std::string base = name.substr(0, name.find('\''));
         // The kernel's own inames are free for their first use.
         if (system_.kernel.inames.contains(base) && reused_.insert(base).second) return base;
         return system_.claim(base);
@@ -72,7 +72,8 @@ class BodyWriter {
         return rewrite(simplify_subscripts(substitute(expr, names)), [&](const Expr& node) {
             if (node->op == Op::Call && node->name.starts_with(ir::user_function))
                 refuse(node->where, "the gradient would need this function's value, and cannot call a preamble");
-            if (node->op == Op::Cast && !node->type) body_.mentioned.insert(node->name.substr(ir::to_type_variable.size()));
+            if (node->op == Op::Cast && !node->type)
+                body_.mentioned.insert(node->name.substr(ir::to_type_variable.size()));
             if (node->op == Op::Element || node->op == Op::Variable) body_.mentioned.insert(node->name);
             if (node->op != Op::Element || private_axes_[node->name] == 0) return node;
             const auto first = node->args.begin() + static_cast<std::ptrdiff_t>(private_axes_[node->name]);
@@ -139,10 +140,11 @@ class BodyWriter {
 
     std::string target_text(const Equation& equation, const ir::Substitution& names) {
         const std::string& name = equation.name;
-        const std::string cell = to_string(finished(equation.target(), names));
+        std::string cell = to_string(finished(equation.target(), names));
         if (contains(wanted_, name) || equation.kind != Equation::Kind::Define) return cell;
         // A value that is made from itself, or only of literals, has no type to infer.
-        const bool needs_type = typed_.contains(name) || (is_float(system_.types.at(name)) && !system_.is_real(equation.value));
+        const bool needs_type =
+            typed_.contains(name) || (is_float(system_.types.at(name)) && !system_.is_real(equation.value));
         const std::string_view type = needs_type ? type_name(system_.types.at(name)) : "";
         const auto memory = system_.memories.find(name);
         if (memory == system_.memories.end()) return cat("<{}> {}", type, cell);
@@ -161,7 +163,8 @@ class BodyWriter {
             return loops[iname];
         });
         if (reduced.empty()) return to_string(finished(equation.value, names));
-        const Set renamed = points.renamed([&](const auto& name) { return loops.contains(name) ? loops.at(name) : name; });
+        const Set renamed =
+            points.renamed([&](const auto& name) { return loops.contains(name) ? loops.at(name) : name; });
         add_domain(reduced, with_bounds_set(in_loop_names(renamed, scope), equation, scope));
         return cat("{}({}, {}{})", equation.reduction, reduced.size() == 1 ? reduced[0] : cat("({})", join(reduced)),
                    to_string(finished(equation.value, names)),

@@ -84,7 +84,7 @@ Names lifetime_inames(const Instruction& instruction, const Expr& cell) {
 }
 
 std::optional<std::vector<LastWrite>> last_writes(const System& system, const std::vector<Site>& writes,
-                                               const Site& read) {
+                                                  const Site& read) {
     const Event reader = event_of(system.kernel, read, "");
     const auto rivals = mapped(writes, [&](const Site& site) {
         Event rival = event_of(system.kernel, site, "'later");
@@ -98,7 +98,8 @@ std::optional<std::vector<LastWrite>> last_writes(const System& system, const st
         for (const auto& rival : rivals) {
             AnalysisBudget::check();
             if (pairs.is_empty() || rival.domain.is_empty()) continue;
-            pairs = (pairs - (rival.domain & runs_before(write, rival)).without(to_name_set(rival.inames))).simplified();
+            pairs =
+                (pairs - (rival.domain & runs_before(write, rival)).without(to_name_set(rival.inames))).simplified();
         }
         if (pairs.is_empty()) continue;
         for (const auto& piece : pairs.pieces()) {

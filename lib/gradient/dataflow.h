@@ -21,7 +21,8 @@ struct LastWrite {
 };
 
 /// The writes must have affine subscripts, as must the read. Nothing if an iteration has no formula.
-std::optional<std::vector<LastWrite>> last_writes(const System& system, const std::vector<Site>& writes, const Site& read);
+std::optional<std::vector<LastWrite>> last_writes(const System& system, const std::vector<Site>& writes,
+                                                  const Site& read);
 
 /// The iterations of the read that come after some write of their cell.
 Set written_before(const System& system, const std::vector<Site>& writes, const Site& read);

@@ -87,10 +87,17 @@ Expr without_literal_test(const Expr& node) {
 }
 
 std::string rule_name(const Expr& operation) {
-    static const std::map<Op, std::string> names = {
-        {Op::Add, "add"},       {Op::Subtract, "subtract"}, {Op::Negate, "negate"},           {Op::Multiply, "multiply"},
-        {Op::Divide, "divide"}, {Op::Modulo, "modulo"},     {Op::FloorDivide, "floor_divide"}, {Op::Power, "power"},
-        {Op::Minimum, "fmin"},  {Op::Maximum, "fmax"},      {Op::Cast, "real"}};
+    static const std::map<Op, std::string> names = {{Op::Add, "add"},
+                                                    {Op::Subtract, "subtract"},
+                                                    {Op::Negate, "negate"},
+                                                    {Op::Multiply, "multiply"},
+                                                    {Op::Divide, "divide"},
+                                                    {Op::Modulo, "modulo"},
+                                                    {Op::FloorDivide, "floor_divide"},
+                                                    {Op::Power, "power"},
+                                                    {Op::Minimum, "fmin"},
+                                                    {Op::Maximum, "fmax"},
+                                                    {Op::Cast, "real"}};
     return names.contains(operation->op) ? names.at(operation->op) : operation->name;
 }
 

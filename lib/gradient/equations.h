@@ -43,7 +43,7 @@ struct Equation {
     Expr stored;                   ///< The cell of an output that holds its value after the call, if any does.
     bool is_stored_whole = false;  ///< That cell has not rounded it to a narrow float.
     bool is_constant = false;      ///< No output changes with it.
-    bool is_copy = false;  ///< It saves what a gradient holds before that is overwritten.
+    bool is_copy = false;          ///< It saves what a gradient holds before that is overwritten.
     Location where;
 
     Expr target() const { return ir::element(name, cell); }

@@ -16,7 +16,8 @@ using Step = Instruction::Kind;
 Expr as_stored_in(const ir::Variable& variable, const Expr& value) {
     if (variable.type) return ir::cast(value, *variable.type);
     if (variable.type_variable.empty()) return value;
-    return ir::make({.op = Op::Cast, .name = cat("{}{}", ir::to_type_variable, variable.type_variable), .args = {value}});
+    return ir::make(
+        {.op = Op::Cast, .name = cat("{}{}", ir::to_type_variable, variable.type_variable), .args = {value}});
 }
 
 /// Whether one of the lists of conditions always holds, as those of an `if` and its `else` do.
@@ -54,7 +55,8 @@ void expand_combiner(Instruction& step, System& system) {
 class ForwardPass {
   public:
     /// It adds to `irregular` the variables whose reads turn out to have no formula for their write.
-    ForwardPass(System& system, NameSet& irregular) : system_(system), irregular_(irregular), kernel_(system.kernel), steps_(kernel_.instructions) {
+    ForwardPass(System& system, NameSet& irregular)
+        : system_(system), irregular_(irregular), kernel_(system.kernel), steps_(kernel_.instructions) {
         for (std::size_t i = 0; i < steps_.size(); ++i) {
             Instruction& step = steps_[i];
             if (step.is_step() && step.step().combiner) expand_combiner(step, system);
@@ -67,11 +69,13 @@ class ForwardPass {
     void run() {
         for (const auto& [name, variable] : kernel_.variables)
             if (variable.temporary().loop_end == ir::LoopEnd::Endless)
-                Refusal(variable.where, "a loop with no bound cannot be differentiated, since each turn keeps its values")
+                Refusal(variable.where,
+                        "a loop with no bound cannot be differentiated, since each turn keeps its values")
                     .help("give it one, as in 'for k while ...'")
                     .raise();
         for (const auto& [name, accesses] : accesses_by_variable(kernel_))
-            if (writes_.contains(name) && (irregular_.contains(name) || needs_memory(accesses))) add_memory(name, accesses);
+            if (writes_.contains(name) && (irregular_.contains(name) || needs_memory(accesses)))
+                add_memory(name, accesses);
         for (const auto& [name, sites] : writes_)
             for (const auto& site : sites) {
                 if (memories_.contains(name)) continue;
@@ -146,15 +150,18 @@ class ForwardPass {
         for (std::size_t axis = 0; axis < axes.size(); ++axis) {
             if (memory.shape[axis]) continue;
             const Expr last = ir::bounds_of(projected(kernel_, cleared, {axes[axis]}), axes[axis]).high;
-            if (!last) refuse(array.where, cat("data decides which cells of '{}' are used, so declare its shape", name));
+            if (!last)
+                refuse(array.where, cat("data decides which cells of '{}' are used, so declare its shape", name));
             memory.shape[axis] = last + ir::integer(1);
         }
         const Cells cells = cells_of(memory.shape);
-        if (!array.is_temporary() && is_used && !(cells.domain & system_.context).implies(cleared)) system_.in_place.insert(name);
+        if (!array.is_temporary() && is_used && !(cells.domain & system_.context).implies(cleared))
+            system_.in_place.insert(name);
         const std::string own = memories_[name] = array.is_temporary() ? name : system_.claim(name + "_value");
         system_.types[own] = system_.types.at(name);
         system_.memories[own] = memory;
-        const Expr first = system_.in_place.contains(name) ? ir::element(name, as_variables(cells.inames)) : ir::integer(0);
+        const Expr first =
+            system_.in_place.contains(name) ? ir::element(name, as_variables(cells.inames)) : ir::integer(0);
         system_.equations.push_back(define_cells(own, cells, first));
     }
 
@@ -206,7 +213,8 @@ class ForwardPass {
             std::vector<std::vector<Expr>> lists;
             for (const auto& site : writes)
                 if (site.instruction <= write.instruction && to_string(site.cell) == to_string(write.cell) &&
-                    steps_[site.instruction].inames == steps_[write.instruction].inames && write.domain.implies(site.domain))
+                    steps_[site.instruction].inames == steps_[write.instruction].inames &&
+                    write.domain.implies(site.domain))
                     lists.push_back(steps_[site.instruction].predicates);
             return are_exhaustive(lists);
         };
@@ -217,7 +225,7 @@ class ForwardPass {
     /// The value of a cell whose subscripts are resolved. A read that is not `explicit` only passes the value on.
     Expr read(const Expr& cell, const Place& place, bool is_explicit) {
         const std::string& name = cell->name;
-        const Expr incoming = ir::element(name, cell->args, cell->where);
+        Expr incoming = ir::element(name, cell->args, cell->where);
         if (!writes_.contains(name)) return incoming;
         if (memories_.contains(name)) return load(cell, place);
         const auto sources = last_writes(system_, writes_.at(name), {place.instruction, cell, place.domain});
@@ -254,7 +262,8 @@ class ForwardPass {
         }
         if (expr->op == Op::Element) return read(with_args(expr, args), place, true);
         if (expr->op == Op::Cast && !expr->type) {
-            if (!expr->name.starts_with(ir::to_type_variable)) return as_stored_in(kernel_.variable(expr->name), args[0]);
+            if (!expr->name.starts_with(ir::to_type_variable))
+                return as_stored_in(kernel_.variable(expr->name), args[0]);
             if (kernel_.type_variables.at(expr->name.substr(ir::to_type_variable.size())).type)
                 return ir::cast(args[0], system_.types.at(expr->name));
         }
@@ -293,10 +302,11 @@ class ForwardPass {
         if (variable != kernel_.variables.end()) equation.value = as_stored_in(variable->second, equation.value);
         // Each of several writes has the type that holds them all.
         if (equation.value->op != Op::Cast && writes_.at(target->name).size() > 1 && type != Type::Bool &&
-            (!is_float(type) || (!system_.is_real(equation.value) && equation.value->op != Op::Float &&
-                                 !is_integer(equation.value, 0))))
+            (!is_float(type) ||
+             (!system_.is_real(equation.value) && equation.value->op != Op::Float && !is_integer(equation.value, 0))))
             equation.value = ir::cast(equation.value, type);
-        if (!place.guards.empty()) equation.value = guarded(place.guards, equation.value, read(target, everywhere, false));
+        if (!place.guards.empty())
+            equation.value = guarded(place.guards, equation.value, read(target, everywhere, false));
         add(std::move(equation));
     }
 
@@ -315,7 +325,8 @@ class ForwardPass {
             equation.value = value;
             equation.reduction = to_string(reduction);
             if (i == 0 && equation.reduction.starts_with("arg")) equation.reduction.erase(0, 3);
-            if (i == 1) equation.index = guarded(place.guards, resolve(steps_[update].values[1], place), ir::integer(-1));
+            if (i == 1)
+                equation.index = guarded(place.guards, resolve(steps_[update].values[1], place), ir::integer(-1));
             equation.reduced = filtered(steps_[update].inames, [&](const auto& name) { return !last.has_iname(name); });
             equation.reduced_domain = place.domain;
             equation.bounds.merge(bounds_in(place.domain, place));
@@ -350,7 +361,8 @@ class ForwardPass {
             !all_of(step.inames, is_subscript))
             return;
         std::vector<Type> types = {output.type.value_or(Type::F32)};
-        if (!output.type && !output.type_variable.empty()) types = kernel_.type_variables.at(output.type_variable).allowed;
+        if (!output.type && !output.type_variable.empty())
+            types = kernel_.type_variables.at(output.type_variable).allowed;
         if (any_of(types, [](Type type) { return facts_of(type).bits < 16; })) return;
         for (auto& equation : system_.equations) {
             if (equation.name != arrays_.at({site.instruction, output.name})) continue;

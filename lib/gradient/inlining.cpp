@@ -23,9 +23,8 @@ bool is_worth_inlining(const Equation& equation, const std::vector<Equation*>& r
     std::size_t uses = 0;
     bool is_in_more_loops = false;
     for (const Equation* reader : readers) {
-        const std::size_t own = filtered(reader->reads(), [&](const Expr& read) {
-                                    return read->name == equation.name;
-                                }).size();
+        const std::size_t own =
+            filtered(reader->reads(), [&](const Expr& read) { return read->name == equation.name; }).size();
         if (own > 0 && reader->value->size + own * equation.value->size > largest_reader) return false;
         uses += own;
         is_in_more_loops = is_in_more_loops || (own > 0 && reader->loops().size() > equation.inames.size());
@@ -52,7 +51,8 @@ void inline_equations(System& system, const Names& wanted, Inlining purpose) {
         const Equation& equation = system.equations[unit.members[0]];
         const bool is_gradient = equation.is_backward && contains(wanted, equation.name);
         if (unit.is_recurrence || is_gradient || updated.contains(equation.name) || !equation.reduction.empty() ||
-            equation.is_copy || !equation.memory.empty() || equation.stored || !is_worth_inlining(equation, readers, purpose))
+            equation.is_copy || !equation.memory.empty() || equation.stored ||
+            !is_worth_inlining(equation, readers, purpose))
             continue;
         const auto put_in = [&](const Expr& node) {
             return node->op == Op::Element && node->name == equation.name ? equation.at(node, equation.value) : node;

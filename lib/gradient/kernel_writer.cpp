@@ -18,7 +18,8 @@ class KernelWriter {
             const ir::Variable& argument = kernel_.variable(name);
             if (!argument.is_array) continue;
             if (used_.contains(name) || !ir::presence_of(kernel_, name).empty()) add_array(argument, name, true);
-            if (written.contains(name) && is_float(system_.types.at(name))) add_array(argument, gradient_name(name), true);
+            if (written.contains(name) && is_float(system_.types.at(name)))
+                add_array(argument, gradient_name(name), true);
         }
         for (const auto& name : system_.inputs)
             if (!written.contains(name)) add_array(kernel_.variable(name), gradient_name(name), false);
@@ -36,7 +37,8 @@ class KernelWriter {
             for (const auto& name : assumption.holds.names()) used_.insert(name);
         }
         for (const auto& name : kernel_.arguments)
-            if (!written.contains(name) && tells_more(kernel_.variable(name))) add_array(kernel_.variable(name), name, true);
+            if (!written.contains(name) && tells_more(kernel_.variable(name)))
+                add_array(kernel_.variable(name), name, true);
         for (const auto& [name, allowed] : allowed_types())
             if (used_.contains(name) && !allowed.empty())
                 lines.push_back(cat("type {} in {}", name, join(allowed, ", ", type_name)));
@@ -94,6 +96,7 @@ class KernelWriter {
         for (const auto& name : kernel_.arguments) {
             ir::Variable scalar = kernel_.variable(name);
             if (scalar.is_array || (!used_.contains(name) && !scalar.argument().formula)) continue;
+            scalar.rewrite_sizes(ir::inline_rules);
             if (scalar.type || !scalar.type_variable.empty()) lines.push_back(to_string(scalar));
         }
         for (const auto& [name, table] : kernel_.variables)

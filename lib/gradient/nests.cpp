@@ -35,7 +35,8 @@ void place_alone(const System& system, std::vector<Nest>& body, const Equation& 
     }
     if (loop == body.rend()) {
         const Set domain = loop_domain(equation, depth, equation.inames);
-        const bool has_bounds = any_of(equation.bounds, [&](const auto& bound) { return domain.involves(bound.first); });
+        const bool has_bounds =
+            any_of(equation.bounds, [&](const auto& bound) { return domain.involves(bound.first); });
         body.push_back({.depth = depth, .is_shareable = equation.kind == Equation::Kind::Define && !has_bounds});
         loop = body.rbegin();
     }
@@ -53,7 +54,8 @@ bool carries_values(const Nest& loop) {
             // One axis of the memory that is this loop in each access keeps the iterations apart.
             for (std::size_t axis = 0; axis < writer->cell.size(); ++axis) {
                 const auto is_own = [&](const Expr& cell) {
-                    return cell->name != writer->name || same(cell->args[axis], ir::variable(reader->inames[loop.depth]));
+                    return cell->name != writer->name ||
+                           same(cell->args[axis], ir::variable(reader->inames[loop.depth]));
                 };
                 if (same(writer->cell[axis], iname) && is_own(reader->target()) && all_of(reader->reads(), is_own))
                     return false;

@@ -1,6 +1,7 @@
 #pragma once
 
-// Puts equations into loops. They share a loop where each iteration needs only its own values, which can then be scalars.
+// Puts equations into loops. They share a loop where each iteration needs only its own values, which can then be
+// scalars.
 
 #include "gradient/equations.h"
 

@@ -10,24 +10,22 @@ bool is_exponential(const Expr& expr) {
     return expr->op == Op::Call && (expr->name == "exp" || expr->name == "fast_exp");
 }
 
+enum class Change { None, Added, Scaled, Unknown };
+
 /// How a value changes if `d` is added to one `cell` of an array: by `rate * d`, or by the factor `exp(rate * d)`.
 struct Shift {
-    enum class Kind { None, Added, Scaled, Unknown };
-
-    Kind kind = Kind::None;
+    Change kind = Change::None;
     std::int64_t rate = 0;
     std::vector<Expr> cell;
 
-    bool is(Kind other) const { return kind == other; }
+    bool is(Change other) const { return kind == other; }
 };
 
 /// Follows a shift of one array through the equations.
 class ShiftTrace {
   public:
-    using enum Shift::Kind;
-
     ShiftTrace(const System& system, const Equation& origin) : system_(system) {
-        shifts_[origin.name] = {Added, 1, origin.cell};
+        shifts_[origin.name] = {Change::Added, 1, origin.cell};
     }
 
     bool leaves_results(const std::vector<Unit>& units) {
@@ -36,40 +34,41 @@ class ShiftTrace {
                 const Equation& equation = system_.equations[member];
                 if (shifts_.contains(equation.name) || equation.is_constant) continue;
                 const Shift shift = of_equation(equation);
-                if (shift.is(None)) continue;
+                if (shift.is(Change::None)) continue;
                 if (unit.is_recurrence) return false;
                 shifts_[equation.name] = shift;
             }
-        return all_of(system_.results, [&](const Equation& result) { return of(result.value).is(None); });
+        return all_of(system_.results, [&](const Equation& result) { return of(result.value).is(Change::None); });
     }
 
     /// The arrays that shrink by `exp(d)`.
     NameSet scaled_down() const {
         return to_name_set(filtered(keys(shifts_), [&](const std::string& name) {
-            return shifts_.at(name).is(Scaled) && shifts_.at(name).rate == -1;
+            return shifts_.at(name).is(Change::Scaled) && shifts_.at(name).rate == -1;
         }));
     }
 
   private:
     bool are_unmoved(const std::vector<Expr>& exprs) const {
-        return all_of(exprs, [&](const Expr& expr) { return of(expr).is(None); });
+        return all_of(exprs, [&](const Expr& expr) { return of(expr).is(Change::None); });
     }
 
     Shift of_equation(const Equation& equation) const {
         if (!are_unmoved(equation.guards) || !are_unmoved(equation.cell) ||
-            !all_of(equation.bounds, [&](const auto& bound) { return of(bound.second).is(None); }))
-            return {Unknown};
+            !all_of(equation.bounds, [&](const auto& bound) { return of(bound.second).is(Change::None); }))
+            return {Change::Unknown};
         Shift shift = of(equation.value);
-        if (equation.reduction.empty() || shift.is(None)) return shift;
+        if (equation.reduction.empty() || shift.is(Change::None)) return shift;
         const bool mixes_cells = any_of(shift.cell, [&](const Expr& index) {
-            return any_of(variables_in(index), [&](const std::string& name) { return contains(equation.reduced, name); });
+            return any_of(variables_in(index),
+                          [&](const std::string& name) { return contains(equation.reduced, name); });
         });
-        return equation.reduction == "sum" && shift.is(Scaled) && !mixes_cells ? shift : Shift{Unknown};
+        return equation.reduction == "sum" && shift.is(Change::Scaled) && !mixes_cells ? shift : Shift{Change::Unknown};
     }
 
-    static Shift combined(Shift a, const Shift& b, Shift::Kind kind, std::int64_t sign) {
-        if (a.is(None)) a = {kind, 0, b.cell};
-        if (!a.is(kind) || !(b.is(None) || (b.is(kind) && same(a.cell, b.cell)))) return {Unknown};
+    static Shift combined(Shift a, const Shift& b, Change kind, std::int64_t sign) {
+        if (a.is(Change::None)) a = {kind, 0, b.cell};
+        if (!a.is(kind) || !(b.is(Change::None) || (b.is(kind) && same(a.cell, b.cell)))) return {Change::Unknown};
         a.rate += sign * b.rate;
         return a.rate == 0 ? Shift() : a;
     }
@@ -80,7 +79,7 @@ class ShiftTrace {
 
     Shift of(const Expr& expr) const {
         const auto parts = mapped(expr->args, [&](const Expr& arg) { return of(arg); });
-        const bool is_unmoved = all_of(parts, [](const Shift& part) { return part.is(None); });
+        const bool is_unmoved = all_of(parts, [](const Shift& part) { return part.is(Change::None); });
         if (is_unmoved && expr->op == Op::Element && shifts_.contains(expr->name)) {
             Shift shift = shifts_.at(expr->name);
             for (auto& index : shift.cell) index = system_.find(expr->name)->at(expr, index);
@@ -89,23 +88,23 @@ class ShiftTrace {
         if (is_unmoved) return {};
         const Shift& first = parts[0];
         switch (expr->op) {
-            case Op::Cast: return system_.is_real(expr) ? first : Shift{Unknown};
+            case Op::Cast: return system_.is_real(expr) ? first : Shift{Change::Unknown};
             case Op::Add:
             case Op::Subtract:
-                if (first.is(Scaled) && are_alike(first, parts[1])) return first;
-                return combined(first, parts[1], Added, expr->op == Op::Add ? 1 : -1);
+                if (first.is(Change::Scaled) && are_alike(first, parts[1])) return first;
+                return combined(first, parts[1], Change::Added, expr->op == Op::Add ? 1 : -1);
             case Op::Multiply:
-            case Op::Divide: return combined(first, parts[1], Scaled, expr->op == Op::Multiply ? 1 : -1);
+            case Op::Divide: return combined(first, parts[1], Change::Scaled, expr->op == Op::Multiply ? 1 : -1);
             case Op::Select:
-                if (first.is(None) && (are_alike(parts[1], parts[2]) || (parts[1].is(Scaled) && is_integer(expr->args[2], 0))))
+                if (first.is(Change::None) &&
+                    (are_alike(parts[1], parts[2]) || (parts[1].is(Change::Scaled) && is_integer(expr->args[2], 0))))
                     return parts[1];
-                return {Unknown};
+                return {Change::Unknown};
             case Op::Call:
-                if (is_exponential(expr) && first.is(Added))
-                    return {Scaled, first.rate, first.cell};
-                if (expr->name == "log" && first.is(Scaled)) return {Added, first.rate, first.cell};
-                return {Unknown};
-            default: return {Unknown};
+                if (is_exponential(expr) && first.is(Change::Added)) return {Change::Scaled, first.rate, first.cell};
+                if (expr->name == "log" && first.is(Change::Scaled)) return {Change::Added, first.rate, first.cell};
+                return {Change::Unknown};
+            default: return {Change::Unknown};
         }
     }
 
@@ -222,9 +221,8 @@ Term Shortcuts::shortened(Term term, const Set& domain) const {
             const auto there = [&](const Expr& expr) { return substitute(expr, values); };
             const Term wanted = product.rewritten(there);
             const auto inside = to_set(there(ir::to_expr(output.domain)));
-            const bool divides = all_of(wanted.factors, [&](const Factor& factor) {
-                return term.power_of(factor.base) / factor.power >= 1;
-            });
+            const bool divides = all_of(
+                wanted.factors, [&](const Factor& factor) { return term.power_of(factor.base) / factor.power >= 1; });
             if (!divides || !inside || !(domain & system_.context).implies(*inside)) continue;
             for (const auto& [base, power] : wanted.factors) term.multiply(base, -power);
             term.coefficient /= wanted.coefficient;

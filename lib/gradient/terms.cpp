@@ -9,7 +9,8 @@ constexpr std::int64_t highest_split_power = 8;
 
 Expr coefficient_literal(double value) {
     const bool is_small_integer = value == std::floor(value) && value < 1e6;
-    return is_small_integer ? ir::integer(static_cast<std::int64_t>(value)) : ir::make({.op = Op::Float, .real = value});
+    return is_small_integer ? ir::integer(static_cast<std::int64_t>(value))
+                            : ir::make({.op = Op::Float, .real = value});
 }
 
 /// Without its sign and its guards. What varies least comes first, so that it need not be computed in an inner loop,
@@ -116,7 +117,8 @@ Term times(const System& system, Term term, const Expr& value, std::int64_t powe
     if (system.is_real(value)) {
         if (value->op == Op::Negate) return times(system, times(system, term, ir::integer(-1), power), args[0], power);
         if (value->op == Op::Multiply || value->op == Op::Divide)
-            return times(system, times(system, term, args[0], power), args[1], value->op == Op::Divide ? -power : power);
+            return times(system, times(system, term, args[0], power), args[1],
+                         value->op == Op::Divide ? -power : power);
         if (value->op == Op::Power && args[1]->op == Op::Integer && args[1]->integer >= 0 &&
             args[1]->integer <= highest_split_power && std::abs(power) <= highest_split_power)
             return times(system, term, args[0], power * args[1]->integer);
@@ -152,9 +154,9 @@ Expr sum_of(const System& system, const Terms& terms) {
                                        [&](const Terms& group) { return same(group[0].guards, term.guards); });
         (like == groups.end() ? groups.emplace_back() : *like).push_back(term);
     }
-    const Expr sum = fold(Op::Add, mapped(groups, [&](const Terms& group) {
-                              return guarded(group[0].guards, plain_sum(system, group));
-                          }));
+    const Expr sum =
+        fold(Op::Add,
+             mapped(groups, [&](const Terms& group) { return guarded(group[0].guards, plain_sum(system, group)); }));
     return sum ? sum : ir::integer(0);
 }
 

@@ -8,6 +8,7 @@ from pathlib import Path as _Path
 
 from ._builder import KernelBuilder as KernelBuilder
 from ._calls import fuse_kernels as fuse_kernels
+from ._calls import gradient as gradient
 from ._calls import merge as merge
 from ._creation import GlobalArg as GlobalArg
 from ._creation import ValueArg as ValueArg
@@ -19,6 +20,7 @@ from ._creation import make_function as make_function
 from ._creation import make_kernel as make_kernel
 from ._description import ArgumentInfo as ArgumentInfo
 from ._description import InstructionInfo as InstructionInfo
+from ._differentiable import Differentiable as Differentiable
 from ._errors import Error as Error
 from ._errors import InternalError as InternalError
 from ._errors import KernelWarning as KernelWarning
@@ -29,8 +31,6 @@ from ._function import Function as Function
 from ._function import Kernel as Kernel
 from ._function import generate_c as generate_c
 from ._function import generate_cuda as generate_cuda
-from ._differentiable import Differentiable as Differentiable
-from ._calls import gradient as gradient
 from ._library import has_gpu as has_gpu
 from ._library import version as version
 from .transforms import *  # noqa: F403

@@ -15,7 +15,7 @@ def _own_copy(tensor: Any) -> Any:
     return tensor.clone(memory_format=torch.contiguous_format)
 
 
-class _Call(torch.autograd.Function):
+class _Call(torch.autograd.Function):  # type: ignore[misc]
     """It changes no tensor that is passed, since torch.compile cannot trace one that does."""
 
     @staticmethod

@@ -50,7 +50,9 @@ class Writer:
             return f"({self.value(inames, depth - 1)} if {self.condition(inames)} else {self.value(inames, 0)})"
         k = self.iname(inames)
         inner = f"x[{k}] + {self.value([*inames, k], depth - 1)}"
-        return self.dice.choice(["sum({}, {})", "sum({}, {})", "product({}, sin({}))", "tanh(max({}, {}))"]).format(k, inner)
+        return self.dice.choice(["sum({}, {})", "sum({}, {})", "product({}, sin({}))", "tanh(max({}, {}))"]).format(
+            k, inner
+        )
 
     def block(self, inames):
         lines = []

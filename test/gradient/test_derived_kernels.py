@@ -49,7 +49,9 @@ def test_a_derived_kernel_can_be_scheduled(name):
 
 def test_the_command_prints_a_kernel_that_loads(program):
     function = polyc.load(CASES, kernel="cholesky")
-    check_gradient(function, arguments_for(function), polyc.load_text(printed(program, CASES, "--kernel", "cholesky")).on("ref"))
+    check_gradient(
+        function, arguments_for(function), polyc.load_text(printed(program, CASES, "--kernel", "cholesky")).on("ref")
+    )
 
 
 def test_only_subscripts_from_data_need_atomics(program):
@@ -59,12 +61,14 @@ def test_only_subscripts_from_data_need_atomics(program):
 
 def test_the_softmax_is_read_and_not_computed_again(program):
     text = printed(program, polyc.KERNELS / "causal_softmax.knl")
-    assert "exp" not in text and text.count("sum(") == 1
+    assert "exp" not in text
+    assert text.count("sum(") == 1
 
 
 def test_a_stored_logarithm_of_the_sum_replaces_both_reductions(program):
     text = printed(program, CASES, "--kernel", "cross_entropy")
-    assert "- lse[" in text and "sum(" not in text and "max(" not in text
+    assert "- lse[" in text
+    assert not re.search(r"sum\(|max\(", text)
 
 
 def test_a_sigmoid_has_a_gradient_where_its_exponential_overflows():

@@ -107,7 +107,9 @@ def assert_same_gradients(ours, theirs, *shapes, device):
 
 @pytest.mark.parametrize("is_compiled", [False, True])
 def test_autograd_sees_an_update_in_place(device, is_compiled):
-    function = differentiable("arg a, b, total : f64[n]\ntotal[i] = total[i]**2 * a[i]\nout[i] = exp(total[i]) * b[i]", device)
+    function = differentiable(
+        "arg a, b, total : f64[n]\ntotal[i] = total[i]**2 * a[i]\nout[i] = exp(total[i]) * b[i]", device
+    )
 
     def ours(a, total):
         total = total * 0.5
@@ -124,12 +126,16 @@ def test_autograd_sees_an_update_in_place(device, is_compiled):
 
 def test_cells_that_are_not_written_keep_their_gradient(device):
     function = differentiable("arg x, y : f64[n]\nif x[i] > 0\ny[i] = x[i]**2\nend", device)
-    assert_same_gradients(lambda x, y: function(x=x, y=y * 3), lambda x, y: torch.where(x > 0, x**2, y * 3), 9, 9, device=device)
+    assert_same_gradients(
+        lambda x, y: function(x=x, y=y * 3), lambda x, y: torch.where(x > 0, x**2, y * 3), 9, 9, device=device
+    )
 
 
 def test_a_backward_kernel_can_be_given(device):
     rounding = differentiable("y[i] = rint(x[i])", device).forward
-    straight = polyc.make_kernel("{ [i] : 0 <= i < n }", "x_grad[i] = y_grad[i]").on("ref" if device == "cpu" else "cuda")
+    straight = polyc.make_kernel("{ [i] : 0 <= i < n }", "x_grad[i] = y_grad[i]").on(
+        "ref" if device == "cpu" else "cuda"
+    )
     function = rounding.differentiable(straight)
     assert_same_gradients(lambda x: function(x=x), lambda x: x + (x.round() - x).detach(), 4, device=device)
     with pytest.raises(polyc.RefusedError, match="writes"):
@@ -148,5 +154,5 @@ def test_a_plain_call_warns_once_that_it_drops_a_gradient(load, device, recwarn)
         twice(a=a)
     twice(a=a.detach())
     assert len(recwarn) == 0
-    assert not twice(a=a).requires_grad and not twice(a=a).requires_grad
+    assert [twice(a=a).requires_grad for _ in range(2)] == [False, False]
     assert [(each.category, each.filename) for each in recwarn] == [(polyc.KernelWarning, __file__)]

@@ -346,8 +346,8 @@ void take_compiler_flags(std::vector<std::string>& words, Options& options) {
 /// `polyc FILE.knl` is `polyc compile FILE.knl`.
 void insert_default_command(std::vector<std::string>& words) {
     if (words.empty()) throw UsageError("a .knl file is needed");
-    const std::vector<std::string> commands = {"compile", "schedule", "run",    "check", "explain",
-                                               "bench",   "tune", "gradient", "import", "cc"};
+    const std::vector<std::string> commands = {"compile", "schedule", "run",      "check",  "explain",
+                                               "bench",   "tune",     "gradient", "import", "cc"};
     const std::string first = words.front();
     if (first == "-h" || first == "--help" || first == "--version") return;
     if (std::find(commands.begin(), commands.end(), first) != commands.end()) return;

@@ -19,7 +19,7 @@ std::string gradient_text(const Kernel& kernel) {
 }
 
 Kernel gradient(const Kernel& kernel) {
-    const Kernel derived = load_text(gradient_text(kernel), cat("<gradient of {}>", kernel.name())).kernel();
+    Kernel derived = load_text(gradient_text(kernel), cat("<gradient of {}>", kernel.name())).kernel();
     return as_guest([&] {
         std::vector<Expr> fixed;
         for (const auto& [name, variable] : KernelAccess::unwrap(kernel)->variables)
