@@ -126,6 +126,12 @@ def test_unscheduled(name, run_import, compiled):
         assert "blockIdx" in polyc.load_text(text, schedule="auto").compile(parameters=sizes), text
 
 
+def test_an_output_may_be_its_input(run_import):
+    text = run_import(CASES["in_place_under_a_test"][0], "--function", "in_place_under_a_test").stdout
+    x = np.array([3, -3], np.int32)
+    assert polyc.load_text(text).on("ref")(x=x, y=x).tolist() == [-1, 1]
+
+
 @pytest.mark.parametrize("name", SCHEDULED)
 def test_auto_emulated(name, run_import, compiled):
     compare(name, run_import, compiled, "auto", "emu")

@@ -81,7 +81,7 @@ Place Lowering::allocate(const CNode& call, Type type) {
     const Value count = cells_in(bytes, type, call);
     if (!count.index || !program_.has_only_parameters(count.index))
         refuse(at(call), "the size of what is allocated must be arithmetic on the function's integer parameters");
-    const Place first{allocations_.emplace_back(program_.add_temporary("scratch", type, at(call))), {ir::integer(0)}};
+    Place first{allocations_.emplace_back(program_.add_temporary("scratch", type, at(call))), {ir::integer(0)}};
     program_.variables.at(first.name).shape = {
         ir::is_index(count.index) ? count.index : program_.add_size("cells", count.index, Type::I64)};
     if (name == "calloc") fill(first, count, filled_with(0, type), call);

@@ -56,7 +56,7 @@ void Lowering::leave_pointers() {
                     is_returned ? "this function's" : cat("'{}', which is used afterwards,", variable.name), reason));
         };
         const auto index_of = [&](const std::string& scalar) {
-            const Expr index = arithmetic_.exact_index(read({scalar}, {}));
+            Expr index = arithmetic_.exact_index(read({scalar}, {}));
             if (!index || !program_.has_only_parameters(index)) refuse_it("depends on data");
             return index;
         };

@@ -1,5 +1,8 @@
+#include <utility>
+
 #include "import/passes/dependences.h"
 #include "import/passes/passes.h"
+#include "ir/affine_conversion.h"
 
 namespace polyc::import {
 namespace {
@@ -9,17 +12,33 @@ bool are_laid_out_alike(const Variable& a, const Variable& b) {
            (a.start && b.start ? same(a.start, b.start) : a.start == b.start);
 }
 
-/// Each instruction under a condition tests it again, unless the kernel writes what it reads.
-bool may_be_read_late(const Access& read, const Access& write) {
+/// Each instruction under an `if` tests it again, unless the kernel writes what it reads. In place, one of them may
+/// thus see what another has written.
+bool tests_after_write(const Statement& test, const std::string& output) {
+    Body arms = test.body;
+    arms.insert(arms.end(), test.otherwise.begin(), test.otherwise.end());
     bool is_inside = false;
-    Body arms = read.statement->body;
-    arms.insert(arms.end(), read.statement->otherwise.begin(), read.statement->otherwise.end());
     std::size_t count = 0;
     for_each_statement(arms, [&](const Statement& inner) {
         ++count;
-        is_inside = is_inside || (inner.target && inner.target->name == write.cell->name);
+        is_inside = is_inside || (inner.target && inner.target->name == output);
     });
-    return is_inside && count > (read.statement->otherwise.empty() ? 1U : 2U);
+    return test.kind == Statement::Kind::If && is_inside && count > 1;
+}
+
+/// In a temporary, a condition would no longer say anything of the inames.
+bool can_hold(const Expr& condition) {
+    return ir::may_be(condition, true).is_plainly_true() && ir::may_be(condition, false).is_plainly_true();
+}
+
+void hold_tests(Program& program, Body& body, const std::string& output, const std::string& input) {
+    for (auto test = body.begin(); test != body.end(); ++test) {
+        hold_tests(program, test->body, output, input);
+        hold_tests(program, test->otherwise, output, input);
+        if (!names_read(program, *test).contains(input) || !tests_after_write(*test, output)) continue;
+        const Expr held = ir::element(program.add_temporary("holds", Type::Bool, test->where));
+        body.insert(test, {.target = held, .value = std::exchange(test->value, held), .where = test->where});
+    }
 }
 
 bool can_be_in_place(const std::vector<Access>& writes, const std::vector<Access>& reads, const Set& context) {
@@ -30,7 +49,7 @@ bool can_be_in_place(const std::vector<Access>& writes, const std::vector<Access
             Access late = write;
             // A statement reads before it writes.
             if (write.position == read.position) ++late.position;
-            if (may_be_read_late(read, write) ||
+            if ((tests_after_write(*read.statement, write.cell->name) && !can_hold(read.statement->value)) ||
                 !(conflicts(write, read) & ordered(late, read, true) & context).is_empty())
                 return false;
         }
@@ -57,8 +76,11 @@ Aliases possible_aliases(const Program& program) {
 }
 
 void allow_aliases(Program& program, const Aliases& as_written) {
-    for (const auto& pair : as_written.empty() ? Aliases() : possible_aliases(program))
-        if (contains(as_written, pair)) program.variables.at(pair.first).may_alias.push_back(pair.second);
+    for (const auto& pair : as_written.empty() ? Aliases() : possible_aliases(program)) {
+        if (!contains(as_written, pair)) continue;
+        program.variables.at(pair.first).may_alias.push_back(pair.second);
+        hold_tests(program, program.body, pair.first, pair.second);
+    }
 }
 
 }  // namespace polyc::import

@@ -27,31 +27,46 @@ void rename(Statement& statement, const std::string& from, const std::string& to
     statement = std::move(all.front());
 }
 
+/// Whether each path sets the scalar before it reads it.
+bool starts_by_setting(const Program& program, const Body& body, const std::string& name) {
+    const auto first =
+        std::find_if(body.begin(), body.end(), [&](const Statement& one) { return touches(program, one, name); });
+    if (first == body.end() || first->kind == Statement::Kind::Loop || names_read(program, *first).contains(name))
+        return false;
+    return first->target ||
+           (starts_by_setting(program, first->body, name) && starts_by_setting(program, first->otherwise, name));
+}
+
+/// Whether it sets a scalar that a statement before it uses, and so gets from the turn before.
+bool is_carried(const Program& program, Body& body, Body::iterator write) {
+    if (!write->target || !is_scalar_temporary(program, write->target->name)) return false;
+    return std::any_of(body.begin(), write,
+                       [&](const Statement& one) { return touches(program, one, write->target->name); }) &&
+           !starts_by_setting(program, body, write->target->name);
+}
+
 /// Where a turn reads what the turn before has set from arrays that stay as they are, it works that out again.
-bool recompute_one(Program& program, Body& around, Body::iterator loop) {
-    const Expr iname = ir::variable(loop->iname);
-    const TurnValues turn(program, *loop);
-    for (auto write = loop->body.begin(); write != loop->body.end(); ++write) {
-        if (!write->target || !is_scalar_temporary(program, write->target->name)) continue;
+bool recompute_one(Program& program, Statement& loop, Body& before) {
+    const Expr iname = ir::variable(loop.iname);
+    const TurnValues turn(program, loop);
+    for (auto write = loop.body.begin(); write != loop.body.end(); ++write) {
+        if (!is_carried(program, loop.body, write) || turn.writes_of(write->target->name) > 1) continue;
         const std::string name = write->target->name;
-        if (turn.writes_of(name) > 1 ||
-            std::none_of(loop->body.begin(), write, [&](const Statement& one) { return touches(program, one, name); }))
-            continue;
         const Expr formula = turn.formula_for(write->value, *write);
         if (!formula || has_node(formula, Op::Reduce)) continue;
-        const Expr& domain = program.loops.at(loop->iname).domain;
-        const Set follows_one = ir::may_be(substitute(domain, {{loop->iname, iname - ir::integer(1)}}), true);
-        const Set points = program.points_of(loop->iname);
+        const Expr& domain = program.loops.at(loop.iname).domain;
+        const Set follows_one = ir::may_be(substitute(domain, {{loop.iname, iname - ir::integer(1)}}), true);
+        const Set points = program.points_of(loop.iname);
         const Expr is_first = ir::to_expr((points - follows_one).simplified().given(points));
         const Type type = program.variables.at(name).type;
-        const Expr start = ir::element(program.add_temporary(base_name(name) + "_start", type, loop->where));
+        const Expr start = ir::element(program.add_temporary(base_name(name) + "_start", type, loop.where));
         const std::string previous = program.add_temporary(name, type, write->where);
-        const Expr earlier = substitute(as_type(program, formula, type), {{loop->iname, iname - ir::integer(1)}});
-        for (auto reader = loop->body.begin(); reader != write; ++reader) rename(*reader, name, previous);
-        around.insert(loop, {.target = start, .value = ir::element(name), .where = loop->where});
-        loop->body.push_front({.target = ir::element(previous),
-                               .value = make(Op::Select, {is_first, start, earlier}),
-                               .where = write->where});
+        const Expr earlier = substitute(as_type(program, formula, type), {{loop.iname, iname - ir::integer(1)}});
+        for (auto reader = loop.body.begin(); reader != write; ++reader) rename(*reader, name, previous);
+        before.push_back({.target = start, .value = ir::element(name), .where = loop.where});
+        loop.body.push_front({.target = ir::element(previous),
+                              .value = make(Op::Select, {is_first, start, earlier}),
+                              .where = write->where});
         return true;
     }
     return false;
@@ -65,18 +80,18 @@ void recompute_previous(Program& program, Body& body) {
     for (auto statement = body.begin(); statement != body.end(); ++statement) {
         recompute_previous(program, statement->body);
         recompute_previous(program, statement->otherwise);
-        while (has_fixed_turns(program, *statement) && recompute_one(program, body, statement)) continue;
+        if (!has_fixed_turns(program, *statement)) continue;
+        Statement loop = *statement;
+        Body before;
+        while (recompute_one(program, loop, before)) continue;
+        // In a loop that stays sequential, as a recursive filter does, it would only add reads.
+        bool is_free = !before.empty();
+        for (auto write = loop.body.begin(); is_free && write != loop.body.end(); ++write)
+            is_free = !is_carried(program, loop.body, write);
+        if (!is_free) continue;
+        *statement = std::move(loop);
+        body.splice(statement, before);
     }
-}
-
-/// Whether each path sets the scalar before it reads it.
-bool starts_by_setting(const Program& program, const Body& body, const std::string& name) {
-    const auto first =
-        std::find_if(body.begin(), body.end(), [&](const Statement& one) { return touches(program, one, name); });
-    if (first == body.end() || first->kind == Statement::Kind::Loop || names_read(program, *first).contains(name))
-        return false;
-    return first->target ||
-           (starts_by_setting(program, first->body, name) && starts_by_setting(program, first->otherwise, name));
 }
 
 /// Of a nest's points, those that no other follows.

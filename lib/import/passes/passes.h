@@ -33,6 +33,10 @@ void find_extremes(Program& program);
 /// Declares those that are still possible, now that reductions have moved.
 void allow_aliases(Program& program, const Aliases& as_written);
 
+/// Outside `for` blocks, an instruction that reads a scalar is in the loops that all its writers are in. So each scalar
+/// that is read there gets a writer there.
+void set_outside_loops(Program& program);
+
 struct Listing {
     std::string text;
     std::vector<Location> origins;  ///< For each line of the text, the C that it comes from.

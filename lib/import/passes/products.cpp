@@ -116,7 +116,7 @@ class ProductSplitter {
             const Expr own = slope_of(access.cell->args.back(), iname);
             if (is_integer(own, 0) || !program_.has_only_parameters(own)) continue;
             for (const Expr& step : steps_through(access.cell->name, accesses)) {
-                const Expr length = exact_quotient(step, own);
+                Expr length = exact_quotient(step, own);
                 if (length && ir::is_affine(length) && program_.has_only_parameters(length) &&
                     (length->op != Op::Integer || length->integer > 1) && exact_quotient(product, length))
                     return length;

@@ -144,6 +144,28 @@ void remove_unused(Program& program) {
     sweep(program.body, needed);
 }
 
+void set_outside_loops(Program& program) {
+    NameSet read;
+    NameSet set;
+    const std::function<void(const Body&)> survey = [&](const Body& body) {
+        for (const auto& statement : body) {
+            if (statement.kind == Statement::Kind::Loop) continue;
+            const NameSet names = names_read(program, statement);
+            read.insert(names.begin(), names.end());
+            if (statement.target && !names.contains(statement.target->name)) set.insert(statement.target->name);
+            survey(statement.body);
+            survey(statement.otherwise);
+        }
+    };
+    survey(program.body);
+    for (const auto& name : read)
+        if (const Variable& scalar = program.variables.at(name);
+            scalar.role == Variable::Role::Temporary && scalar.shape.empty() && !set.contains(name))
+            program.body.push_front({.target = ir::element(name),
+                                     .value = converted_literal(ir::integer(0), scalar.type),
+                                     .where = scalar.where});
+}
+
 void separate_scalars(Program& program) {
     remove_unused(program);
     Webs(program).separate();

@@ -63,7 +63,6 @@ void first_negative(int n, int m, const int a[n][m], int out[n]) {
 }
 
 // call: n=9 | n=1
-// auto
 void insertion_sort(int n, int a[n]) {
     for (int i = 1; i < n; i++) {
         int v = a[i], j = i - 1;
@@ -86,7 +85,6 @@ static int position_of(int n, const int* sorted, int key) {
 }
 
 // call: n=7 count=9 starts=[7]
-// auto
 void searches(int n, int count, const int* starts, int out[count]) {
     for (int key = 0; key < count; key++) out[key] = position_of(n, starts, key);
 }
@@ -110,7 +108,6 @@ done:
 
 // call: n=20 mode=2 | n=20 mode=0 | n=20 mode=7
 // parallel: n
-// auto
 void switches(int n, int mode, int a[n]) {
     for (int i = 0; i < n; i++) {
         switch (a[i]) {

@@ -26,7 +26,6 @@ void extremes(int n, const int a[n], const float x[n], int out[5]) {
 
 // call: n=5 k=4 d=3 | n=2 k=0 d=3
 // has: argmin(
-// auto
 void nearest(int n, int k, int d, const int points[n][d], const int centres[k][d], int out[n]) {
     for (int i = 0; i < n; i++) {
         int least = 1 << 30;
@@ -41,7 +40,6 @@ void nearest(int n, int k, int d, const int points[n][d], const int centres[k][d
 
 // call: n=4 m=3 packed=[10] out=[28] | n=0 m=3 packed=[0] out=[0]
 // parallel: n m
-// auto
 int running_counters(int n, int m, const int* packed, int lower[n][n], int* out) {
     int at = 0, k = 0;
     for (int i = 0; i < n; i++) {
@@ -55,7 +53,6 @@ int running_counters(int n, int m, const int* packed, int lower[n][n], int* out)
 
 // call: n=6 | n=2
 // parallel: n
-// auto
 float previous_values(int n, const float a[n], float b[n], int c[n]) {
     float before = 1, earlier = 2;
     int left = n - 1, further = n - 2;
@@ -71,7 +68,6 @@ float previous_values(int n, const float a[n], float b[n], int c[n]) {
 
 // call: n=5 steps=3 | n=5 steps=2
 // parallel: n
-// auto
 int toggles(int n, int steps, int u[2][n]) {
     int now = 0;
     for (int t = 0; t < steps; t++) {
@@ -85,7 +81,6 @@ static int scratch;
 
 // call: n=3 m=4 | n=3 m=0
 // parallel: n m
-// auto
 void static_scratch(int n, int m, int a[n][m]) {
     for (int i = 0; i < n; i++)
         for (int j = 0; j < m; j++) {

@@ -3,7 +3,6 @@
 // call: n=4 step=3 x=[10] y=[4] | n=0 step=1 x=[0] y=[0]
 // has: arg x : i32[n] in_buffer strides(step)
 // parallel: n
-// auto
 void every_nth(int n, int* x, int step, const int* y) {
     for (int i = 0; i < n; i++) x[i * step] += y[i];
 }
@@ -11,7 +10,6 @@ void every_nth(int n, int* x, int step, const int* y) {
 // call: rows=3 channels=7 heads=2 x=[42] out=[20]
 // has: size width : i32 = c_div(channels, heads)
 // parallel: rows channels
-// auto
 void split_heads(int rows, int channels, int heads, const int* x, int* out) {
     const int width = channels / heads;
     for (int r = 0; r < rows; r++)
@@ -38,7 +36,6 @@ void strided_windows(int h, int w, int k, int s, const int* in, int* out) {
 
 // call: n=2 k=3 s=2 w=5 in=[36] out=[25]
 // has: atomic}
-// auto
 void adds_windows(int n, int k, int s, int w, const int* in, int* out) {
     for (int y = 0; y < n; y++)
         for (int x = 0; x < n; x++)
@@ -65,7 +62,6 @@ void block_at_offset(int m, int n, int pitch, int first, int* a) {
 
 // call: n=4 m=3 count=6 places=[6] table=[12] out=[18]
 // has: table[row, j]
-// auto
 void looks_up_rows(int n, int m, int count, const int* places, const int* table, int* out) {
     for (int i = 0; i < count; i++) {
         int row = places[i];
@@ -76,7 +72,6 @@ void looks_up_rows(int n, int m, int count, const int* places, const int* table,
 
 // call: n=4 m=3 places=[4] a=[21] b=[12]
 // parallel: n m
-// auto
 void columns_from_a_table(int n, int m, const int* places, int* a, int* b) {
     for (int i = 0; i < n; i++)
         for (int j = 0; j < m; j++) b[i * m + j] = a[i * m + places[j]];
@@ -86,7 +81,6 @@ void columns_from_a_table(int n, int m, const int* places, int* a, int* b) {
 
 // call: n=3 m=4 a=[12]
 // has: arg a : i32[m, n]
-// auto
 void one_loop_and_two(int n, int m, int* a) {
     for (long k = 0; k < m * n; k++) a[k] += k;
     for (int i = 0; i < m; i++)
@@ -130,4 +124,16 @@ void ragged_tiles(int n, int m, int tile, int* a) {
     for (int first = 0; first < n; first += tile)
         for (int i = first; i < first + tile && i < n; i++)
             for (int j = 0; j < m; j++) a[i * m + j] *= 2;
+}
+
+// call: n=9
+// has: may_alias x
+// has: if holds
+void in_place_under_a_test(int n, const int x[n], int y[n]) {
+    for (int i = 0; i < n; i++) {
+        if (x[i] > 0)
+            y[i] = -1;
+        else
+            y[i] = 1;
+    }
 }

@@ -5,7 +5,6 @@
 // call: n=7 x=[7] y=[7] | n=0 x=[0] y=[0]
 // lacks: while
 // parallel: n
-// auto
 void pointer_loops(int n, int* x, int* y) {
     const int* end = x + n;
     for (int *p = x, *q = y; p != end; p++, q++) *q += *p * (p - x);
@@ -74,7 +73,6 @@ void chooses(int n, int a[n], int b[n], int c[n][n]) {
 }
 
 // call: n=3 m=4 | n=0 m=2
-// auto
 void clears_and_copies(int n, int m, float a[n][m], float b[n][m], int ones[m], unsigned char bytes[m]) {
     for (int i = 0; i < n; i++) memcpy(b[i], a[n - 1 - i], m * sizeof(float));
     memset(a, 0, sizeof(float[n][m]));
@@ -86,7 +84,6 @@ void clears_and_copies(int n, int m, float a[n][m], float b[n][m], int ones[m], 
 // call: n=3 m=4 a=[12]
 // has: temp held : i32[m, n]
 // parallel: n m
-// auto
 void transposes_in_place(int n, int m, int* a) {
     int* held = malloc(n * m * sizeof *held);
     int* sums = (int*)calloc(m, sizeof(int));
@@ -114,4 +111,11 @@ void table_of_rows(int n, int m, int** rows) {
 }
 void call_table_of_rows(int n, int m, int rows[3][5]) {
     table_of_rows(n, m, (int*[]){rows[0], rows[1], rows[2]});
+}
+
+// call: n=5
+void set_only_in_a_loop(int n, const int places[n], int a[n]) {
+    int* last;
+    for (int i = 0; i < n; i++) last = a + places[i];
+    *last += 100;
 }

@@ -31,7 +31,6 @@ static void scale(vector* v, int factor) {
 
 // call: n=4
 // parallel: n
-// auto
 void vectors(int n, vector points[n], int out[n]) {
     for (int i = 0; i < n; i++) {
         vector v = points[i], unit = {.y = 1};
@@ -49,7 +48,6 @@ static float cell(const matrix* m, int i, int j) {
 
 // call: l_in_rows=3 l_in_columns=4 l_in_cells=[12] l_out_cells=[12]
 // has: l_out_cells[j, i]
-// auto
 void members(layer* l) {
     const matrix* in = &l->in;
     matrix out = {in->columns, in->rows, l->out->cells};
