@@ -20,6 +20,9 @@ class BodyWriter {
             for (const std::size_t member : unit.members) {
                 const Equation& equation = system_.equations[member];
                 equations_.push_back(&equation);
+                if (equation.kind == Equation::Kind::Define && (equation.domain & system_.context).is_empty() &&
+                    !contains(wanted_, equation.name) && !system_.memories.contains(equation.name))
+                    empty_.insert(equation.name);
                 if (unit.is_recurrence || equation.kind != Equation::Kind::Define) typed_.insert(equation.name);
             }
         const std::vector<Nest> nests = nest_equations(system_, units);
@@ -74,6 +77,7 @@ class BodyWriter {
                 refuse(node->where, "the gradient would need this function's value, and cannot call a preamble");
             if (node->op == Op::Cast && !node->type)
                 body_.mentioned.insert(node->name.substr(ir::to_type_variable.size()));
+            if (node->op == Op::Element && empty_.contains(node->name)) return ir::integer(0);
             if (node->op == Op::Element || node->op == Op::Variable) body_.mentioned.insert(node->name);
             if (node->op != Op::Element || private_axes_[node->name] == 0) return node;
             const auto first = node->args.begin() + static_cast<std::ptrdiff_t>(private_axes_[node->name]);
@@ -240,6 +244,7 @@ class BodyWriter {
     std::vector<const Equation*> equations_;
     std::map<std::string, std::size_t> private_axes_;
     NameSet typed_;
+    NameSet empty_;  ///< Arrays with no cells, which only arms that are never taken read.
     NameSet reused_;
     Body body_;
 };

@@ -52,7 +52,7 @@ Affine with_small_numerators(const Affine& value) {
         Affine rest = with_small_numerators(*numerator);
         Affine whole;
         for (const auto& [name, factor] : numerator->terms)
-            if (2 * factor > denominator)
+            if (2 * factor > denominator || (2 * factor == denominator && value.coefficient(name) == -coefficient))
                 whole = whole + Affine::name(name) * ((factor + denominator - 1) / denominator);
         rest = rest - whole * denominator;
         const bool is_falling = all_of(rest.terms, [](const auto& term) { return term.second < 0; });

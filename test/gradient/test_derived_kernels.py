@@ -71,6 +71,12 @@ def test_a_stored_logarithm_of_the_sum_replaces_both_reductions(program):
     assert not re.search(r"sum\(|max\(", text)
 
 
+def test_a_norm_needs_only_scalars(program):
+    text = printed(program, CASES, "--kernel", "layer_norm")
+    assert "rstd[" in text
+    assert not re.search(r"<\w*> \w+\[|temp |rsqrt", text)
+
+
 def test_a_sigmoid_has_a_gradient_where_its_exponential_overflows():
     kernel = polyc.make_kernel("{ [i] : 0 <= i < n }", "y[i] = x[i] / (1 + exp(-x[i]))")
     x = np.array([-200, 0, 200], np.float32)
