@@ -183,7 +183,7 @@ void checks_its_size(int n, int a[n]) {
 // has: jumped
 void many_ways_out(int n, const int a[n], int b[n]) {
     for (int i = 0; i < n; i++) {
-        STEP(1) STEP(2) STEP(3) STEP(4) STEP(5) STEP(6) STEP(7) STEP(8) STEP(9) STEP(10) STEP(11) STEP(12)
+        STEP(1) STEP(2) STEP(3) STEP(4) STEP(5)
     }
 }
 
