@@ -90,10 +90,11 @@ def backward(shape: Shape, function: polyc.Function | None = None) -> None:
 
     arguments = {"q": q, "k": k, "v": v, "out": out, "lse": lse.view(shape[:3])}
     arguments |= {"out_grad": out_grad, "q_grad": q_grad, "v_grad": v_grad}
-    contenders: dict[str, Contender] = {
-        "cuDNN": by_cudnn,
-        "polyc": lambda k_grad: gradients(**arguments, k_grad=k_grad),
-    }
+
+    def by_gradients(k_grad: torch.Tensor) -> None:
+        gradients(**arguments, k_grad=k_grad)
+
+    contenders: dict[str, Contender] = {"cuDNN": by_cudnn, "polyc": by_gradients}
     race(f"backward {shape}", contenders, (k_grad,), by_cudnn().float(), tolerance=1)
 
 

@@ -36,6 +36,7 @@ CASES = [
     case(MATMUL, "matmul", {"T": "f32"}, n=1024, m=1024, p=1024),
     case(MATMUL, "matmul", {"T": "f64"}, n=512, m=512, p=512),
     case(ROOT / "kernels" / "linear.knl", "linear", {"T": "bf16"}, n=4096, m=4096, p=4096),
+    case(ROOT / "kernels" / "attention.knl", "attention", {"T": "bf16"}, heads=8, key_heads=2, dim=64),
     case(ROOT / "kernels" / "scaled_linear.knl", "scaled_linear", {"Q": "f8e4m3", "T": "f16"}, n=256, m=256, p=256),
     case(ROOT / "kernels" / "nf4_linear.knl", "nf4_linear", {"T": "f16"}, blocksize=64, n=4096, m=4096, p=4096),
 ]

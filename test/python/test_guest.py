@@ -189,7 +189,8 @@ except KeyboardInterrupt:
 def test_ctrl_c_ends_an_analysis(run):
     script = """
 import polyc
-lines = "\\n".join(f"out[i + {k}] = out[i + {k + 1}] + 1 {{id=w{k}, dep=*w{k - 1}}}".replace("*w-1", "*") for k in range(3000))
+lines = "\\n".join(f"out[i + {k}] = out[i + {k + 1}] + 1 {{id=w{k}, dep=*w{k - 1}}}" for k in range(3000))
+lines = lines.replace("*w-1", "*")
 try:
     interrupt_soon()
     polyc.make_kernel("{ [i] : 0 <= i < n }", lines).with_types(out="f32").compile()

@@ -127,21 +127,28 @@ class LoopLowering {
 
     /// Whether all uses of an accumulator are in the body that starts it, but for the lanes that each have a copy. Only
     /// then does it do no harm to start and finish it in an iteration outside its domain.
-    bool lives_within_one_turn(const std::string& accumulator) const {
-        const auto& accesses = state_.plan.accesses.at(accumulator);
-        schedule::Path start = state_.plan.placements[accesses[0].instruction].path;
+    bool lives_within_one_turn(const Expr& accumulator, std::size_t finish) {
+        const auto& accesses = state_.plan.accesses.at(accumulator->name);
+        const auto is_in_lane = [&](const schedule::Path& path) {
+            return path.back().parent->kind == LoopNode::Kind::Loop && kernel_.tag(path.back().parent->iname).is_lane();
+        };
         std::size_t copies = 0;
-        for (; start.back().parent->kind == LoopNode::Kind::Loop && kernel_.tag(start.back().parent->iname).is_lane();
-             start.pop_back()) {
-            const std::string& lane = start.back().parent->iname;
-            const auto picks_copy = [&](const Expr& index) { return variables_in(index) == NameSet{lane}; };
-            const bool is_single = (kernel_.instructions[accesses[0].instruction].domain & state_.plan.context)
-                                       .range(Affine::name(lane))
-                                       .length() == 1;
-            if (!is_single && !any_of(accesses[0].expr->args, picks_copy)) return false;
-            copies += is_single ? 0 : 1;
+        const Set domain = kernel_.instructions[finish].domain & state_.plan.context;
+        for (schedule::Path path = state_.plan.placements[finish].path; is_in_lane(path); path.pop_back()) {
+            // A loop may visit more values than the domain has, and those have no copy.
+            const auto lanes = fixed_loop(*path.back().parent);
+            if (!lanes || domain.range(Affine::name(lanes->iname)).length() != lanes->last - lanes->first + 1)
+                return false;
+            if (lanes->first == lanes->last) continue;
+            const auto is_lane = [&](const Expr& index) {
+                return index->op == Op::Variable && index->name == lanes->iname;
+            };
+            if (!any_of(accumulator->args, is_lane)) return false;
+            ++copies;
         }
-        return kernel_.variable(accumulator).shape.size() == copies && all_of(accesses, [&](const ir::Access& access) {
+        schedule::Path start = state_.plan.placements[accesses[0].instruction].path;
+        while (is_in_lane(start)) start.pop_back();
+        return accumulator->args.size() == copies && all_of(accesses, [&](const ir::Access& access) {
                    return shared_steps(start, state_.plan.placements[access.instruction].path) == start.size();
                });
     }
@@ -152,7 +159,7 @@ class LoopLowering {
         if (node.kind == LoopNode::Kind::Statement) {
             const auto& targets = kernel_.instructions[node.index].targets;
             const bool is_harmless = own.is_collective && all_of(targets, [&](const Expr& target) {
-                                         return lives_within_one_turn(target->name);
+                                         return lives_within_one_turn(target, node.index);
                                      });
             return is_harmless ? Set() : scope.remainder(own.points);
         }

@@ -139,7 +139,13 @@ def remove_inames_from_insn(draft: Draft) -> None:
 @move(1)
 def remove_predicates_from_insn(draft: Draft) -> None:
     tests = [one for one in statements(draft.kernel.body) if isinstance(one, If) and len(one.body) > 1]
-    test = draft.pick([one for one in tests if any(node.op == "cell" for node in one.condition.nodes())])
+
+    def can_be_named(test: If) -> bool:
+        nodes = [*test.condition.nodes(), assignments(test.body)[0].target]
+        is_gone = any(node.op in ("rule", "reduce") or node.name in draft.inlined for node in nodes)
+        return not is_gone and any(node.op == "cell" for node in nodes)
+
+    test = draft.pick([one for one in tests if can_be_named(one)])
     draft.call("remove_predicates_from_insn", text_of(test.condition), f"id:{assignments(test.body)[0].id}")
 
 
