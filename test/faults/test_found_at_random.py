@@ -1,5 +1,7 @@
 """Faults that the random schedules have found."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -146,3 +148,22 @@ def test_two_loops_over_the_same_threads_keep_their_own_guards():
     function.on("emu")(a=a, b=b)
     assert a.tolist() == [1] * 3 + [0] * 13
     assert b.tolist() == [0] * 3 + [2] * 13
+
+
+@pytest.mark.parametrize(
+    "value", ["min(k, 0 - a[i, k])", "max(k, k - a[i, k])", "maximum(maximum(a[i, 0], -a[i, 1]), a[i, 2])"]
+)
+def test_the_assembler_is_shown_no_negation_inside_a_minimum(value):
+    """On sm_90 it would drop one as it fuses two minima."""
+    function = polyc.load_text(f"""
+        kernel lowest
+            domain {{ [i, k] : 0 <= i < n and 0 <= k < 3 }}
+            arg a : i32[n, 3]
+            out[i] = {value}
+        end""")
+    ptx = function.compile("ptx", arch="sm_90")
+    negated = set(re.findall(r"neg\.s32\s+(%r\d+)", ptx))
+    compared = set(re.findall(r"%r\d+", " ".join(re.findall(r"(?:min|max)\.s32.*", ptx))))
+    assert negated
+    assert compared
+    assert not negated & compared

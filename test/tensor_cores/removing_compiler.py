@@ -22,6 +22,12 @@ POLYC_UNWATCHED __attribute__((noinline)) static bool is_kept(long number) {
 """
 
 
+def is_called(kernel, place):
+    """release() has a plain form and a template, and a kernel may use just one."""
+    line = kernel.rfind("\n", 0, kernel.rfind("POLYC_FN void release", 0, place))
+    return (".release<" if kernel[line:].lstrip().startswith("template") else ".release(") in kernel
+
+
 def add_switches(source):
     shim, start, kernel = source.read_text().partition(KERNEL_START)
     statements = []
@@ -29,6 +35,8 @@ def add_switches(source):
     def switched(match):
         helpers = HELPER.findall(kernel, 0, match.start())
         is_in_prelude = match.start() < kernel.index("__global__")
+        if is_in_prelude and helpers[-1] == "release" and not is_called(kernel, match.start()):
+            return match[0]
         statements.append(f"{match[0]} in {helpers[-1]}" if is_in_prelude else match[0])
         return f"if (is_kept({len(statements) - 1})) {match[0]}"
 

@@ -17,6 +17,8 @@ using ir::Op;
 
 namespace {
 
+bool is_integer_word(const Expr& expr) { return expr->type == Type::I32 || expr->type == Type::U32; }
+
 /// A value alone, or else its other factor and its constant one, which can then join a further constant.
 std::vector<Expr> constant_factor_apart(const Expr& value) {
     for (std::size_t side = 0; side < 2 && value->op == Op::Multiply; ++side)
@@ -167,6 +169,21 @@ CudaExpressions::Text CudaExpressions::power(const Expr& expr) {
     return call(math_function("pow", expr), expr->args);
 }
 
+/// Any value may turn out to be a negation once loops are unrolled. An index is only hidden if it plainly is one, since
+/// the compiler needs to know the ends of loops.
+CudaExpressions::Text CudaExpressions::extremum(const Expr& expr) {
+    const std::string name = expr->op == Op::Minimum ? "min" : "max";
+    if (has_float_type(expr)) return call(math_function("f" + name, expr), expr->args);
+    const auto printed = [&](const Expr& side) {
+        const bool is_hidden =
+            side->op == Op::Negate ? !is_integer_word(side) : is_integer_word(expr) && side->op != Op::Integer;
+        return (is_hidden ? opaque(print(side)) : print(side)).text;
+    };
+    return {cat("polyc::{}({})", name, join(expr->args, ", ", printed))};
+}
+
+CudaExpressions::Text CudaExpressions::opaque(const Text& value) { return {cat("polyc::opaque({})", value.text)}; }
+
 CudaExpressions::Text CudaExpressions::print(const Expr& expr) {
     const auto& args = expr->args;
     if (is_complex_operation(expr)) return complex_operation(expr);
@@ -194,8 +211,9 @@ CudaExpressions::Text CudaExpressions::print(const Expr& expr) {
         case Op::FloorDivide:
         case Op::Modulo: return division(expr);
         case Op::Power: return power(expr);
-        case Op::Minimum: return call(has_float_type(expr) ? math_function("fmin", expr) : "polyc::min", args);
-        case Op::Maximum: return call(has_float_type(expr) ? math_function("fmax", expr) : "polyc::max", args);
+        case Op::Minimum:
+        case Op::Maximum: return extremum(expr);
+        case Op::Negate: return is_integer_word(expr) ? opaque(plain_operator(expr)) : plain_operator(expr);
         case Op::ShiftLeft:
         case Op::ShiftRight: return shift(expr);
         default: return plain_operator(expr);

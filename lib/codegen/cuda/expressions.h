@@ -34,6 +34,8 @@ class CudaExpressions : public InfixPrinter {
     Text division(const ir::Expr& expr);
     Text shift(const ir::Expr& expr);
     Text power(const ir::Expr& expr);
+    Text extremum(const ir::Expr& expr);
+    static Text opaque(const Text& value);
 
     const Program& program_;
     Spellings& names_;

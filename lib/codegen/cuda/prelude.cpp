@@ -189,6 +189,15 @@ template <class T> POLYC_FN T infinity() { return __uint_as_float(0x7f800000); }
         {"not_a_number", R"(
 template <class T> POLYC_FN T not_a_number() { return __uint_as_float(0x7fc00000); }
 )"},
+        {"opaque", R"(
+// From sm_90 on, ptxas makes one instruction of min(min(a, -b), c), and loses the sign. This copy keeps them apart.
+template <class T> POLYC_FN T opaque(T value) {
+#if !defined(POLYC_EMULATED) && __CUDA_ARCH__ >= 900
+    if constexpr (sizeof(T) == 4) asm("prmt.b32 %0, %1, 0, 0x3210;" : "=r"(value) : "r"(value));
+#endif
+    return value;
+}
+)"},
         {"min", R"(
 template <class A, class B> POLYC_FN auto min(A a, B b) -> decltype(a + b) { return b < a ? b : a; }
 )"},
