@@ -14,7 +14,7 @@ def is_compiling(torch: Any) -> bool:
 def is_differentiating(torch: Any, arguments: dict[str, Any]) -> bool:
     """Whether autograd would record an operator with these arguments."""
     for value in arguments.values():
-        if getattr(value, "requires_grad", False):
+        if isinstance(value, torch.Tensor) and value.requires_grad:
             return bool(torch.is_grad_enabled())
     return False
 

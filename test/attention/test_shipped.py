@@ -28,6 +28,7 @@ def run(device, arguments, kernel="attention", file="attention.knl", **options):
         ((1, 1, 70, 70, 256), None),
         ((2, 2, 130, 200, 64), "in_warps"),
         ((2, 1, 9, 21, 24), None),
+        ((1, 1, 7, 37, 64), "any_size"),  # The first rows have no key in the last tile.
     ],
 )
 def test_any_lengths_and_large_logits(device, shape, schedule):

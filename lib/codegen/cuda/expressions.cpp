@@ -17,7 +17,9 @@ using ir::Op;
 
 namespace {
 
-bool is_integer_word(const Expr& expr) { return expr->type == Type::I32 || expr->type == Type::U32; }
+bool is_integer_word(const Expr& expr) {
+    return expr->type == Type::I32 || expr->type == Type::U32;
+}
 
 /// A value alone, or else its other factor and its constant one, which can then join a further constant.
 std::vector<Expr> constant_factor_apart(const Expr& value) {
@@ -182,7 +184,9 @@ CudaExpressions::Text CudaExpressions::extremum(const Expr& expr) {
     return {cat("polyc::{}({})", name, join(expr->args, ", ", printed))};
 }
 
-CudaExpressions::Text CudaExpressions::opaque(const Text& value) { return {cat("polyc::opaque({})", value.text)}; }
+CudaExpressions::Text CudaExpressions::opaque(const Text& value) {
+    return {cat("polyc::opaque({})", value.text)};
+}
 
 CudaExpressions::Text CudaExpressions::print(const Expr& expr) {
     const auto& args = expr->args;

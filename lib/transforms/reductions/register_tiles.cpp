@@ -111,9 +111,15 @@ void keep_tiles_in_registers(ir::Kernel& kernel) {
         if (fills == 1 && !one.idle_value && one.predicates.empty() && cannot_fail(kernel, one.values[0]))
             fill_whole_tile(kernel, one, read);
     }
+    const auto is_masked = [&](const Instruction& one) {
+        return one.idle_value && any_of(one.inames, [&](const std::string& iname) { return rows.contains(iname); });
+    };
+    // They change nothing only if they see each other's real values, for which no idle value can stand.
+    const bool share_registers = all_of(kernel.instructions, [&](const Instruction& one) {
+        return !is_masked(one) || cannot_fail(kernel, one.targets[0]);
+    });
     for (auto& one : kernel.instructions)
-        if (one.idle_value && any_of(one.inames, [&](const std::string& iname) { return rows.contains(iname); }))
-            run_for_all_rows(kernel, one, read);
+        if (share_registers && is_masked(one)) run_for_all_rows(kernel, one, read);
     for (const auto& tile : filtered(read, [&](const std::string& name) { return is_staged(kernel, name); })) {
         fill_all_that_is_read(kernel, tile, CellsToFill::ThatTheKernelReads);
         pad_tile(kernel, tile);

@@ -131,7 +131,9 @@ class OnlineWriter {
         constexpr std::int64_t together = 8;
         const auto rows = std::min(together, static_cast<std::int64_t>(launch_.trips(loops_.shared)));
         draft_.comment("One pass for a maximum and its sums, with a warp for each few rows.");
-        launch_.fuse(longest() > 128 ? 16 : 32, span_for(24 * gpu_costs.multiprocessors, rows, 64));
+        // Copying ahead pays only where no table has to be read first.
+        const bool copies_ahead = all_of(loops_.streamed->args, ir::is_affine);
+        launch_.fuse(copies_ahead || longest() > 128 ? 16 : 32, span_for(24 * gpu_costs.multiprocessors, rows, 64));
         Inames grid = other_rows();
         grid.push_back(launch_.split_row(loops_.shared, together, Literal()));
         const std::string own = parts_of(loops_.shared)[1];
@@ -151,6 +153,7 @@ class OnlineWriter {
         draft_.distribute(join(Inames{loops_.columns, weighted.loops.at(1)}), {open_level("ilp")},
                           {level(8, "l.1"), level(4, "l.0"), level(launch_.width() % 128 == 0 ? 4 : 2, "vec")});
         const Tile resident = fetch(loops_.resident, parts_of(own), loops_.depth, "local");
+        if (copies_ahead) draft_.call("double_buffer", {streamed.name, loops_.outer});
         draft_.call("use_tensor_cores", {loops_.depth, named("instruction", "mma.sync")});
         draft_.distribute(join(Inames{streamed.loops.at(0), resident.loops.at(0)}), {open_level("ilp")},
                           {level(8, "l.1")});
