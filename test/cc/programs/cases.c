@@ -1,4 +1,5 @@
-/* `cases NAME` runs one case and prints its arrays. All numbers are small integers, so no order of additions matters. */
+/* `cases NAME` runs one case and prints its arrays. All numbers are small integers, so no order of additions matters.
+ */
 
 #include <errno.h>
 #include <stdio.h>
@@ -305,7 +306,8 @@ static void steps(void) {
     show(5000, a);
 }
 
-#define CASE(name) {#name, name}
+#define CASE(name) \
+    { #name, name }
 
 int main(int argc, char** argv) {
     const struct {
@@ -313,7 +315,9 @@ int main(int argc, char** argv) {
         void (*run)(void);
     } cases[] = {CASE(plain),       CASE(nothing),    CASE(halves),         CASE(overlap),      CASE(blocks),
                  CASE(corner),      CASE(assumption), CASE(indices),        CASE(sparse),       CASE(unwritten),
-                 CASE(short_array), CASE(scalars),    CASE(aliased_scalar), CASE(changed_size), CASE(steps), CASE(toggle), CASE(counter), CASE(argmax), CASE(row_pointers), CASE(members), CASE(no_struct), CASE(in_place)};
+                 CASE(short_array), CASE(scalars),    CASE(aliased_scalar), CASE(changed_size), CASE(steps),
+                 CASE(toggle),      CASE(counter),    CASE(argmax),         CASE(row_pointers), CASE(members),
+                 CASE(no_struct),   CASE(in_place)};
     for (size_t i = 0; argc == 2 && i < sizeof cases / sizeof *cases; i++) {
         if (strcmp(argv[1], cases[i].name) != 0) continue;
         cases[i].run();
