@@ -27,6 +27,7 @@ CASES = [
     *(
         case(file, kernel, **NEEDED.get(kernel, {}))
         for file, kernel in kernels_in(*sorted((ROOT / "kernels").glob("*.knl")), FEATURES)
+        if file.stem != "attention" or kernel == "attention"  # Its variants differ by a line.
     ),
     case(ROOT / "kernels" / "causal_softmax.knl", "causal_softmax", {"T": "f16"}, cols=1024),
     case(ROOT / "kernels" / "causal_softmax.knl", "causal_softmax", {"T": "bf16"}, cols=16385),
