@@ -167,3 +167,20 @@ def test_the_assembler_is_shown_no_negation_inside_a_minimum(value):
     assert negated
     assert compared
     assert not negated & compared
+
+
+def test_lanes_that_set_a_temporary_whose_reader_is_folded_away():
+    function = polyc.load_text("""
+        kernel unread
+            domain { [i] : 0 <= i < n }
+            arg out : f32[n]
+            for i
+                <f32> t = scale - 1
+                out[i] = t if not n else i
+            end
+        end
+        schedule lanes for unread
+            fix_parameters(n=n)
+            split_iname("i", 8, outer_tag="g.0", inner_tag="vec")
+        end""")
+    assert function.on("cpu")(scale=3.0, out=np.zeros(2, "f4")).tolist() == [0, 1]

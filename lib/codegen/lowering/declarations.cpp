@@ -86,8 +86,12 @@ class Declarer {
 
     void insert(Block& block) {
         // Inner blocks first: they are known by their addresses, which this changes.
-        for (auto& statement : block)
+        for (auto& statement : block) {
             for (Block* inner : inner_blocks(statement)) insert(*inner);
+            // A temporary that nothing reads is declared where it is set, and that is no plain assignment any more.
+            if (auto* loop = std::get_if<For>(&statement.action); loop != nullptr && loop->is_simd)
+                loop->is_simd = std::holds_alternative<Assign>(loop->body[0].action);
+        }
         const auto due = pending_.extract(&block);
         if (!due) return;
         Block result;
