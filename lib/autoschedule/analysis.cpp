@@ -1,5 +1,6 @@
 #include "autoschedule/analysis.h"
 
+#include <limits>
 #include <numeric>
 
 #include "domain/budget.h"
@@ -12,6 +13,27 @@ namespace polyc::autoschedule {
 
 using Role = ir::Variable::Role;
 
+namespace {
+
+/// Subscripts are left out, since most of their arithmetic leaves the loops.
+double count_operations(const Expr& value) {
+    if (value->op == Op::Element) return 0;
+    double count = value->op == Op::Call ? (value->name.starts_with("fast_") ? 3 : 10)
+                   : value->op == Op::Divide ? 8
+                                             : value->args.empty() ? 0 : 0.75;
+    for (const auto& argument : value->args) count += count_operations(argument);
+    return count;
+}
+
+double count_operations(const Instruction& instruction) {
+    double count = 1;
+    for (const auto& value : instruction.values) count += count_operations(inline_rules(value));
+    for (const auto& predicate : instruction.predicates) count += count_operations(inline_rules(predicate));
+    return count;
+}
+
+}  // namespace
+
 Set in_same_iteration(const Inames& loops) {
     Conjunction ties;
     for (const auto& loop : loops) ties.push_back(equal(Affine::name(loop + "'a"), Affine::name(loop + "'b")));
@@ -19,17 +41,19 @@ Set in_same_iteration(const Inames& loops) {
 }
 
 Analysis::Analysis(const Draft& draft, Span span)
-    : kernel_(draft.typed()),
+    : kernel_(std::make_shared<const ir::Kernel>(draft.typed())),
       span_(span),
       calls_(draft.calls()),
       sizes_(draft.typical_sizes()),
-      accesses_(accesses_by_variable(kernel_)) {
-    for (const auto& entry : accesses_) find_dependences(entry.first);
+      size_bounds_(draft.size_bounds()),
+      accesses_(std::make_shared<const ir::AccessesByVariable>(accesses_by_variable(*kernel_))) {
+    for (const auto& entry : *accesses_) find_dependences(entry.first);
     for (std::size_t index = span.first; index < span.end; ++index) {
         estimate_trips(index);
+        operations_[index] = count_operations(instruction(index));
         std::vector<ir::Access>& arrays = arrays_[index];
-        for (const auto& access : accesses_of(kernel_, index)) {
-            const ir::Variable& variable = kernel_.variable(access.expr->name);
+        for (const auto& access : accesses_of(*kernel_, index)) {
+            const ir::Variable& variable = kernel_->variable(access.expr->name);
             const auto repeats = [&](const ir::Access& other) {
                 return other.is_write == access.is_write && same(other.expr, access.expr);
             };
@@ -40,18 +64,32 @@ Analysis::Analysis(const Draft& draft, Span span)
     }
 }
 
+Analysis Analysis::within(Span span) const {
+    Analysis part;
+    std::tie(part.kernel_, part.span_, part.calls_, part.sizes_, part.size_bounds_, part.accesses_, part.ragged_loops_) =
+        std::tie(kernel_, span, calls_, sizes_, size_bounds_, accesses_, ragged_loops_);
+    for (const auto& dependence : dependences_)
+        if (span.has(dependence.first) && span.has(dependence.second)) part.dependences_.push_back(dependence);
+    for (std::size_t i = span.first; i < span.end; ++i) {
+        part.trips_[i] = trips_.at(i);
+        part.arrays_[i] = arrays_.at(i);
+        part.operations_[i] = operations_.at(i);
+    }
+    return part;
+}
+
 void Analysis::find_dependences(const std::string& variable) {
     std::vector<schedule::Instance> firsts;
     std::vector<schedule::Instance> seconds;
-    if (!any_of(accesses_.at(variable), [](const ir::Access& access) { return access.is_write; })) return;
-    const std::vector<ir::Access> accesses = schedule::bundled(accesses_.at(variable));
+    if (!any_of(accesses_->at(variable), [](const ir::Access& access) { return access.is_write; })) return;
+    const std::vector<ir::Access> accesses = schedule::bundled(accesses_->at(variable));
     for (const auto& access : accesses) {
         if (!span_.has(access.instruction)) continue;
-        firsts.emplace_back(kernel_, access, "'a");
-        seconds.emplace_back(kernel_, access, "'b");
+        firsts.emplace_back(*kernel_, access, "'a");
+        seconds.emplace_back(*kernel_, access, "'b");
     }
-    const bool is_accumulator = kernel_.variable(variable).role == Role::Accumulator;
-    const Set context = kernel_.context();
+    const bool is_accumulator = kernel_->variable(variable).role == Role::Accumulator;
+    const Set context = kernel_->context();
     for (const auto& a : firsts) {
         AnalysisBudget::check();
         for (const auto& b : seconds) {
@@ -61,7 +99,7 @@ void Analysis::find_dependences(const std::string& variable) {
                 schedule::plainly_differ(first.expr->args, second.expr->args) ||
                 schedule::plainly_differ(first.expr->version, second.expr->version) ||
                 (is_accumulator && (first.instruction == second.instruction || second.is_write)) ||
-                updates_commute(kernel_, variable, a.instruction(), b.instruction()))
+                updates_commute(*kernel_, variable, a.instruction(), b.instruction()))
                 continue;
             const Set pairs = schedule::may_agree(a.version(), b.version()) &
                               schedule::may_agree(a.indices(), b.indices()) & a.set() & b.set() & context &
@@ -114,14 +152,14 @@ Inames Analysis::loops_in(Span span, const Inames& outer) const {
 }
 
 bool Analysis::holds_within(const Dependence& dependence, const Inames& outer) const {
-    const auto [answer, is_new] = answers_.try_emplace({&dependence, join(outer)});
+    const auto [answer, is_new] = dependence.answers->try_emplace(join(outer));
     if (is_new) answer->second = !(dependence.pairs & in_same_iteration(outer)).is_empty();
     return answer->second;
 }
 
 bool Analysis::crosses(const Dependence& dependence, const Inames& outer, const std::string& from,
                        const std::string& to) const {
-    const auto [answer, is_new] = answers_.try_emplace({&dependence, cat("{};{};{}", join(outer), from, to)});
+    const auto [answer, is_new] = dependence.answers->try_emplace(cat("{};{};{}", join(outer), from, to));
     if (is_new)
         answer->second = !(dependence.pairs & in_same_iteration(outer))
                               .implies({equal(Affine::name(from + "'a"), Affine::name(to + "'b"))});
@@ -129,18 +167,18 @@ bool Analysis::crosses(const Dependence& dependence, const Inames& outer, const 
 }
 
 bool Analysis::can_outlive_launch(const std::string& variable, const Inames& outer) const {
-    if (!kernel_.variable(variable).is_temporary()) return true;
+    if (!kernel_->variable(variable).is_temporary()) return true;
     const auto is_bounded_by_it = [&](const ir::Access& access) {
         return instruction(access.instruction).has_bound(variable);
     };
     const auto has_one_copy = [&](const ir::Access& access) {
-        return all_of(schedule::Instance(kernel_, access, "").version(), [&](const Expr& component) {
+        return all_of(schedule::Instance(*kernel_, access, "").version(), [&](const Expr& component) {
             return all_of(variables_in(component),
-                          [&](const std::string& name) { return kernel_.is_parameter(name) || contains(outer, name); });
+                          [&](const std::string& name) { return kernel_->is_parameter(name) || contains(outer, name); });
         });
     };
-    const auto& accesses = accesses_.at(variable);
-    return kernel_.variable(variable).role != Role::Accumulator && !any_of(accesses, is_bounded_by_it) &&
+    const auto& accesses = accesses_->at(variable);
+    return kernel_->variable(variable).role != Role::Accumulator && !any_of(accesses, is_bounded_by_it) &&
            all_of(accesses, has_one_copy);
 }
 
@@ -151,10 +189,33 @@ double Analysis::trips(Span span, const std::string& iname) const {
     return most;
 }
 
+double Analysis::points(std::size_t index, const Inames& outer) const {
+    double points = 1;
+    for (const auto& loop : instruction(index).inames) points *= contains(outer, loop) ? 1 : trips(index, loop);
+    return points;
+}
+
+double Analysis::array_bytes(const std::string& array) const {
+    const ir::Variable& variable = kernel_->variable(array);
+    auto bytes = static_cast<double>(size_of(known_type(variable.type)));
+    for (const auto& extent : variable.shape) {
+        const auto length = extent && !variable.is_temporary() ? evaluate(extent, sizes_) : std::nullopt;
+        if (!length) return std::numeric_limits<double>::infinity();
+        bytes *= static_cast<double>(*length);
+    }
+    return bytes;
+}
+
 Stride Analysis::stride(const ir::Access& access, const std::string& iname) const {
+    const auto [known, is_new] = strides_.try_emplace({access.expr, access.instruction, iname});
+    if (is_new) known->second = find_stride(access, iname);
+    return known->second;
+}
+
+Stride Analysis::find_stride(const ir::Access& access, const std::string& iname) const {
     constexpr std::int64_t steps = 32;
     // Neighbouring cells lie along the last axis, unless the call's strides say otherwise, as in column order.
-    const auto& strides = kernel_.variable(access.expr->name).argument().strides;
+    const auto& strides = kernel_->variable(access.expr->name).argument().strides;
     const auto unit =
         std::find_if(strides.rbegin(), strides.rend(), [](const Expr& one) { return is_integer(one, 1); });
     const std::ptrdiff_t later_axes = unit == strides.rend() ? 0 : unit - strides.rbegin();
@@ -181,7 +242,7 @@ Stride Analysis::stride(const ir::Access& access, const std::string& iname) cons
 }
 
 std::int64_t Analysis::cell_bytes(const ir::Access& access) const {
-    return static_cast<std::int64_t>(size_of(known_type(kernel_.variable(access.expr->name).type)));
+    return static_cast<std::int64_t>(size_of(known_type(kernel_->variable(access.expr->name).type)));
 }
 
 }  // namespace polyc::autoschedule

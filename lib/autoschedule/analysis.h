@@ -14,6 +14,8 @@ struct Dependence {
     std::string variable;
     bool is_flow;
     Set pairs;
+    /// What has been asked of it so far.
+    std::shared_ptr<std::map<std::string, bool>> answers = std::make_shared<std::map<std::string, bool>>();
 };
 
 /// How an access moves from one iteration of a loop to the next.
@@ -22,10 +24,16 @@ enum class Stride { None, Unit, Scattered };
 class Analysis {
   public:
     Analysis(const Draft& draft, Span span);
+    /// The same for some of its instructions.
+    Analysis within(Span span) const;
 
-    const ir::Kernel& kernel() const { return kernel_; }
-    const ir::Instruction& instruction(std::size_t index) const { return kernel_.instructions[index]; }
+    const ir::Kernel& kernel() const { return *kernel_; }
+    const ir::Instruction& instruction(std::size_t index) const { return kernel_->instructions[index]; }
     const CallClass& calls() const { return calls_; }
+    const Card& card() const { return card_like(calls_.target); }
+    const ir::Values& typical_sizes() const { return sizes_; }
+    /// What holds in every call that the schedule is for.
+    Set context() const { return kernel_->context() & size_bounds_; }
     Span span() const { return span_; }
     const std::vector<Dependence>& dependences() const { return dependences_; }
     /// The loops of some instructions, other than `outer`.
@@ -40,30 +48,40 @@ class Analysis {
     bool can_outlive_launch(const std::string& variable, const Inames& outer) const;
 
     /// Whether it is a loop that `close_gaps` has made, and that has to stay one.
-    bool finds_one_value(const std::string& iname) const { return kernel_.tag(iname).kind == ir::Tag::Kind::For; }
+    bool finds_one_value(const std::string& iname) const { return kernel_->tag(iname).kind == ir::Tag::Kind::For; }
     /// How often a loop typically runs, each time that it starts.
     double trips(std::size_t instruction, const std::string& iname) const { return trips_.at(instruction).at(iname); }
     /// The most of any of the instructions.
     double trips(Span span, const std::string& iname) const;
+    /// How often an instruction runs in one iteration of the loops `outer`.
+    double points(std::size_t instruction, const Inames& outer = {}) const;
+    /// Roughly how many machine instructions its arithmetic takes.
+    double operations(std::size_t instruction) const { return operations_.at(instruction); }
+    /// Infinite where the shape is not known.
+    double array_bytes(const std::string& array) const;
     /// An instruction's accesses to arrays other than tables, each once.
     const std::vector<ir::Access>& array_accesses(std::size_t instruction) const { return arrays_.at(instruction); }
     Stride stride(const ir::Access& access, const std::string& iname) const;
     std::int64_t cell_bytes(const ir::Access& access) const;
 
   private:
+    Analysis() = default;
+    Stride find_stride(const ir::Access& access, const std::string& iname) const;
     void find_dependences(const std::string& variable);
     void estimate_trips(std::size_t index);
 
-    ir::Kernel kernel_;
+    std::shared_ptr<const ir::Kernel> kernel_;
     Span span_;
     CallClass calls_;
     ir::Values sizes_;
-    ir::AccessesByVariable accesses_;
+    Set size_bounds_;
+    std::shared_ptr<const ir::AccessesByVariable> accesses_;
     std::vector<Dependence> dependences_;
     std::map<std::size_t, std::map<std::string, double>> trips_;
     NameSet ragged_loops_;  ///< Those whose bounds come from data.
     std::map<std::size_t, std::vector<ir::Access>> arrays_;
-    mutable std::map<std::pair<const Dependence*, std::string>, bool> answers_;
+    std::map<std::size_t, double> operations_;
+    mutable std::map<std::tuple<Expr, std::size_t, std::string>, Stride> strides_;
 };
 
 /// Where a dependence stays within one iteration of some loops.

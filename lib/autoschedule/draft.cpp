@@ -1,9 +1,12 @@
 #include "autoschedule/draft.h"
 
+#include "codegen/lower.h"
 #include "ir/types/typing.h"
 #include "parse/constants.h"
+#include "schedule/check/checks.h"
 #include "transforms/calls.h"
 #include "transforms/match.h"
+#include "transforms/transforms.h"
 
 namespace polyc::autoschedule {
 
@@ -62,6 +65,24 @@ void Draft::distribute(const std::string& inames, Levels outer, const Levels& in
 
 void Draft::comment(const std::string& remark) {
     proposal_.text += cat("# {}\n", remark);
+}
+
+void Draft::note_setback(const std::string& what, const Error& error) {
+    if (error.kind() == Error::Kind::Environment) throw error;
+    // Even a bug only costs speed, since a kernel that has no schedule must still run.
+    const bool is_bug = error.kind() == Error::Kind::Internal;
+    const std::string& reason = error.diagnostics().front().message;
+    comment(cat("{} {}: {}", what, is_bug ? "met a bug in polyc" : "was refused", reason.substr(0, reason.find('\n'))));
+    proposal_.has_met_bug = proposal_.has_met_bug || is_bug;
+}
+
+void Draft::check() const {
+    ir::Kernel finished = typed();
+    transforms::finish_schedule(finished);
+    const schedule::Plan plan = schedule::make_plan(std::move(finished), calls_.target);
+    schedule::check_legality(plan);
+    for (const auto& function : codegen::lower(plan, {.target = calls_.target}).functions)
+        if (function.shared_bytes() > calls_.target.most_shared_bytes()) refuse({}, "it needs too much shared memory");
 }
 
 ir::Expr Draft::knob(const std::string& base, const std::vector<std::int64_t>& options) {

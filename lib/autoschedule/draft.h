@@ -3,6 +3,7 @@
 // A schedule as it is being written: its lines, and the kernel that they give.
 
 #include "autoschedule/auto_schedule.h"
+#include "target/cards.h"
 #include "transforms/literals.h"
 
 namespace polyc::autoschedule {
@@ -42,6 +43,7 @@ class Draft {
     /// As it would be compiled.
     ir::Kernel typed() const;
     const CallClass& calls() const { return calls_; }
+    const Card& card() const { return card_like(calls_.target); }
     const Proposal& proposal() const { return proposal_; }
 
     /// Holds for the sizes of every call that the schedule is for.
@@ -57,6 +59,10 @@ class Draft {
     void distribute(const std::string& inames, Levels outer, const Levels& inner,
                     const std::vector<Literal>& options = {});
     void comment(const std::string& remark);
+    /// Says in a comment why `what` has been given up. Throws an error that is none of the schedule's making.
+    void note_setback(const std::string& what, const Error& error);
+    /// Refuses the kernel as compiling it would.
+    void check() const;
     /// Adds a knob with a name like `base`, and returns it as a variable. The first option is the default.
     ir::Expr knob(const std::string& base, const std::vector<std::int64_t>& options);
     /// Gives the instructions of a match their own copy of each of these loops that others are in too. Returns the

@@ -1,5 +1,7 @@
 #include "target/cards.h"
 
+#include <algorithm>
+
 #include "support/diagnostics.h"
 #include "support/integers.h"
 
@@ -23,6 +25,12 @@ const Card& find_card(std::string_view name) {
     Refusal({}, cat("there is no card '{}'", name))
         .help("the cards are: " + join(cards, ", ", [](const Card& card) { return std::string(card.name); }))
         .raise();
+}
+
+const Card& card_like(const Target& target) {
+    return *std::ranges::min_element(cards, {}, [&](const Card& card) {
+        return std::abs(card.target().number() - target.number());
+    });
 }
 
 Occupancy occupancy_of(const Card& card, std::int64_t threads, std::int64_t registers, std::int64_t shared_bytes) {

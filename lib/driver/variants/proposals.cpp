@@ -39,7 +39,7 @@ const Proposals::Proposal& Proposals::find(const std::string& key, const ir::Ker
         return known_[own_key] = {*lines, parse::parse_lone_schedule(source)};
     }
     const autoschedule::Proposal proposal = autoschedule::propose(kernel, calls);
-    if (is_kept) runtime::write_cached(disk_key, proposal.text);
+    if (is_kept && !proposal.has_met_bug) runtime::write_cached(disk_key, proposal.text);
     return known_[own_key] = {proposal.text, {{"proposed"}, {kernel.name}, proposal.lines}};
 }
 

@@ -1,9 +1,11 @@
-#include "autoschedule/recipes/window_products.h"
+// Sums of products over one long loop and a small window of others, as in a convolution, on the tensor cores. The grid
+// has the loops of the rows, the columns and the warps, and perhaps one more. The team has the long loop, and then the
+// window.
 
 #include <cmath>
 #include <numeric>
 
-#include "autoschedule/recipes/tensor_products.h"
+#include "autoschedule/mappings/tensor_products.h"
 #include "ir/affine_conversion.h"
 #include "support/integers.h"
 #include "support/scalar_types.h"
@@ -13,6 +15,9 @@ namespace {
 
 constexpr std::int64_t warps_over_window = 8;
 constexpr std::int64_t longest_side = 64;
+// Of one multiprocessor.
+constexpr double cycles_for_tiles = 21e3;
+constexpr double terms_per_cycle = 270;
 
 bool uses_loop(const Expr& factor, const std::string& loop) {
     return variables_in(inline_rules(factor)).contains(loop);
@@ -31,7 +36,7 @@ const ir::Variable* input_of(const ir::Kernel& kernel, const Expr& factor) {
 }
 
 /// Of the loops that `fits`, the one with the most iterations.
-std::string longest_of(const Analysis& analysis, Span span, const Inames& loops,
+std::string longest_fitting(const Analysis& analysis, Span span, const Inames& loops,
                        const std::function<bool(const std::string&)>& fits) {
     std::string longest;
     for (const auto& loop : loops)
@@ -83,27 +88,76 @@ void spread_copy(Draft& draft, const std::string& tile) {
 
 /// With the terms along its rows, and those in different banks, a warp loads its fragments whole.
 void turn_to_terms(Draft& draft, const std::string& tile, const std::vector<Expr>& subscripts,
-                   const std::string& across, const Mapping& mapping, std::int64_t cell_bytes) {
+                   const std::string& across, const Shape& shape, std::int64_t cell_bytes) {
     const auto axis_of = [&](const std::string& loop) {
         return std::ranges::find_if(subscripts, [&](const Expr& index) { return variables_in(index).contains(loop); }) -
                subscripts.begin();
     };
-    const std::ptrdiff_t along = axis_of(draft.kernel().splits.at(mapping.team[0]).parts.back());
+    const std::ptrdiff_t along = axis_of(draft.kernel().splits.at(shape.team[0]).parts.back());
     const std::ptrdiff_t down = axis_of(draft.kernel().splits.at(across).parts.back());
     if (along == down || std::max(along, down) == std::ssize(subscripts)) return;
     Inames levels;
     for (std::ptrdiff_t axis = 0, outer = std::ssize(subscripts); axis < std::ssize(subscripts); ++axis)
         levels.push_back(cat("N{}", axis == along ? 0 : axis == down ? 1 : --outer));
     draft.call("tag_array_axes", {tile, join(levels)});
-    draft.call("add_padding", {tile, down, mapping.depth * cell_bytes + gpu_vector_bytes});
+    draft.call("add_padding", {tile, down, shape.depth * cell_bytes + gpu_vector_bytes});
+}
+
+void write_window_product(const Site& site, const Shape& shape) {
+    Draft& draft = site.draft();
+    site.describe("tiles that hold a window, which the tensor cores multiply");
+    const Instruction& update = *std::ranges::find(site.members(), Instruction::Kind::Update, &Instruction::kind);
+    const auto& grid = shape.grid;
+    const ir::Kernel typed = draft.typed();
+    draft.distribute(grid[0], {open_level("g.0")}, {level(shape.y / 8, "ilp"), level(8, "l.1")});
+    draft.distribute(grid[1], {open_level(grid.size() > 3 ? "for" : "g.2")},
+                     {level(shape.x / 8, "ilp"), level(4, "l.0"), level(2, "vec")});
+    draft.distribute(grid[2], {open_level("g.1")}, {level(warps_over_window, "l.2")});
+    if (grid.size() > 3) draft.call("tag_inames", {grid[3] + ":g.2"});
+    draft.call("split_iname", {shape.team[0], shape.depth});
+    const Inames terms = draft.kernel().splits.at(shape.team[0]).parts;
+    Inames nest = shape.team;
+    nest[0] = terms[0];
+    nest.push_back(terms[1]);
+    draft.call("prioritize_loops", {join(nest)});
+
+    Inames tiles;
+    for (const auto& factor : update.values[0]->args) {
+        Inames sweep = filtered(Inames(shape.team.begin() + 1, shape.team.end()),
+                                [&](const auto& loop) { return uses_loop(factor, loop); });
+        for (const auto& loop : {grid[0], grid[1], grid[2], shape.team[0]})
+            if (uses_loop(factor, loop)) append(sweep, inner_parts(draft, loop));
+        const std::string tile = tiles.emplace_back(draft.kernel().fresh_name(input_of(typed, factor)->name + "_tile"));
+        draft.call(factor->op == Op::RuleUse ? "precompute" : "add_prefetch",
+                   {factor->name, join(sweep), named("temporary_name", tile), named("temporary_address_space", "local"),
+                    named("default_tag", Literal())});
+    }
+    draft.call("use_tensor_cores", {terms[1], named("instruction", "mma.sync")});
+    for (std::size_t side = 0; side < tiles.size(); ++side) {
+        spread_copy(draft, tiles[side]);
+        // Turning the factor that the window slides over would cost its copy more than it saves.
+        const Expr& factor = update.values[0]->args[side];
+        if (uses_loop(factor, grid[2])) continue;
+        const Instruction& sum = *std::ranges::find(draft.kernel().instructions, update.id, &Instruction::id);
+        Expr cell;
+        visit(sum.values[0],
+              [&](const Expr& node) { cell = node->op == Op::Element && node->name == tiles[side] ? node : cell; });
+        turn_to_terms(draft, tiles[side], cell->args, grid[uses_loop(factor, grid[0]) ? 0 : 1], shape,
+                      static_cast<std::int64_t>(size_of(known_type(input_of(typed, factor)->type))));
+    }
 }
 
 }  // namespace
 
-Mapping as_window_product(const Analysis& analysis, Span span, const Inames& host, const Inames& independent) {
+void offer_window_products(const Parallelism& launch, Mappings& offers) {
+    const Analysis& analysis = launch.analysis();
+    const Span span = launch.span();
+    const Inames& independent = launch.outermost();
     constexpr std::int64_t largest_window = 25;
     const ir::Kernel& kernel = analysis.kernel();
-    Inames outer = host;
+    const Target& target = analysis.calls().target;
+    if (!target.has(Feature::MemoryBarrier) || target.is_portable()) return;
+    Inames outer = launch.host();
     append(outer, independent);
     const Inames inner = analysis.loops_in(span, outer);
     std::vector<const Instruction*> inside;
@@ -112,16 +166,16 @@ Mapping as_window_product(const Analysis& analysis, Span span, const Inames& hos
             inside.push_back(&analysis.instruction(i));
     if (independent.size() < 3 || independent.size() > 4 || inside.size() != 1 || !is_plain_sum(*inside[0]) ||
         inside[0]->values[0]->op != Op::Multiply)
-        return {};
+        return;
     const Instruction& update = *inside[0];
     std::vector<Expr> factors = update.values[0]->args;
     const ir::Variable* first = input_of(kernel, factors[0]);
     const ir::Variable* second = input_of(kernel, factors[1]);
     if (first == nullptr || second == nullptr || first == second || first->type != second->type ||
         !is_narrow_factor(first->type, analysis.calls().target))
-        return {};
+        return;
 
-    const auto longest = [&](const Inames& loops, const auto& fits) { return longest_of(analysis, span, loops, fits); };
+    const auto longest = [&](const Inames& loops, const auto& fits) { return longest_fitting(analysis, span, loops, fits); };
     const std::string terms =
         longest(inner, [&](const auto& loop) { return uses_loop(factors[0], loop) && uses_loop(factors[1], loop); });
     const std::string columns = longest(independent, [&](const auto& loop) {
@@ -142,64 +196,24 @@ Mapping as_window_product(const Analysis& analysis, Span span, const Inames& hos
                [&](const auto& loop) { return loop.empty() || analysis.trips(span, loop) < 16; }) ||
         !(update.domain.without(to_name_set(inner)) & update.domain.without(to_name_set(independent)))
              .implies(update.domain))
-        return {};
+        return;
 
-    Mapping mapping{Mapping::Kind::Windows, {rows, columns, warps}, {terms}};
-    for (const auto& loop : independent) add_once(mapping.grid, loop);
+    Shape shape{{rows, columns, warps}, {terms}};
+    for (const auto& loop : independent) add_once(shape.grid, loop);
     double window = 1;
     for (const auto& loop : inner) {
         if (loop != terms) window *= static_cast<double>(length_of(kernel, update.domain, loop));
-        add_once(mapping.team, loop);
+        add_once(shape.team, loop);
     }
-    if (window > largest_window) return {};
-    mapping.y = even_share(analysis.trips(span, rows), 16);
-    mapping.x = even_share(analysis.trips(span, columns), 8);
-    mapping.depth = (window > 9 ? 32 : 64) / static_cast<std::int64_t>(size_of(known_type(first->type)));
+    if (window > largest_window) return;
+    shape.y = even_share(analysis.trips(span, rows), 16);
+    shape.x = even_share(analysis.trips(span, columns), 8);
+    shape.depth = (window > 9 ? 32 : 64) / static_cast<std::int64_t>(size_of(known_type(first->type)));
     double products = window * analysis.trips(span, terms);
     for (const auto& loop : independent) products *= analysis.trips(span, loop);
-    mapping.microseconds = gpu_costs.window_tile_time + products / gpu_costs.window_terms_per_microsecond;
-    return mapping;
-}
-
-void write_window_product(Draft& draft, const Instruction& update, const Mapping& mapping) {
-    const auto& grid = mapping.grid;
-    const ir::Kernel typed = draft.typed();
-    draft.distribute(grid[0], {open_level("g.0")}, {level(mapping.y / 8, "ilp"), level(8, "l.1")});
-    draft.distribute(grid[1], {open_level(grid.size() > 3 ? "for" : "g.2")},
-                     {level(mapping.x / 8, "ilp"), level(4, "l.0"), level(2, "vec")});
-    draft.distribute(grid[2], {open_level("g.1")}, {level(warps_over_window, "l.2")});
-    if (grid.size() > 3) draft.call("tag_inames", {grid[3] + ":g.2"});
-    draft.call("split_iname", {mapping.team[0], mapping.depth});
-    const Inames terms = draft.kernel().splits.at(mapping.team[0]).parts;
-    Inames nest = mapping.team;
-    nest[0] = terms[0];
-    nest.push_back(terms[1]);
-    draft.call("prioritize_loops", {join(nest)});
-
-    Inames tiles;
-    for (const auto& factor : update.values[0]->args) {
-        Inames sweep = filtered(Inames(mapping.team.begin() + 1, mapping.team.end()),
-                                [&](const auto& loop) { return uses_loop(factor, loop); });
-        for (const auto& loop : {grid[0], grid[1], grid[2], mapping.team[0]})
-            if (uses_loop(factor, loop)) append(sweep, inner_parts(draft, loop));
-        const std::string tile = tiles.emplace_back(draft.kernel().fresh_name(input_of(typed, factor)->name + "_tile"));
-        draft.call(factor->op == Op::RuleUse ? "precompute" : "add_prefetch",
-                   {factor->name, join(sweep), named("temporary_name", tile), named("temporary_address_space", "local"),
-                    named("default_tag", Literal())});
-    }
-    draft.call("use_tensor_cores", {terms[1], named("instruction", "mma.sync")});
-    for (std::size_t side = 0; side < tiles.size(); ++side) {
-        spread_copy(draft, tiles[side]);
-        // Turning the factor that the window slides over would cost its copy more than it saves.
-        const Expr& factor = update.values[0]->args[side];
-        if (uses_loop(factor, grid[2])) continue;
-        const Instruction& sum = *std::ranges::find(draft.kernel().instructions, update.id, &Instruction::id);
-        Expr cell;
-        visit(sum.values[0],
-              [&](const Expr& node) { cell = node->op == Op::Element && node->name == tiles[side] ? node : cell; });
-        turn_to_terms(draft, tiles[side], cell->args, grid[uses_loop(factor, grid[0]) ? 0 : 1], mapping,
-                      static_cast<std::int64_t>(size_of(known_type(input_of(typed, factor)->type))));
-    }
+    const auto blocks = static_cast<double>(analysis.card().multiprocessors);
+    const Load load{.blocks = blocks, .threads = warps_over_window * warp_size, .cycles = cycles_for_tiles + products / blocks / terms_per_cycle};
+    offers.push_back({"windows", [shape](const Site& site) { write_window_product(site, site.renamed(shape)); }, {load}});
 }
 
 }  // namespace polyc::autoschedule

@@ -1,4 +1,6 @@
-#include "autoschedule/steps.h"
+#include "autoschedule/search/steps.h"
+
+#include <limits>
 
 #include "schedule/meaning/exits.h"
 
@@ -10,7 +12,7 @@ constexpr std::size_t most_parts_to_merge = 64;
 
 class StepPlanner {
   public:
-    StepPlanner(const Analysis& analysis, Ambition ambition) : analysis_(analysis), ambition_(ambition) {}
+    StepPlanner(const Analysis& analysis, bool may_fuse) : analysis_(analysis), may_fuse_(may_fuse) {}
 
     Steps plan(Span span, const Inames& host) const {
         Steps whole = as_launch(span, host);
@@ -21,8 +23,8 @@ class StepPlanner {
 
   private:
     Steps as_launch(Span span, const Inames& host) const {
-        const Mapping mapping = choose_mapping(analysis_, span, host, ambition_);
-        return {{{.span = span, .mapping = mapping}}, mapping.microseconds};
+        const Mappings mappings = rank_mappings(Parallelism(analysis_, span, host));
+        return {{{.span = span, .mappings = mappings}}, mappings[0].microseconds};
     }
 
     Steps in_sequence(const std::vector<Span>& parts, const Inames& host) const {
@@ -43,49 +45,51 @@ class StepPlanner {
     /// Makes two launches one if that saves time, and says how much.
     double merge(Step& first, const Step& second, const Inames& host) const {
         const Span both = {first.span.first, second.span.end};
-        const Mapping joint = first.fused.empty() ? choose_mapping(analysis_, both, host, ambition_) : Mapping();
-        const double saved = first.mapping.microseconds + second.mapping.microseconds - joint.microseconds;
-        if (saved > 0) {
-            first = {.span = both, .mapping = joint};
-            return saved;
+        if (first.fused.empty()) {
+            const Steps joint = as_launch(both, host);
+            const double saved = first.mappings[0].microseconds + second.mappings[0].microseconds - joint.microseconds;
+            if (saved > 0) {
+                first = joint.steps[0];
+                return saved;
+            }
         }
-        if (ambition_ < Ambition::Teams || !can_fuse(first, second, host)) return 0;
+        if (!may_fuse_ || !can_fuse(first, second, host)) return 0;
         first.span = both;
-        first.fused.push_back({second.span, second.mapping.grid});
-        first.mapping.microseconds += second.mapping.microseconds - gpu_costs.launch_time;
-        return gpu_costs.launch_time;
+        first.fused.push_back({second.span, second.mappings[0].points});
+        std::erase_if(first.mappings, [points = first.mappings[0].points](const Mapping& other) { return other.points != points; });
+        for (auto& mapping : first.mappings) mapping.microseconds += second.mappings[0].microseconds - latencies::launch;
+        return latencies::launch;
     }
 
     /// Whether they are loops of like lengths, in which a thread of the second needs only its own results of the first.
     bool can_fuse(const Step& first, const Step& second, const Inames& host) const {
-        const Mapping& a = first.mapping;
-        const Mapping& b = second.mapping;
+        const Inames& a = first.mappings[0].points;
+        const Inames& b = second.mappings[0].points;
         const auto is_plain = [&](const Step& step) {
             const Span own = {step.span.first, step.fused.empty() ? step.span.end : step.fused[0].span.first};
             for (std::size_t i = own.first; i < own.end; ++i)
-                if (analysis_.instruction(i).inames.size() != host.size() + step.mapping.grid.size()) return false;
-            return step.mapping.kind == Mapping::Kind::Points &&
-                   analysis_.loops_in(own, host).size() == step.mapping.grid.size();
+                if (analysis_.instruction(i).inames.size() != host.size() + a.size()) return false;
+            return analysis_.loops_in(own, host).size() == a.size();
         };
-        if (a.grid.empty() || a.grid.size() != b.grid.size() || !is_plain(first) || !is_plain(second)) return false;
-        for (std::size_t axis = 0; axis < a.grid.size(); ++axis) {
-            const double ratio = analysis_.trips(first.span, a.grid[axis]) / analysis_.trips(second.span, b.grid[axis]);
+        if (a.empty() || a.size() != b.size() || !is_plain(first) || !is_plain(second)) return false;
+        for (std::size_t axis = 0; axis < a.size(); ++axis) {
+            const double ratio = analysis_.trips(first.span, a[axis]) / analysis_.trips(second.span, b[axis]);
             if (ratio < 0.5 || ratio > 2) return false;
         }
         return all_of(analysis_.dependences(), [&](const Dependence& dependence) {
             if (!first.span.has(dependence.first) || !second.span.has(dependence.second)) return true;
-            const Inames* grid = &a.grid;
+            const Inames* grid = &a;
             for (const auto& part : first.fused)
                 if (part.span.has(dependence.first)) grid = &part.grid;
-            for (std::size_t axis = 0; axis < b.grid.size(); ++axis)
-                if (analysis_.crosses(dependence, host, (*grid)[axis], b.grid[axis])) return false;
+            for (std::size_t axis = 0; axis < b.size(); ++axis)
+                if (analysis_.crosses(dependence, host, (*grid)[axis], b[axis])) return false;
             return true;
         });
     }
 
     /// Takes forever unless one more loop is around all of the instructions.
     Steps in_host_loop(Span span, const Inames& host) const {
-        Steps never = {{}, Mapping().microseconds};
+        Steps never = {{}, std::numeric_limits<double>::infinity()};
         const Inames& nest = analysis_.instruction(span.first).inames;
         if (nest.size() <= host.size()) return never;
         const std::string& loop = nest[host.size()];
@@ -108,7 +112,7 @@ class StepPlanner {
     }
 
     const Analysis& analysis_;
-    Ambition ambition_;
+    bool may_fuse_;
 };
 
 }  // namespace
@@ -137,9 +141,9 @@ std::vector<Span> separable_parts(const Analysis& analysis, Span span, const Ina
     return parts;
 }
 
-Steps plan_steps(const Analysis& analysis, Ambition ambition) {
+Steps plan_steps(const Analysis& analysis, bool may_fuse) {
     const Span span = analysis.span();
-    return span.first == span.end ? Steps() : StepPlanner(analysis, ambition).plan(span, {});
+    return span.first == span.end ? Steps() : StepPlanner(analysis, may_fuse).plan(span, {});
 }
 
 }  // namespace polyc::autoschedule

@@ -2,7 +2,7 @@
 
 // Where a kernel is cut into launches, and which loops the host runs around them.
 
-#include "autoschedule/mapping.h"
+#include "autoschedule/mappings/mapping.h"
 
 namespace polyc::autoschedule {
 
@@ -12,8 +12,9 @@ struct Step {
     std::string host_loop;
     std::vector<Step> body;
 
-    Mapping mapping;
-    /// Later instructions of a launch, whose own grid loops are to become those of the mapping.
+    /// Fastest first.
+    Mappings mappings;
+    /// Later instructions of a launch, whose own grid loops are to become the `points` of the mappings.
     struct Fused {
         Span span;
         Inames grid;
@@ -26,7 +27,7 @@ struct Steps {
     double microseconds = 0;
 };
 
-Steps plan_steps(const Analysis& analysis, Ambition ambition);
+Steps plan_steps(const Analysis& analysis, bool may_fuse = true);
 
 /// The shortest runs of instructions that can each run to its end before the next starts, within the loops `host`.
 std::vector<Span> separable_parts(const Analysis& analysis, Span span, const Inames& host);

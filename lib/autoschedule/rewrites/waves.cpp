@@ -1,6 +1,5 @@
-#include "autoschedule/recipes/recipes.h"
-
-#include "autoschedule/steps.h"
+#include "autoschedule/mappings/threads.h"
+#include "autoschedule/rewrites/rewrites.h"
 #include "domain/wavefront.h"
 #include "ir/affine_conversion.h"
 #include "schedule/instances.h"
@@ -96,88 +95,16 @@ bool skew(Draft& draft, const Analysis& analysis, std::size_t depth) {
     return true;
 }
 
-/// For each inner loop of an update in place, where it writes what its other iterations read: `i - k` for a row `k`.
-std::vector<Affine> pivots_of(const Analysis& analysis, std::size_t index) {
-    const Instruction& instruction = analysis.instruction(index);
-    std::vector<Affine> pivots;
-    for (std::size_t depth = 1; depth < instruction.inames.size(); ++depth) {
-        const std::string& loop = instruction.inames[depth];
-        std::optional<Affine> pivot;
-        for (const auto& read : analysis.array_accesses(index)) {
-            if (read.is_write || read.expr->name != instruction.targets[0]->name) continue;
-            const Set same_cell =
-                schedule::may_agree(read.expr->args, instruction.targets[0]->args).onto([&](const std::string& name) {
-                    return name == loop || name == instruction.inames[0] || analysis.kernel().is_parameter(name);
-                });
-            if (!same_cell.involves(loop)) continue;
-            if (const auto value = same_cell.solved_for(loop); value && value->floors.empty())
-                pivot = Affine::name(loop) - *value;
-        }
-        if (pivot) pivots.push_back(*pivot);
-    }
-    return pivots;
-}
-
-/// Runs the iterations before, at and after each pivot as instructions of their own.
-bool partition(Draft& draft, const Analysis& analysis) {
-    constexpr std::size_t most_pivots = 2;
-    const Span span = analysis.span();
-    const std::vector<Affine> pivots =
-        span.end - span.first == 1 ? pivots_of(analysis, span.first) : std::vector<Affine>();
-    if (pivots.empty() || pivots.size() > most_pivots) return false;
-    std::vector<Conjunction> parts = {{}};
-    for (const Affine& pivot : pivots) {
-        std::vector<Conjunction> finer;
-        for (const auto& part : parts)
-            for (const Constraint& side : {less(pivot, {}), equal(pivot, {}), less({}, pivot)})
-                finer.emplace_back(part).push_back(side);
-        parts = std::move(finer);
-    }
-    parts.pop_back();
-    draft.comment("Only the cells that all iterations read stand in the way of threads.");
-    const auto conditions = mapped(parts, [&](const auto& part) { return ir::to_string(Set(part)); });
-    draft.call("partition_instruction", {analysis.instruction(span.first).id, conditions});
-    return true;
-}
-
-void restructure_part(Draft& draft, Span span, Ambition ambition) {
-    // It has to pay for a schedule that is harder to read, and for the error of the estimates.
-    constexpr double least_gain = 2;
-    constexpr double least_microseconds = 100;
-    const Analysis analysis(draft, span);
-    double target = plan_steps(analysis, ambition).microseconds / least_gain;
-    if (target < least_microseconds || target < 2 * ideal_microseconds(analysis, span)) return;
-    const Draft original = draft;
-    const auto consider = [&](const std::function<bool(Draft&)>& change) {
-        Draft changed = original;
-        try {
-            if (!change(changed)) return;
-            const std::size_t added = changed.kernel().instructions.size() - original.kernel().instructions.size();
-            const double microseconds =
-                plan_steps(Analysis(changed, {span.first, span.end + added}), ambition).microseconds;
-            if (microseconds >= target) return;
-            target = microseconds;
-            draft = std::move(changed);
-        } catch (const Error& error) {
-            if (error.kind() != Error::Kind::Refused) throw;
-        }
-    };
-    for (const std::size_t depth : {2, 3}) consider([&](Draft& changed) { return skew(changed, analysis, depth); });
-    consider([&](Draft& changed) { return partition(changed, analysis); });
-}
-
 }  // namespace
 
-void restructure(Draft& draft, Ambition ambition) {
-    const Analysis analysis(draft, {0, draft.kernel().instructions.size()});
-    const std::vector<Span> parts = separable_parts(analysis, analysis.span(), {});
-    // From the back, since a partition adds instructions.
-    for (auto part = parts.rbegin(); part != parts.rend(); ++part) {
-        const auto is_own_cycle = [&](const Dependence& dependence) {
-            return part->has(dependence.first) && part->has(dependence.second) && dependence.first >= dependence.second;
-        };
-        if (any_of(analysis.dependences(), is_own_cycle)) restructure_part(draft, *part, ambition);
-    }
+void offer_waves(const Analysis& part, Rewrites& offers) {
+    // Waves take many launches.
+    constexpr double least_microseconds = 150;
+    const auto is_cycle = [](const Dependence& dependence) { return dependence.first >= dependence.second; };
+    if (part.calls().target.is_cpu() || !any_of(part.dependences(), is_cycle)) return;
+    const double at_best = std::max(least_microseconds, 2 * ideal_microseconds(part, part.span()));
+    for (const std::size_t depth : {2, 3})
+        offers.push_back({[&part, depth](Draft& draft) { return skew(draft, part, depth); }, at_best});
 }
 
 }  // namespace polyc::autoschedule

@@ -1,4 +1,4 @@
-#include "autoschedule/recipes/tensor_products.h"
+#include "autoschedule/mappings/tensor_products.h"
 
 #include <cmath>
 
@@ -22,6 +22,12 @@ using ir::Op;
 constexpr std::int64_t bytes_for_vectors = 2560;
 constexpr std::int64_t bytes_for_a_table = 1024;
 
+// Of one multiprocessor in a pipelined product. Its tensor cores take a factor's bytes once for each term.
+constexpr double factor_bytes_per_microsecond = 6.3e6;
+constexpr double tile_bytes_per_microsecond = 85e3;
+constexpr double computed_factors_per_microsecond = 22e3;
+constexpr double results_per_microsecond = 25e3;
+
 std::int64_t bytes_of(Type type) {
     return static_cast<std::int64_t>(size_of(type));
 }
@@ -38,9 +44,9 @@ struct FactorArray {
 /// The sums of a launch, for one choice of rows and columns.
 class Products {
   public:
-    Products(const ir::Kernel& kernel, const std::vector<Instruction>& members, const Mapping& mapping,
+    Products(const ir::Kernel& kernel, const std::vector<Instruction>& members, const Shape& shape,
              const Target& target)
-        : kernel_(kernel), rows_(mapping.grid[0]), columns_(mapping.grid[1]), terms_(mapping.team[0]) {
+        : kernel_(kernel), rows_(shape.grid[0]), columns_(shape.grid[1]), terms_(shape.team[0]) {
         for (const auto& member : members) {
             for (const auto& target_cell : member.targets) written_.insert(target_cell->name);
         }
@@ -60,11 +66,11 @@ class Products {
     }
 
     /// Of one stage of the pipeline.
-    std::int64_t tile_bytes(const Mapping& mapping) const {
+    std::int64_t tile_bytes(const Shape& shape) const {
         double bytes = 0;
         for (const auto& array : arrays)
-            bytes += array.bytes_a_term * static_cast<double>(array.is_of_rows ? mapping.y : mapping.x);
-        return static_cast<std::int64_t>(std::ceil(bytes * static_cast<double>(mapping.depth)));
+            bytes += array.bytes_a_term * static_cast<double>(array.is_of_rows ? shape.y : shape.x);
+        return static_cast<std::int64_t>(std::ceil(bytes * static_cast<double>(shape.depth)));
     }
 
   private:
@@ -144,7 +150,7 @@ class Products {
 };
 
 /// The argument whose whole rows the launch's last instruction writes along the columns, if nothing else uses it.
-std::optional<std::string> bulk_output(const ir::Kernel& kernel, const Instruction& store, const Mapping& mapping,
+std::optional<std::string> bulk_output(const ir::Kernel& kernel, const Instruction& store, const Shape& shape,
                                        const Target& target) {
     const Expr& cell = store.targets[0];
     const ir::Variable& array = kernel.variable(cell->name);
@@ -152,11 +158,11 @@ std::optional<std::string> bulk_output(const ir::Kernel& kernel, const Instructi
     if (!target.has(Feature::GroupProduct) || array.is_temporary() || rank < 2 ||
         store.kind != Instruction::Kind::Assign || !store.predicates.empty() || store.assignment().is_atomic ||
         accesses_by_variable(kernel).at(array.name).size() != 1 ||
-        mapping.x * bytes_of(known_type(array.type)) % panel_bytes != 0 || store.inames.size() != mapping.grid.size())
+        shape.x * bytes_of(known_type(array.type)) % panel_bytes != 0 || store.inames.size() != shape.grid.size())
         return std::nullopt;
-    Set inside = store.domain.without({mapping.grid[0], mapping.grid[1]}) & kernel.context();
+    Set inside = store.domain.without({shape.grid[0], shape.grid[1]}) & kernel.context();
     for (std::size_t side = 0; side < 2; ++side) {
-        const Expr loop = ir::variable(mapping.grid[side]);
+        const Expr loop = ir::variable(shape.grid[side]);
         if (!same(cell->args[rank - 2 + side], loop)) return std::nullopt;
         inside = inside & may_be(make(Op::LessEqual, {ir::integer(0), loop}), true) &
                  may_be(make(Op::Less, {loop, array.shape[rank - 2 + side]}), true);
@@ -164,50 +170,52 @@ std::optional<std::string> bulk_output(const ir::Kernel& kernel, const Instructi
     return inside.implies(store.domain) ? std::optional(array.name) : std::nullopt;
 }
 
-std::int64_t stages_of(const Products& products, const Mapping& mapping, bool stores_in_bulk, const Target& target) {
+std::int64_t stages_of(const Products& products, const Shape& shape, bool stores_in_bulk, const Target& target) {
     constexpr std::int64_t most_stages = 8;
     const std::int64_t for_the_rest =
         256 + bytes_for_vectors + static_cast<std::int64_t>(products.tables.size()) * bytes_for_a_table;
-    const std::int64_t boxes = stores_in_bulk ? 2 * mapping.y * panel_bytes : 0;
-    return std::min(most_stages, (target.most_shared_bytes() - boxes - for_the_rest) / products.tile_bytes(mapping));
+    const std::int64_t boxes = stores_in_bulk ? 2 * shape.y * panel_bytes : 0;
+    return std::min(most_stages, (target.most_shared_bytes() - boxes - for_the_rest) / products.tile_bytes(shape));
 }
 
-double waves_of(const Analysis& analysis, Span span, const Mapping& mapping) {
-    double blocks = std::ceil(analysis.trips(span, mapping.grid[0]) / static_cast<double>(mapping.y)) *
-                    std::ceil(analysis.trips(span, mapping.grid[1]) / static_cast<double>(mapping.x));
-    if (mapping.grid.size() > 2) blocks *= analysis.trips(span, mapping.grid[2]);
-    return std::ceil(blocks / gpu_costs.multiprocessors);
+double blocks_of(const Analysis& analysis, Span span, const Shape& shape) {
+    double blocks = std::ceil(analysis.trips(span, shape.grid[0]) / static_cast<double>(shape.y)) *
+                    std::ceil(analysis.trips(span, shape.grid[1]) / static_cast<double>(shape.x));
+    if (shape.grid.size() > 2) blocks *= analysis.trips(span, shape.grid[2]);
+    return blocks;
 }
 
 /// A step of a block waits for the tensor cores, for the L2 cache, or for the threads that compute a factor.
-double microseconds_of(const Analysis& analysis, Span span, const Products& products, const Mapping& mapping,
+Load load_of_products(const Analysis& analysis, Span span, const Products& products, const Shape& shape,
                        bool stores_along_rows) {
-    const auto rows = static_cast<double>(mapping.y);
-    const auto columns = static_cast<double>(mapping.x);
-    const auto depth = static_cast<double>(mapping.depth);
+    const auto rows = static_cast<double>(shape.y);
+    const auto columns = static_cast<double>(shape.x);
+    const auto depth = static_cast<double>(shape.depth);
     const auto sums = static_cast<double>(products.sums);
     const double multiplying = sums * rows * columns * depth * static_cast<double>(products.factor_bytes) /
-                               gpu_costs.factor_bytes_per_microsecond;
-    const double loading = static_cast<double>(products.tile_bytes(mapping)) / gpu_costs.tile_bytes_per_microsecond;
+                               factor_bytes_per_microsecond;
+    const double loading = static_cast<double>(products.tile_bytes(shape)) / tile_bytes_per_microsecond;
     const double computing =
-        products.has_computed_factor() ? sums * 128 * depth / gpu_costs.computed_factors_per_microsecond : 0;
-    const double steps = std::ceil(analysis.trips(span, mapping.team[0]) / depth);
-    const double storing = (stores_along_rows ? 1 : 4) * rows * columns / gpu_costs.results_per_microsecond;
-    return gpu_costs.launch_time + mapping.waves * (steps * std::max({multiplying, loading, computing}) + storing);
+        products.has_computed_factor() ? sums * 128 * depth / computed_factors_per_microsecond : 0;
+    const double steps = std::ceil(analysis.trips(span, shape.team[0]) / depth);
+    const double storing = (stores_along_rows ? 1 : 4) * rows * columns / results_per_microsecond;
+    return {.blocks = blocks_of(analysis, span, shape),
+            .threads = 2 * shape.y,
+            .cycles = (steps * std::max({multiplying, loading, computing}) + storing) * analysis.card().megahertz};
 }
 
 /// wgmma stacks its warps along the rows. With mma.sync each warp takes a square, so that it loads fewer fragments.
-void spread_results(Draft& draft, const Mapping& mapping, bool has_computed_factor) {
+void spread_results(Draft& draft, const Shape& shape, bool has_computed_factor) {
     const Levels column_lanes = {level(4, "l.0"), level(2, "vec")};
-    if (draft.calls().target.has(Feature::GroupProduct) || has_computed_factor || mapping.x < 64) {
-        draft.distribute(mapping.grid[0], {open_level("g.0"), level(mapping.y / product_rows, "l.2")},
+    if (draft.calls().target.has(Feature::GroupProduct) || has_computed_factor || shape.x < 64) {
+        draft.distribute(shape.grid[0], {open_level("g.0"), level(shape.y / product_rows, "l.2")},
                          {level(2, "ilp"), level(8, "l.1")});
-        draft.distribute(mapping.grid[1], {open_level("g.1"), level(mapping.x / product_columns, "ilp")}, column_lanes);
+        draft.distribute(shape.grid[1], {open_level("g.1"), level(shape.x / product_columns, "ilp")}, column_lanes);
         return;
     }
-    draft.distribute(mapping.grid[0], {open_level("g.0")}, {level(mapping.y / product_rows, "ilp"), level(16, "l.1")});
-    draft.distribute(mapping.grid[1],
-                     {open_level("g.1"), level(4, "l.2"), level(mapping.x / product_columns / 4, "ilp")}, column_lanes);
+    draft.distribute(shape.grid[0], {open_level("g.0")}, {level(shape.y / product_rows, "ilp"), level(16, "l.1")});
+    draft.distribute(shape.grid[1],
+                     {open_level("g.1"), level(4, "l.2"), level(shape.x / product_columns / 4, "ilp")}, column_lanes);
 }
 
 /// Each thread looks up cells of its own, which shared memory serves fastest.
@@ -222,7 +230,7 @@ void stage_table(Draft& draft, const std::string& table) {
 }
 
 /// A bulk store would wait for a row's or a column's scale anew in each box, so the block fetches them all at once.
-void stage_vectors(Draft& draft, const ir::Kernel& typed, const Instruction& store, const Mapping& mapping) {
+void stage_vectors(Draft& draft, const ir::Kernel& typed, const Instruction& store, const Shape& shape) {
     std::int64_t room = bytes_for_vectors;
     const auto accesses = accesses_by_variable(typed);
     for (const auto& name : variables_read(store)) {
@@ -236,16 +244,56 @@ void stage_vectors(Draft& draft, const ir::Kernel& typed, const Instruction& sto
         if (array.is_temporary() || !all_of(accesses.at(name), is_alike) || indices.size() != 1 ||
             indices[0]->op != Op::Variable)
             continue;
-        const std::size_t side = indices[0]->name == mapping.grid[0] ? 0 : 1;
-        const std::int64_t bytes = (side == 0 ? mapping.y : mapping.x) * bytes_of(known_type(array.type));
-        if (indices[0]->name != mapping.grid[side] || bytes > room) continue;
+        const std::size_t side = indices[0]->name == shape.grid[0] ? 0 : 1;
+        const std::int64_t bytes = (side == 0 ? shape.y : shape.x) * bytes_of(known_type(array.type));
+        if (indices[0]->name != shape.grid[side] || bytes > room) continue;
         room -= bytes;
         const std::string loop = draft.kernel().fresh_name(name + "_cell");
-        draft.call("add_prefetch", {name, join(inner_parts(draft, mapping.grid[side])), Inames{loop},
+        draft.call("add_prefetch", {name, join(inner_parts(draft, shape.grid[side])), Inames{loop},
                                     named("temporary_address_space", "local")});
-        draft.distribute(loop, {open_level("unr"), level(mapping.y / product_rows, "l.2")},
+        draft.distribute(loop, {open_level("unr"), level(shape.y / product_rows, "l.2")},
                          {level(8, "l.1"), level(4, "l.0")});
     }
+}
+
+/// A block has `y` rows of the first grid loop and `x` columns of the second.
+void write_tensor_product(const Site& site, const Shape& shape, bool has_waves) {
+    Draft& draft = site.draft();
+    const std::vector<Instruction>& members = site.members();
+    site.describe("a pipeline of tiles, which the tensor cores multiply");
+    const Target& target = draft.calls().target;
+    const ir::Kernel typed = draft.typed();
+    const Instruction& store = members.back();
+    const Products products(typed, members, shape, target);
+    const auto output = bulk_output(typed, store, shape, target);
+    const auto parts_of = [&](const std::string& loop) { return draft.kernel().splits.at(loop).parts; };
+    if (products.sums > 1) draft.call("fuse_reductions", {shape.team[0]});
+    spread_results(draft, shape, products.has_computed_factor());
+    if (shape.grid.size() > 2) draft.call("tag_inames", {shape.grid[2] + ":g.2"});
+    draft.call("split_iname", {shape.team[0], shape.depth});
+    const Inames terms = parts_of(shape.team[0]);
+
+    Inames tiles;
+    for (const auto& array : products.arrays) {
+        Inames sweep = inner_parts(draft, shape.grid[array.is_of_rows ? 0 : 1]);
+        sweep.push_back(terms[1]);
+        const std::string tile = tiles.emplace_back(draft.kernel().fresh_name(array.cell->name + "_tile"));
+        draft.call("add_prefetch", {array.cell->name, join(sweep), named("temporary_name", tile),
+                                    named("temporary_address_space", "local")});
+        if (!array.is_plain && array.runs_along_terms &&
+            std::fmod(array.bytes_a_term * static_cast<double>(shape.depth), panel_bytes) == 0)
+            draft.call("swizzle_tiles", {tile});
+    }
+    for (const auto& table : products.tables) stage_table(draft, table);
+    if (output) stage_vectors(draft, typed, store, shape);
+    draft.call("use_tensor_cores", {terms[1]});
+    const std::int64_t stages = stages_of(products, shape, output.has_value(), target);
+    draft.call("pipeline",
+               {join(tiles), terms[0], draft.knob("stages", {stages, std::max<std::int64_t>(stages / 2, 3)})});
+    if (output) draft.call("store_in_bulk", {*output});
+    if (has_waves)
+        draft.call("order_blocks", {parts_of(shape.grid[0])[0], named("band", draft.knob("band", {12, 16, 8})),
+                                    named("resident", 1)});
 }
 
 }  // namespace
@@ -273,82 +321,48 @@ bool may_use_tensor_cores(const ir::Kernel& kernel, const Target& target) {
            });
 }
 
-Mapping as_tensor_product(const Analysis& analysis, Span span, const Inames& host, const Inames& independent) {
+void offer_tensor_products(const Parallelism& launch, Mappings& offers) {
+    const Analysis& analysis = launch.analysis();
+    const Span span = launch.span();
+    const Inames& independent = launch.outermost();
     constexpr std::int64_t most_columns = 256;
     const Target& target = analysis.calls().target;
-    Inames outer = host;
+    if (!target.has(Feature::MemoryBarrier) || target.is_portable()) return;
+    Inames outer = launch.host();
     append(outer, independent);
     const Inames inner = analysis.loops_in(span, outer);
-    if (independent.size() < 2 || independent.size() > 3 || inner.size() != 1) return {};
+    if (independent.size() < 2 || independent.size() > 3 || inner.size() != 1) return;
     const auto first = analysis.kernel().instructions.begin();
     const std::vector members(first + static_cast<std::ptrdiff_t>(span.first),
                               first + static_cast<std::ptrdiff_t>(span.end));
-    Mapping best;
-    Mapping mapping{Mapping::Kind::TensorCores, independent, inner};
-    std::sort(mapping.grid.begin(), mapping.grid.end());
+    Shape shape{independent, inner};
+    std::sort(shape.grid.begin(), shape.grid.end());
     do {
-        const Products products(analysis.kernel(), members, mapping, target);
+        const Products products(analysis.kernel(), members, shape, target);
         if (!products.fits || analysis.trips(span, inner[0]) * static_cast<double>(products.factor_bytes) < 64)
             continue;
         const bool stores_along_rows = all_of(analysis.array_accesses(span.end - 1), [&](const ir::Access& access) {
-            return !access.is_write || analysis.stride(access, mapping.grid[1]) != Stride::Scattered;
+            return !access.is_write || analysis.stride(access, shape.grid[1]) != Stride::Scattered;
         });
         // A tile's rows must be whole panels.
         const bool has_turned_columns = any_of(
             products.arrays, [](const FactorArray& array) { return !array.is_of_rows && !array.runs_along_terms; });
-        for (mapping.y = 128; mapping.y >= 64; mapping.y /= 2) {
-            for (mapping.x = most_columns; mapping.x >= (has_turned_columns ? 64 : product_columns); mapping.x /= 2) {
+        for (shape.y = 128; shape.y >= 64; shape.y /= 2) {
+            for (shape.x = most_columns; shape.x >= (has_turned_columns ? 64 : product_columns); shape.x /= 2) {
                 // Few columns leave room for deep tiles, in which a packed array has whole panels too.
-                mapping.depth = panel_bytes / products.factor_bytes *
-                                (mapping.x > 64                   ? 1
+                shape.depth = panel_bytes / products.factor_bytes *
+                                (shape.x > 64                   ? 1
                                  : products.has_computed_factor() ? 4
                                                                   : 2);
-                const bool in_bulk = bulk_output(analysis.kernel(), members.back(), mapping, target).has_value();
-                if (mapping.x * products.sums > most_columns || stages_of(products, mapping, in_bulk, target) < 3)
+                const bool in_bulk = bulk_output(analysis.kernel(), members.back(), shape, target).has_value();
+                if (shape.x * products.sums > most_columns || stages_of(products, shape, in_bulk, target) < 3)
                     continue;
-                mapping.waves = waves_of(analysis, span, mapping);
-                mapping.microseconds = microseconds_of(analysis, span, products, mapping, stores_along_rows);
-                if (mapping.microseconds < best.microseconds) best = mapping;
+                const Load load = load_of_products(analysis, span, products, shape, stores_along_rows);
+                const bool has_waves = load.blocks > static_cast<double>(analysis.card().multiprocessors);
+                offers.push_back({"tensor cores", [shape, has_waves](const Site& site) { write_tensor_product(site, site.renamed(shape), has_waves); }, {load}});
             }
         }
-    } while (std::next_permutation(mapping.grid.begin(), mapping.grid.end()));
-    return best;
-}
-
-void write_tensor_product(Draft& draft, const std::vector<Instruction>& members, const Mapping& mapping) {
-    const Target& target = draft.calls().target;
-    const ir::Kernel typed = draft.typed();
-    const Instruction& store = members.back();
-    const Products products(typed, members, mapping, target);
-    const auto output = bulk_output(typed, store, mapping, target);
-    const auto parts_of = [&](const std::string& loop) { return draft.kernel().splits.at(loop).parts; };
-    if (products.sums > 1) draft.call("fuse_reductions", {mapping.team[0]});
-    spread_results(draft, mapping, products.has_computed_factor());
-    if (mapping.grid.size() > 2) draft.call("tag_inames", {mapping.grid[2] + ":g.2"});
-    draft.call("split_iname", {mapping.team[0], mapping.depth});
-    const Inames terms = parts_of(mapping.team[0]);
-
-    Inames tiles;
-    for (const auto& array : products.arrays) {
-        Inames sweep = inner_parts(draft, mapping.grid[array.is_of_rows ? 0 : 1]);
-        sweep.push_back(terms[1]);
-        const std::string tile = tiles.emplace_back(draft.kernel().fresh_name(array.cell->name + "_tile"));
-        draft.call("add_prefetch", {array.cell->name, join(sweep), named("temporary_name", tile),
-                                    named("temporary_address_space", "local")});
-        if (!array.is_plain && array.runs_along_terms &&
-            std::fmod(array.bytes_a_term * static_cast<double>(mapping.depth), panel_bytes) == 0)
-            draft.call("swizzle_tiles", {tile});
-    }
-    for (const auto& table : products.tables) stage_table(draft, table);
-    if (output) stage_vectors(draft, typed, store, mapping);
-    draft.call("use_tensor_cores", {terms[1]});
-    const std::int64_t stages = stages_of(products, mapping, output.has_value(), target);
-    draft.call("pipeline",
-               {join(tiles), terms[0], draft.knob("stages", {stages, std::max<std::int64_t>(stages / 2, 3)})});
-    if (output) draft.call("store_in_bulk", {*output});
-    if (mapping.waves > 1)
-        draft.call("order_blocks", {parts_of(mapping.grid[0])[0], named("band", draft.knob("band", {12, 16, 8})),
-                                    named("resident", 1)});
+    } while (std::next_permutation(shape.grid.begin(), shape.grid.end()));
 }
 
 }  // namespace polyc::autoschedule

@@ -1,4 +1,4 @@
-#include "autoschedule/recipes/recipes.h"
+#include "autoschedule/rewrites/rewrites.h"
 
 #include "ir/affine_conversion.h"
 #include "ir/strides.h"

@@ -1,6 +1,6 @@
-#include "autoschedule/recipes/online/online_loops.h"
+#include "autoschedule/mappings/online/online_loops.h"
 
-#include "autoschedule/recipes/tensor_products.h"
+#include "autoschedule/mappings/tensor_products.h"
 #include "ir/affine_conversion.h"
 #include "ir/types/typing.h"
 #include "transforms/match.h"

@@ -1,7 +1,9 @@
-#include "autoschedule/recipes/contraction.h"
+// Reductions in which one operand is the same for a whole row of results, and another for a whole column. They go
+// through shared memory, and each thread has `x` by `y` results along the first two grid loops.
 
 #include <cmath>
 
+#include "autoschedule/mappings/mapping.h"
 #include "ir/affine_conversion.h"
 
 namespace polyc::autoschedule {
@@ -42,7 +44,7 @@ BlockShape block_shape(std::int64_t lanes, std::int64_t depth) {
 /// An array that is read with one subscript for the reduction's loop, and one for a grid loop.
 struct Operand {
     Expr cell;
-    std::size_t grid_axis;  ///< Of the mapping.
+    std::size_t grid_axis;  ///< Of the shape.
     std::size_t outer_subscript;
     std::size_t reduced_subscript;
 
@@ -65,8 +67,8 @@ std::optional<std::size_t> subscript_of(const Expr& cell, const std::string& loo
 }
 
 /// Empty unless each array that it reads is an operand, and both grid loops have one.
-std::vector<Operand> operands_of(const ir::Kernel& kernel, const Instruction& update, const Mapping& mapping) {
-    const Inames loops = {mapping.grid[0], mapping.grid[1], mapping.team[0]};
+std::vector<Operand> operands_of(const ir::Kernel& kernel, const Instruction& update, const Shape& shape) {
+    const Inames loops = {shape.grid[0], shape.grid[1], shape.team[0]};
     std::vector<Operand> operands;
     bool fits = update.predicates.empty() && update.bounds.empty();
     visit_occurrences(update, [&](const ir::Occurrence& place) {
@@ -103,88 +105,49 @@ std::optional<std::size_t> lone_update(const Analysis& analysis, Span span, cons
     return found;
 }
 
-std::int64_t tile_bytes(const std::vector<Operand>& operands, const Mapping& mapping) {
+std::int64_t tile_bytes(const std::vector<Operand>& operands, const Shape& shape) {
     std::int64_t cells = 0;
     for (const auto& operand : operands) {
-        const std::int64_t length = side * (operand.grid_axis == 0 ? mapping.x : mapping.y);
-        cells += length * mapping.depth + spare_cells * (operand.runs_along_steps() ? length : mapping.depth);
+        const std::int64_t length = side * (operand.grid_axis == 0 ? shape.x : shape.y);
+        cells += length * shape.depth + spare_cells * (operand.runs_along_steps() ? length : shape.depth);
     }
-    return 2 * cells * gpu_vector_bytes / mapping.lanes;
+    return 2 * cells * gpu_vector_bytes / shape.lanes;
 }
 
 /// A multiprocessor's time goes to arithmetic or to reading shared memory, and the two mostly overlap.
-double microseconds_of(const Analysis& analysis, Span span, const Mapping& mapping) {
+Load load_of_tiles(const Analysis& analysis, Span span, const Shape& shape) {
     constexpr double warps = side * side / static_cast<double>(warp_size);
-    const auto x = static_cast<double>(mapping.x);
-    const auto y = static_cast<double>(mapping.y);
-    double blocks = std::ceil(analysis.trips(span, mapping.grid[0]) / (side * x)) *
-                    std::ceil(analysis.trips(span, mapping.grid[1]) / (side * y));
-    if (mapping.grid.size() > 2) blocks *= analysis.trips(span, mapping.grid[2]);
+    const auto x = static_cast<double>(shape.x);
+    const auto y = static_cast<double>(shape.y);
+    double blocks = std::ceil(analysis.trips(span, shape.grid[0]) / (side * x)) *
+                    std::ceil(analysis.trips(span, shape.grid[1]) / (side * y));
+    if (shape.grid.size() > 2) blocks *= analysis.trips(span, shape.grid[2]);
     const double arithmetic = warps * x * y / 4;
     const double reading = warps * (x + y) / 2;
-    const double steps = analysis.trips(span, mapping.team[0]);
-    const double turns = std::ceil(blocks / gpu_costs.multiprocessors);
+    const double steps = analysis.trips(span, shape.team[0]);
+    const double turns = std::ceil(blocks / static_cast<double>(analysis.card().multiprocessors));
     // While one block waits at its barrier, only another can work.
     const double waiting = turns > 1 ? 20 : 35;
-    const double cycles = turns * (std::max(arithmetic, reading) + std::min(arithmetic, reading) / 3) + waiting;
-    return gpu_costs.launch_time + (steps + 2 * side) * cycles / gpu_costs.cycles_per_microsecond;
+    const double cycles = std::max(arithmetic, reading) + std::min(arithmetic, reading) / 3 + waiting / turns;
+    return {.blocks = blocks, .threads = side * side, .cycles = (steps + 2 * side) * cycles};
 }
 
-}  // namespace
-
-Mapping as_contraction(const Analysis& analysis, Span span, const Inames& host, const Inames& independent) {
-    Inames outer = host;
-    append(outer, independent);
-    const Inames inner = analysis.loops_in(span, outer);
-    if (independent.size() < 2 || independent.size() > 3 || inner.size() != 1) return {};
-    const auto update = lone_update(analysis, span, inner[0]);
-    if (!update || analysis.trips(span, inner[0]) < side) return {};
-    Mapping best;
-    Mapping mapping{Mapping::Kind::Tiles, independent, inner};
-    std::sort(mapping.grid.begin(), mapping.grid.end());
-    do {
-        const auto stores_along_warp = [&](const ir::Access& access) {
-            return !access.is_write || analysis.stride(access, mapping.grid[0]) != Stride::Scattered;
-        };
-        const std::vector<Operand> operands = operands_of(analysis.kernel(), analysis.instruction(*update), mapping);
-        if (operands.empty() || analysis.trips(span, mapping.grid[0]) < 2 * side ||
-            analysis.trips(span, mapping.grid[1]) < 2 * side)
-            continue;
-        std::int64_t cell_bytes = 4;
-        for (const auto& access : analysis.array_accesses(*update))
-            cell_bytes = std::max(cell_bytes, analysis.cell_bytes(access));
-        mapping.lanes = gpu_vector_bytes / cell_bytes;
-        const double penalty = all_of(analysis.array_accesses(span.end - 1), stores_along_warp) ? 1 : 1.25;
-        for (mapping.x = mapping.lanes; mapping.x <= 8; mapping.x += mapping.lanes) {
-            for (mapping.y = 2; mapping.y <= 8; mapping.y += 2) {
-                // The tensor cores use up a short tile before the next has arrived. Two blocks still have to fit.
-                mapping.depth = 2 * side;
-                if (mapping.lanes != 2 ||
-                    2 * tile_bytes(operands, mapping) > analysis.calls().target.most_shared_bytes())
-                    mapping.depth = side;
-                mapping.microseconds = penalty * microseconds_of(analysis, span, mapping);
-                if (tile_bytes(operands, mapping) <= analysis.calls().target.most_shared_bytes() &&
-                    mapping.microseconds < best.microseconds)
-                    best = mapping;
-            }
-        }
-    } while (std::next_permutation(mapping.grid.begin(), mapping.grid.end()));
-    return best;
-}
-
-void write_contraction(Draft& draft, const Instruction& update, const Mapping& mapping) {
-    const std::vector<Operand> operands = operands_of(draft.kernel(), update, mapping);
+void write_contraction(const Site& site, const Shape& shape) {
+    Draft& draft = site.draft();
+    site.describe("tiles in shared memory, and a square of results in each thread's registers");
+    const Instruction& update = *std::ranges::find_if(site.members(), [&](const auto& one) { return one.has_iname(shape.team[0]); });
+    const std::vector<Operand> operands = operands_of(draft.kernel(), update, shape);
     const auto parts_of = [&](const std::string& loop) { return draft.kernel().splits.at(loop).parts; };
-    const BlockShape block = block_shape(mapping.lanes, mapping.depth);
-    const Expr across = draft.knob("across", {mapping.x / mapping.lanes, 8 / mapping.lanes, 4 / mapping.lanes});
-    const Expr down = draft.knob("down", {mapping.y, 8, 4});
-    draft.distribute(mapping.grid[0], {open_level("g.0"), level(across, "ilp")}, block.columns);
-    draft.distribute(mapping.grid[1], {open_level("g.1"), level(down, "ilp")}, block.rows);
-    if (mapping.grid.size() > 2) draft.call("tag_inames", {mapping.grid[2] + ":g.2"});
-    draft.distribute(mapping.team[0], {open_level("for")}, block.steps, {named("slabs", std::pair(0, 1))});
+    const BlockShape block = block_shape(shape.lanes, shape.depth);
+    const Expr across = draft.knob("across", {shape.x / shape.lanes, 8 / shape.lanes, 4 / shape.lanes});
+    const Expr down = draft.knob("down", {shape.y, 8, 4});
+    draft.distribute(shape.grid[0], {open_level("g.0"), level(across, "ilp")}, block.columns);
+    draft.distribute(shape.grid[1], {open_level("g.1"), level(down, "ilp")}, block.rows);
+    if (shape.grid.size() > 2) draft.call("tag_inames", {shape.grid[2] + ":g.2"});
+    draft.distribute(shape.team[0], {open_level("for")}, block.steps, {named("slabs", std::pair(0, 1))});
 
     Inames sweep;
-    for (const auto& loop : {mapping.grid[0], mapping.grid[1], mapping.team[0]}) {
+    for (const auto& loop : {shape.grid[0], shape.grid[1], shape.team[0]}) {
         const Inames parts = parts_of(loop);
         sweep.insert(sweep.end(), parts.begin() + 1, parts.end());
     }
@@ -209,13 +172,56 @@ void write_contraction(Draft& draft, const Instruction& update, const Mapping& m
             operand.runs_along_steps() ? block.copy_along_steps : block.copy_across_steps;
         draft.distribute(copy_loops[i][operand.outer_subscript], {open_level("unr")}, outer_levels);
         draft.distribute(copy_loops[i][operand.reduced_subscript], {open_level("unr")}, reduced_levels);
-        const Expr row = operand.runs_along_steps() ? ir::integer(mapping.depth)
-                         : operand.grid_axis == 0   ? times(side * mapping.lanes, across)
+        const Expr row = operand.runs_along_steps() ? ir::integer(shape.depth)
+                         : operand.grid_axis == 0   ? times(side * shape.lanes, across)
                                                     : times(side, down);
         const Expr padded_row = make(ir::Op::Add, {row, ir::integer(spare_cells)});
-        draft.call("add_padding", {tiles[i], 0, times(gpu_vector_bytes / mapping.lanes, padded_row)});
+        draft.call("add_padding", {tiles[i], 0, times(gpu_vector_bytes / shape.lanes, padded_row)});
     }
-    draft.call("double_buffer", {join(tiles), parts_of(mapping.team[0])[0]});
+    draft.call("double_buffer", {join(tiles), parts_of(shape.team[0])[0]});
+}
+
+}  // namespace
+
+void offer_contractions(const Parallelism& launch, Mappings& offers) {
+    const Analysis& analysis = launch.analysis();
+    const Span span = launch.span();
+    const Inames& independent = launch.outermost();
+    Inames outer = launch.host();
+    append(outer, independent);
+    const Inames inner = analysis.loops_in(span, outer);
+    if (independent.size() < 2 || independent.size() > 3 || inner.size() != 1) return;
+    const auto update = lone_update(analysis, span, inner[0]);
+    if (!update || analysis.trips(span, inner[0]) < side) return;
+    Shape shape{independent, inner};
+    std::sort(shape.grid.begin(), shape.grid.end());
+    do {
+        const auto stores_along_warp = [&](const ir::Access& access) {
+            return !access.is_write || analysis.stride(access, shape.grid[0]) != Stride::Scattered;
+        };
+        const std::vector<Operand> operands = operands_of(analysis.kernel(), analysis.instruction(*update), shape);
+        if (operands.empty() || analysis.trips(span, shape.grid[0]) < 2 * side ||
+            analysis.trips(span, shape.grid[1]) < 2 * side)
+            continue;
+        std::int64_t cell_bytes = 4;
+        for (const auto& access : analysis.array_accesses(*update))
+            cell_bytes = std::max(cell_bytes, analysis.cell_bytes(access));
+        shape.lanes = gpu_vector_bytes / cell_bytes;
+        const double penalty = all_of(analysis.array_accesses(span.end - 1), stores_along_warp) ? 1 : 1.25;
+        for (shape.x = shape.lanes; shape.x <= 8; shape.x += shape.lanes) {
+            for (shape.y = 2; shape.y <= 8; shape.y += 2) {
+                // The tensor cores use up a short tile before the next has arrived. Two blocks still have to fit.
+                shape.depth = 2 * side;
+                if (shape.lanes != 2 ||
+                    2 * tile_bytes(operands, shape) > analysis.calls().target.most_shared_bytes())
+                    shape.depth = side;
+                if (tile_bytes(operands, shape) > analysis.calls().target.most_shared_bytes()) continue;
+                Load load = load_of_tiles(analysis, span, shape);
+                load.cycles *= penalty;
+                offers.push_back({"tiles", [shape](const Site& site) { write_contraction(site, site.renamed(shape)); }, {load}});
+            }
+        }
+    } while (std::next_permutation(shape.grid.begin(), shape.grid.end()));
 }
 
 }  // namespace polyc::autoschedule

@@ -1,0 +1,231 @@
+#include "autoschedule/mappings/threads.h"
+
+#include <cmath>
+
+namespace polyc::autoschedule {
+namespace {
+
+constexpr double bytes_of_sector = 32;
+constexpr double bytes_of_line = 128;
+/// What the blocks on a multiprocessor can count on finding again in its L1 cache.
+constexpr double bytes_kept_nearby = 128 << 10;
+
+/// Adds up what each instruction of a launch asks of a block.
+class LoadCounter {
+  public:
+    LoadCounter(const Parallelism& launch, const ThreadLayout& layout)
+        : launch_(launch), analysis_(launch.analysis()), layout_(layout) {}
+
+    Load run() {
+        load_.threads = layout_.x * layout_.y;
+        load_.blocks = static_cast<double>(layout_.sharing_blocks);
+        for (const auto& loop : layout_.grid) load_.blocks *= std::ceil(launch_.trips(loop) / in_block(loop));
+        for (const std::size_t i : launch_.members()) add_instruction(i);
+        add_traffic();
+        const double warps = std::ceil(static_cast<double>(load_.threads) / warp_size);
+        load_.cycles = warps * (std::max(issuing_, accessing_) + std::min(issuing_, accessing_) / 4);
+        return load_;
+    }
+
+  private:
+    /// What one pass over an array touches, in whole sectors.
+    struct Pass {
+        double of_block = 0;
+        double of_launch = 0;
+    };
+
+    double width_of(const std::string& loop) const {
+        return static_cast<double>(contains(layout_.along_x, loop)   ? layout_.x * layout_.lanes
+                                   : contains(layout_.along_y, loop) ? layout_.y
+                                                                     : 1);
+    }
+
+    /// How many iterations of a grid loop a block takes.
+    double in_block(const std::string& loop) const {
+        return width_of(loop) * static_cast<double>(contains(layout_.along_x, loop) ? layout_.unrolled : 1);
+    }
+
+    double in_block(std::size_t instruction, const std::string& loop) const {
+        const double trips = analysis_.trips(instruction, loop);
+        if (contains(layout_.grid, loop)) return std::min(trips, in_block(loop));
+        return width_of(loop) > 1 ? trips / static_cast<double>(layout_.sharing_blocks) : trips;
+    }
+
+    Stride stride_along(const ir::Access& access, const Inames& loops) const {
+        Stride stride = Stride::None;
+        for (const auto& loop : loops) stride = std::max(stride, analysis_.stride(access, loop));
+        return stride;
+    }
+
+    /// The L1 cache serves a warp one line in a cycle.
+    double lines_of(const ir::Access& access) const {
+        const double across = std::min<double>(warp_size, static_cast<double>(layout_.x));
+        const double down = std::min(warp_size / across, static_cast<double>(layout_.y));
+        const double cells = across * static_cast<double>(layout_.lanes);
+        const Stride stride = stride_along(access, layout_.along_x);
+        const double in_row = stride == Stride::None   ? 1
+                              : stride == Stride::Unit ? cells * static_cast<double>(analysis_.cell_bytes(access)) / bytes_of_line
+                                                       : cells;
+        return std::ceil(in_row) * (stride_along(access, layout_.along_y) == Stride::Scattered ? down : 1);
+    }
+
+    void add_instruction(std::size_t i) {
+        constexpr double schedulers = 4;
+        constexpr double shuffles = 12;
+        constexpr double for_an_address = 2;
+        const Instruction& instruction = analysis_.instruction(i);
+        const Inames loops = analysis_.loops_in({i, i + 1}, launch_.host());
+        double steps = 1;
+        for (const auto& loop : loops) steps *= std::ceil(in_block(i, loop) / width_of(loop));
+        const auto is_in = [&](const Inames& some) {
+            return any_of(some, [&](const auto& loop) { return contains(loops, loop); });
+        };
+        const bool has_team = !all_of(layout_.along_x, [&](const auto& loop) { return contains(layout_.grid, loop); }) ||
+                              !all_of(layout_.along_y, [&](const auto& loop) { return contains(layout_.grid, loop); });
+        if (instruction.kind == Instruction::Kind::Finish && has_team) {
+            issuing_ += steps * shuffles / schedulers;
+            load_.chain_microseconds += steps * latencies::all_reduce * (load_.threads > warp_size ? 1.5 : 1);
+            return;
+        }
+
+        const bool is_along_x = is_in(layout_.along_x);
+        double requests = 0;
+        bool waits = false;
+        for (const auto& access : analysis_.array_accesses(i)) {
+            const bool is_new = add_pass(access, loops);
+            if (!is_new && layout_.held.contains(access.expr->name)) continue;
+            const bool is_scattered = stride_along(access, layout_.along_x) == Stride::Scattered;
+            requests += static_cast<double>(is_scattered ? layout_.lanes : 1);
+            accessing_ += steps * lines_of(access);
+            waits = waits || !access.is_write;
+        }
+        const auto lanes = static_cast<double>(is_along_x ? layout_.lanes : 1);
+        issuing_ += steps * (lanes * analysis_.operations(i) + requests * (1 + for_an_address)) / schedulers;
+        // Where nothing is stored, CUDA's compiler starts the loads of several steps at once.
+        const std::int64_t by_itself = instruction.kind != Instruction::Kind::Update ? 1 : lanes > 1 ? 2 : 6;
+        const auto at_once = static_cast<double>(std::max(is_along_x ? layout_.unrolled : 1, by_itself));
+        if (waits) round_trips_ += std::ceil(steps / at_once);
+        load_.chain_microseconds += steps * latencies::arithmetic;
+    }
+
+    /// Whether it is the first that reads, or that writes, its array.
+    bool add_pass(const ir::Access& access, const Inames& loops) {
+        const auto bytes = static_cast<double>(analysis_.cell_bytes(access));
+        Pass pass{bytes, bytes};
+        double run_in_block = bytes;
+        double run_in_launch = bytes;
+        for (const auto& loop : loops) {
+            const Stride stride = analysis_.stride(access, loop);
+            if (stride == Stride::None) continue;
+            const double some = in_block(access.instruction, loop);
+            const double all = analysis_.trips(access.instruction, loop);
+            pass = {pass.of_block * some, pass.of_launch * all};
+            if (stride != Stride::Unit) continue;
+            run_in_block = std::max(run_in_block, bytes * some);
+            run_in_launch = std::max(run_in_launch, bytes * all);
+        }
+        pass.of_block *= std::max(1.0, bytes_of_sector / run_in_block);
+        pass.of_launch = std::min(pass.of_launch * std::max(1.0, bytes_of_sector / run_in_launch),
+                                  analysis_.array_bytes(access.expr->name));
+        auto& passes = passes_[{access.expr->name, access.is_write}];
+        const bool is_first = passes.empty();
+        Pass& known = passes[loops];
+        known = {std::max(known.of_block, pass.of_block), std::max(known.of_launch, pass.of_launch)};
+        return is_first;
+    }
+
+    /// A later pass over an array finds it in a cache if the blocks that are under way fit into that.
+    void add_traffic() {
+        const Card& card = analysis_.card();
+        const auto multiprocessors = static_cast<double>(card.multiprocessors);
+        const double under_way = std::min(
+            load_.blocks, multiprocessors * static_cast<double>(occupancy_of(card, load_.threads, 0, 0).blocks));
+        for (const auto& [use, passes] : passes_) {
+            Pass largest;
+            for (const auto& entry : passes)
+                largest = {std::max(largest.of_block, entry.second.of_block),
+                           std::max(largest.of_launch, entry.second.of_launch)};
+            const auto count = static_cast<double>(layout_.held.contains(use.first) ? 1 : passes.size());
+            const bool stays_nearby = largest.of_block * std::ceil(under_way / multiprocessors) < bytes_kept_nearby;
+            const bool stays_in_cache = std::min(largest.of_block * under_way, largest.of_launch) < card.cache_bytes / 4;
+            load_.cache_bytes += largest.of_block * (stays_nearby ? 1 : count);
+            load_.memory_bytes += largest.of_launch * (stays_in_cache ? 1 : count);
+        }
+        // Launches in a loop find their arrays where the one before has left them.
+        if (!launch_.host().empty() && load_.memory_bytes < card.cache_bytes / 2) load_.memory_bytes = 0;
+        load_.chain_microseconds += round_trips_ * (load_.memory_bytes > 0 ? latencies::memory : latencies::cache);
+    }
+
+    const Parallelism& launch_;
+    const Analysis& analysis_;
+    const ThreadLayout& layout_;
+    Load load_;
+    // The cycles of one warp.
+    double issuing_ = 0;
+    double accessing_ = 0;
+    /// How often a thread waits for its loads.
+    double round_trips_ = 0;
+    /// By array and whether it is written, and then by the loops of the pass.
+    std::map<std::pair<std::string, bool>, std::map<Inames, Pass>> passes_;
+};
+
+}  // namespace
+
+Load load_of(const Parallelism& launch, const ThreadLayout& layout) {
+    return LoadCounter(launch, layout).run();
+}
+
+double ideal_microseconds(const Analysis& analysis, Span span) {
+    Load load{.blocks = static_cast<double>(analysis.card().multiprocessors)};
+    for (std::size_t i = span.first; i < span.end; ++i)
+        for (const auto& access : analysis.array_accesses(i))
+            load.cache_bytes += analysis.points(i) * static_cast<double>(analysis.cell_bytes(access)) / load.blocks;
+    return estimate(load, analysis.card()).cache;
+}
+
+Inames grid_of(const Inames& candidates, const std::string& first) {
+    Inames grid = {first};
+    for (const auto& loop : candidates)
+        if (grid.size() < 3) add_once(grid, loop);
+    return grid;
+}
+
+Inames choose_team(const Parallelism& launch, const Inames& grid, bool is_along_warp) {
+    Inames candidates = filtered(launch.loops(), [&](const auto& loop) {
+        return !contains(grid, loop) && launch.trips(loop) >= 2 && launch.can_be_shared(loop);
+    });
+    const auto rank = [&](const std::string& loop) {
+        return std::pair(2 * launch.trips(loop) < warp_size, launch.count_accesses(loop, Stride::Scattered));
+    };
+    if (is_along_warp)
+        std::stable_sort(candidates.begin(), candidates.end(),
+                         [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
+    return launch.one_for_each_instruction(candidates);
+}
+
+double longest_of(const Parallelism& launch, const Inames& loops) {
+    double most = 1;
+    for (const auto& loop : loops) most = std::max(most, launch.trips(loop));
+    return most;
+}
+
+std::int64_t lanes_along(const Parallelism& launch, const Inames& along, const Inames& parallel) {
+    // Below so many iterations, more threads pay better than vectors do.
+    constexpr double least_for_vectors = 1 << 16;
+    const Analysis& analysis = launch.analysis();
+    if (!all_of(launch.loops(), [&](const auto& loop) { return contains(parallel, loop); })) return 1;
+    std::int64_t widest = 0;
+    double most = 0;
+    for (const std::size_t i : launch.members()) {
+        if (!analysis.instruction(i).bounds.empty()) return 1;
+        most = std::max(most, analysis.points(i, launch.host()));
+        for (const auto& access : analysis.array_accesses(i))
+            if (any_of(along, [&](const auto& loop) { return analysis.stride(access, loop) == Stride::Unit; }))
+                widest = std::max(widest, analysis.cell_bytes(access));
+    }
+    const std::int64_t lanes = widest == 0 || most < least_for_vectors ? 1 : gpu_vector_bytes / widest;
+    const auto is_long = [&](const auto& loop) { return launch.trips(loop) >= 4.0 * static_cast<double>(lanes); };
+    return all_of(along, is_long) ? lanes : 1;
+}
+
+}  // namespace polyc::autoschedule

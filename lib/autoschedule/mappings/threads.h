@@ -1,0 +1,49 @@
+#pragma once
+
+// What the families that only deal loops out to threads have in common: their choices, and the load that they make.
+
+#include "autoschedule/mappings/mapping.h"
+
+namespace polyc::autoschedule {
+
+/// How the loops of a launch are dealt out. Each thread runs through those that it does not name.
+struct ThreadLayout {
+    /// These have a part on the grid.
+    Inames grid;
+    // The loops on l.0 and on l.1, and the threads along each. No instruction is in two loops of one axis.
+    Inames along_x;
+    Inames along_y;
+    std::int64_t x = 1;
+    std::int64_t y = 1;
+    /// Cells in a vector, along l.0.
+    std::int64_t lanes = 1;
+    /// How many steps along l.0 a thread has under way at once.
+    std::int64_t unrolled = 1;
+    /// How many blocks share each loop of the threads that is not in `grid`.
+    std::int64_t sharing_blocks = 1;
+    /// The arrays that a block reads once, and then holds.
+    NameSet held;
+};
+
+Load load_of(const Parallelism& launch, const ThreadLayout& layout);
+
+/// The least that the instructions could take on a GPU, if each access went to the cache.
+double ideal_microseconds(const Analysis& analysis, Span span);
+
+/// `first` and up to two more of the candidates.
+Inames grid_of(const Inames& candidates, const std::string& first);
+/// The loops that threads could share, long ones first. With `is_along_warp`, those with fewer scattered accesses
+/// before them.
+Inames choose_team(const Parallelism& launch, const Inames& grid, bool is_along_warp);
+double longest_of(const Parallelism& launch, const Inames& loops);
+/// The cells of a vector. It is 1 unless all loops are among `parallel`, and there is much to do.
+std::int64_t lanes_along(const Parallelism& launch, const Inames& along, const Inames& parallel);
+
+inline Levels vector_level(std::int64_t lanes) {
+    return lanes > 1 ? Levels{level(lanes, "vec")} : Levels();
+}
+inline Literal last_slab() {
+    return named("slabs", std::pair(0, 1));
+}
+
+}  // namespace polyc::autoschedule

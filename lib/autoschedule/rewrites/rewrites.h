@@ -1,0 +1,31 @@
+#pragma once
+
+// Changes to a kernel that map nothing themselves, but may open it to better mappings. The search composes them.
+
+#include "autoschedule/analysis.h"
+
+namespace polyc::autoschedule {
+
+struct Rewrite {
+    /// False, or a refusal, if it turns out not to apply. The part's instructions must stay neighbours, and those
+    /// before them must stay as they are.
+    std::function<bool(Draft&)> apply;
+    /// The least that the part could take afterwards, in microseconds. Trying a rewrite costs time too.
+    double at_best = 0;
+};
+
+using Rewrites = std::vector<Rewrite>;
+
+// Each looks at the part that an analysis spans, and should see quickly if it has nothing to offer. The analysis
+// outlives the offers.
+
+/// Skews a nest that has no parallel loop as it is written.
+void offer_waves(const Analysis& part, Rewrites& offers);
+/// Parts an update in place from the cells that all of its iterations read.
+void offer_pivots(const Analysis& part, Rewrites& offers);
+
+/// Replaces each loop over every d-th value by one that counts those values, so that no thread gets one in between.
+/// Where that takes a second loop to find the value, that one runs once at most, and is tagged `for`.
+void close_gaps(Draft& draft);
+
+}  // namespace polyc::autoschedule

@@ -1,0 +1,29 @@
+#pragma once
+
+// Which calls share a proposal.
+
+#include "ir/index_math.h"
+#include "ir/kernel.h"
+#include "target/target.h"
+
+namespace polyc::autoschedule {
+
+/// The calls that one proposal serves.
+struct CallClass {
+    /// Of the sizes that are known.
+    ir::Ranges sizes;
+    /// From each input that is passed as the same tensor as an output, to that output.
+    std::map<std::string, std::string> aliases;
+    Target target;
+
+    /// Equal keys mean equal classes.
+    std::string key() const;
+};
+
+/// Sizes within an eighth of each other mostly share a class.
+ir::Ranges class_of(const ir::Kernel& kernel, const ir::Values& sizes);
+
+/// The parameters by which a subscript divides. As constants they make it affine, and the division cheap.
+NameSet divisors_in(const ir::Kernel& kernel);
+
+}  // namespace polyc::autoschedule
