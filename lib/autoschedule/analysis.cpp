@@ -18,9 +18,10 @@ namespace {
 /// Subscripts are left out, since most of their arithmetic leaves the loops.
 double count_operations(const Expr& value) {
     if (value->op == Op::Element) return 0;
-    double count = value->op == Op::Call ? (value->name.starts_with("fast_") ? 3 : 10)
+    double count = value->op == Op::Call     ? (value->name.starts_with("fast_") ? 3 : 10)
                    : value->op == Op::Divide ? 8
-                                             : value->args.empty() ? 0 : 0.75;
+                   : value->args.empty()     ? 0
+                                             : 0.75;
     for (const auto& argument : value->args) count += count_operations(argument);
     return count;
 }
@@ -66,8 +67,8 @@ Analysis::Analysis(const Draft& draft, Span span)
 
 Analysis Analysis::within(Span span) const {
     Analysis part;
-    std::tie(part.kernel_, part.span_, part.calls_, part.sizes_, part.size_bounds_, part.accesses_, part.ragged_loops_) =
-        std::tie(kernel_, span, calls_, sizes_, size_bounds_, accesses_, ragged_loops_);
+    std::tie(part.kernel_, part.span_, part.calls_, part.sizes_, part.size_bounds_, part.accesses_,
+             part.ragged_loops_) = std::tie(kernel_, span, calls_, sizes_, size_bounds_, accesses_, ragged_loops_);
     for (const auto& dependence : dependences_)
         if (span.has(dependence.first) && span.has(dependence.second)) part.dependences_.push_back(dependence);
     for (std::size_t i = span.first; i < span.end; ++i) {
@@ -173,8 +174,9 @@ bool Analysis::can_outlive_launch(const std::string& variable, const Inames& out
     };
     const auto has_one_copy = [&](const ir::Access& access) {
         return all_of(schedule::Instance(*kernel_, access, "").version(), [&](const Expr& component) {
-            return all_of(variables_in(component),
-                          [&](const std::string& name) { return kernel_->is_parameter(name) || contains(outer, name); });
+            return all_of(variables_in(component), [&](const std::string& name) {
+                return kernel_->is_parameter(name) || contains(outer, name);
+            });
         });
     };
     const auto& accesses = accesses_->at(variable);

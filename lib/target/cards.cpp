@@ -28,9 +28,8 @@ const Card& find_card(std::string_view name) {
 }
 
 const Card& card_like(const Target& target) {
-    return *std::ranges::min_element(cards, {}, [&](const Card& card) {
-        return std::abs(card.target().number() - target.number());
-    });
+    return *std::ranges::min_element(
+        cards, {}, [&](const Card& card) { return std::abs(card.target().number() - target.number()); });
 }
 
 Occupancy occupancy_of(const Card& card, std::int64_t threads, std::int64_t registers, std::int64_t shared_bytes) {

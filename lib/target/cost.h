@@ -47,6 +47,7 @@ constexpr double launch = 2.5;
 // Of a load, by where it finds its cell.
 constexpr double memory = 0.5;
 constexpr double cache = 0.3;
+constexpr double nearby = 0.15;
 constexpr double arithmetic = 0.01;
 constexpr double all_reduce = 0.1;
 }  // namespace latencies

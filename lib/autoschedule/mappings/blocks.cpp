@@ -10,7 +10,8 @@ void write_blocks(const Site& site, const Shape& shape) {
     Draft& draft = site.draft();
     site.describe(cat("many blocks share {}, and a second launch combines their parts", shape.team[0]));
     const Expr count = draft.knob("blocks", {shape.y, shape.y / 2, shape.y / 4});
-    draft.distribute(shape.team[0], {open_level("for"), level(count, "g.0"), level(shape.x, "l.0")}, vector_level(shape.lanes));
+    draft.distribute(shape.team[0], {open_level("for"), level(count, "g.0"), level(shape.x, "l.0")},
+                     vector_level(shape.lanes));
     for (std::size_t axis = 0; axis < shape.grid.size(); ++axis)
         draft.call("tag_inames", {cat("{}:g.{}", shape.grid[axis], axis + 1)});
     draft.call("realize_reduction", {named("insn_id_filter", site.members().back().statement_id())});
@@ -31,7 +32,8 @@ void offer_blocks(const Parallelism& launch, Mappings& offers) {
                launch.has(i, team[0]) == is_update(i);
     };
     if (team.size() != 1 || grid.size() > 2 || !launch.host().empty() || !all_of(launch.members(), is_plain_part) ||
-        std::ranges::count_if(launch.members(), is_update) != 1 || launch.count_accesses(team[0], Stride::Scattered) > 0)
+        std::ranges::count_if(launch.members(), is_update) != 1 ||
+        launch.count_accesses(team[0], Stride::Scattered) > 0)
         return;
     Inames parallel = grid;
     parallel.push_back(team[0]);
@@ -44,10 +46,11 @@ void offer_blocks(const Parallelism& launch, Mappings& offers) {
         std::min(filling, launch.trips(team[0]) / least_steps / static_cast<double>(threads * lanes)));
     if (blocks < 4) return;
     const Shape shape{grid, team, threads, blocks, lanes};
-    offers.push_back({"blocks",
-                      [shape](const Site& site) { write_blocks(site, site.renamed(shape)); },
-                      {load_of(launch, {.grid = grid, .along_x = team, .x = threads, .lanes = lanes, .sharing_blocks = blocks}),
-                       {.blocks = results, .threads = threads, .chain_microseconds = 2 * latencies::cache}}});
+    offers.push_back(
+        {"blocks",
+         [shape](const Site& site) { write_blocks(site, site.renamed(shape)); },
+         {load_of(launch, {.grid = grid, .along_x = team, .x = threads, .lanes = lanes, .sharing_blocks = blocks}),
+          {.blocks = results, .threads = threads, .chain_microseconds = 2 * latencies::cache}}});
 }
 
 }  // namespace polyc::autoschedule

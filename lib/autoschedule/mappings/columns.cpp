@@ -23,9 +23,10 @@ void offer_columns(const Parallelism& launch, Mappings& offers) {
         if (team.empty()) continue;
         for (const std::int64_t x : {32, 16, 8})
             for (std::int64_t y = 8; y <= power_of_two_above(longest_of(launch, team)) && x * y <= most_threads; y *= 2)
-                offers.push_back({"columns",
-                                  [shape = Shape{grid, team, x, y}](const Site& site) { write_columns(site, site.renamed(shape)); },
-                                  {load_of(launch, {grid, {loop}, team, x, y})}});
+                offers.push_back(
+                    {"columns",
+                     [shape = Shape{grid, team, x, y}](const Site& site) { write_columns(site, site.renamed(shape)); },
+                     {load_of(launch, {grid, {loop}, team, x, y})}});
     }
 }
 

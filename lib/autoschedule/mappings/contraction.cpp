@@ -135,7 +135,8 @@ Load load_of_tiles(const Analysis& analysis, Span span, const Shape& shape) {
 void write_contraction(const Site& site, const Shape& shape) {
     Draft& draft = site.draft();
     site.describe("tiles in shared memory, and a square of results in each thread's registers");
-    const Instruction& update = *std::ranges::find_if(site.members(), [&](const auto& one) { return one.has_iname(shape.team[0]); });
+    const Instruction& update =
+        *std::ranges::find_if(site.members(), [&](const auto& one) { return one.has_iname(shape.team[0]); });
     const std::vector<Operand> operands = operands_of(draft.kernel(), update, shape);
     const auto parts_of = [&](const std::string& loop) { return draft.kernel().splits.at(loop).parts; };
     const BlockShape block = block_shape(shape.lanes, shape.depth);
@@ -212,13 +213,13 @@ void offer_contractions(const Parallelism& launch, Mappings& offers) {
             for (shape.y = 2; shape.y <= 8; shape.y += 2) {
                 // The tensor cores use up a short tile before the next has arrived. Two blocks still have to fit.
                 shape.depth = 2 * side;
-                if (shape.lanes != 2 ||
-                    2 * tile_bytes(operands, shape) > analysis.calls().target.most_shared_bytes())
+                if (shape.lanes != 2 || 2 * tile_bytes(operands, shape) > analysis.calls().target.most_shared_bytes())
                     shape.depth = side;
                 if (tile_bytes(operands, shape) > analysis.calls().target.most_shared_bytes()) continue;
                 Load load = load_of_tiles(analysis, span, shape);
                 load.cycles *= penalty;
-                offers.push_back({"tiles", [shape](const Site& site) { write_contraction(site, site.renamed(shape)); }, {load}});
+                offers.push_back(
+                    {"tiles", [shape](const Site& site) { write_contraction(site, site.renamed(shape)); }, {load}});
             }
         }
     } while (std::next_permutation(shape.grid.begin(), shape.grid.end()));

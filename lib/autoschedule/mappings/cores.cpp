@@ -44,8 +44,7 @@ double microseconds_of(const Parallelism& launch, const Shape& shape, double lan
         work += steps * time / (is_simd ? lanes_in_register : 1);
     }
     if (shape.grid.empty()) return call_time + work;
-    return fork_time +
-           work / std::min(cores, std::ceil(launch.trips(shape.grid[0]) / static_cast<double>(shape.x)));
+    return fork_time + work / std::min(cores, std::ceil(launch.trips(shape.grid[0]) / static_cast<double>(shape.x)));
 }
 
 void write_for_cores(const Site& site, const Shape& shape) {
@@ -76,9 +75,10 @@ void offer_cores(const Parallelism& launch, Mappings& offers) {
         for (const auto& access : analysis.array_accesses(i)) widest = std::max(widest, analysis.cell_bytes(access));
     const std::int64_t lanes = std::max<std::int64_t>(1, analysis.calls().target.vector_bytes() / widest);
     const auto offer = [&](const Shape& shape) {
-        offers.push_back({.family = cat("{}{}", shape.grid.empty() ? "one core" : "cores", shape.team.empty() ? "" : " with lanes"),
-                          .write = [shape](const Site& site) { write_for_cores(site, site.renamed(shape)); },
-                          .microseconds = microseconds_of(launch, shape, static_cast<double>(lanes))});
+        offers.push_back(
+            {.family = cat("{}{}", shape.grid.empty() ? "one core" : "cores", shape.team.empty() ? "" : " with lanes"),
+             .write = [shape](const Site& site) { write_for_cores(site, site.renamed(shape)); },
+             .microseconds = microseconds_of(launch, shape, static_cast<double>(lanes))});
     };
 
     const std::int64_t at_once = lanes * registers_at_once;
@@ -97,7 +97,10 @@ void offer_cores(const Parallelism& launch, Mappings& offers) {
                     return access.is_write && analysis.stride(access, loop) == Stride::Unit;
                 });
             });
-            offer({.grid = {loop}, .team = team, .x = is_along_rows || contains(team, loop) ? at_once : 1, .lanes = at_once});
+            offer({.grid = {loop},
+                   .team = team,
+                   .x = is_along_rows || contains(team, loop) ? at_once : 1,
+                   .lanes = at_once});
         }
     }
 }

@@ -26,7 +26,8 @@ void offer_points(const Parallelism& launch, const Inames& grid, std::int64_t la
         shape.y = std::min(block / shape.x, power_of_two_above(longest_of(launch, second)));
         // Two vectors in flight for each thread hide the latency of memory, if that leaves blocks enough.
         if (lanes > 1 && grid.size() == 1 &&
-            launch.trips(grid[0]) > static_cast<double>(shape.x * lanes * 32 * launch.analysis().card().multiprocessors))
+            launch.trips(grid[0]) >
+                static_cast<double>(shape.x * lanes * 32 * launch.analysis().card().multiprocessors))
             shape.depth = 2;
         offers.push_back({lanes > 1 ? "points in vectors" : "points",
                           [shape](const Site& site) { write_points(site, site.renamed(shape)); },
@@ -61,8 +62,10 @@ void write_squares(const Site& site, const Shape& analysed) {
     const Shape shape = site.renamed(analysed);
     site.describe("each thread turns a square in its registers, so that loads and stores are vectors");
     const Expr threads = site.threads_knob(shape.y, shape.x);
-    draft.distribute(shape.grid[0], {open_level("g.0"), level(threads, "l.1")}, vector_level(shape.lanes), {last_slab()});
-    draft.distribute(shape.grid[1], {open_level("g.1"), level(shape.x, "l.0")}, {level(shape.lanes, "unr")}, {last_slab()});
+    draft.distribute(shape.grid[0], {open_level("g.0"), level(threads, "l.1")}, vector_level(shape.lanes),
+                     {last_slab()});
+    draft.distribute(shape.grid[1], {open_level("g.1"), level(shape.x, "l.0")}, {level(shape.lanes, "unr")},
+                     {last_slab()});
     site.place_grid(shape.grid, 2, 1);
     const auto& splits = draft.kernel().splits;
     const Inames sweep = {splits.at(shape.grid[0]).parts.back(), splits.at(shape.grid[1]).parts.back()};

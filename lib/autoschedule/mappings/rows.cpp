@@ -29,7 +29,8 @@ std::optional<Expr> reread_row(const Site& site, const Inames& team) {
     for (const auto& [name, starts] : rows)
         if (starts.size() > 1 && !unfit.contains(name) && kernel.variable(name).role == ir::Variable::Role::Argument &&
             all_of(starts, [&, &first = starts[0]](const Expr& start) { return same(start, first); }) &&
-            !any_of(team, [&, &first = starts[0]](const std::string& loop) { return variables_in(first).contains(loop); }))
+            !any_of(team,
+                    [&, &first = starts[0]](const std::string& loop) { return variables_in(first).contains(loop); }))
             return starts[0];
     return std::nullopt;
 }
@@ -41,7 +42,8 @@ std::optional<std::int64_t> team_reach(const Site& site, const Inames& team) {
     for (const auto& member : site.members())
         for (const auto& loop : team)
             if (member.has_iname(loop))
-                reach = reach.joined((member.domain & draft.kernel().context() & draft.size_bounds()).range(Affine::name(loop)));
+                reach = reach.joined(
+                    (member.domain & draft.kernel().context() & draft.size_bounds()).range(Affine::name(loop)));
     return reach.low == 0 ? reach.length() : std::nullopt;
 }
 
@@ -56,9 +58,11 @@ bool keep_row_in_registers(const Site& site, const Shape& shape) {
     if (!row || !reach) return false;
     const ir::Kernel& kernel = draft.kernel();
     const std::string array = (*row)->name;
-    const bool is_aligned = known_divisor(kernel.variable(array).offset((*row)->args), lanes, kernel.parameter_divisors(lanes)) == lanes;
+    const bool is_aligned =
+        known_divisor(kernel.variable(array).offset((*row)->args), lanes, kernel.parameter_divisors(lanes)) == lanes;
     const std::int64_t vectors = ceil_divide(*reach, lanes) + (is_aligned ? 0 : 1);
-    const std::int64_t count = std::min(draft.calls().target.most_threads(), power_of_two_above(static_cast<double>(vectors - 1) / usual_vectors));
+    const std::int64_t count = std::min(draft.calls().target.most_threads(),
+                                        power_of_two_above(static_cast<double>(vectors - 1) / usual_vectors));
     if (vectors > most_vectors * count) return false;
 
     site.describe(cat("a team for each {}, which holds a row of {} in its registers", join(shape.grid), array));
@@ -75,7 +79,8 @@ bool keep_row_in_registers(const Site& site, const Shape& shape) {
 
 void write_rows(const Site& site, const Shape& shape) {
     if (keep_row_in_registers(site, shape)) return;
-    site.describe(cat("{} shares {}", shape.grid.empty() ? "one block" : cat("a team for each {}", join(shape.grid)), join(shape.team)));
+    site.describe(cat("{} shares {}", shape.grid.empty() ? "one block" : cat("a team for each {}", join(shape.grid)),
+                      join(shape.team)));
     Levels levels = {open_level("for"), level(site.threads_knob(shape.x, shape.y), "l.0")};
     if (shape.depth > 1) levels.insert(levels.begin() + 1, level(shape.depth, "unr"));
     site.draft().distribute(join(shape.team), levels, vector_level(shape.lanes));
@@ -83,8 +88,9 @@ void write_rows(const Site& site, const Shape& shape) {
 }
 
 void offer_rows(const Parallelism& launch, Shape shape, Mappings& offers) {
-    const std::int64_t most = std::min(launch.analysis().calls().target.most_threads(),
-                                       power_of_two_above(longest_of(launch, shape.team) / static_cast<double>(shape.lanes)));
+    const std::int64_t most =
+        std::min(launch.analysis().calls().target.most_threads(),
+                 power_of_two_above(longest_of(launch, shape.team) / static_cast<double>(shape.lanes)));
     const Inames first = shape.grid.empty() ? Inames() : Inames{shape.grid[0]};
     for (shape.x = std::min<std::int64_t>(4, most); shape.x <= most; shape.x *= 2) {
         shape.y = shape.x > warp_size ? 1 : std::min(128 / shape.x, power_of_two_above(longest_of(launch, first)));
@@ -92,9 +98,10 @@ void offer_rows(const Parallelism& launch, Shape shape, Mappings& offers) {
             return launch.trips(loop) >= 4.0 * static_cast<double>(shape.x * shape.lanes);
         };
         shape.depth = shape.lanes > 1 && all_of(shape.team, has_many_steps) ? 4 : 1;
-        offers.push_back({shape.lanes > 1 ? "rows in vectors" : "rows",
-                          [shape](const Site& site) { write_rows(site, site.renamed(shape)); },
-                          {load_of(launch, {shape.grid, shape.team, first, shape.x, shape.y, shape.lanes, shape.depth})}});
+        offers.push_back(
+            {shape.lanes > 1 ? "rows in vectors" : "rows",
+             [shape](const Site& site) { write_rows(site, site.renamed(shape)); },
+             {load_of(launch, {shape.grid, shape.team, first, shape.x, shape.y, shape.lanes, shape.depth})}});
     }
 }
 

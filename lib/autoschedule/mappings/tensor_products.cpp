@@ -187,16 +187,15 @@ double blocks_of(const Analysis& analysis, Span span, const Shape& shape) {
 
 /// A step of a block waits for the tensor cores, for the L2 cache, or for the threads that compute a factor.
 Load load_of_products(const Analysis& analysis, Span span, const Products& products, const Shape& shape,
-                       bool stores_along_rows) {
+                      bool stores_along_rows) {
     const auto rows = static_cast<double>(shape.y);
     const auto columns = static_cast<double>(shape.x);
     const auto depth = static_cast<double>(shape.depth);
     const auto sums = static_cast<double>(products.sums);
-    const double multiplying = sums * rows * columns * depth * static_cast<double>(products.factor_bytes) /
-                               factor_bytes_per_microsecond;
+    const double multiplying =
+        sums * rows * columns * depth * static_cast<double>(products.factor_bytes) / factor_bytes_per_microsecond;
     const double loading = static_cast<double>(products.tile_bytes(shape)) / tile_bytes_per_microsecond;
-    const double computing =
-        products.has_computed_factor() ? sums * 128 * depth / computed_factors_per_microsecond : 0;
+    const double computing = products.has_computed_factor() ? sums * 128 * depth / computed_factors_per_microsecond : 0;
     const double steps = std::ceil(analysis.trips(span, shape.team[0]) / depth);
     const double storing = (stores_along_rows ? 1 : 4) * rows * columns / results_per_microsecond;
     return {.blocks = blocks_of(analysis, span, shape),
@@ -214,8 +213,8 @@ void spread_results(Draft& draft, const Shape& shape, bool has_computed_factor) 
         return;
     }
     draft.distribute(shape.grid[0], {open_level("g.0")}, {level(shape.y / product_rows, "ilp"), level(16, "l.1")});
-    draft.distribute(shape.grid[1],
-                     {open_level("g.1"), level(4, "l.2"), level(shape.x / product_columns / 4, "ilp")}, column_lanes);
+    draft.distribute(shape.grid[1], {open_level("g.1"), level(4, "l.2"), level(shape.x / product_columns / 4, "ilp")},
+                     column_lanes);
 }
 
 /// Each thread looks up cells of its own, which shared memory serves fastest.
@@ -292,8 +291,8 @@ void write_tensor_product(const Site& site, const Shape& shape, bool has_waves) 
                {join(tiles), terms[0], draft.knob("stages", {stages, std::max<std::int64_t>(stages / 2, 3)})});
     if (output) draft.call("store_in_bulk", {*output});
     if (has_waves)
-        draft.call("order_blocks", {parts_of(shape.grid[0])[0], named("band", draft.knob("band", {12, 16, 8})),
-                                    named("resident", 1)});
+        draft.call("order_blocks",
+                   {parts_of(shape.grid[0])[0], named("band", draft.knob("band", {12, 16, 8})), named("resident", 1)});
 }
 
 }  // namespace
@@ -351,15 +350,18 @@ void offer_tensor_products(const Parallelism& launch, Mappings& offers) {
             for (shape.x = most_columns; shape.x >= (has_turned_columns ? 64 : product_columns); shape.x /= 2) {
                 // Few columns leave room for deep tiles, in which a packed array has whole panels too.
                 shape.depth = panel_bytes / products.factor_bytes *
-                                (shape.x > 64                   ? 1
-                                 : products.has_computed_factor() ? 4
-                                                                  : 2);
+                              (shape.x > 64                     ? 1
+                               : products.has_computed_factor() ? 4
+                                                                : 2);
                 const bool in_bulk = bulk_output(analysis.kernel(), members.back(), shape, target).has_value();
-                if (shape.x * products.sums > most_columns || stages_of(products, shape, in_bulk, target) < 3)
-                    continue;
+                if (shape.x * products.sums > most_columns || stages_of(products, shape, in_bulk, target) < 3) continue;
                 const Load load = load_of_products(analysis, span, products, shape, stores_along_rows);
                 const bool has_waves = load.blocks > static_cast<double>(analysis.card().multiprocessors);
-                offers.push_back({"tensor cores", [shape, has_waves](const Site& site) { write_tensor_product(site, site.renamed(shape), has_waves); }, {load}});
+                offers.push_back({"tensor cores",
+                                  [shape, has_waves](const Site& site) {
+                                      write_tensor_product(site, site.renamed(shape), has_waves);
+                                  },
+                                  {load}});
             }
         }
     } while (std::next_permutation(shape.grid.begin(), shape.grid.end()));

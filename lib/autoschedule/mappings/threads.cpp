@@ -51,6 +51,10 @@ class LoadCounter {
         return width_of(loop) > 1 ? trips / static_cast<double>(layout_.sharing_blocks) : trips;
     }
 
+    double steps_along(std::size_t instruction, const std::string& loop) const {
+        return std::ceil(in_block(instruction, loop) / width_of(loop));
+    }
+
     Stride stride_along(const ir::Access& access, const Inames& loops) const {
         Stride stride = Stride::None;
         for (const auto& loop : loops) stride = std::max(stride, analysis_.stride(access, loop));
@@ -63,9 +67,10 @@ class LoadCounter {
         const double down = std::min(warp_size / across, static_cast<double>(layout_.y));
         const double cells = across * static_cast<double>(layout_.lanes);
         const Stride stride = stride_along(access, layout_.along_x);
-        const double in_row = stride == Stride::None   ? 1
-                              : stride == Stride::Unit ? cells * static_cast<double>(analysis_.cell_bytes(access)) / bytes_of_line
-                                                       : cells;
+        const double in_row = stride == Stride::None ? 1
+                              : stride == Stride::Unit
+                                  ? cells * static_cast<double>(analysis_.cell_bytes(access)) / bytes_of_line
+                                  : cells;
         return std::ceil(in_row) * (stride_along(access, layout_.along_y) == Stride::Scattered ? down : 1);
     }
 
@@ -76,12 +81,13 @@ class LoadCounter {
         const Instruction& instruction = analysis_.instruction(i);
         const Inames loops = analysis_.loops_in({i, i + 1}, launch_.host());
         double steps = 1;
-        for (const auto& loop : loops) steps *= std::ceil(in_block(i, loop) / width_of(loop));
+        for (const auto& loop : loops) steps *= steps_along(i, loop);
         const auto is_in = [&](const Inames& some) {
             return any_of(some, [&](const auto& loop) { return contains(loops, loop); });
         };
-        const bool has_team = !all_of(layout_.along_x, [&](const auto& loop) { return contains(layout_.grid, loop); }) ||
-                              !all_of(layout_.along_y, [&](const auto& loop) { return contains(layout_.grid, loop); });
+        const bool has_team =
+            !all_of(layout_.along_x, [&](const auto& loop) { return contains(layout_.grid, loop); }) ||
+            !all_of(layout_.along_y, [&](const auto& loop) { return contains(layout_.grid, loop); });
         if (instruction.kind == Instruction::Kind::Finish && has_team) {
             issuing_ += steps * shuffles / schedulers;
             load_.chain_microseconds += steps * latencies::all_reduce * (load_.threads > warp_size ? 1.5 : 1);
@@ -90,21 +96,27 @@ class LoadCounter {
 
         const bool is_along_x = is_in(layout_.along_x);
         double requests = 0;
-        bool waits = false;
+        // In how many of its steps it reads something for the first time.
+        double fresh_steps = 0;
         for (const auto& access : analysis_.array_accesses(i)) {
             const bool is_new = add_pass(access, loops);
             if (!is_new && layout_.held.contains(access.expr->name)) continue;
             const bool is_scattered = stride_along(access, layout_.along_x) == Stride::Scattered;
             requests += static_cast<double>(is_scattered ? layout_.lanes : 1);
             accessing_ += steps * lines_of(access);
-            waits = waits || !access.is_write;
+            if (access.is_write) continue;
+            double own_steps = 1;
+            for (const auto& loop : loops)
+                if (analysis_.stride(access, loop) != Stride::None) own_steps *= steps_along(i, loop);
+            fresh_steps = std::max(fresh_steps, own_steps);
         }
         const auto lanes = static_cast<double>(is_along_x ? layout_.lanes : 1);
         issuing_ += steps * (lanes * analysis_.operations(i) + requests * (1 + for_an_address)) / schedulers;
         // Where nothing is stored, CUDA's compiler starts the loads of several steps at once.
         const std::int64_t by_itself = instruction.kind != Instruction::Kind::Update ? 1 : lanes > 1 ? 2 : 6;
         const auto at_once = static_cast<double>(std::max(is_along_x ? layout_.unrolled : 1, by_itself));
-        if (waits) round_trips_ += std::ceil(steps / at_once);
+        round_trips_ += std::ceil(fresh_steps / at_once);
+        if (fresh_steps > 0) load_.chain_microseconds += (steps - fresh_steps) / at_once * latencies::nearby;
         load_.chain_microseconds += steps * latencies::arithmetic;
     }
 
@@ -147,7 +159,8 @@ class LoadCounter {
                            std::max(largest.of_launch, entry.second.of_launch)};
             const auto count = static_cast<double>(layout_.held.contains(use.first) ? 1 : passes.size());
             const bool stays_nearby = largest.of_block * std::ceil(under_way / multiprocessors) < bytes_kept_nearby;
-            const bool stays_in_cache = std::min(largest.of_block * under_way, largest.of_launch) < card.cache_bytes / 4;
+            const bool stays_in_cache =
+                std::min(largest.of_block * under_way, largest.of_launch) < card.cache_bytes / 4;
             load_.cache_bytes += largest.of_block * (stays_nearby ? 1 : count);
             load_.memory_bytes += largest.of_launch * (stays_in_cache ? 1 : count);
         }

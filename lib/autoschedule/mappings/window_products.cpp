@@ -37,7 +37,7 @@ const ir::Variable* input_of(const ir::Kernel& kernel, const Expr& factor) {
 
 /// Of the loops that `fits`, the one with the most iterations.
 std::string longest_fitting(const Analysis& analysis, Span span, const Inames& loops,
-                       const std::function<bool(const std::string&)>& fits) {
+                            const std::function<bool(const std::string&)>& fits) {
     std::string longest;
     for (const auto& loop : loops)
         if (fits(loop) && (longest.empty() || analysis.trips(span, loop) >= analysis.trips(span, longest)))
@@ -175,7 +175,9 @@ void offer_window_products(const Parallelism& launch, Mappings& offers) {
         !is_narrow_factor(first->type, analysis.calls().target))
         return;
 
-    const auto longest = [&](const Inames& loops, const auto& fits) { return longest_fitting(analysis, span, loops, fits); };
+    const auto longest = [&](const Inames& loops, const auto& fits) {
+        return longest_fitting(analysis, span, loops, fits);
+    };
     const std::string terms =
         longest(inner, [&](const auto& loop) { return uses_loop(factors[0], loop) && uses_loop(factors[1], loop); });
     const std::string columns = longest(independent, [&](const auto& loop) {
@@ -212,8 +214,11 @@ void offer_window_products(const Parallelism& launch, Mappings& offers) {
     double products = window * analysis.trips(span, terms);
     for (const auto& loop : independent) products *= analysis.trips(span, loop);
     const auto blocks = static_cast<double>(analysis.card().multiprocessors);
-    const Load load{.blocks = blocks, .threads = warps_over_window * warp_size, .cycles = cycles_for_tiles + products / blocks / terms_per_cycle};
-    offers.push_back({"windows", [shape](const Site& site) { write_window_product(site, site.renamed(shape)); }, {load}});
+    const Load load{.blocks = blocks,
+                    .threads = warps_over_window * warp_size,
+                    .cycles = cycles_for_tiles + products / blocks / terms_per_cycle};
+    offers.push_back(
+        {"windows", [shape](const Site& site) { write_window_product(site, site.renamed(shape)); }, {load}});
 }
 
 }  // namespace polyc::autoschedule

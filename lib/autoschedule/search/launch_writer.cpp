@@ -10,12 +10,16 @@ class LaunchWriter {
   public:
     LaunchWriter(Draft& draft, const Analysis& analysis, const Steps& plan, std::size_t rank)
         // Mappings come after all barriers, since a tile's copy has to know of those before it.
-        : draft_(draft), analysis_(analysis), launches_(separate_steps(draft, analysis, plan.steps)), chosen_(launches_.size()) {
+        : draft_(draft),
+          analysis_(analysis),
+          launches_(separate_steps(draft, analysis, plan.steps)),
+          chosen_(launches_.size()) {
         const auto longest = std::ranges::max_element(launches_, {}, [](const PlannedLaunch& launch) {
             return launch.count * launch.step->mappings[0].microseconds;
         });
         if (longest != launches_.end())
-            chosen_[static_cast<std::size_t>(longest - launches_.begin())] = std::min(rank, longest->step->mappings.size()) - 1;
+            chosen_[static_cast<std::size_t>(longest - launches_.begin())] =
+                std::min(rank, longest->step->mappings.size()) - 1;
     }
 
     /// The families' tests are cheaper than the check, and not as thorough. But they are mostly right, so one check

@@ -54,7 +54,8 @@ class StepWriter {
             const bool has_next = i + 1 < steps.size() && steps[i + 1].body.empty();
             if (has_next || (steps.size() == 1 && !host.empty()))
                 draft_.call("add_barrier", {match(step.span), has_next ? match(steps[i + 1].span) : "",
-                                            named("within_inames", join(host, ", ", [&](const auto& loop) { return names.at(loop); }))});
+                                            named("within_inames",
+                                                  join(host, ", ", [&](const auto& loop) { return names.at(loop); }))});
         }
     }
 

@@ -56,8 +56,10 @@ class StepPlanner {
         if (!may_fuse_ || !can_fuse(first, second, host)) return 0;
         first.span = both;
         first.fused.push_back({second.span, second.mappings[0].points});
-        std::erase_if(first.mappings, [points = first.mappings[0].points](const Mapping& other) { return other.points != points; });
-        for (auto& mapping : first.mappings) mapping.microseconds += second.mappings[0].microseconds - latencies::launch;
+        std::erase_if(first.mappings,
+                      [points = first.mappings[0].points](const Mapping& other) { return other.points != points; });
+        for (auto& mapping : first.mappings)
+            mapping.microseconds += second.mappings[0].microseconds - latencies::launch;
         return latencies::launch;
     }
 

@@ -133,7 +133,8 @@ class OnlineWriter {
         draft_.comment("One pass for a maximum and its sums, with a warp for each few rows.");
         // Copying ahead pays only where no table has to be read first.
         const bool copies_ahead = all_of(loops_.streamed->args, ir::is_affine);
-        launch_.fuse(copies_ahead || longest() > 128 ? 16 : 32, span_for(24 * static_cast<double>(draft_.card().multiprocessors), rows, 64));
+        launch_.fuse(copies_ahead || longest() > 128 ? 16 : 32,
+                     span_for(24 * static_cast<double>(draft_.card().multiprocessors), rows, 64));
         Inames grid = other_rows();
         grid.push_back(launch_.split_row(loops_.shared, together, Literal()));
         const std::string own = parts_of(loops_.shared)[1];
@@ -189,7 +190,8 @@ class OnlineWriter {
         };
         draft_.comment("One pass for a maximum and its sums, with a part of a warp for each row.");
         launch_.fuse(longest() > team * lanes ? 4 : 8,
-                     span_for(384.0 * static_cast<double>(draft_.card().multiprocessors) / static_cast<double>(team), together, 64));
+                     span_for(384.0 * static_cast<double>(draft_.card().multiprocessors) / static_cast<double>(team),
+                              together, 64));
         Inames grid = other_rows();
         if (!loops_.shared.empty()) grid.push_back(launch_.split_row(loops_.shared, together, "ilp"));
         const auto spread_tile = [&](const Tile& tile) {
