@@ -102,7 +102,7 @@ size_t polyc_argument_rank(const polyc_function* function, size_t index) {
 
 polyc_status polyc_resolve(const polyc_function* function, const polyc_value* values, size_t count, size_t index,
                            int32_t* type, size_t* rank, int64_t* shape) {
-    return guarded([&] {
+    return status_of([&] {
         const Arguments arguments = to_arguments(function, values, count);
         const ArgumentInfo* wanted = argument_at(function, index);
         if (wanted == nullptr || !wanted->is_array) refuse({}, cat("argument {} is not an array", index));

@@ -6,6 +6,7 @@
 
 from pathlib import Path as _Path
 
+from ._library import has_gpu as has_gpu  # isort: skip  # It explains a missing library.
 from ._builder import KernelBuilder as KernelBuilder
 from ._calls import fuse_kernels as fuse_kernels
 from ._calls import gradient as gradient
@@ -31,7 +32,6 @@ from ._function import Function as Function
 from ._function import Kernel as Kernel
 from ._function import generate_c as generate_c
 from ._function import generate_cuda as generate_cuda
-from ._library import has_gpu as has_gpu
 from ._library import version as version
 from .transforms import *  # noqa: F403
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
-from . import _library
+from . import _native
 from ._expression import ExpressionLike, as_expression, as_expressions
 from ._function import Kernel
 from ._library import Handle, c_text
@@ -134,5 +134,5 @@ class KernelBuilder:
         return Kernel(self._handle().warned())
 
     def _handle(self) -> Handle:
-        recipe = (self._name, *self._literals.values)
-        return Handle(_library.build_kernel, c_text(self._name), *self._literals.array(), recipe=recipe)
+        literals = self._literals.items()
+        return Handle(_native.build_kernel(c_text(self._name), literals), (self._name, *literals))

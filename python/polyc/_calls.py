@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import ast
-import ctypes
 import inspect
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Callable
 
-from . import _library
+from . import _native
 from ._errors import refusal
 from ._function import Function, Kernel
 from ._library import Handle, c_text
@@ -26,23 +25,22 @@ def apply_transform(name: str, kernel: object, positional: Iterable[Any], named:
         literals.add(name, value)
     for keyword, value in named.items():
         literals.add_keyword(name, keyword, value)
-    before = kernel._handle.address
-    handle = Handle(_library.transform, before, c_text(name), *literals.array(), recipe=kernel._handle.recipe)
-    return Kernel(handle.warned(_library.warnings(before), frames=2), kernel._device)
+    before = kernel._handle
+    handle = Handle(_native.transform(before.native, c_text(name), literals.items()), before.recipe)
+    return Kernel(handle.warned(_native.warnings(before.native), frames=2), kernel._device)
 
 
 def _compose(create: Any, kernels: Iterable[Kernel], *rest: Any) -> Kernel:
     parts = list(kernels) if isinstance(kernels, Iterable) else []
     if not parts or not all(isinstance(part, Kernel) for part in parts):
         raise refusal("expected a list of Kernels; a loaded function has one in `.kernel`")
-    addresses = (ctypes.c_void_p * len(parts))(*(part._handle.address for part in parts))
-    recipe = tuple(part._handle.recipe for part in parts)
-    return Kernel(Handle(create, addresses, len(parts), *rest, recipe=recipe), parts[0]._device)
+    composed = create(tuple(part._handle.native for part in parts), *rest)
+    return Kernel(Handle(composed, tuple(part._handle.recipe for part in parts)), parts[0]._device)
 
 
 def merge(translation_units: Iterable[Kernel]) -> Kernel:
     """The kernel among these that calls the others, with their instructions in place of the calls."""
-    return _compose(_library.merge, translation_units)
+    return _compose(_native.merge, translation_units)
 
 
 def fuse_kernels(
@@ -58,7 +56,7 @@ def fuse_kernels(
     literals = Literals()
     for value in (suffixes, data_flow):
         literals.add("fuse_kernels", value)
-    return _compose(_library.fuse_kernels, kernels, *literals.array())
+    return _compose(_native.fuse_kernels, kernels, literals.items())
 
 
 def gradient(kernel: Function) -> Kernel:
@@ -104,7 +102,7 @@ def _function_for(declaration: dict[str, str]) -> Callable[..., Kernel]:
 
 
 def declarations() -> list[dict[str, str]]:
-    return list(json.loads(_library.bytes_from(_library.describe_transforms))["transforms"])
+    return list(json.loads(_native.describe_transforms())["transforms"])
 
 
 def all_transforms() -> dict[str, Callable[..., Kernel]]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from . import _library
+from . import _native
 from ._builder import KernelBuilder
 from ._calls import apply_transform
 from ._errors import refusal
@@ -20,7 +20,7 @@ from ._library import Handle, c_text
 
 
 def _create(create: Any, *texts: str | None) -> Handle:
-    return Handle(create, *map(c_text, texts), recipe=texts).warned(frames=2)
+    return Handle(create(*map(c_text, texts)), texts).warned(frames=2)
 
 
 def load(path: str | os.PathLike[str], kernel: str | None = None, schedule: str | None = None) -> Function:
@@ -29,7 +29,7 @@ def load(path: str | os.PathLike[str], kernel: str | None = None, schedule: str 
     `kernel` is by default the first of the file. `schedule` is by default the first that fits each call, and "none"
     applies no schedule.
     """
-    handle = _create(_library.load, os.fsdecode(path), kernel, schedule)
+    handle = _create(_native.load, os.fsdecode(path), kernel, schedule)
     if os.path.isfile(path):
         handle.recipe = (Path(path).read_bytes(), kernel, schedule)
     return Function(handle)
@@ -37,7 +37,7 @@ def load(path: str | os.PathLike[str], kernel: str | None = None, schedule: str 
 
 def load_text(text: str, kernel: str | None = None, schedule: str | None = None) -> Function:
     """As `load`, for the text of a .knl file."""
-    return Function(_create(_library.load_text, text, kernel, schedule))
+    return Function(_create(_native.load_text, text, kernel, schedule))
 
 
 @dataclass(frozen=True)

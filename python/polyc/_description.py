@@ -7,7 +7,8 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from . import _library
+from . import _native
+from ._library import Handle
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,8 @@ def _fill(record: Any, members: dict[str, Any]) -> Any:
 
 
 class Description:
-    def __init__(self, handle: _library.Handle) -> None:
-        self.text = _library.bytes_from(_library.describe, handle.address).decode(errors="replace")
+    def __init__(self, handle: Handle) -> None:
+        self.text = _native.describe(handle.native).decode(errors="replace")
         members = json.loads(self.text)
         self.name: str = members["name"]
         self.listing: str = members["listing"]

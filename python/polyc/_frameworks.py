@@ -7,10 +7,10 @@ import importlib
 import sys
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 from ._errors import refusal
-from ._values import Layout
+from ._library import TYPE_CODES
 
 HOST = -1
 """Stands for the CPU where the number of a GPU is expected."""
@@ -20,7 +20,28 @@ XLA = -2
 _FAR_ADDRESS = 2**40
 """Beyond any offset, and below most memory."""
 
-_remember_layouts = functools.lru_cache(maxsize=1024)
+
+class View(NamedTuple):
+    """Where an array's cells are. A call takes one for an array. A plain tuple is quicker to make."""
+
+    type_code: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] = ()
+    """In cells, unless it is dense."""
+    address: int = 0
+    gpu: int = HOST
+    is_read_only: bool = False
+
+
+@functools.cache
+def type_code(dtype: Any) -> int:
+    """The polyc_type of any framework's dtype. A ValueError is as for `Framework.describe`."""
+    if not getattr(dtype, "isnative", True):
+        raise ValueError("is not in this machine's byte order")
+    name = getattr(dtype, "name", None) or str(dtype).removeprefix("torch.")
+    if name not in TYPE_CODES:
+        raise ValueError(f"has the type {name}, which polyc lacks")
+    return TYPE_CODES[name]
 
 
 class Framework(ABC):
@@ -28,12 +49,24 @@ class Framework(ABC):
         self.module = module
 
     @abstractmethod
-    def describe(self, array: Any) -> tuple[Layout, int, int]:
-        """Its layout, address and GPU. A ValueError completes the sentence that starts with the array's name."""
+    def describe(self, array: Any) -> tuple[Any, ...]:
+        """The fields of its `View`. A ValueError completes the sentence that starts with the array's name."""
 
     @abstractmethod
     def allocate(self, type_name: str, shape: tuple[int, ...], like: Any, cleared: bool) -> Any:
         """A new array where `like` is."""
+
+    def is_plain(self, array_class: type) -> bool:
+        """Whether lib/python/arrays.cpp may read such arrays by itself."""
+        return False
+
+
+class Views(Framework):
+    def describe(self, array: Any) -> tuple[Any, ...]:
+        return tuple(array)
+
+    def allocate(self, type_name: str, shape: tuple[int, ...], like: Any, cleared: bool) -> Any:
+        raise ValueError("a view belongs to no framework")
 
 
 class GpuFramework(Framework):
@@ -42,17 +75,11 @@ class GpuFramework(Framework):
     using_gpu: Callable[[int], AbstractContextManager[Any]]
 
 
-@_remember_layouts
-def ndarray_layout(
-    on_gpu: bool, dtype: Any, shape: tuple[int, ...], byte_strides: tuple[int, ...] | None, read_only: bool
-) -> Layout:
-    if not dtype.isnative:
-        raise ValueError("is not in this machine's byte order")
-    width = max(dtype.itemsize, 1)
-    if byte_strides and any(stride % width for stride in byte_strides):
+def _cell_strides(array: Any) -> tuple[int, ...]:
+    width = array.itemsize
+    if any(stride % width for stride in array.strides):
         raise ValueError("has strides that are not whole elements")
-    strides = [stride // width for stride in byte_strides] if byte_strides else None
-    return Layout(on_gpu, dtype.name, shape, strides, read_only)
+    return tuple(stride // width for stride in array.strides)
 
 
 def _new_ndarray(module: Any, type_name: str, shape: tuple[int, ...], cleared: bool) -> Any:
@@ -64,12 +91,16 @@ def _new_ndarray(module: Any, type_name: str, shape: tuple[int, ...], cleared: b
 
 
 class NumPy(Framework):
-    def describe(self, array: Any) -> tuple[Layout, int, int]:
+    def describe(self, array: Any) -> tuple[Any, ...]:
         flags = array.flags
         if not flags.aligned:
             raise ValueError("is not aligned to the size of its elements")
-        strides = None if flags.c_contiguous else array.strides
-        return ndarray_layout(False, array.dtype, array.shape, strides, not flags.writeable), array.ctypes.data, HOST
+        code = type_code(array.dtype)
+        strides = () if flags.c_contiguous else _cell_strides(array)
+        return code, array.shape, strides, array.ctypes.data, HOST, not flags.writeable
+
+    def is_plain(self, array_class: type) -> bool:
+        return array_class is self.module.ndarray
 
     def allocate(self, type_name: str, shape: tuple[int, ...], like: Any, cleared: bool) -> Any:
         return _new_ndarray(self.module, type_name, shape, cleared)
@@ -82,19 +113,16 @@ class CuPy(GpuFramework):
         self.current_stream = lambda _: module.cuda.get_current_stream().ptr
         self.using_gpu = module.cuda.Device
 
-    def describe(self, array: Any) -> tuple[Layout, int, int]:
-        strides = None if array.flags.c_contiguous else array.strides
-        data = array.data
-        return ndarray_layout(True, array.dtype, array.shape, strides, False), data.ptr, data.device_id
+    def describe(self, array: Any) -> tuple[Any, ...]:
+        code, data = type_code(array.dtype), array.data
+        strides = () if array.flags.c_contiguous else _cell_strides(array)
+        return code, array.shape, strides, data.ptr, data.device_id, False
 
     def allocate(self, type_name: str, shape: tuple[int, ...], like: Any, cleared: bool) -> Any:
+        if like.data.device_id == self.current_gpu():
+            return _new_ndarray(self.module, type_name, shape, cleared)
         with like.device:
             return _new_ndarray(self.module, type_name, shape, cleared)
-
-
-@_remember_layouts
-def tensor_layout(on_gpu: bool, dtype: Any, shape: tuple[int, ...], strides: tuple[int, ...] | None) -> Layout:
-    return Layout(on_gpu, str(dtype).removeprefix("torch."), shape, strides, False)
 
 
 class PyTorch(GpuFramework):
@@ -107,7 +135,7 @@ class PyTorch(GpuFramework):
         )
         self.using_gpu = module.cuda.device
 
-    def describe(self, array: Any) -> tuple[Layout, int, int]:
+    def describe(self, array: Any) -> tuple[Any, ...]:
         on_gpu = array.is_cuda
         if not on_gpu and array.device.type != "cpu":
             raise ValueError(f"is on the device '{array.device}', which is neither a CUDA GPU nor the CPU")
@@ -116,15 +144,18 @@ class PyTorch(GpuFramework):
         if array.is_conj():
             raise ValueError("is a lazily conjugated view; call resolve_conj() on it")
         try:
-            strides = None if array.is_contiguous() else array.stride()
-            layout = tensor_layout(on_gpu, array.dtype, array.shape, strides)
+            strides = () if array.is_contiguous() else array.stride()
+            code, shape = type_code(array.dtype), array.shape
             address = array.data_ptr()
             # A fake or a functionalized tensor gives its offset from the address 0.
             if address < _FAR_ADDRESS and array.numel() and address == array.storage_offset() * array.element_size():
                 raise ValueError("is not a plain tensor in memory: it has no data")
-            return layout, address, array.get_device() if on_gpu else HOST
+            return code, shape, strides, address, array.get_device() if on_gpu else HOST, False
         except RuntimeError as error:
             raise ValueError(f"is not a plain tensor in memory: {error}") from None
+
+    def is_plain(self, array_class: type) -> bool:
+        return array_class in (self.module.Tensor, self.module.nn.Parameter)
 
     def allocate(self, type_name: str, shape: tuple[int, ...], like: Any, cleared: bool) -> Any:
         dtype = getattr(self.module, type_name, None)
@@ -136,17 +167,17 @@ class PyTorch(GpuFramework):
 class Jax(Framework):
     """Only XLA may touch its buffers, so the call itself is left to `_jax`."""
 
-    def describe(self, array: Any) -> tuple[Layout, int, int]:
+    def describe(self, array: Any) -> tuple[Any, ...]:
         if self.module.dtypes.issubdtype(array.dtype, self.module.dtypes.extended):
             raise ValueError(f"has the type {array.dtype}, which polyc lacks")
-        return ndarray_layout(False, array.dtype, array.shape, None, False), 0, XLA
+        return View(type_code(array.dtype), array.shape, gpu=XLA)
 
     def allocate(self, type_name: str, shape: tuple[int, ...], like: Any, cleared: bool) -> Any:
         """Only its description: XLA allocates it as a result."""
         dtype = self.module.numpy.dtype(type_name)
         if self.module.dtypes.canonicalize_dtype(dtype) != dtype:
             raise ValueError(f"JAX has {type_name} only with the option jax_enable_x64")
-        return self.module.ShapeDtypeStruct(shape, dtype)
+        return View(type_code(dtype), shape, gpu=XLA)
 
 
 _ARRAY_CLASSES: tuple[tuple[str, str, Callable[[Any], Framework]], ...] = (
@@ -155,6 +186,7 @@ _ARRAY_CLASSES: tuple[tuple[str, str, Callable[[Any], Framework]], ...] = (
     ("numpy", "ndarray", NumPy),
     ("jax", "Array", Jax),
     ("jax.core", "Tracer", Jax),
+    (__name__, "View", Views),
 )
 
 
@@ -167,9 +199,14 @@ def default_framework() -> Framework:
 
 
 @functools.cache
+def _the_framework(make_framework: Callable[[Any], Framework], package: str) -> Framework:
+    return make_framework(sys.modules[package])
+
+
+@functools.cache
 def framework_of(array_class: type) -> Framework:
     for module_name, class_name, make_framework in _ARRAY_CLASSES:
         module = sys.modules.get(module_name)
         if module is not None and issubclass(array_class, getattr(module, class_name)):
-            return make_framework(sys.modules[module_name.partition(".")[0]])
+            return _the_framework(make_framework, module_name.partition(".")[0])
     raise ValueError(f"takes a PyTorch, CuPy, JAX or NumPy array, not {array_class.__name__}")

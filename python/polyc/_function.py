@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any, Literal, TypeVar, overload
 
-from . import _library
+from . import _library, _native
 from ._caller import Caller
 from ._description import ArgumentInfo, InstructionInfo
 from ._differentiable import Differentiable
@@ -45,9 +45,7 @@ class Function(Caller):
     @property
     def kernel(self) -> Kernel:
         """The kernel before any of `schedules`, to be inspected or transformed."""
-        return Kernel(
-            Handle(_library.without_schedules, self._handle.address, recipe=self._handle.recipe), self._device
-        )
+        return Kernel(Handle(_native.without_schedules(self._handle.native), self._handle.recipe), self._device)
 
     def __repr__(self) -> str:
         return f"<polyc.{type(self).__name__} ({', '.join(self._names)}) -> ({', '.join(self._outputs)})>"
@@ -66,7 +64,7 @@ class Function(Caller):
         handle = self._handle
         for name, dtype in types.items():
             texts = (c_text(name), c_text(require_type_name(name, dtype)))
-            handle = Handle(_library.with_type, handle.address, *texts, recipe=handle.recipe + texts)
+            handle = Handle(_native.with_type(handle.native, *texts), handle.recipe + texts)
         return type(self)(handle, self._device)
 
     def differentiable(self, backward: Function | None = None) -> Differentiable:
@@ -76,7 +74,7 @@ class Function(Caller):
         """
         if backward is None:
             derived = self._gradient()._handle
-            scheduled = Handle(_library.transform, derived.address, b"auto_schedule", None, 0, recipe=derived.recipe)
+            scheduled = Handle(_native.transform(derived.native, b"auto_schedule", ()), derived.recipe)
             backward = Kernel(scheduled, self._device)
         if not isinstance(backward, Function):
             raise refusal(f"a backward kernel is a Kernel or a loaded function, not {type(backward).__name__}")
@@ -84,7 +82,7 @@ class Function(Caller):
 
     def _gradient(self) -> Kernel:
         recipe = (*self._handle.recipe, "gradient")
-        return Kernel(Handle(_library.gradient, self._handle.address, recipe=recipe), self._device)
+        return Kernel(Handle(_native.gradient(self._handle.native), recipe), self._device)
 
     @overload
     def compile(
@@ -121,9 +119,7 @@ class Function(Caller):
         if emit not in _library.EMITS:
             raise refusal(f"polyc emits 'cuda', 'ptx', 'cubin', 'c', 'kernel' or 'schedule', not {emit!r}")
         typed = self.with_types(**types or {})
-        values, _signature, *_ = self._gather(parameters or {})
-        options = (_library.EMITS.index(emit), c_text(arch))
-        code = _library.bytes_from(_library.compile, typed._handle.address, b"".join(values), len(values), *options)
+        code = _native.compile(typed, dict(parameters or {}), _library.EMITS.index(emit), c_text(arch))
         return code if emit == "cubin" else code.decode()
 
     def explain(
@@ -139,14 +135,12 @@ class Function(Caller):
         `arguments` has any of the call's scalars and arrays. The report says which sizes it assumed.
         """
         typed = self.with_types(**types or {})
-        values, _signature, *_ = self._gather(arguments or {})
-        call = (typed._handle.address, b"".join(values), len(values))
-        return _library.bytes_from(_library.explain, *call, c_text(format), c_text(card)).decode(errors="replace")
+        return _native.explain(typed, dict(arguments or {}), c_text(format), c_text(card)).decode(errors="replace")
 
     def schedule_for(self, /, **arguments: Any) -> str:
         """The name of the schedule that a call with these arguments would use, or "none". Nothing runs."""
-        values, _signature, array_count, _like, _framework, gpu = self._gather(arguments)
-        return self._schedule_on(self._host_device if array_count and gpu == HOST else _library.DEVICE_AUTO, values)
+        is_on_host = _native.gpu_of(self, arguments) == HOST
+        return self._schedule_on(self._host_device if is_on_host else _library.DEVICE_AUTO, arguments)
 
     def __call__(self, /, **arguments: Any) -> Any:
         """Runs the kernel, and returns its output, or a tuple of them. Outputs that are not passed start as zeros."""
@@ -158,11 +152,6 @@ class Function(Caller):
         if torch is not None and self._may_warn and is_differentiating(torch, arguments):
             self._warn_of_lost_gradient()
         return self._call(arguments)
-
-    def _call_under_xla(self, arguments: dict[str, Any], values: list[bytes]) -> dict[str, Any]:
-        from . import _jax
-
-        return _jax.call(self, arguments, values)
 
 
 class Kernel(Function):

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
+import pickle
 from typing import Any
 
 import jax
 
-from . import _library
+from . import _library, _native
 from ._caller import Caller
 from ._errors import UnavailableError
-from ._frameworks import ndarray_layout
-from ._values import ABSENT, pack_address
+from ._frameworks import HOST, View, type_code
+from ._values import to_scalar
 
 try:
     from jax.experimental.buffer_callback import buffer_callback
@@ -20,42 +20,35 @@ except ImportError as error:
     raise UnavailableError(f"polyc: error: this JAX is too old for polyc: {error}") from error
 
 _DLPACK_CPU = 1
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
+_TYPE_NAMES = _native.type_names()
 
 
-def _address(buffer: Any) -> int:
-    """A DLManagedTensor starts with it, and XLA adds no offset."""
-    capsule = buffer.__dlpack__()
-    return ctypes.c_uint64.from_address(_capsule_pointer(capsule, b"dltensor")).value
-
-
-def _run(function: Caller, scalars: tuple[bytes, ...], buffers: dict[str, Any], context: Any) -> None:
-    on_gpu = next(iter(buffers.values())).__dlpack_device__()[0] != _DLPACK_CPU
-    layouts = {name: ndarray_layout(on_gpu, each.dtype, each.shape, None, False) for name, each in buffers.items()}
-    values = list(scalars)
-    for name, layout in layouts.items():
-        values[function._slots[name][0]] = layout.head + pack_address(_address(buffers[name]))
-    if on_gpu:
-        function._run_on_gpu(values, context.stream)
+def _run(function: Caller, scalars: dict[str, Any], buffers: dict[str, Any], context: Any) -> None:
+    device_type, number = next(iter(buffers.values())).__dlpack_device__()
+    gpu = HOST if device_type == _DLPACK_CPU else number
+    arguments = dict(scalars)
+    for name, each in buffers.items():
+        address = _native.dlpack_address(each.__dlpack__())
+        arguments[name] = View(type_code(each.dtype), tuple(each.shape), address=address, gpu=gpu)
+    if gpu == HOST:
+        function._call(arguments)
     else:
-        function._run_on_host(values)
+        _native.launch(function, arguments, function._gpu_device, context.stream)
 
 
 @functools.lru_cache(maxsize=256)
-def _operation(
-    function: Caller, scalars: tuple[bytes, ...], arrays: tuple[tuple[Any, ...], ...], passed: tuple[str, ...]
-) -> Any:
-    """Takes the arrays that were `passed`. Returns the others and the outputs, by name."""
-    types = {name: jax.ShapeDtypeStruct(shape, dtype) for name, shape, dtype in arrays}
+def _operation(function: Caller, pickled: bytes, arrays: tuple[tuple[str, View], ...], passed: tuple[str, ...]) -> Any:
+    """Takes the arrays that were `passed`. Returns the others and the outputs, by name.
+
+    The scalars are `pickled`, since 1 and 1.0 would be one key, as would 0.0 and -0.0.
+    """
+    scalars = pickle.loads(pickled)
+    types = {
+        name: jax.ShapeDtypeStruct(view.shape, jax.numpy.dtype(_TYPE_NAMES[view.type_code])) for name, view in arrays
+    }
     # What is refused inside the callback would surface later, as an error of JAX's.
-    layouts = {name: ndarray_layout(False, dtype, shape, None, False) for name, shape, dtype in arrays}
-    values = [
-        layouts[name].head + pack_address(0) if name in layouts else scalars[i]
-        for i, name in enumerate(function.arguments)
-    ]
-    function._schedule_on(_library.DEVICE_CPU if jax.default_backend() == "cpu" else _library.DEVICE_CUDA, values)
+    device = _library.DEVICE_CPU if jax.default_backend() == "cpu" else _library.DEVICE_CUDA
+    function._schedule_on(device, {**scalars, **dict(arrays)})
 
     results = [name for name in types if name in function.outputs or name not in passed]
     # A result that keeps some of its cells starts as an operand: XLA copies that, unless nothing else needs it.
@@ -82,11 +75,15 @@ def _operation(
     return jax.jit(operation, keep_unused=True)
 
 
-def call(function: Caller, arguments: dict[str, Any], values: list[bytes]) -> dict[str, Any]:
-    """`arguments` has a jax.ShapeDtypeStruct for each array that was not passed. Returns the outputs, by name."""
+def call(function: Caller, arguments: dict[str, Any]) -> dict[str, Any]:
+    """`arguments` has a `View` for each array that was not passed. Returns the outputs, by name."""
     arrays = {name: arguments[name] for name in function._arrays}
-    passed = {name: array for name, array in arrays.items() if not isinstance(array, jax.ShapeDtypeStruct)}
-    scalars = tuple(ABSENT if name in arrays else value for name, value in zip(function.arguments, values))
-    types = tuple((name, array.shape, array.dtype) for name, array in arrays.items())
-    outputs: dict[str, Any] = _operation(function, scalars, types, tuple(passed))(passed)
+    passed = {name: array for name, array in arrays.items() if not isinstance(array, View)}
+    views = tuple(
+        (name, View(type_code(array.dtype) if name in passed else array.type_code, array.shape))
+        for name, array in arrays.items()
+    )
+    names = [name for name in function.arguments if name not in arrays and arguments.get(name) is not None]
+    scalars = pickle.dumps({name: to_scalar(name, arguments[name]) for name in names})
+    outputs: dict[str, Any] = _operation(function, scalars, views, tuple(passed))(passed)
     return outputs

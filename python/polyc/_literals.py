@@ -1,9 +1,7 @@
-"""Packs Python's values as an array of polyc_literal."""
+"""Flattens Python's values into what the compiled module makes an array of polyc_literal."""
 
 from __future__ import annotations
 
-import ctypes
-import struct
 from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
@@ -11,29 +9,22 @@ from . import _library
 from ._errors import refusal
 from ._expression import Expression
 from ._library import c_text
-from ._values import pack_scalar, to_number, to_type_name
+from ._values import to_number, to_scalar, to_type_name
 
-_LITERAL = struct.Struct("=iIQ")  # kind, count, value
 _DEEPEST = 32  # Only a list that holds itself gets this far.
 
 
 class Literals:
-    """An array of polyc_literal, and the texts that it points to."""
+    """Each item is None, a number, or a polyc_literal_kind with its text or its count."""
 
     def __init__(self) -> None:
-        self.values: list[object] = []
-        """The same with no addresses in it, so it is alike in each process."""
-        self._packed: list[bytes] = []
-        self._texts: list[Any] = []
+        self._items: list[object] = []
 
-    def array(self) -> tuple[bytes, int]:
-        """Its bytes and its length, which are valid as long as this object is."""
-        return b"".join(self._packed), len(self._packed)
+    def items(self) -> tuple[object, ...]:
+        return tuple(self._items)
 
     def extend(self, other: Literals) -> None:
-        self.values += other.values
-        self._packed += other._packed
-        self._texts += other._texts
+        self._items += other._items
 
     def add_keyword(self, name: str, keyword: str, value: Any) -> None:
         self._add_text(_library.KEYWORD, keyword)
@@ -45,19 +36,18 @@ class Literals:
         if depth > _DEEPEST:
             raise refusal(f"an argument of {name} is nested too deeply")
         if value is None:
-            self._add_packed(bytes(_LITERAL.size))
+            self._items.append(None)
         elif isinstance(value, Expression):
             self._add_expression(name, value)
         elif isinstance(value, Mapping):
-            self._add_packed(_LITERAL.pack(_library.DICT, len(value), 0))
+            self._items.append((_library.DICT, len(value)))
             parts = (part for entry in value.items() for part in entry)
         elif isinstance(value, (list, tuple, range, Set)):
-            self._add_packed(_LITERAL.pack(_library.LIST, len(value), 0))
+            self._items.append((_library.LIST, len(value)))
             # A set's own order differs from one process to the next.
             parts = sorted(value, key=str) if isinstance(value, (set, frozenset)) else value
         elif to_number(value) is not None:
-            scalar = pack_scalar(name, value)  # A polyc_value too starts with its kind and ends with its bits.
-            self._add_packed(scalar[:8] + scalar[-8:])
+            self._items.append(to_scalar(name, value))
         elif (text := to_type_name(value)) is not None:
             self._add_text(_library.TEXT, text)
         else:
@@ -73,16 +63,10 @@ class Literals:
             if node._leaf is not None:
                 self.add(name, node._leaf)
                 continue
-            self._add_packed(_LITERAL.pack(_library.LIST, len(node._head) + len(node._operands), 0))
+            self._items.append((_library.LIST, len(node._head) + len(node._operands)))
             for text in node._head:
                 self._add_text(_library.TEXT, text)
             pending += reversed(node._operands)
 
-    def _add_packed(self, packed: bytes) -> None:
-        self._packed.append(packed)
-        self.values.append(packed)
-
     def _add_text(self, kind: int, text: str) -> None:
-        self._texts.append(ctypes.create_string_buffer(c_text(text) or b""))
-        self._packed.append(_LITERAL.pack(kind, 0, ctypes.addressof(self._texts[-1])))
-        self.values.append(text)
+        self._items.append((kind, c_text(text) or b""))

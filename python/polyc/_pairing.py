@@ -38,7 +38,7 @@ class Pairing:
 
     def _run_backward(self, arrays: Mapping[str, Any], scalars: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the gradients, by their arrays' names."""
-        taken = {name: value for name, value in scalars.items() if name in self.backward._slots}
+        taken = {name: value for name, value in scalars.items() if name in self.backward._names}
         results = by_name(self.backward, self.backward(**arrays, **taken))
         return {name: results[name + "_grad"] for name in self._inputs}
 

@@ -5,18 +5,27 @@ from __future__ import annotations
 import functools
 import hashlib
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-from ._caller import FUNCTIONS, Caller, NewArray
+from . import _native
+from ._caller import FUNCTIONS, Caller
 from ._errors import refusal
-from ._frameworks import tensor_layout
+from ._frameworks import View, type_code
 from ._library import version
 from ._tracing import is_compiling, is_differentiating, is_recording
-from ._values import ABSENT, pack_address, pack_scalar, to_number
+from ._values import to_number
 
 _SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
+
+
+class NewArray(NamedTuple):
+    """An array that a call lacks."""
+
+    name: str
+    type_name: str
+    shape: tuple[int, ...]
 
 
 def _example(number: Any) -> Any:
@@ -34,20 +43,18 @@ def _integer_symbols(arguments: dict[str, Any]) -> list[Any]:
 
 
 def _lacking(function: Caller, arguments: dict[str, Any]) -> list[NewArray]:
-    values, layouts = [ABSENT] * len(function.arguments), []
+    examples = {}
     for name, value in arguments.items():
-        index, is_array = function._slots[name]
-        if not is_array:
-            values[index] = pack_scalar(name, _example(value))
+        if name not in function._arrays:
+            examples[name] = _example(value)
             continue
         try:
-            layouts.append(tensor_layout(False, value.dtype, tuple(map(_example, value.shape)), None))
+            examples[name] = View(type_code(value.dtype), tuple(map(_example, value.shape)))
         except ValueError as problem:
             raise refusal(f"'{name}' {problem}") from None
-        values[index] = layouts[-1].head + pack_address(0)
     for symbol in _integer_symbols(arguments):
         bool(-(2**31) <= symbol < 2**31)  # Ties the graph to whether it is an i32, which types can follow from.
-    return function._resolve(values)
+    return [NewArray(*array) for array in _native.lacking(function, examples)]
 
 
 def _symbolic_shape(function: Caller, arguments: dict[str, Any], array: NewArray) -> list[Any]:
@@ -130,7 +137,7 @@ def _warn_while_tracing(token: str) -> bool:
 
 def _fits_an_operator(function: Caller, name: str, value: Any) -> bool:
     kinds = torch.Tensor if name in function._arrays else (int, float, complex, *_SYMBOLS)
-    return name in function._slots and (value is None or isinstance(value, kinds))
+    return name in function._names and (value is None or isinstance(value, kinds))
 
 
 def _call_as_operator(function: Caller, arguments: dict[str, Any]) -> Any:
@@ -148,7 +155,7 @@ def _call_without_dynamo(function: Caller, arguments: dict[str, Any]) -> Any:
         return function._call(arguments)
     plain = {}
     for name, value in arguments.items():
-        if name not in function._slots:
+        if name not in function._names:
             raise function._unknown_argument(name)
         number = None if name in function._arrays else to_number(value)
         plain[name] = value if number is None else number

@@ -32,6 +32,7 @@ USES = {
     "lib/launcher": ["lib/driver"],
     "lib/offload": ["lib/driver"],
     "lib/capi": ["lib/performance"],
+    "lib/python": ["lib/support"],
     "tools/polyc": ["lib/performance", "lib/launcher", "lib/import", "lib/offload"],
     "tools/polyc-import": ["lib/import"],
 }

@@ -194,8 +194,8 @@ lines = lines.replace("*w-1", "*")
 try:
     interrupt_soon()
     polyc.make_kernel("{ [i] : 0 <= i < n }", lines).with_types(out="f32").compile()
-except KeyboardInterrupt:
-    print(polyc._library._last_error().decode(), kernel().on("ref")(a=a).sum())
+except KeyboardInterrupt as interruption:
+    print(interruption, kernel().on("ref")(a=a).sum())
 """
     assert run(script) == "polyc: interrupted 128.0\n"
 
@@ -280,7 +280,7 @@ print(islpy.Set("{{ [i] : 0 <= i < 5 }}").count_val(), kernel().on("ref")(a=a).s
     assert run(script) == "5 128.0\n"
 
 
-@pytest.mark.parametrize("binary", ["python/polyc/libpolyc.so", "lib/libpolyc.so", "bin/polyc"])
+@pytest.mark.parametrize("binary", ["python/polyc/_native.abi3.so", "lib/libpolyc.so", "bin/polyc"])
 def test_no_binary_takes_isl_from_its_host_or_offers_its_own(build_dir, binary):
     def listing(*command):
         return subprocess.run([*command, build_dir / binary], capture_output=True, text=True, check=True).stdout

@@ -29,6 +29,8 @@ set_target_properties(polyc_program PROPERTIES OUTPUT_NAME polyc EXPORT_NAME pro
 add_executable(polyc::program ALIAS polyc_program)
 target_link_libraries(polyc_program PRIVATE polyc_cli)
 polyc_set_warnings(polyc_program)
+# A wheel takes it to machines that have neither library.
+polyc_link_private_isl(polyc_program WITH_GMP)
 
 # The program carries the scripts that read Fortran, so that it needs only Python and fparser.
 file(GLOB fortran_scripts CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/polyc/_fortran/*.py)

@@ -127,10 +127,11 @@ std::string Function::compile(const CompileOptions& options) const {
 }
 
 std::vector<ResolvedArgument> Function::resolve(const Arguments& arguments, const TypeNames& types) const {
-    return as_guest([&] {
+    return as_brief_guest([&] {
         // Like `ref`, it takes a schedule for any target, and depends on no hardware.
         const driver::Backend& any = driver::backend_of(Device::Ref);
         return *state_->resolutions.find_or({arguments, types, any, state_->free_scalars}, [&] {
+            const SigintWatch watch;
             const std::lock_guard lock(state_->variants_mutex);
             const driver::Choice choice = state_->choose(arguments, types);
             const ir::Kernel typed = state_->variants.typed(choice).first;

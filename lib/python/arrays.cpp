@@ -1,0 +1,178 @@
+#include "python/arrays.h"
+
+#include <string_view>
+#include <unordered_map>
+
+#include "support/scalar_types.h"
+
+namespace polyc::python {
+namespace {
+
+/// A DLTensor.
+struct DlpackTensor {
+    char* data;
+    std::int32_t device_type;
+    std::int32_t device_number;
+    std::int32_t rank;
+    std::uint8_t type_code;
+    std::uint8_t bits;
+    std::uint16_t lanes;
+    const std::int64_t* shape;
+    const std::int64_t* strides;
+    std::uint64_t byte_offset;
+};
+constexpr std::int32_t dlpack_cpu = 1;
+constexpr std::int32_t dlpack_cuda = 2;
+
+/// The start of a DLPackExchangeAPI of major version 1.
+struct DlpackExchange {
+    std::uint32_t major_version;
+    std::uint32_t minor_version;
+    const void* unused[4];
+    int (*view)(void* object, DlpackTensor* tensor);
+};
+
+/// NumPy's PyArrayInterface.
+struct ArrayInterface {
+    int version;
+    int rank;
+    char kind;
+    int cell_bytes;
+    int flags;
+    const std::intptr_t* shape;
+    const std::intptr_t* byte_strides;
+    void* data;
+};
+constexpr int numpy_dense = 0x1;
+constexpr int numpy_aligned_and_native = 0x300;
+constexpr int numpy_writeable = 0x400;
+
+struct ArrayClass {
+    Object held;  ///< So that no other class gets its address.
+    Object framework;
+    bool is_ndarray = false;
+    const DlpackExchange* exchange = nullptr;
+};
+
+const DlpackExchange* exchange_of(const Object& array_class) {
+    constexpr const char* capsule_name = "dlpack_exchange_api";
+    if (!array_class.has_attribute(package().names.exchange_api)) return nullptr;
+    const Object capsule = array_class.attribute(package().names.exchange_api);
+    if (PyCapsule_IsValid(capsule.get(), capsule_name) == 0) return nullptr;
+    const auto* exchange = static_cast<const DlpackExchange*>(PyCapsule_GetPointer(capsule.get(), capsule_name));
+    return exchange->major_version == 1 && exchange->view != nullptr ? exchange : nullptr;
+}
+
+const ArrayClass& class_of(const Object& array) {
+    static auto& known = *new std::unordered_map<const void*, ArrayClass>;
+    if (const auto found = known.find(Py_TYPE(array.get())); found != known.end()) return found->second;
+    const Names& names = package().names;
+    ArrayClass learnt{array.attribute(names.own_class)};
+    if (const auto found = known.find(learnt.held.get()); found != known.end()) return found->second;
+    learnt.framework = package().framework_of(learnt.held);
+    if (learnt.framework.call_method(names.is_plain, learnt.held).to_bool()) {
+        learnt.is_ndarray = learnt.held.has_attribute(names.array_struct);
+        learnt.exchange = exchange_of(learnt.held);
+    }
+    return known.emplace(learnt.held.get(), learnt).first->second;
+}
+
+template <class Predicate>
+const TypeFacts* type_where(const Predicate& is_it) {
+    for (const TypeFacts& facts : all_types())
+        if (is_it(facts)) return &facts;
+    return nullptr;
+}
+
+/// `numbers` has the shape, and then any strides.
+void fill_value(Array& array, int type, int rank, void* data, bool is_read_only) {
+    const std::int64_t* const numbers = array.numbers.data();
+    array.value = {.kind = array.gpu >= 0 ? POLYC_DEVICE_ARRAY : POLYC_HOST_ARRAY,
+                   .type = type,
+                   .rank = rank,
+                   .read_only = is_read_only ? 1 : 0,
+                   .shape = numbers,
+                   .strides = array.numbers.size() > static_cast<std::size_t>(rank) ? numbers + rank : nullptr,
+                   .as = {.data = data}};
+}
+
+/// A fake or a functionalized tensor gives its offset from the address 0.
+bool has_memory(const Object& object, const DlpackTensor& tensor) {
+    constexpr std::uint64_t beyond_any_offset = std::uint64_t{1} << 40;
+    const std::uint64_t address = reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset;
+    if (address >= beyond_any_offset) return true;
+    const auto offset = static_cast<std::uint64_t>(object.call_method(package().names.storage_offset).to_integer());
+    return tensor.data != nullptr && address != offset * tensor.bits / 8;
+}
+
+/// These two leave to the framework all that is in any way unusual.
+bool read_tensor(const Object& object, const DlpackExchange& exchange, Array& array) {
+    DlpackTensor tensor = {};
+    if (exchange.view(object.get(), &tensor) != 0) {
+        PyErr_Clear();
+        return false;
+    }
+    const TypeFacts* const type = type_where([&](const TypeFacts& facts) {
+        return facts.dlpack == tensor.type_code && facts.bits * facts.components == tensor.bits && tensor.lanes == 1;
+    });
+    const Names& names = package().names;
+    if (type == nullptr || (tensor.device_type != dlpack_cpu && tensor.device_type != dlpack_cuda) ||
+        !has_memory(object, tensor) || object.call_method(names.is_neg).to_bool() ||
+        (type->kind == TypeKind::Complex && object.call_method(names.is_conj).to_bool()))
+        return false;
+    array.gpu = tensor.device_type == dlpack_cuda ? tensor.device_number : on_host;
+    array.numbers.reserve(std::size_t{2} * tensor.rank);
+    array.numbers.assign(tensor.shape, tensor.shape + tensor.rank);
+    if (tensor.strides != nullptr)
+        array.numbers.insert(array.numbers.end(), tensor.strides, tensor.strides + tensor.rank);
+    fill_value(array, type->c_api, tensor.rank, tensor.data + tensor.byte_offset, false);
+    return true;
+}
+
+bool read_ndarray(const Object& object, Array& array) {
+    const Object capsule = object.attribute(package().names.array_struct);
+    const auto* view = static_cast<const ArrayInterface*>(PyCapsule_GetPointer(capsule.get(), nullptr));
+    if (view == nullptr) throw Raised();
+    // The kind V stands for raw bytes, and for any type that NumPy itself lacks.
+    const TypeFacts* const type = type_where([&](const TypeFacts& facts) {
+        return view->kind != 'V' && facts.npy.starts_with(view->kind) &&
+               facts.bits * facts.components == 8 * view->cell_bytes;
+    });
+    constexpr int usual = numpy_dense | numpy_aligned_and_native;
+    if (type == nullptr || (view->flags & usual) != usual) return false;
+    array.numbers.assign(view->shape, view->shape + view->rank);
+    fill_value(array, type->c_api, view->rank, view->data, (view->flags & numpy_writeable) == 0);
+    return true;
+}
+
+/// `view` is a `View` of _frameworks.py.
+void read_view(const Object& view, Array& array) {
+    const Object shape = view[1];
+    for (const Object& numbers : {shape, view[2]})
+        for (Py_ssize_t i = 0, size = numbers.size(); i < size; ++i) array.numbers.push_back(numbers[i].to_integer());
+    array.gpu = static_cast<int>(view[4].to_integer());
+    fill_value(array, static_cast<int>(view[0].to_integer()), static_cast<int>(shape.size()), view[3].to_address(),
+               view[5].to_bool());
+}
+
+}  // namespace
+
+Array read_array(const Object& object) {
+    const ArrayClass& known = class_of(object);
+    Array array{.framework = known.framework};
+    // A proxy only claims to be of its class.
+    if (static_cast<void*>(Py_TYPE(object.get())) == known.held.get()) {
+        if (known.exchange != nullptr && read_tensor(object, *known.exchange, array)) return array;
+        if (known.is_ndarray && read_ndarray(object, array)) return array;
+    }
+    read_view(known.framework.call_method(package().names.describe, object), array);
+    return array;
+}
+
+void* dlpack_address(const Object& capsule) {
+    const auto* tensor = static_cast<const DlpackTensor*>(PyCapsule_GetPointer(capsule.get(), "dltensor"));
+    if (tensor == nullptr) throw Raised();
+    return tensor->data + tensor->byte_offset;
+}
+
+}  // namespace polyc::python
