@@ -81,7 +81,8 @@ void heed_ctrl_c() {
 
 void raise_status(polyc_status status) {
     const char* const text = polyc_last_error();
-    const Object message = Object::own(PyUnicode_DecodeUTF8(text, static_cast<Py_ssize_t>(std::strlen(text)), "replace"));
+    const Object message =
+        Object::own(PyUnicode_DecodeUTF8(text, static_cast<Py_ssize_t>(std::strlen(text)), "replace"));
     // Python has noted the signal too, and would raise a second exception for it.
     if (status == POLYC_INTERRUPTED && PyErr_CheckSignals() != 0) {
         if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) == 0) throw Raised();

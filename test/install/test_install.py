@@ -136,6 +136,19 @@ def test_what_a_wheel_holds_runs_the_softmax(build_dir, tmp_path):
     check_softmax(tmp_path, Path(kernel, SOFTMAX.name), sys.executable, "-m", "polyc", PYTHONPATH=tmp_path)
 
 
+@pytest.mark.parametrize("binary", ["python/polyc/_native.abi3.so", "bin/polyc"])
+def test_a_wheel_needs_only_what_manylinux_promises(build_dir, binary):
+    needed = set(re.findall(r"\(NEEDED\).*\[(.+?)\.so", output_of("readelf", "--dynamic", build_dir / binary)))
+    promised = {"libc", "libm", "libdl", "librt", "libpthread", "libgcc_s", "libstdc++"}
+    assert "libc" in needed
+    assert {name for name in needed - promised if not name.startswith("ld-linux")} == set()
+
+
+def test_the_module_shares_no_symbol_with_its_host(build_dir):
+    listing = output_of("nm", "--dynamic", "--defined-only", build_dir / "python/polyc/_native.abi3.so")
+    assert [line.split()[-1] for line in listing.splitlines()] == ["PyInit__native"]
+
+
 def test_the_cpp_api_links_and_its_errors_can_be_caught(consumer):
     assert re.search(r"(?s)__global__.*caught: .*absent", output_of(consumer / "from_cpp"))
 

@@ -164,6 +164,21 @@ os._exit(0)
     run(script)
 
 
+def test_python_exits_while_other_threads_call(run):
+    script = """
+def call_for_ever():
+    while True:
+        function(a=a[::2].copy())
+
+function = kernel().on("ref")
+for _ in range(3):
+    threading.Thread(target=call_for_ever, daemon=True).start()
+time.sleep(0.2)
+print("done")
+"""
+    assert run(script) == "done\n"
+
+
 def test_a_handler_that_does_not_raise_lets_the_call_finish(run, compiler):
     script = """
 function = kernel()

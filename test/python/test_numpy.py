@@ -139,6 +139,6 @@ def test_the_folder_works_alone_and_imports_no_framework(build_dir, kernels, tmp
 import sys, polyc
 polyc.load(sys.argv[1])
 print({"numpy", "torch", "cupy", "jax"} & sys.modules.keys())
-print({line.split(maxsplit=5)[5].rsplit("/", 1)[0] for line in open("/proc/self/maps") if "polyc/_native" in line or "/libpolyc" in line})
+print({line.split(maxsplit=5)[5].rsplit("/", 1)[0] for line in open("/proc/self/maps") if "polyc/_native" in line})
 """
     assert run_python(script, kernels, PYTHONPATH=str(tmp_path)) == f"set()\n{{'{tmp_path / 'polyc'}'}}\n"
