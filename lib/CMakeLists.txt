@@ -17,6 +17,8 @@ endif()
 polyc_add_layer(domain USES support)
 target_include_directories(polyc_domain SYSTEM PRIVATE ${ISL_INCLUDE_DIR})
 target_link_libraries(polyc_domain PRIVATE ${ISL_LIBRARY})
+# Its own elimination stands in for isl, which is optimized in every build.
+target_compile_options(polyc_domain PRIVATE $<$<CONFIG:Debug>:-O2>)
 
 polyc_add_layer(ir USES domain)
 polyc_add_layer(parse USES ir)

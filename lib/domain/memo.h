@@ -7,8 +7,7 @@
 #include <variant>
 
 #include "domain/budget.h"
-#include "domain/ownership.h"
-#include "domain/set.h"
+#include "domain/formula.h"
 
 namespace polyc {
 
@@ -29,14 +28,15 @@ class Memo {
         Renamed,
         Simplified,
         Given,
+        Range,
         Pieces
     };
 
     struct Key {
         Question question;
         /// Holding them keeps their addresses from being used again.
-        SharedSet first;
-        SharedSet second;
+        SharedFormula first;
+        SharedFormula second;
         std::string detail;
 
         bool operator==(const Key&) const = default;
@@ -64,12 +64,12 @@ class Memo {
     /// Questions repeat soon or not at all, and more answers would push the working set out of the CPU's caches.
     static constexpr std::size_t most_answers = 1 << 11;
 
-    using Answer = std::variant<bool, Set, SharedSet, std::vector<std::string>, std::vector<Conjunction>>;
+    using Answer = std::variant<bool, Set, SharedFormula, Interval, std::vector<std::string>, std::vector<Conjunction>>;
 
     struct Hash {
         std::size_t operator()(const Key& key) const {
             constexpr std::size_t mixer = 1'000'003;
-            const std::hash<SharedSet> address;
+            const std::hash<SharedFormula> address;
             return ((address(key.first) * mixer + address(key.second)) * mixer +
                     static_cast<std::size_t>(key.question)) ^
                    std::hash<std::string>()(key.detail);

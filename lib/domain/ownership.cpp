@@ -8,8 +8,6 @@
 #include <limits>
 #include <variant>
 
-#include "domain/memo.h"
-
 namespace polyc {
 namespace {
 
@@ -103,13 +101,8 @@ SharedSet share(isl_set* owned) {
 }
 
 SharedSet local(const SharedSet& set) {
-    const auto* release = std::get_deleter<ReleaseAtHome>(set);
-    if (set && release->home == IslContext::current()) return set;
-    return Memo::recall({Memo::Question::Local, set}, [&] {
-        if (set) return PlainSet(*release->home, set.get()).in_current_context();
-        const IslQuery query;
-        return share(query.checked(isl_set_universe(space_of(query.context(), {}))));
-    });
+    const auto& home = std::get_deleter<ReleaseAtHome>(set)->home;
+    return home == IslContext::current() ? set : PlainSet(*home, set.get()).in_current_context();
 }
 
 isl_space* space_of(isl_ctx* context, const std::vector<std::string>& names) {

@@ -14,7 +14,7 @@
 
 namespace polyc {
 
-/// Any thread may destroy it. Null stands for the set that is always true, in every context.
+/// Any thread may destroy it.
 using SharedSet = std::shared_ptr<isl_set>;
 
 /// Takes a set of the current context.

@@ -4,12 +4,9 @@
 #include <isl/constraint.h>
 #include <isl/id.h>
 #include <isl/ilp.h>
-#include <isl/mat.h>
 #include <isl/set.h>
 #include <isl/space.h>
 #include <isl/val.h>
-
-#include <limits>
 
 #include "domain/memo.h"
 #include "domain/ownership.h"
@@ -25,82 +22,6 @@ using OwnedSet = std::unique_ptr<isl_set, Freer<isl_set_free>>;
 using OwnedAffine = std::unique_ptr<isl_aff, Freer<isl_aff_free>>;
 using OwnedConstraint = std::unique_ptr<isl_constraint, Freer<isl_constraint_free>>;
 using OwnedConstraints = std::unique_ptr<isl_constraint_list, Freer<isl_constraint_list_free>>;
-
-/// Turns constraints into isl's matrices. Each floor becomes a column of its own, between two inequalities.
-class MatrixBuilder {
-  public:
-    void add(const Constraint& constraint) {
-        Row row = to_row(constraint.value);
-        (constraint.is_equality ? equalities_ : inequalities_).push_back(std::move(row));
-    }
-
-    isl_set* build(isl_ctx* context) const {
-        std::vector<std::string> names(names_.size());
-        for (const auto& [name, column] : names_) names[column] = name;
-        return isl_set_from_basic_set(isl_basic_set_from_constraint_matrices(
-            space_of(context, names), matrix(context, equalities_), matrix(context, inequalities_), isl_dim_cst,
-            isl_dim_param, isl_dim_set, isl_dim_div));
-    }
-
-  private:
-    struct Row {
-        std::int64_t constant = 0;
-        std::vector<std::pair<int, std::int64_t>> names;
-        std::vector<std::pair<int, std::int64_t>> floors;
-    };
-
-    Row to_row(const Affine& value) {
-        Row row{.constant = value.constant};
-        for (const auto& [name, coefficient] : value.terms)
-            row.names.emplace_back(names_.try_emplace(name, names_.size()).first->second, coefficient);
-        for (const auto& floor : value.floors) {
-            Row above = to_row(*floor.numerator);
-            const int column = floor_count_++;
-            above.floors.emplace_back(column, -floor.denominator);
-            Row below = above;
-            below.constant = checked_subtract(floor.denominator - 1, above.constant);
-            for (auto& term : below.names) term.second = checked_subtract(0, term.second);
-            for (auto& term : below.floors) term.second = checked_subtract(0, term.second);
-            inequalities_.push_back(std::move(above));
-            inequalities_.push_back(std::move(below));
-            row.floors.emplace_back(column, floor.coefficient);
-        }
-        return row;
-    }
-
-    isl_mat* matrix(isl_ctx* context, const std::vector<Row>& rows) const {
-        const int first_floor = 1 + static_cast<int>(names_.size());
-        isl_mat* result = isl_mat_add_zero_rows(isl_mat_alloc(context, 0, first_floor + floor_count_), rows.size());
-        int index = 0;
-        const auto put = [&](int column, std::int64_t value) {
-            result = fits_int(value)
-                         ? isl_mat_set_element_si(result, index, column, static_cast<int>(value))
-                         : isl_mat_set_element_val(result, index, column, isl_val_int_from_si(context, value));
-        };
-        for (const auto& row : rows) {
-            put(0, row.constant);
-            for (const auto& [column, value] : row.names) put(1 + column, value);
-            for (const auto& [column, value] : row.floors) put(first_floor + column, value);
-            ++index;
-        }
-        return result;
-    }
-
-    static bool fits_int(std::int64_t value) { return value == static_cast<int>(value); }
-
-    std::map<std::string, int> names_;
-    int floor_count_ = 0;
-    std::vector<Row> equalities_;
-    std::vector<Row> inequalities_;
-};
-
-std::optional<std::int64_t> to_integer(const OwnedValue& value) {
-    constexpr auto largest = std::numeric_limits<std::int64_t>::max();
-    if (isl_val_is_int(value.get()) != isl_bool_true || isl_val_cmp_si(value.get(), largest) > 0 ||
-        isl_val_cmp_si(value.get(), -largest) < 0)
-        return std::nullopt;
-    return isl_val_get_num_si(value.get());
-}
 
 std::int64_t take_integer(const IslQuery& query, isl_val* value) {
     const auto integer = to_integer(OwnedValue(query.checked(value)));
@@ -138,21 +59,26 @@ void spell(const Affine& value, std::string& text) {
     text += std::to_string(value.constant);
 }
 
+/// In the current context. No query may be open.
+SharedSet in_isl(const SharedFormula& formula) {
+    return Formula::local(formula)->in_isl();
+}
+
 /// `work(query, set)` unless the answer is known, which `detail` may tell apart. `work` may use no other set.
 template <class Work>
-auto recall(Question question, const SharedSet& set, const Work& work, std::string detail = {}) {
+auto recall(Question question, const SharedFormula& set, const Work& work, std::string detail = {}) {
     return Memo::recall({question, set, nullptr, std::move(detail)}, [&] {
-        const SharedSet own = local(set);
+        const SharedSet own = in_isl(set);
         return work(IslQuery(), own.get());
     });
 }
 
 /// The same for a question about two sets.
 template <class Work>
-auto recall_of_both(Question question, const SharedSet& first, const SharedSet& second, const Work& work) {
+auto recall_of_both(Question question, const SharedFormula& first, const SharedFormula& second, const Work& work) {
     return Memo::recall({question, first, second}, [&] {
-        const SharedSet a = local(first);
-        const SharedSet b = local(second);
+        const SharedSet a = in_isl(first);
+        const SharedSet b = in_isl(second);
         return work(IslQuery(), a.get(), b.get());
     });
 }
@@ -183,6 +109,22 @@ std::vector<Affine> lowest_values(const SharedSet& set, const std::string& name)
     return mapped(cases, [&](auto& item) { return take_affine(query, item.release()); });
 }
 
+Interval ends_in_isl(const SharedSet& graph, const std::string& name) {
+    const IslQuery query;
+    const OwnedSet moved = over_name(query, graph.get(), name);
+    if (!moved) return {0, 0};
+    std::optional<Interval> result;
+    // Piece by piece, because isl 0.25 can mistake the optimum of a union that has an empty piece.
+    for_each_piece(query, moved.get(), [&](const OwnedPiece& piece) {
+        if (query.checked(isl_basic_set_is_empty(piece.get()))) return;
+        const auto whole = [&] { return isl_set_from_basic_set(isl_basic_set_copy(piece.get())); };
+        const Interval part{to_integer(OwnedValue(query.checked(isl_set_dim_min_val(whole(), 0)))),
+                            to_integer(OwnedValue(query.checked(isl_set_dim_max_val(whole(), 0))))};
+        result = result ? result->joined(part) : part;
+    });
+    return result.value_or(Interval{0, 0});
+}
+
 bool is_universe(isl_set* set) {
     return isl_set_plain_is_universe(set) == isl_bool_true;
 }
@@ -201,7 +143,7 @@ Interval Interval::joined(const Interval& other) const {
     return result;
 }
 
-Set::Set(isl_set* owned) : set_(share(owned)) {}
+Set::Set(isl_set* owned) : formula_(std::make_shared<Formula>(share(owned))) {}
 
 Set::Set() = default;
 
@@ -211,13 +153,8 @@ Set::Set(const Conjunction& constraints) {
         spell(constraint.value, spelling);
         spelling += constraint.is_equality ? '=' : '>';
     }
-    const auto build = [&] {
-        MatrixBuilder builder;
-        for (const auto& constraint : constraints) builder.add(constraint);
-        const IslQuery query;
-        return Set(query.checked(builder.build(query.context())));
-    };
-    set_ = Memo::recall({Question::Build, nullptr, nullptr, std::move(spelling)}, build).set_;
+    formula_ = Memo::recall({Question::Build, nullptr, nullptr, std::move(spelling)},
+                            [&]() -> SharedFormula { return std::make_shared<Formula>(to_polyhedron(constraints)); });
 }
 
 Set Set::empty() {
@@ -226,60 +163,60 @@ Set Set::empty() {
 }
 
 Set Set::operator&(const Set& other) const {
-    if (set_ == other.set_ || !other.set_) return *this;
-    if (!set_) return other;
-    return recall_of_both(Question::And, set_, other.set_, [&](const IslQuery& query, isl_set* a, isl_set* b) {
-        if (is_universe(b)) return *this;
-        if (is_universe(a)) return other;
-        return Set(query.checked(isl_set_intersect(isl_set_copy(a), isl_set_copy(b))));
-    });
+    if (formula_ == other.formula_ || !other.formula_) return *this;
+    if (!formula_) return other;
+    return Set(Formula::joined(Formula::Operator::And, formula_, other.formula_));
 }
 
 Set Set::operator|(const Set& other) const {
     const Set never = empty();
-    if (set_ == other.set_ || other.set_ == never.set_) return *this;
-    if (set_ == never.set_) return other;
-    return recall_of_both(Question::Or, set_, other.set_, [&](const IslQuery& query, isl_set* a, isl_set* b) {
-        if (isl_set_n_basic_set(b) == 0) return *this;
-        if (isl_set_n_basic_set(a) == 0) return other;
-        return Set(query.checked(isl_set_union(isl_set_copy(a), isl_set_copy(b))));
-    });
+    if (formula_ == other.formula_ || other.formula_ == never.formula_) return *this;
+    if (formula_ == never.formula_) return other;
+    return Set(Formula::joined(Formula::Operator::Or, formula_, other.formula_));
 }
 
 Set Set::operator-(const Set& other) const {
-    return recall_of_both(Question::Minus, set_, other.set_, [](const IslQuery& query, isl_set* a, isl_set* b) {
+    return recall_of_both(Question::Minus, formula_, other.formula_, [](const IslQuery& query, isl_set* a, isl_set* b) {
         return Set(query.checked(isl_set_subtract(isl_set_copy(a), isl_set_copy(b))));
     });
 }
 
 bool Set::is_empty() const {
-    return recall(Question::IsEmpty, set_,
-                  [](const IslQuery& query, isl_set* set) { return query.checked(isl_set_is_empty(set)); });
+    return Memo::recall({Question::IsEmpty, formula_}, [&] {
+        if (const auto answer = Formula::local(formula_)->is_empty()) return *answer;
+        const SharedSet set = in_isl(formula_);
+        const IslQuery query;
+        return query.checked(isl_set_is_empty(set.get()));
+    });
 }
 
 bool Set::implies(const Set& other) const {
-    if (set_ == other.set_) return true;
-    return recall_of_both(Question::Implies, set_, other.set_, [](const IslQuery& query, isl_set* a, isl_set* b) {
-        return query.checked(isl_set_is_subset(a, b));
+    if (formula_ == other.formula_) return true;
+    return Memo::recall({Question::Implies, formula_, other.formula_}, [&] {
+        if (const auto answer = Formula::local(formula_)->implies(*Formula::local(other.formula_))) return *answer;
+        const SharedSet a = in_isl(formula_);
+        const SharedSet b = in_isl(other.formula_);
+        const IslQuery query;
+        return query.checked(isl_set_is_subset(a.get(), b.get()));
     });
 }
 
 bool Set::is_plainly_true() const {
-    if (!set_) return true;
-    const SharedSet set = local(set_);
+    if (!formula_) return true;
+    const SharedSet set = in_isl(formula_);
     const std::lock_guard lock(IslContext::current()->mutex);
     return is_universe(set.get());
 }
 
 bool Set::is_plainly_same(const Set& other) const {
-    if (set_ == other.set_) return true;
-    return recall_of_both(Question::IsSame, set_, other.set_, [](const IslQuery& query, isl_set* a, isl_set* b) {
-        return query.checked(isl_set_plain_is_equal(a, b));
-    });
+    if (formula_ == other.formula_) return true;
+    return recall_of_both(
+        Question::IsSame, formula_, other.formula_,
+        [](const IslQuery& query, isl_set* a, isl_set* b) { return query.checked(isl_set_plain_is_equal(a, b)); });
 }
 
 std::vector<std::string> Set::names() const {
-    return recall(Question::Names, set_, [](const IslQuery& query, isl_set* set) {
+    return recall(Question::Names, formula_, [](const IslQuery& query, isl_set* set) {
         std::vector<std::string> names;
         for (int i = 0; i < isl_set_dim(set, isl_dim_param); ++i)
             if (query.checked(isl_set_involves_dims(set, isl_dim_param, i, 1)))
@@ -293,8 +230,8 @@ bool Set::involves(const std::string& name) const {
 }
 
 Set Set::onto(const std::function<bool(const std::string&)>& keep) const {
-    const std::vector<std::string> all =
-        recall(Question::Dimensions, set_, [](const IslQuery& /*query*/, isl_set* set) { return parameters_of(set); });
+    const std::vector<std::string> all = recall(
+        Question::Dimensions, formula_, [](const IslQuery& /*query*/, isl_set* set) { return parameters_of(set); });
     std::string fates;
     for (const auto& name : all) fates += keep(name) ? '+' : '-';
     if (!contains(fates, '-')) return *this;
@@ -304,7 +241,7 @@ Set Set::onto(const std::function<bool(const std::string&)>& keep) const {
             if (fates[i] == '-') set = isl_set_project_out(set, isl_dim_param, i, 1);
         return Set(query.checked(set));
     };
-    return recall(Question::Onto, set_, work, fates);
+    return recall(Question::Onto, formula_, work, fates);
 }
 
 Set Set::onto(const NameSet& kept) const {
@@ -329,7 +266,7 @@ Set Set::renamed(const std::function<std::string(const std::string&)>& new_name)
                                          isl_id_alloc(query.context(), new_names[i].c_str(), nullptr));
         return Set(query.checked(set));
     };
-    return recall(Question::Renamed, set_, work, join(new_names, "\n"));
+    return recall(Question::Renamed, formula_, work, join(new_names, "\n"));
 }
 
 Set Set::substituted(const std::string& name, const Affine& value) const {
@@ -338,37 +275,35 @@ Set Set::substituted(const std::string& name, const Affine& value) const {
 }
 
 Set Set::simplified() const {
-    return recall(Question::Simplified, set_, [](const IslQuery& query, isl_set* set) {
+    return recall(Question::Simplified, formula_, [](const IslQuery& query, isl_set* set) {
         return Set(query.checked(isl_set_remove_redundancies(isl_set_coalesce(isl_set_copy(set)))));
     });
 }
 
 Set Set::given(const Set& context) const {
-    if (!set_) return {};
+    if (!formula_ || context.implies(*this)) return {};
     return recall_of_both(
-        Question::Given, set_, context.set_, [&](const IslQuery& query, isl_set* set, isl_set* known) {
-            if (is_universe(set)) return *this;
-            if (known == set || query.checked(isl_set_is_subset(known, set))) return Set();
+        Question::Given, formula_, context.formula_, [](const IslQuery& query, isl_set* set, isl_set* known) {
             return Set(query.checked(
                 isl_set_coalesce(isl_set_gist(isl_set_compute_divs(isl_set_copy(set)), isl_set_copy(known)))));
         });
 }
 
 Set Set::relaxed() const {
-    const SharedSet set = local(set_);
+    const SharedSet set = in_isl(formula_);
     const IslQuery query;
     return Set(query.checked(isl_set_remove_divs(isl_set_copy(set.get()))));
 }
 
 Set Set::hull() const {
-    const SharedSet set = local(set_);
+    const SharedSet set = in_isl(formula_);
     const IslQuery query;
     isl_set* pieces = isl_set_coalesce(isl_set_remove_divs(isl_set_copy(set.get())));
     return Set(query.checked(isl_set_remove_divs(isl_set_from_basic_set(isl_set_simple_hull(pieces)))));
 }
 
 std::vector<Conjunction> Set::pieces() const {
-    return recall(Question::Pieces, set_, [](const IslQuery& query, isl_set* set) {
+    return recall(Question::Pieces, formula_, [](const IslQuery& query, isl_set* set) {
         const OwnedSet with_divisions(query.checked(isl_set_compute_divs(isl_set_copy(set))));
         std::vector<Conjunction> pieces;
         for_each_piece(query, with_divisions.get(), [&](const OwnedPiece& piece) {
@@ -388,25 +323,16 @@ std::vector<Conjunction> Set::pieces() const {
 Interval Set::range(const Affine& value) const {
     if (value.is_constant()) return {value.constant, value.constant};
     const std::string name = "#value";
-    const SharedSet graph = local((*this & Set{equal(Affine::name(name), value)}).set_);
-    const IslQuery query;
-    const OwnedSet moved = over_name(query, graph.get(), name);
-    if (!moved) return {0, 0};
-    std::optional<Interval> result;
-    // Piece by piece, because isl 0.25 can mistake the optimum of a union that has an empty piece.
-    for_each_piece(query, moved.get(), [&](const OwnedPiece& piece) {
-        if (query.checked(isl_basic_set_is_empty(piece.get()))) return;
-        const auto whole = [&] { return isl_set_from_basic_set(isl_basic_set_copy(piece.get())); };
-        const Interval part{to_integer(OwnedValue(query.checked(isl_set_dim_min_val(whole(), 0)))),
-                            to_integer(OwnedValue(query.checked(isl_set_dim_max_val(whole(), 0))))};
-        result = result ? result->joined(part) : part;
+    const SharedFormula graph = (*this & Set{equal(Affine::name(name), value)}).formula_;
+    return Memo::recall({Question::Range, graph}, [&] {
+        const auto ends = Formula::local(graph)->ends_of(name);
+        return ends ? *ends : ends_in_isl(in_isl(graph), name);
     });
-    return result.value_or(Interval{0, 0});
 }
 
 std::optional<Affine> Set::solved_for(const std::string& name) const {
     if (is_empty()) return Affine{};
-    for (const Affine& value : lowest_values(local(set_), name))
+    for (const Affine& value : lowest_values(in_isl(formula_), name))
         if (!value.involves(name) && implies({equal(Affine::name(name), value)})) return value;
     return std::nullopt;
 }

@@ -14,6 +14,8 @@ struct isl_set;
 
 namespace polyc {
 
+class Formula;
+
 /// Either end is absent if there is none.
 struct Interval {
     std::optional<std::int64_t> low;
@@ -81,8 +83,9 @@ class Set {
   private:
     friend struct SetAccess;
     explicit Set(isl_set* owned);
+    explicit Set(std::shared_ptr<const Formula> formula) : formula_(std::move(formula)) {}
 
-    std::shared_ptr<isl_set> set_;  ///< See ownership.h.
+    std::shared_ptr<const Formula> formula_;
 };
 
 /// `low <= value <= high`

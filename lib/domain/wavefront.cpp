@@ -11,17 +11,19 @@
 #include <isl/union_set.h>
 #include <isl/val.h>
 
-#include "domain/ownership.h"
+#include "domain/formula.h"
 #include "support/text.h"
 
 namespace polyc {
 
 struct SetAccess {
-    static void make_local(Set& set) { set.set_ = local(set.set_); }
+    static void make_local(Set& set) {
+        set.formula_ = std::make_shared<Formula>(Formula::local(set.formula_)->in_isl());
+    }
 
     /// A local set, with `loops` as its dimensions, in that order.
     static isl_set* over(const Set& points, const std::vector<std::string>& loops) {
-        isl_set* set = isl_set_drop_unused_params(isl_set_copy(points.set_.get()));
+        isl_set* set = isl_set_drop_unused_params(isl_set_copy(points.formula_->in_isl().get()));
         for (unsigned i = 0; i < loops.size(); ++i) {
             const int position = isl_set_find_dim_by_name(set, isl_dim_param, loops[i].c_str());
             set = position < 0 ? isl_set_add_dims(set, isl_dim_set, 1)
