@@ -285,6 +285,9 @@ struct BlockOrderOptions {
 /// turns at it.
 POLYC_API Kernel order_blocks(const Kernel& kernel, const std::string& iname, const BlockOrderOptions& options = {});
 
+/// Runs the blocks along this iname of g.0 side by side, so that they can share a reduction within one launch.
+POLYC_API Kernel cluster_blocks(const Kernel& kernel, const std::string& iname);
+
 /// Leaves an assignment the iterations where the first condition holds. Each other condition, and what none covers,
 /// gets a copy of it.
 POLYC_API Kernel partition_instruction(const Kernel& kernel, const std::string& insn_id,

@@ -3,6 +3,7 @@
 #include "codegen/c/passes/passes.h"
 #include "codegen/cuda/matrices/early_products.h"
 #include "codegen/cuda/matrices/tensor_cores.h"
+#include "codegen/cuda/passes/all_reduces.h"
 #include "codegen/cuda/passes/lookahead.h"
 #include "codegen/cuda/passes/shared_memory.h"
 #include "codegen/loop_ir/effects.h"
@@ -84,6 +85,7 @@ DeviceFunction lower_function(const schedule::Plan& plan, const LoopNode& launch
     name_common_values(function.body, state);
     keep_indices_exact(state);
     declare_temporaries(state);
+    if (!is_for_cpu) spell_out_all_reduces(state);
     start_products_early(state);
     if (is_for_cpu) {
         run_threads_in_turn(state);

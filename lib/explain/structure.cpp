@@ -74,6 +74,8 @@ class TreeDescriber {
         if (instruction.kind != ir::Instruction::Kind::Finish) return node;
         if (const auto axes = plan_.reduction_axes(instruction.targets[0]->name); !axes.empty())
             node.tag = "across " + join(axes, ", ", [](std::size_t axis) { return cat("l.{}", axis); });
+        if (plan_.reduces_across_cluster(instruction.targets[0]->name))
+            node.tag += node.tag.empty() ? "across g.0" : ", g.0";
         return node;
     }
 

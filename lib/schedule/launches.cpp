@@ -26,13 +26,19 @@ class LaunchPlanner {
     explicit LaunchPlanner(Plan& plan) : plan_(plan), kernel_(plan.kernel) {}
 
     void run() {
+        for (const auto& [iname, where] : kernel_.hardware.clusters)
+            if (!kernel_.inames.contains(iname) || kernel_.tag(iname) != ir::Tag{ir::Tag::Kind::Block, 0})
+                refuse(where, cat("the blocks of a cluster lie along g.0, so '{}' must end up with that tag", iname));
         plan_.placements.resize(kernel_.instructions.size());
         cut(*plan_.root, {});
         std::vector<Path> paths = paths_in(*plan_.root, kernel_.instructions.size());
         for (std::size_t i = 0; i < paths.size(); ++i) plan_.placements[i].path = std::move(paths[i]);
         for (std::size_t launch = 0; launch < members_.size(); ++launch) {
             for (const std::size_t member : members_[launch]) place(member, launch);
+            const Location* cluster = cluster_wish(members_[launch]);
+            plan_.launches[launch].is_clustered = cluster != nullptr;
             size_axes(plan_.launches[launch], members_[launch]);
+            if (cluster != nullptr) check_cluster(plan_.launches[launch], *cluster);
         }
     }
 
@@ -83,9 +89,34 @@ class LaunchPlanner {
         }
     }
 
-    ir::Bounds bounds_of_iname(const std::string& iname, const Set& values) const {
+    /// The call that makes a cluster of the launch of these instructions, or null.
+    const Location* cluster_wish(const std::vector<std::size_t>& members) const {
+        for (const auto& wish : kernel_.hardware.clusters)
+            if (any_of(members, [&](std::size_t member) { return plan_.placements[member].axes[0] == wish.first; }))
+                return &wish.second;
+        return nullptr;
+    }
+
+    void check_cluster(const Launch& launch, const Location& where) const {
+        if (!plan_.target.has(Feature::Cluster))
+            Refusal(where, cat("clusters need sm_{} or later, and this is for {}",
+                               first_architecture_with(Feature::Cluster), plan_.target.name()))
+                .help("add 'when sm >= 90' to this schedule, and let another use realize_reduction()")
+                .raise();
+        if (launch.cluster_blocks() > most_cluster_blocks)
+            refuse(where, cat("a cluster has at most {} blocks, but this one needs {}", most_cluster_blocks,
+                              launch.cluster_blocks()));
+        if (launch.block_size() % warp_size != 0)
+            refuse(where, cat("the blocks of a cluster must have whole warps, but these have {} threads",
+                              launch.block_size()));
+        const auto is_here = [&](const std::string& iname) { return launch.bases.contains(iname); };
+        if (!kernel_.hardware.pipelines.empty() || any_of(keys(kernel_.hardware.block_orders), is_here))
+            refuse(where, "a cluster cannot go with a pipeline or with order_blocks");
+    }
+
+    ir::Bounds bounds_of_iname(const std::string& iname, const Set& values, bool is_clustered) const {
         const ir::Iname& loop = kernel_.inames.at(iname);
-        if (loop.tag.kind == ir::Tag::Kind::Block) {
+        if (loop.tag.kind == ir::Tag::Kind::Block && (!is_clustered || loop.tag.axis > 0)) {
             ir::Bounds bounds = ir::bounds_of(values, iname);
             if (bounds.low && bounds.high) return bounds;
             refuse(loop.tagged_at, cat("'{}' cannot be tagged {}: its length is not known before the launch", iname,
@@ -94,7 +125,8 @@ class LaunchPlanner {
         const Interval range = values.range(Affine::name(iname));
         if (range.low && range.high) return {ir::integer(*range.low), ir::integer(*range.high)};
         Refusal(loop.tagged_at,
-                cat("'{}' cannot be tagged {}: the size of a block must be a constant", iname, to_string(loop.tag)))
+                cat("'{}' cannot be tagged {}: the size of a {} must be a constant", iname, to_string(loop.tag),
+                    loop.tag.kind == ir::Tag::Kind::Block ? "cluster" : "block"))
             .help(cat("split '{}' and tag the inner part, or bound its length with fix_parameters or assume", iname))
             .raise();
     }
@@ -122,7 +154,7 @@ class LaunchPlanner {
         std::array<std::vector<Expr>, axis_count> lengths;
         std::array<std::string, axis_count> longest;
         for (const auto& [iname, set] : values) {
-            const ir::Bounds bounds = bounds_of_iname(iname, set);
+            const ir::Bounds bounds = bounds_of_iname(iname, set, launch.is_clustered);
             const Expr length = simplify(bounds.high - bounds.low + ir::integer(1));
             const std::size_t axis = axis_of(kernel_.tag(iname));
             launch.bases[iname] = bounds.low;

@@ -201,6 +201,7 @@ Set crossings(const Plan& plan, const Dependence& flow, std::size_t first, std::
     for (std::size_t axis = first; axis < last; ++axis) {
         // A write with no iname on an axis runs all along it.
         if (flow.first.placement().axes[axis].empty() || contains(combined, axis - first_thread_axis)) continue;
+        if (axis == 0 && is_accumulator && plan.reduces_across_cluster(name)) continue;
         apart = apart | must_differ(flow.first.ids(axis, axis + 1), flow.second.ids(axis, axis + 1));
     }
     return flow.points & apart;

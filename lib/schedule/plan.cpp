@@ -1,5 +1,6 @@
 #include "schedule/plan.h"
 
+#include "ir/types/combiners.h"
 #include "schedule/bundles.h"
 #include "schedule/copies.h"
 #include "schedule/meaning/reference.h"
@@ -26,6 +27,30 @@ Plan with_launches(ir::Kernel kernel, const Target& target) {
     plan.accesses = accesses_by_variable(plan.kernel);
     plan_launches(plan);
     return plan;
+}
+
+/// The hardware axes that a reduction's updates use, and its start does not.
+std::vector<std::size_t> spread_axes(const Plan& plan, const std::string& accumulator) {
+    const auto& accesses = plan.accesses.at(accumulator);
+    const auto& instructions = plan.kernel.instructions;
+    std::array<int, axis_count> users = {};
+    bool is_finished = false;
+    for (const auto& access : accesses) {
+        const auto kind = instructions[access.instruction].kind;
+        is_finished = is_finished || (access.is_write && kind == ir::Instruction::Kind::Finish);
+        // A rescaling runs wherever a part of the sum is.
+        const bool rescales =
+            kind == ir::Instruction::Kind::Update &&
+            instructions[access.instruction].step().reduction != instructions[accesses[0].instruction].step().reduction;
+        if (!access.is_write || kind == ir::Instruction::Kind::Finish || rescales) continue;
+        for (std::size_t axis = 0; axis < axis_count; ++axis)
+            if (!plan.placements[access.instruction].axes[axis].empty())
+                users[axis] += kind == ir::Instruction::Kind::Update ? 1 : -1;
+    }
+    std::vector<std::size_t> axes;
+    for (std::size_t axis = 0; axis < axis_count; ++axis)
+        if (is_finished && users[axis] > 0) axes.push_back(axis);
+    return axes;
 }
 
 }  // namespace
@@ -57,24 +82,20 @@ bool Plan::is_asynchronous(const ir::Instruction& instruction) const {
 }
 
 std::vector<std::size_t> Plan::reduction_axes(const std::string& accumulator) const {
-    std::array<int, 3> users = {};
-    bool is_finished = false;
-    for (const auto& access : accesses.at(accumulator)) {
-        const auto kind = kernel.instructions[access.instruction].kind;
-        is_finished = is_finished || (access.is_write && kind == ir::Instruction::Kind::Finish);
-        // A rescaling runs wherever a part of the sum is.
-        const bool rescales = kind == ir::Instruction::Kind::Update &&
-                              kernel.instructions[access.instruction].step().reduction !=
-                                  kernel.instructions[accesses.at(accumulator)[0].instruction].step().reduction;
-        if (!access.is_write || kind == ir::Instruction::Kind::Finish || rescales) continue;
-        for (std::size_t axis = 0; axis < users.size(); ++axis)
-            if (!placements[access.instruction].axes[first_thread_axis + axis].empty())
-                users[axis] += kind == ir::Instruction::Kind::Update ? 1 : -1;
-    }
     std::vector<std::size_t> axes;
-    for (std::size_t axis = 0; axis < users.size(); ++axis)
-        if (is_finished && users[axis] > 0) axes.push_back(axis);
+    for (const std::size_t axis : spread_axes(*this, accumulator))
+        if (axis >= first_thread_axis) axes.push_back(axis - first_thread_axis);
     return axes;
+}
+
+bool Plan::reduces_across_cluster(const std::string& accumulator) const {
+    const auto is_in_any_order = [&](const ir::Access& access) {
+        const ir::Instruction& step = kernel.instructions[access.instruction];
+        return launches[placements[access.instruction].launch].cluster_blocks() > 1 &&
+               (!access.is_write || (is_commutative(step) && !step.step().is_scan));
+    };
+    return all_of(accesses.at(accumulator), is_in_any_order) &&
+           contains(spread_axes(*this, accumulator), std::size_t{0});
 }
 
 Plan make_plan(ir::Kernel kernel, const Target& target) {

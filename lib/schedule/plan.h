@@ -24,7 +24,10 @@ struct Launch {
     std::map<std::string, ir::Expr> bases;
     /// The loops around it, which the host runs.
     std::vector<std::string> host_inames;
+    /// Whether all the blocks along g.0, whose number is then a constant, are one cluster.
+    bool is_clustered = false;
 
+    std::int64_t cluster_blocks() const { return is_clustered ? extents[0]->integer : 1; }
     bool uses(std::size_t axis) const { return !is_integer(extents[axis], 1); }
     std::int64_t threads(std::size_t thread_axis) const { return extents[first_thread_axis + thread_axis]->integer; }
     std::int64_t block_size() const { return threads(0) * threads(1) * threads(2); }
@@ -86,6 +89,11 @@ struct Plan {
     bool is_asynchronous(const ir::Instruction& instruction) const;
     /// The thread axes, from 0 to 2, over which the reduction that has this accumulator is spread.
     std::vector<std::size_t> reduction_axes(const std::string& accumulator) const;
+    /// Whether it is also spread over the blocks of a cluster, which then combine their parts as threads do.
+    bool reduces_across_cluster(const std::string& accumulator) const;
+    bool is_all_reduce(const std::string& accumulator) const {
+        return !reduction_axes(accumulator).empty() || reduces_across_cluster(accumulator);
+    }
 };
 
 /// Plans a kernel whose variables have their types. Refuses what the hardware cannot do. The plan is not yet checked.

@@ -126,7 +126,7 @@ class StoragePlanner {
 
     /// Threads also take part in the all-reduces of iterations that are not theirs, which the check does not see.
     void require_no_all_reduce(const std::string& iname) const {
-        if (variable_.role != Role::Accumulator || plan_.reduction_axes(variable_.name).empty()) return;
+        if (variable_.role != Role::Accumulator || !plan_.is_all_reduce(variable_.name)) return;
         Refusal(variable_.where, cat("the reduction '{}' is spread over threads, and would need an accumulator for "
                                      "each '{}', whose length is not a constant",
                                      variable_.name, iname))

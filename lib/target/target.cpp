@@ -23,6 +23,7 @@ Architectures architectures_with(Feature feature) {
         case Feature::WarpProduct: return {80};
         case Feature::EightBitFloatProduct: return {89};
         case Feature::BoxCopy:
+        case Feature::Cluster:
         case Feature::EarlyStart: return {90};
         case Feature::GroupProduct: return {90, 90};
     }

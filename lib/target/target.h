@@ -14,6 +14,8 @@ namespace polyc {
 constexpr std::int64_t warp_size = 32;
 /// The most that a thread loads or stores at once.
 constexpr std::int64_t gpu_vector_bytes = 16;
+/// Every GPU that has clusters allows this many blocks in one.
+constexpr std::int64_t most_cluster_blocks = 8;
 
 /// Instructions that only some targets have. The table in target.cpp says which.
 enum class Feature {
@@ -25,6 +27,7 @@ enum class Feature {
     BoxCopy,               ///< `cp.async.bulk.tensor`, through a tensor map.
     GroupProduct,          ///< `wgmma`, a product of matrices by four warps.
     EarlyStart,            ///< `griddepcontrol`, with which a launch may start before the previous one has ended.
+    Cluster,               ///< Blocks that run side by side, and write to each other's shared memory.
 };
 
 /// 90 for "sm_90" and for "sm_90a".

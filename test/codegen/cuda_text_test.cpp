@@ -75,8 +75,21 @@ TEST_CASE("a reduction over threads uses the cheapest exchange that its shape al
     };
     CHECK(count(over(8, "l.0", "l.1"), "reduce_in_warp<8,") == 1);
     CHECK(count(over(8, "l.0", "l.1"), "__shared__") == 0);
-    CHECK(count(over(37, "l.0", "l.1"), "reduce_across_warps<64,") == 1);
-    CHECK(count(over(8, "l.1", "l.0"), "reduce_through_memory<8,") == 1);
+    CHECK(count(over(37, "l.0", "l.1"), "sum_j_partials[4][2];") == 1);
+    CHECK(count(over(8, "l.1", "l.0"), "reduce_in_warp<8, polyc::Sum, 4>") == 1);
+    CHECK(count(over(8, "l.1", "l.0"), "__shared__") == 0);
+}
+
+TEST_CASE("reductions across warps share their barriers", "[codegen]") {
+    const std::string threads = "distribute('j', [(None, 'for'), (256, 'l.0')])\n";
+    const auto barriers = [&](const std::string& body, const std::string& schedule) {
+        return count(cuda(rows + "for i\n" + body + "\nend", threads + schedule), "__syncthreads");
+    };
+    CHECK(barriers("out[i] = sum(j, a[i, j]) + max(j, a[i, j])", "tag_inames('i:g.0')") == 1);
+    CHECK(barriers("best[i], at[i] = argmax(j, a[i, j], j)", "tag_inames('i:g.0')") == 1);
+    CHECK(barriers("out[i] = sum(j, a[i, j])", "split_iname('i', 2, outer_tag='g.0', inner_tag='ilp')") == 1);
+    // In a loop, each of two keeps the other's next turn from its scratch.
+    CHECK(barriers("<> peak = max(j, a[i, j])\nout[i] = sum(j, a[i, j] - peak)", "") == 2);
 }
 
 TEST_CASE("a private tile that threads sweep is spread over them", "[codegen]") {

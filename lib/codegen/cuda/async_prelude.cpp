@@ -89,7 +89,7 @@ POLYC_FN void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memor
 template <int PENDING> POLYC_FN void await_copy_groups() { asm volatile("cp.async.wait_group %0;" :: "n"(PENDING) : "memory"); }
 #endif
 )"},
-        {"Ring", R"(
+        {"Barrier initialize", R"(
 // A barrier in memory ends a phase when its arrivals, and the bytes that it was told to expect, have all come.
 struct Barrier { unsigned long long state; };
 #ifndef POLYC_EMULATED
@@ -115,7 +115,56 @@ POLYC_FN void await(Barrier& barrier, unsigned parity) {
 }
 }
 #endif
+)"},
+        {"expect", R"(
+#ifndef POLYC_EMULATED
+namespace ptx {
+POLYC_FN void expect(Barrier& barrier, unsigned bytes) {
+    asm volatile("mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [%0], %1;" :: "r"(shared_address(&barrier)), "r"(bytes) : "memory");
+}
+}
+#endif
+)"},
+        {"Cluster", R"(
+#ifndef POLYC_EMULATED
+namespace ptx {
+// Once each thread of the cluster has joined, the barriers that it has set up can be used from all blocks.
+POLYC_FN void join_cluster() { asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed;" ::: "memory"); }
+POLYC_FN void await_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+// Writes to another block's copy of a cell, and counts the bytes at that block's copy of a barrier.
+template <class T> POLYC_FN void send(T& cell, T value, Barrier& barrier, unsigned block) {
+    struct Words { unsigned at[sizeof(T) / 4]; };
+    const Words words = bit_cast<Words>(value);
+#pragma unroll
+    for (unsigned word = 0; word < sizeof(T) / 4; ++word)
+        asm volatile("{ .reg .b32 to, at; mapa.shared::cluster.u32 to, %0, %3; mapa.shared::cluster.u32 at, %2, %3;"
+                     "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [to], %1, [at]; }"
+                     :: "r"(shared_address(&cell) + 4 * word), "r"(words.at[word]), "r"(shared_address(&barrier)), "r"(block) : "memory");
+}
+}
+#endif
 
+// BLOCKS blocks that exchange values. All threads begin an exchange, say what their block expects, send, and wait.
+template <int BLOCKS> struct Cluster {
+    Barrier* barriers;  // One for each side.
+    unsigned exchanges = 0;
+
+    POLYC_FN explicit Cluster(void* cells) : barriers((Barrier*)cells) {
+        if (thread_number() == 0) ptx::initialize(barriers[0], 1), ptx::initialize(barriers[1], 1);
+        ptx::join_cluster();
+    }
+    POLYC_FN unsigned rank() const { return blockIdx.x % BLOCKS; }
+    POLYC_FN unsigned side() const { return exchanges % 2; }
+    POLYC_FN void begin() { if (exchanges == 0) ptx::await_cluster(); exchanges = exchanges % 4 + 1; }
+    POLYC_FN void expect(unsigned bytes) { if (thread_number() == 0) ptx::expect(barriers[side()], bytes); }
+    template <class T> POLYC_FN void send(T& cell, T value, unsigned block) { ptx::send(cell, value, barriers[side()], block); }
+    POLYC_FN void await() {
+        if (thread_number() == 0) ptx::arrive(barriers[side()]);
+        ptx::await(barriers[side()], (exchanges - 1) / 2);
+    }
+};
+)"},
+        {"Ring", R"(
 // STAGES slots for tiles, which producers claim, fill and publish in turn, and consumers then acquire, read and release.
 // A slot's barrier `full` waits for every producer, and `empty` for every warp of consumers.
 template <int STAGES> struct Ring {
@@ -151,9 +200,6 @@ struct alignas(64) TensorMap { unsigned char opaque[128]; };
 // Starts to copy a box, whose corner is given from the last axis to the first. What lies outside the array arrives as zeros.
 #ifndef POLYC_EMULATED
 namespace ptx {
-POLYC_FN void expect(Barrier& barrier, unsigned bytes) {
-    asm volatile("mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [%0], %1;" :: "r"(shared_address(&barrier)), "r"(bytes) : "memory");
-}
 template <int RANK> POLYC_FN void load_box(void* tile, const TensorMap& map, Barrier& barrier, const int (&c)[RANK]) {
 #define POLYC_LOAD(rank, corner) \
     if constexpr (RANK == rank) asm volatile("cp.async.bulk.tensor." #rank "d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {" corner "}], [%2];" \

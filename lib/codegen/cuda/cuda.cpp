@@ -123,7 +123,9 @@ class CudaPrinter : LinePrinter {
         print_launch_comments();
         // Threads can only trade registers if the assembler knows how many they start with.
         const std::int64_t resident = function.producers.registers > 0 ? 1 : function.resident_blocks;
-        line(cat("extern \"C\" __global__ void __launch_bounds__({}{})", function.block_size(),
+        line(cat("extern \"C\" __global__ void {}__launch_bounds__({}{})",
+                 launch.cluster_blocks() > 1 ? cat("__cluster_dims__({}, 1, 1) ", launch.cluster_blocks()) : "",
+                 function.block_size(),
                  resident > 0 ? cat(", {}", resident) : ""));
         std::vector<std::string> parameters;
         for (const ir::Variable* variable : program_.parameters()) parameters.push_back(parameter(*variable));
@@ -137,6 +139,8 @@ class CudaPrinter : LinePrinter {
         for (const Ring& ring : function.rings)
             line(cat("polyc::Ring<{}> {}({}, {}, {});", ring.stages, names_(ring.name), names_(ring.barriers),
                      ring.publishers, launch.block_size() / warp_size));
+        if (!function.cluster_barriers.empty())
+            line(cat("polyc::Cluster<{}> polyc_cluster({});", launch.cluster_blocks(), names_(function.cluster_barriers)));
         print_lookahead(function.lookahead);
         line("if (!polyc::await_previous_launch()) return;");
         if (expr_.folds_grid) print_unfolding(launch);
@@ -304,7 +308,7 @@ class CudaPrinter : LinePrinter {
     }
 
     void print(const Barrier& barrier) {
-        if (function_->has_async_copies) line("polyc::await_copies();");
+        if (function_->has_async_copies && barrier.awaits_copies) line("polyc::await_copies();");
         if (barrier.fences_proxy) line("polyc::fence_proxy();");
         line(!function_->rings.empty() ? cat("polyc::sync_first<{}>();", function_->launch.block_size())
                                        : "__syncthreads();");
@@ -399,16 +403,11 @@ class CudaPrinter : LinePrinter {
                                                                             {ir::Reduction::Product, "Product"},
                                                                             {ir::Reduction::Min, "Min"},
                                                                             {ir::Reduction::Max, "Max"}};
-        static const std::map<AllReduce::Method, std::string_view> helpers = {
-            {AllReduce::Method::Warp, "reduce_in_warp"},
-            {AllReduce::Method::Warps, "reduce_across_warps"},
-            {AllReduce::Method::Shared, "reduce_through_memory"}};
-        const std::string accumulator = expr_(reduce.accumulator);
+        const ThreadGroup& group = reduce.group;
         const std::int64_t threads = function_->launch.block_size();
-        std::string rest = threads % warp_size == 0 ? "" : cat(", polyc::present_lanes<{}>()", threads);
-        if (reduce.scratch) rest = cat(", {}, {}", expr_(reduce.scratch), expr_(reduce.member));
-        line(cat("{0} = polyc::{1}<{2}, polyc::{3}>({0}{4});", accumulator, helpers.at(reduce.method), reduce.threads,
-                 operators.at(reduce.reduction), rest));
+        line(cat("{0} = polyc::reduce_in_warp<{1}, polyc::{2}{3}>({0}{4});", expr_(reduce.cells[0]), group.threads,
+                 operators.at(reduce.step.reduction), group.stride > 1 ? cat(", {}", group.stride) : "",
+                 threads % warp_size == 0 ? "" : cat(", polyc::present_lanes<{}>()", threads)));
     }
 
     const Program& program_;

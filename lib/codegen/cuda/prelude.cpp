@@ -420,10 +420,10 @@ struct Max {
 };
 )"},
         {"reduce_in_warp", R"(
-// Over each aligned group of THREADS lanes. All of them get the result.
-template <int THREADS, class Op, class T> POLYC_FN T reduce_in_warp(T value, unsigned lanes = ~0u) {
+// Over each aligned group of THREADS lanes that are STRIDE apart. All of them get the result.
+template <int THREADS, class Op, int STRIDE = 1, class T> POLYC_FN T reduce_in_warp(T value, unsigned lanes = ~0u) {
 #pragma unroll
-    for (int step = THREADS / 2; step > 0; step /= 2) value = Op()(value, __shfl_xor_sync(lanes, value, step));
+    for (int step = THREADS / 2; step > 0; step /= 2) value = Op()(value, __shfl_xor_sync(lanes, value, step * STRIDE));
     return value;
 }
 )"},
@@ -438,31 +438,6 @@ template <int BLOCK> POLYC_FN unsigned present_lanes() {
 // The value that `lane` of this aligned group of WIDTH lanes has.
 template <int WIDTH, int BLOCK, class T> POLYC_FN T shuffle(T value, int lane) {
     return __shfl_sync(BLOCK % 32 == 0 ? ~0u : present_lanes<BLOCK>(), value, lane & (WIDTH - 1), WIDTH);
-}
-)"},
-        {"reduce_across_warps", R"(
-template <int THREADS, class Op, class T> POLYC_FN T reduce_across_warps(T value, T* partials, unsigned member) {
-    constexpr int WARPS = THREADS / 32;
-    value = reduce_in_warp<32, Op>(value);
-    if (member % 32 == 0) partials[member / 32] = value;
-    __syncthreads();
-    if constexpr (WARPS > 4 && (WARPS & (WARPS - 1)) == 0) {
-        return reduce_in_warp<WARPS, Op>(partials[member % WARPS]);
-    } else {
-        value = partials[0];
-#pragma unroll
-        for (int warp = 1; warp < WARPS; ++warp) value = Op()(value, partials[warp]);
-        return value;
-    }
-}
-)"},
-        {"reduce_through_memory", R"(
-template <int THREADS, class Op, class T> POLYC_FN T reduce_through_memory(T value, T* values, unsigned member) {
-    values[member] = value;
-    __syncthreads();
-    value = values[0];
-    for (int other = 1; other < THREADS; ++other) value = Op()(value, values[other]);
-    return value;
 }
 )"},
     };

@@ -98,8 +98,8 @@ class Dumper : LinePrinter {
                  it.old.empty() ? operator_symbol(it.op) : cat("as {}, =", it.old), to_string(it.value)));
     }
     void print(const AllReduce& it) {
-        line(cat("all-reduce {} by {} over {} threads{}", to_string(it.accumulator), to_string(it.reduction),
-                 it.threads, it.scratch ? " through " + to_string(it.scratch) : ""));
+        line(cat("all-reduce {} by {} over {} threads{}", ir::to_string(it.cells), to_string(it.step.reduction),
+                 it.group.threads, it.group.stride > 1 ? cat(", {} apart", it.group.stride) : ""));
     }
     void print(const Prefetch& it) {
         line(cat("prefetch {} cells at {}", to_string(it.cells), to_string(it.first_cell)));

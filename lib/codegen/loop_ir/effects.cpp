@@ -38,9 +38,11 @@ Effects effects(Atomic& it) {
     return {.expressions = {&it.target, &it.value}, .written = name_of(it.target)};
 }
 Effects effects(AllReduce& it) {
-    return {.expressions = {&it.accumulator, &it.member, &it.scratch},
-            .written = name_of(it.accumulator),
-            .meeting = it.scratch ? Meeting::Block : Meeting::Warp};
+    Effects result{.expressions = {&it.group.member, &it.group.group},
+                   .written = name_of(it.cells[0]),
+                   .meeting = it.is_within_warp() ? Meeting::Warp : Meeting::Block};
+    for (auto& cell : it.cells) result.expressions.push_back(&cell);
+    return result;
 }
 Effects effects(Prefetch& it) {
     return {.expressions = {&it.first_cell, &it.cells}};

@@ -30,6 +30,14 @@ enum class Intrinsic {
     Release,       ///< (ring): the one slot that it holds.
     ReleaseOlder,  ///< (ring, how many slots to keep)
 
+    // An exchange among the blocks of a cluster.
+    BeginExchange,
+    ExpectBytes,  ///< (how many this block will be sent)
+    Send,         ///< (cell of shared memory, value, the block whose cell is meant)
+    AwaitExchange,
+    ExchangeSide,  ///< 0 and 1 in turn.
+    ClusterRank,   ///< This block's place in its cluster.
+
     // Copies in the background.
     CommitCopies,
     AwaitCopyGroups,  ///< (how many commits may stay in flight)

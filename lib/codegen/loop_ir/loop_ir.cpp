@@ -1,5 +1,7 @@
 #include "codegen/loop_ir/loop_ir.h"
 
+#include <numeric>
+
 #include "support/integers.h"
 #include "support/scalar_types.h"
 
@@ -9,6 +11,10 @@ std::int64_t Storage::bytes() const {
     std::int64_t total = static_cast<std::int64_t>(size_of(type)) * std::max<std::int64_t>(lanes, 1);
     for (const std::int64_t extent : extents) total = checked_multiply(total, extent);
     return total;
+}
+
+std::int64_t ThreadGroup::lanes() const {
+    return stride > 0 && warp_size % stride == 0 ? std::gcd(threads, warp_size / stride) : 1;
 }
 
 std::string axis_index(std::size_t axis) {

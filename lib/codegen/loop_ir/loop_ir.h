@@ -64,6 +64,7 @@ struct If {
 
 struct Barrier {
     bool fences_proxy = false;  ///< The tensor cores will read, in the background, what threads wrote before it.
+    bool awaits_copies = true;  ///< It ends each AsyncCopy that the thread has started.
 };
 
 /// Moves a vector between registers and consecutive cells of memory, `width` bytes at a time.
@@ -95,20 +96,27 @@ struct Atomic {
     ir::Op op = ir::Op::Add;
 };
 
-/// Gives each thread of a group the reduction of the group's values.
-struct AllReduce {
-    enum class Method {
-        Warp,    ///< The group is an aligned part of a warp: shuffles alone.
-        Warps,   ///< It is whole warps: shuffles, then one value for each warp through `scratch`.
-        Shared,  ///< It is neither: every value goes through `scratch`.
-    };
-
-    ir::Expr accumulator;
-    ir::Reduction reduction = ir::Reduction::Sum;
-    Method method = Method::Warp;
+/// The threads of a block that share the updates of a reduction.
+struct ThreadGroup {
     std::int64_t threads = 1;
-    ir::Expr member;   ///< This thread's place in its group.
-    ir::Expr scratch;  ///< The group's row of a shared array. Null for Warp.
+    std::int64_t stride = 1;           ///< From one member's thread to the next, or 0 if that varies.
+    ir::Expr member = ir::integer(0);  ///< This thread's place in its group.
+    std::int64_t groups = 1;           ///< In a block.
+    ir::Expr group = ir::integer(0);
+
+    /// How many neighbouring members shuffles can combine.
+    std::int64_t lanes() const;
+};
+
+/// Gives each thread of a group the reduction of the group's values. A GPU's passes leave only shuffles.
+struct AllReduce {
+    std::vector<ir::Expr> cells;  ///< One accumulator for each component of the reduction's tuple.
+    ir::StepFacts step;           ///< With a combiner, each group has its result already, and only blocks are left.
+    ThreadGroup group;
+    std::int64_t blocks = 1;  ///< Of a cluster, if the group has members in each.
+
+    bool is_within_warp() const { return blocks == 1 && group.lanes() == group.threads; }
+    bool is_shuffle() const { return cells.size() == 1 && is_within_warp(); }
 };
 
 /// Asks the L2 cache for consecutive cells, if there are any.
@@ -217,6 +225,8 @@ struct DeviceFunction {
     /// Whether it uses wgmma, which only sm_90a has.
     bool has_group_products() const;
     std::vector<Ring> rings;
+    /// In shared memory, if the blocks of a cluster exchange values.
+    std::string cluster_barriers;
     Producers producers;
     std::vector<MatrixShape> matrix_shapes;
 

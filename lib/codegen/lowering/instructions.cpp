@@ -6,7 +6,6 @@
 #include "ir/affine_conversion.h"
 #include "ir/types/atomics.h"
 #include "ir/types/origins.h"
-#include "support/integers.h"
 #include "support/scalar_types.h"
 
 namespace polyc::codegen {
@@ -106,39 +105,19 @@ std::optional<AsyncCopy> lower_async_copy(const Instruction& instruction, const 
     return AsyncCopy{target, polished_cell(instruction.values[0], instruction, scope), 1, width};
 }
 
-Block all_reduce(const Expr& accumulator, Reduction reduction, const Scope& scope) {
-    FunctionState& state = scope.state();
-    const auto [threads, member, groups, group, is_contiguous] = thread_group(state, accumulator->name);
-    AllReduce reduce{.accumulator = accumulator, .reduction = reduction, .threads = threads, .member = member};
-    if (reduce.threads == 1) return {};
-    if (is_contiguous && reduce.threads <= warp_size && is_power_of_two(reduce.threads)) return {{reduce}};
-
-    reduce.method =
-        is_contiguous && reduce.threads % warp_size == 0 ? AllReduce::Method::Warps : AllReduce::Method::Shared;
-    Storage scratch{state.new_name(accumulator->name + "_partials"), type_of(accumulator)};
-    if (groups > 1) scratch.extents.push_back(groups);
-    scratch.extents.push_back(reduce.method == AllReduce::Method::Warps ? reduce.threads / warp_size : reduce.threads);
-    reduce.scratch = local_cell(scratch.name, scratch.type, groups > 1 ? std::vector{group} : std::vector<Expr>());
-    state.function.shared.push_back(scratch);
-    // The next turn of a loop writes the scratch again.
-    return scope.is_in_loop() ? Block{{reduce}, {Barrier{}}} : Block{{reduce}};
-}
-
 Block lower_finish(const Instruction& instruction, const Scope& scope) {
-    if (instruction.step().combiner || instruction.step().is_scan)
-        return lower_scan(instruction, polished_targets(instruction, scope), scope);
-    const Expr value = polished_cell(instruction.targets[0], instruction, scope);
-    if (instruction.targets.size() == 1) return all_reduce(value, instruction.step().reduction, scope);
-    // First the best value, then the lowest index among the threads that had it.
-    const Expr index = polished_cell(instruction.targets[1], instruction, scope);
-    const Expr own = local_cell(scope.state().new_name("own_best"), type_of(value));
-    Block block = {{Declare{{own->name, type_of(own)}, value}}};
-    append(block, all_reduce(value, instruction.step().reduction == Reduction::ArgMax ? Reduction::Max : Reduction::Min,
-                             scope));
-    append(block, branch(typed(Op::NotEqual, {own, value}, Type::Bool),
-                         {{Assign{index, identity(instruction.step().reduction, 1, type_of(index))}}}));
-    append(block, all_reduce(index, Reduction::Min, scope));
-    return block;
+    FunctionState& state = scope.state();
+    const std::vector<Expr> cells = polished_targets(instruction, scope);
+    if (instruction.step().is_scan) return lower_scan(instruction, cells, scope);
+    AllReduce reduce{cells, instruction.step(), thread_group(state, cells[0]->name)};
+    if (state.plan.reduces_across_cluster(cells[0]->name)) reduce.blocks = state.function.launch.cluster_blocks();
+    if (instruction.step().combiner) {
+        Block block = lower_scan(instruction, cells, scope);
+        if (reduce.blocks > 1) block.push_back({reduce});
+        return block;
+    }
+    const bool is_direct = reduce.is_within_warp() || state.program.specialization.target.is_cpu();
+    return is_direct ? one_value_at_a_time(reduce, state) : Block{{reduce}};
 }
 
 Block lower_action(const Instruction& instruction, const Scope& scope) {
@@ -183,7 +162,21 @@ bool is_collective(const schedule::Plan& plan, std::size_t index) {
     // The Start is with it, so that the threads outside the domain bring the identity.
     const bool frames_reduction =
         instruction.kind == Instruction::Kind::Start || instruction.kind == Instruction::Kind::Finish;
-    return frames_reduction && !plan.reduction_axes(instruction.targets[0]->name).empty();
+    return frames_reduction && plan.is_all_reduce(instruction.targets[0]->name);
+}
+
+Block one_value_at_a_time(const AllReduce& reduce, FunctionState& state) {
+    if (reduce.group.threads == 1) return {};
+    if (reduce.cells.size() == 1) return {{reduce}};
+    const Reduction reduction = reduce.step.reduction;
+    const Expr& value = reduce.cells[0];
+    const Expr& index = reduce.cells[1];
+    const Expr own = local_cell(state.new_name("own_best"), type_of(value));
+    return {{Declare{{own->name, type_of(own)}, value}},
+            {AllReduce{{value}, {reduction == Reduction::ArgMax ? Reduction::Max : Reduction::Min}, reduce.group}},
+            {If{typed(Op::NotEqual, {own, value}, Type::Bool),
+                {{Assign{index, identity(reduction, 1, type_of(index))}}}}},
+            {AllReduce{{index}, {Reduction::Min}, reduce.group}}};
 }
 
 Expr local_cell(const std::string& name, Type type, std::vector<Expr> indices) {

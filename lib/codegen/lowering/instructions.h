@@ -7,6 +7,10 @@ namespace polyc::codegen {
 /// Whether all the threads of a block have to reach an instruction together.
 bool is_collective(const schedule::Plan& plan, std::size_t instruction);
 
+/// An all-reduce within a block, as those of single values. For an argmax, that is first the best value, and then the
+/// lowest index among the threads that had it.
+Block one_value_at_a_time(const AllReduce& reduce, FunctionState& state);
+
 /// The statements of an instruction, for a scope in which its domain holds.
 Block lower_instruction(const ir::Instruction& instruction, const Scope& scope);
 

@@ -44,12 +44,18 @@ class LoopLowering {
         : state_(state), kernel_(state.kernel), rings_(rings), is_for_producers_(is_for_producers) {
         for (const auto& instruction : kernel_.instructions)
             for (const auto& bound : instruction.bounds) bounds_.insert(bound->name);
+        // The blocks of a cluster have to keep in step, as the threads of a block do.
+        const bool is_clustered = state.function.launch.cluster_blocks() > 1;
+        const auto is_in_step = [&](const std::string& iname) {
+            const ir::Tag& tag = kernel_.tag(iname);
+            return tag.kind == TagKind::Thread || (is_clustered && tag == ir::Tag{TagKind::Block, 0});
+        };
+        if (is_clustered) per_thread_.insert(axis_index(0));
         for (const auto& entry : state.function.launch.bases)
-            if (kernel_.tag(entry.first).kind == TagKind::Thread) per_thread_.insert(entry.first);
+            if (is_in_step(entry.first)) per_thread_.insert(entry.first);
         for (const auto& instruction : kernel_.instructions)
             if (!instruction.targets.empty() && bounds_.contains(instruction.targets[0]->name) &&
-                any_of(instruction.inames,
-                       [&](const std::string& iname) { return kernel_.tag(iname).kind == TagKind::Thread; }))
+                any_of(instruction.inames, is_in_step))
                 per_thread_.insert(instruction.targets[0]->name);
         for (std::size_t axis = schedule::first_thread_axis; axis < schedule::axis_count; ++axis)
             per_thread_.insert(axis_index(axis));

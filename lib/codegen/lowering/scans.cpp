@@ -22,12 +22,6 @@ Tuple declared(const std::string& base, const Tuple& values, Block& block, Funct
     return cells;
 }
 
-Block assigned(const Tuple& targets, const Tuple& values) {
-    Block block;
-    for (std::size_t i = 0; i < targets.size(); ++i) block.push_back({Assign{targets[i], values[i]}});
-    return block;
-}
-
 /// Lanes scan within a team, which is a warp or a part of one. Teams then pass their totals through shared memory.
 class ScanLowering {
   public:
@@ -37,7 +31,7 @@ class ScanLowering {
           scope_(scope),
           state_(scope.state()),
           group_(thread_group(state_, own_[0]->name)) {
-        const bool can_shuffle = group_.is_contiguous && !state_.program.specialization.target.is_cpu();
+        const bool can_shuffle = group_.stride == 1 && !state_.program.specialization.target.is_cpu();
         if (can_shuffle && group_.threads % warp_size == 0) width_ = warp_size;
         if (can_shuffle && group_.threads < warp_size && is_power_of_two(group_.threads)) width_ = group_.threads;
         for (const auto& cell : own_)
@@ -156,7 +150,7 @@ ThreadGroup thread_group(const FunctionState& state, const std::string& accumula
     for (std::size_t axis = 0; axis < 3; ++axis) {
         if (launch.threads(axis) == 1) continue;
         const bool is_reduced = contains(axes, axis);
-        result.is_contiguous = result.is_contiguous && !(is_reduced && result.groups > 1);
+        if (is_reduced) result.stride = result.threads == 1 || result.stride == result.groups ? result.groups : 0;
         auto [index, count] =
             is_reduced ? std::tie(result.member, result.threads) : std::tie(result.group, result.groups);
         index = ir::integer(count) * ir::variable(axis_index(schedule::first_thread_axis + axis)) + index;
@@ -171,6 +165,12 @@ Block lower_scan(const ir::Instruction& finish, const std::vector<Expr>& cells, 
                                                                         : ScanLowering(finish, cells, scope).run(cells);
     const auto middle = cells.begin() + std::ssize(cells) / 2;
     return ScanLowering(finish, {cells.begin(), middle}, scope).run({middle, cells.end()});
+}
+
+Block assigned(const Tuple& targets, const Tuple& values) {
+    Block block;
+    for (std::size_t i = 0; i < targets.size(); ++i) block.push_back({Assign{targets[i], values[i]}});
+    return block;
 }
 
 Block combine(const ir::Instruction& instruction, const Tuple& targets, const Tuple& left, const Tuple& right,

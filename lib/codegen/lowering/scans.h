@@ -6,18 +6,12 @@
 
 namespace polyc::codegen {
 
-/// The threads that share the updates of a reduction.
-struct ThreadGroup {
-    std::int64_t threads = 1;
-    ir::Expr member = ir::integer(0);  ///< This thread's place in its group.
-    std::int64_t groups = 1;           ///< In a block.
-    ir::Expr group = ir::integer(0);
-    bool is_contiguous = true;
-};
 ThreadGroup thread_group(const FunctionState& state, const std::string& accumulator);
 
 /// Of a Finish that scans, or that has a combiner. `cells` are its targets, typed and polished.
 Block lower_scan(const ir::Instruction& finish, const std::vector<ir::Expr>& cells, const Scope& scope);
+
+Block assigned(const std::vector<ir::Expr>& targets, const std::vector<ir::Expr>& values);
 
 /// Sets the typed `targets` to the reduction of `left` and then `right`. They may be among the operands.
 Block combine(const ir::Instruction& instruction, const std::vector<ir::Expr>& targets,

@@ -34,8 +34,12 @@ std::vector<Expr> grid_formulas(const codegen::DeviceFunction& function, bool is
                 make(Op::Minimum, {most, ir::integer(function.resident_blocks) * ir::variable(multiprocessor_count)});
         return {make(Op::Minimum, {blocks, most}), ir::integer(1), ir::integer(1)};
     }
-    const Expr rows = quotient_rounded_up(blocks, ir::integer(largest_grid[0]));
-    return {quotient_rounded_up(blocks, make(Op::Maximum, {rows, ir::integer(1)})), rows, ir::integer(1)};
+    // A row holds whole clusters.
+    const std::int64_t cluster = function.launch.cluster_blocks();
+    const Expr clusters = cluster > 1 ? count_formula({planned[1], planned[2]}) : blocks;
+    const Expr rows = quotient_rounded_up(clusters, ir::integer(largest_grid[0] / cluster));
+    const Expr columns = quotient_rounded_up(clusters, make(Op::Maximum, {rows, ir::integer(1)}));
+    return {cluster > 1 ? ir::integer(cluster) * columns : columns, rows, ir::integer(1)};
 }
 
 CompiledMap describe_map(const codegen::TensorMap& map, const ir::Variable& array) {

@@ -65,26 +65,6 @@ std::string readable(const Expr& expr) {
     }));
 }
 
-/// What the prelude's function for it does with shared memory.
-Block spelt_out(const codegen::AllReduce& reduce) {
-    using Method = codegen::AllReduce::Method;
-    if (reduce.method == Method::Warp) return {};
-    const auto partial = [&](const Expr& index) {
-        std::vector<Expr> indices = reduce.scratch->args;
-        indices.push_back(index);
-        return with_args(reduce.scratch, std::move(indices));
-    };
-    const auto of_member = [&](Op op, std::int64_t operand) { return make(op, {reduce.member, ir::integer(operand)}); };
-    const std::int64_t team = reduce.method == Method::Warps ? warp_size : 1;
-    const std::int64_t teams = reduce.threads / team;
-    const codegen::Statement fold = {codegen::Assign{reduce.accumulator, partial(ir::variable("#team"))}};
-    return {{codegen::Assign{partial(of_member(Op::FloorDivide, team)), reduce.accumulator}},
-            {codegen::Barrier{}},
-            team > 1 && teams > 4 && is_power_of_two(teams)
-                ? codegen::Statement{codegen::Assign{reduce.accumulator, partial(of_member(Op::Modulo, teams))}}
-                : codegen::Statement{codegen::For{"#team", ir::integer(0), ir::integer(teams), false, {fold}}}};
-}
-
 }  // namespace
 
 WarpTracer::WarpTracer(const codegen::Program& program, const codegen::DeviceFunction& function, Trace& trace)
@@ -184,10 +164,7 @@ void WarpTracer::run(const codegen::Atomic& atomic) {
 
 void WarpTracer::run(const codegen::AllReduce& reduce) {
     count_work();
-    const auto [entry, is_new] = reductions_.try_emplace(&reduce);
-    if (is_new) entry->second = spelt_out(reduce);
-    run(entry->second);
-    registers_.erase(reduce.accumulator->name);
+    registers_.erase(reduce.cells[0]->name);
 }
 
 BranchTrace& WarpTracer::branch(const void* statement, const std::function<BranchTrace()>& describe) {

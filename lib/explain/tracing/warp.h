@@ -116,7 +116,6 @@ class WarpTracer {
     Trace& trace_;
     std::unordered_map<std::string, Array> arrays_;
     std::map<const codegen::For*, Changes> changes_;
-    std::map<const codegen::AllReduce*, codegen::Block> reductions_;
     std::map<std::tuple<const void*, const ir::Node*, AccessKind>, Site> sites_;
     std::map<const void*, std::size_t> branches_;
     double phase_ = 0;  ///< Where the next sample falls in its stretch of a loop.

@@ -39,6 +39,8 @@ struct HardwareWishes {
     std::vector<PipelineWish> pipelines;
     /// By an iname of the grid.
     std::map<std::string, BlockOrder> block_orders;
+    /// By an iname on g.0, the call that makes its blocks a cluster.
+    std::map<std::string, Location> clusters;
     /// By array or by tile, the call that asks.
     std::map<std::string, Location> bulk_stores;
     std::map<std::string, Location> swizzles;

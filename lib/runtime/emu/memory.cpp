@@ -62,13 +62,23 @@ void AddressSpace::fail_stray(std::uintptr_t address, std::size_t bytes, AccessK
 void* AddressSpace::shared(const SharedDeclaration& declaration) {
     const int number = declaration.is_dynamic ? dynamic_number : declaration.number;
     for (const auto& array : shared_arrays_)
-        if (array.number == number) return array.bytes.data();
+        if (array.number == number && array.rank == timeline_->rank()) return array.bytes.data();
     return allocate_shared(declaration, number);
+}
+
+void* AddressSpace::in_block(const void* cell, unsigned rank) const {
+    const SharedArray& own = shared_arrays_[shared_array_of(cell, "a cell to send to")];
+    for (const auto& array : shared_arrays_)
+        if (array.number == own.number && array.rank == rank)
+            return array.bytes.data() + (static_cast<const std::byte*>(cell) - own.bytes.data());
+    fail_internal(cat("{} sends to block {} of its cluster, which has not started or does not exist",
+                      timeline_->describe(timeline_->now()), rank));
 }
 
 void* AddressSpace::allocate_shared(const SharedDeclaration& declaration, int number) {
     const std::size_t alignment = declaration.alignment;
-    if (!declaration.is_dynamic)
+    const auto is_declared = [&](const SharedArray& array) { return array.number == number; };
+    if (!declaration.is_dynamic && std::ranges::none_of(shared_arrays_, is_declared))
         static_shared_bytes_ = (static_shared_bytes_ + alignment - 1) / alignment * alignment + declaration.bytes;
     if (std::cmp_greater(static_shared_bytes_, emulated_gpu.most_static_shared_bytes()))
         fail_internal(cat("'{}' brings static shared memory to {} bytes, over the limit of {}", declaration.name,
@@ -82,7 +92,7 @@ void* AddressSpace::allocate_shared(const SharedDeclaration& declaration, int nu
     // Aligned as declared and no better, so that a wider access cannot pass by luck.
     std::byte* data = storage.data() + margin_bytes;
     while (reinterpret_cast<std::uintptr_t>(data) % (2 * alignment) != alignment) ++data;
-    shared_arrays_.push_back({number, std::move(storage), {data, bytes}});
+    shared_arrays_.push_back({number, timeline_->rank(), std::move(storage), {data, bytes}});
     regions_.emplace_back(Buffer{declaration.name, data, bytes, declaration.element_bytes, true}, Region::Space::Shared,
                           *timeline_);
     return data;

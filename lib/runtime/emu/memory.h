@@ -25,6 +25,8 @@ class AddressSpace {
 
     /// The storage of a shared array, which is made when the first thread meets its declaration.
     void* shared(const SharedDeclaration& declaration);
+    /// The same cell of shared memory in another block of the cluster.
+    void* in_block(const void* cell, unsigned rank) const;
     /// Fills shared memory with poison.
     void begin_block();
 
@@ -40,6 +42,7 @@ class AddressSpace {
   private:
     struct SharedArray {
         int number;
+        unsigned rank;                   ///< Of its block, in a cluster.
         std::vector<std::byte> storage;  ///< With a margin on each side, which no access may touch.
         std::span<std::byte> bytes;
         std::uint32_t address = 0;  ///< Zero until it is asked for.

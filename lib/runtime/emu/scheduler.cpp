@@ -28,24 +28,28 @@ Scheduler::Scheduler(const Module& module, const std::string& source, const Entr
       source_(&source),
       launch_(launch),
       order_(order),
-      timeline_(entry.block, module.has_async_shim),
+      cluster_blocks_(cluster_blocks(source, entry.name)),
+      timeline_(entry.block, cluster_blocks_, module.has_async_shim),
       memory_(module, buffers, entry.dynamic_shared_bytes, timeline_),
-      threads_(volume(entry.block)) {
+      threads_(timeline_.thread_count()) {
+    if (launch.grid[0] % cluster_blocks_ != 0 || (cluster_blocks_ > 1 && volume(entry.block) % warp_size != 0))
+        fail_internal(cat("'{}' has clusters, so it needs whole ones along x, and blocks of whole warps", entry.name));
     for (unsigned number = 0; number < threads_.size(); ++number)
-        threads_[number] = {.number = number, .index = position_in(entry.block, number)};
+        threads_[number] = {.number = number, .index = position_in(entry.block, number % volume(entry.block))};
     *module.builtins.block_size = {entry.block[0], entry.block[1], entry.block[2]};
     *module.builtins.grid_size = {launch.grid[0], launch.grid[1], launch.grid[2]};
 }
 
 void Scheduler::run(Observer& observer) {
     observer_ = &observer;
-    const std::uint64_t blocks = volume(launch_.grid);
-    for (std::uint64_t turn = 0; turn < blocks; ++turn) run_block(position_in(launch_.grid, in_order(turn, blocks)));
+    const std::uint64_t clusters = volume(launch_.grid) / cluster_blocks_;
+    for (std::uint64_t turn = 0; turn < clusters; ++turn)
+        run_block(position_in(launch_.grid, in_order(turn, clusters) * cluster_blocks_));
 }
 
 void Scheduler::run_block(const Index3& block) {
     check_interruption();
-    *module_->builtins.block_index = block;
+    first_block_ = block;
     timeline_.begin_block(block);
     memory_.begin_block();
     const std::size_t warps = (threads_.size() + warp_size - 1) / warp_size;
@@ -56,7 +60,7 @@ void Scheduler::run_block(const Index3& block) {
                 const std::size_t first = in_order(turn, warps) * warp_size;
                 run_warp(Warp(threads_).subspan(first, std::min<std::size_t>(warp_size, threads_.size() - first)));
             }
-        } while (std::exchange(has_woken_, false));
+        } while (std::exchange(has_woken_, false) || pass_barriers_in_cluster());
         if (sleepers_ > 0) fail_deadlock();
     } while (pass_barrier());
     observer_->end_block();
@@ -85,6 +89,7 @@ void Scheduler::resume(Thread& thread) {
     running_ = &thread;
     *module_->builtins.thread_index = thread.index;
     timeline_.switch_to(thread.number);
+    *module_->builtins.block_index = {first_block_.x + timeline_.rank(), first_block_.y, first_block_.z};
     thread.fiber->resume();
     if (fault_) std::rethrow_exception(fault_);
     if (thread.state != State::Exited) return;
@@ -158,17 +163,40 @@ void Scheduler::barrier(const void* call_site, int line) {
     wait(State::AtBarrier);
 }
 
-/// Returns false if the block has ended instead.
-bool Scheduler::pass_barrier() {
-    const Thread& first = threads_.front();
-    for (const auto& thread : threads_) {
+void Scheduler::require_convergence(std::span<const Thread> block) const {
+    const Thread& first = block.front();
+    for (const auto& thread : block) {
         if (thread.state != first.state ||
             (first.state == State::AtBarrier && thread.barrier_site != first.barrier_site))
             fail_internal(cat("{} {}, but {} {}: a divergent barrier", describe(first), describe_state(first),
                               describe(thread), describe_state(thread)));
     }
+}
+
+/// Returns false if the block has ended instead.
+bool Scheduler::pass_barrier() {
+    require_convergence(threads_);
     timeline_.pass_barrier();
-    return first.state == State::AtBarrier;
+    return threads_.front().state == State::AtBarrier;
+}
+
+/// Each block has barriers of its own. Only one goes on, so that it gets as far ahead of the others as it can.
+bool Scheduler::pass_barriers_in_cluster() {
+    for (unsigned turn = 0; cluster_blocks_ > 1 && turn < cluster_blocks_; ++turn) {
+        const unsigned size = timeline_.block_threads();
+        const auto block = std::span(threads_).subspan(in_order(turn, cluster_blocks_) * size, size);
+        const auto is_in = [&](State state) { return std::ranges::find(block, state, &Thread::state) != block.end(); };
+        if (!is_in(State::AtBarrier) || is_in(State::Asleep)) continue;
+        require_convergence(block);
+        std::vector<unsigned> numbers;
+        for (auto& thread : block) {
+            thread.state = State::Ready;
+            numbers.push_back(thread.number);
+        }
+        timeline_.synchronize(numbers);
+        return true;
+    }
+    return false;
 }
 
 std::uint64_t Scheduler::shuffle(unsigned mask, std::uint64_t value, unsigned source_lane) {

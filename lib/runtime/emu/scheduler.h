@@ -94,6 +94,7 @@ class Scheduler {
     std::uint64_t in_order(std::uint64_t turn, std::uint64_t count) const {
         return order_ == Order::Upward ? turn : count - 1 - turn;
     }
+    /// And the rest of its cluster.
     void run_block(const Index3& block);
     void run_warp(Warp warp);
     void resume(Thread& thread);
@@ -103,7 +104,9 @@ class Scheduler {
     static unsigned absent_lanes(Warp warp, unsigned mask);
     [[noreturn]] void fail_shuffle(Warp warp, const Thread& waiting) const;
     [[noreturn]] void fail_deadlock() const;
+    void require_convergence(std::span<const Thread> block) const;
     bool pass_barrier();
+    bool pass_barriers_in_cluster();
     std::string describe(const Thread& thread) const { return describe(thread.number); }
     std::string describe_state(const Thread& thread) const;
 
@@ -111,6 +114,8 @@ class Scheduler {
     const std::string* source_;
     Launch launch_;
     Order order_;
+    unsigned cluster_blocks_;
+    Index3 first_block_{};  ///< Of the running cluster.
     Timeline timeline_;
     AddressSpace memory_;
     std::vector<Thread> threads_;

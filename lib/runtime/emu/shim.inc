@@ -11,6 +11,7 @@
 #define __constant__
 #define __grid_constant__
 #define __launch_bounds__(...)
+#define __cluster_dims__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 // Inlining gives a barrier in a helper function a call site for each use of the helper.
 #define __forceinline__ inline __attribute__((always_inline))

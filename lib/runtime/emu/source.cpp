@@ -129,6 +129,18 @@ std::optional<std::size_t> launch_bound(const std::string& cuda_source, const st
     return std::nullopt;
 }
 
+unsigned cluster_blocks(const std::string& cuda_source, const std::string& kernel_name) {
+    if (cuda_source.find("__cluster_dims__") == std::string::npos) return 1;
+    const Tokens tokens = tokenize(cuda_source);
+    unsigned blocks = 1;
+    for (auto token = tokens.begin(); tokens.end() - token > 2; ++token) {
+        if (*token == "__global__") blocks = 1;
+        if (*token == "__cluster_dims__") std::from_chars(token[2].data(), token[2].data() + token[2].size(), blocks);
+        if (*token == kernel_name && token[1] == "(") return std::max(blocks, 1U);
+    }
+    return 1;
+}
+
 std::string quote_line(const std::string& cuda_source, int line) {
     std::string_view rest = cuda_source;
     for (int skipped = 1; skipped < line; ++skipped) rest.remove_prefix(std::min(rest.find('\n'), rest.size() - 1) + 1);

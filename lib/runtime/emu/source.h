@@ -20,6 +20,9 @@ bool needs_async_shim(const std::string& cuda_source);
 /// The N of `__launch_bounds__(N) kernel_name`.
 std::optional<std::size_t> launch_bound(const std::string& cuda_source, const std::string& kernel_name);
 
+/// The N of `__cluster_dims__(N, 1, 1)` before a kernel's name, or 1.
+unsigned cluster_blocks(const std::string& cuda_source, const std::string& kernel_name);
+
 /// Such as "line 7 (`a[i] = 0;`)".
 std::string quote_line(const std::string& cuda_source, int line);
 

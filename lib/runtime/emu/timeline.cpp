@@ -37,11 +37,11 @@ Index3 position_in(const Dim3& box, std::uint64_t number) {
             static_cast<unsigned>(number / box[0] / box[1])};
 }
 
-Timeline::Timeline(const Dim3& block_size, bool has_partial_barriers)
+Timeline::Timeline(const Dim3& block_size, unsigned cluster_blocks, bool has_partial_barriers)
     : block_size_(block_size),
-      has_partial_barriers_(has_partial_barriers),
-      clocks_(std::size_t{block_size[0]} * block_size[1] * block_size[2]),
-      fences_(has_partial_barriers ? clocks_.size() : 0) {}
+      has_partial_barriers_(has_partial_barriers || cluster_blocks > 1),
+      clocks_(std::size_t{cluster_blocks} * block_threads()),
+      fences_(has_partial_barriers_ ? clocks_.size() : 0) {}
 
 void Timeline::begin_block(const Index3& block) {
     pass_barrier();
@@ -163,8 +163,9 @@ std::string Timeline::describe(Moment moment) const {
     const auto key = is_operation(moment) ? &BlockStart::first_operation : &BlockStart::moment;
     const Index3 block = (std::ranges::upper_bound(blocks_, moment, {}, key) - 1)->block;
     if (is_operation(moment)) return cat("a copy by block ({},{},{})", block.x, block.y, block.z);
-    const Index3 thread = position_in(block_size_, moment % max_agents);
-    return cat("thread ({},{},{}) of block ({},{},{})", thread.x, thread.y, thread.z, block.x, block.y, block.z);
+    const Index3 thread = position_in(block_size_, moment % max_agents % block_threads());
+    return cat("thread ({},{},{}) of block ({},{},{})", thread.x, thread.y, thread.z,
+               block.x + moment % max_agents / block_threads(), block.y, block.z);
 }
 
 }  // namespace polyc::runtime::emu

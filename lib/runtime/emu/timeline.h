@@ -30,13 +30,17 @@ Index3 position_in(const Dim3& box, std::uint64_t number);
 
 /// Which moments of a launch a GPU would keep in order. Blocks run one after another here, and each start of a block
 /// and each `__syncthreads()` begins an epoch. Within an epoch, vector clocks follow the other barriers.
+/// A cluster counts as one block, whose threads are numbered through, and in which `__syncthreads()` is such another.
 class Timeline {
   public:
-    Timeline(const Dim3& block_size, bool has_partial_barriers);
+    Timeline(const Dim3& block_size, unsigned cluster_blocks, bool has_partial_barriers);
 
     /// Whether some barriers may order only some of a block's threads.
     bool has_partial_barriers() const { return has_partial_barriers_; }
     unsigned thread_count() const { return static_cast<unsigned>(clocks_.size()); }
+    unsigned block_threads() const { return block_size_[0] * block_size_[1] * block_size_[2]; }
+    /// The place of the running thread's block in its cluster.
+    unsigned rank() const { return static_cast<unsigned>(self_ % max_agents) / block_threads(); }
 
     void begin_block(const Index3& block);
     void pass_barrier() { now_ = epoch_start_ = tick_ += max_agents; }

@@ -97,12 +97,12 @@ class ThreadLoops {
         std::vector<std::size_t> members;
         std::vector<std::size_t> groups;
         for (const std::size_t axis : axes_)
-            (variables_in(reduce.member).contains(axis_index(axis)) ? members : groups).push_back(axis);
-        const Expr& own = reduce.accumulator;
+            (variables_in(reduce.group.member).contains(axis_index(axis)) ? members : groups).push_back(axis);
+        const Expr& own = reduce.cells[0];
         const Storage storage{state_.new_name(own->name + "_total"), known_type(own->type)};
         const Expr total = local_cell(storage.name, storage.type);
-        const Expr folded = ir::make({.op = operator_of(reduce.reduction), .type = storage.type, .args = {total, own}});
-        Block group = {{Declare{storage, identity(reduce.reduction, 0, storage.type)}}};
+        const Expr folded = ir::make({.op = operator_of(reduce.step.reduction), .type = storage.type, .args = {total, own}});
+        Block group = {{Declare{storage, identity(reduce.step.reduction, 0, storage.type)}}};
         append(group, in_loops(members, {{Assign{total, folded}}}));
         append(group, in_loops(members, {{Assign{own, total}}}));
         return in_loops(groups, std::move(group));

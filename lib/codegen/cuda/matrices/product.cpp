@@ -95,7 +95,7 @@ class ProductMatcher {
         if (product_.factors == nullptr || product_.factors->sums != type_of(product_.sum))
             refuse_because(cat("both of its factors must have one of the types {}", factor_type_names()),
                            "move scales out of the sum, and convert a computed factor as in f16(...)");
-        if (!state_.plan.reduction_axes(product_.sum->name).empty())
+        if (state_.plan.is_all_reduce(product_.sum->name))
             refuse_because("its terms are spread over threads",
                            "reduce over those threads afterwards, with split_reduction_outward");
     }

@@ -223,12 +223,6 @@ Block RingLowering::assemble(Block producers, Block consumers) {
         function.block_size() > state_.program.specialization.target.most_threads())
         refuse(where, cat("with the pipeline's producers, a block would have {} threads, and {} along l.2",
                           function.block_size(), function.block()[2]));
-    for (const auto& outer : consumers)
-        visit_statements(outer, [&](const Statement& statement) {
-            if (const auto* reduce = std::get_if<AllReduce>(&statement.action); reduce != nullptr && reduce->scratch)
-                refuse(where, cat("beside a pipeline, the reduction '{}' can only be spread within a warp",
-                                  reduce->accumulator->name));
-        });
     if (has_late_copies_) {
         producers.push_back(perform(Intrinsic::AwaitCopyGroups, {integer(0)}));
         if (function.has_group_products()) producers.push_back(perform(Intrinsic::FenceProxy));

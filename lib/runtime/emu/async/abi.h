@@ -37,6 +37,9 @@ struct AsyncHost {
     void (*expect)(void* barrier, unsigned bytes);
     void (*await)(void* barrier, unsigned parity);
 
+    void (*join_cluster)(const void* site);
+    void (*send)(void* cell, const void* value, Size bytes, void* barrier, unsigned block);
+
     void (*load_box)(void* tile, const void* map, void* barrier, const int* corner, unsigned rank);
     void (*store_box)(const void* tile, const void* map, const int* corner, unsigned rank);
     void (*await_box_reads)(unsigned pending);

@@ -132,6 +132,15 @@ void Copies::store_box(const void* tile, const void* map, const int* corner, uns
     own().stores.push_back(reads);
 }
 
+void Copies::send(void* cell, const void* value, Size bytes, void* barrier, unsigned block) {
+    AddressSpace& memory = scheduler_->memory();
+    void* target = memory.in_block(cell, block);
+    const Moment operation = scheduler_->timeline().begin_operation(OperationKind::Copy);
+    access(operation, target, bytes, sizeof(unsigned), AccessKind::Write);
+    std::memcpy(target, value, bytes);
+    mbarriers_->add_sent(memory.in_block(barrier, block), operation, bytes);
+}
+
 void Copies::await_box_reads(unsigned pending) {
     end_all_but(own().stores, pending);
 }

@@ -22,6 +22,9 @@ class Copies {
     void store_box(const void* tile, const void* map, const int* corner, unsigned rank);
     void await_box_reads(unsigned pending);
 
+    /// To the shared memory of a block of the cluster.
+    void send(void* cell, const void* value, Size bytes, void* barrier, unsigned block);
+
     void end_thread();
 
   private:

@@ -62,6 +62,11 @@ void Mbarriers::add_load(void* cell, Moment operation, std::size_t bytes) {
     end_phase_if_due(barrier);
 }
 
+void Mbarriers::add_sent(void* cell, Moment operation, std::size_t bytes) {
+    scheduler_->timeline().release(find(cell, "sends to").released);
+    add_load(cell, operation, bytes);
+}
+
 void Mbarriers::await(void* cell, unsigned parity) {
     Mbarrier& barrier = find(cell, "waits for");
     if (parity > 1) scheduler_->fail(cat("waits for {} with a parity of {}", name_of(cell), parity));

@@ -19,6 +19,8 @@ class Mbarriers {
     void await(void* cell, unsigned parity);
     /// The operation ends with the barrier's present phase.
     void add_load(void* cell, Moment operation, std::size_t bytes);
+    /// Likewise, and those who wait for that phase then follow what the running thread has done.
+    void add_sent(void* cell, Moment operation, std::size_t bytes);
     void end_block();
 
   private:

@@ -17,6 +17,10 @@ void Meetings::sync_warp(unsigned mask) {
     attend({"__syncwarp", static_cast<unsigned>(thread / warp_size * warp_size), warp_size, mask}, {}, true);
 }
 
+void Meetings::join_cluster(const void* site) {
+    attend({"join_cluster", 0, scheduler_->timeline().thread_count()}, {site, nullptr}, true);
+}
+
 void Meetings::sync_first(const void* site, unsigned threads) {
     constexpr std::string_view instruction = "sync_first";
     if (scheduler_->running_thread() >= threads)

@@ -21,6 +21,7 @@ class Meetings {
     }
 
     void sync_warp(unsigned mask);
+    void join_cluster(const void* site);
     void sync_first(const void* site, unsigned threads);
     void end_thread();
 

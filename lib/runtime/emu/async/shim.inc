@@ -83,6 +83,17 @@ POLYC_UNWATCHED inline void await(Barrier& barrier, unsigned parity) {
     POLYC_ASYNC->await(&barrier, parity);
 }
 
+// The threads meet at once, when they have done nothing else that this could put in order.
+POLYC_ALIGNED inline void join_cluster() {
+    POLYC_ASYNC->join_cluster(POLYC_SITE);
+}
+inline void await_cluster() {}
+template <class T>
+POLYC_UNWATCHED void send(T& cell, T value, Barrier& barrier, unsigned block) {
+    static_assert(sizeof value % 4 == 0, "st.async moves words");
+    POLYC_ASYNC->send(&cell, &value, sizeof value, &barrier, block);
+}
+
 template <int RANK>
 POLYC_UNWATCHED void load_box(void* tile, const TensorMap& map, Barrier& barrier, const int (&corner)[RANK]) {
     POLYC_ASYNC->load_box(tile, &map, &barrier, corner, RANK);
