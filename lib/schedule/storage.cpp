@@ -182,7 +182,12 @@ class StoragePlanner {
                        : std::nullopt;
         const ir::Tag& tag = kernel_.tag(name);
         if (!tag.is_hardware() || axis_of(tag) >= owning_axes(variable_)) return std::nullopt;
-        return tag.kind == ir::Tag::Kind::Thread ? to_string(tag) : name;
+        // A tile that is spread over blocks is filled in one loop along their axis, and read in others.
+        const auto starts_at_constant = [&](const Launch& one) {
+            return !one.bases.contains(name) || one.bases.at(name)->op == Op::Integer;
+        };
+        const bool is_spread = variable_.role == Role::Derived && all_of(plan_.launches, starts_at_constant);
+        return tag.kind == ir::Tag::Kind::Thread || is_spread ? to_string(tag) : name;
     }
 
     /// Drops the terms that all the indices share, and that do not change while a value lives. Says if a thread's was.

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "codegen/lowering/flat_offsets.h"
 #include "codegen/lowering/instructions.h"
 #include "ir/affine_conversion.h"
 #include "support/scalar_types.h"
@@ -142,7 +143,8 @@ class Vectorizer {
             is_gathered = true;
         }
 
-        const Expr offset = array.offset(indices);
+        const Expr joined = joined_offset(array, indices);
+        const Expr offset = joined ? joined : array.offset(indices);
         std::map<std::int64_t, std::int64_t> lane_by_distance;
         for (std::int64_t lane = lanes_.first; lane <= lanes_.last; ++lane) {
             const Expr distance = simplify(at_lane(offset, lane) - at_lane(offset, lanes_.first), scope_.ranges());
