@@ -124,9 +124,8 @@ class LaunchPlanner {
         }
         const Interval range = values.range(Affine::name(iname));
         if (range.low && range.high) return {ir::integer(*range.low), ir::integer(*range.high)};
-        Refusal(loop.tagged_at,
-                cat("'{}' cannot be tagged {}: the size of a {} must be a constant", iname, to_string(loop.tag),
-                    loop.tag.kind == ir::Tag::Kind::Block ? "cluster" : "block"))
+        Refusal(loop.tagged_at, cat("'{}' cannot be tagged {}: the size of a {} must be a constant", iname,
+                                    to_string(loop.tag), loop.tag.kind == ir::Tag::Kind::Block ? "cluster" : "block"))
             .help(cat("split '{}' and tag the inner part, or bound its length with fix_parameters or assume", iname))
             .raise();
     }

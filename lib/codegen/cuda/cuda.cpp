@@ -126,8 +126,7 @@ class CudaPrinter : LinePrinter {
         const std::int64_t resident = function.producers.registers > 0 ? 1 : function.resident_blocks;
         line(cat("extern \"C\" __global__ void {}__launch_bounds__({}{})",
                  launch.cluster_blocks() > 1 ? cat("__cluster_dims__({}, 1, 1) ", launch.cluster_blocks()) : "",
-                 function.block_size(),
-                 resident > 0 ? cat(", {}", resident) : ""));
+                 function.block_size(), resident > 0 ? cat(", {}", resident) : ""));
         std::vector<std::string> parameters;
         for (const ir::Variable* variable : program_.parameters()) parameters.push_back(parameter(*variable));
         for (const auto& iname : launch.host_inames) parameters.push_back(cat("{} {}", index_type(), names_(iname)));
@@ -141,7 +140,8 @@ class CudaPrinter : LinePrinter {
             line(cat("polyc::Ring<{}> {}({}, {}, {});", ring.stages, names_(ring.name), names_(ring.barriers),
                      ring.publishers, launch.block_size() / warp_size));
         if (!function.cluster_barriers.empty())
-            line(cat("polyc::Cluster<{}> polyc_cluster({});", launch.cluster_blocks(), names_(function.cluster_barriers)));
+            line(cat("polyc::Cluster<{}> polyc_cluster({});", launch.cluster_blocks(),
+                     names_(function.cluster_barriers)));
         print_lookahead(function.lookahead);
         line("if (!polyc::await_previous_launch()) return;");
         if (expr_.folds_grid) print_unfolding(launch);

@@ -172,11 +172,11 @@ Block one_value_at_a_time(const AllReduce& reduce, FunctionState& state) {
     const Expr& value = reduce.cells[0];
     const Expr& index = reduce.cells[1];
     const Expr own = local_cell(state.new_name("own_best"), type_of(value));
-    return {{Declare{{own->name, type_of(own)}, value}},
-            {AllReduce{{value}, {reduction == Reduction::ArgMax ? Reduction::Max : Reduction::Min}, reduce.group}},
-            {If{typed(Op::NotEqual, {own, value}, Type::Bool),
-                {{Assign{index, identity(reduction, 1, type_of(index))}}}}},
-            {AllReduce{{index}, {Reduction::Min}, reduce.group}}};
+    return {
+        {Declare{{own->name, type_of(own)}, value}},
+        {AllReduce{{value}, {reduction == Reduction::ArgMax ? Reduction::Max : Reduction::Min}, reduce.group}},
+        {If{typed(Op::NotEqual, {own, value}, Type::Bool), {{Assign{index, identity(reduction, 1, type_of(index))}}}}},
+        {AllReduce{{index}, {Reduction::Min}, reduce.group}}};
 }
 
 Expr local_cell(const std::string& name, Type type, std::vector<Expr> indices) {

@@ -218,9 +218,8 @@ class Checker {
                 .help(variable.temporary().is_running
                           ? "a scan can be spread over the threads of one block, if its loop is tagged "
                             "before realize_reduction"
-                          : "a reduction can be spread over the threads of one block, or over up to 8 blocks "
-                            "with cluster_blocks; over other blocks it "
-                            "takes two launches, which realize_reduction() makes")
+                          : "a reduction can be spread over the threads of one block; over blocks it "
+                            "takes two launches, which realize_reduction() makes, or cluster_blocks")
                 .raise();
         refusal(example, culprit,
                 cat("'{}' is in {} memory, but {} in another {}{}", variable.name, to_string(variable.space),

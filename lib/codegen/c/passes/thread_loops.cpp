@@ -101,7 +101,8 @@ class ThreadLoops {
         const Expr& own = reduce.cells[0];
         const Storage storage{state_.new_name(own->name + "_total"), known_type(own->type)};
         const Expr total = local_cell(storage.name, storage.type);
-        const Expr folded = ir::make({.op = operator_of(reduce.step.reduction), .type = storage.type, .args = {total, own}});
+        const Expr folded =
+            ir::make({.op = operator_of(reduce.step.reduction), .type = storage.type, .args = {total, own}});
         Block group = {{Declare{storage, identity(reduce.step.reduction, 0, storage.type)}}};
         append(group, in_loops(members, {{Assign{total, folded}}}));
         append(group, in_loops(members, {{Assign{own, total}}}));

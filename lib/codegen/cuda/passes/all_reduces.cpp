@@ -38,7 +38,8 @@ struct ReduceNest {
         return bytes;
     }
     std::int64_t scratch_bytes() const {
-        return tuple_bytes() * slots * reduce.group.groups * (teams() + 1 + (reduce.blocks > 1 ? 2 * reduce.blocks : 0));
+        return tuple_bytes() * slots * reduce.group.groups *
+               (teams() + 1 + (reduce.blocks > 1 ? 2 * reduce.blocks : 0));
     }
 
     Block around(Block body) const {
@@ -93,7 +94,8 @@ bool may_overtake(const Statement& statement, const ReduceNest& nest) {
 /// A shared array for each component of a tuple. It has no axes of length 1.
 class SharedTuples {
   public:
-    SharedTuples(const Cells& models, const std::string& suffix, std::vector<std::int64_t> extents, FunctionState& state)
+    SharedTuples(const Cells& models, const std::string& suffix, std::vector<std::int64_t> extents,
+                 FunctionState& state)
         : extents_(std::move(extents)) {
         for (const auto& model : models)
             arrays_.push_back({state.new_name(model->name + suffix), type_of(model),
@@ -173,15 +175,17 @@ class ReduceBatch {
 
         // Neighbouring lanes must find their cells in different banks.
         const bool teams_go_last = group.stride == 1 && !shares_slots_out;
-        const SharedTuples partials(reduce.cells, "_partials",
-                                    teams_go_last ? std::vector{nest.slots, group.groups, teams}
-                                                  : std::vector{teams, nest.slots, group.groups},
-                                    state_);
+        const SharedTuples partials(
+            reduce.cells, "_partials",
+            teams_go_last ? std::vector{nest.slots, group.groups, teams} : std::vector{teams, nest.slots, group.groups},
+            state_);
         const auto partial = [&](const Expr& slot, const Expr& team) {
             return partials.at(teams_go_last ? std::vector{slot, group.group, team}
                                              : std::vector{team, slot, group.group});
         };
-        const auto of_member = [&](Op op, std::int64_t by) { return simplify(make(op, {group.member, ir::integer(by)})); };
+        const auto of_member = [&](Op op, std::int64_t by) {
+            return simplify(make(op, {group.member, ir::integer(by)}));
+        };
 
         Block deposit = across_lanes(reduce, lanes);
         append(deposit,
@@ -233,7 +237,8 @@ class ReduceBatch {
             return inbox.at({intrinsic(Intrinsic::ExchangeSide, {}, Type::I32), nest.slot, group.group, block});
         };
         const Expr receiver = ir::variable(state_.new_name("receiver"));
-        For loop{.iname = receiver->name, .low = group.member, .end = ir::integer(reduce.blocks), .step = group.threads};
+        For loop{
+            .iname = receiver->name, .low = group.member, .end = ir::integer(reduce.blocks), .step = group.threads};
         const Cells own = from(intrinsic(Intrinsic::ClusterRank, {}, Type::I32));
         for (std::size_t i = 0; i < own.size(); ++i)
             loop.body.push_back(perform(Intrinsic::Send, {own[i], reduce.cells[i], receiver}));
