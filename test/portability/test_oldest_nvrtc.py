@@ -57,7 +57,7 @@ def test_it_compiles(command, oldest_nvrtc, file, kernel, types, sizes):
     assert ptx.index("griddepcontrol.wait") < ptx.index("griddepcontrol.launch_dependents")
 
 
-@pytest.mark.parametrize("kernel", ["arithmetic", "atomics"])
+@pytest.mark.parametrize("kernel", ["arithmetic", "atomics", "vector_atomics"])
 def test_it_compiles_for_the_oldest_gpu(command, oldest_nvrtc, kernel):
     assert ".target sm_70" in compiled(command, oldest_nvrtc, FEATURES, kernel, {}, {}, "sm_70")
 

@@ -401,6 +401,17 @@ class CudaPrinter : LinePrinter {
             {Op::Add, "polyc::atomic_add"}, {Op::Minimum, "atomicMin"}, {Op::Maximum, "atomicMax"},
             {Op::BitAnd, "atomicAnd"},      {Op::BitOr, "atomicOr"},    {Op::BitXor, "atomicXor"}};
         const std::string address = "&" + expr_(atomic.target);
+        const Type type = type_of(atomic.target);
+        if (atomic.lanes > 1) {
+            const std::string terms = expr_(atomic.value);
+            return line(cat("polyc::atomic_add_vector<{}>({}, {});", atomic.width, address,
+                            type == Type::F32 ? terms : cat("polyc::rounded<{}>({})", cuda_type(type), terms)));
+        }
+        if (atomic.old.empty() && is_narrow_float(type)) {
+            const std::string& array = atomic.target->name;
+            return line(cat("polyc::atomic_add_in_pair({}, {}, {}, {});", address, expr_(atomic.value), names_(array),
+                            expr_(simplify(fold(Op::Multiply, kernel_.variable(array).shape)))));
+        }
         if (atomic.old.empty()) return line(cat("{}({}, {});", functions.at(atomic.op), address, expr_(atomic.value)));
         line(cat("polyc::atomic_update({}, [&]({} {}) {{ return {}; }});", address,
                  cuda_type(known_type(atomic.target->type)), names_(atomic.old), expr_(atomic.value)));

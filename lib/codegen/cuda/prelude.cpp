@@ -3,6 +3,7 @@
 #include "codegen/cuda/prelude.h"
 
 #include "codegen/cuda/async_prelude.h"
+#include "codegen/cuda/atomic_prelude.h"
 #include "codegen/cuda/complex_prelude.h"
 #include "support/containers.h"
 #include "support/text.h"
@@ -382,25 +383,6 @@ template <class Byte, int N> POLYC_FN Vector<Byte, N> rounded_to_bytes(const Vec
     return to;
 }
 )"},
-        {"atomic_add", R"(
-template <class T, class V> POLYC_FN void atomic_add(T* cell, V value) { atomicAdd(cell, T(value)); }
-template <class V> POLYC_FN void atomic_add(long long* cell, V value) { atomicAdd((unsigned long long*)cell, (unsigned long long)value); }
-)"},
-        {"atomic_update", R"(
-template <int BYTES> struct Word { using Type = unsigned; };
-template <> struct Word<2> { using Type = unsigned short; };
-template <> struct Word<8> { using Type = unsigned long long; };
-// Tries until no other thread has come between. It compares bits, so a NaN cannot keep it going.
-template <class T, class Update> POLYC_FN void atomic_update(T* cell, Update update) {
-    using Bits = typename Word<sizeof(T)>::Type;
-    for (Bits expected = 0;;) {
-        const T updated = update(bit_cast<T>(expected));
-        const Bits seen = atomicCAS((Bits*)cell, expected, bit_cast<Bits>(updated));
-        if (seen == expected) return;
-        expected = seen;
-    }
-}
-)"},
         {"Sum", R"(
 struct Sum { template <class T> POLYC_FN T operator()(T a, T b) const { return a + b; } };
 )"},
@@ -447,6 +429,7 @@ const std::vector<PreludePiece>& pieces() {
     static const auto all = [] {
         std::vector<PreludePiece> list = complex_pieces();
         append(list, plain_pieces());
+        append(list, atomic_pieces());
         append(list, asynchronous_pieces());
         return list;
     }();

@@ -94,6 +94,9 @@ class Dumper : LinePrinter {
                  to_string(it.first_target), it.width));
     }
     void print(const Atomic& it) {
+        if (it.lanes > 1)
+            return line(cat("atomic {} cells from {} + {}, {} bytes at a time", it.lanes, to_string(it.target),
+                            to_string(it.value), it.width));
         line(cat("atomic {} {} {}", to_string(it.target),
                  it.old.empty() ? operator_symbol(it.op) : cat("as {}, =", it.old), to_string(it.value)));
     }

@@ -94,6 +94,9 @@ struct Atomic {
     ir::Expr value;
     std::string old;
     ir::Op op = ir::Op::Add;
+    /// With several lanes, `value` is a vector of f32 that is added to consecutive cells, `width` bytes at a time.
+    std::int64_t lanes = 1;
+    std::int64_t width = 0;
 };
 
 /// The threads of a block that share the updates of a reduction.

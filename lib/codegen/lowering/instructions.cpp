@@ -2,9 +2,9 @@
 
 #include "codegen/cuda/matrices/tensor_cores.h"
 #include "codegen/cuda/pipelines/bulk_stores.h"
+#include "codegen/lowering/atomics.h"
 #include "codegen/lowering/scans.h"
 #include "ir/affine_conversion.h"
-#include "ir/types/atomics.h"
 #include "ir/types/origins.h"
 #include "support/scalar_types.h"
 
@@ -12,10 +12,6 @@ namespace polyc::codegen {
 namespace {
 
 using ir::Reduction;
-
-bool is_shared(const ir::Variable& variable) {
-    return !variable.is_temporary() || variable.space != ir::AddressSpace::Private;
-}
 
 Expr typed(Op op, std::vector<Expr> args, Type type) {
     return ir::make({.op = op, .type = type, .args = std::move(args)});
@@ -80,21 +76,6 @@ Block lower_argument_update(const Instruction& instruction, const Scope& scope) 
                 {{Assign{best, candidate}}, {Assign{best_index, index}}}}}};
 }
 
-Block lower_atomic(const Instruction& instruction, const ir::AtomicUpdate& update, const Scope& scope) {
-    FunctionState& state = scope.state();
-    const Expr target = polished_cell(instruction.targets[0], instruction, scope);
-    const Type type = type_of(target);
-    const Expr operand = polish(update.operand, instruction, scope);
-    if (is_complex(type)) return {{Atomic{target, cast(operand, type), "", update.op}}};
-    const Type computed = type_of(operand);
-    const bool has_instruction = update.op == Op::Add || (!is_float(type) && update.op != Op::Multiply);
-    if (has_instruction && computed == type) return {{Atomic{target, operand, "", update.op}}};
-    const Expr old = local_cell(state.new_name("old"), type);
-    const Expr held = local_cell(state.new_name("operand"), computed);
-    return {{Declare{{held->name, computed}, operand}},
-            {Atomic{target, state.typer.value_as(make(update.op, {old, held}), type), old->name}}};
-}
-
 std::optional<AsyncCopy> lower_async_copy(const Instruction& instruction, const Scope& scope) {
     FunctionState& state = scope.state();
     if (!state.plan.is_asynchronous(instruction) || state.program.specialization.target.is_cpu()) return std::nullopt;
@@ -125,9 +106,7 @@ Block lower_action(const Instruction& instruction, const Scope& scope) {
     switch (instruction.kind) {
         case Instruction::Kind::Assign:
             if (auto copy = lower_async_copy(instruction, scope)) return {{std::move(*copy)}};
-            if (const auto update = atomic_update(state.kernel, instruction, state.program.specialization.iname_type);
-                update && is_shared(state.kernel.variable(instruction.targets[0]->name)))
-                return lower_atomic(instruction, *update, scope);
+            if (auto update = lower_atomic(instruction, scope)) return std::move(*update);
             return {
                 {Assign{polished_cell(instruction.targets[0], instruction, scope), stored_value(instruction, scope)}}};
         case Instruction::Kind::Start: {

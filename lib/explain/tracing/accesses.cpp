@@ -1,5 +1,6 @@
 #include "explain/tracing/accesses.h"
 
+#include "codegen/lowering/atomics.h"
 #include <cmath>
 
 #include "support/scalar_types.h"
@@ -49,11 +50,19 @@ WidthLimit width_limit(const Subject& subject, const AccessReport& report, const
     const ir::Variable& array = kernel.variable(report.array());
     if (report.width() == widest_access) return WidthLimit::Hardware;
     if (report.bytes_by_width.rbegin()->first > report.width()) return WidthLimit::Edge;
-    if (any_of(access.expr->args, [](const Expr& index) { return has_node(index, ir::Op::Element); }))
-        return WidthLimit::Data;
-    if (report.kind == AccessKind::Atomic || array.role == ir::Variable::Role::Table) return WidthLimit::Kind;
-
     const std::string& lanes = subject.plan.placements[access.instruction].path.back().parent->iname;
+    // Data that only pick the row leave its cells side by side.
+    const auto picks_cell = [&](const Expr& index) {
+        return has_node(index, [&](const Expr& node) {
+            return node->op == ir::Op::Element &&
+                   (&index == &access.expr->args.back() || variables_in(node).contains(lanes));
+        });
+    };
+    if (any_of(access.expr->args, picks_cell)) return WidthLimit::Data;
+    if (array.role == ir::Variable::Role::Table ||
+        (report.kind == AccessKind::Atomic && !codegen::term_for_vector_atomic(kernel, instruction, Type::I32)))
+        return WidthLimit::Kind;
+
     if (lanes.empty() || kernel.tag(lanes).kind != ir::Tag::Kind::Vector) return WidthLimit::NoVectorLoop;
     const auto stride = report.strides.find(lanes);
     if (stride == report.strides.end()) return WidthLimit::OneCell;

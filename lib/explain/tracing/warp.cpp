@@ -158,8 +158,8 @@ void WarpTracer::run(const codegen::AsyncCopy& copy) {
 
 void WarpTracer::run(const codegen::Atomic& atomic) {
     count_work();
-    evaluate(atomic.value);
-    touch(atomic.target, AccessKind::Atomic);
+    if (atomic.lanes == 1) evaluate(atomic.value);
+    touch(atomic.target, AccessKind::Atomic, atomic.lanes, atomic.width);
 }
 
 void WarpTracer::run(const codegen::AllReduce& reduce) {

@@ -402,6 +402,19 @@ inline float ex2(float x) {
 
 namespace polyc {
 
+template <int BYTES, class T>
+POLYC_UNWATCHED void add_words(T* cells, const unsigned* words) {
+    POLYC_EMU::host->access(cells, BYTES, BYTES, POLYC_EMU::AccessKind::Atomic);
+    for (unsigned at = 0; at < BYTES / sizeof(T); ++at) {
+        if constexpr (sizeof(T) == 4) {
+            cells[at] += POLYC_EMU::bit_cast<float>(words[at]);
+        } else {
+            const T term = {static_cast<unsigned short>(words[at / 2] >> at % 2 * 16)};
+            cells[at].bits = static_cast<unsigned short>(pack(T(), to_f32(T{cells[at].bits}) + to_f32(term), 0.0f));
+        }
+    }
+}
+
 template <class I, class N>
 POLYC_UNWATCHED I in_range(I index, N extent, const char* array) {
     const POLYC_EMU::AnyInteger wide = index;

@@ -1,8 +1,7 @@
 #include "codegen/cuda/passes/vectorize.h"
 
-#include <numeric>
-
-#include "codegen/lowering/flat_offsets.h"
+#include "codegen/cuda/passes/lane_accesses.h"
+#include "codegen/lowering/atomics.h"
 #include "codegen/lowering/instructions.h"
 #include "ir/affine_conversion.h"
 #include "support/scalar_types.h"
@@ -14,27 +13,16 @@ using ir::Expr;
 using ir::Instruction;
 using ir::Op;
 
-constexpr std::int64_t widest_access = 16;
 constexpr std::int64_t most_lanes = 64;
 /// Loads that are issued early take registers, of which a thread has few.
 constexpr std::int64_t most_early_bytes = 256;
 /// Eight for each thread of a warp.
 constexpr std::int64_t most_vectors_near_edges = 256;
 
-/// The consecutive cells that the lanes of one access touch.
-struct Footprint {
-    Expr cell;        ///< As the instruction has it.
-    Expr first_cell;  ///< With the lane that touches the lowest address put in.
-    Expr lane_index;  ///< Which of the cells a lane touches.
-    std::int64_t cells = 1;
-    std::int64_t width = 0;  ///< In bytes.
-    Type type = Type::I32;
-    bool is_gathered = false;  ///< Its row is only valid where the instruction uses it.
-};
-
 struct Load {
     Footprint footprint;
     Set domain;
+    std::vector<DataCondition> conditions;  ///< Without which it is not safe.
     bool is_early = false;
     /// Of an early load, the steps that its address depends on. It is issued once for all values of the others.
     std::vector<FixedLoop> steps;
@@ -54,7 +42,8 @@ class Vectorizer {
           outside_(outside),
           scope_(inside(outside, steps)),
           lane_range_(between(lanes.first, Affine::name(lanes.iname), lanes.last)),
-          divisors_(kernel_.parameter_divisors(widest_access)) {}
+          accesses_(instruction, lanes, scope_),
+          common_predicates_(accesses_.common_predicates()) {}
 
     Block run() {
         if (lane_count() > most_lanes) return in_steps(lane_by_lane(instruction_, scope_));
@@ -82,7 +71,7 @@ class Vectorizer {
         }
         append(body, compute(with_loaded_values(), busy));
         append(block, in_steps(std::move(early)));
-        append(block, in_steps(branch(scope_.test(any), std::move(body))));
+        append(block, in_steps(branch(scope_.test(any), only_if(common_predicates_, std::move(body), busy))));
         return block;
     }
 
@@ -91,9 +80,6 @@ class Vectorizer {
 
     std::int64_t lane_count() const { return lanes_.last - lanes_.first + 1; }
     bool is_read_only(const std::string& name) const { return !state_.program.written.contains(name); }
-    Expr at_lane(const Expr& expr, std::int64_t lane) const {
-        return substitute(expr, {{lanes_.iname, ir::integer(lane)}});
-    }
 
     Set any_lane(const Set& set) const { return (set & lane_range_).without({lanes_.iname}).simplified(); }
 
@@ -110,87 +96,24 @@ class Vectorizer {
             .simplified();
     }
 
-    /// A derived bound such as a row's shift says how offsets are aligned only through its definition.
-    Expr with_definitions(const Expr& offset) const {
-        ir::Substitution definitions;
-        for (const auto& bound : instruction_.bounds)
-            if (kernel_.variable(bound->name).role == ir::Variable::Role::Derived)
-                definitions[bound->name] =
-                    kernel_.instructions[state_.plan.accesses.at(bound->name)[0].instruction].values[0];
-        return substitute(offset, definitions);
-    }
-
-    bool is_same_for_all_lanes(const Expr& index) const {
-        return !variables_in(index).contains(lanes_.iname) && !has_node(index, [&](const Expr& node) {
-            return node->op == Op::Element && instruction_.writes(node->name);
+    Block only_if(const std::vector<DataCondition>& conditions, Block body, const Scope& scope) const {
+        const auto tests = mapped(conditions, [&](const DataCondition& one) {
+            const Expr test = polish(state_.typer.condition(one.condition), instruction_, scope);
+            return one.outcome ? test : ir::make({.op = Op::Not, .type = Type::Bool, .args = {test}});
         });
+        return branch(ir::conjunction(tests), std::move(body));
     }
 
-    /// Nothing if the access is best left to its lanes.
-    std::optional<Footprint> footprint_of(const Expr& cell) const {
-        const ir::Variable& array = kernel_.variable(cell->name);
-        const bool is_memory = array.is_temporary() ? array.space != ir::AddressSpace::Private
-                                                    : array.role == ir::Variable::Role::Argument;
-        if (!is_memory || cell->args.empty()) return std::nullopt;
-        // A subscript from data may pick the row, if it is the same for all lanes. It then counts as any integer.
-        std::vector<Expr> indices = cell->args;
-        bool is_gathered = false;
-        for (std::size_t axis = 0; axis < indices.size(); ++axis) {
-            if (is_index(indices[axis]) && is_provable(kernel_, instruction_, indices[axis], array.shape[axis]))
-                continue;
-            if (is_affine(indices[axis]) || !is_same_for_all_lanes(indices[axis])) return std::nullopt;
-            indices[axis] = ir::variable(cat("#row{}", axis));
-            is_gathered = true;
-        }
-
-        const Expr joined = joined_offset(array, indices);
-        const Expr offset = joined ? joined : array.offset(indices);
-        std::map<std::int64_t, std::int64_t> lane_by_distance;
-        for (std::int64_t lane = lanes_.first; lane <= lanes_.last; ++lane) {
-            const Expr distance = simplify(at_lane(offset, lane) - at_lane(offset, lanes_.first), scope_.ranges());
-            if (distance->op != Op::Integer) return std::nullopt;
-            lane_by_distance.try_emplace(distance->integer, lane);
-        }
-        const auto [lowest, first_lane] = *lane_by_distance.begin();
-        Footprint footprint{.cell = cell,
-                            .first_cell = at_lane(cell, first_lane),
-                            .cells = std::ssize(lane_by_distance),
-                            .type = known_type(array.type),
-                            .is_gathered = is_gathered};
-        if (is_gathered && footprint.cells == 1) return std::nullopt;
-        const Expr start = at_lane(offset, first_lane);
-        footprint.lane_index = simplify(offset - start, inside(scope_, {lanes_}).ranges());
-        if (lane_by_distance.rbegin()->first - lowest + 1 != footprint.cells) return std::nullopt;
-
-        const auto size = static_cast<std::int64_t>(size_of(footprint.type));
-        const auto& misaligned = state_.program.specialization.misaligned;
-        const std::int64_t base_alignment = misaligned.contains(array.name) ? misaligned.at(array.name) : widest_access;
-        const std::int64_t offset_alignment =
-            size * known_divisor(with_definitions(simplify(start, scope_.ranges())), widest_access / size, divisors_);
-        footprint.width = std::gcd(std::gcd(footprint.cells * size, base_alignment), offset_alignment);
-        const bool is_wide =
-            footprint.width > size && (footprint.width >= 4 || footprint.width == footprint.cells * size);
-        return is_wide || footprint.cells == 1 ? std::optional(footprint) : std::nullopt;
-    }
-
-    /// Lanes may only run as one if none of them reads what another writes.
-    bool lanes_keep_to_themselves() const {
-        const Expr& target = instruction_.targets[0];
-        bool apart = !instruction_.assignment().is_atomic;
-        visit_occurrences(instruction_, [&](const ir::Occurrence& place) {
-            if (place.expr->op == Op::Element && place.expr->name == target->name &&
-                !same(place.expr->args, target->args))
-                apart = false;
-        });
-        const auto footprint = apart ? footprint_of(target) : std::nullopt;
-        return footprint && footprint->cells == lane_count();
+    /// The cells that the instruction may read and write as one vector.
+    std::optional<Footprint> plain_target() const {
+        return instruction_.assignment().is_atomic ? std::nullopt : accesses_.own_cells();
     }
 
     /// Nothing unless the instruction is such a copy. It moves vectors if its lanes lie alike on both sides.
     std::optional<Block> copy_asynchronously() const {
         if (!state_.plan.is_asynchronous(instruction_) || !instruction_.predicates.empty()) return std::nullopt;
-        const auto target = footprint_of(instruction_.targets[0]);
-        const auto source = footprint_of(instruction_.values[0]);
+        const auto target = accesses_.footprint_of(instruction_.targets[0]);
+        const auto source = accesses_.footprint_of(instruction_.values[0]);
         const Set whole = all_lanes(domain_);
         if (!target || !source || !same(target->lane_index, source->lane_index) || !scope_.is_possible(whole) ||
             std::min(target->width, source->width) < AsyncCopy::least_width)
@@ -198,7 +121,7 @@ class Vectorizer {
         const Scope busy = scope_.where(whole);
         state_.count_statements(scope_.copies(), instruction_.where);
         state_.function.has_async_copies = true;
-        Block copy = {{AsyncCopy{address(target->first_cell, busy), address(source->first_cell, busy), target->cells,
+        Block copy = {{AsyncCopy{first_address(*target, busy), first_address(*source, busy), target->cells,
                                  std::min(target->width, source->width)}}};
         if (scope_.is_certain(whole)) return copy;
         return branch(scope_.test(whole), std::move(copy), lane_by_lane(instruction_, scope_.where(Set() - whole)));
@@ -218,16 +141,25 @@ class Vectorizer {
         std::int64_t early_bytes = 0;
         for (const auto& read : reads) {
             const std::string& name = read.expr->name;
-            if ((!read.is_certain && !is_read_only(name)) || (instruction_.writes(name) && !lanes_keep_to_themselves()))
-                continue;
-            const auto picks_row = [&](const Load& load) {
-                return has_node(load.footprint.cell, [&](const Expr& node) { return same(node, read.expr); });
+            const auto has_read = [&](const Expr& expr) {
+                return has_node(expr, [&](const Expr& node) { return same(node, read.expr); });
             };
-            const auto footprint = any_of(loads_, picks_row) ? std::nullopt : footprint_of(read.expr);
-            if (!footprint || (footprint->is_gathered && (!read.is_certain || !instruction_.predicates.empty())))
+            if ((instruction_.writes(name) && !plain_target()) ||
+                any_of(loads_, [&](const Load& load) { return has_read(load.footprint.cell); }) ||
+                any_of(common_predicates_, [&](const DataCondition& one) { return has_read(one.condition); }))
                 continue;
-            const Load in_place{*footprint, read.domain & domain_};
+            const auto footprint = accesses_.footprint_of(read.expr);
+            if (!footprint) continue;
+            const bool is_always_safe = read.is_certain || (is_read_only(name) && !footprint->is_gathered);
+            const auto conditions = is_always_safe ? std::vector<DataCondition>() : accesses_.conditions_of(read.expr);
+            if (!conditions) continue;
+            Load in_place{*footprint, read.domain & domain_, *conditions};
             const Load early = as_early(in_place);
+            std::erase_if(in_place.conditions, [&](const DataCondition& own) {
+                return own.outcome && any_of(common_predicates_, [&](const DataCondition& common) {
+                           return same(common.condition, own.condition);
+                       });
+            });
             auto bytes =
                 std::max<std::int64_t>(4, footprint->cells * static_cast<std::int64_t>(size_of(footprint->type)));
             for (const auto& step : early.steps) bytes *= step.last - step.first + 1;
@@ -238,7 +170,8 @@ class Vectorizer {
 
     Load as_early(Load load) const {
         load.is_early = true;
-        const NameSet used = variables_in(load.footprint.cell);
+        NameSet used = variables_in(load.footprint.cell);
+        for (const auto& one : load.conditions) used.merge(variables_in(one.condition));
         for (const auto& step : steps_) {
             if (used.contains(step.iname)) {
                 load.steps.push_back(step);
@@ -294,10 +227,13 @@ class Vectorizer {
                    : ir::make({.op = Op::Lane, .type = vector->type, .args = {vector, footprint.lane_index}});
     }
 
-    /// The cell with its subscripts simplified. They are proved to be in range, but for those of a gathered row.
-    Expr address(const Expr& cell, const Scope& scope) const {
-        if (!all_of(cell->args, ir::is_affine)) return polish(state_.typer.cell(cell), instruction_, scope);
+    /// A cell of the footprint, with its subscripts simplified.
+    Expr address(const Footprint& footprint, const Expr& cell, const Scope& scope) const {
+        if (footprint.is_gathered) return polish(state_.typer.cell(cell), instruction_, scope);
         return simplify_subscripts(state_.typer.cell(cell), scope.ranges());
+    }
+    Expr first_address(const Footprint& footprint, const Scope& scope) const {
+        return address(footprint, footprint.first_cell, scope);
     }
 
     /// Where a load of the whole vector is safe. Nothing writes a read-only array, so its edge vectors can be loaded
@@ -322,7 +258,7 @@ class Vectorizer {
         Expr cells = ir::integer(1);
         for (const auto& extent : array.shape) cells = cells * extent;
         return make(Op::LessEqual,
-                    {array.offset(address(footprint.first_cell, scope)->args) + ir::integer(footprint.cells), cells});
+                    {array.offset(first_address(footprint, scope)->args) + ir::integer(footprint.cells), cells});
     }
 
     Block issue(const Load& load, const Scope& scope) const {
@@ -330,16 +266,16 @@ class Vectorizer {
         const Set any = any_lane(load.domain);
         if (!scope.is_possible(any)) return {};
         const Scope busy = scope.where(any);
-        const Expr first_cell = address(footprint.first_cell, busy);
-        if (footprint.cells == 1) return branch(scope.test(any), {{Assign{load.vector, first_cell}}});
+        const Expr first_cell = first_address(footprint, busy);
+        if (footprint.cells == 1) return branch(scope.test(any), only_if(load.conditions, {{Assign{load.vector, first_cell}}}, busy));
 
         const Scope lane = inside(busy, {lanes_});
         Block by_lane = {{Assign{load.vector, ir::make({.op = Op::None})}}};
         append(by_lane,
                unrolled({lanes_}, branch(lane.test(load.domain),
-                                         {{Assign{lane_of(load.vector, footprint), address(footprint.cell, lane)}}})));
+                                         {{Assign{lane_of(load.vector, footprint), address(footprint, footprint.cell, lane)}}})));
         const Block whole = {{VectorMove{false, load.vector, first_cell, footprint.cells, footprint.width}}};
-        return branch(scope.test(any), branch(can_load_whole(load, busy), whole, std::move(by_lane)));
+        return branch(scope.test(any), only_if(load.conditions, branch(can_load_whole(load, busy), whole, std::move(by_lane)), busy));
     }
 
     Instruction with_loaded_values() const {
@@ -352,6 +288,7 @@ class Vectorizer {
             return args == expr->args ? expr : with_args(expr, args);
         };
         Instruction loaded = instruction_;
+        loaded.predicates.erase(loaded.predicates.begin(), loaded.predicates.begin() + std::ssize(common_predicates_));
         // A copy from registers cannot go on in the background.
         if (loaded.assignment().runs_ahead) loaded.edit_assignment().runs_ahead = false;
         for (auto* list : {&loaded.values, &loaded.predicates})
@@ -423,33 +360,57 @@ class Vectorizer {
         return block;
     }
 
-    Block compute_whole(const Instruction& instruction, const Scope& scope) const {
-        const Expr& target = instruction_.targets[0];
-        if (instruction.kind != Instruction::Kind::Assign || !instruction.predicates.empty() || lane_count() == 1 ||
-            !lanes_keep_to_themselves())
-            return for_each_side(scope, [&](const Scope& side) {
-                return unrolled({lanes_}, lower_instruction(instruction, inside(side, {lanes_})));
-            });
+    /// Declares `vector`, and gives each of its lanes its value.
+    Block fill(const Expr& vector, const Footprint& footprint, const Scope& scope,
+               const std::function<Expr(const Scope&)>& value_in) const {
+        const Storage storage{vector->name, type_of(vector), {}, footprint.cells};
+        Block block = {{Declare{.storage = storage, .is_zeroed = size_of(storage.type) < 4}}};
+        append(block, for_each_side(scope, [&](const Scope& side) {
+                   const Scope lane = inside(side, {lanes_});
+                   state_.count_statements(lane.copies(), instruction_.where);
+                   return unrolled({lanes_}, {{Assign{lane_of(vector, footprint), value_in(lane)}}});
+               }));
+        return block;
+    }
 
-        const Footprint footprint = footprint_of(target).value_or(Footprint());
+    Block store_whole(const Instruction& instruction, const Footprint& footprint, const Scope& scope) const {
         // Narrow floats are rounded two at a time, as they are stored.
         const Expr model = state_.typer.value_as(instruction.values[0], footprint.type);
         const bool rounds_late =
             is_narrow_float(footprint.type) && model->op == Op::Cast && model->args[0]->type == Type::F32;
-        const Storage result{
-            state_.new_name(target->name + "_lanes"), rounds_late ? Type::F32 : footprint.type, {}, footprint.cells};
-        const Expr vector = local_cell(result.name, result.type);
-        Block block = {{Declare{.storage = result, .is_zeroed = size_of(result.type) < 4}}};
-        append(
-            block, for_each_side(scope, [&](const Scope& side) {
-                const Scope lane = inside(side, {lanes_});
-                state_.count_statements(lane.copies(), instruction.where);
-                const Expr value = stored_value(instruction, lane);
-                return unrolled({lanes_}, {{Assign{lane_of(vector, footprint), rounds_late ? value->args[0] : value}}});
-            }));
-        block.push_back(
-            {VectorMove{true, vector, address(footprint.first_cell, scope), footprint.cells, footprint.width}});
+        const Expr vector =
+            local_cell(state_.new_name(footprint.cell->name + "_lanes"), rounds_late ? Type::F32 : footprint.type);
+        Block block = fill(vector, footprint, scope, [&](const Scope& lane) {
+            const Expr value = stored_value(instruction, lane);
+            return rounds_late ? value->args[0] : value;
+        });
+        block.push_back({VectorMove{true, vector, first_address(footprint, scope), footprint.cells, footprint.width}});
         return block;
+    }
+
+    /// Nothing unless the instruction is an atomic sum that the GPU has vectors for.
+    std::optional<Block> add_whole(const Instruction& instruction, const Scope& scope) const {
+        const Expr term = term_for_vector_atomic(kernel_, instruction, state_.program.specialization.iname_type);
+        const auto footprint = term ? accesses_.own_cells() : std::nullopt;
+        if (!footprint) return std::nullopt;
+        const Expr terms = local_cell(state_.new_name(footprint->cell->name + "_terms"), Type::F32);
+        Block block =
+            fill(terms, *footprint, scope, [&](const Scope& lane) { return polish(term, instruction, lane); });
+        block.push_back({Atomic{.target = first_address(*footprint, scope),
+                                .value = terms,
+                                .lanes = footprint->cells,
+                                .width = footprint->width}});
+        return block;
+    }
+
+    Block compute_whole(const Instruction& instruction, const Scope& scope) const {
+        if (instruction.kind == Instruction::Kind::Assign && instruction.predicates.empty() && lane_count() > 1) {
+            if (const auto footprint = plain_target()) return store_whole(instruction, *footprint, scope);
+            if (auto sum = add_whole(instruction, scope)) return std::move(*sum);
+        }
+        return for_each_side(scope, [&](const Scope& side) {
+            return unrolled({lanes_}, lower_instruction(instruction, inside(side, {lanes_})));
+        });
     }
 
     Block compute(const Instruction& instruction, const Scope& scope) const {
@@ -472,7 +433,8 @@ class Vectorizer {
     const Scope& outside_;
     Scope scope_;  ///< Inside the steps.
     Set lane_range_;
-    std::map<std::string, std::int64_t> divisors_;
+    LaneAccesses accesses_;
+    std::vector<DataCondition> common_predicates_;  ///< They are tested once for a vector.
     std::vector<Load> loads_;
 };
 
