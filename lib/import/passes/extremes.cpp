@@ -13,44 +13,17 @@ namespace {
 
 class ExtremeFinder {
   public:
-    ExtremeFinder(Program& program, Statement& loop, const Statement& test)
-        : program_(program), loop_(loop), test_(test), turn_(program, loop) {}
+    /// `nest` has the loops to search, outermost first. Each holds only the next, and `loop` is the last.
+    ExtremeFinder(Program& program, std::vector<std::string> nest, Statement& loop, const Statement& test)
+        : program_(program), nest_(std::move(nest)), loop_(loop), test_(test), turn_(program, loop) {}
 
-    /// What takes the test's place, after the loop. Empty if it is not of this kind.
+    /// What takes the test's place, after the loops. Empty if it is not of this kind.
     Body run() {
-        if (!read_test() || !is_alone()) return {};
-        const Expr iname = ir::variable(loop_.iname);
-        const Set points = program_.points_of(loop_.iname);
-        const bool takes_last = comparison_->op == Op::LessEqual || comparison_->op == Op::GreaterEqual;
-        // Of equal values the reduction takes the lowest index, and -1 stands for none.
-        const ir::Bounds ends = ir::bounds_of(points, loop_.iname);
-        if (!ends.low || !ends.high || (takes_last && guard_->op != Op::Boolean)) return {};
-        const auto as_value = [&](const Expr& index) {
-            return rewrite(ir::simplify(index), [&](const Expr& node) {
-                if (node->op != Op::Variable || !program_.variables.contains(node->name)) return node;
-                return as_type(program_, program_.is_parameter(node->name) ? node : ir::element(node->name), Type::I64);
-            });
-        };
-        const Expr first = points.implies({at_most(Affine(), Affine::name(loop_.iname))}) ? ir::integer(0) : ends.low;
-        const Expr rank = as_value(takes_last ? ends.high - iname : iname - first);
-        const bool is_wide = program_.loops.at(loop_.iname).is_wide;
+        if (!read_test() || !is_alone() || (takes_last() && guard_->op != Op::Boolean) || !measure_loops()) return {};
+        const bool is_wide = nest_.size() > 1 || program_.loops.at(loop_.iname).is_wide;
         const Expr found = ir::element(
             program_.add_temporary(base_name(loop_.iname) + "_best", is_wide ? Type::I64 : Type::I32, test_.where));
-        const Expr winner = as_type(program_, takes_last ? as_value(ends.high) - found : found + as_value(first),
-                                    type_of(program_, found));
-
-        const Expr own = ir::variable(program_.fresh(loop_.iname));
-        const Loop& whole = program_.loops.at(loop_.iname);
-        program_.loops[own->name] = {substitute(whole.domain, {{loop_.iname, own}}),
-                                     whole.counter ? substitute(whole.counter, {{loop_.iname, own}}) : nullptr};
-        const Expr term =
-            guard_->op == Op::Boolean
-                ? key_
-                : make(Op::Select,
-                       {guard_, key_, neutral_term(program_, {nullptr, key_, wants_most_ ? "max" : "min"})});
-        const Expr search = ir::make({.op = Op::Reduce,
-                                      .name = wants_most_ ? "argmax" : "argmin",
-                                      .args = {make(Op::List, {iname}), term, rank}});
+        const Expr search = search_for_rank();
 
         const Expr held = ir::element(program_.add_temporary("candidate", type_of(program_, key_), test_.where));
         Body replay = {{.kind = Statement::Kind::If, .value = comparison_, .body = assignments_, .where = test_.where}};
@@ -58,19 +31,89 @@ class ExtremeFinder {
         replay.push_front({.target = held, .value = key_, .where = test_.where});
         if (guard_->op != Op::Boolean)
             replay = Body{{.kind = Statement::Kind::If, .value = guard_, .body = replay, .where = test_.where}};
-        rewrite_all(replay, [&](const Expr& node) { return same(node, iname) ? winner : node; });
-        // Its other subscripts may be in bounds only where the loop has turns.
-        const Expr has_turns = program_.bounds_of(loop_.iname).empty()
-                                   ? ir::to_expr(points.without({loop_.iname}).simplified())
-                                   : ir::boolean(true);
-        return {{.target = found, .value = substitute(search, {{loop_.iname, own}}), .where = test_.where},
-                {.kind = Statement::Kind::If,
-                 .value = ir::conjunction({has_turns, make(Op::GreaterEqual, {found, ir::integer(0)})}),
-                 .body = replay,
-                 .where = test_.where}};
+        const ir::Substitution winner = turn_with_rank(found);
+        rewrite_all(replay, [&](const Expr& node) {
+            return node->op == Op::Variable && winner.contains(node->name) ? winner.at(node->name) : node;
+        });
+        // Its other subscripts may be in bounds only where the loops have turns.
+        std::vector<Expr> conditions;
+        for (const auto& iname : nest_)
+            if (program_.bounds_of(iname).empty())
+                conditions.push_back(ir::to_expr(program_.points_of(iname).without({iname}).simplified()));
+        conditions.push_back(make(Op::GreaterEqual, {found, ir::integer(0)}));
+        return {{.target = found, .value = search, .where = test_.where},
+                {.kind = Statement::Kind::If, .value = ir::conjunction(conditions), .body = replay, .where = test_.where}};
     }
 
   private:
+    bool takes_last() const { return comparison_->op == Op::LessEqual || comparison_->op == Op::GreaterEqual; }
+
+    bool moves(const Expr& expr) const {
+        return any_of(variables_in(expr), [&](const std::string& name) { return contains(nest_, name); });
+    }
+
+    Expr as_value(const Expr& index) const {
+        return rewrite(ir::simplify(index), [&](const Expr& node) {
+            if (node->op != Op::Variable || !program_.variables.contains(node->name)) return node;
+            return as_type(program_, program_.is_parameter(node->name) ? node : ir::element(node->name), Type::I64);
+        });
+    }
+
+    /// False unless the turns fill a box, in which they can be numbered.
+    bool measure_loops() {
+        for (const auto& iname : nest_) {
+            const Set points = program_.points_of(iname);
+            ir::Bounds& ends = ends_[iname] = ir::bounds_of(points, iname);
+            if (!ends.low || !ends.high || moves(ends.low) || moves(ends.high) ||
+                any_of(nest_, [&](const std::string& other) { return other != iname && points.involves(other); }))
+                return false;
+            if (points.implies({at_most(Affine(), Affine::name(iname))})) ends.low = ir::integer(0);
+        }
+        return true;
+    }
+
+    Expr length_of(const std::string& iname) const {
+        return as_value(ends_.at(iname).high - ends_.at(iname).low + ir::integer(1));
+    }
+
+    /// Of equal values the reduction takes the lowest rank, and -1 stands for none.
+    Expr search_for_rank() {
+        Expr rank;
+        ir::Substitution own;
+        std::vector<Expr> inames;
+        for (const auto& iname : nest_) {
+            const Expr value = ir::variable(iname);
+            const Expr digit = as_value(takes_last() ? ends_.at(iname).high - value : value - ends_.at(iname).low);
+            rank = rank ? cast(rank, Type::I64) * length_of(iname) + digit : digit;
+            inames.push_back(value);
+            own[iname] = ir::variable(program_.fresh(iname));
+            const Loop whole = program_.loops.at(iname);
+            program_.loops[own[iname]->name] = {substitute(whole.domain, own),
+                                                whole.counter ? substitute(whole.counter, own) : nullptr};
+        }
+        const Expr term =
+            guard_->op == Op::Boolean
+                ? key_
+                : make(Op::Select,
+                       {guard_, key_, neutral_term(program_, {nullptr, key_, wants_most_ ? "max" : "min"})});
+        return substitute(ir::make({.op = Op::Reduce,
+                                    .name = wants_most_ ? "argmax" : "argmin",
+                                    .args = {make(Op::List, inames), term, rank}}),
+                          own);
+    }
+
+    ir::Substitution turn_with_rank(Expr rank) const {
+        ir::Substitution turn;
+        for (auto iname = nest_.rbegin(); iname != nest_.rend(); ++iname) {
+            const Expr digit = *iname == nest_[0] ? rank : make(Op::Modulo, {rank, length_of(*iname)});
+            const ir::Bounds& ends = ends_.at(*iname);
+            turn[*iname] = as_type(program_, takes_last() ? as_value(ends.high) - digit : digit + as_value(ends.low),
+                                   program_.loops.at(*iname).is_wide ? Type::I64 : Type::I32);
+            rank = make(Op::FloorDivide, {rank, length_of(*iname)});
+        }
+        return turn;
+    }
+
     /// Whether a turn that passes leaves `best` equal to its key.
     bool keeps_key(const Expr& best) const {
         const Expr after = rewrite(best, [&](const Expr& node) {
@@ -86,7 +129,7 @@ class ExtremeFinder {
         if (test_.kind != Statement::Kind::If || !test_.otherwise.empty()) return false;
         for (const Statement& one : test_.body) {
             const Expr value = one.target ? turn_.formula_for(one.value, test_) : nullptr;
-            if (!value || variables_in(one.target).contains(loop_.iname) || !all_of(one.target->args, ir::is_affine))
+            if (!value || moves(one.target) || !all_of(one.target->args, ir::is_affine))
                 return false;
             assignments_.push_back({.target = one.target, .value = value, .where = one.where});
             targets_.insert(one.target->name);
@@ -107,10 +150,10 @@ class ExtremeFinder {
         const Expr& best = comparison_->args[1 - side];
         const auto moves_with_turn = [&](const Expr& node) {
             return node->op == Op::List && any_of(node->args, [&](const Expr& inner) {
-                       return variables_in(program_.loops.at(inner->name).domain).contains(loop_.iname);
+                       return moves(program_.loops.at(inner->name).domain);
                    });
         };
-        return !reads_target(key_) && !variables_in(best).contains(loop_.iname) && keeps_key(best) &&
+        return !reads_target(key_) && !moves(best) && keeps_key(best) &&
                type_of(program_, key_) != Type::Bool && !has_node(test_.value, moves_with_turn) &&
                !has_node(comparison_, moves_with_turn) && !has_node(guard_, moves_with_turn) &&
                !any_of(assignments_, [&](const Statement& one) { return has_node(one.value, moves_with_turn); });
@@ -124,11 +167,15 @@ class ExtremeFinder {
                               return targets_.contains(access.cell->name);
                           });
                       }) &&
-               !any_of(program_.bounds_of(loop_.iname),
-                       [&](const std::string& bound) { return targets_.contains(bound); });
+               !any_of(nest_, [&](const std::string& iname) {
+                   return any_of(program_.bounds_of(iname),
+                                 [&](const std::string& bound) { return targets_.contains(bound); });
+               });
     }
 
     Program& program_;
+    std::vector<std::string> nest_;
+    std::map<std::string, ir::Bounds> ends_;
     Statement& loop_;
     const Statement& test_;
     const TurnValues turn_;
@@ -140,16 +187,32 @@ class ExtremeFinder {
     bool wants_most_ = true;
 };
 
+bool is_counted_loop(const Statement& statement) {
+    return statement.kind == Statement::Kind::Loop && !statement.value;
+}
+
+/// Replaces the tests in the body of `loop` by searches over `nest`, which go after `place`.
+void take_tests(Program& program, const std::vector<std::string>& nest, Statement& loop, Body& body,
+                Body::iterator place) {
+    for (auto test = loop.body.begin(); test != loop.body.end();) {
+        Body made = test->kind == Statement::Kind::If ? ExtremeFinder(program, nest, loop, *test).run() : Body();
+        test = made.empty() ? std::next(test) : loop.body.erase(test);
+        body.splice(std::next(place), made);
+    }
+}
+
 void find_in(Program& program, Body& body) {
     for (auto loop = body.begin(); loop != body.end(); ++loop) {
+        std::vector<std::string> nest = {loop->iname};
+        Statement* innermost = &*loop;
+        while (is_counted_loop(*innermost) && innermost->body.size() == 1 && is_counted_loop(innermost->body.front())) {
+            innermost = &innermost->body.front();
+            nest.push_back(innermost->iname);
+        }
+        if (nest.size() > 1) take_tests(program, nest, *innermost, body, loop);
         find_in(program, loop->body);
         find_in(program, loop->otherwise);
-        if (loop->kind != Statement::Kind::Loop || loop->value) continue;
-        for (auto test = loop->body.begin(); test != loop->body.end();) {
-            Body made = test->kind == Statement::Kind::If ? ExtremeFinder(program, *loop, *test).run() : Body();
-            test = made.empty() ? std::next(test) : loop->body.erase(test);
-            body.splice(std::next(loop), made);
-        }
+        if (is_counted_loop(*loop)) take_tests(program, {loop->iname}, *loop, body, loop);
     }
 }
 

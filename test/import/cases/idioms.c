@@ -24,6 +24,19 @@ void extremes(int n, const int a[n], const float x[n], int out[5]) {
     out[0] = first, out[1] = last, out[2] = lowest, out[3] = best + top, out[4] = masked;
 }
 
+// call: n=7 m=9 | n=3 m=0
+// has: argmax((
+// has: argmin((
+void peak(int n, int m, const int a[n][m], int out[4]) {
+    int best = -100, least = 100, row = -1, column = -1, place = -1;
+    for (int i = 0; i < n; i++)
+        for (int j = 1; j < m; j++) {
+            if (a[i][j] > best) best = a[i][j], row = i, column = j;
+            if (a[i][j] <= least) least = a[i][j], place = 100 * i + j;
+        }
+    out[0] = row, out[1] = column, out[2] = place, out[3] = best + least;
+}
+
 // call: n=5 k=4 d=3 | n=2 k=0 d=3
 // has: argmin(
 void nearest(int n, int k, int d, const int points[n][d], const int centres[k][d], int out[n]) {
