@@ -293,6 +293,18 @@ POLYC_API Kernel cluster_blocks(const Kernel& kernel, const std::string& iname);
 POLYC_API Kernel partition_instruction(const Kernel& kernel, const std::string& insn_id,
                                        const std::vector<std::string>& conditions);
 
+/// Parts a loop into several, so that as many of its instructions as possible are in parallel ones.
+POLYC_API Kernel fission_loop(const Kernel& kernel, const std::string& iname);
+
+/// Copies an array before a loop, for the reads of cells that later iterations overwrite.
+POLYC_API Kernel read_from_copy(const Kernel& kernel, const std::string& var_name, const std::string& iname);
+
+/// Gives a loop its own copies of the scalars that bound it, so that another launch may set those.
+POLYC_API Kernel copy_bounds(const Kernel& kernel, const std::string& iname);
+
+/// Gives each iteration of some loops its own sums of an array's atomic updates, and adds those to the array.
+POLYC_API Kernel buffer_atomics(const Kernel& kernel, const std::string& var_name, const Names& outer_inames);
+
 /// Leaves launches, threads and tiles to polyc, which chooses them for the types and sizes of each call.
 POLYC_API Kernel auto_schedule(const Kernel& kernel);
 

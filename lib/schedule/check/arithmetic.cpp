@@ -3,6 +3,7 @@
 #include "schedule/check/checks.h"
 
 #include "domain/budget.h"
+#include "ir/types/atomics.h"
 #include "ir/types/origins.h"
 #include "ir/types/typing.h"
 #include "support/scalar_types.h"
@@ -85,10 +86,28 @@ class ArithmeticChecker {
     Operations wanted_;
 };
 
+/// `buffer_atomics` may come before the types, which decide whether an update is a sum that can be regrouped.
+void check_buffered_atomics(const ir::Kernel& kernel, Type iname_type) {
+    for (const auto& instruction : kernel.instructions) {
+        if (!instruction.assignment().is_atomic) continue;
+        const ir::Variable& target = kernel.variable(instruction.targets[0]->name);
+        if (!target.is_temporary() || target.type_source.empty() || kernel.unscheduled->variables.contains(target.name))
+            continue;
+        if (const auto update = atomic_update(kernel, instruction, iname_type); !update || update->op != Op::Add)
+            Refusal(target.where,
+                    cat("the updates of '{}' are no sums whose order is free, so they cannot be buffered",
+                        target.type_source))
+                .note(instruction.where, "this is the update")
+                .raise();
+    }
+}
+
 }  // namespace
 
 void check_arithmetic(const Plan& plan, Type iname_type) {
-    if (plan.kernel.unscheduled) ArithmeticChecker(plan.kernel, iname_type).run();
+    if (!plan.kernel.unscheduled) return;
+    ArithmeticChecker(plan.kernel, iname_type).run();
+    check_buffered_atomics(plan.kernel, iname_type);
 }
 
 }  // namespace polyc::schedule
