@@ -115,7 +115,6 @@ void Analysis::find_dependences(const std::string& variable) {
 
 /// Each loop's length is taken in the middle of the loops around it.
 void Analysis::estimate_trips(std::size_t index) {
-    constexpr double when_data_decides = 32;
     const ir::Instruction& own = instruction(index);
     if (index > span_.first && instruction(index - 1).inames == own.inames &&
         instruction(index - 1).domain.is_plainly_same(own.domain)) {
@@ -126,15 +125,16 @@ void Analysis::estimate_trips(std::size_t index) {
     Set points = own.domain.relaxed();
     for (const auto& [name, size] : sizes_) points = points & Set{equal(Affine::name(name), Affine::number(size))};
     for (const auto& iname : own.inames) {
-        if (finds_one_value(iname)) {
-            trips[iname] = 1;
-            continue;
-        }
         const Affine value = Affine::name(iname);
         const Interval range = points.range(value);
         if (!range.low || !range.high) {
-            trips[iname] = when_data_decides;
-            ragged_loops_.insert(iname);
+            if (!ragged_loops_.contains(iname))
+                ragged_loops_[iname] = guess_ragged_loop(*kernel_, *accesses_, own, iname, sizes_, trips);
+            trips[iname] = finds_one_value(iname) ? 1 : ragged_loops_.at(iname).trips;
+            continue;
+        }
+        if (finds_one_value(iname)) {
+            trips[iname] = 1;
             continue;
         }
         trips[iname] = static_cast<double>(*range.high) - static_cast<double>(*range.low) + 1;
@@ -167,15 +167,40 @@ bool Analysis::crosses(const Dependence& dependence, const Inames& outer, const 
     return answer->second;
 }
 
+bool Analysis::carries(const std::string& loop, const Dependence& dependence) const {
+    const Inames& nest = instruction(dependence.first).inames;
+    const Instruction& second = instruction(dependence.second);
+    if (!contains(nest, loop) || !second.has_iname(loop)) return false;
+    const Inames outer = filtered(Inames(nest.begin(), std::ranges::find(nest, loop)),
+                                  [&](const std::string& other) { return second.has_iname(other); });
+    return crosses(dependence, outer, loop, loop);
+}
+
+bool Analysis::carries(const std::string& loop) const {
+    return any_of(dependences_, [&](const Dependence& dependence) { return carries(loop, dependence); });
+}
+
+const RaggedLoop* Analysis::as_ragged(const std::string& iname) const {
+    const auto found = ragged_loops_.find(iname);
+    return found == ragged_loops_.end() ? nullptr : &found->second;
+}
+
 bool Analysis::can_outlive_launch(const std::string& variable, const Inames& outer) const {
     if (!kernel_->variable(variable).is_temporary()) return true;
     const auto is_bounded_by_it = [&](const ir::Access& access) {
         return instruction(access.instruction).has_bound(variable);
     };
     const auto has_one_copy = [&](const ir::Access& access) {
+        // A privatized temporary has a cell for each iteration of these loops.
+        const auto& cell = access.expr->args;
+        const std::vector<Expr> copies(cell.end() - static_cast<int>(kernel_->variable(variable).temporary().copy_axes),
+                                       cell.end());
+        const auto is_copied = [&](const std::string& name) {
+            return any_of(copies, [&](const Expr& index) { return variables_in(index).contains(name); });
+        };
         return all_of(schedule::Instance(*kernel_, access, "").version(), [&](const Expr& component) {
             return all_of(variables_in(component), [&](const std::string& name) {
-                return kernel_->is_parameter(name) || contains(outer, name);
+                return kernel_->is_parameter(name) || contains(outer, name) || is_copied(name);
             });
         });
     };
@@ -223,13 +248,20 @@ Stride Analysis::find_stride(const ir::Access& access, const std::string& iname)
     const std::ptrdiff_t later_axes = unit == strides.rend() ? 0 : unit - strides.rbegin();
     Stride stride = Stride::None;
     for (const auto& subscript : access.expr->args) {
-        const Expr index = inline_rules(subscript);
+        // Data that stay the same along the loop only say where it starts.
+        bool follows_data = false;
+        const Expr index = rewrite(inline_rules(subscript), [&](const Expr& node) {
+            if (const RaggedLoop* ragged = node->op == Op::Variable ? as_ragged(node->name) : nullptr)
+                follows_data = follows_data || ragged->starts_with.contains(iname);
+            const bool is_bound = node->op == Op::Variable && instruction(access.instruction).has_bound(node->name);
+            if (node->op != Op::Element && !is_bound) return node;
+            follows_data = follows_data || loops_behind(*kernel_, node).contains(iname);
+            return ir::integer(0);
+        });
         const NameSet names = variables_in(index);
-        const bool follows_data = (!is_index(index) && (names.empty() || names.contains(iname))) ||
-                                  (!names.contains(iname) && any_of(names, [&](const std::string& name) {
-                                      return ragged_loops_.contains(name);
-                                  }));
-        if (follows_data && instruction(access.instruction).has_iname(iname)) return Stride::Scattered;
+        if ((follows_data || (!is_index(index) && names.contains(iname))) &&
+            instruction(access.instruction).has_iname(iname))
+            return Stride::Scattered;
         if (!names.contains(iname)) continue;
         ir::Values values = sizes_;
         for (const auto& name : names) values.try_emplace(name, 2 * steps);

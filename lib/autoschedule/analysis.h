@@ -2,6 +2,7 @@
 
 // What the planner asks about a kernel: its exact dependences, and estimates of its loops and accesses.
 
+#include "autoschedule/data_flow.h"
 #include "autoschedule/draft.h"
 #include "ir/accesses.h"
 
@@ -44,11 +45,17 @@ class Analysis {
     /// Whether it then leads from one value of `from` to another of `to`.
     bool crosses(const Dependence& dependence, const Inames& outer, const std::string& from,
                  const std::string& to) const;
+    /// Whether a dependence leads from one iteration of a loop to another, within one of the loops around it.
+    bool carries(const std::string& loop, const Dependence& dependence) const;
+    /// Whether any does.
+    bool carries(const std::string& loop) const;
     /// Whether a variable can go to global memory, with one copy for all that runs inside the loops `outer`.
     bool can_outlive_launch(const std::string& variable, const Inames& outer) const;
 
     /// Whether it is a loop that `close_gaps` has made, and that has to stay one.
     bool finds_one_value(const std::string& iname) const { return kernel_->tag(iname).kind == ir::Tag::Kind::For; }
+    /// Null unless only data limit the loop's length.
+    const RaggedLoop* as_ragged(const std::string& iname) const;
     /// How often a loop typically runs, each time that it starts.
     double trips(std::size_t instruction, const std::string& iname) const { return trips_.at(instruction).at(iname); }
     /// The most of any of the instructions.
@@ -78,7 +85,7 @@ class Analysis {
     std::shared_ptr<const ir::AccessesByVariable> accesses_;
     std::vector<Dependence> dependences_;
     std::map<std::size_t, std::map<std::string, double>> trips_;
-    NameSet ragged_loops_;  ///< Those whose bounds come from data.
+    std::map<std::string, RaggedLoop> ragged_loops_;
     std::map<std::size_t, std::vector<ir::Access>> arrays_;
     std::map<std::size_t, double> operations_;
     mutable std::map<std::tuple<Expr, std::size_t, std::string>, Stride> strides_;

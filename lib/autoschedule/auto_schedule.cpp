@@ -25,7 +25,7 @@ void clear_the_ground(Draft& draft) {
         if (variable.role == ir::Variable::Role::Temporary && variable.space != ir::AddressSpace::Automatic)
             placed.push_back(name);
     if (!placed.empty()) draft.call("set_temporary_address_space", {join(placed), Literal()});
-    for (const auto& name : divisors_in(draft.kernel()))
+    for (const auto& name : sizes_to_fix(draft.kernel()))
         if (draft.exact_size(name) > 0) draft.call("fix_parameters", {named(name, ir::variable(name))});
 }
 

@@ -18,10 +18,12 @@ Parallelism::Parallelism(const Analysis& analysis, Span span, Inames host)
             lasting_.insert(dependence.variable);
     }
     std::stable_sort(loops_.begin(), loops_.end(), [&](const auto& a, const auto& b) { return trips(a) > trips(b); });
+    const NameSet bounds = analysis.kernel().bounding_scalars();
+    const auto sets_bound = [&](std::size_t i) { return bounds.contains(analysis.instruction(i).targets[0]->name); };
     for (const auto& loop : loops_) {
         if (!is_independent(loop)) continue;
         independent_.push_back(loop);
-        if (all_of(members_, [&](std::size_t i) { return has(i, loop); })) outermost_.push_back(loop);
+        if (all_of(members_, [&](std::size_t i) { return has(i, loop) || sets_bound(i); })) outermost_.push_back(loop);
     }
 }
 
@@ -56,13 +58,7 @@ bool Parallelism::is_independent(const std::string& loop) const {
 }
 
 bool Parallelism::can_be_shared(const std::string& loop) const {
-    return all_of(dependences_, [&](const Dependence* dependence) {
-        if (!has(dependence->first, loop) || !has(dependence->second, loop)) return true;
-        const Inames& nest = analysis_.instruction(dependence->first).inames;
-        Inames outer(nest.begin(), std::find(nest.begin(), nest.end(), loop));
-        std::erase_if(outer, [&](const std::string& other) { return !has(dependence->second, other); });
-        return !analysis_.crosses(*dependence, outer, loop, loop);
-    });
+    return !any_of(dependences_, [&](const Dependence* dependence) { return analysis_.carries(loop, *dependence); });
 }
 
 Inames Parallelism::one_for_each_instruction(const Inames& candidates) const {

@@ -24,7 +24,7 @@ class Parallelism {
     const Inames& loops() const { return loops_; }
     /// Their iterations can run in different blocks, if each repeats the instructions that are outside.
     const Inames& independent() const { return independent_; }
-    /// Those of them that are around all instructions.
+    /// Those of them that are around all instructions, other than those that set bounds.
     const Inames& outermost() const { return outermost_; }
 
     /// Whether its iterations can run in different threads, which meet between the turns of the loops around it.

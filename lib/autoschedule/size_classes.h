@@ -23,7 +23,8 @@ struct CallClass {
 /// Sizes within an eighth of each other mostly share a class.
 ir::Ranges class_of(const ir::Kernel& kernel, const ir::Values& sizes);
 
-/// The parameters by which a subscript divides. As constants they make it affine, and the division cheap.
-NameSet divisors_in(const ir::Kernel& kernel);
+/// The parameters by which a subscript divides, and the strides of an output's flat subscripts, such as the `m` of
+/// `out[i * m + j]`. As constants they make those affine, and the division cheap.
+NameSet sizes_to_fix(const ir::Kernel& kernel);
 
 }  // namespace polyc::autoschedule

@@ -16,8 +16,6 @@ import polyc
 
 SOURCES = sorted((Path(__file__).parent / "c").glob("*.c"))
 SIZES = {"n", "m", "k", "h", "w"}
-# `auto` neither splits a loop to break a dependence, nor gives blocks to a loop that data bounds.
-IN_ONE_BLOCK = {"shift_left", "two_streams", "sizes_in_array"}
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +43,6 @@ def test_gives_what_c_gives(source, schedule, device, library, run_import):
     polyc.load_text(text, schedule=schedule).on(device)(**actual)
     for name in outputs:
         np.testing.assert_allclose(actual[name], expected[name], rtol=1e-9, err_msg=text)
-    if source.stem not in IN_ONE_BLOCK:
-        sizes = SIZES & actual.keys()
-        large = {name: 1 << 24 // len(sizes) for name in sizes}
-        assert "blockIdx" in polyc.load_text(text, schedule="auto").compile(parameters=large), text
+    sizes = SIZES & actual.keys()
+    large = {name: 1 << 24 // len(sizes) for name in sizes}
+    assert "blockIdx" in polyc.load_text(text, schedule="auto").compile(parameters=large), text

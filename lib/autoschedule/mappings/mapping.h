@@ -78,6 +78,7 @@ void offer_points(const Parallelism& launch, Mappings& offers);
 void offer_rows(const Parallelism& launch, Mappings& offers);
 void offer_columns(const Parallelism& launch, Mappings& offers);
 void offer_blocks(const Parallelism& launch, Mappings& offers);
+void offer_partial_sums(const Parallelism& launch, Mappings& offers);
 void offer_contractions(const Parallelism& launch, Mappings& offers);
 void offer_tensor_products(const Parallelism& launch, Mappings& offers);
 void offer_window_products(const Parallelism& launch, Mappings& offers);

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "codegen/lowering/atomics.h"
+
 namespace polyc::autoschedule {
 namespace {
 
@@ -99,6 +101,10 @@ class LoadCounter {
         // In how many of its steps it reads something for the first time.
         double fresh_steps = 0;
         for (const auto& access : analysis_.array_accesses(i)) {
+            if (instruction.assignment().is_atomic && instruction.writes(access.expr->name)) {
+                if (access.is_write) add_atomic(access, loops, steps);
+                continue;
+            }
             const bool is_new = add_pass(access, loops);
             if (!is_new && layout_.held.contains(access.expr->name)) continue;
             const bool is_scattered = stride_along(access, layout_.along_x) == Stride::Scattered;
@@ -118,6 +124,24 @@ class LoadCounter {
         round_trips_ += std::ceil(fresh_steps / at_once);
         if (fresh_steps > 0) load_.chain_microseconds += (steps - fresh_steps) / at_once * latencies::nearby;
         load_.chain_microseconds += steps * latencies::arithmetic;
+    }
+
+    /// The L2 cache does the updates of a line one after another. No thread waits for them.
+    void add_atomic(const ir::Access& target, const Inames& loops, double steps) {
+        constexpr double cycles_in_shared_memory = 4;
+        constexpr double seconds_of_an_update = 1e-9;
+        constexpr double lines_at_once = 80;
+        if (layout_.held.contains(target.expr->name)) {
+            accessing_ += steps * static_cast<double>(layout_.lanes) * cycles_in_shared_memory;
+            return;
+        }
+        add_pass(target, loops);
+        accessing_ += steps * lines_of(target);
+        const auto bytes = static_cast<double>(analysis_.cell_bytes(target));
+        const double together = stride_along(target, layout_.along_x) == Stride::Unit ? bytes_of_sector / bytes : 1;
+        const double lines = std::clamp(analysis_.array_bytes(target.expr->name) / bytes_of_line, 1.0, lines_at_once);
+        load_.memory_bytes += analysis_.points(target.instruction, launch_.host()) / together * seconds_of_an_update /
+                              lines * analysis_.card().rates.copy;
     }
 
     /// Whether it is the first that reads, or that writes, its array.
@@ -182,6 +206,16 @@ class LoadCounter {
     std::map<std::pair<std::string, bool>, std::map<Inames, Pass>> passes_;
 };
 
+/// The lanes of an atomic update that a GPU takes at once. Any more would only part the cells of neighbouring threads.
+std::int64_t atomic_lanes(const ir::Kernel& kernel, const Instruction& update) {
+    if (!codegen::term_for_vector_atomic(kernel, update, plain_integer)) return 1;
+    const ir::Variable& array = kernel.variable(update.targets[0]->name);
+    std::vector<Expr> next_row(array.shape.size(), ir::integer(0));
+    if (next_row.size() < 2 || contains(array.shape, nullptr)) return gpu_vector_bytes;
+    next_row.end()[-2] = ir::integer(1);
+    return known_divisor(array.offset(next_row), gpu_vector_bytes, kernel.parameter_divisors(gpu_vector_bytes));
+}
+
 }  // namespace
 
 Load load_of(const Parallelism& launch, const ThreadLayout& layout) {
@@ -226,18 +260,35 @@ std::int64_t lanes_along(const Parallelism& launch, const Inames& along, const I
     // Below so many iterations, more threads pay better than vectors do.
     constexpr double least_for_vectors = 1 << 16;
     const Analysis& analysis = launch.analysis();
-    if (!all_of(launch.loops(), [&](const auto& loop) { return contains(parallel, loop); })) return 1;
     std::int64_t widest = 0;
+    std::int64_t most_lanes = gpu_vector_bytes;
     double most = 0;
     for (const std::size_t i : launch.members()) {
-        if (!analysis.instruction(i).bounds.empty()) return 1;
+        const Instruction& instruction = analysis.instruction(i);
+        // The lanes go innermost, which changes nothing for the loops of a reduction.
+        const auto allows_lanes = [&](const std::string& loop) {
+            return contains(parallel, loop) || analysis.finds_one_value(loop) ||
+                   instruction.kind == Instruction::Kind::Update;
+        };
+        const auto is_bound = [&](const Expr& target) { return analysis.kernel().bounding_scalars().contains(target->name); };
+        const auto is_inside = [&](const std::string& loop) { return instruction.has_iname(loop); };
+        if (!all_of(analysis.loops_in({i, i + 1}, launch.host()), allows_lanes) ||
+            (any_of(along, is_inside) && any_of(instruction.targets, is_bound)))
+            return 1;
         most = std::max(most, analysis.points(i, launch.host()));
-        for (const auto& access : analysis.array_accesses(i))
-            if (any_of(along, [&](const auto& loop) { return analysis.stride(access, loop) == Stride::Unit; }))
-                widest = std::max(widest, analysis.cell_bytes(access));
+        for (const auto& access : analysis.array_accesses(i)) {
+            if (!any_of(along, [&](const auto& loop) { return analysis.stride(access, loop) == Stride::Unit; })) continue;
+            widest = std::max(widest, analysis.cell_bytes(access));
+            if (access.is_write && instruction.assignment().is_atomic)
+                most_lanes = std::min(most_lanes, atomic_lanes(analysis.kernel(), instruction));
+        }
     }
-    const std::int64_t lanes = widest == 0 || most < least_for_vectors ? 1 : gpu_vector_bytes / widest;
-    const auto is_long = [&](const auto& loop) { return launch.trips(loop) >= 4.0 * static_cast<double>(lanes); };
+    const std::int64_t lanes =
+        widest == 0 || most < least_for_vectors ? 1 : std::min(most_lanes, gpu_vector_bytes / widest);
+    // The vectors at the ends of a ragged loop go lane by lane.
+    const auto is_long = [&](const auto& loop) {
+        return launch.trips(loop) >= (analysis.as_ragged(loop) != nullptr ? 128.0 : 4.0) * static_cast<double>(lanes);
+    };
     return all_of(along, is_long) ? lanes : 1;
 }
 

@@ -23,6 +23,16 @@ using Rewrites = std::vector<Rewrite>;
 void offer_waves(const Analysis& part, Rewrites& offers);
 /// Parts an update in place from the cells that all of its iterations read.
 void offer_pivots(const Analysis& part, Rewrites& offers);
+/// Lets a loop read a copy of what it overwrites.
+void offer_copies(const Analysis& part, Rewrites& offers);
+/// Parts a loop's parallel instructions from its recurrences.
+void offer_fissions(const Analysis& part, Rewrites& offers);
+/// Splits the loops that data bound into rounds whose length is known at the launch.
+void offer_rounds(const Analysis& part, Rewrites& offers);
+/// Lets loops that one scalar bounds be in different launches.
+void offer_own_bounds(const Analysis& part, Rewrites& offers);
+/// Proves that the iterations of a nest write different cells of a packed triangle.
+void offer_packed_rows(const Analysis& part, Rewrites& offers);
 
 /// Replaces each loop over every d-th value by one that counts those values, so that no thread gets one in between.
 /// Where that takes a second loop to find the value, that one runs once at most, and is tagged `for`.

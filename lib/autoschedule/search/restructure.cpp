@@ -9,6 +9,11 @@ namespace {
 using RewriteFamily = void (*)(const Analysis&, Rewrites&);
 
 const std::vector<RewriteFamily> rewrite_families = {
+    offer_rounds,
+    offer_own_bounds,
+    offer_packed_rows,
+    offer_copies,
+    offer_fissions,
     offer_waves,
     offer_pivots,
 };
