@@ -27,8 +27,8 @@ void add_loops_behind(const ir::Kernel& kernel, const Expr& value, NameSet& seen
 
 /// How many steps of a loop take a subscript from one end of its axis to the other. Infinite if that is not known.
 double steps_across(const Expr& subscript, const Expr& extent, const std::string& iname, const ir::Values& sizes) {
-    const auto index = to_affine(
-        rewrite(subscript, [](const Expr& node) { return node->op == Op::Element ? ir::integer(0) : node; }));
+    const auto index =
+        to_affine(rewrite(subscript, [](const Expr& node) { return node->op == Op::Element ? ir::integer(0) : node; }));
     const auto length = extent ? evaluate(extent, sizes) : std::nullopt;
     if (!index || !length || index->coefficient(iname) == 0) return HUGE_VAL;
     return static_cast<double>(*length) / std::abs(static_cast<double>(index->coefficient(iname)));
@@ -48,8 +48,9 @@ RaggedLoop guess_ragged_loop(const ir::Kernel& kernel, const ir::AccessesByVaria
                              const std::map<std::string, double>& outer_trips) {
     constexpr double without_an_array = 32;
     constexpr double fewest_trips = 4;
-    const Set values = member.domain.onto(
-        [&](const std::string& name) { return name == iname || !member.has_iname(name) || outer_trips.contains(name); });
+    const Set values = member.domain.onto([&](const std::string& name) {
+        return name == iname || !member.has_iname(name) || outer_trips.contains(name);
+    });
     const ir::Bounds ends = ir::bounds_of(values, iname);
     RaggedLoop loop{.starts_with = ends.low ? loops_behind(kernel, ends.low) : NameSet()};
     NameSet shared_with = loop.starts_with;

@@ -7,7 +7,7 @@ using Family = void (*)(const Parallelism&, Mappings&);
 
 /// Of two mappings that are close, the one that is offered first wins, so the plainest come first.
 const std::vector<Family> families_for_gpus = {
-    offer_points,          offer_rows, offer_columns, offer_blocks, offer_contractions, offer_tensor_products,
+    offer_points,          offer_rows,         offer_columns, offer_blocks, offer_contractions, offer_tensor_products,
     offer_window_products, offer_partial_sums,
 };
 const std::vector<Family> families_for_cpus = {offer_cores};

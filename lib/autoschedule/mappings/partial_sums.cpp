@@ -18,7 +18,7 @@ struct PartialSums {
     /// Loops that pick a row of the sums. Each iteration has blocks of its own.
     Inames rows;
     NameSet arrays;
-    NameSet sizes;  ///< That the shapes of the sums depend on.
+    NameSet sizes;     ///< That the shapes of the sums depend on.
     double cells = 0;  ///< Of one block's sums.
     double bytes = 0;
 };
@@ -45,7 +45,8 @@ void share_cells(Draft& draft, const Instruction& instruction, const Shape& shap
     Levels levels = {level(shape.x, "l.0")};
     if (shape.y > 1 && loops.size() == 1) levels.insert(levels.begin(), level(shape.y, "l.1"));
     draft.distribute(loops.back(), {open_level("for")}, levels);
-    if (shape.y > 1 && loops.size() > 1) draft.distribute(loops.end()[-2], {open_level("for")}, {level(shape.y, "l.1")});
+    if (shape.y > 1 && loops.size() > 1)
+        draft.distribute(loops.end()[-2], {open_level("for")}, {level(shape.y, "l.1")});
 }
 
 void write_partial_sums(const Site& site, const PartialSums& sums) {
@@ -118,7 +119,8 @@ void offer_partial_sums(const Parallelism& launch, const std::vector<Expr>& targ
     if (!measure_sums(analysis, targets, sums)) return;
     const Inames down(shape.grid.begin() + 1, shape.grid.end());
     const bool sums_along_lanes = any_of(targets, [&](const Expr& target) {
-        return any_of(target->args, [&](const Expr& index) { return is_affine(index) && variables_in(index).contains(along); });
+        return any_of(target->args,
+                      [&](const Expr& index) { return is_affine(index) && variables_in(index).contains(along); });
     });
     shape.lanes = sums_along_lanes ? 1 : lanes_along(launch, {along}, launch.outermost());
     const double steps = launch.trips(along) / static_cast<double>(shape.lanes);
@@ -130,7 +132,8 @@ void offer_partial_sums(const Parallelism& launch, const std::vector<Expr>& targ
     const Card& card = analysis.card();
     const auto shared_bytes = static_cast<std::int64_t>(sums.bytes);
     const auto resident = card.multiprocessors * occupancy_of(card, shape.x * shape.y, 0, shared_bytes).blocks;
-    const double blocks = std::min(static_cast<double>(resident) / rows, updates / sums.cells / least_updates_of_a_cell);
+    const double blocks =
+        std::min(static_cast<double>(resident) / rows, updates / sums.cells / least_updates_of_a_cell);
     const auto at_most = [](double wanted, double useful) {
         return static_cast<std::int64_t>(std::max(1.0, std::min(wanted, std::ceil(useful))));
     };

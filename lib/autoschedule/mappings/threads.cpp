@@ -270,14 +270,17 @@ std::int64_t lanes_along(const Parallelism& launch, const Inames& along, const I
             return contains(parallel, loop) || analysis.finds_one_value(loop) ||
                    instruction.kind == Instruction::Kind::Update;
         };
-        const auto is_bound = [&](const Expr& target) { return analysis.kernel().bounding_scalars().contains(target->name); };
+        const auto is_bound = [&](const Expr& target) {
+            return analysis.kernel().bounding_scalars().contains(target->name);
+        };
         const auto is_inside = [&](const std::string& loop) { return instruction.has_iname(loop); };
         if (!all_of(analysis.loops_in({i, i + 1}, launch.host()), allows_lanes) ||
             (any_of(along, is_inside) && any_of(instruction.targets, is_bound)))
             return 1;
         most = std::max(most, analysis.points(i, launch.host()));
         for (const auto& access : analysis.array_accesses(i)) {
-            if (!any_of(along, [&](const auto& loop) { return analysis.stride(access, loop) == Stride::Unit; })) continue;
+            if (!any_of(along, [&](const auto& loop) { return analysis.stride(access, loop) == Stride::Unit; }))
+                continue;
             widest = std::max(widest, analysis.cell_bytes(access));
             if (access.is_write && instruction.assignment().is_atomic)
                 most_lanes = std::min(most_lanes, atomic_lanes(analysis.kernel(), instruction));

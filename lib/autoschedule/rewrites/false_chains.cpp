@@ -40,7 +40,8 @@ bool has_captive_work(const Analysis& part, Span span, const std::string& loop) 
     std::map<std::size_t, std::set<std::size_t>> later;
     for (std::size_t i = span.first; i < span.end; ++i) later[i] = {i};
     for (const auto& dependence : part.dependences()) {
-        if (!span.has(dependence.first) || !span.has(dependence.second) || !part.holds_within(dependence, outer)) continue;
+        if (!span.has(dependence.first) || !span.has(dependence.second) || !part.holds_within(dependence, outer))
+            continue;
         later[dependence.first].insert(dependence.second);
         if (part.carries(loop, dependence)) carried.push_back(&dependence);
     }
@@ -55,8 +56,8 @@ bool has_captive_work(const Analysis& part, Span span, const std::string& loop) 
         const bool is_worth_it = !instruction.targets[0]->args.empty() || part.operations(i) >= least_operations ||
                                  instruction.kind == Instruction::Kind::Update;
         return instruction.has_iname(loop) && is_worth_it && !any_of(carried, [&](const Dependence* dependence) {
-            return later.at(i).contains(dependence->first) && later.at(dependence->second).contains(i);
-        });
+                   return later.at(i).contains(dependence->first) && later.at(dependence->second).contains(i);
+               });
     });
 }
 
@@ -92,7 +93,8 @@ void offer_fissions(const Analysis& part, Rewrites& offers) {
         const auto is_captive = [&](Span piece) {
             return part.instruction(piece.first).has_iname(loop) && has_captive_work(part, piece, loop);
         };
-        if (!any_of(separable_parts(part, span, loops_around(part.instruction(span.first), loop)), is_captive)) continue;
+        if (!any_of(separable_parts(part, span, loops_around(part.instruction(span.first), loop)), is_captive))
+            continue;
         const auto apply = [&part, loop](Draft& draft) {
             draft.comment(cat("Some instructions in the loop over {} are parallel by themselves.", loop));
             draft.call("fission_loop", {draft.detach({loop}, match_of(part.kernel(), part.span()))[0]});

@@ -1,5 +1,5 @@
-// A polynomial such as `i * (i + 1) // 2 + j` is beyond the sets, which take it to touch any cell. If it grows from each
-// iteration to the next, `assume_distinct` is a promise that is proved.
+// A polynomial such as `i * (i + 1) // 2 + j` is beyond the sets, which take it to touch any cell. If it grows from
+// each iteration to the next, `assume_distinct` is a promise that is proved.
 
 #include "autoschedule/mappings/threads.h"
 #include "autoschedule/rewrites/rewrites.h"
@@ -22,7 +22,8 @@ bool is_whole_number(const Fraction& fraction) {
     for (std::int64_t number = 0; number < cases && cases <= most_cases; ++number) {
         ir::Values values;
         std::int64_t digits = number;
-        for (const auto& name : names) values[name] = std::exchange(digits, digits / fraction.denominator) % fraction.denominator;
+        for (const auto& name : names)
+            values[name] = std::exchange(digits, digits / fraction.denominator) % fraction.denominator;
         if (evaluate(fraction.polynomial, values).value_or(1) % fraction.denominator != 0) return false;
     }
     return cases <= most_cases;
@@ -40,9 +41,9 @@ std::optional<Fraction> as_fraction(const Expr& index) {
     const std::int64_t common = a->denominator * b->denominator;
     if (index->op == Op::Multiply) return Fraction{a->polynomial * b->polynomial, common};
     if (index->op == Op::Add || index->op == Op::Subtract)
-        return Fraction{make(index->op, {a->polynomial * ir::integer(b->denominator),
-                                         b->polynomial * ir::integer(a->denominator)}),
-                        common};
+        return Fraction{
+            make(index->op, {a->polynomial * ir::integer(b->denominator), b->polynomial * ir::integer(a->denominator)}),
+            common};
     const Expr& divisor = index->args[1];
     if (index->op != Op::FloorDivide || divisor->op != Op::Integer || divisor->integer < 2 ||
         divisor->integer > largest_denominator)

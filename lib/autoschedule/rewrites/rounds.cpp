@@ -9,7 +9,8 @@ namespace {
 
 bool could_be_on_grid(const Analysis& part, const std::string& loop) {
     const auto is_reduced_over = [&](const Dependence& dependence) {
-        return part.instruction(dependence.first).has_iname(loop) && !part.instruction(dependence.second).has_iname(loop);
+        return part.instruction(dependence.first).has_iname(loop) &&
+               !part.instruction(dependence.second).has_iname(loop);
     };
     return !part.carries(loop) && !any_of(part.dependences(), is_reduced_over);
 }
@@ -19,14 +20,20 @@ Inames loops_tied_by_bounds(const Analysis& part) {
     Inames tied;
     for (std::size_t i = part.span().first; i < part.span().end; ++i) {
         const Instruction& member = part.instruction(i);
-        const auto loop = std::ranges::find_if(member.inames, [&](const auto& one) { return part.as_ragged(one) != nullptr; });
+        const auto loop =
+            std::ranges::find_if(member.inames, [&](const auto& one) { return part.as_ragged(one) != nullptr; });
         if (loop == member.inames.end()) continue;
         const auto ties_it = [&](const Instruction& other) {
             return !other.has_iname(*loop) && any_of(member.bounds, [&](const Expr& bound) {
                 if (!other.writes(bound->name)) return other.has_bound(bound->name);
-                const auto is_time_step = [&](const auto& outer) { return !other.has_iname(outer) && part.carries(outer); };
-                const auto is_computed = [&](const auto& name) { return part.kernel().variable(name).role == ir::Variable::Role::Accumulator; };
-                return std::any_of(member.inames.begin(), loop, is_time_step) || any_of(variables_read(other), is_computed);
+                const auto is_time_step = [&](const auto& outer) {
+                    return !other.has_iname(outer) && part.carries(outer);
+                };
+                const auto is_computed = [&](const auto& name) {
+                    return part.kernel().variable(name).role == ir::Variable::Role::Accumulator;
+                };
+                return std::any_of(member.inames.begin(), loop, is_time_step) ||
+                       any_of(variables_read(other), is_computed);
             });
         };
         if (any_of(part.kernel().instructions, ties_it)) add_once(tied, *loop);

@@ -9,13 +9,7 @@ namespace {
 using RewriteFamily = void (*)(const Analysis&, Rewrites&);
 
 const std::vector<RewriteFamily> rewrite_families = {
-    offer_rounds,
-    offer_own_bounds,
-    offer_packed_rows,
-    offer_copies,
-    offer_fissions,
-    offer_waves,
-    offer_pivots,
+    offer_rounds, offer_own_bounds, offer_packed_rows, offer_copies, offer_fissions, offer_waves, offer_pivots,
 };
 
 /// A rewrite has to pay for a schedule that is harder to read, and for the error of the estimates.

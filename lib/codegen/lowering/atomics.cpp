@@ -14,7 +14,8 @@ bool is_held_exactly(const Expr& value, Type narrow) {
     constexpr double exact_integers = 256;
     if (value->type == narrow) return true;
     switch (value->op) {
-        case Op::Cast: return is_float(type_of(value)) && size_of(type_of(value)) > 2 && is_held_exactly(value->args[0], narrow);
+        case Op::Cast:
+            return is_float(type_of(value)) && size_of(type_of(value)) > 2 && is_held_exactly(value->args[0], narrow);
         case Op::Negate: return is_float(type_of(value)) && is_held_exactly(value->args[0], narrow);
         case Op::Select: return is_held_exactly(value->args[1], narrow) && is_held_exactly(value->args[2], narrow);
         case Op::Integer: return !is_huge(value) && std::abs(static_cast<double>(value->integer)) <= exact_integers;

@@ -1,7 +1,7 @@
 #include "explain/tracing/accesses.h"
 
-#include "codegen/lowering/atomics.h"
 #include <cmath>
+#include "codegen/lowering/atomics.h"
 
 #include "support/scalar_types.h"
 

@@ -41,8 +41,9 @@ class ExtremeFinder {
             if (program_.bounds_of(iname).empty())
                 conditions.push_back(ir::to_expr(program_.points_of(iname).without({iname}).simplified()));
         conditions.push_back(make(Op::GreaterEqual, {found, ir::integer(0)}));
-        return {{.target = found, .value = search, .where = test_.where},
-                {.kind = Statement::Kind::If, .value = ir::conjunction(conditions), .body = replay, .where = test_.where}};
+        return {
+            {.target = found, .value = search, .where = test_.where},
+            {.kind = Statement::Kind::If, .value = ir::conjunction(conditions), .body = replay, .where = test_.where}};
     }
 
   private:
@@ -129,8 +130,7 @@ class ExtremeFinder {
         if (test_.kind != Statement::Kind::If || !test_.otherwise.empty()) return false;
         for (const Statement& one : test_.body) {
             const Expr value = one.target ? turn_.formula_for(one.value, test_) : nullptr;
-            if (!value || moves(one.target) || !all_of(one.target->args, ir::is_affine))
-                return false;
+            if (!value || moves(one.target) || !all_of(one.target->args, ir::is_affine)) return false;
             assignments_.push_back({.target = one.target, .value = value, .where = one.where});
             targets_.insert(one.target->name);
         }
@@ -149,13 +149,12 @@ class ExtremeFinder {
         wants_most_ = (comparison_->op == Op::Greater || comparison_->op == Op::GreaterEqual) == (side == 0);
         const Expr& best = comparison_->args[1 - side];
         const auto moves_with_turn = [&](const Expr& node) {
-            return node->op == Op::List && any_of(node->args, [&](const Expr& inner) {
-                       return moves(program_.loops.at(inner->name).domain);
-                   });
+            return node->op == Op::List &&
+                   any_of(node->args, [&](const Expr& inner) { return moves(program_.loops.at(inner->name).domain); });
         };
-        return !reads_target(key_) && !moves(best) && keeps_key(best) &&
-               type_of(program_, key_) != Type::Bool && !has_node(test_.value, moves_with_turn) &&
-               !has_node(comparison_, moves_with_turn) && !has_node(guard_, moves_with_turn) &&
+        return !reads_target(key_) && !moves(best) && keeps_key(best) && type_of(program_, key_) != Type::Bool &&
+               !has_node(test_.value, moves_with_turn) && !has_node(comparison_, moves_with_turn) &&
+               !has_node(guard_, moves_with_turn) &&
                !any_of(assignments_, [&](const Statement& one) { return has_node(one.value, moves_with_turn); });
     }
 

@@ -94,9 +94,8 @@ void check_buffered_atomics(const ir::Kernel& kernel, Type iname_type) {
         if (!target.is_temporary() || target.type_source.empty() || kernel.unscheduled->variables.contains(target.name))
             continue;
         if (const auto update = atomic_update(kernel, instruction, iname_type); !update || update->op != Op::Add)
-            Refusal(target.where,
-                    cat("the updates of '{}' are no sums whose order is free, so they cannot be buffered",
-                        target.type_source))
+            Refusal(target.where, cat("the updates of '{}' are no sums whose order is free, so they cannot be buffered",
+                                      target.type_source))
                 .note(instruction.where, "this is the update")
                 .raise();
     }

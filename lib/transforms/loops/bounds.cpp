@@ -45,7 +45,8 @@ void copy_bounds(ir::Kernel& kernel, const Call& call) {
     for (const auto& one : all) {
         if (one.has_iname(iname) != loop.has(one) ||
             (loop.has(one) && !same(loop.outer_values(one.stamp.time), loop.outer_values())))
-            refuse({}, cat("the loop over '{}' has been parted, fused or staged, so its bounds cannot be copied", iname));
+            refuse({},
+                   cat("the loop over '{}' has been parted, fused or staged, so its bounds cannot be copied", iname));
         for (const auto& bound : loop.has(one) ? one.bounds : std::vector<Expr>()) bounds.emplace(bound->name, bound);
     }
     std::erase_if(bounds, [&](const auto& entry) {

@@ -37,7 +37,8 @@ class FissionGraph {
         for (const std::size_t a : members_)
             for (const std::size_t b : members_)
                 if (at(a).statement_id() == at(b).statement_id()) later_[a].insert(b);
-        for (const auto& [name, accesses] : accesses_by_variable(kernel)) add_dependences(kernel.variable(name), accesses);
+        for (const auto& [name, accesses] : accesses_by_variable(kernel))
+            add_dependences(kernel.variable(name), accesses);
         for (const std::size_t between : members_)
             for (const std::size_t first : members_)
                 if (first != between && later_[first].contains(between))
@@ -211,8 +212,7 @@ void fission_loop(ir::Kernel& kernel, const Call& call) {
     NameSet taken;
     for (const auto& part : parts) {
         give_own_loops(kernel, part, taken, call);
-        for (const std::size_t member : part.instructions)
-            taken.merge(to_name_set(kernel.instructions[member].inames));
+        for (const std::size_t member : part.instructions) taken.merge(to_name_set(kernel.instructions[member].inames));
     }
     put_in_order(kernel, parts);
 }

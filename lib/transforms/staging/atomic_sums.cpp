@@ -44,9 +44,8 @@ class AtomicBuffer {
         auto& all = kernel_.instructions;
         Nestings wishes;
         for (const std::size_t index : updates_) {
-            rewrite_cells(all[index], array_.name, [&](const Expr& cell) {
-                return with_origin(buffer_cell(cell->args), cell->origin);
-            });
+            rewrite_cells(all[index], array_.name,
+                          [&](const Expr& cell) { return with_origin(buffer_cell(cell->args), cell->origin); });
             all[index].depends_on.push_back(clear.id);
             merge.depends_on.push_back(all[index].id);
             for (const auto& iname : all[index].inames)
@@ -63,7 +62,8 @@ class AtomicBuffer {
         loop.make_room(kernel_);
         clear.stamp = loop.stamp_before();
         merge.stamp = loop.stamp_after();
-        const auto last = std::ranges::find_if(all.rbegin(), all.rend(), [&](const auto& one) { return loop.has(one); });
+        const auto last =
+            std::ranges::find_if(all.rbegin(), all.rend(), [&](const auto& one) { return loop.has(one); });
         all.insert(last.base(), std::move(merge));
         all.insert(std::ranges::find_if(all, [&](const auto& one) { return loop.has(one); }), std::move(clear));
         sort_instructions(kernel_);
@@ -128,7 +128,8 @@ class AtomicBuffer {
     /// The subscripts of the array that an instruction of `over_cells` is at.
     std::vector<Expr> cell_of(const Instruction& instruction) const {
         std::vector<Expr> cell = first().targets[0]->args;
-        for (std::size_t i = 0; i < axes_.size(); ++i) cell[axes_[i]] = ir::variable(instruction.inames[outer_.size() + i]);
+        for (std::size_t i = 0; i < axes_.size(); ++i)
+            cell[axes_[i]] = ir::variable(instruction.inames[outer_.size() + i]);
         return cell;
     }
 

@@ -25,7 +25,9 @@ Instruction copy_for(ir::Kernel& kernel, const std::vector<ir::Access>& reads, c
     std::vector<Expr> shape(cell.size());
     Set in_array;
     for (std::size_t axis = 0; axis < cell.size(); ++axis) {
-        const auto is_known = [&](const std::string& name) { return kernel.is_parameter(name) || contains(outer, name); };
+        const auto is_known = [&](const std::string& name) {
+            return kernel.is_parameter(name) || contains(outer, name);
+        };
         if (is_affine(cell[axis]) && all_of(variables_in(cell[axis]), is_known) &&
             all_of(reads, [&](const ir::Access& read) { return same(read.expr->args[axis], cell[axis]); }))
             continue;
@@ -64,14 +66,16 @@ void read_from_copy(ir::Kernel& kernel, const Call& call) {
         Instruction& reader = kernel.instructions[read.instruction];
         rewrite_reads(reader, [&](const Expr& expr) {
             return rewrite(inline_rules(expr), [&](const Expr& node) {
-                return same(node, read.expr) ? with_version(with(node, &ir::Node::name, copy), version_of(outer)) : node;
+                return same(node, read.expr) ? with_version(with(node, &ir::Node::name, copy), version_of(outer))
+                                             : node;
             });
         });
     }
 
     auto& all = kernel.instructions;
     // The loop may be a reduction's, whose steps stay together.
-    const std::string statement = std::ranges::find_if(all, [&](const Instruction& one) { return loop.has(one); })->statement_id();
+    const std::string statement =
+        std::ranges::find_if(all, [&](const Instruction& one) { return loop.has(one); })->statement_id();
     const auto first = std::ranges::find(all, statement, &Instruction::statement_id);
     for (auto earlier = all.begin(); earlier != first; ++earlier)
         if (earlier->writes(array) || earlier->kind == Instruction::Kind::GlobalBarrier)
@@ -115,9 +119,10 @@ std::vector<ir::Access> reads_of_old_values(const ir::Kernel& kernel, const std:
         for (const auto& write : accesses) {
             if (!is_fit || !write.is_write || !loop.has(instruction(write))) continue;
             const schedule::Instance writing(kernel, write, "'a");
-            const Set pairs = schedule::may_agree(writing.indices(), reading.indices()) & writing.set() &
-                              reading.set() & kernel.context() &
-                              schedule::may_agree(loop.outer_values(writing.stamp()), loop.outer_values(reading.stamp()));
+            const Set pairs =
+                schedule::may_agree(writing.indices(), reading.indices()) & writing.set() & reading.set() &
+                kernel.context() &
+                schedule::may_agree(loop.outer_values(writing.stamp()), loop.outer_values(reading.stamp()));
             is_fit = (pairs & comes_first(writing, reading)).is_empty();
             is_overwritten = is_overwritten || (is_fit && comes_in_earlier_iteration(reading, writing, pairs));
         }

@@ -48,8 +48,9 @@ Expr LaneAccesses::with_definitions(const Expr& offset) const {
 }
 
 bool LaneAccesses::is_same_for_all_lanes(const Expr& expr) const {
-    return !variables_in(expr).contains(lanes_.iname) &&
-           !has_node(expr, [&](const Expr& node) { return node->op == Op::Element && instruction_.writes(node->name); });
+    return !variables_in(expr).contains(lanes_.iname) && !has_node(expr, [&](const Expr& node) {
+        return node->op == Op::Element && instruction_.writes(node->name);
+    });
 }
 
 /// A subscript as index arithmetic. Null unless data only say where the lanes start.

@@ -267,15 +267,18 @@ class Vectorizer {
         if (!scope.is_possible(any)) return {};
         const Scope busy = scope.where(any);
         const Expr first_cell = first_address(footprint, busy);
-        if (footprint.cells == 1) return branch(scope.test(any), only_if(load.conditions, {{Assign{load.vector, first_cell}}}, busy));
+        if (footprint.cells == 1)
+            return branch(scope.test(any), only_if(load.conditions, {{Assign{load.vector, first_cell}}}, busy));
 
         const Scope lane = inside(busy, {lanes_});
         Block by_lane = {{Assign{load.vector, ir::make({.op = Op::None})}}};
         append(by_lane,
-               unrolled({lanes_}, branch(lane.test(load.domain),
-                                         {{Assign{lane_of(load.vector, footprint), address(footprint, footprint.cell, lane)}}})));
+               unrolled({lanes_},
+                        branch(lane.test(load.domain),
+                               {{Assign{lane_of(load.vector, footprint), address(footprint, footprint.cell, lane)}}})));
         const Block whole = {{VectorMove{false, load.vector, first_cell, footprint.cells, footprint.width}}};
-        return branch(scope.test(any), only_if(load.conditions, branch(can_load_whole(load, busy), whole, std::move(by_lane)), busy));
+        return branch(scope.test(any),
+                      only_if(load.conditions, branch(can_load_whole(load, busy), whole, std::move(by_lane)), busy));
     }
 
     Instruction with_loaded_values() const {
