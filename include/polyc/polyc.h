@@ -12,3 +12,4 @@
 #include <polyc/plan.h>
 #include <polyc/transforms.h>
 #include <polyc/types.h>
+#include <polyc/warnings.h>

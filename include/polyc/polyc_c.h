@@ -120,6 +120,9 @@ typedef struct polyc_function polyc_function;
 POLYC_API const char* polyc_version(void);
 /** 1 if POLYC_DEVICE_CUDA can be used, else 0. */
 POLYC_API int polyc_has_gpu(void);
+/** Some warnings only arise when a call is compiled. A process gives each once, on standard error, or else to this
+ * handler, on whichever thread compiles. NULL restores the default. */
+POLYC_API void polyc_set_warning_handler(void (*handler)(const char* text, void* context), void* context);
 /** The diagnostics of this thread's last failure. The text lasts until its next one. */
 POLYC_API const char* polyc_last_error(void);
 /** For a host that handles SIGINT. Unless `is_wanted` is 0, that signal from now on ends this thread's compilations,

@@ -305,8 +305,13 @@ POLYC_API Kernel copy_bounds(const Kernel& kernel, const std::string& iname);
 /// Gives each iteration of some loops its own sums of an array's atomic updates, and adds those to the array.
 POLYC_API Kernel buffer_atomics(const Kernel& kernel, const std::string& var_name, const Names& outer_inames);
 
+struct AutoScheduleOptions {
+    std::int64_t rank = 1;  ///< Takes the plan that is estimated to be the fastest, the second fastest, and so on.
+};
+
 /// Leaves launches, threads and tiles to polyc, which chooses them for the types and sizes of each call.
 POLYC_API Kernel auto_schedule(const Kernel& kernel);
+POLYC_API Kernel auto_schedule(const Kernel& kernel, const AutoScheduleOptions& options);
 
 struct PrecomputeOptions {
     std::string temporary_name;  ///< By default the rule's name.

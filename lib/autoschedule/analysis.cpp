@@ -47,6 +47,7 @@ Analysis::Analysis(const Draft& draft, Span span)
       calls_(draft.calls()),
       sizes_(draft.typical_sizes()),
       size_bounds_(draft.size_bounds()),
+      divisors_(kernel_->parameter_divisors(gpu_vector_bytes)),
       accesses_(std::make_shared<const ir::AccessesByVariable>(accesses_by_variable(*kernel_))) {
     for (const auto& entry : *accesses_) find_dependences(entry.first);
     for (std::size_t index = span.first; index < span.end; ++index) {
@@ -67,6 +68,7 @@ Analysis::Analysis(const Draft& draft, Span span)
 
 Analysis Analysis::within(Span span) const {
     Analysis part;
+    part.divisors_ = divisors_;
     std::tie(part.kernel_, part.span_, part.calls_, part.sizes_, part.size_bounds_, part.accesses_,
              part.ragged_loops_) = std::tie(kernel_, span, calls_, sizes_, size_bounds_, accesses_, ragged_loops_);
     for (const auto& dependence : dependences_)
@@ -234,19 +236,29 @@ double Analysis::array_bytes(const std::string& array) const {
 }
 
 Stride Analysis::stride(const ir::Access& access, const std::string& iname) const {
-    const auto [known, is_new] = strides_.try_emplace({access.expr, access.instruction, iname});
-    if (is_new) known->second = find_stride(access, iname);
+    return movement(access, iname).stride;
+}
+
+double Analysis::step(const ir::Access& access, const std::string& iname) const {
+    return movement(access, iname).cells;
+}
+
+const Analysis::Movement& Analysis::movement(const ir::Access& access, const std::string& iname) const {
+    const auto [known, is_new] = movements_.try_emplace({access.expr, access.instruction, iname});
+    if (is_new) known->second = find_movement(access, iname);
     return known->second;
 }
 
-Stride Analysis::find_stride(const ir::Access& access, const std::string& iname) const {
+Analysis::Movement Analysis::find_movement(const ir::Access& access, const std::string& iname) const {
+    constexpr double far = std::numeric_limits<double>::infinity();
     constexpr std::int64_t steps = 32;
     // Neighbouring cells lie along the last axis, unless the call's strides say otherwise, as in column order.
     const auto& strides = kernel_->variable(access.expr->name).argument().strides;
     const auto unit =
         std::find_if(strides.rbegin(), strides.rend(), [](const Expr& one) { return is_integer(one, 1); });
     const std::ptrdiff_t later_axes = unit == strides.rend() ? 0 : unit - strides.rbegin();
-    Stride stride = Stride::None;
+    const auto& shape = kernel_->variable(access.expr->name).shape;
+    Movement movement;
     for (const auto& subscript : access.expr->args) {
         // Data that stay the same along the loop only say where it starts.
         bool follows_data = false;
@@ -261,7 +273,7 @@ Stride Analysis::find_stride(const ir::Access& access, const std::string& iname)
         const NameSet names = variables_in(index);
         if ((follows_data || (!is_index(index) && names.contains(iname))) &&
             instruction(access.instruction).has_iname(iname))
-            return Stride::Scattered;
+            return {Stride::Scattered, far};
         if (!names.contains(iname)) continue;
         ir::Values values = sizes_;
         for (const auto& name : names) values.try_emplace(name, 2 * steps);
@@ -269,10 +281,21 @@ Stride Analysis::find_stride(const ir::Access& access, const std::string& iname)
         values[iname] += steps;
         const std::int64_t distance = std::abs(evaluate(index, values).value_or(0) - before);
         if (distance < steps / 4) continue;
-        if (distance > 2 * steps || &access.expr->args.back() - &subscript != later_axes) return Stride::Scattered;
-        stride = Stride::Unit;
+        const std::ptrdiff_t later = &access.expr->args.back() - &subscript;
+        double cells = static_cast<double>(distance) / steps;
+        for (auto extent = shape.end() - later; later != later_axes && extent != shape.end(); ++extent) {
+            const auto length = *extent && strides.empty() ? evaluate(*extent, sizes_) : std::nullopt;
+            cells *= length ? static_cast<double>(std::max<std::int64_t>(*length, 1)) : far;
+        }
+        movement.cells += later < later_axes ? far : cells;
+        movement.stride =
+            std::max(movement.stride, distance > 2 * steps || later != later_axes ? Stride::Scattered : Stride::Unit);
     }
-    return stride;
+    return movement;
+}
+
+std::int64_t Analysis::divisor(const Expr& index, std::int64_t limit) const {
+    return known_divisor(index, limit, divisors_);
 }
 
 std::int64_t Analysis::cell_bytes(const ir::Access& access) const {

@@ -69,11 +69,21 @@ class Analysis {
     /// An instruction's accesses to arrays other than tables, each once.
     const std::vector<ir::Access>& array_accesses(std::size_t instruction) const { return arrays_.at(instruction); }
     Stride stride(const ir::Access& access, const std::string& iname) const;
+    /// The same in cells, on average. It is infinite where data decide.
+    double step(const ir::Access& access, const std::string& iname) const;
+    /// The largest power of two up to `limit` that divides an index in every call.
+    std::int64_t divisor(const Expr& index, std::int64_t limit) const;
     std::int64_t cell_bytes(const ir::Access& access) const;
 
   private:
     Analysis() = default;
-    Stride find_stride(const ir::Access& access, const std::string& iname) const;
+    struct Movement {
+        Stride stride = Stride::None;
+        double cells = 0;
+    };
+
+    const Movement& movement(const ir::Access& access, const std::string& iname) const;
+    Movement find_movement(const ir::Access& access, const std::string& iname) const;
     void find_dependences(const std::string& variable);
     void estimate_trips(std::size_t index);
 
@@ -82,13 +92,14 @@ class Analysis {
     CallClass calls_;
     ir::Values sizes_;
     Set size_bounds_;
+    std::map<std::string, std::int64_t> divisors_;
     std::shared_ptr<const ir::AccessesByVariable> accesses_;
     std::vector<Dependence> dependences_;
     std::map<std::size_t, std::map<std::string, double>> trips_;
     std::map<std::string, RaggedLoop> ragged_loops_;
     std::map<std::size_t, std::vector<ir::Access>> arrays_;
     std::map<std::size_t, double> operations_;
-    mutable std::map<std::tuple<Expr, std::size_t, std::string>, Stride> strides_;
+    mutable std::map<std::tuple<Expr, std::size_t, std::string>, Movement> movements_;
 };
 
 /// Where a dependence stays within one iteration of some loops.

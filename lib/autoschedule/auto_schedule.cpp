@@ -67,7 +67,7 @@ bool is_open(const ir::Kernel& kernel) {
                   [](const Instruction& one) { return !one.stamp.empty() || one.targets.empty(); });
 }
 
-Proposal propose(const ir::Kernel& kernel, const CallClass& calls, std::size_t rank) {
+Proposal propose(const ir::Kernel& kernel, const CallClass& calls) {
     if (!is_open(kernel))
         Refusal({}, "auto_schedule chooses all tags and tiles itself, and this kernel has some already")
             .help("'polyc schedule' prints its choices as calls, which can be edited")
@@ -78,11 +78,13 @@ Proposal propose(const ir::Kernel& kernel, const CallClass& calls, std::size_t r
         if (opening <= Opening::OnlineSums && !may_have_online_sums(kernel)) continue;
         if (opening == Opening::OnlineSumsOnTensorCores && !may_use_tensor_cores(kernel, calls.target)) continue;
         try {
-            if (auto proposal = attempt(draft, opening, rank)) return std::move(*proposal);
+            if (auto proposal = attempt(draft, opening, kernel.auto_rank)) return std::move(*proposal);
         } catch (const Error& error) {
             draft.note_setback("A faster plan", error);
         }
     }
+    draft.warn({"", "it all runs in one thread, because each plan of auto_schedule was refused",
+                "'polyc schedule' gives the reasons"});
     return draft.proposal();
 }
 

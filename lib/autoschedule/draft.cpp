@@ -55,6 +55,16 @@ void Draft::call(const std::string& transform, const std::vector<Literal>& argum
     proposal_.text += transforms::as_written(line) + '\n';
 }
 
+Inames Draft::call_for_loops(const std::string& transform, const std::vector<Literal>& arguments) {
+    const NameSet known = to_name_set(keys(kernel_.inames));
+    call(transform, arguments);
+    Inames loops;
+    for (const auto& instruction : kernel_.instructions)
+        for (const auto& loop : instruction.inames)
+            if (!known.contains(loop)) add_once(loops, loop);
+    return loops;
+}
+
 void Draft::distribute(const std::string& inames, Levels outer, const Levels& inner,
                        const std::vector<Literal>& options) {
     append(outer, inner);
@@ -67,13 +77,36 @@ void Draft::comment(const std::string& remark) {
     proposal_.text += cat("# {}\n", remark);
 }
 
+void Draft::warn(const Warning& warning) {
+    comment(cat("Warning ({}): {}", warning.statement, warning.message));
+    comment("Help: " + warning.remedy);
+}
+
+std::vector<std::vector<Diagnostic>> warnings_in(const std::string& text, const ir::Kernel& kernel) {
+    constexpr std::string_view opening = "# Warning (";
+    std::vector<std::vector<Diagnostic>> warnings;
+    const auto after_colon = [](const std::string& line) { return line.substr(line.find(": ") + 2); };
+    const std::vector<std::string> lines = split(text, '\n');
+    for (std::size_t i = 0; i + 1 < lines.size(); ++i) {
+        if (!lines[i].starts_with(opening)) continue;
+        const std::string statement = lines[i].substr(opening.size(), lines[i].find(')') - opening.size());
+        const auto found = std::ranges::find(kernel.instructions, statement, &Instruction::id);
+        const Location& where = found != kernel.instructions.end() && found->where ? found->where : kernel.where;
+        warnings.push_back({diagnose(Diagnostic::Severity::Warning, where, after_colon(lines[i])),
+                            diagnose(Diagnostic::Severity::Help, {}, after_colon(lines[i + 1]))});
+    }
+    return warnings;
+}
+
 void Draft::note_setback(const std::string& what, const Error& error) {
     if (error.kind() == Error::Kind::Environment) throw error;
+    const std::string& message = error.diagnostics().front().message;
+    const std::string reason = message.substr(0, message.find('\n'));
+    if (error.kind() == Error::Kind::Refused) return comment(cat("{} was refused: {}", what, reason));
     // Even a bug only costs speed, since a kernel that has no schedule must still run.
-    const bool is_bug = error.kind() == Error::Kind::Internal;
-    const std::string& reason = error.diagnostics().front().message;
-    comment(cat("{} {}: {}", what, is_bug ? "met a bug in polyc" : "was refused", reason.substr(0, reason.find('\n'))));
-    proposal_.has_met_bug = proposal_.has_met_bug || is_bug;
+    warn({"", cat("auto_schedule met a bug in polyc, and has taken a slower plan: {}", reason),
+          "please report it, with this kernel"});
+    proposal_.has_met_bug = true;
 }
 
 void Draft::check() const {

@@ -55,10 +55,14 @@ class Draft {
 
     /// Adds a line and applies it, with each knob at its default.
     void call(const std::string& transform, const std::vector<Literal>& arguments);
+    /// The same, and returns the loops that it has added.
+    Inames call_for_loops(const std::string& transform, const std::vector<Literal>& arguments);
     /// `outer` and `inner` are the levels, outermost first.
     void distribute(const std::string& inames, Levels outer, const Levels& inner,
                     const std::vector<Literal>& options = {});
     void comment(const std::string& remark);
+    /// As comments, so that it stays with the text.
+    void warn(const Warning& warning);
     /// Says in a comment why `what` has been given up. Throws an error that is none of the schedule's making.
     void note_setback(const std::string& what, const Error& error);
     /// Refuses the kernel as compiling it would.

@@ -1,5 +1,7 @@
 // Loading a function and calling it.
 
+#include <polyc/warnings.h>
+
 #include <algorithm>
 
 #include "capi/boundary.h"
@@ -30,6 +32,11 @@ using namespace polyc::capi;
 
 const char* polyc_version() {
     return POLYC_VERSION_TEXT;
+}
+
+void polyc_set_warning_handler(void (*handler)(const char* text, void* context), void* context) {
+    const auto pass_on = [=](const std::vector<Diagnostic>& warning) { handler(render(warning).c_str(), context); };
+    set_warning_handler(handler != nullptr ? pass_on : WarningHandler());
 }
 
 int polyc_has_gpu() {

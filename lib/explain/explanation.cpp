@@ -34,6 +34,7 @@ std::vector<LaunchReport> describe_launches(const Subject& subject, const Card& 
         if (resources.contains(report.name)) report.resources = resources.at(report.name);
         report.occupancy = occupancy_of(card, report.threads(),
                                         report.resources.value_or(runtime::Resources()).registers, report.shared_bytes);
+        report.estimate = estimate_launch(report, subject.work, card);
         reports.push_back(std::move(report));
     }
     return reports;

@@ -6,6 +6,7 @@
 #include "explain/tracing/accesses.h"
 #include "performance/roofline.h"
 #include "runtime/cuda/nvrtc.h"
+#include "target/cost.h"
 
 namespace polyc::explanation {
 
@@ -17,6 +18,7 @@ struct LaunchReport {
     std::optional<runtime::Resources> resources;  ///< Nothing without NVRTC.
     std::int64_t shared_bytes = 0;
     Occupancy occupancy;
+    Estimate estimate;
 
     std::int64_t threads() const { return block[0] * block[1] * block[2]; }
     /// Sums of its accesses.
@@ -55,6 +57,7 @@ struct Explanation {
     performance::Roofline roofline() const { return {card->rates}; }
 };
 
+Estimate estimate_launch(const LaunchReport& launch, const performance::Work& work, const Card& card);
 std::vector<Problem> find_problems(const Explanation& explanation);
 
 std::string to_text(const Explanation& explanation);

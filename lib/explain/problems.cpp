@@ -316,6 +316,14 @@ class ProblemFinder {
 
 std::vector<Problem> find_problems(const Explanation& explanation) {
     std::vector<Problem> all;
+    const driver::Choice& choice = explanation.subject.choice;
+    for (const auto& warning : choice.warnings) {
+        const auto& instructions = choice.kernel->instructions;
+        const auto there =
+            std::ranges::find(instructions, warning[0].line, [](const auto& one) { return line_of(one.where); });
+        all.push_back({"cliff", there != instructions.end() ? there->where : choice.where, warning[0].message,
+                       warning[1].message});
+    }
     for (const auto& launch : explanation.launches) {
         std::vector<Problem> problems;
         ProblemFinder(explanation, launch, problems).run();

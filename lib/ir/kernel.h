@@ -82,6 +82,7 @@ struct Kernel {
     std::vector<Delegation> delegations;
     /// The call of `auto_schedule`, which takes effect once a launch has given the types and the sizes.
     std::optional<Location> auto_scheduled_at;
+    std::size_t auto_rank = 1;
     NameSet callees;  ///< The kernels whose calls were inlined into it.
     /// Null unless it calls a kernel that is still to be merged in. Then it has nothing else but its name.
     std::shared_ptr<const Unlinked> unlinked;

@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "driver/devices/devices.h"
+#include "driver/warnings.h"
 #include "offload/region.h"
 #include "runtime/system/environment.h"
 #include "support/guest.h"
@@ -26,9 +27,15 @@ Registry& registry() {
     return *only;
 }
 
+bool reports(std::string_view level) {
+    return runtime::environment_variable("POLYC_REPORT") == level;
+}
+
 Region& region_for(const char* source, const char* arguments) {
     const std::lock_guard lock(registry().mutex);
     auto& region = registry().regions[cat("{}\n{}", arguments, source)];
+    // Standard error is the program's own.
+    if (!region && !reports("all")) set_warning_handler([](const auto& /*warning*/) {});
     if (!region) region = std::make_unique<Region>(source, arguments);
     return *region;
 }
@@ -49,10 +56,6 @@ const driver::Backend* choose_backend() {
 
 void say(const char* place, Severity severity, const std::string& message) {
     std::fputs(render({{.severity = severity, .message = message, .file = place}}).c_str(), stderr);
-}
-
-bool reports(std::string_view level) {
-    return runtime::environment_variable("POLYC_REPORT") == level;
 }
 
 void report_fallback(const char* place, const std::string& reason) {

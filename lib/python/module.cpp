@@ -1,6 +1,7 @@
 // The functions of `polyc._native`. _native.pyi gives their parameters, which each gets here as one tuple.
 
 #include "python/call.h"
+#include "python/warnings.h"
 
 #include <array>
 #include <new>
@@ -180,7 +181,9 @@ Object py_explain(const Object& given) {
 template <Object (*function)(const Object&)>
 PyObject* called_by_python(PyObject* /*module*/, PyObject* given) {
     try {
-        return function(Object::borrow(given)).release();
+        Object result = function(Object::borrow(given));
+        issue_collected_warnings();
+        return result.release();
     } catch (const Raised&) {
         return nullptr;
     } catch (const std::bad_alloc&) {
@@ -224,6 +227,7 @@ PyModuleDef definition = {PyModuleDef_HEAD_INIT, "polyc._native", "polyc's libra
 
 Object create_module(const Object& /*given*/) {
     start_package();
+    collect_warnings();
     return Object::own(PyModule_Create(&definition));
 }
 

@@ -29,6 +29,8 @@ struct Load {
 /// The limits on a launch, each as the microseconds that it would take if there were no other.
 struct Estimate {
     double launching = 0;
+    /// Of handing the blocks out.
+    double dispatch = 0;
     double memory = 0;
     double cache = 0;
     double issue = 0;

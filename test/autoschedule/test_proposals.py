@@ -40,7 +40,8 @@ def results(function, sizes):
 def test_proposal(program, kernel, device):
     names = [name for name in "nm" if name in polyc.load(NESTS, kernel=kernel).arguments]
     proposal = propose(program, kernel, *(f"--param={name}=4095" for name in names))
-    assert "refused" not in proposal
+    proposal = re.sub("# Help.*", "", proposal)
+    assert "refused" not in proposal and "bug" not in proposal
     for wish, text in re.findall(r"# (plan|not): (.*)", BODIES[kernel]):
         assert (text in proposal) == (wish == "plan"), proposal
 

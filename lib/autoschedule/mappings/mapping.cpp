@@ -7,8 +7,17 @@ using Family = void (*)(const Parallelism&, Mappings&);
 
 /// Of two mappings that are close, the one that is offered first wins, so the plainest come first.
 const std::vector<Family> families_for_gpus = {
-    offer_points,          offer_rows,         offer_columns, offer_blocks, offer_contractions, offer_tensor_products,
-    offer_window_products, offer_partial_sums,
+    // clang-format off
+    offer_points,
+    offer_squares,
+    offer_rows,
+    offer_columns,
+    offer_blocks,
+    offer_contractions,
+    offer_tensor_products,
+    offer_window_products,
+    offer_partial_sums,
+    // clang-format on
 };
 const std::vector<Family> families_for_cpus = {offer_cores};
 
@@ -63,6 +72,14 @@ Shape Site::renamed(Shape shape) const {
     shape.grid = renamed(shape.grid);
     shape.team = renamed(shape.team);
     return shape;
+}
+
+std::vector<Literal> Site::within() const {
+    const auto is_member = [&](const Instruction& one) {
+        return one.targets.empty() || contains(mapped(members_, &Instruction::id), one.id);
+    };
+    if (span_.first == 0 && all_of(analysis_.kernel().instructions, is_member)) return {};
+    return {named("within", match_of(analysis_.kernel(), span_))};
 }
 
 void Site::describe(const std::string& what) const {

@@ -40,6 +40,8 @@ class Site {
     Inames renamed(const Inames& loops) const;
     Shape renamed(Shape shape) const;
 
+    /// The argument that limits a call to its instructions, unless it has all of them.
+    std::vector<Literal> within() const;
     /// Starts its lines with a comment.
     void describe(const std::string& what) const;
     /// A knob for the threads along one axis, where the block has `others` along the rest.
@@ -75,6 +77,7 @@ Mappings rank_mappings(const Parallelism& launch);
 
 // The families.
 void offer_points(const Parallelism& launch, Mappings& offers);
+void offer_squares(const Parallelism& launch, Mappings& offers);
 void offer_rows(const Parallelism& launch, Mappings& offers);
 void offer_columns(const Parallelism& launch, Mappings& offers);
 void offer_blocks(const Parallelism& launch, Mappings& offers);

@@ -1,108 +1,234 @@
-// A thread for each iteration of the grid loops, `x` of the first and `y` of the second in a block.
+// A thread for each iteration of the independent loops, or for a few of them.
+
+#include <cmath>
 
 #include "autoschedule/mappings/threads.h"
 #include "ir/affine_conversion.h"
+#include "support/integers.h"
 
 namespace polyc::autoschedule {
 namespace {
 
-void write_points(const Site& site, const Shape& shape) {
-    site.describe(cat("a thread for each {}", join(shape.grid)));
-    const Expr threads = site.threads_knob(shape.x, shape.y);
-    Levels levels = {open_level("g.0"), level(threads, "l.0")};
-    if (shape.depth > 1) levels.insert(levels.begin() + 1, level(shape.depth, "unr"));
-    const bool is_stream = shape.lanes > 1 && shape.grid.size() == 1;
-    site.draft().distribute(shape.grid[0], levels, vector_level(shape.lanes),
-                            is_stream ? std::vector{last_slab()} : std::vector<Literal>());
-    site.place_grid(shape.grid, 1, shape.y);
-}
+/// What a block takes of a loop. The rest of it goes on the grid, or else is run through.
+struct LoopShare {
+    std::string loop;
+    std::int64_t threads = 1;
+    std::int64_t steps = 1;
+    bool is_on_grid = true;
+};
 
-void offer_points(const Parallelism& launch, const Inames& grid, std::int64_t lanes, Mappings& offers) {
-    const std::int64_t needed = power_of_two_above(launch.trips(grid[0]) / static_cast<double>(lanes));
-    const Inames second = grid.size() > 1 ? Inames{grid[1]} : Inames();
-    for (const std::int64_t block : {256, 128, 64, 32}) {
-        Shape shape{.grid = grid, .lanes = lanes};
-        shape.x = std::min(needed, longest_of(launch, second) > 1 ? block / 2 : block);
-        shape.y = std::min(block / shape.x, power_of_two_above(longest_of(launch, second)));
-        // Two vectors in flight for each thread hide the latency of memory, if that leaves blocks enough.
-        if (lanes > 1 && grid.size() == 1 &&
-            launch.trips(grid[0]) >
-                static_cast<double>(shape.x * lanes * 32 * launch.analysis().card().multiprocessors))
-            shape.depth = 2;
-        offers.push_back({lanes > 1 ? "points in vectors" : "points",
-                          [shape](const Site& site) { write_points(site, site.renamed(shape)); },
-                          {load_of(launch, {grid, {grid[0]}, second, shape.x, shape.y, lanes, shape.depth})},
-                          grid});
+struct Points {
+    /// The first lies along the warps, and has the lanes.
+    std::vector<LoopShare> shares;
+    std::int64_t lanes = 1;
+    /// The cell at whose row the vectors are shifted, or null.
+    Expr shifted_at;
+    /// Short inner loops that are vectors themselves.
+    Inames vector_loops;
+    /// The arrays of which a thread stages what it uses in its registers, and the inner loops that those tiles cover.
+    Inames tiled;
+    Inames window;
+
+    Inames loops() const { return mapped(shares, &LoopShare::loop); }
+};
+
+/// Fills a block with threads from the first loops. The first loop that is then left takes `depth` steps at once.
+std::vector<LoopShare> share_out(const Parallelism& launch, const Inames& loops, const Points& points,
+                                 std::int64_t threads, std::int64_t depth) {
+    constexpr std::size_t axes = 3;
+    const Target& target = launch.analysis().calls().target;
+    std::vector<LoopShare> shares;
+    std::vector<std::pair<double, std::size_t>> rests;
+    for (const auto& loop : loops) {
+        const std::size_t axis = shares.size();
+        const double length =
+            axis > 0 ? launch.trips(loop)
+                     : std::ceil(launch.trips(loop) / static_cast<double>(points.lanes)) + (points.shifted_at ? 1 : 0);
+        LoopShare& share = shares.emplace_back(LoopShare{loop});
+        if (axis < axes) {
+            // The fewest pieces that fit, all equally long, and in whole warps unless one is enough.
+            const auto room = static_cast<double>(std::min(threads, target.most_threads(axis)));
+            const double pieces = std::ceil(length / room);
+            const double unit = axis == 0 && (pieces > 1 || loops.size() == 1) ? warp_size : 1;
+            share.threads = static_cast<std::int64_t>(std::min(room, std::ceil(length / pieces / unit) * unit));
+            threads /= share.threads;
+        }
+        double rest = std::ceil(length / static_cast<double>(share.threads));
+        if (rest >= static_cast<double>(depth)) share.steps = std::exchange(depth, 1);
+        rests.emplace_back(rest / static_cast<double>(share.steps), axis);
     }
+    std::ranges::sort(rests, std::greater());
+    for (std::size_t i = axes; i < rests.size(); ++i) shares[rests[i].second].is_on_grid = false;
+    return shares;
 }
 
-/// Whether an instruction's only access to an array reads along the second grid loop, and across the first.
-bool is_read_across(const Analysis& analysis, const ir::Access& access, const Inames& grid) {
-    const auto is_apart = [&](const ir::Access& other) {
-        return &other == &access || other.expr->name != access.expr->name;
-    };
-    return !access.is_write && all_of(access.expr->args, ir::is_affine) &&
-           analysis.stride(access, grid[0]) == Stride::Scattered && analysis.stride(access, grid[1]) == Stride::Unit &&
-           all_of(analysis.array_accesses(access.instruction), is_apart);
+ThreadLayout layout_of(const Points& points) {
+    const auto& shares = points.shares;
+    ThreadLayout layout{.along_x = {shares[0].loop}, .x = shares[0].threads, .lanes = points.lanes};
+    if (shares.size() > 1) std::tie(layout.along_y, layout.y) = std::pair(Inames{shares[1].loop}, shares[1].threads);
+    if (shares.size() > 2) std::tie(layout.along_z, layout.z) = std::tie(shares[2].loop, shares[2].threads);
+    for (const LoopShare& share : shares) {
+        if (share.is_on_grid) layout.grid.push_back(share.loop);
+        if (share.steps > 1) std::tie(layout.unrolled_loop, layout.unrolled) = std::tie(share.loop, share.steps);
+    }
+    layout.in_vectors = points.vector_loops;
+    layout.tiled = to_name_set(points.tiled);
+    layout.shifted_at = points.shifted_at;
+    return layout;
 }
 
-/// Whether it is one assignment that writes along the first loop, and reads along the second.
-bool turns_its_input(const Parallelism& launch, const Inames& grid) {
-    const Analysis& analysis = launch.analysis();
-    if (launch.members().size() != 1 || !analysis.instruction(launch.span().first).predicates.empty()) return false;
-    const auto& accesses = analysis.array_accesses(launch.span().first);
-    return any_of(accesses, [&](const ir::Access& read) { return is_read_across(analysis, read, grid); }) &&
-           any_of(accesses, [&](const ir::Access& write) {
-               return write.is_write && analysis.stride(write, grid[0]) == Stride::Unit;
+void stage_in_registers(const Site& site, const Points& points, const std::string& array) {
+    Draft& draft = site.draft();
+    Inames sweep = site.renamed(points.window);
+    sweep.push_back(draft.kernel().splits.at(site.renamed(points.shares[0].loop)).parts.back());
+    const bool is_written = any_of(site.members(), [&](const Instruction& one) { return one.writes(array); });
+    std::vector<Literal> arguments = {array, join(sweep), named("default_tag", "unr"),
+                                      named(is_written ? "temporary_scope" : "temporary_address_space", "private")};
+    if (is_written) arguments.push_back(named("init_expression", "0"));
+    append(arguments, site.within());
+    const std::string along = draft.call_for_loops(is_written ? "buffer_array" : "add_prefetch", arguments).back();
+    draft.call("tag_inames", {along + ":vec", named("force", true)});
+}
+
+void write_points(const Site& site, const Points& points) {
+    Draft& draft = site.draft();
+    site.describe(cat("a thread for each {}", join(site.renamed(points.loops()))));
+    const ThreadLayout layout = layout_of(points);
+    for (std::size_t axis = 0, grid_axis = 0; axis < points.shares.size(); ++axis) {
+        const LoopShare& share = points.shares[axis];
+        const std::string loop = site.renamed(share.loop);
+        const std::string outer = share.is_on_grid ? cat("g.{}", grid_axis++) : "for";
+        Levels levels = {open_level(outer.c_str())};
+        if (share.steps > 1) levels.push_back(level(share.steps, "unr"));
+        std::vector<Literal> options;
+        if (axis == 0) {
+            levels.push_back(level(site.threads_knob(share.threads, layout.y * layout.z), "l.0"));
+            // A vector, even of one lane, has a thread start all of its loads before it waits for the first.
+            if (points.lanes > 1 || (layout.unrolled > 1 && points.vector_loops.empty()))
+                levels.push_back(level(points.lanes, "vec"));
+            if (points.lanes * share.steps > 1 && points.shares.size() == 1) options.push_back(last_slab());
+            if (points.shifted_at) options.push_back(named("align", points.shifted_at->name));
+        } else if (share.threads > 1) {
+            levels.push_back(level(share.threads, cat("l.{}", axis).c_str()));
+        }
+        if (levels.size() > 1) {
+            draft.distribute(loop, levels, {}, options);
+        } else if (share.is_on_grid) {
+            draft.call("tag_inames", {cat("{}:{}", loop, outer)});
+        }
+    }
+    for (const auto& loop : site.renamed(points.vector_loops)) draft.call("tag_inames", {loop + ":vec"});
+    for (const auto& loop : site.renamed(points.window)) draft.call("tag_inames", {loop + ":unr"});
+    for (const auto& array : points.tiled) stage_in_registers(site, points, array);
+}
+
+/// Whether it has a few iterations, the same in any call.
+bool is_short(const Parallelism& launch, const std::string& loop) {
+    return launch.trips(loop) <= gpu_vector_bytes && all_of(launch.members(), [&](std::size_t i) {
+               const Instruction& user = launch.analysis().instruction(i);
+               return !user.has_iname(loop) ||
+                      user.domain.range(Affine::name(loop)).length() == static_cast<std::int64_t>(launch.trips(loop));
            });
 }
 
-void write_squares(const Site& site, const Shape& analysed) {
-    Draft& draft = site.draft();
-    const Shape shape = site.renamed(analysed);
-    site.describe("each thread turns a square in its registers, so that loads and stores are vectors");
-    const Expr threads = site.threads_knob(shape.y, shape.x);
-    draft.distribute(shape.grid[0], {open_level("g.0"), level(threads, "l.1")}, vector_level(shape.lanes),
-                     {last_slab()});
-    draft.distribute(shape.grid[1], {open_level("g.1"), level(shape.x, "l.0")}, {level(shape.lanes, "unr")},
-                     {last_slab()});
-    site.place_grid(shape.grid, 2, 1);
-    const auto& splits = draft.kernel().splits;
-    const Inames sweep = {splits.at(shape.grid[0]).parts.back(), splits.at(shape.grid[1]).parts.back()};
-    for (const auto& read : site.analysis().array_accesses(site.span().first)) {
-        if (!is_read_across(site.analysis(), read, analysed.grid)) continue;
-        Inames axes(read.expr->args.size());
-        axes.back() = draft.kernel().fresh_name(read.expr->name + "_lane");
-        draft.call("add_prefetch", {read.expr->name, join(sweep), axes, named("default_tag", "unr"),
-                                    named("temporary_address_space", "private")});
-        draft.call("tag_inames", {axes.back() + ":vec", named("force", true)});
+/// The short innermost loops that run along the rows of arguments.
+Inames short_vector_loops(const Parallelism& launch, const Inames& outer) {
+    const Analysis& analysis = launch.analysis();
+    return filtered(launch.loops(), [&](const std::string& loop) {
+        bool moves_argument = false;
+        for (const std::size_t i : launch.members()) {
+            if (launch.has(i, loop) && analysis.instruction(i).inames.back() != loop) return false;
+            for (const auto& access : analysis.array_accesses(i))
+                moves_argument = moves_argument || (analysis.step(access, loop) == 1 &&
+                                                    !analysis.kernel().variable(access.expr->name).is_temporary());
+        }
+        return moves_argument && !contains(outer, loop) && launch.trips(loop) > 1 &&
+               launch.count_accesses(loop, Stride::Scattered) == 0 && is_short(launch, loop) &&
+               launch.can_be_shared(loop);
+    });
+}
+
+/// The arguments whose accesses are no vectors by themselves, but together cover a stretch of a row, as the taps of a
+/// filter or the two halves of a pair do. Each is only read, or else only written, and then in every cell.
+Inames arrays_for_tiles(const Parallelism& launch, const Points& points) {
+    constexpr double longest_step = 4;
+    const Analysis& analysis = launch.analysis();
+    const std::string& along = points.shares[0].loop;
+    std::map<std::string, std::vector<const ir::Access*>> uses;
+    for (const std::size_t i : launch.members())
+        for (const auto& access : analysis.array_accesses(i)) uses[access.expr->name].push_back(&access);
+    return filtered(keys(uses), [&](const std::string& array) {
+        const ir::Access& first = *uses.at(array)[0];
+        const double step = analysis.step(first, along);
+        std::vector<Expr> columns;
+        bool slides = false;
+        for (const ir::Access* access : uses.at(array)) {
+            const Instruction& user = analysis.instruction(access->instruction);
+            const Expr cell = inline_rules(access->expr);
+            if (access->is_write != first.is_write || analysis.step(*access, along) != step || step < 1 ||
+                step > longest_step || analysis.stride(*access, along) == Stride::None ||
+                !all_of(cell->args, ir::is_affine) ||
+                (access->is_write && (!user.predicates.empty() || user.assignment().is_atomic)))
+                return false;
+            const Expr apart = ir::simplify(cell->args.back() - inline_rules(first.expr)->args.back());
+            if (apart->op != Op::Integer || std::abs(apart->integer) > points.lanes) return false;
+            if (!any_of(columns, [&](const Expr& known) { return same(known, apart); })) columns.push_back(apart);
+            slides =
+                slides || any_of(points.window, [&](const auto& loop) { return analysis.step(*access, loop) == 1; });
+        }
+        return !analysis.kernel().variable(array).is_temporary() &&
+               (slides || static_cast<double>(columns.size()) >= std::max(step, 2.0));
+    });
+}
+
+void offer_blocks_of_points(const Parallelism& launch, const Inames& loops, Points points, const char* family,
+                            Mappings& offers) {
+    // More steps at once hide the latency of memory, where a thread does little else.
+    const bool is_flat = launch.loops().size() == loops.size() || !points.vector_loops.empty();
+    for (const std::int64_t block : {256, 128, 64, 32}) {
+        for (const std::int64_t depth : {1, 2, 4, 8}) {
+            if (depth > 1 && (!is_flat || block < 128 || depth * points.lanes > 32)) continue;
+            points.shares = share_out(launch, loops, points, block, depth);
+            const ThreadLayout layout = layout_of(points);
+            if (layout.unrolled < depth) continue;
+            offers.push_back({family,
+                              [points](const Site& site) { write_points(site, points); },
+                              {load_of(launch, layout)},
+                              points.tiled.empty() ? loops : Inames()});
+        }
     }
 }
 
-void offer_squares(const Parallelism& launch, const Inames& grid, std::int64_t lanes, Mappings& offers) {
-    const Shape shape{grid, {}, 8, 32, std::min<std::int64_t>(lanes, 8)};
-    // A block touches what this one would, but in vectors both ways.
-    const std::int64_t rows = shape.x * shape.lanes;
-    Load load = load_of(launch, {grid, {grid[0]}, {grid[1]}, shape.y, rows, shape.lanes});
-    load.threads = shape.x * shape.y;
-    load.cycles = 0;
-    offers.push_back({"squares", [shape](const Site& site) { write_squares(site, shape); }, {load}});
+void offer_points_along(const Parallelism& launch, const Inames& loops, Mappings& offers) {
+    offer_blocks_of_points(launch, loops, {}, "points", offers);
+    if (const Inames inner = short_vector_loops(launch, loops); !inner.empty())
+        offer_blocks_of_points(launch, loops, {.vector_loops = inner}, "points with vectors inside", offers);
+    Points points{.shares = {{loops[0]}}, .lanes = lanes_along(launch, {loops[0]}, loops)};
+    if (points.lanes == 1) return;
+    offer_blocks_of_points(launch, loops, points, "points in vectors", offers);
+    if (const Expr row = unaligned_row(launch, {loops[0]}, points.lanes))
+        offer_blocks_of_points(launch, loops, {.lanes = points.lanes, .shifted_at = row}, "points in shifted vectors",
+                               offers);
+    points.window = filtered(launch.loops(), [&](const auto& loop) { return !contains(loops, loop); });
+    points.tiled = arrays_for_tiles(launch, points);
+    if (!points.tiled.empty() && all_of(points.window, [&](const auto& loop) { return is_short(launch, loop); }))
+        offer_blocks_of_points(launch, loops, points, "points with tiles", offers);
 }
 
 }  // namespace
 
 void offer_points(const Parallelism& launch, Mappings& offers) {
     offers.push_back({"one thread", [](const Site&) {}, {load_of(launch, {})}});
-    std::vector<Inames> grids;
-    for (const Inames& loops : {launch.independent(), launch.outermost()})
-        for (const auto& loop : loops) add_once(grids, grid_of(loops, loop));
-    for (const Inames& grid : grids) {
-        const std::int64_t lanes = lanes_along(launch, {grid[0]}, grid);
-        if (lanes > 1) offer_points(launch, grid, lanes, offers);
-        offer_points(launch, grid, 1, offers);
-        if (lanes > 1 && grid.size() > 1 && launch.trips(grid[1]) >= warp_size && turns_its_input(launch, grid))
-            offer_squares(launch, grid, lanes, offers);
+    std::vector<Inames> orders;
+    for (const Inames& candidates : {launch.independent(), launch.outermost()}) {
+        const Inames loops = in_memory_order(launch, candidates);
+        for (const auto& first : loops) {
+            Inames order = {first};
+            for (const auto& loop : loops) add_once(order, loop);
+            add_once(orders, order);
+        }
     }
+    for (const Inames& order : orders) offer_points_along(launch, order, offers);
 }
 
 }  // namespace polyc::autoschedule

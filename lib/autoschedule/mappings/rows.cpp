@@ -1,123 +1,197 @@
-// A team of `x` threads along l.0 for each iteration of the grid loops, and `y` teams in a block.
+// A team of `x` threads along l.0 for each iteration of the grid loops, and `y` teams in a block. Each thread has
+// `depth` steps under way at once.
 
+#include "autoschedule/mappings/held_rows.h"
 #include "autoschedule/mappings/threads.h"
-#include "ir/affine_conversion.h"
 #include "support/integers.h"
+#include "transforms/calls.h"
 
 namespace polyc::autoschedule {
 namespace {
 
-/// The array that several of the team's loops run along, if nothing writes it.
-std::optional<Expr> reread_row(const Site& site, const Inames& team) {
-    const ir::Kernel& kernel = site.draft().kernel();
-    std::map<std::string, std::vector<Expr>> rows;
-    NameSet unfit = kernel.written_variables();
-    for (const auto& member : site.members()) {
-        std::map<std::string, Expr> read;
-        visit_occurrences(member, [&](const ir::Occurrence& place) {
-            const Expr cell = place.expr;
-            if (cell->op != ir::Op::Element || cell->args.empty()) return;
-            std::vector<Expr> row = cell->args;
-            row.back() = ir::integer(0);
-            const Expr last = inline_rules(cell->args.back());
-            if (last->op != ir::Op::Variable || !contains(team, last->name) || !all_of(row, ir::is_affine))
-                unfit.insert(cell->name);
-            read[cell->name] = with_args(cell, row);
-        });
-        for (const auto& [name, row] : read) rows[name].push_back(row);
+struct RowShape : Shape {
+    /// The cell at whose row the vectors are shifted, or null.
+    Expr shifted_at;
+
+    std::vector<Literal> alignment() const {
+        return shifted_at ? std::vector{named("align", shifted_at->name)} : std::vector<Literal>();
     }
-    for (const auto& [name, starts] : rows)
-        if (starts.size() > 1 && !unfit.contains(name) && kernel.variable(name).role == ir::Variable::Role::Argument &&
-            all_of(starts, [&, &first = starts[0]](const Expr& start) { return same(start, first); }) &&
-            !any_of(team,
-                    [&, &first = starts[0]](const std::string& loop) { return variables_in(first).contains(loop); }))
-            return starts[0];
-    return std::nullopt;
+    RowShape at(const Site& site) const { return {site.renamed(*this), shifted_at}; }
+};
+
+ThreadLayout layout_of(const RowShape& shape) {
+    ThreadLayout layout{shape.grid, shape.team, {}, shape.x, shape.y, shape.lanes, shape.depth};
+    if (!shape.grid.empty()) layout.along_y = {shape.grid[0]};
+    layout.shifted_at = shape.shifted_at;
+    return layout;
 }
 
-/// How far the team's loops reach from 0 in any call, if that is known.
-std::optional<std::int64_t> team_reach(const Site& site, const Inames& team) {
-    const Draft& draft = site.draft();
-    Interval reach = {0, 0};
-    for (const auto& member : site.members())
-        for (const auto& loop : team)
-            if (member.has_iname(loop))
-                reach = reach.joined(
-                    (member.domain & draft.kernel().context() & draft.size_bounds()).range(Affine::name(loop)));
-    return reach.low == 0 ? reach.length() : std::nullopt;
-}
-
-/// False if no row is read twice, or if it is too long.
-bool keep_row_in_registers(const Site& site, const Shape& shape) {
-    constexpr std::int64_t usual_vectors = 4;
-    constexpr std::int64_t most_vectors = 8;
-    Draft& draft = site.draft();
-    const std::int64_t lanes = shape.lanes;
-    const auto row = lanes > 1 && !shape.grid.empty() ? reread_row(site, shape.team) : std::nullopt;
-    const auto reach = row ? team_reach(site, shape.team) : std::nullopt;
-    if (!row || !reach) return false;
-    const ir::Kernel& kernel = draft.kernel();
-    const std::string array = (*row)->name;
-    const bool is_aligned =
-        known_divisor(kernel.variable(array).offset((*row)->args), lanes, kernel.parameter_divisors(lanes)) == lanes;
-    const std::int64_t vectors = ceil_divide(*reach, lanes) + (is_aligned ? 0 : 1);
-    const std::int64_t count = std::min(draft.calls().target.most_threads(),
-                                        power_of_two_above(static_cast<double>(vectors - 1) / usual_vectors));
-    if (vectors > most_vectors * count) return false;
-
-    site.describe(cat("a team for each {}, which holds a row of {} in its registers", join(shape.grid), array));
-    const Expr threads = site.threads_knob(count, std::max<std::int64_t>(1, 128 / count));
-    Inames axes((*row)->args.size());
-    axes.back() = kernel.fresh_name(array + "_cell");
-    draft.call("add_prefetch", {array, join(shape.team), axes, named("temporary_address_space", "private")});
-    const Expr steps = make(ir::Op::FloorDivide, {make(ir::Op::Add, {ir::integer(vectors - 1), threads}), threads});
-    draft.distribute(cat("{}, {}", join(shape.team), axes.back()), {level(steps, "unr"), level(threads, "l.0")},
-                     vector_level(lanes), is_aligned ? std::vector<Literal>() : std::vector{named("align", array)});
-    site.place_grid(shape.grid, 0, 128 / count);
-    return true;
-}
-
-void write_rows(const Site& site, const Shape& shape) {
-    if (keep_row_in_registers(site, shape)) return;
-    site.describe(cat("{} shares {}", shape.grid.empty() ? "one block" : cat("a team for each {}", join(shape.grid)),
-                      join(shape.team)));
-    Levels levels = {open_level("for"), level(site.threads_knob(shape.x, shape.y), "l.0")};
-    if (shape.depth > 1) levels.insert(levels.begin() + 1, level(shape.depth, "unr"));
-    site.draft().distribute(join(shape.team), levels, vector_level(shape.lanes));
-    site.place_grid(shape.grid, 0, shape.y);
-}
-
-void offer_rows(const Parallelism& launch, Shape shape, Mappings& offers) {
+/// With each number of threads that a team could have.
+std::vector<RowShape> with_each_team(const Parallelism& launch, RowShape shape) {
+    constexpr std::int64_t least_block = 128;
     const std::int64_t most =
         std::min(launch.analysis().calls().target.most_threads(),
                  power_of_two_above(longest_of(launch, shape.team) / static_cast<double>(shape.lanes)));
-    const Inames first = shape.grid.empty() ? Inames() : Inames{shape.grid[0]};
+    const std::int64_t rows = shape.grid.empty() ? 1 : power_of_two_above(launch.trips(shape.grid[0]));
+    std::vector<RowShape> shapes;
     for (shape.x = std::min<std::int64_t>(4, most); shape.x <= most; shape.x *= 2) {
-        shape.y = shape.x > warp_size ? 1 : std::min(128 / shape.x, power_of_two_above(longest_of(launch, first)));
-        const auto has_many_steps = [&](const std::string& loop) {
-            return launch.trips(loop) >= 4.0 * static_cast<double>(shape.x * shape.lanes);
-        };
-        shape.depth = shape.lanes > 1 && all_of(shape.team, has_many_steps) ? 4 : 1;
-        offers.push_back(
-            {shape.lanes > 1 ? "rows in vectors" : "rows",
-             [shape](const Site& site) { write_rows(site, site.renamed(shape)); },
-             {load_of(launch, {shape.grid, shape.team, first, shape.x, shape.y, shape.lanes, shape.depth})}});
+        shape.y = shape.x > warp_size ? 1 : std::min(least_block / shape.x, rows);
+        const double steps = longest_of(launch, shape.team) / static_cast<double>(shape.x * shape.lanes);
+        shape.depth = shape.lanes == 1 ? 1 : steps > 3 ? 4 : steps > 1 ? 2 : 1;
+        shapes.push_back(shape);
     }
+    return shapes;
+}
+
+void stream_rows(const Site& site, const RowShape& shape, const Literal& threads) {
+    Levels levels = {open_level("for"), level(threads, "l.0")};
+    if (shape.depth > 1) levels.insert(levels.begin() + 1, level(shape.depth, "unr"));
+    if (!shape.team.empty())
+        site.draft().distribute(join(shape.team), levels, vector_level(shape.lanes), shape.alignment());
+    site.place_grid(shape.grid, 0, shape.y);
+}
+
+void offer_streamed_rows(const Parallelism& launch, const RowShape& shape, Mappings& offers) {
+    const auto write = [analysed = shape](const Site& site) {
+        const RowShape shape = analysed.at(site);
+        site.describe(cat("{} shares {}",
+                          shape.grid.empty() ? "one block" : cat("a team for each {}", join(shape.grid)),
+                          join(shape.team)));
+        stream_rows(site, shape, site.threads_knob(shape.x, shape.y));
+    };
+    offers.push_back({shape.lanes > 1 ? "rows in vectors" : "rows", write, {load_of(launch, layout_of(shape))}});
+}
+
+void offer_held_rows(const Parallelism& launch, RowShape shape, const HeldRows& held, Mappings& offers) {
+    constexpr std::int64_t most_steps = 8;
+    constexpr std::int64_t registers_for_the_rest = 24;
+    constexpr std::int64_t registers_of_block = 1 << 16;
+    shape.depth = ceil_divide(held.vectors, shape.x);
+    ThreadLayout layout = layout_of(shape);
+    std::int64_t registers = registers_for_the_rest;
+    for (const HeldRow& row : held.rows) {
+        layout.held.insert(row.array);
+        // CUDA's compiler keeps narrow floats in the width that it computes in.
+        registers += shape.depth * shape.lanes * std::max<std::int64_t>(row.cell_bytes, 3) / 4;
+    }
+    if (shape.depth > most_steps || registers > 128 || registers * shape.x > registers_of_block) return;
+    layout.registers = registers;
+    const auto write = [analysed = shape, held](const Site& site) {
+        const RowShape shape = analysed.at(site);
+        site.describe(cat("a team for each {}, which holds a row of {} in its registers", join(shape.grid),
+                          join(held.rows, ", ", [](const HeldRow& row) { return row.array; })));
+        const Expr threads = site.threads_knob(shape.x, shape.y);
+        const Expr steps = make(Op::FloorDivide, {make(Op::Add, {ir::integer(held.vectors - 1), threads}), threads});
+        Levels inner = {level(threads, "l.0")};
+        append(inner, vector_level(shape.lanes));
+        hold_rows(site, shape, held, steps, inner);
+        site.place_grid(shape.grid, 0, shape.y);
+    };
+    offers.push_back({"rows in registers", write, {load_of(launch, layout)}});
+}
+
+/// A maximum over a loop of the team, which `make_online` can take in one pass with the sums of its exponentials.
+struct OnlineMaximum {
+    std::string peak;
+    /// The instruction that compares its values.
+    std::size_t update = 0;
+};
+
+std::optional<OnlineMaximum> find_online_maximum(const Parallelism& launch, const Inames& team) {
+    const Analysis& analysis = launch.analysis();
+    for (std::size_t i = launch.span().first; i + 2 < launch.span().end; ++i) {
+        const Instruction& update = analysis.instruction(i);
+        if (update.kind != Instruction::Kind::Update || update.step().reduction != ir::Reduction::Max ||
+            analysis.array_accesses(i).empty() || !contains(team, update.inames.back()))
+            continue;
+        const std::string& peak = analysis.instruction(i + 2).targets[0]->name;
+        const auto sums_below_it = [&](std::size_t other) {
+            const Instruction& sum = analysis.instruction(other);
+            return sum.kind == Instruction::Kind::Update && ir::variables_read(sum).contains(peak);
+        };
+        if (!any_of(launch.members(), sums_below_it)) continue;
+        try {
+            ir::Kernel trial = analysis.kernel();
+            transforms::apply_call(trial, transforms::make_call("make_online", {peak, warp_size}));
+            return OnlineMaximum{peak, i};
+        } catch (const Error& error) {
+            if (error.kind() != Error::Kind::Refused) throw;
+        }
+    }
+    return std::nullopt;
+}
+
+void write_online_rows(const Site& site, RowShape shape, const OnlineMaximum& maximum) {
+    Draft& draft = site.draft();
+    site.describe(cat("a team for each {}, which takes {} and its sums in one pass", join(shape.grid), maximum.peak));
+    const Expr threads = site.threads_knob(shape.x, shape.y);
+    const ir::Kernel before = draft.kernel();
+    // A tile that is shifted needs room for one more vector.
+    const Expr tile =
+        ir::integer(shape.depth * shape.lanes) * threads - ir::integer(shape.shifted_at ? shape.lanes : 0);
+    draft.call("make_online", {maximum.peak, tile});
+    Inames tiles;
+    Inames within_tile;
+    for (const auto& one : draft.kernel().instructions) {
+        if (one.targets.empty() || one.targets[0]->args.empty() || before.variables.contains(one.targets[0]->name))
+            continue;
+        add_once(tiles, one.targets[0]->name);
+        add_once(within_tile, one.inames.back());
+    }
+    draft.call("set_temporary_address_space", {join(tiles), "private"});
+    draft.distribute(join(within_tile), {level(shape.depth, "unr"), level(threads, "l.0")}, vector_level(shape.lanes),
+                     shape.shifted_at
+                         ? std::vector{named("align", site.analysis().array_accesses(maximum.update).at(0).expr->name)}
+                         : shape.alignment());
+    std::erase_if(shape.team, [&](const std::string& loop) {
+        return !any_of(draft.kernel().instructions, [&](const Instruction& one) { return one.has_iname(loop); });
+    });
+    stream_rows(site, shape, threads);
+}
+
+void offer_online_rows(const Parallelism& launch, const RowShape& shape, const OnlineMaximum& maximum,
+                       Mappings& offers) {
+    ThreadLayout layout = layout_of(shape);
+    for (const auto& read : launch.analysis().array_accesses(maximum.update)) layout.merged.insert(read.expr->name);
+    layout.registers = 24 + shape.depth * shape.lanes;
+    Load load = load_of(launch, layout);
+    // The team agrees on the maximum of each tile.
+    load.chain_microseconds += longest_of(launch, shape.team) /
+                               static_cast<double>(shape.x * shape.lanes * shape.depth) * latencies::all_reduce;
+    offers.push_back({"online rows",
+                      [shape, maximum](const Site& site) { write_online_rows(site, shape.at(site), maximum); },
+                      {load}});
 }
 
 }  // namespace
 
 void offer_rows(const Parallelism& launch, Mappings& offers) {
+    // A shorter row is still in the L1 cache when it is read again.
+    constexpr double least_for_online = 2048;
     const Inames& outermost = launch.outermost();
-    Shape shape{.grid = outermost.empty() ? outermost : grid_of(outermost, outermost[0])};
+    RowShape shape;
+    if (!outermost.empty()) shape.grid = in_memory_order(launch, grid_of(outermost, outermost[0]));
     shape.team = choose_team(launch, shape.grid, true);
     if (shape.team.empty()) return;
     Inames parallel = shape.grid;
     append(parallel, shape.team);
     shape.lanes = lanes_along(launch, shape.team, parallel);
-    if (shape.lanes > 1) offer_rows(launch, shape, offers);
+    if (shape.lanes > 1) {
+        shape.shifted_at = unaligned_row(launch, shape.team, shape.lanes);
+        const bool is_flat = all_of(launch.loops(), [&](const auto& loop) { return contains(parallel, loop); });
+        const HeldRows held = is_flat ? find_held_rows(launch, shape) : HeldRows();
+        const auto maximum = is_flat && longest_of(launch, shape.team) > least_for_online
+                                 ? find_online_maximum(launch, shape.team)
+                                 : std::nullopt;
+        for (const RowShape& one : with_each_team(launch, shape)) {
+            if (!held.rows.empty()) offer_held_rows(launch, one, held, offers);
+            offer_streamed_rows(launch, one, offers);
+            if (maximum && one.x >= warp_size) offer_online_rows(launch, one, *maximum, offers);
+        }
+    }
     shape.lanes = 1;
-    offer_rows(launch, shape, offers);
+    shape.shifted_at = nullptr;
+    for (const RowShape& one : with_each_team(launch, shape)) offer_streamed_rows(launch, one, offers);
 }
 
 }  // namespace polyc::autoschedule

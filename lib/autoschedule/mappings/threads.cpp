@@ -3,9 +3,19 @@
 #include <cmath>
 
 #include "codegen/lowering/atomics.h"
+#include "ir/affine_conversion.h"
 
 namespace polyc::autoschedule {
 namespace {
+
+/// Where the row starts along which some loops run.
+Expr start_of_row(const ir::Kernel& kernel, const Expr& cell, const Inames& along) {
+    ir::Substitution zeros;
+    for (const auto& loop : along) zeros[loop] = ir::integer(0);
+    const ir::Variable& array = kernel.variable(cell->name);
+    return array.is_temporary() ? ir::integer(0)
+                                : ir::simplify(substitute(array.offset(inline_rules(cell)->args), zeros));
+}
 
 constexpr double bytes_of_sector = 32;
 constexpr double bytes_of_line = 128;
@@ -19,7 +29,8 @@ class LoadCounter {
         : launch_(launch), analysis_(launch.analysis()), layout_(layout) {}
 
     Load run() {
-        load_.threads = layout_.x * layout_.y;
+        load_.threads = layout_.x * layout_.y * layout_.z;
+        load_.registers = layout_.registers;
         load_.blocks = static_cast<double>(layout_.sharing_blocks);
         for (const auto& loop : layout_.grid) load_.blocks *= std::ceil(launch_.trips(loop) / in_block(loop));
         for (const std::size_t i : launch_.members()) add_instruction(i);
@@ -37,6 +48,8 @@ class LoadCounter {
     };
 
     double width_of(const std::string& loop) const {
+        if (contains(layout_.in_vectors, loop)) return launch_.trips(loop);
+        if (loop == layout_.along_z) return static_cast<double>(layout_.z);
         return static_cast<double>(contains(layout_.along_x, loop)   ? layout_.x * layout_.lanes
                                    : contains(layout_.along_y, loop) ? layout_.y
                                                                      : 1);
@@ -44,7 +57,11 @@ class LoadCounter {
 
     /// How many iterations of a grid loop a block takes.
     double in_block(const std::string& loop) const {
-        return width_of(loop) * static_cast<double>(contains(layout_.along_x, loop) ? layout_.unrolled : 1);
+        return width_of(loop) * static_cast<double>(is_unrolled(loop) ? layout_.unrolled : 1);
+    }
+
+    bool is_unrolled(const std::string& loop) const {
+        return layout_.unrolled_loop.empty() ? contains(layout_.along_x, loop) : loop == layout_.unrolled_loop;
     }
 
     double in_block(std::size_t instruction, const std::string& loop) const {
@@ -63,17 +80,35 @@ class LoadCounter {
         return stride;
     }
 
+    /// How many loads or stores a thread's lanes take.
+    double moves_of(const ir::Access& access) const {
+        double step = 0;
+        for (const auto& loop : layout_.along_x) step = std::max(step, analysis_.step(access, loop));
+        const auto lanes = static_cast<double>(layout_.lanes);
+        if (step < 1 || lanes == 1) return 1;
+        if (layout_.tiled.contains(access.expr->name))
+            return std::ceil(step * lanes * static_cast<double>(analysis_.cell_bytes(access)) / gpu_vector_bytes) +
+                   (step == 1 ? 1 : 0);
+        if (step > 1) return lanes;
+        const Expr start = start_of_row(analysis_.kernel(), access.expr, layout_.along_x);
+        if (layout_.shifted_at)
+            return same(start, start_of_row(analysis_.kernel(), layout_.shifted_at, layout_.along_x)) ? 1 : lanes;
+        return lanes / static_cast<double>(analysis_.divisor(start, layout_.lanes));
+    }
+
     /// The L1 cache serves a warp one line in a cycle.
     double lines_of(const ir::Access& access) const {
         const double across = std::min<double>(warp_size, static_cast<double>(layout_.x));
         const double down = std::min(warp_size / across, static_cast<double>(layout_.y));
-        const double cells = across * static_cast<double>(layout_.lanes);
-        const Stride stride = stride_along(access, layout_.along_x);
-        const double in_row = stride == Stride::None ? 1
-                              : stride == Stride::Unit
-                                  ? cells * static_cast<double>(analysis_.cell_bytes(access)) / bytes_of_line
-                                  : cells;
-        return std::ceil(in_row) * (stride_along(access, layout_.along_y) == Stride::Scattered ? down : 1);
+        const auto bytes = static_cast<double>(analysis_.cell_bytes(access));
+        const auto lines_for = [&](const Inames& loops, double count, double lines_of_one) {
+            double step = 0;
+            for (const auto& loop : loops) step = std::max(step, analysis_.step(access, loop));
+            return std::clamp(std::ceil(count * step * bytes / bytes_of_line), lines_of_one, count * lines_of_one);
+        };
+        const double in_row =
+            std::min(across, lines_for(layout_.along_x, across * static_cast<double>(layout_.lanes), 1));
+        return down > 1 ? lines_for(layout_.along_y, down, in_row) : in_row;
     }
 
     void add_instruction(std::size_t i) {
@@ -87,10 +122,8 @@ class LoadCounter {
         const auto is_in = [&](const Inames& some) {
             return any_of(some, [&](const auto& loop) { return contains(loops, loop); });
         };
-        const bool has_team =
-            !all_of(layout_.along_x, [&](const auto& loop) { return contains(layout_.grid, loop); }) ||
-            !all_of(layout_.along_y, [&](const auto& loop) { return contains(layout_.grid, loop); });
-        if (instruction.kind == Instruction::Kind::Finish && has_team) {
+        const auto is_shared = [&](const std::string& loop) { return width_of(loop) > 1 && !contains(loops, loop); };
+        if (instruction.kind == Instruction::Kind::Finish && any_of(analysis_.instruction(i - 1).inames, is_shared)) {
             issuing_ += steps * shuffles / schedulers;
             load_.chain_microseconds += steps * latencies::all_reduce * (load_.threads > warp_size ? 1.5 : 1);
             return;
@@ -107,20 +140,31 @@ class LoadCounter {
             }
             const bool is_new = add_pass(access, loops);
             if (!is_new && layout_.held.contains(access.expr->name)) continue;
-            const bool is_scattered = stride_along(access, layout_.along_x) == Stride::Scattered;
-            requests += static_cast<double>(is_scattered ? layout_.lanes : 1);
-            accessing_ += steps * lines_of(access);
+            if (is_new && layout_.merged.contains(access.expr->name)) continue;
+            const bool is_tiled = layout_.tiled.contains(access.expr->name);
+            if (is_tiled && !is_new) continue;
+            // A tile's vectors also cover the inner loops that run along its rows.
+            double share = 1;
+            for (const auto& loop : loops)
+                if (is_tiled && width_of(loop) == 1 && !is_unrolled(loop) &&
+                    analysis_.stride(access, loop) == Stride::Unit)
+                    share /= steps_along(i, loop);
+            const double moves = moves_of(access);
+            requests += share * moves;
+            accessing_ += share * steps * moves * lines_of(access);
             if (access.is_write) continue;
             double own_steps = 1;
             for (const auto& loop : loops)
                 if (analysis_.stride(access, loop) != Stride::None) own_steps *= steps_along(i, loop);
-            fresh_steps = std::max(fresh_steps, own_steps);
+            fresh_steps = std::max(fresh_steps, share * own_steps);
         }
-        const auto lanes = static_cast<double>(is_along_x ? layout_.lanes : 1);
+        const double lanes = is_in(layout_.in_vectors) ? launch_.trips(loops.back())
+                                                       : static_cast<double>(is_along_x ? layout_.lanes : 1);
         issuing_ += steps * (lanes * analysis_.operations(i) + requests * (1 + for_an_address)) / schedulers;
         // Where nothing is stored, CUDA's compiler starts the loads of several steps at once.
         const std::int64_t by_itself = instruction.kind != Instruction::Kind::Update ? 1 : lanes > 1 ? 2 : 6;
-        const auto at_once = static_cast<double>(std::max(is_along_x ? layout_.unrolled : 1, by_itself));
+        const auto at_once = static_cast<double>(std::max(
+            any_of(loops, [&](const auto& loop) { return is_unrolled(loop); }) ? layout_.unrolled : 1, by_itself));
         round_trips_ += std::ceil(fresh_steps / at_once);
         if (fresh_steps > 0) load_.chain_microseconds += (steps - fresh_steps) / at_once * latencies::nearby;
         load_.chain_microseconds += steps * latencies::arithmetic;
@@ -163,9 +207,17 @@ class LoadCounter {
         pass.of_block *= std::max(1.0, bytes_of_sector / run_in_block);
         pass.of_launch = std::min(pass.of_launch * std::max(1.0, bytes_of_sector / run_in_launch),
                                   analysis_.array_bytes(access.expr->name));
+        double of_all_launches = pass.of_launch;
+        for (const auto& loop : launch_.host())
+            if (analysis_.stride(access, loop) != Stride::None)
+                of_all_launches *= analysis_.trips(access.instruction, loop);
+        double& in_use = bytes_in_use_[access.expr->name];
+        in_use = std::max(in_use, std::min(of_all_launches, analysis_.array_bytes(access.expr->name)));
         auto& passes = passes_[{access.expr->name, access.is_write}];
         const bool is_first = passes.empty();
-        Pass& known = passes[loops];
+        // Each reduction has a loop of its own.
+        const bool is_update = analysis_.instruction(access.instruction).kind == Instruction::Kind::Update;
+        Pass& known = passes[{loops, is_update ? access.instruction : 0}];
         known = {std::max(known.of_block, pass.of_block), std::max(known.of_launch, pass.of_launch)};
         return is_first;
     }
@@ -175,13 +227,17 @@ class LoadCounter {
         const Card& card = analysis_.card();
         const auto multiprocessors = static_cast<double>(card.multiprocessors);
         const double under_way = std::min(
-            load_.blocks, multiprocessors * static_cast<double>(occupancy_of(card, load_.threads, 0, 0).blocks));
+            load_.blocks,
+            multiprocessors * static_cast<double>(occupancy_of(card, load_.threads, load_.registers, 0).blocks));
         for (const auto& [use, passes] : passes_) {
             Pass largest;
             for (const auto& entry : passes)
                 largest = {std::max(largest.of_block, entry.second.of_block),
                            std::max(largest.of_launch, entry.second.of_launch)};
-            const auto count = static_cast<double>(layout_.held.contains(use.first) ? 1 : passes.size());
+            const auto count =
+                static_cast<double>(layout_.held.contains(use.first)
+                                        ? 1
+                                        : passes.size() - (passes.size() > 1 ? layout_.merged.count(use.first) : 0));
             const bool stays_nearby = largest.of_block * std::ceil(under_way / multiprocessors) < bytes_kept_nearby;
             const bool stays_in_cache =
                 std::min(largest.of_block * under_way, largest.of_launch) < card.cache_bytes / 4;
@@ -189,7 +245,9 @@ class LoadCounter {
             load_.memory_bytes += largest.of_launch * (stays_in_cache ? 1 : count);
         }
         // Launches in a loop find their arrays where the one before has left them.
-        if (!launch_.host().empty() && load_.memory_bytes < card.cache_bytes / 2) load_.memory_bytes = 0;
+        double in_use = 0;
+        for (const auto& entry : bytes_in_use_) in_use += entry.second;
+        if (!launch_.host().empty() && in_use < 0.6 * card.cache_bytes) load_.memory_bytes = 0;
         load_.chain_microseconds += round_trips_ * (load_.memory_bytes > 0 ? latencies::memory : latencies::cache);
     }
 
@@ -202,8 +260,10 @@ class LoadCounter {
     double accessing_ = 0;
     /// How often a thread waits for its loads.
     double round_trips_ = 0;
+    /// By array, over all turns of the host's loops.
+    std::map<std::string, double> bytes_in_use_;
     /// By array and whether it is written, and then by the loops of the pass.
-    std::map<std::pair<std::string, bool>, std::map<Inames, Pass>> passes_;
+    std::map<std::pair<std::string, bool>, std::map<std::pair<Inames, std::size_t>, Pass>> passes_;
 };
 
 /// The lanes of an atomic update that a GPU takes at once. Any more would only part the cells of neighbouring threads.
@@ -228,6 +288,41 @@ double ideal_microseconds(const Analysis& analysis, Span span) {
         for (const auto& access : analysis.array_accesses(i))
             load.cache_bytes += analysis.points(i) * static_cast<double>(analysis.cell_bytes(access)) / load.blocks;
     return estimate(load, analysis.card()).cache;
+}
+
+Inames in_memory_order(const Parallelism& launch, Inames loops) {
+    constexpr double farthest = 1e12;
+    const Analysis& analysis = launch.analysis();
+    std::map<std::string, double> distances;
+    for (const std::size_t i : launch.members()) {
+        for (const auto& access : analysis.array_accesses(i)) {
+            double bytes = static_cast<double>(analysis.cell_bytes(access));
+            for (const auto& loop : analysis.instruction(i).inames)
+                bytes *= analysis.step(access, loop) > 0 ? analysis.trips(i, loop) : 1;
+            for (const auto& loop : loops)
+                distances[loop] += bytes * std::log1p(std::min(analysis.step(access, loop), farthest));
+        }
+    }
+    std::ranges::stable_sort(loops, {}, [&](const std::string& loop) { return distances[loop]; });
+    return loops;
+}
+
+Expr unaligned_row(const Parallelism& launch, const Inames& along, std::int64_t lanes) {
+    const Analysis& analysis = launch.analysis();
+    Expr found;
+    for (const std::size_t i : launch.members()) {
+        for (const auto& access : analysis.array_accesses(i)) {
+            const Expr cell = inline_rules(access.expr);
+            if ((found && !access.is_write) || cell->args.size() < 2 || !all_of(cell->args, ir::is_affine)) continue;
+            // The loops that pick the row have to be outside.
+            const NameSet names = variables_in(cell);
+            const Inames loops = filtered(analysis.instruction(i).inames, [&](const auto& loop) { return names.contains(loop); });
+            if (!loops.empty() && contains(along, loops.back()) && same(cell->args.back(), ir::variable(loops.back())) &&
+                analysis.divisor(start_of_row(analysis.kernel(), cell, along), lanes) < lanes)
+                found = cell;
+        }
+    }
+    return found;
 }
 
 Inames grid_of(const Inames& candidates, const std::string& first) {
@@ -259,24 +354,24 @@ double longest_of(const Parallelism& launch, const Inames& loops) {
 std::int64_t lanes_along(const Parallelism& launch, const Inames& along, const Inames& parallel) {
     // Below so many iterations, more threads pay better than vectors do.
     constexpr double least_for_vectors = 1 << 16;
+    constexpr double most_inside = 32;
     const Analysis& analysis = launch.analysis();
     std::int64_t widest = 0;
     std::int64_t most_lanes = gpu_vector_bytes;
     double most = 0;
     for (const std::size_t i : launch.members()) {
         const Instruction& instruction = analysis.instruction(i);
-        // The lanes go innermost, which changes nothing for the loops of a reduction.
-        const auto allows_lanes = [&](const std::string& loop) {
-            return contains(parallel, loop) || analysis.finds_one_value(loop) ||
-                   instruction.kind == Instruction::Kind::Update;
-        };
+        // The lanes go innermost, which changes nothing for the loops of a reduction, and multiplies the code of others.
+        double inside = 1;
+        bool is_inside = false;
+        for (const auto& loop : instruction.inames) {
+            if (is_inside && !contains(parallel, loop) && instruction.kind != Instruction::Kind::Update) inside *= analysis.trips(i, loop);
+            is_inside = is_inside || contains(along, loop);
+        }
         const auto is_bound = [&](const Expr& target) {
             return analysis.kernel().bounding_scalars().contains(target->name);
         };
-        const auto is_inside = [&](const std::string& loop) { return instruction.has_iname(loop); };
-        if (!all_of(analysis.loops_in({i, i + 1}, launch.host()), allows_lanes) ||
-            (any_of(along, is_inside) && any_of(instruction.targets, is_bound)))
-            return 1;
+        if (inside > most_inside || (is_inside && any_of(instruction.targets, is_bound))) return 1;
         most = std::max(most, analysis.points(i, launch.host()));
         for (const auto& access : analysis.array_accesses(i)) {
             if (!any_of(along, [&](const auto& loop) { return analysis.stride(access, loop) == Stride::Unit; }))
@@ -286,13 +381,14 @@ std::int64_t lanes_along(const Parallelism& launch, const Inames& along, const I
                 most_lanes = std::min(most_lanes, atomic_lanes(analysis.kernel(), instruction));
         }
     }
-    const std::int64_t lanes =
+    std::int64_t lanes =
         widest == 0 || most < least_for_vectors ? 1 : std::min(most_lanes, gpu_vector_bytes / widest);
     // The vectors at the ends of a ragged loop go lane by lane.
     const auto is_long = [&](const auto& loop) {
-        return launch.trips(loop) >= (analysis.as_ragged(loop) != nullptr ? 128.0 : 4.0) * static_cast<double>(lanes);
+        return launch.trips(loop) >= (analysis.as_ragged(loop) != nullptr ? 128.0 : 2.0) * static_cast<double>(lanes);
     };
-    return all_of(along, is_long) ? lanes : 1;
+    while (lanes > 1 && !all_of(along, is_long)) lanes /= 2;
+    return lanes;
 }
 
 }  // namespace polyc::autoschedule

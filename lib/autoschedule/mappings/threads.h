@@ -23,6 +23,21 @@ struct ThreadLayout {
     std::int64_t sharing_blocks = 1;
     /// The arrays that a block reads once, and then holds.
     NameSet held;
+    /// Those whose first two passes are one.
+    NameSet merged;
+    /// Short inner loops that are a thread's vectors.
+    Inames in_vectors;
+    /// Of a thread, if they are more than the fewest.
+    std::int64_t registers = 0;
+    /// The loop on l.2, and its threads.
+    std::string along_z;
+    std::int64_t z = 1;
+    /// The loop that `unrolled` is of, if it is not along l.0.
+    std::string unrolled_loop;
+    /// The arrays of which a thread moves all that it uses at once, in vectors.
+    NameSet tiled;
+    /// The cell at whose row the vectors are shifted, if they are.
+    Expr shifted_at;
 };
 
 Load load_of(const Parallelism& launch, const ThreadLayout& layout);
@@ -30,13 +45,19 @@ Load load_of(const Parallelism& launch, const ThreadLayout& layout);
 /// The least that the instructions could take on a GPU, if each access went to the cache.
 double ideal_microseconds(const Analysis& analysis, Span span);
 
+/// From the loop along which the arrays' cells are nearest to each other.
+Inames in_memory_order(const Parallelism& launch, Inames loops);
+/// A cell that runs along one of the loops in rows that do not start at whole vectors. One that is written comes
+/// first. It is null if there is none.
+Expr unaligned_row(const Parallelism& launch, const Inames& along, std::int64_t lanes);
+
 /// `first` and up to two more of the candidates.
 Inames grid_of(const Inames& candidates, const std::string& first);
 /// The loops that threads could share, long ones first. With `is_along_warp`, those with fewer scattered accesses
 /// before them.
 Inames choose_team(const Parallelism& launch, const Inames& grid, bool is_along_warp);
 double longest_of(const Parallelism& launch, const Inames& loops);
-/// The cells of a vector. It is 1 unless all loops are among `parallel`, and there is much to do.
+/// The cells of a vector. It is 1 unless there is much to do, and no long loop runs inside those `along`.
 std::int64_t lanes_along(const Parallelism& launch, const Inames& along, const Inames& parallel);
 
 inline Levels vector_level(std::int64_t lanes) {

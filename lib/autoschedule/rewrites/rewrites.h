@@ -19,6 +19,8 @@ using Rewrites = std::vector<Rewrite>;
 // Each looks at the part that an analysis spans, and should see quickly if it has nothing to offer. The analysis
 // outlives the offers.
 
+/// Takes reductions out of the loops in which their results stay the same.
+void offer_invariants(const Analysis& part, Rewrites& offers);
 /// Skews a nest that has no parallel loop as it is written.
 void offer_waves(const Analysis& part, Rewrites& offers);
 /// Parts an update in place from the cells that all of its iterations read.
@@ -33,6 +35,9 @@ void offer_rounds(const Analysis& part, Rewrites& offers);
 void offer_own_bounds(const Analysis& part, Rewrites& offers);
 /// Proves that the iterations of a nest write different cells of a packed triangle.
 void offer_packed_rows(const Analysis& part, Rewrites& offers);
+
+/// The loops around a reduction on which the terms of this Update do not depend.
+Inames loops_with_same_terms(const ir::Kernel& kernel, std::size_t index);
 
 /// Replaces each loop over every d-th value by one that counts those values, so that no thread gets one in between.
 /// Where that takes a second loop to find the value, that one runs once at most, and is tagged `for`.

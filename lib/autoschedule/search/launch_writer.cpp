@@ -1,6 +1,6 @@
 #include "autoschedule/search/launch_writer.h"
 
-#include "autoschedule/search/step_writer.h"
+#include "autoschedule/search/cliffs.h"
 #include "domain/budget.h"
 
 namespace polyc::autoschedule {
@@ -35,9 +35,28 @@ class LaunchWriter {
             draft_.check();
             for (std::size_t i = 0; i < launches_.size(); ++i) write_or_fall_back(i);
         }
+        sum_up();
     }
 
   private:
+    /// Gives the estimate, and warns of the worst cliff.
+    void sum_up() {
+        double total = 0;
+        double worst = 0;
+        std::optional<Warning> warning;
+        for (std::size_t i = 0; i < launches_.size(); ++i) {
+            const Mappings& mappings = launches_[i].step->mappings;
+            const Mapping& mapping = mappings[std::min(chosen_[i], mappings.size() - 1)];
+            const double microseconds = launches_[i].count * mapping.microseconds;
+            total += microseconds;
+            if (auto cliff = microseconds > worst ? find_cliff(analysis_, launches_[i], mapping) : std::nullopt)
+                std::tie(worst, warning) = std::tie(microseconds, cliff);
+        }
+        if (!analysis_.calls().target.is_cpu())
+            draft_.comment(cat("Estimate: {:.1f} us on the card {}.", total, analysis_.card().name));
+        if (warning) draft_.warn(*warning);
+    }
+
     void write(Draft& draft, std::size_t i) const {
         const Step& step = *launches_[i].step;
         step.mappings[chosen_[i]].write(Site(draft, analysis_, step.span, launches_[i].names));

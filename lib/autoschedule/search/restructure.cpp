@@ -9,7 +9,16 @@ namespace {
 using RewriteFamily = void (*)(const Analysis&, Rewrites&);
 
 const std::vector<RewriteFamily> rewrite_families = {
-    offer_rounds, offer_own_bounds, offer_packed_rows, offer_copies, offer_fissions, offer_waves, offer_pivots,
+    // clang-format off
+    offer_invariants,
+    offer_rounds,
+    offer_own_bounds,
+    offer_packed_rows,
+    offer_copies,
+    offer_fissions,
+    offer_waves,
+    offer_pivots,
+    // clang-format on
 };
 
 /// A rewrite has to pay for a schedule that is harder to read, and for the error of the estimates.

@@ -64,14 +64,15 @@ std::string shape_class(const ir::Kernel& kernel, const Binding& binding) {
 
 TuningKey tuning_key(const Variants& variants, const Binding& binding, const std::string& gpu) {
     const ir::Kernel& kernel = variants.kernel();
-    return {gpu, kernel.name, digest_of(variants.schedules().at(0), kernel.name), shape_class(kernel, binding)};
+    return {gpu, kernel.name, digest_of(variants.tunable_schedules().at(0), kernel.name), shape_class(kernel, binding)};
 }
 
 std::optional<Choice> tuned_choice(Variants& variants, const Choice& untuned, const Arguments& arguments,
                                    const std::map<std::string, std::int64_t>& misaligned) {
-    if (variants.schedules().empty() || !variants.schedules()[0].name.where) return std::nullopt;
     const auto records = read_tuning(tuning_path());
     if (!any_of(*records, [&](const TuningRecord& record) { return record.key.kernel == variants.kernel().name; }))
+        return std::nullopt;
+    if (const auto schedules = variants.tunable_schedules(); schedules.empty() || !schedules[0].name.where)
         return std::nullopt;
     try {
         const runtime::ContextScope context(device_pointer_in(arguments));

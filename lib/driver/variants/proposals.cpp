@@ -9,8 +9,18 @@
 namespace polyc::driver {
 
 parse::ScheduleSyntax automatic_schedule(const ir::Kernel& kernel) {
-    const ir::Expr call = ir::make({.op = ir::Op::Call, .name = "auto_schedule", .where = kernel.where});
-    return {{"auto", kernel.where}, {kernel.name, kernel.where}, {{.value = call, .where = kernel.where}}};
+    constexpr std::int64_t ranks_to_tune = 6;
+    const Location& at = kernel.where;
+    const std::string knob = kernel.fresh_name("rank");
+    std::vector<ir::Expr> ranks;
+    for (std::int64_t rank = 1; rank <= ranks_to_tune; ++rank) ranks.push_back(ir::integer(rank, at));
+    const ir::Expr rank =
+        ir::make({.op = ir::Op::Keyword, .name = "rank", .args = {ir::variable(knob, at)}, .where = at});
+    return {
+        {"auto", at},
+        {kernel.name, at},
+        {{parse::ScheduleLine::Kind::Tune, knob, make(ir::Op::List, ranks, at), at},
+         {.value = ir::make({.op = ir::Op::Call, .name = "auto_schedule", .args = {rank}, .where = at}), .where = at}}};
 }
 
 bool lacks_schedule(const ir::Kernel& kernel) {
@@ -20,8 +30,11 @@ bool lacks_schedule(const ir::Kernel& kernel) {
 
 std::string schedule_text(const ir::Kernel& kernel, const std::string& lines) {
     std::string text = cat("schedule proposed for {}\n", kernel.name);
-    for (const auto& line : split(lines, '\n'))
-        text += cat("{}    {}\n", line[0] == '#' && !text.ends_with(kernel.name + '\n') ? "\n" : "", line);
+    bool is_apart = true;
+    for (const auto& line : split(lines, '\n')) {
+        text += cat("{}    {}\n", line[0] == '#' && !std::exchange(is_apart, true) ? "\n" : "", line);
+        is_apart = line[0] == '#';
+    }
     return text + "end\n";
 }
 
@@ -36,11 +49,14 @@ const Proposals::Proposal& Proposals::find(const std::string& key, const ir::Ker
         cat("proposal\n{}\n{}\n{}\n{}{}", runtime::build_id(), set_library_version(), own_key.size(), own_key, origin_);
     if (const auto lines = is_kept ? runtime::read_cached(disk_key) : std::nullopt) {
         const auto source = parse::make_source("<auto_schedule>", schedule_text(kernel, *lines));
-        return known_[own_key] = {*lines, parse::parse_lone_schedule(source)};
+        return known_[own_key] = {*lines, parse::parse_lone_schedule(source),
+                                  autoschedule::warnings_in(*lines, kernel)};
     }
     const autoschedule::Proposal proposal = autoschedule::propose(kernel, calls);
     if (is_kept && !proposal.has_met_bug) runtime::write_cached(disk_key, proposal.text);
-    return known_[own_key] = {proposal.text, {{"proposed"}, {kernel.name}, proposal.lines}};
+    return known_[own_key] = {proposal.text,
+                              {{"proposed"}, {kernel.name}, proposal.lines},
+                              autoschedule::warnings_in(proposal.text, kernel)};
 }
 
 }  // namespace polyc::driver

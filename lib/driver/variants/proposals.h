@@ -20,6 +20,7 @@ class Proposals {
     struct Proposal {
         std::string lines;
         parse::ScheduleSyntax schedule;
+        std::vector<std::vector<Diagnostic>> warnings;
     };
 
     /// `origin` is as for Variants.

@@ -5,6 +5,7 @@
 #include "domain/budget.h"
 #include "driver/launch/compiled_cache.h"
 #include "driver/variants/signature.h"
+#include "driver/warnings.h"
 #include "ir/affine_conversion.h"
 #include "ir/types/scalars.h"
 #include "ir/types/typing.h"
@@ -178,6 +179,7 @@ void Variants::apply_proposal(Choice& choice) {
     const auto calls =
         evaluate_schedule(proposal.schedule, *choice.kernel, choice.binding.scalars, choice.binding.layouts).calls;
     choice.proposed_lines = proposal.lines;
+    choice.warnings = proposal.warnings;
     choice.key += cat(";proposed {}", to_string(calls));
     const auto transform = [&](ir::Kernel& kernel) {
         for (const auto& call : calls) transforms::apply_call(kernel, call);
@@ -185,6 +187,11 @@ void Variants::apply_proposal(Choice& choice) {
     choice.kernel = remember(choice.key, transform, choice.kernel);
     if (const auto broken = broken_assumption(*choice.kernel, choice.binding))
         fail_internal(cat("the proposed schedule does not fit its call: {}", broken->message));
+}
+
+std::vector<parse::ScheduleSyntax> Variants::tunable_schedules() const {
+    if (!schedules_.empty() || is_forced_ || !lacks_schedule(*kernel_)) return schedules_;
+    return {automatic_schedule(*kernel_)};
 }
 
 Choice Variants::with_default_schedule(Choice choice) {
@@ -212,7 +219,7 @@ std::optional<Choice> Variants::reconfigure(const Choice& choice, const Configur
     // What the first schedule fixed stays, so that the result does too. Only its parameters for strides go.
     Binding binding = choice.binding;
     std::erase_if(binding.scalars, [&](const auto& entry) { return !contains(kernel_->arguments, entry.first); });
-    for (const auto& schedule : schedules_) {
+    for (const auto& schedule : tunable_schedules()) {
         if (schedule.name.text != configuration.schedule) continue;
         auto outcome = apply(&schedule, without_schedule(binding), configuration.knobs);
         if (auto* other = std::get_if<Choice>(&outcome)) return std::move(*other);
@@ -299,6 +306,7 @@ std::shared_ptr<const Variant> Variants::compile_once(const Choice& choice, cons
 std::shared_ptr<const Variant> Variants::variant(const Choice& choice,
                                                  const std::map<std::string, std::int64_t>& misaligned,
                                                  bool is_unbounded) {
+    for (const auto& warning : choice.warnings) warn_once(warning);
     ir::Values sizes = choice.binding.sizes();
     const IndexWidth::Needs needs = width().needs(sizes);
     const bool has_long_view =

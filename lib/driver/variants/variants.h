@@ -24,6 +24,8 @@ struct Choice {
     /// The schedule's calls, with literals for arguments, and the lines that `auto_schedule` has added to them.
     std::vector<ir::Expr> calls;
     std::string proposed_lines;
+    /// About those lines, each with its notes.
+    std::vector<std::vector<Diagnostic>> warnings;
 };
 
 /// If not, its code is the same however its arrays are aligned.
@@ -46,6 +48,8 @@ class Variants {
     /// The call of `choice` in another configuration, unless that is ruled out.
     std::optional<Choice> reconfigure(const Choice& choice, const Configuration& configuration);
 
+    /// The schedules that a tuning record may pick from. For a kernel with none, that is `auto`.
+    std::vector<parse::ScheduleSyntax> tunable_schedules() const;
     /// What a GPU runs for `choice`: the schedule `auto` if the kernel has none, and no one has asked for none.
     Choice with_default_schedule(Choice choice);
 

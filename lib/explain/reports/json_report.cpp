@@ -87,6 +87,8 @@ Json launch_json(const LaunchReport& launch) {
                         {"barriers", std::round(trace.barriers)},
                         {"tensor_core_operations", total(trace.tensor_operations)},
                         {"copy_engine_bytes", total(trace.box_loads) + total(trace.box_stores)},
+                        {"estimated_microseconds", launch.estimate.microseconds()},
+                        {"estimate_bound", launch.estimate.bound()},
                         {"idle_lanes", trace.idle_share()},
                         {"sectors", std::round(launch.sectors())},
                         {"bank_conflicts", std::round(launch.bank_conflicts())},

@@ -109,6 +109,8 @@ Table launch_facts(const LaunchReport& launch) {
         for (const auto& [array, bytes] : is_load ? trace.box_loads : trace.box_stores)
             table.rows.push_back(
                 {"copy engine", cat("{} {} of {}", is_load ? "loads" : "stores", with_unit({bytes}, "B"), array)});
+    table.rows.push_back({"estimate", cat("{}, bound by {}", performance::duration(launch.estimate.microseconds()),
+                                          launch.estimate.bound())});
     table.rows.push_back({"idle lanes", cat("{:.0f}%", std::max(0.0, 100 * trace.idle_share()))});
     table.rows.push_back(
         {"counts", cat("from {}{}", trace.is_sampled ? "a sample of its warps and turns" : "every warp",

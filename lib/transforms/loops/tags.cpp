@@ -36,12 +36,15 @@ const Declaration declared_untag_inames("untag_inames(iname_to_untag: names, tag
                                         "Takes the tags off inames.");
 
 void auto_schedule(ir::Kernel& kernel, const Call& call) {
+    const std::int64_t rank = call.integer("rank");
+    if (rank < 1) refuse({}, cat("the ranks start at 1, so there is no rank {}", rank));
+    kernel.auto_rank = static_cast<std::size_t>(rank);
     kernel.auto_scheduled_at = call.where() ? call.where() : kernel.where;
 }
 
 const Declaration declared_auto_schedule(
-    "auto_schedule()", auto_schedule, "Leaves launches, threads and tiles to polyc, which chooses them for each call.",
-    {.chooses_tags = true});
+    "auto_schedule(*, rank: integer = 1)", auto_schedule,
+    "Leaves launches, threads and tiles to polyc, which chooses them for each call.", {.chooses_tags = true});
 
 }  // namespace
 

@@ -87,6 +87,8 @@ void print_as_json(const Tuning& tuning, const driver::TuningKey& key, const std
 }  // namespace
 
 bool tune_command(const Function& function, const Options& options) {
+    if (function.schedules().empty() && !driver::variants_of(function).tunable_schedules().empty())
+        return tune_command(function.with_schedule("auto"), options);
     if (function.schedules().empty())
         refuse_file("", cat("'{}' has no schedule to tune here", function.kernel().name()),
                     "'polyc bench' times a kernel as it is");

@@ -1,0 +1,30 @@
+#pragma once
+
+// Rows that a team uses more than once, and so reads only once, into its registers.
+
+#include "autoschedule/mappings/mapping.h"
+
+namespace polyc::autoschedule {
+
+struct HeldRow {
+    std::string array;
+    bool is_written = false;
+    /// Whether each row starts at a multiple of a vector.
+    bool is_aligned = false;
+    std::int64_t cell_bytes = 0;
+};
+
+struct HeldRows {
+    std::vector<HeldRow> rows;
+    /// How many vectors the team's loops span in any call, with room to shift a row that is not aligned.
+    std::int64_t vectors = 0;
+};
+
+/// The arguments of which several of the team's instructions use the same row, one for each iteration of the grid.
+/// There are none if the rows have no known limit.
+HeldRows find_held_rows(const Parallelism& launch, const Shape& shape);
+
+/// Stages them, and splits the team's loops and the copies alike, into `steps` and then the levels `inner`.
+void hold_rows(const Site& site, const Shape& shape, const HeldRows& held, const Literal& steps, const Levels& inner);
+
+}  // namespace polyc::autoschedule

@@ -1,0 +1,111 @@
+#include "autoschedule/search/cliffs.h"
+
+#include "autoschedule/mappings/threads.h"
+#include "autoschedule/rewrites/rewrites.h"
+#include "ir/affine_conversion.h"
+
+namespace polyc::autoschedule {
+namespace {
+
+/// A reduction that takes the same terms again in each iteration of a long loop around it.
+std::optional<Warning> find_repeated_work(const Analysis& analysis, Span span) {
+    constexpr double least_trips = 64;
+    for (std::size_t i = span.first; i < span.end; ++i) {
+        const Instruction& update = analysis.instruction(i);
+        if (update.kind != Instruction::Kind::Update || analysis.instruction(i + 1).kind != Instruction::Kind::Finish)
+            continue;
+        const Inames& around = analysis.instruction(i + 1).inames;
+        if (analysis.points(i, around) < least_trips) continue;
+        for (const auto& loop : loops_with_same_terms(analysis.kernel(), i))
+            if (analysis.trips(i, loop) >= least_trips)
+                return Warning{update.statement_id(),
+                               cat("this reduction takes the same terms again for each '{}', so it does far more work "
+                                   "than it needs",
+                                   loop),
+                               "keep a running value, or take the reduction once, outside that loop"};
+    }
+    return std::nullopt;
+}
+
+/// Whether few threads are at work, or each launch is over before the next has started.
+bool leaves_gpu_idle(const Mapping& mapping, const Card& card) {
+    const auto enough_threads = static_cast<double>(card.multiprocessors * card.warps * warp_size) / 16;
+    return all_of(mapping.loads, [&](const Load& load) {
+        return load.blocks * static_cast<double>(load.threads) < enough_threads ||
+               estimate(load, card).bound() == "launches";
+    });
+}
+
+struct Culprit {
+    const Dependence* dependence = nullptr;
+    std::string loop;
+    double trips = 1;
+};
+
+/// The longest loop around the launch's instructions that a dependence keeps in order.
+Culprit find_culprit(const Analysis& analysis, const PlannedLaunch& launch) {
+    Culprit found;
+    for (const Dependence& dependence : analysis.dependences()) {
+        if (!launch.step->span.has(dependence.second)) continue;
+        Inames outer;
+        for (const auto& loop : analysis.instruction(dependence.second).inames) {
+            if (!analysis.instruction(dependence.first).has_iname(loop)) break;
+            const double trips = analysis.trips(dependence.second, loop);
+            // A value that is passed on says more than a cell that is reused.
+            const bool is_better = trips > found.trips || (trips == found.trips && found.dependence != nullptr &&
+                                                           dependence.is_flow && !found.dependence->is_flow);
+            if (is_better && analysis.crosses(dependence, outer, loop, loop)) found = {&dependence, loop, trips};
+            outer.push_back(loop);
+        }
+    }
+    return found;
+}
+
+Warning describe_culprit(const Analysis& analysis, const Culprit& culprit) {
+    const Dependence& dependence = *culprit.dependence;
+    const std::string& array = dependence.variable;
+    const Instruction& later = analysis.instruction(dependence.second);
+    bool follows_data = false;
+    for (const std::size_t i : {dependence.first, dependence.second})
+        for (const auto& access : analysis.array_accesses(i))
+            follows_data =
+                follows_data || (access.expr->name == array && !all_of(inline_rules(access.expr)->args, ir::is_affine));
+    const auto because = [&](const std::string& reason, const std::string& remedy) {
+        return Warning{
+            later.statement_id(),
+            cat("most of the GPU is idle, because the loop '{}' has to run in order: {}", culprit.loop, reason),
+            remedy};
+    };
+    if (follows_data)
+        return because(
+            cat("its iterations may touch the same cell of '{}', whose subscripts are not affine", array),
+            cat(R"(if no two of them do, call assume_distinct("{}", "{}") before auto_schedule(){})", array,
+                culprit.loop, dependence.is_flow ? "; if they only add to it, mark the update {atomic}" : ""));
+    if (!dependence.is_flow)
+        return because(cat("an iteration overwrites a cell of '{}' that an earlier one uses", array),
+                       "write to another array, or give each iteration cells of its own");
+    return because(cat("an iteration reads a value of '{}' that an earlier one writes", array),
+                   "if that is a total, write it as a reduction; else pass several independent problems in one call, "
+                   "or run it on the device 'cpu'");
+}
+
+}  // namespace
+
+std::optional<Warning> find_cliff(const Analysis& analysis, const PlannedLaunch& launch, const Mapping& mapping) {
+    constexpr double least_microseconds = 250;
+    constexpr double least_loss = 10;
+    const Span span = launch.step->span;
+    const double microseconds = launch.count * mapping.microseconds;
+    if (microseconds < least_microseconds) return std::nullopt;
+    if (auto repeated = find_repeated_work(analysis, span)) return repeated;
+    if (analysis.calls().target.is_cpu() || !leaves_gpu_idle(mapping, analysis.card()) ||
+        microseconds < least_loss * ideal_microseconds(analysis, span))
+        return std::nullopt;
+    if (const Culprit culprit = find_culprit(analysis, launch); culprit.dependence != nullptr)
+        return describe_culprit(analysis, culprit);
+    return Warning{analysis.instruction(span.end - 1).statement_id(),
+                   "most of the GPU is idle, because auto_schedule has found no way to spread these loops over it",
+                   "'polyc schedule' prints its plan, which can be edited"};
+}
+
+}  // namespace polyc::autoschedule
