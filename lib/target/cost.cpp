@@ -7,20 +7,21 @@ namespace polyc {
 
 double Estimate::microseconds() const {
     // Limits overlap, but not fully, so two that are close cost more than either.
-    constexpr double sharpness = 1.5;
+    constexpr double sharpness = 2;
     double sum = 0;
     for (const double limit : {dispatch, memory, cache, issue, latency}) sum += std::pow(limit, sharpness);
     return launching + std::pow(sum, 1 / sharpness);
 }
 
 std::string_view Estimate::bound() const {
-    const std::pair<double, std::string_view> limits[] = {
-        {launching, "launches"}, {dispatch, "blocks"}, {memory, "memory"}, {cache, "cache"}, {issue, "issue"}, {latency, "latency"}};
+    const std::pair<double, std::string_view> limits[] = {{launching, "launches"}, {dispatch, "blocks"},
+                                                          {memory, "memory"},      {cache, "cache"},
+                                                          {issue, "issue"},        {latency, "latency"}};
     return std::ranges::max_element(limits)->second;
 }
 
 Estimate estimate(const Load& load, const Card& card) {
-    constexpr double cache_bytes_per_cycle = 36;
+    constexpr double cache_bytes_per_cycle = 64;
     constexpr double microseconds_per_block = 0.6e-3;
     const double turns = std::ceil(load.blocks / static_cast<double>(card.multiprocessors));
     const auto resident = static_cast<double>(

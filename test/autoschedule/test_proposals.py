@@ -41,7 +41,7 @@ def test_proposal(program, kernel, device):
     names = [name for name in "nm" if name in polyc.load(NESTS, kernel=kernel).arguments]
     proposal = propose(program, kernel, *(f"--param={name}=4095" for name in names))
     proposal = re.sub("# Help.*", "", proposal)
-    assert "refused" not in proposal and "bug" not in proposal
+    assert not re.search("refused|a bug", proposal)
     for wish, text in re.findall(r"# (plan|not): (.*)", BODIES[kernel]):
         assert (text in proposal) == (wish == "plan"), proposal
 

@@ -126,10 +126,7 @@ void write_online_rows(const Site& site, RowShape shape, const OnlineMaximum& ma
     site.describe(cat("a team for each {}, which takes {} and its sums in one pass", join(shape.grid), maximum.peak));
     const Expr threads = site.threads_knob(shape.x, shape.y);
     const ir::Kernel before = draft.kernel();
-    // A tile that is shifted needs room for one more vector.
-    const Expr tile =
-        ir::integer(shape.depth * shape.lanes) * threads - ir::integer(shape.shifted_at ? shape.lanes : 0);
-    draft.call("make_online", {maximum.peak, tile});
+    draft.call("make_online", {maximum.peak, ir::integer(shape.depth * shape.lanes) * threads});
     Inames tiles;
     Inames within_tile;
     for (const auto& one : draft.kernel().instructions) {
@@ -166,7 +163,8 @@ void offer_online_rows(const Parallelism& launch, const RowShape& shape, const O
 }  // namespace
 
 void offer_rows(const Parallelism& launch, Mappings& offers) {
-    // A shorter row is still in the L1 cache when it is read again.
+    // A shorter row is still in the L1 cache when it is read again. And shifted tiles lose more at their ends than they
+    // save.
     constexpr double least_for_online = 2048;
     const Inames& outermost = launch.outermost();
     RowShape shape;
@@ -180,7 +178,7 @@ void offer_rows(const Parallelism& launch, Mappings& offers) {
         shape.shifted_at = unaligned_row(launch, shape.team, shape.lanes);
         const bool is_flat = all_of(launch.loops(), [&](const auto& loop) { return contains(parallel, loop); });
         const HeldRows held = is_flat ? find_held_rows(launch, shape) : HeldRows();
-        const auto maximum = is_flat && longest_of(launch, shape.team) > least_for_online
+        const auto maximum = is_flat && !shape.shifted_at && longest_of(launch, shape.team) > least_for_online
                                  ? find_online_maximum(launch, shape.team)
                                  : std::nullopt;
         for (const RowShape& one : with_each_team(launch, shape)) {

@@ -218,7 +218,11 @@ class LoadCounter {
         // Each reduction has a loop of its own.
         const bool is_update = analysis_.instruction(access.instruction).kind == Instruction::Kind::Update;
         Pass& known = passes[{loops, is_update ? access.instruction : 0}];
-        known = {std::max(known.of_block, pass.of_block), std::max(known.of_launch, pass.of_launch)};
+        // Several accesses may take different parts of an argument.
+        const double whole = analysis_.array_bytes(access.expr->name);
+        const double most_bytes = std::isinf(whole) ? known.of_launch : whole;
+        known = {std::max(known.of_block, pass.of_block),
+                 std::min(known.of_launch + pass.of_launch, std::max(pass.of_launch, most_bytes))};
         return is_first;
     }
 
@@ -239,10 +243,10 @@ class LoadCounter {
                                         ? 1
                                         : passes.size() - (passes.size() > 1 ? layout_.merged.count(use.first) : 0));
             const bool stays_nearby = largest.of_block * std::ceil(under_way / multiprocessors) < bytes_kept_nearby;
-            const bool stays_in_cache =
-                std::min(largest.of_block * under_way, largest.of_launch) < card.cache_bytes / 4;
+            const double in_cache = std::min(largest.of_block * under_way, largest.of_launch) / card.cache_bytes;
+            const double missed = std::clamp(in_cache - 0.25, 0.0, 1.0);
             load_.cache_bytes += largest.of_block * (stays_nearby ? 1 : count);
-            load_.memory_bytes += largest.of_launch * (stays_in_cache ? 1 : count);
+            load_.memory_bytes += largest.of_launch * (1 + missed * (count - 1));
         }
         // Launches in a loop find their arrays where the one before has left them.
         double in_use = 0;
@@ -316,12 +320,22 @@ Expr unaligned_row(const Parallelism& launch, const Inames& along, std::int64_t 
             if ((found && !access.is_write) || cell->args.size() < 2 || !all_of(cell->args, ir::is_affine)) continue;
             // The loops that pick the row have to be outside.
             const NameSet names = variables_in(cell);
-            const Inames loops = filtered(analysis.instruction(i).inames, [&](const auto& loop) { return names.contains(loop); });
-            if (!loops.empty() && contains(along, loops.back()) && same(cell->args.back(), ir::variable(loops.back())) &&
+            const Inames loops =
+                filtered(analysis.instruction(i).inames, [&](const auto& loop) { return names.contains(loop); });
+            if (!loops.empty() && contains(along, loops.back()) &&
+                same(cell->args.back(), ir::variable(loops.back())) &&
                 analysis.divisor(start_of_row(analysis.kernel(), cell, along), lanes) < lanes)
                 found = cell;
         }
     }
+    // Only one row of an array can say where the vectors start.
+    for (const std::size_t i : launch.members())
+        for (const auto& access : analysis.array_accesses(i))
+            if (found && access.expr->name == found->name &&
+                any_of(along, [&](const auto& loop) { return analysis.step(access, loop) > 0; }) &&
+                !same(start_of_row(analysis.kernel(), access.expr, along),
+                      start_of_row(analysis.kernel(), found, along)))
+                return nullptr;
     return found;
 }
 
@@ -361,11 +375,13 @@ std::int64_t lanes_along(const Parallelism& launch, const Inames& along, const I
     double most = 0;
     for (const std::size_t i : launch.members()) {
         const Instruction& instruction = analysis.instruction(i);
-        // The lanes go innermost, which changes nothing for the loops of a reduction, and multiplies the code of others.
+        // The lanes go innermost, which changes nothing for the loops of a reduction, and multiplies the code of
+        // others.
         double inside = 1;
         bool is_inside = false;
         for (const auto& loop : instruction.inames) {
-            if (is_inside && !contains(parallel, loop) && instruction.kind != Instruction::Kind::Update) inside *= analysis.trips(i, loop);
+            if (is_inside && !contains(parallel, loop) && instruction.kind != Instruction::Kind::Update)
+                inside *= analysis.trips(i, loop);
             is_inside = is_inside || contains(along, loop);
         }
         const auto is_bound = [&](const Expr& target) {
@@ -381,8 +397,7 @@ std::int64_t lanes_along(const Parallelism& launch, const Inames& along, const I
                 most_lanes = std::min(most_lanes, atomic_lanes(analysis.kernel(), instruction));
         }
     }
-    std::int64_t lanes =
-        widest == 0 || most < least_for_vectors ? 1 : std::min(most_lanes, gpu_vector_bytes / widest);
+    std::int64_t lanes = widest == 0 || most < least_for_vectors ? 1 : std::min(most_lanes, gpu_vector_bytes / widest);
     // The vectors at the ends of a ragged loop go lane by lane.
     const auto is_long = [&](const auto& loop) {
         return launch.trips(loop) >= (analysis.as_ragged(loop) != nullptr ? 128.0 : 2.0) * static_cast<double>(lanes);
