@@ -136,10 +136,7 @@ void write_online_rows(const Site& site, RowShape shape, const OnlineMaximum& ma
         add_once(within_tile, one.inames.back());
     }
     draft.call("set_temporary_address_space", {join(tiles), "private"});
-    draft.distribute(join(within_tile), {level(shape.depth, "unr"), level(threads, "l.0")}, vector_level(shape.lanes),
-                     shape.shifted_at
-                         ? std::vector{named("align", site.analysis().array_accesses(maximum.update).at(0).expr->name)}
-                         : shape.alignment());
+    draft.distribute(join(within_tile), {level(shape.depth, "unr"), level(threads, "l.0")}, vector_level(shape.lanes));
     std::erase_if(shape.team, [&](const std::string& loop) {
         return !any_of(draft.kernel().instructions, [&](const Instruction& one) { return one.has_iname(loop); });
     });

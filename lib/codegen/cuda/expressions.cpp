@@ -29,6 +29,12 @@ std::vector<Expr> constant_factor_apart(const Expr& value) {
     return {value};
 }
 
+/// The f32 `x` of `floor(log2(x))`, or else null.
+Expr floored_logarithm_of(const Expr& expr) {
+    const auto is_call = [](const Expr& node, const char* name) { return node->op == Op::Call && node->name == name; };
+    return is_call(expr, "floor") && expr->type == Type::F32 && is_call(expr->args[0], "log2") ? expr->args[0]->args[0] : nullptr;
+}
+
 }  // namespace
 
 CudaExpressions::Text CudaExpressions::literal(const Expr& expr) {
@@ -121,6 +127,7 @@ CudaExpressions::Text CudaExpressions::function(const Expr& expr) {
                 Conditional};
     if (name == ir::bit_cast.name)
         return call(cat("polyc::bit_cast<{}, {}>", cuda_type(type_of(expr)), cuda_type(type_of(first))), {first});
+    if (const Expr number = floored_logarithm_of(expr)) return call("polyc::floor_log2", {number});
     if (name == "tf32") return call("polyc::tf32", expr->args);
     if (name == "abs") return call(has_float_type(first) ? math_function("fabs", first) : "polyc::abs", expr->args);
     if (name == "isnan" || name == "isinf") return call("polyc::is_" + name.substr(2), expr->args);
@@ -175,6 +182,12 @@ CudaExpressions::Text CudaExpressions::power(const Expr& expr) {
 /// the compiler needs to know the ends of loops.
 CudaExpressions::Text CudaExpressions::extremum(const Expr& expr) {
     const std::string name = expr->op == Op::Minimum ? "min" : "max";
+    for (std::size_t side = 0; side < 2 && expr->op == Op::Maximum; ++side) {
+        const Expr number = floored_logarithm_of(expr->args[side]);
+        const Expr& least = expr->args[1 - side];
+        if (number && least->op == Op::Float && std::abs(least->real) <= 126 && least->real == std::floor(least->real))
+            return {cat("polyc::floor_log2({}, {})", print(number).text, static_cast<int>(least->real))};
+    }
     if (has_float_type(expr)) return call(math_function("f" + name, expr), expr->args);
     const auto printed = [&](const Expr& side) {
         const bool is_hidden =

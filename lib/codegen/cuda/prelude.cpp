@@ -263,6 +263,20 @@ POLYC_FN float ex2(float x) { float y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y
 POLYC_FN float fast_exp(float x) { return ptx::ex2(x * 1.442695041f); }
 POLYC_FN float fast_exp(float x, float scale) { return ptx::ex2(x * (scale * 1.442695041f)); }
 )"},
+        {"floor_log2", R"(
+// floor(log2(x)) from the bits of x. Its exponent field becomes the last digits of the float 2**23.
+POLYC_FN float floor_log2(float x) {
+    const bool is_tiny = x < 1.17549435e-38f;
+    const float shifted = __uint_as_float((__float_as_uint(is_tiny ? x * 16777216.0f : x) >> 23) + 0x4b000000u);
+    const float special = x == 0.0f ? -infinity<float>() : x < 0.0f ? not_a_number<float>() : x;
+    return x > 0.0f && x < infinity<float>() ? shifted - (is_tiny ? 8388759.0f : 8388735.0f) : special;
+}
+// The larger of that and `least`, which is at least -126.
+POLYC_FN float floor_log2(float x, int least) {
+    const float normal = fmaxf(x, __uint_as_float(unsigned(least + 127) << 23));
+    return normal < infinity<float>() ? __uint_as_float((__float_as_uint(normal) >> 23) + 0x4b000000u) - 8388735.0f : normal;
+}
+)"},
         {"Vector", R"(
 // N values packed into 32-bit words, as one load brings them.
 template <class T, int N> struct Vector {
