@@ -115,6 +115,7 @@ class LoadCounter {
         constexpr double schedulers = 4;
         constexpr double shuffles = 12;
         constexpr double for_an_address = 2;
+        constexpr double most_vectors_under_way = 4;
         const Instruction& instruction = analysis_.instruction(i);
         const Inames loops = analysis_.loops_in({i, i + 1}, launch_.host());
         double steps = 1;
@@ -165,9 +166,11 @@ class LoadCounter {
         const std::int64_t by_itself = instruction.kind != Instruction::Kind::Update ? 1 : lanes > 1 ? 2 : 6;
         const auto at_once = static_cast<double>(std::max(
             any_of(loops, [&](const auto& loop) { return is_unrolled(loop); }) ? layout_.unrolled : 1, by_itself));
-        round_trips_ += std::ceil(fresh_steps / at_once);
+        round_trips_ += std::ceil(fresh_steps / std::min(at_once, lanes > 1 ? most_vectors_under_way : at_once));
         if (fresh_steps > 0) load_.chain_microseconds += (steps - fresh_steps) / at_once * latencies::nearby;
-        load_.chain_microseconds += steps * latencies::arithmetic;
+        // A warp alone starts an instruction in every other cycle.
+        load_.chain_microseconds +=
+            steps * std::max(latencies::arithmetic, 2 * lanes * analysis_.operations(i) / analysis_.card().megahertz);
     }
 
     /// The L2 cache does the updates of a line one after another. No thread waits for them.

@@ -32,7 +32,8 @@ std::vector<Expr> constant_factor_apart(const Expr& value) {
 /// The f32 `x` of `floor(log2(x))`, or else null.
 Expr floored_logarithm_of(const Expr& expr) {
     const auto is_call = [](const Expr& node, const char* name) { return node->op == Op::Call && node->name == name; };
-    return is_call(expr, "floor") && expr->type == Type::F32 && is_call(expr->args[0], "log2") ? expr->args[0]->args[0] : nullptr;
+    return is_call(expr, "floor") && expr->type == Type::F32 && is_call(expr->args[0], "log2") ? expr->args[0]->args[0]
+                                                                                               : nullptr;
 }
 
 }  // namespace
