@@ -119,6 +119,16 @@ def test_records_are_followed_however_they_were_saved_or_a_warning_says_why_not(
         assert (is_tuned, messages.count(f"{records}: warning: "), cause in messages) == (False, 1, True), messages
 
 
+def test_a_kernel_with_no_schedule_gets_the_fastest_of_the_best_plans(polyc, monkeypatch):
+    Path("k.knl").write_text(KERNELS[: KERNELS.index("schedule")])
+    tuning = report(polyc, "tune", *LARGE)
+    assert [each["knobs"] for each in tuning["candidates"]] == [{"rank": str(rank)} for rank in range(1, 7)]
+    assert tuning["winner"]["microseconds"] < tuning["candidates"][0]["microseconds"]
+    bench = report(polyc, "bench", *LARGE)
+    assert (bench["tuned"], bench["knobs"]) == (True, tuning["winner"]["knobs"])
+    assert bench["microseconds"] == pytest.approx(tuning["winner"]["microseconds"], rel=1e-3)
+
+
 def test_a_wrong_result_is_never_kept(polyc, records):
     done = polyc("tune", "k.knl", "--param", "n=8", status=1)
     assert "WRONG  rows threads=256 (untuned): y[0, 0] is" in done.stdout
@@ -136,7 +146,7 @@ def test_the_budget_ends_the_search_and_a_terminal_shows_progress(polyc):
 
 
 def test_what_tune_refuses(polyc, records, monkeypatch):
-    assert "no schedule to tune" in polyc("tune", "k.knl", "--kernel", "gather", status=1).stderr
+    assert "no schedule to tune" in polyc("tune", "k.knl", "--schedule", "none", status=1).stderr
     assert "does not list" in polyc("tune", "k.knl", *LARGE, "--knob", "threads=96", status=1).stderr
     for option in ("--budget=nan", "--budget=-1", "--jobs=many"):
         polyc("tune", "k.knl", option, status=2)
