@@ -309,6 +309,32 @@ struct AutoScheduleOptions {
     std::int64_t rank = 1;  ///< Takes the plan that is estimated to be the fastest, the second fastest, and so on.
 };
 
+struct RecurrenceOptions {
+    std::int64_t threads = 256;
+};
+
+/// Runs the factorization, substitution or like recurrence in the loop of `iname` in blocks of `steps` pivots.
+POLYC_API Kernel block_recurrence(const Kernel& kernel, const std::string& iname, std::int64_t steps,
+                                  const RecurrenceOptions& options = {});
+
+struct TimeTileOptions {
+    std::int64_t rows = 1;
+    std::int64_t planes = 1;
+    std::int64_t threads = 512;
+};
+
+/// Takes `steps` iterations of the stencil in the loop of `iname` in each launch, on boxes that overlap.
+POLYC_API Kernel tile_through_time(const Kernel& kernel, const std::string& iname, std::int64_t steps,
+                                   std::int64_t columns, const TimeTileOptions& options = {});
+
+struct WaveTileOptions {
+    std::int64_t steps = 1;
+};
+
+/// Runs the sweep in place in the loop of `iname` in skewed tiles of so many `waves` and `rows`.
+POLYC_API Kernel tile_waves(const Kernel& kernel, const std::string& iname, std::int64_t waves, std::int64_t rows,
+                            const WaveTileOptions& options = {});
+
 /// Leaves launches, threads and tiles to polyc, which chooses them for the types and sizes of each call.
 POLYC_API Kernel auto_schedule(const Kernel& kernel);
 POLYC_API Kernel auto_schedule(const Kernel& kernel, const AutoScheduleOptions& options);

@@ -18,6 +18,7 @@ const std::vector<Family> families_for_gpus = {
     offer_window_products,
     offer_partial_sums,
     // clang-format on
+    offer_sequential_nests,
 };
 const std::vector<Family> families_for_cpus = {offer_cores};
 

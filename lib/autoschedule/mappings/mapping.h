@@ -85,6 +85,7 @@ void offer_partial_sums(const Parallelism& launch, Mappings& offers);
 void offer_contractions(const Parallelism& launch, Mappings& offers);
 void offer_tensor_products(const Parallelism& launch, Mappings& offers);
 void offer_window_products(const Parallelism& launch, Mappings& offers);
+void offer_sequential_nests(const Parallelism& launch, Mappings& offers);
 void offer_cores(const Parallelism& launch, Mappings& offers);
 
 std::int64_t power_of_two_above(double count);
