@@ -14,6 +14,7 @@ from .dice import Dice
 from .draft import Call, InapplicableError
 from .knl import kernel_text
 from .oracle import Oracle, Stored
+from .random_data_loops import random_buffered_rows, random_chains, random_rows
 from .random_kernel import random_kernel
 from .random_online import random_online
 from .random_product import random_product
@@ -24,6 +25,9 @@ KINDS = {"f": "float", "i": "int", "u": "uint"}
 # Seeds take turns to require each move, or to be a kernel for the tensor cores, so that a short run makes them all.
 WHOLE_CASES = {"product": random_product, "online": random_online}
 TURNS: list[Move | str] = [*MOVES, "product", "product", "product", "online"]
+DATA_LOOPS = {"chains": random_chains, "rows": random_rows, "buffered rows": random_buffered_rows}
+WHOLE_CASES.update(DATA_LOOPS)
+TURNS += DATA_LOOPS
 
 
 def dtype_of(type_: str) -> np.dtype[Any]:
