@@ -7,7 +7,6 @@
 #include "ir/affine_conversion.h"
 
 namespace polyc::autoschedule {
-
 namespace {
 
 /// The parameters that multiply loops in the subscripts of an array, if all would be affine without them.

@@ -16,12 +16,20 @@ class StepPlanner {
 
     Steps plan(Span span, const Inames& host) const {
         Steps whole = as_launch(span, host);
+        if (is_switched_off(span)) return whole;
         const std::vector<Span> parts = separable_parts(analysis_, span, host);
         Steps cut = parts.size() > 1 ? in_sequence(parts, host) : in_host_loop(span, host);
         return cut.microseconds < whole.microseconds ? cut : whole;
     }
 
   private:
+    /// The host would still go through the loops of an arm that a flag rules out.
+    bool is_switched_off(Span span) const {
+        for (std::size_t i = span.first; i < span.end; ++i)
+            if (!(analysis_.instruction(i).domain & analysis_.context()).is_empty()) return false;
+        return true;
+    }
+
     Steps as_launch(Span span, const Inames& host) const {
         const Mappings mappings = rank_mappings(Parallelism(analysis_, span, host));
         return {{{.span = span, .mappings = mappings}}, mappings[0].microseconds};

@@ -131,6 +131,16 @@ void check_conflicts_are_ordered(const ir::Kernel& kernel, const ir::AccessesByV
     }
 }
 
+/// Whether the kernel as written leaves it to the caller to keep an axis in range, as `a[i * m + j]` does. A schedule
+/// that fixes `m` makes that subscript affine, and is no more wrong for that.
+bool is_left_to_caller(const ir::Kernel& kernel, const std::string& array, std::size_t axis) {
+    return kernel.unscheduled &&
+           any_of(accesses_by_variable(*kernel.unscheduled)[array], [&](const ir::Access& access) {
+               const auto& subscripts = access.expr->args;
+               return axis < subscripts.size() && is_index(subscripts[axis]) && !is_affine(subscripts[axis]);
+           });
+}
+
 /// An array of a fixed size in a loop of any length may be meant for a schedule that fixes that length. With
 /// `deferred`, the sizes at which it is too short go there, and are not refused yet.
 void check_subscripts_of(const ir::Kernel& kernel, const ir::Access& access, const Set& context,
@@ -149,9 +159,10 @@ void check_subscripts_of(const ir::Kernel& kernel, const ir::Access& access, con
             if (const Expr& formula = kernel.variable(name).argument().formula)
                 outside = outside & may_be(make(Op::Equal, {ir::variable(name), formula}), true);
         if (outside.is_empty()) continue;
-        if (deferred != nullptr && extent->op == Op::Integer) {
-            const Set sizes = projected(kernel, outside);
-            if (!projected(kernel, access.domain & context).implies(sizes)) {
+        const Set sizes = projected(kernel, outside);
+        if (!projected(kernel, access.domain & context).implies(sizes)) {
+            if (is_left_to_caller(kernel, array.name, axis)) continue;
+            if (deferred != nullptr && extent->op == Op::Integer) {
                 deferred->push_back({sizes, ir::to_expr(sizes), cat("a subscript of '{}' is out of bounds", array.name),
                                      access.expr->where, ir::Assumption::Origin::Shape});
                 continue;

@@ -47,7 +47,9 @@ def random_chains(dice: Dice) -> tuple[Kernel, list[Call]]:
         (at("c", dice.between(-1, 1)), mixed(mixed(), named("held"))),
         (at("d", dice.between(-1, 1)), mixed()),
     ]
-    first, *body = in_order([(named("last"), cell("ends", literal(0))), (named("held"), mixed()), *dice.shuffled(assigns)])
+    first, *body = in_order(
+        [(named("last"), cell("ends", literal(0))), (named("held"), mixed()), *dice.shuffled(assigns)]
+    )
     kernel.body = [first, For("t", [For("i", body)])]
     draft = Draft(dice, kernel)
     if has_bound:
