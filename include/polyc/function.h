@@ -45,6 +45,12 @@ struct LaunchOptions {
     TypeNames types;         ///< For what the arguments leave open.
 };
 
+struct PrecompileOptions {
+    Device device = Device::Auto;
+    TypeNames types;    ///< For what the arguments leave open.
+    unsigned jobs = 0;  ///< How many threads compile. 0 is one for each core.
+};
+
 /// The type and shape that an argument must have, given the others.
 struct ResolvedArgument {
     std::string name;
@@ -95,6 +101,11 @@ class POLYC_API Function {
     /// Does all of that call but the launch, and touches no array. `options.stream` is not used: each launch has its
     /// own.
     Plan plan(const Arguments& arguments, const LaunchOptions& options = {}) const;
+
+    /// Compiles and loads all that these calls would, side by side, and fills the disk cache. It touches no array.
+    /// A call needs only its sizes: an array that it leaves out counts as dense and aligned, and a scalar may be left
+    /// out if its type is declared and its value shapes no code. Returns how many variants the function has gained.
+    std::size_t precompile(const std::vector<Arguments>& calls, const PrecompileOptions& options = {}) const;
 
   private:
     struct State;

@@ -215,6 +215,10 @@ POLYC_API polyc_status polyc_explain(const polyc_function* function, const polyc
  * memory it returns once the work is queued on `stream`, a CUstream or a cudaStream_t. */
 POLYC_API polyc_status polyc_call(const polyc_function* function, const polyc_value* values, size_t count,
                                   int32_t device, void* stream);
+/** As polyc::Function::precompile. `values` has `count` entries for each of `calls` calls. With `jobs` 0, each core
+ * compiles. `gained` may be NULL. */
+POLYC_API polyc_status polyc_precompile(const polyc_function* function, const polyc_value* values, size_t count,
+                                        size_t calls, int32_t device, uint32_t jobs, size_t* gained);
 
 /* NOLINTEND(readability-identifier-naming) */
 

@@ -47,31 +47,75 @@ NameSet sizes_to_fix(const ir::Kernel& kernel) {
     return divisors;
 }
 
+namespace {
+
+using SizeRule = SizeClasses::Rule;
+
+constexpr SizeRule always_exact = {.exact_up_to = std::numeric_limits<std::int64_t>::max()};
+/// The rows of an online sum are compiled for their length.
+constexpr SizeRule head_size = {.exact_up_to = 512, .classes_per_doubling = 8};
+/// How many tokens or sequences there are. While they are few, any plan is soon done.
+constexpr SizeRule count_of_results = {.exact_up_to = 2, .doubling_up_to = 512, .classes_per_doubling = 4};
+/// Such as the length of a prompt, or a few heads that share their keys.
+constexpr SizeRule middle_of_results = {.exact_up_to = 16, .classes_per_doubling = 4};
+/// Such as the length of a cache of keys, which bounds no grid and no row.
+constexpr SizeRule count_of_terms = {.exact_up_to = 4};
+/// A row that is held in registers takes as many as the longest of its class.
+constexpr SizeRule any_other_size = {.exact_up_to = 16, .classes_per_doubling = 8};
+
+/// By the axes whose extents have the size in them.
+SizeRule rule_for(const ir::Kernel& kernel, const std::string& size) {
+    const NameSet written = kernel.written_variables();
+    bool is_extent = false;
+    bool is_in_results = false;
+    bool is_in_middle = false;
+    for (const auto& name : kernel.arguments) {
+        const std::vector<Expr>& shape = kernel.variable(name).shape;
+        for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+            const NameSet sizes = variables_in(shape[axis]);
+            if (!sizes.contains(size)) continue;
+            // An extent of several sizes may hide a row.
+            if ((axis > 0 && axis + 1 == shape.size()) || sizes.size() > 1) return any_other_size;
+            is_extent = true;
+            is_in_results = is_in_results || written.contains(name);
+            is_in_middle = is_in_middle || axis > 0;
+        }
+    }
+    if (!is_extent) return any_other_size;
+    return !is_in_results ? count_of_terms : is_in_middle ? middle_of_results : count_of_results;
+}
+
+}  // namespace
+
 std::string CallClass::key() const {
     const auto range = [](const auto& entry) { return cat("{}<={}", entry.first, entry.second.high.value_or(0)); };
     const auto alias = [](const auto& entry) { return cat("{}={}", entry.first, entry.second); };
     return cat("{};{};{}", join(sizes, ",", range), join(aliases, ",", alias), target.key());
 }
 
-ir::Ranges class_of(const ir::Kernel& kernel, const ir::Values& sizes) {
-    constexpr int kept_bits = 4;
-    constexpr std::int64_t largest_rounded = std::int64_t{1} << 60;
-    constexpr std::int64_t longest_exact_row = 512;
+SizeClasses::SizeClasses(const ir::Kernel& kernel) {
     const NameSet fixed = sizes_to_fix(kernel);
     const NameSet rows = row_lengths(kernel);
-    ir::Ranges ranges;
-    for (const auto& [name, value] : sizes) {
+    for (const auto& name : kernel.arguments) {
         // A flag decides which instructions have work.
-        const auto tests_it = [&, &flag = name](const Instruction& one) { return one.domain.involves(flag); };
-        if (!contains(kernel.arguments, name) ||
-            (!kernel.variable(name).argument().is_size && !any_of(kernel.instructions, tests_it)))
-            continue;
-        const bool is_exact = value <= 1 << kept_bits || value > largest_rounded || fixed.contains(name) ||
-                              (rows.contains(name) && value <= longest_exact_row);
-        const int dropped =
-            is_exact ? 0 : static_cast<int>(std::bit_width(static_cast<std::uint64_t>(value - 1))) - kept_bits;
-        const std::int64_t low = is_exact ? value : ((value - 1) >> dropped << dropped) + 1;
-        ranges[name] = {low, low - 1 + (std::int64_t{1} << dropped)};
+        const auto tests_it = [&](const Instruction& one) { return one.domain.involves(name); };
+        if (!kernel.variable(name).argument().is_size && !any_of(kernel.instructions, tests_it)) continue;
+        rules_[name] = fixed.contains(name) ? always_exact : rows.contains(name) ? head_size : rule_for(kernel, name);
+    }
+}
+
+ir::Ranges SizeClasses::around(const ir::Values& sizes) const {
+    constexpr std::int64_t largest_rounded = std::int64_t{1} << 60;
+    ir::Ranges ranges;
+    for (const auto& [name, rule] : rules_) {
+        if (!sizes.contains(name)) continue;
+        const std::int64_t value = sizes.at(name);
+        ranges[name] = {value, value};
+        if (value <= rule.exact_up_to || value > largest_rounded) continue;
+        const auto below = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(value - 1)));
+        const std::int64_t width = value <= rule.doubling_up_to ? below : below / rule.classes_per_doubling;
+        const std::int64_t low = (value - 1) / width * width + 1;
+        ranges[name] = {low, low + width - 1};
     }
     return ranges;
 }

@@ -20,8 +20,25 @@ struct CallClass {
     std::string key() const;
 };
 
-/// Sizes within an eighth of each other mostly share a class.
-ir::Ranges class_of(const ir::Kernel& kernel, const ir::Values& sizes);
+/// Sorts the values of a kernel's sizes into ranges, which are the wider the more a size is likely to vary from call to
+/// call. They follow from the kernel alone, so that a call's code does not depend on the calls before it.
+class SizeClasses {
+  public:
+    explicit SizeClasses(const ir::Kernel& kernel);
+
+    ir::Ranges around(const ir::Values& sizes) const;
+
+    struct Rule {
+        std::int64_t exact_up_to = 0;
+        /// Beyond that, and up to this, each class ends at a power of two.
+        std::int64_t doubling_up_to = 0;
+        /// Beyond both, there are so many classes from one power of two to the next.
+        std::int64_t classes_per_doubling = 1;
+    };
+
+  private:
+    std::map<std::string, Rule> rules_;
+};
 
 /// The parameters by which a subscript divides, and the strides of an output's flat subscripts, such as the `m` of
 /// `out[i * m + j]`. As constants they make those affine, and the division cheap.

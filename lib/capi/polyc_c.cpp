@@ -136,3 +136,14 @@ polyc_status polyc_call(const polyc_function* function, const polyc_value* value
         function->function(arguments, {.device = to_device(device), .stream = stream, .types = function->types});
     });
 }
+
+polyc_status polyc_precompile(const polyc_function* function, const polyc_value* values, size_t count, size_t calls,
+                              int32_t device, uint32_t jobs, size_t* gained) {
+    return status_of([&] {
+        require(function, "function");
+        std::vector<Arguments> all;
+        for (std::size_t i = 0; i < calls; ++i) all.push_back(to_arguments(function, values + i * count, count));
+        const std::size_t variants = function->function.precompile(all, {to_device(device), function->types, jobs});
+        if (gained != nullptr) *gained = variants;
+    });
+}

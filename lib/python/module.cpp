@@ -4,6 +4,7 @@
 #include "python/warnings.h"
 
 #include <array>
+#include <deque>
 #include <new>
 
 namespace polyc::python {
@@ -160,6 +161,22 @@ Object py_launch(const Object& given) {
     return Object::none();
 }
 
+Object py_precompile(const Object& given) {
+    const Object all = given[1];
+    std::deque<Call> calls;
+    std::vector<polyc_value> values;
+    for (Py_ssize_t i = 0; i < all.size(); ++i) {
+        const Call& call = calls.emplace_back(given[0], all[i]);
+        values.insert(values.end(), call.values(), call.values() + call.count());
+    }
+    std::size_t gained = 0;
+    heed_ctrl_c();
+    if (!calls.empty())
+        run_unlocked(polyc_precompile, calls[0].function(), values.data(), calls[0].count(), calls.size(),
+                     to_enumerator(given[2]), static_cast<std::uint32_t>(given[3].to_integer()), &gained);
+    return Object::integer(static_cast<std::int64_t>(gained));
+}
+
 Object py_schedule_for(const Object& given) {
     const Call call(given[0], given[1]);
     return bytes_from(polyc_schedule_for, call.function(), call.values(), call.count(), to_enumerator(given[2]));
@@ -218,6 +235,7 @@ std::array methods = {method<py_connect>("connect"),
                       method<py_gpu_of>("gpu_of"),
                       method<py_lacking>("lacking"),
                       method<py_launch>("launch"),
+                      method<py_precompile>("precompile"),
                       method<py_schedule_for>("schedule_for"),
                       method<py_compile>("compile"),
                       method<py_explain>("explain"),

@@ -125,6 +125,15 @@ class CuPy(GpuFramework):
             return _new_ndarray(self.module, type_name, shape, cleared)
 
 
+@functools.lru_cache(maxsize=1024)
+def _dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    strides, cells = [], 1
+    for length in reversed(shape):
+        strides.append(cells)
+        cells *= max(length, 1)
+    return tuple(reversed(strides))
+
+
 class PyTorch(GpuFramework):
     def __init__(self, module: Any) -> None:
         super().__init__(module)
@@ -134,6 +143,9 @@ class PyTorch(GpuFramework):
             module._C, "_cuda_getCurrentRawStream", lambda gpu: module.cuda.current_stream(gpu).cuda_stream
         )
         self.using_gpu = module.cuda.device
+        # The code of torch.compile allocates by this, in less than half of the time of `new_empty`.
+        guards = getattr(getattr(module._C, "_dynamo", None), "guards", None)
+        self._empty_on_current_gpu = getattr(guards, "_empty_strided_cuda", None)
 
     def describe(self, array: Any) -> tuple[Any, ...]:
         on_gpu = array.is_cuda
@@ -161,6 +173,9 @@ class PyTorch(GpuFramework):
         dtype = getattr(self.module, type_name, None)
         if dtype is None:
             raise ValueError(f"this PyTorch lacks {type_name}")
+        is_usual = not cleared and type(like) is self.module.Tensor and like.is_cuda
+        if is_usual and self._empty_on_current_gpu and like.get_device() == self.current_gpu():
+            return self._empty_on_current_gpu(shape, _dense_strides(shape), dtype)
         return (like.new_zeros if cleared else like.new_empty)(shape, dtype=dtype)
 
 

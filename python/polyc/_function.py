@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeVar, overload
 
 from . import _library, _native
@@ -18,6 +18,7 @@ from ._values import require_type_name
 
 _Self = TypeVar("_Self", bound="Function")
 
+_MOST_JOBS = 1024
 _DEVICES = {
     "cuda": _library.DEVICE_CUDA,
     "cpu": _library.DEVICE_CPU,
@@ -139,8 +140,29 @@ class Function(Caller):
 
     def schedule_for(self, /, **arguments: Any) -> str:
         """The name of the schedule that a call with these arguments would use, or "none". Nothing runs."""
-        is_on_host = _native.gpu_of(self, arguments) == HOST
-        return self._schedule_on(self._host_device if is_on_host else _library.DEVICE_AUTO, arguments)
+        return self._schedule_on(self._usual_device(arguments), arguments)
+
+    def precompile(
+        self, calls: Iterable[Mapping[str, Any]], *, types: Mapping[str, Any] | None = None, jobs: int | None = None
+    ) -> int:
+        """Compiles and loads all that these calls would, in `jobs` threads or on all cores, and fills the disk cache.
+
+        >>> softmax.precompile(({"batch": 32, "rows": 1, "cols": n} for n in range(1, 4097)), types={"T": "f16"})
+
+        A call needs only its sizes, and an array that it leaves out counts as dense and aligned. Nothing runs. Returns
+        how many variants the function has gained.
+        """
+        listed = list(calls) if isinstance(calls, Iterable) and not isinstance(calls, Mapping) else [None]
+        each = tuple(dict(call) for call in listed if isinstance(call, Mapping))
+        if len(each) < len(listed):
+            raise refusal("precompile takes a list of calls, each a dictionary of arguments")
+        if jobs is not None and not (isinstance(jobs, int) and 1 <= jobs <= _MOST_JOBS):
+            raise refusal(f"jobs is a number from 1 to {_MOST_JOBS}, not {jobs!r}")
+        device = self._device or self._usual_device(each[0] if each else {})
+        return _native.precompile(self.with_types(**types or {}), each, device, jobs or 0)
+
+    def _usual_device(self, arguments: dict[str, Any]) -> int:
+        return self._host_device if _native.gpu_of(self, arguments) == HOST else _library.DEVICE_AUTO
 
     def __call__(self, /, **arguments: Any) -> Any:
         """Runs the kernel, and returns its output, or a tuple of them. Outputs that are not passed start as zeros."""

@@ -22,6 +22,7 @@ ExitStatus execute(const Options& options) {
         case Command::Explain: explain_command(function, options); break;
         case Command::Bench: bench_command(function, options); break;
         case Command::Tune: return tune_command(function, options) ? ExitStatus::Done : ExitStatus::Refused;
+        case Command::Precompile: precompile_command(function, options); break;
         case Command::Gradient: gradient_command(function, options); break;
         case Command::Import:
         case Command::Cc: break;

@@ -7,6 +7,7 @@
 #include <charconv>
 #include <cmath>
 #include <filesystem>
+#include <set>
 
 #include "driver/devices/devices.h"
 #include "failure.h"
@@ -28,6 +29,7 @@ struct RawOptions {
     std::vector<std::string> byte_inputs;
     std::vector<std::string> shapes;
     std::vector<std::string> variants;
+    std::vector<std::string> ranges;
     std::string emit = "cuda";
     std::string device = "auto";
     std::optional<std::string> seed;
@@ -138,6 +140,22 @@ void parse_launcher_options(const RawOptions& raw, Options& options) {
     if (options.variants.empty()) options.variants.push_back(options.parameters);
 }
 
+void parse_ranges(const RawOptions& raw, Options& options) {
+    constexpr std::string_view form = "NAME,...=FIRST:LAST[:STEP]";
+    std::set<std::string> seen;
+    for (const auto& [names, text] : parse_assignments(raw.ranges, "--range", form)) {
+        std::vector<std::int64_t> numbers;
+        for (const auto& part : split(text, ':')) numbers.push_back(parse_number<std::int64_t>(part).value_or(-1));
+        if (numbers.size() == 2) numbers.push_back(1);
+        if (numbers.size() != 3 || numbers[0] < 0 || numbers[1] < numbers[0] || numbers[2] < 1)
+            throw UsageError(cat("--range takes {}, counting upward from 0 or more, not '{}={}'", form, names, text));
+        options.ranges.push_back({split(names, ','), numbers[0], numbers[1], numbers[2]});
+        for (const auto& name : options.ranges.back().names)
+            if (options.parameters.contains(name) || !seen.insert(name).second)
+                throw UsageError(cat("'{}' is given twice by --range or --param", name));
+    }
+}
+
 /// As Python spells it: 2j, or 1-0.5j.
 std::optional<std::array<double, 2>> parse_complex(std::string_view text) {
     if (!text.ends_with('j')) return std::nullopt;
@@ -164,12 +182,13 @@ void parse_values(const RawOptions& raw, Options& options) {
         if (!value && !parts)
             throw UsageError(cat("--param {} takes a number of 64 bits, True or False, not '{}'", name, text));
         if (options.input_files.contains(name)) throw UsageError(cat("both --in and --param give '{}'", name));
-        if (parts && (options.command == Command::Compile || options.command == Command::Explain))
+        if (parts && (options.command == Command::Compile || options.command == Command::Explain || options.command == Command::Precompile))
             throw UsageError(cat("a complex value shapes no code; give its type, as in --type {}=c64", name));
         if (parts) options.complex_parameters[name] = *parts;
         if (value) options.parameters[name] = *value;
     }
     parse_launcher_options(raw, options);
+    parse_ranges(raw, options);
     if (raw.seed) {
         options.seed = parse_number<std::uint64_t>(*raw.seed);
         if (!options.seed) throw UsageError(cat("--seed takes an integer from 0 up, not '{}'", *raw.seed));
@@ -299,6 +318,19 @@ void add_commands(CLI::App& app, Options& options, RawOptions& raw) {
         "Example:\n  polyc tune kernels/nf4_dequant.knl --type T=f16 --param n=58720256 --param blocksize=64");
 }
 
+void add_precompile_command(CLI::App& app, Options& options, RawOptions& raw) {
+    CLI::App& command = add_command(app, "precompile", "Fill the disk cache with the code for ranges of sizes",
+                                    "Which schedule, or 'none' (default: the first that fits each call)", options, raw);
+    add_list(command, "--range", raw.ranges, "NAME=FIRST:LAST",
+             "The values of a size, both ends included; ':STEP' may follow.\nSizes that move together share one, as in "
+             "rows,cols=1:512");
+    add_text(command, "--device", raw.device, "DEVICE", "cuda, cpu, emu, or auto (default): the GPU if there is one");
+    add_text(command, "--jobs", raw.jobs, "N", "How many to compile at once (default: one for each core)");
+    command.footer(
+        "Example:\n  polyc precompile kernels/causal_softmax.knl --type T=f16 --param batch=32 --param rows=1 "
+        "--range cols=1:4096");
+}
+
 void add_gradient_command(CLI::App& app, Options& options, RawOptions& raw) {
     CLI::App& command = *app.add_subcommand("gradient", "Print the kernel that computes a kernel's gradients");
     command.add_option("FILE.knl", options.file, "Kernels and their schedules")->type_name("")->required();
@@ -347,7 +379,7 @@ void take_compiler_flags(std::vector<std::string>& words, Options& options) {
 void insert_default_command(std::vector<std::string>& words) {
     if (words.empty()) throw UsageError("a .knl file is needed");
     const std::vector<std::string> commands = {"compile", "schedule", "run",      "check",  "explain",
-                                               "bench",   "tune",     "gradient", "import", "cc"};
+                                               "bench",   "tune", "precompile",     "gradient", "import", "cc"};
     const std::string first = words.front();
     if (first == "-h" || first == "--help" || first == "--version") return;
     if (std::find(commands.begin(), commands.end(), first) != commands.end()) return;
@@ -377,6 +409,7 @@ std::optional<Options> parse_command_line(std::vector<std::string> words) {
     app.set_version_flag("--version", "polyc " + version(), "Print the version");
     app.require_subcommand(1);
     add_commands(app, options, raw);
+    add_precompile_command(app, options, raw);
     add_gradient_command(app, options, raw);
     add_import_command(app, options);
     add_cc_command(app);
@@ -404,6 +437,7 @@ std::optional<Options> parse_command_line(std::vector<std::string> words) {
     if (app.got_subcommand("explain")) options.command = Command::Explain;
     if (app.got_subcommand("bench")) options.command = Command::Bench;
     if (app.got_subcommand("tune")) options.command = Command::Tune;
+    if (app.got_subcommand("precompile")) options.command = Command::Precompile;
     if (app.got_subcommand("gradient")) options.command = Command::Gradient;
     if (app.got_subcommand("import")) options.command = Command::Import;
     parse_values(raw, options);

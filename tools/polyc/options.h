@@ -15,7 +15,7 @@
 
 namespace polyc::cli {
 
-enum class Command { Compile, Run, Check, Explain, Bench, Tune, Gradient, Import, Cc };
+enum class Command { Compile, Run, Check, Explain, Bench, Tune, Precompile, Gradient, Import, Cc };
 
 /// Where `--in` or `--out` says that an array is.
 struct ArrayFile {
@@ -25,6 +25,14 @@ struct ArrayFile {
     Format format = Format::Npy;
     std::optional<std::string> key;
     bool is_read_as_bytes = false;
+};
+
+/// The values that `--range` gives its sizes, which move together.
+struct SizeRange {
+    std::vector<std::string> names;
+    std::int64_t first = 0;
+    std::int64_t last = 0;
+    std::int64_t step = 1;
 };
 
 struct Options {
@@ -55,6 +63,7 @@ struct Options {
     bool writes_html = false;  ///< To `output`.
     std::string card = ExplainOptions().card;
     double budget_seconds = 60;
+    std::vector<SizeRange> ranges;
     unsigned jobs = 0;  ///< 0 is one for each core.
 
     std::string c_function;

@@ -25,9 +25,19 @@ Function::State::State(std::shared_ptr<const ir::Kernel> unscheduled, std::vecto
       variants(kernel, std::move(used), is_forced, origin) {}
 
 driver::Choice Function::State::choose(const Arguments& arguments, const TypeNames& types) {
-    driver::Choice choice = variants.choose_for_either(driver::bind(*kernel, arguments, types));
+    driver::Choice choice = variants.choose_for_shapes(driver::bind(*kernel, arguments, types));
     require_scalars(*kernel, choice.binding, false);
     return choice;
+}
+
+std::vector<ResolvedArgument> Function::State::resolve(const Arguments& arguments, const TypeNames& types) {
+    const driver::Choice choice = choose(arguments, types);
+    const auto& array_types = variants.array_types(choice);
+    std::vector<ResolvedArgument> arrays;
+    for (const auto& name : kernel->arguments)
+        if (const ir::Variable& array = kernel->variable(name); array.is_array)
+            arrays.push_back({name, array_types.at(name), tensor_shape(*kernel, array, choice.binding)});
+    return arrays;
 }
 
 std::shared_ptr<const driver::PreparedCall> Function::State::prepare(const Arguments& arguments,
@@ -35,7 +45,6 @@ std::shared_ptr<const driver::PreparedCall> Function::State::prepare(const Argum
     const driver::Backend& backend = driver::backend_for(options.device, arguments);
     return calls.find_or({arguments, options.types, backend, free_scalars}, [&] {
         const SigintWatch watch;
-        const std::lock_guard compiling(variants_mutex);
         return prepare_call(backend, variants, arguments, options.types);
     });
 }
@@ -102,7 +111,6 @@ std::string Function::compile(const CompileOptions& options) const {
         Arguments arguments;
         for (const auto& entry : options.parameters)
             std::visit([&](auto value) { arguments[entry.first] = value; }, entry.second);
-        std::unique_lock lock(state_->variants_mutex);
         const driver::Binding binding =
             driver::bind(*state_->kernel, arguments, driver::with_default_types(*state_->kernel, options.types),
                          options.emit == Emit::C ? runtime::cpu_target() : Target::gpu(options.arch));
@@ -116,7 +124,6 @@ std::string Function::compile(const CompileOptions& options) const {
             };
             return driver::schedule_text(*choice.kernel, join(choice.calls, "", line) + choice.proposed_lines);
         }
-        lock.unlock();
         variant->check_shared_memory(choice.binding.target);
         if (options.emit == Emit::Cuda || options.emit == Emit::C) return variant->text();
         return located_at(choice.where, [&] {
@@ -132,15 +139,7 @@ std::vector<ResolvedArgument> Function::resolve(const Arguments& arguments, cons
         const driver::Backend& any = driver::backend_of(Device::Ref);
         return *state_->resolutions.find_or({arguments, types, any, state_->free_scalars}, [&] {
             const SigintWatch watch;
-            const std::lock_guard lock(state_->variants_mutex);
-            const driver::Choice choice = state_->choose(arguments, types);
-            const ir::Kernel typed = state_->variants.typed(choice).first;
-            std::vector<ResolvedArgument> arrays;
-            for (const auto& name : state_->kernel->arguments)
-                if (const ir::Variable& array = state_->kernel->variable(name); array.is_array)
-                    arrays.push_back({name, known_type(typed.variable(name).type),
-                                      tensor_shape(*state_->kernel, array, choice.binding)});
-            return std::make_shared<const std::vector<ResolvedArgument>>(std::move(arrays));
+            return std::make_shared<const std::vector<ResolvedArgument>>(state_->resolve(arguments, types));
         });
     });
 }
@@ -153,7 +152,6 @@ std::string Function::schedule_for(const Arguments& arguments, const TypeNames& 
     return as_guest([&] {
         const driver::Backend& backend = driver::backend_for(device, arguments);
         const driver::Binding binding = driver::bind(*state_->kernel, arguments, types);
-        const std::lock_guard lock(state_->variants_mutex);
         const driver::Choice choice = choose_on(backend, state_->variants, binding);
         require_scalars(*state_->kernel, choice.binding, false);
         state_->variants.variant(choice, {})->check_shared_memory(choice.binding.target);
@@ -170,14 +168,12 @@ bool Function::accepts(const Arguments& arguments, const TypeNames& types, Devic
         const auto target = driver::backend_for(device, arguments).target;
         if (target == nullptr) return accepts(arguments, types, Device::Cuda) || accepts(arguments, types, Device::Cpu);
         const driver::Binding binding = driver::bind(*state_->kernel, arguments, types, target());
-        const std::lock_guard lock(state_->variants_mutex);
         return std::holds_alternative<driver::Choice>(state_->variants.try_to_choose(binding));
     });
 }
 
 std::vector<Diagnostic> Function::warnings_for(const Arguments& arguments, const TypeNames& types) const {
     return as_guest([&] {
-        const std::lock_guard lock(state_->variants_mutex);
         const ir::Values sizes = state_->choose(arguments, types).binding.sizes();
         std::vector<Diagnostic> warnings;
         for (const auto& hazard : state_->kernel->hazards)
@@ -190,7 +186,6 @@ std::vector<Diagnostic> Function::warnings_for(const Arguments& arguments, const
 std::vector<std::int64_t> Function::tile_sizes(const TypeNames& types) const {
     return as_guest([&]() -> std::vector<std::int64_t> {
         const ir::Kernel& kernel = *state_->kernel;
-        const std::lock_guard lock(state_->variants_mutex);
         std::set<std::int64_t> tiles;
         // A schedule's lengths may depend on the sizes, so a few are tried.
         for (const std::int64_t size : {0, 16, 256, 4096, 65536}) {

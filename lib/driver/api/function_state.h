@@ -12,8 +12,9 @@ struct __attribute__((visibility("hidden"))) Function::State {
     State(std::shared_ptr<const ir::Kernel> unscheduled, std::vector<parse::ScheduleSyntax> all,
           std::vector<parse::ScheduleSyntax> used, bool is_forced, std::string origin_text);
 
-    /// Refuses arguments that leave a size open. It needs `variants_mutex`.
+    /// Enough of a choice for its types and its sizes. Refuses arguments that leave a size open.
     driver::Choice choose(const Arguments& arguments, const TypeNames& types);
+    std::vector<ResolvedArgument> resolve(const Arguments& arguments, const TypeNames& types);
     std::shared_ptr<const driver::PreparedCall> prepare(const Arguments& arguments, const LaunchOptions& options);
 
     std::shared_ptr<const ir::Kernel> kernel;
@@ -23,7 +24,6 @@ struct __attribute__((visibility("hidden"))) Function::State {
     std::string origin;
     NameSet free_scalars;
 
-    std::mutex variants_mutex;
     driver::Variants variants;
 
     driver::CallCache<driver::PreparedCall> calls;

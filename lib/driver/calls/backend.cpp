@@ -41,6 +41,12 @@ std::map<std::string, std::int64_t> check_arrays(const ir::Kernel& kernel, const
 
 }  // namespace
 
+Binding bind_on(const Backend& backend, const ir::Kernel& kernel, const Arguments& arguments, const TypeNames& types) {
+    Binding binding = bind(kernel, arguments, types, backend.target != nullptr ? backend.target() : Target());
+    if (backend.describe_hardware != nullptr) backend.describe_hardware(arguments, binding);
+    return binding;
+}
+
 Choice choose_on(const Backend& backend, Variants& variants, Binding binding) {
     if (backend.target == nullptr) return variants.choose_for_either(binding);
     // The binding may know better which GPU it is.
@@ -51,9 +57,7 @@ Choice choose_on(const Backend& backend, Variants& variants, Binding binding) {
 std::shared_ptr<const PreparedCall> prepare_call(const Backend& backend, Variants& variants, const Arguments& arguments,
                                                  const TypeNames& types) {
     const ir::Kernel& kernel = variants.kernel();
-    Binding binding = bind(kernel, arguments, types);
-    if (backend.describe_hardware != nullptr) backend.describe_hardware(arguments, binding);
-    Choice choice = choose_on(backend, variants, std::move(binding));
+    Choice choice = choose_on(backend, variants, bind_on(backend, kernel, arguments, types));
     require_scalars(kernel, choice.binding, true);
     auto misaligned = check_arrays(kernel, arguments, choice.binding, backend.is_gpu);
     return backend.prepare({variants, arguments, std::move(choice), std::move(misaligned)});

@@ -22,6 +22,9 @@ struct Backend {
     std::shared_ptr<const PreparedCall> (*prepare)(const CallRequest& request) = nullptr;
 };
 
+/// With the target of that device, if it has one.
+Binding bind_on(const Backend& backend, const ir::Kernel& kernel, const Arguments& arguments, const TypeNames& types);
+
 /// The schedule that a call gets on that device.
 Choice choose_on(const Backend& backend, Variants& variants, Binding binding);
 

@@ -38,25 +38,26 @@ std::string schedule_text(const ir::Kernel& kernel, const std::string& lines) {
     return text + "end\n";
 }
 
-const Proposals::Proposal& Proposals::find(const std::string& key, const ir::Kernel& kernel, const Binding& binding) {
-    const autoschedule::CallClass calls = {autoschedule::class_of(kernel, binding.sizes()), binding.aliases,
-                                           binding.target};
-    const std::string own_key = cat("{};{}", key, calls.key());
-    if (const auto known = known_.find(own_key); known != known_.end()) return known->second;
+autoschedule::CallClass Proposals::class_of(const std::string& key, const ir::Kernel& kernel, const Binding& binding) {
+    const auto& classes = size_classes_.find_or(key, [&] { return autoschedule::SizeClasses(kernel); });
+    return {classes.around(binding.sizes()), binding.aliases, binding.target};
+}
 
-    const bool is_kept = !origin_.empty() && !runtime::build_id().empty();
-    const std::string disk_key =
-        cat("proposal\n{}\n{}\n{}\n{}{}", runtime::build_id(), set_library_version(), own_key.size(), own_key, origin_);
-    if (const auto lines = is_kept ? runtime::read_cached(disk_key) : std::nullopt) {
-        const auto source = parse::make_source("<auto_schedule>", schedule_text(kernel, *lines));
-        return known_[own_key] = {*lines, parse::parse_lone_schedule(source),
-                                  autoschedule::warnings_in(*lines, kernel)};
-    }
-    const autoschedule::Proposal proposal = autoschedule::propose(kernel, calls);
-    if (is_kept && !proposal.has_met_bug) runtime::write_cached(disk_key, proposal.text);
-    return known_[own_key] = {proposal.text,
-                              {{"proposed"}, {kernel.name}, proposal.lines},
-                              autoschedule::warnings_in(proposal.text, kernel)};
+const Proposals::Proposal& Proposals::find(const std::string& key, const ir::Kernel& kernel, const Binding& binding) {
+    const autoschedule::CallClass calls = class_of(key, kernel, binding);
+    const std::string own_key = cat("{};{}", key, calls.key());
+    return known_.find_or(own_key, [&]() -> Proposal {
+        const bool is_kept = !origin_.empty() && !runtime::build_id().empty();
+        const std::string disk_key = cat("proposal\n{}\n{}\n{}\n{}{}", runtime::build_id(), set_library_version(),
+                                         own_key.size(), own_key, origin_);
+        if (const auto lines = is_kept ? runtime::read_cached(disk_key) : std::nullopt) {
+            const auto source = parse::make_source("<auto_schedule>", schedule_text(kernel, *lines));
+            return {*lines, parse::parse_lone_schedule(source), autoschedule::warnings_in(*lines, kernel)};
+        }
+        const autoschedule::Proposal proposal = autoschedule::propose(kernel, calls);
+        if (is_kept && !proposal.has_met_bug) runtime::write_cached(disk_key, proposal.text);
+        return {proposal.text, {{"proposed"}, {kernel.name}, proposal.lines}, autoschedule::warnings_in(proposal.text, kernel)};
+    });
 }
 
 }  // namespace polyc::driver

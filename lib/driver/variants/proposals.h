@@ -2,7 +2,9 @@
 
 // The schedules that `auto_schedule` proposes for one kernel, each made once for a class of calls.
 
+#include "autoschedule/size_classes.h"
 #include "driver/variants/binding.h"
+#include "driver/variants/made_once.h"
 
 namespace polyc::driver {
 
@@ -28,10 +30,13 @@ class Proposals {
 
     /// `key` stands for `kernel`, whose inputs have their types.
     const Proposal& find(const std::string& key, const ir::Kernel& kernel, const Binding& binding);
+    /// The calls that get the same proposal as this one.
+    autoschedule::CallClass class_of(const std::string& key, const ir::Kernel& kernel, const Binding& binding);
 
   private:
     std::string origin_;
-    std::map<std::string, Proposal> known_;
+    MadeOnce<autoschedule::SizeClasses> size_classes_;
+    MadeOnce<Proposal> known_;
 };
 
 }  // namespace polyc::driver

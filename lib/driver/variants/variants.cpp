@@ -1,7 +1,5 @@
 #include "driver/variants/variants.h"
 
-#include <numeric>
-
 #include "domain/budget.h"
 #include "driver/launch/compiled_cache.h"
 #include "driver/variants/signature.h"
@@ -20,34 +18,6 @@ namespace {
 using ir::Expr;
 using ir::Op;
 using Origin = ir::Assumption::Origin;
-
-/// How rows are aligned: for each size that is part of a stride, the power of two that divides it, as far as a vector
-/// could care. Variants are made for these classes and not for sizes, so there are few.
-std::map<std::string, std::int64_t> stride_divisors(const ir::Kernel& kernel, const ir::Values& sizes) {
-    // For an output whose type is still to be inferred.
-    constexpr std::int64_t usual_lanes = 8;
-    std::map<std::string, std::int64_t> divisors;
-    for (const auto& name : kernel.arguments) {
-        const ir::Variable& array = kernel.variable(name);
-        const auto lanes =
-            array.type ? gpu_vector_bytes / static_cast<std::int64_t>(size_of(*array.type)) : usual_lanes;
-        const auto add_sizes_in = [&](const Expr& factor) {
-            // A quotient, as in the rows of packed values, keeps only what its divisor leaves.
-            constexpr std::int64_t largest_divisor = 256;
-            const std::int64_t most = has_node(factor, Op::FloorDivide) ? lanes * largest_divisor : lanes;
-            for (const auto& size : variables_in(factor))
-                if (sizes.contains(size) && sizes.at(size) % 2 == 0)
-                    divisors[size] = std::max(divisors[size], std::gcd(sizes.at(size) % most, most));
-        };
-        for (const auto& stride : array.argument().strides) add_sizes_in(stride);
-        for (std::size_t axis = 1; axis < array.shape.size(); ++axis) {
-            // Rows of whole vectors keep all outer axes aligned.
-            if (axis + 1 < array.shape.size() && evaluate(array.shape.back(), sizes).value_or(1) % lanes == 0) continue;
-            add_sizes_in(array.shape[axis]);
-        }
-    }
-    return divisors;
-}
 
 /// Whether a schedule assumes nothing about the sizes that are not known.
 bool fits_all(const Choice& choice, const ir::Kernel& unscheduled, const Binding& given) {
@@ -72,6 +42,19 @@ std::string key_of(const std::vector<std::pair<std::string, Type>>& types) {
     return join(types, ",", [](const auto& entry) { return cat("{}:{}", entry.first, type_name(entry.second)); });
 }
 
+std::string key_of(const std::map<std::string, std::string>& aliases) {
+    return join(aliases, ",", [](const auto& entry) { return cat("{}={}", entry.first, entry.second); });
+}
+
+std::string key_of_types(const ir::Kernel& kernel) {
+    std::vector<std::pair<std::string, Type>> types;
+    for (const auto& [name, shared] : kernel.type_variables)
+        if (shared.type) types.emplace_back(name, *shared.type);
+    for (const auto& [name, variable] : kernel.variables)
+        if (variable.type) types.emplace_back(name, *variable.type);
+    return key_of(types);
+}
+
 /// The copy engine takes only strides that are positive, and no array that is less than fully aligned.
 void hide_from_copy_engine(const Choice& choice, std::map<std::string, std::int64_t>& misaligned) {
     for (const auto& name : choice.kernel->arguments)
@@ -92,11 +75,6 @@ bool has_wide_bound(const ir::Kernel& kernel) {
 
 }  // namespace
 
-bool depends_on_alignment(const ir::Kernel& kernel) {
-    return kernel.hardware.copies_boxes() ||
-           any_of(kernel.inames, [](const auto& entry) { return entry.second.tag.kind == ir::Tag::Kind::Vector; });
-}
-
 Variants::Variants(std::shared_ptr<const ir::Kernel> kernel, std::vector<parse::ScheduleSyntax> schedules,
                    bool is_forced, std::string origin)
     : kernel_(std::move(kernel)), schedules_(std::move(schedules)), is_forced_(is_forced), origin_(std::move(origin)) {}
@@ -104,11 +82,12 @@ Variants::Variants(std::shared_ptr<const ir::Kernel> kernel, std::vector<parse::
 std::shared_ptr<const ir::Kernel> Variants::remember(const std::string& key,
                                                      const std::function<void(ir::Kernel&)>& change,
                                                      const std::shared_ptr<const ir::Kernel>& from) {
-    if (const auto known = kernels_.find(key); known != kernels_.end()) return known->second;
-    const AnalysisBudget budget;
-    ir::Kernel kernel = *from;
-    change(kernel);
-    return kernels_[key] = std::make_shared<const ir::Kernel>(std::move(kernel));
+    return kernels_.find_or(key, [&] {
+        const AnalysisBudget budget;
+        ir::Kernel kernel = *from;
+        change(kernel);
+        return std::make_shared<const ir::Kernel>(std::move(kernel));
+    });
 }
 
 void Variants::take_strides(const std::string& array, Choice& choice) {
@@ -125,46 +104,64 @@ void Variants::take_strides(const std::string& array, Choice& choice) {
             ir::integer(layout.batch_lengths[axis]);
 }
 
-std::variant<Choice, Diagnostic> Variants::apply(const parse::ScheduleSyntax* schedule, const Choice& unscheduled,
-                                                 const KnobValues& knobs) {
-    Choice choice = unscheduled;
-    std::vector<Expr> calls;
+std::variant<Variants::Outline, Diagnostic> Variants::outline(const parse::ScheduleSyntax* schedule,
+                                                              const Choice& unscheduled, const KnobValues& knobs) {
+    const Binding& binding = unscheduled.binding;
+    EvaluatedSchedule evaluated;
+    if (schedule != nullptr)
+        evaluated =
+            evaluate_schedule(*schedule, *unscheduled.kernel, binding.scalars, binding.layouts, knobs, binding.target);
+    if (evaluated.objection) return std::move(*evaluated.objection);
+    Outline outline{unscheduled};
+    Choice& choice = outline.choice;
+    choice.calls = std::move(evaluated.calls);
+    choice.knobs = std::move(evaluated.knobs);
     if (schedule != nullptr) {
-        EvaluatedSchedule evaluated = evaluate_schedule(*schedule, *unscheduled.kernel, unscheduled.binding.scalars,
-                                                        unscheduled.binding.layouts, knobs, unscheduled.binding.target);
-        if (evaluated.objection) return *evaluated.objection;
-        calls = std::move(evaluated.calls);
-        for (const auto& call : calls)
-            if (transforms::changes_signature(*kernel_, call))
-                return diagnose(Diagnostic::Severity::Error, call->where,
-                                cat("the schedule '{}' changes what a call passes, so it must be chosen by name, and "
-                                    "must write out the names of those arguments",
-                                    schedule->name.text));
-        choice.knobs = std::move(evaluated.knobs);
         choice.schedule = schedule->name.text;
         choice.where = schedule->name.where;
     }
-    std::map<std::string, std::int64_t> divisors;
+    const std::string calls_key = cat(";{};{}", choice.schedule, to_string(choice.calls));
+    const Effects& effects = effects_.find_or(calls_key, [&]() -> Effects {
+        for (const auto& call : choice.calls)
+            if (transforms::changes_signature(*kernel_, call)) return {.changes_signature_at = call->where};
+        return {.least_useful_divisor = least_useful_divisor(*kernel_, choice.calls)};
+    });
+    if (effects.changes_signature_at)
+        return diagnose(Diagnostic::Severity::Error, *effects.changes_signature_at,
+                        cat("the schedule '{}' changes what a call passes, so it must be chosen by name, and must "
+                            "write out the names of those arguments",
+                            choice.schedule));
     // A CPU loads a vector from any address.
-    if (!choice.binding.target.is_cpu() &&
-        (depends_on_alignment(*kernel_) || kernel_->auto_scheduled_at || any_of(calls, transforms::may_tag_vectors)))
-        divisors = stride_divisors(*unscheduled.kernel, choice.binding.sizes());
-    choice.key += cat(";{};{};{}", choice.schedule, to_string(calls),
-                      join(divisors, ",", [](const auto& entry) { return cat("{}%{}", entry.first, entry.second); }));
+    if (!binding.target.is_cpu() && effects.least_useful_divisor)
+        outline.divisors = stride_divisors(*unscheduled.kernel, binding.sizes(), *effects.least_useful_divisor);
+    choice.key += cat("{};{}", calls_key, join(outline.divisors, ",", [](const auto& entry) {
+                          return cat("{}%{}", entry.first, entry.second);
+                      }));
+    return outline;
+}
+
+std::variant<Choice, Diagnostic> Variants::apply(const parse::ScheduleSyntax* schedule, const Choice& unscheduled,
+                                                 const KnobValues& knobs) {
+    auto outcome = outline(schedule, unscheduled, knobs);
+    if (auto* objection = std::get_if<Diagnostic>(&outcome)) return std::move(*objection);
+    Choice& choice = std::get<Outline>(outcome).choice;
     const auto transform = [&](ir::Kernel& kernel) {
         if (schedule != nullptr && !kernel.unscheduled) kernel.unscheduled = unscheduled.kernel;
-        for (const auto& [size, divisor] : divisors) {
+        for (const auto& [size, divisor] : std::get<Outline>(outcome).divisors) {
             const Affine value = Affine::name(size);
             kernel.add_assumption({equal(value, value.floor_divided(divisor) * divisor)},
                                   cat("{} mod {} = 0", size, divisor), {}, Origin::Variant);
         }
-        for (const auto& call : calls) transforms::apply_call(kernel, call);
+        for (const auto& call : choice.calls) transforms::apply_call(kernel, call);
         schedule::check_deferred_subscripts(kernel);
     };
     choice.kernel = remember(choice.key, transform, unscheduled.kernel);
     infer_scalars(*choice.kernel, choice.binding);
     if (auto broken = broken_assumption(*choice.kernel, choice.binding)) return *broken;
-    choice.calls = std::move(calls);
+    return std::move(choice);
+}
+
+Choice Variants::with_proposal(Choice choice) {
     if (const auto where = choice.kernel->auto_scheduled_at) located_at(*where, [&] { apply_proposal(choice); });
     return choice;
 }
@@ -199,16 +196,18 @@ Choice Variants::with_default_schedule(Choice choice) {
     Binding binding = choice.binding;
     std::erase_if(binding.scalars, [&](const auto& entry) { return !contains(kernel_->arguments, entry.first); });
     const parse::ScheduleSyntax automatic = automatic_schedule(*kernel_);
-    return std::get<Choice>(apply(&automatic, without_schedule(binding)));
+    return with_proposal(std::get<Choice>(apply(&automatic, without_schedule(binding))));
 }
 
 Choice Variants::without_schedule(const Binding& binding) {
-    Choice unscheduled{.where = kernel_->where, .key = key_of(binding.types), .binding = binding};
-    const auto bind_types = [&](ir::Kernel& kernel) {
+    const Typed& typed = typed_kernels_.find_or(key_of(binding.types), [&] {
+        const AnalysisBudget budget;
+        const auto kernel = std::make_shared<ir::Kernel>(*kernel_);
         for (const auto& entry : binding.types)
-            located_at(kernel.where, [&] { bind_type(kernel, entry.first, entry.second); });
-    };
-    unscheduled.kernel = remember(unscheduled.key, bind_types, kernel_);
+            located_at(kernel->where, [&] { bind_type(*kernel, entry.first, entry.second); });
+        return Typed{kernel, key_of_types(*kernel)};
+    });
+    Choice unscheduled{.where = kernel_->where, .key = typed.key, .kernel = typed.kernel, .binding = binding};
     for (const auto& entry : binding.layouts)
         if (!entry.second.strides.empty() && !kernel_->variable(entry.first).argument().has_declared_strides)
             take_strides(entry.first, unscheduled);
@@ -222,12 +221,12 @@ std::optional<Choice> Variants::reconfigure(const Choice& choice, const Configur
     for (const auto& schedule : tunable_schedules()) {
         if (schedule.name.text != configuration.schedule) continue;
         auto outcome = apply(&schedule, without_schedule(binding), configuration.knobs);
-        if (auto* other = std::get_if<Choice>(&outcome)) return std::move(*other);
+        if (auto* other = std::get_if<Choice>(&outcome)) return with_proposal(std::move(*other));
     }
     return std::nullopt;
 }
 
-std::variant<Choice, std::vector<Diagnostic>> Variants::try_to_choose(const Binding& binding) {
+std::variant<Choice, std::vector<Diagnostic>> Variants::first_that_fits(const Binding& binding) {
     if (auto broken = broken_assumption(*kernel_, binding)) return std::vector{*broken};
     const Choice unscheduled = without_schedule(binding);
     const bool knows_all = all_of(kernel_->arguments, [&](const std::string& name) {
@@ -239,7 +238,7 @@ std::variant<Choice, std::vector<Diagnostic>> Variants::try_to_choose(const Bind
         auto outcome = apply(schedules_.empty() ? nullptr : &schedules_[i], unscheduled);
         auto* choice = std::get_if<Choice>(&outcome);
         if (choice == nullptr) {
-            objections.push_back(std::get<Diagnostic>(outcome));
+            objections.push_back(std::get<Diagnostic>(std::move(outcome)));
         } else if (knows_all || is_forced_ || fits_all(*choice, *kernel_, binding)) {
             return std::move(*choice);
         } else if (!fallback) {
@@ -254,6 +253,12 @@ std::variant<Choice, std::vector<Diagnostic>> Variants::try_to_choose(const Bind
     return objections;
 }
 
+std::variant<Choice, std::vector<Diagnostic>> Variants::try_to_choose(const Binding& binding) {
+    auto outcome = first_that_fits(binding);
+    if (auto* choice = std::get_if<Choice>(&outcome)) *choice = with_proposal(std::move(*choice));
+    return outcome;
+}
+
 Choice Variants::choose(const Binding& binding) {
     auto outcome = try_to_choose(binding);
     if (auto* objections = std::get_if<std::vector<Diagnostic>>(&outcome))
@@ -262,19 +267,50 @@ Choice Variants::choose(const Binding& binding) {
 }
 
 Choice Variants::choose_for_either(const Binding& binding) {
-    auto outcome = try_to_choose(binding);
+    return with_proposal(choose_for_shapes(binding));
+}
+
+Choice Variants::choose_for_shapes(const Binding& binding) {
+    auto outcome = first_that_fits(binding);
     if (!std::holds_alternative<Choice>(outcome)) {
         Binding on_cpu = binding;
         on_cpu.target = runtime::cpu_target();
-        outcome = try_to_choose(on_cpu);
+        outcome = first_that_fits(on_cpu);
     }
     if (auto* choice = std::get_if<Choice>(&outcome)) return std::move(*choice);
     return choose(binding);
 }
 
+std::string Variants::likeness(const Binding& binding) {
+    const Choice unscheduled = without_schedule(binding);
+    const parse::ScheduleSyntax automatic = automatic_schedule(*kernel_);
+    const bool gets_default = schedules_.empty() && !is_forced_ && lacks_schedule(*kernel_);
+    const auto is_automatic = [](const Expr& call) { return call->name == "auto_schedule"; };
+    for (std::size_t i = 0; i < std::max<std::size_t>(schedules_.size(), 1); ++i) {
+        const auto outcome = outline(gets_default ? &automatic : schedules_.empty() ? nullptr : &schedules_[i], unscheduled);
+        if (!std::holds_alternative<Outline>(outcome)) continue;
+        const Choice& choice = std::get<Outline>(outcome).choice;
+        if (!kernel_->auto_scheduled_at && !any_of(choice.calls, is_automatic)) return choice.key;
+        return choice.key + proposals_.class_of(unscheduled.key, *unscheduled.kernel, binding).key();
+    }
+    return "";
+}
+
 const IndexWidth& Variants::width() {
-    if (!width_) width_.emplace(kernel_->unscheduled ? *kernel_->unscheduled : *kernel_);
-    return *width_;
+    return width_.find_or("", [&] { return IndexWidth(kernel_->unscheduled ? *kernel_->unscheduled : *kernel_); });
+}
+
+const std::map<std::string, Type>& Variants::array_types(const Choice& choice) {
+    const bool has_wide_inames = width().needs(choice.binding.sizes()).wide_inames;
+    const std::string key = cat("{};{};{};{}", choice.key, key_of(natural_types(choice)), has_wide_inames,
+                                key_of(choice.binding.aliases));
+    return array_types_.find_or(key, [&] {
+        const ir::Kernel kernel = typed(choice).first;
+        std::map<std::string, Type> types;
+        for (const auto& name : kernel_->arguments)
+            if (kernel_->variable(name).is_array) types[name] = known_type(kernel.variable(name).type);
+        return types;
+    });
 }
 
 std::pair<ir::Kernel, Type> Variants::typed(const Choice& choice) {
@@ -289,18 +325,19 @@ std::pair<ir::Kernel, Type> Variants::typed(const Choice& choice) {
 std::shared_ptr<const Variant> Variants::compile_once(const Choice& choice, const codegen::Specialization& wanted) {
     const std::string key = cat(
         "{};{};{};{};{}{}{};{}", choice.key, wanted.target.key(),
-        join(choice.binding.aliases, ",", [](const auto& entry) { return cat("{}={}", entry.first, entry.second); }),
+        key_of(choice.binding.aliases),
         key_of(natural_types(choice)), wanted.is_wide, wanted.folds_grid, type_name(wanted.iname_type),
         join(wanted.misaligned, ",", [](const auto& entry) { return cat("{}@{}", entry.first, entry.second); }));
-    if (const auto known = variants_.find(key); known != variants_.end()) return known->second;
     const auto make = [&] {
         ir::Kernel kernel = typed(choice).first;
         codegen::Specialization specialization = wanted;
         specialization.is_wide = wanted.is_wide || has_wide_bound(kernel);
         return located_at(choice.where, [&] { return compile(std::move(kernel), specialization); });
     };
-    Compiled compiled = origin_.empty() ? make() : cached_or(cat("{}\n{}{}", key.size(), key, origin_), make);
-    return variants_[key] = std::make_shared<const Variant>(std::move(compiled), choice.kernel);
+    return variants_.find_or(key, [&] {
+        Compiled compiled = origin_.empty() ? make() : cached_or(cat("{}\n{}{}", key.size(), key, origin_), make);
+        return std::make_shared<const Variant>(std::move(compiled), choice.kernel);
+    });
 }
 
 std::shared_ptr<const Variant> Variants::variant(const Choice& choice,
@@ -319,13 +356,14 @@ std::shared_ptr<const Variant> Variants::variant(const Choice& choice,
         return compile_once(choice, {.is_wide = true, .iname_type = wanted.iname_type, .target = wanted.target});
     if (depends_on_alignment(*choice.kernel)) wanted.misaligned = misaligned;
     if (choice.kernel->hardware.copies_boxes()) hide_from_copy_engine(choice, wanted.misaligned);
-    if (const auto own = width_after_schedule(*choice.kernel); own && own->needs(sizes).wide_indices)
-        wanted.is_wide = true;
+    const auto& own = scheduled_widths_.find_or(choice.key, [&] { return width_after_schedule(*choice.kernel); });
+    if (own && own->needs(sizes).wide_indices) wanted.is_wide = true;
     for (const auto& entry : choice.kernel->splits)
         if (choice.kernel->longest_tile(entry.first) >= narrow_limit / 64) wanted.is_wide = true;
 
     // How large the grid and the global temporaries are is only known once there is code.
-    const auto first = compile_once(choice, wanted);
+    auto first = compile_once(choice, wanted);
+    const std::pair first_wanted(wanted.is_wide, wanted.folds_grid);
     const Compiled& compiled = first->compiled();
     for_each_launch(compiled.steps, sizes, [&](std::size_t function) {
         const auto grid = grid_of(compiled.functions[function], sizes);
@@ -336,7 +374,7 @@ std::shared_ptr<const Variant> Variants::variant(const Choice& choice,
             located_at(where_of(*choice.kernel, parameter.name), [&] { return temporary_cells(parameter, sizes); });
     if (any_of(compiled.width_conditions, [&](const Expr& condition) { return evaluate(condition, sizes) == 0; }))
         wanted.is_wide = true;
-    return compile_once(choice, wanted);
+    return std::pair(wanted.is_wide, wanted.folds_grid) == first_wanted ? first : compile_once(choice, wanted);
 }
 
 }  // namespace polyc::driver

@@ -11,6 +11,7 @@ void run_command(const Function& function, const Options& options);
 /// Whether every schedule passed.
 bool check_command(const Function& function, const Options& options);
 void explain_command(const Function& function, const Options& options);
+void precompile_command(const Function& function, const Options& options);
 void gradient_command(const Function& function, const Options& options);
 void bench_command(const Function& function, const Options& options);
 /// Whether no candidate gave a wrong result.
