@@ -14,7 +14,7 @@ from typing import Any
 from . import _library, _native
 from ._description import Description
 from ._errors import Error, KernelWarning, UnavailableError, refusal
-from ._frameworks import HOST, XLA, View, default_framework, framework_of, type_code
+from ._frameworks import HOST, View, default_framework, framework_of, type_code
 from ._library import Handle
 from ._values import to_scalar
 
@@ -84,16 +84,6 @@ class Caller:
                 raise
         self._host_device = _library.DEVICE_REF
         return self._call(arguments)
-
-    def _call_elsewhere(self, arguments: dict[str, Any], framework: Any, gpu: int) -> Any:
-        """For arrays that are neither on the CPU nor on their framework's current GPU."""
-        if gpu == XLA:
-            from . import _jax
-
-            return self._results(_jax.call(self, arguments))
-        with framework.using_gpu(gpu):
-            _native.launch(self, arguments, self._gpu_device, framework.current_stream(gpu))
-        return self._results(arguments)
 
     def _starts_cleared(self, name: str) -> bool:
         """Of an array that a call leaves out."""

@@ -21,12 +21,13 @@ class Differentiable(Pairing):
         """Runs the kernel, and returns its output, or a tuple of them."""
         arrays = {name: arguments[name] for name in self.forward._arrays if arguments.get(name) is not None}
         scalars = {name: value for name, value in arguments.items() if name not in self.forward._arrays}
-        torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
-        if torch is not None and any(isinstance(array, torch.Tensor) for array in arrays.values()):
+        tensor_class = getattr(sys.modules.get("torch"), "Tensor", ())
+        jax_class = getattr(sys.modules.get("jax"), "Array", ())
+        if any(isinstance(array, tensor_class) for array in arrays.values()):
             from . import _autograd
 
             return _autograd.call(self, arrays, scalars)
-        if jax is not None and any(isinstance(array, jax.Array) for array in arrays.values()):
+        if any(isinstance(array, jax_class) for array in arrays.values()):
             from . import _jax_grad
 
             return _jax_grad.call(self, arrays, scalars)

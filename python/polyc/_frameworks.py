@@ -221,7 +221,7 @@ def _the_framework(make_framework: Callable[[Any], Framework], package: str) -> 
 @functools.cache
 def framework_of(array_class: type) -> Framework:
     for module_name, class_name, make_framework in _ARRAY_CLASSES:
-        module = sys.modules.get(module_name)
-        if module is not None and issubclass(array_class, getattr(module, class_name)):
+        # Another thread may still be importing the module.
+        if issubclass(array_class, getattr(sys.modules.get(module_name), class_name, ())):
             return _the_framework(make_framework, module_name.partition(".")[0])
     raise ValueError(f"takes a PyTorch, CuPy, JAX or NumPy array, not {array_class.__name__}")

@@ -11,7 +11,7 @@ from ._caller import Caller
 from ._description import ArgumentInfo, InstructionInfo
 from ._differentiable import Differentiable
 from ._errors import refusal
-from ._frameworks import HOST
+from ._frameworks import HOST, XLA
 from ._library import Handle, c_text
 from ._tracing import is_compiling, is_differentiating, is_recording
 from ._values import require_type_name
@@ -174,6 +174,16 @@ class Function(Caller):
         if torch is not None and self._may_warn and is_differentiating(torch, arguments):
             self._warn_of_lost_gradient()
         return self._call(arguments)
+
+    def _call_elsewhere(self, arguments: dict[str, Any], framework: Any, gpu: int) -> Any:
+        """The compiled module leaves to this the arrays that are not on the CPU or on their framework's current GPU."""
+        if gpu == XLA:
+            from . import _jax
+
+            return self._results(_jax.call(self, arguments))
+        with framework.using_gpu(gpu):
+            _native.launch(self, arguments, self._gpu_device, framework.current_stream(gpu))
+        return self._results(arguments)
 
 
 class Kernel(Function):

@@ -14,7 +14,7 @@ def is_compiling(torch: Any) -> bool:
 def is_differentiating(torch: Any, arguments: dict[str, Any]) -> bool:
     """Whether autograd would record an operator with these arguments."""
     for value in arguments.values():
-        if isinstance(value, torch.Tensor) and value.requires_grad:
+        if getattr(value, "requires_grad", False) and isinstance(value, torch.Tensor):
             return bool(torch.is_grad_enabled())
     return False
 

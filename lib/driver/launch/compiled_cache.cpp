@@ -111,7 +111,6 @@ class Archive {
 }  // namespace
 
 Compiled cached_or(const std::string& key, const std::function<Compiled()>& make) {
-    if (runtime::build_id().empty()) return make();
     const std::string full_key = cat("variant\n{}\n{}\n{}", runtime::build_id(), set_library_version(), key);
     Compiled compiled;
     if (auto bytes = runtime::read_cached(full_key)) {

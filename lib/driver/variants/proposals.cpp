@@ -47,7 +47,7 @@ const Proposals::Proposal& Proposals::find(const std::string& key, const ir::Ker
     const autoschedule::CallClass calls = class_of(key, kernel, binding);
     const std::string own_key = cat("{};{}", key, calls.key());
     return known_.find_or(own_key, [&]() -> Proposal {
-        const bool is_kept = !origin_.empty() && !runtime::build_id().empty();
+        const bool is_kept = !origin_.empty();
         const std::string disk_key = cat("proposal\n{}\n{}\n{}\n{}{}", runtime::build_id(), set_library_version(),
                                          own_key.size(), own_key, origin_);
         if (const auto lines = is_kept ? runtime::read_cached(disk_key) : std::nullopt) {

@@ -1,6 +1,7 @@
 #include "driver/variants/schedules.h"
 
 #include <bit>
+#include <span>
 
 #include "ir/index_math.h"
 #include "parse/constants.h"
@@ -53,15 +54,24 @@ class Evaluator {
 
     bool truth(const Expr& expr) const { return whole(expr) != 0; }
 
+    /// A literal, at the place of `expr`.
     Expr value(const Expr& expr) const {
-        return with(located_at(expr->where, [&] { return compute(expr); }), &ir::Node::where, expr->where);
+        Expr result = unplaced(expr);
+        const Location& at = result->where;
+        if (at.source == expr->where.source && at.begin == expr->where.begin && at.end == expr->where.end) return result;
+        return with(result, &ir::Node::where, expr->where);
     }
 
   private:
+    /// Each call with a new size comes here, so what no message will point to is not copied to give it a place.
+    Expr unplaced(const Expr& expr) const {
+        return located_at(expr->where, [&] { return compute(expr); });
+    }
+
     static Expr text(std::string_view value) { return ir::make({.op = Op::String, .name = std::string(value)}); }
 
     std::int64_t whole(const Expr& expr) const {
-        const Expr result = value(expr);
+        const Expr result = unplaced(expr);
         if (result->op != Op::Integer && result->op != Op::Boolean)
             refuse(expr->where, cat("expected an integer, not {}", to_string(result)));
         return result->integer;
@@ -182,7 +192,7 @@ class Evaluator {
                    "a schedule can compute with sizeof(T), cdiv(a, b), pow2_ceil(a), min(a, b, ...), "
                    "max(a, b, ...), stride(array, axis) and aligned(array, bytes)");
         std::int64_t result = whole(args[0]);
-        for (const auto& arg : args)
+        for (const auto& arg : std::span(args).subspan(1))
             result = expr->name == "min" ? std::min(result, whole(arg)) : std::max(result, whole(arg));
         return ir::integer(result);
     }
@@ -202,24 +212,28 @@ class Evaluator {
 
     Expr compute(const Expr& expr) const {
         switch (expr->op) {
+            case Op::Integer:
+            case Op::String: return expr;
             case Op::Variable: return named(expr);
             case Op::Call: return call(expr);
-            case Op::Select: return value(expr->args[truth(expr->args[0]) ? 1 : 2]);
+            case Op::Select: return unplaced(expr->args[truth(expr->args[0]) ? 1 : 2]);
             case Op::And: return ir::boolean(truth(expr->args[0]) && truth(expr->args[1]));
             case Op::Or: return ir::boolean(truth(expr->args[0]) || truth(expr->args[1]));
             case Op::Not: return ir::boolean(!truth(expr->args[0]));
             case Op::Element: refuse(expr->where, "a schedule cannot read arrays");
             default: break;
         }
-        std::vector<Expr> args = mapped(expr->args, [&](const Expr& arg) { return value(arg); });
+        const bool is_arithmetic = expr->op >= Op::Negate && expr->op <= Op::BitXor;
+        const std::vector<Expr> args =
+            mapped(expr->args, [&](const Expr& arg) { return is_arithmetic ? unplaced(arg) : value(arg); });
         if (is_comparison(expr->op)) check_device_name(expr, args);
-        Expr result = parse::fold_constants(with_args(expr, args));
-        if (result->op < Op::Negate || result->op > Op::NotEqual) return result;
         const auto is_whole = [](const Expr& arg) { return arg->op == Op::Integer || arg->op == Op::Boolean; };
         if (is_comparison(expr->op) && all_of(args, is_whole))
             return ir::boolean(ir::apply_operator(expr->op, args[0]->integer, args[1]->integer) == 1);
         if ((expr->op == Op::Equal || expr->op == Op::NotEqual) && args[0]->op == args[1]->op)
             return ir::boolean(same(args[0], args[1]) == (expr->op == Op::Equal));
+        Expr result = parse::fold_constants(args == expr->args ? expr : with_args(expr, args));
+        if (result->op < Op::Negate || result->op > Op::NotEqual) return result;
         Refusal refusal(expr->where, cat("cannot compute {}", to_string(result)));
         if (expr->op == Op::Divide) refusal.help("'//' divides integers");
         refusal.raise();

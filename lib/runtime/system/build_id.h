@@ -1,10 +1,8 @@
 #pragma once
 
-#include <string>
-
 namespace polyc::runtime {
 
-/// The linker's hash of the library or program that holds polyc, as it was loaded. Empty if it was linked with none.
-const std::string& build_id();
+/// A hash of the library's sources and of the compiler that built them. The build writes its definition.
+const char* build_id();
 
 }  // namespace polyc::runtime
