@@ -55,8 +55,11 @@ def check_nf4(dequant, n, blocksize, dtype):
 
 @devices
 @types
-def test_softmax_on_short_rows(device, dtype):
-    softmax = polyc.load(SOFTMAX).on(device)
+@pytest.mark.parametrize("schedule", [None, "weights_in_registers"])
+def test_softmax_on_short_rows(device, dtype, schedule):
+    if schedule and device == "cpu":
+        pytest.skip("it is a schedule for a GPU")
+    softmax = polyc.load(SOFTMAX, schedule=schedule).on(device)
     for cols in range(1, 301) if device == "cuda" else (1, 3, 8, 20, 65, 128):
         check_softmax(softmax, (2, min(cols, 37), cols), dtype)
 

@@ -27,11 +27,11 @@ end
 
 @pytest.fixture
 def cache(tmp_path, mock_driver, monkeypatch):
-    """Gives the names of its files."""
+    """Gives the names of its files, but for the notes of where NVRTC was found."""
     (tmp_path / "k.knl").write_text(KERNEL)
     monkeypatch.setenv("POLYC_LIBCUDA", str(mock_driver))
     monkeypatch.setenv("POLYC_CACHE_DIR", str(tmp_path / "cache"))
-    return lambda: {path.name for path in (tmp_path / "cache").rglob("*") if path.is_file()}
+    return lambda: {path.name for path in (tmp_path / "cache").rglob("*.entry") if b"nvrtc\n" not in path.read_bytes()}
 
 
 @pytest.fixture

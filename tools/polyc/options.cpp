@@ -182,7 +182,8 @@ void parse_values(const RawOptions& raw, Options& options) {
         if (!value && !parts)
             throw UsageError(cat("--param {} takes a number of 64 bits, True or False, not '{}'", name, text));
         if (options.input_files.contains(name)) throw UsageError(cat("both --in and --param give '{}'", name));
-        if (parts && (options.command == Command::Compile || options.command == Command::Explain || options.command == Command::Precompile))
+        if (parts && (options.command == Command::Compile || options.command == Command::Explain ||
+                      options.command == Command::Precompile))
             throw UsageError(cat("a complex value shapes no code; give its type, as in --type {}=c64", name));
         if (parts) options.complex_parameters[name] = *parts;
         if (value) options.parameters[name] = *value;
@@ -378,8 +379,8 @@ void take_compiler_flags(std::vector<std::string>& words, Options& options) {
 /// `polyc FILE.knl` is `polyc compile FILE.knl`.
 void insert_default_command(std::vector<std::string>& words) {
     if (words.empty()) throw UsageError("a .knl file is needed");
-    const std::vector<std::string> commands = {"compile", "schedule", "run",      "check",  "explain",
-                                               "bench",   "tune", "precompile",     "gradient", "import", "cc"};
+    const std::vector<std::string> commands = {"compile", "schedule",   "run",      "check",  "explain", "bench",
+                                               "tune",    "precompile", "gradient", "import", "cc"};
     const std::string first = words.front();
     if (first == "-h" || first == "--help" || first == "--version") return;
     if (std::find(commands.begin(), commands.end(), first) != commands.end()) return;

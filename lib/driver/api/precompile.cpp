@@ -76,10 +76,13 @@ auto for_call(const Arguments& arguments, const Work& work) {
                 return cat("{}", value);
             }
         };
-        const auto given = [&](const auto& entry) { return cat("{}={}", entry.first, std::visit(spell, entry.second)); };
+        const auto given = [&](const auto& entry) {
+            return cat("{}={}", entry.first, std::visit(spell, entry.second));
+        };
         std::vector<Diagnostic> diagnostics = error.diagnostics();
         if (!arguments.empty())
-            diagnostics.push_back({Diagnostic::Severity::Note, cat("in the call with {}", join(arguments, ", ", given))});
+            diagnostics.push_back(
+                {Diagnostic::Severity::Note, cat("in the call with {}", join(arguments, ", ", given))});
         throw Error(error.kind(), std::move(diagnostics));
     }
 }

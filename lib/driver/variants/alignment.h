@@ -1,6 +1,7 @@
 #pragma once
 
-// What a variant assumes of how rows are aligned. Variants are made for such classes and not for sizes, so there are few.
+// What a variant assumes of how rows are aligned. Variants are made for such classes and not for sizes, so there are
+// few.
 
 #include "ir/index_math.h"
 #include "ir/kernel.h"

@@ -56,7 +56,9 @@ const Proposals::Proposal& Proposals::find(const std::string& key, const ir::Ker
         }
         const autoschedule::Proposal proposal = autoschedule::propose(kernel, calls);
         if (is_kept && !proposal.has_met_bug) runtime::write_cached(disk_key, proposal.text);
-        return {proposal.text, {{"proposed"}, {kernel.name}, proposal.lines}, autoschedule::warnings_in(proposal.text, kernel)};
+        return {proposal.text,
+                {{"proposed"}, {kernel.name}, proposal.lines},
+                autoschedule::warnings_in(proposal.text, kernel)};
     });
 }
 

@@ -58,7 +58,8 @@ class Evaluator {
     Expr value(const Expr& expr) const {
         Expr result = unplaced(expr);
         const Location& at = result->where;
-        if (at.source == expr->where.source && at.begin == expr->where.begin && at.end == expr->where.end) return result;
+        if (at.source == expr->where.source && at.begin == expr->where.begin && at.end == expr->where.end)
+            return result;
         return with(result, &ir::Node::where, expr->where);
     }
 

@@ -134,9 +134,9 @@ std::variant<Variants::Outline, Diagnostic> Variants::outline(const parse::Sched
     // A CPU loads a vector from any address.
     if (!binding.target.is_cpu() && effects.least_useful_divisor)
         outline.divisors = stride_divisors(*unscheduled.kernel, binding.sizes(), *effects.least_useful_divisor);
-    choice.key += cat("{};{}", calls_key, join(outline.divisors, ",", [](const auto& entry) {
-                          return cat("{}%{}", entry.first, entry.second);
-                      }));
+    choice.key +=
+        cat("{};{}", calls_key,
+            join(outline.divisors, ",", [](const auto& entry) { return cat("{}%{}", entry.first, entry.second); }));
     return outline;
 }
 
@@ -287,7 +287,10 @@ std::string Variants::likeness(const Binding& binding) {
     const bool gets_default = schedules_.empty() && !is_forced_ && lacks_schedule(*kernel_);
     const auto is_automatic = [](const Expr& call) { return call->name == "auto_schedule"; };
     for (std::size_t i = 0; i < std::max<std::size_t>(schedules_.size(), 1); ++i) {
-        const auto outcome = outline(gets_default ? &automatic : schedules_.empty() ? nullptr : &schedules_[i], unscheduled);
+        const auto outcome = outline(gets_default         ? &automatic
+                                     : schedules_.empty() ? nullptr
+                                                          : &schedules_[i],
+                                     unscheduled);
         if (!std::holds_alternative<Outline>(outcome)) continue;
         const Choice& choice = std::get<Outline>(outcome).choice;
         if (!kernel_->auto_scheduled_at && !any_of(choice.calls, is_automatic)) return choice.key;
@@ -302,8 +305,8 @@ const IndexWidth& Variants::width() {
 
 const std::map<std::string, Type>& Variants::array_types(const Choice& choice) {
     const bool has_wide_inames = width().needs(choice.binding.sizes()).wide_inames;
-    const std::string key = cat("{};{};{};{}", choice.key, key_of(natural_types(choice)), has_wide_inames,
-                                key_of(choice.binding.aliases));
+    const std::string key =
+        cat("{};{};{};{}", choice.key, key_of(natural_types(choice)), has_wide_inames, key_of(choice.binding.aliases));
     return array_types_.find_or(key, [&] {
         const ir::Kernel kernel = typed(choice).first;
         std::map<std::string, Type> types;
@@ -323,11 +326,10 @@ std::pair<ir::Kernel, Type> Variants::typed(const Choice& choice) {
 }
 
 std::shared_ptr<const Variant> Variants::compile_once(const Choice& choice, const codegen::Specialization& wanted) {
-    const std::string key = cat(
-        "{};{};{};{};{}{}{};{}", choice.key, wanted.target.key(),
-        key_of(choice.binding.aliases),
-        key_of(natural_types(choice)), wanted.is_wide, wanted.folds_grid, type_name(wanted.iname_type),
-        join(wanted.misaligned, ",", [](const auto& entry) { return cat("{}@{}", entry.first, entry.second); }));
+    const std::string key =
+        cat("{};{};{};{};{}{}{};{}", choice.key, wanted.target.key(), key_of(choice.binding.aliases),
+            key_of(natural_types(choice)), wanted.is_wide, wanted.folds_grid, type_name(wanted.iname_type),
+            join(wanted.misaligned, ",", [](const auto& entry) { return cat("{}@{}", entry.first, entry.second); }));
     const auto make = [&] {
         ir::Kernel kernel = typed(choice).first;
         codegen::Specialization specialization = wanted;

@@ -22,7 +22,8 @@ std::vector<Arguments> calls_in_ranges(const Options& options) {
         for (const Arguments& call : calls)
             for (std::uint64_t i = 0; i < count; ++i) {
                 Arguments& added = longer.emplace_back(call);
-                for (const auto& name : range.names) added[name] = range.first + static_cast<std::int64_t>(i) * range.step;
+                for (const auto& name : range.names)
+                    added[name] = range.first + static_cast<std::int64_t>(i) * range.step;
             }
         calls = std::move(longer);
     }
