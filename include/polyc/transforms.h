@@ -293,6 +293,12 @@ POLYC_API Kernel cluster_blocks(const Kernel& kernel, const std::string& iname);
 POLYC_API Kernel partition_instruction(const Kernel& kernel, const std::string& insn_id,
                                        const std::vector<std::string>& conditions);
 
+/// Makes a sum over these inames of an instruction that adds a term to a cell.
+POLYC_API Kernel make_sum(const Kernel& kernel, const std::string& insn_id, const Names& inames);
+
+/// Gives each iteration of these loops its own copy of a scratch array, which still gets its last values.
+POLYC_API Kernel privatize_array(const Kernel& kernel, const std::string& var_name, const Names& inames);
+
 /// Parts a loop into several, so that as many of its instructions as possible are in parallel ones.
 POLYC_API Kernel fission_loop(const Kernel& kernel, const std::string& iname);
 

@@ -134,6 +134,19 @@ std::vector<Recount> recounts_of(const Plan& plan, const ir::Access& copy) {
 
 }  // namespace
 
+std::optional<PlainCopy> as_plain_copy(const Instruction& instruction) {
+    if (instruction.values.empty()) return std::nullopt;
+    const Expr& value = instruction.values[0];
+    if (value->op == Op::Element) return PlainCopy{value, nullptr};
+    if (!instruction.assignment().runs_ahead || value->op != Op::Cast || value->args[0]->op != Op::Select)
+        return std::nullopt;
+    const std::vector<Expr>& choice = value->args[0]->args;
+    const bool is_padded = is_affine_condition(choice[0]) && choice[1]->op == Op::Element &&
+                           value->name == choice[1]->name && all_of(choice[1]->args, ir::is_affine) &&
+                           is_integer(choice[2], 0);
+    return is_padded ? std::optional(PlainCopy{choice[1], choice[0]}) : std::nullopt;
+}
+
 std::vector<std::size_t> copy_with_its_reductions(const ir::Kernel& kernel, std::size_t copy) {
     std::vector<std::size_t> steps = {copy};
     NameSet read = variables_read(kernel.instructions[copy]);

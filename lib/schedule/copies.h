@@ -6,6 +6,14 @@
 
 namespace polyc::schedule {
 
+/// An instruction that does nothing but copy cells.
+struct PlainCopy {
+    Expr source;
+    /// Where this fails, it writes a zero and reads nothing. Null if it never does.
+    Expr condition;
+};
+std::optional<PlainCopy> as_plain_copy(const Instruction& instruction);
+
 /// A copy, and the steps of the reductions that were copied with it, in the kernel's order.
 std::vector<std::size_t> copy_with_its_reductions(const ir::Kernel& kernel, std::size_t copy);
 

@@ -1,5 +1,7 @@
 #include "schedule/pipeline.h"
 
+#include "schedule/pairs.h"
+
 namespace polyc::schedule {
 namespace {
 
@@ -61,6 +63,17 @@ class PipelinePlanner {
                 .raise();
     }
 
+    /// Whether a write of an argument, in the same launch, is to other cells than those that a producer reads.
+    bool misses(const ir::Access& write, std::size_t producer) const {
+        const Execution writer(plan_, Instance(kernel_, write, "'a"));
+        return all_of(plan_.accesses.at(write.expr->name), [&](const ir::Access& read) {
+            if (read.instruction != producer) return true;
+            const Execution reader(plan_, Instance(kernel_, read, "'b"));
+            const Set meet = same_storage(plan_, writer, reader) & may_agree(writer.launch(), reader.launch());
+            return where_both(plan_, writer, reader, meet).is_empty();
+        });
+    }
+
     /// Producers also compute the private values that they need.
     void add_inputs_of(std::size_t producer) {
         const ir::Instruction& instruction = kernel_.instructions[producer];
@@ -68,6 +81,7 @@ class PipelinePlanner {
             const ir::Variable& input = kernel_.variable(name);
             for (const auto& access : plan_.accesses.at(name)) {
                 if (!access.is_write || plan_.placements[access.instruction].launch != pipeline_.launch) continue;
+                if (!input.is_temporary() && misses(access, producer)) continue;
                 if (!input.is_temporary() || input.space != ir::AddressSpace::Private)
                     Refusal({}, cat("a pipeline's tiles are filled early, so they cannot be made from '{}', which this "
                                     "launch writes",

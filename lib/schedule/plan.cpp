@@ -69,16 +69,19 @@ bool Plan::runs_all_along(std::size_t instruction, std::size_t axis) const {
 }
 
 bool Plan::is_asynchronous(const ir::Instruction& instruction) const {
-    if (instruction.values.empty() || instruction.values[0]->op != ir::Op::Element) return false;
+    const auto copy = as_plain_copy(instruction);
+    if (!copy) return false;
     if (!instruction.assignment().runs_ahead && !is_in_ring(instruction.targets[0]->name)) return false;
     const ir::Variable& tile = kernel.variable(instruction.targets[0]->name);
-    const ir::Variable& source = kernel.variable(instruction.values[0]->name);
+    const ir::Variable& source = kernel.variable(copy->source->name);
     const auto has_threads = [&](const ir::Access& access) {
         return launches[placements[access.instruction].launch].block_size() > 1;
     };
-    return tile.space == ir::AddressSpace::Local && all_of(accesses.at(tile.name), has_threads) &&
-           source.role == ir::Variable::Role::Argument && source.is_array && source.type == tile.type &&
-           !any_of(accesses.at(source.name), [](const ir::Access& access) { return access.is_write; });
+    const bool is_global =
+        source.is_temporary() ? source.space == ir::AddressSpace::Global : source.role == ir::Variable::Role::Argument;
+    // A barrier parts the copy from any write to the cells that it reads, since that waits for it.
+    return tile.space == ir::AddressSpace::Local && all_of(accesses.at(tile.name), has_threads) && is_global &&
+           source.is_array && source.type == tile.type;
 }
 
 std::vector<std::size_t> Plan::reduction_axes(const std::string& accumulator) const {

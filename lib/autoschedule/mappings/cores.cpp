@@ -1,5 +1,7 @@
 // A launch on a CPU: `x` iterations of the grid loop at a time on a core, and the team's loops in SIMD registers.
 
+#include "autoschedule/mappings/cores.h"
+
 #include <cmath>
 
 #include "autoschedule/mappings/mapping.h"
@@ -7,12 +9,6 @@
 namespace polyc::autoschedule {
 namespace {
 
-// A rough CPU. Times are in microseconds.
-constexpr double cores = 8;
-constexpr double call_time = 0.05;
-constexpr double fork_time = 3;
-constexpr double access_time = 0.0005;
-constexpr double scattered_access_time = 0.004;
 /// So many independent chains hide the latency of arithmetic.
 constexpr std::int64_t registers_at_once = 4;
 
@@ -36,15 +32,16 @@ double microseconds_of(const Parallelism& launch, const Shape& shape, double lan
         for (const auto& loop : loops) steps *= analysis.trips(i, loop);
         const bool is_simd = any_of(loops, [&](const std::string& loop) { return contains(shape.team, loop); });
         std::erase_if(loops, [&](const std::string& loop) { return contains(shape.grid, loop); });
-        double time = access_time;
+        double time = cpu::access_time;
         for (const auto& access : analysis.array_accesses(i))
             time += !is_simd && !loops.empty() && analysis.stride(access, loops.back()) == Stride::Scattered
-                        ? scattered_access_time
-                        : access_time;
+                        ? cpu::scattered_access_time
+                        : cpu::access_time;
         work += steps * time / (is_simd ? lanes_in_register : 1);
     }
-    if (shape.grid.empty()) return call_time + work;
-    return fork_time + work / std::min(cores, std::ceil(launch.trips(shape.grid[0]) / static_cast<double>(shape.x)));
+    if (shape.grid.empty()) return cpu::call_time + work;
+    return cpu::fork_time +
+           work / std::min(cpu::cores, std::ceil(launch.trips(shape.grid[0]) / static_cast<double>(shape.x)));
 }
 
 void write_for_cores(const Site& site, const Shape& shape) {

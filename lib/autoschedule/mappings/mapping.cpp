@@ -13,14 +13,14 @@ const std::vector<Family> families_for_gpus = {
     offer_rows,
     offer_columns,
     offer_blocks,
-    offer_contractions,
+    offer_shared_tiles,
     offer_tensor_products,
     offer_window_products,
     offer_partial_sums,
     // clang-format on
     offer_sequential_nests,
 };
-const std::vector<Family> families_for_cpus = {offer_cores};
+const std::vector<Family> families_for_cpus = {offer_cores, offer_cache_tiles};
 
 /// Moves the fastest of the rest to `first`, unless an earlier one is nearly as fast.
 void bring_fastest_forward(Mappings::iterator first, Mappings::iterator end) {

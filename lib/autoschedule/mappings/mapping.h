@@ -82,11 +82,12 @@ void offer_rows(const Parallelism& launch, Mappings& offers);
 void offer_columns(const Parallelism& launch, Mappings& offers);
 void offer_blocks(const Parallelism& launch, Mappings& offers);
 void offer_partial_sums(const Parallelism& launch, Mappings& offers);
-void offer_contractions(const Parallelism& launch, Mappings& offers);
+void offer_shared_tiles(const Parallelism& launch, Mappings& offers);
 void offer_tensor_products(const Parallelism& launch, Mappings& offers);
 void offer_window_products(const Parallelism& launch, Mappings& offers);
 void offer_sequential_nests(const Parallelism& launch, Mappings& offers);
 void offer_cores(const Parallelism& launch, Mappings& offers);
+void offer_cache_tiles(const Parallelism& launch, Mappings& offers);
 
 std::int64_t power_of_two_above(double count);
 

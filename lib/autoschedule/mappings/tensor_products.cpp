@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "autoschedule/mappings/products/split_sums.h"
 #include "codegen/cuda/matrices/matrix_instructions.h"
 #include "codegen/cuda/swizzles.h"
 #include "ir/affine_conversion.h"
@@ -103,7 +104,8 @@ class Products {
             if (node->op == Op::Select) is_fit = false;
             if (node->op != Op::Element) return;
             const ir::Variable& array = kernel_.variable(node->name);
-            is_fit = is_fit && !written_.contains(array.name);
+            // The rows and the columns are independent, so a factor reads other cells of an argument than are written.
+            is_fit = is_fit && !(array.is_temporary() && written_.contains(array.name));
             if (array.role == ir::Variable::Role::Table && node != factor)
                 tables.insert(array.name);
             else if (variables_in(node).contains(terms_))
@@ -115,7 +117,7 @@ class Products {
     /// Its tile must be a box: one subscript follows `own`, and another the terms or a quotient of them.
     bool add_array(const Expr& cell, const std::string& own, bool is_plain) {
         for (const auto& known : arrays)
-            if (known.cell->name == cell->name) return same(known.cell, cell);
+            if (known.cell->name == cell->name && known.is_of_rows == (own == rows_)) return same(known.cell, cell);
         std::vector<std::size_t> across;
         std::vector<std::size_t> along;
         for (std::size_t axis = 0; axis < cell->args.size(); ++axis) {
@@ -256,10 +258,17 @@ void stage_vectors(Draft& draft, const ir::Kernel& typed, const Instruction& sto
 }
 
 /// A block has `y` rows of the first grid loop and `x` columns of the second.
-void write_tensor_product(const Site& site, const Shape& shape, bool has_waves) {
+/// With a `chunk`, blocks share each sum, and take so many of its terms.
+void write_tensor_product(const Site& site, Shape shape, bool has_waves, std::int64_t chunk) {
     Draft& draft = site.draft();
-    const std::vector<Instruction>& members = site.members();
+    std::vector<Instruction> members = site.members();
     site.describe("a pipeline of tiles, which the tensor cores multiply");
+    if (chunk > 0) {
+        const auto [loops, chunks] = split_sum(draft, {shape.grid[0], shape.grid[1], shape.team[0]}, chunk);
+        shape.grid = {loops.rows, loops.columns, chunks};
+        shape.team = {loops.terms};
+        members = filtered(draft.kernel().instructions, [&](const auto& one) { return one.has_iname(shape.grid[2]); });
+    }
     const Target& target = draft.calls().target;
     const ir::Kernel typed = draft.typed();
     const Instruction& store = members.back();
@@ -272,13 +281,30 @@ void write_tensor_product(const Site& site, const Shape& shape, bool has_waves) 
     draft.call("split_iname", {shape.team[0], shape.depth});
     const Inames terms = parts_of(shape.team[0]);
 
+    // Left to itself, a copy could leave a loop of the host, or join the loops that write its array.
+    Inames around;
+    const Instruction& update =
+        *std::ranges::find_if(members, [&](const auto& one) { return one.has_iname(shape.team[0]); });
+    const auto is_written = [&](const FactorArray& array) {
+        return any_of(members, [&](const auto& one) { return one.writes(array.cell->name); });
+    };
+    if (update.inames.size() > shape.grid.size() + 1 || any_of(products.arrays, is_written)) {
+        around = update.inames;
+        for (auto& loop : around)
+            if (draft.kernel().splits.contains(loop) && !draft.kernel().inames.contains(loop)) loop = parts_of(loop)[0];
+    }
+
     Inames tiles;
     for (const auto& array : products.arrays) {
         Inames sweep = inner_parts(draft, shape.grid[array.is_of_rows ? 0 : 1]);
         sweep.push_back(terms[1]);
         const std::string tile = tiles.emplace_back(draft.kernel().fresh_name(array.cell->name + "_tile"));
-        draft.call("add_prefetch", {array.cell->name, join(sweep), named("temporary_name", tile),
-                                    named("temporary_address_space", "local")});
+        const auto is_alike = [&](const FactorArray& other) { return other.cell->name == array.cell->name; };
+        const bool is_both_factors = std::ranges::count_if(products.arrays, is_alike) > 1;
+        std::vector<Literal> arguments = {is_both_factors ? to_string(array.cell) : array.cell->name, join(sweep),
+                                          named("temporary_name", tile), named("temporary_address_space", "local")};
+        if (!around.empty()) arguments.push_back(named("fetch_outer_inames", join(around)));
+        draft.call("add_prefetch", arguments);
         if (!array.is_plain && array.runs_along_terms &&
             std::fmod(array.bytes_a_term * static_cast<double>(shape.depth), panel_bytes) == 0)
             draft.call("swizzle_tiles", {tile});
@@ -293,6 +319,21 @@ void write_tensor_product(const Site& site, const Shape& shape, bool has_waves) 
     if (has_waves)
         draft.call("order_blocks",
                    {parts_of(shape.grid[0])[0], named("band", draft.knob("band", {12, 16, 8})), named("resident", 1)});
+}
+
+/// `whole` is the load without them.
+void offer_chunks(const Parallelism& launch, const Shape& shape, Load whole, Mappings& offers) {
+    const SumLoops loops = {shape.grid[0], shape.grid[1], shape.team[0]};
+    const std::int64_t chunk = terms_in_chunk(launch, loops, whole.blocks, shape.depth);
+    if (chunk == 0) return;
+    const double chunks = std::ceil(launch.trips(loops.terms) / static_cast<double>(chunk));
+    const double storing = static_cast<double>(shape.x * shape.y) / results_per_microsecond;
+    whole.blocks *= chunks;
+    whole.cycles = whole.cycles / chunks + 2 * storing * launch.analysis().card().megahertz;
+    offers.push_back(
+        {"tensor cores for chunks",
+         [shape, chunk](const Site& site) { write_tensor_product(site, site.renamed(shape), false, chunk); },
+         {whole, load_of_adding_chunks(launch, loops, chunk)}});
 }
 
 }  // namespace
@@ -359,9 +400,10 @@ void offer_tensor_products(const Parallelism& launch, Mappings& offers) {
                 const bool has_waves = load.blocks > static_cast<double>(analysis.card().multiprocessors);
                 offers.push_back({"tensor cores",
                                   [shape, has_waves](const Site& site) {
-                                      write_tensor_product(site, site.renamed(shape), has_waves);
+                                      write_tensor_product(site, site.renamed(shape), has_waves, 0);
                                   },
                                   {load}});
+                offer_chunks(launch, shape, load, offers);
             }
         }
     } while (std::next_permutation(shape.grid.begin(), shape.grid.end()));

@@ -16,6 +16,9 @@ struct Rewrite {
 
 using Rewrites = std::vector<Rewrite>;
 
+/// Over threads that each read their own cells.
+constexpr double most_gain_of_tiles = 32;
+
 // Each looks at the part that an analysis spans, and should see quickly if it has nothing to offer. The analysis
 // outlives the offers.
 
@@ -25,6 +28,10 @@ void offer_invariants(const Analysis& part, Rewrites& offers);
 void offer_waves(const Analysis& part, Rewrites& offers);
 /// Parts an update in place from the cells that all of its iterations read.
 void offer_pivots(const Analysis& part, Rewrites& offers);
+/// Gives each iteration its own copy of a scratch array.
+void offer_scratch_copies(const Analysis& part, Rewrites& offers);
+/// Makes a sum of the updates of a matrix's cell.
+void offer_sums(const Analysis& part, Rewrites& offers);
 /// Lets a loop read a copy of what it overwrites.
 void offer_copies(const Analysis& part, Rewrites& offers);
 /// Parts a loop's parallel instructions from its recurrences.

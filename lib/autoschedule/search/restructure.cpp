@@ -18,6 +18,8 @@ const std::vector<RewriteFamily> rewrite_families = {
     offer_fissions,
     offer_waves,
     offer_pivots,
+    offer_scratch_copies,
+    offer_sums,
     // clang-format on
 };
 

@@ -367,6 +367,9 @@ class CudaPrinter : LinePrinter {
     }
 
     void print(const AsyncCopy& copy) {
+        if (copy.condition)
+            return line(cat("polyc::start_copy_if<{}, {}>({}, &{}, &{});", copy.width, copy.cells,
+                            expr_(copy.condition), expr_(copy.first_target), expr_(copy.first_source)));
         line(cat("polyc::start_copy<{}, {}>(&{}, &{});", copy.width, copy.cells, expr_(copy.first_target),
                  expr_(copy.first_source)));
     }

@@ -359,6 +359,23 @@ template <int BYTES, class T, int N> POLYC_FN void store_shared(T* to, const Vec
     keep_order();
 }
 )"},
+        {"start_copy_if", R"(
+// As start_copy. Unless `is_there`, the cells get zeros and nothing is read.
+#ifndef POLYC_EMULATED
+template <int BYTES, int CELLS, class T> POLYC_FN void start_copy_if(bool is_there, T* to, const T* from) {
+#if __CUDA_ARCH__ >= 800
+#pragma unroll
+    for (int at = 0; at < CELLS; at += BYTES / sizeof(T)) {
+        const unsigned target = __cvta_generic_to_shared(to + at), read = is_there ? BYTES : 0;
+        if constexpr (BYTES == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(target), "l"(from + at), "r"(read) : "memory");
+        else asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" :: "r"(target), "l"(from + at), "n"(BYTES), "r"(read) : "memory");
+    }
+#else
+    for (int at = 0; at < CELLS; ++at) to[at] = is_there ? from[at] : T();
+#endif
+}
+#endif
+)"},
         {"start_copy await_copies", R"(
 // Copies cells from global to shared memory in the background, BYTES at a time. await_copies() waits for this thread's.
 #ifndef POLYC_EMULATED

@@ -90,8 +90,9 @@ class Dumper : LinePrinter {
                  to_string(it.first_cell), it.is_store ? "from" : "into", to_string(it.vector), it.width));
     }
     void print(const AsyncCopy& it) {
-        line(cat("start to copy {} cells from {} to {}, {} bytes at a time", it.cells, to_string(it.first_source),
-                 to_string(it.first_target), it.width));
+        line(cat("start to copy {} cells from {} to {}, {} bytes at a time{}", it.cells, to_string(it.first_source),
+                 to_string(it.first_target), it.width,
+                 it.condition ? ", or zeros unless " + to_string(it.condition) : ""));
     }
     void print(const Atomic& it) {
         if (it.lanes > 1)

@@ -32,7 +32,7 @@ Effects effects(VectorMove& it) {
     return {.expressions = {&it.vector, &it.first_cell}, .written = name_of(it.is_store ? it.first_cell : it.vector)};
 }
 Effects effects(AsyncCopy& it) {
-    return {.expressions = {&it.first_target, &it.first_source}, .written = name_of(it.first_target)};
+    return {.expressions = {&it.first_target, &it.first_source, &it.condition}, .written = name_of(it.first_target)};
 }
 Effects effects(Atomic& it) {
     return {.expressions = {&it.target, &it.value}, .written = name_of(it.target)};

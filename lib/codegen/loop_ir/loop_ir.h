@@ -82,6 +82,8 @@ struct AsyncCopy {
     ir::Expr first_source;
     std::int64_t cells = 1;
     std::int64_t width = 0;
+    /// Where this fails, the cells get zeros and nothing is read. It may be null.
+    ir::Expr condition;
 
     static constexpr std::int64_t least_width = 4;
 };

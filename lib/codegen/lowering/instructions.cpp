@@ -6,6 +6,7 @@
 #include "codegen/lowering/scans.h"
 #include "ir/affine_conversion.h"
 #include "ir/types/origins.h"
+#include "schedule/copies.h"
 #include "support/scalar_types.h"
 
 namespace polyc::codegen {
@@ -83,7 +84,10 @@ std::optional<AsyncCopy> lower_async_copy(const Instruction& instruction, const 
     const auto width = static_cast<std::int64_t>(size_of(type_of(target)));
     if (width < AsyncCopy::least_width) return std::nullopt;
     state.function.has_async_copies = true;
-    return AsyncCopy{target, polished_cell(instruction.values[0], instruction, scope), 1, width};
+    const schedule::PlainCopy copy = schedule::as_plain_copy(instruction).value_or(schedule::PlainCopy());
+    const Set is_read = copy.condition ? may_be(copy.condition, true) : Set();
+    return AsyncCopy{target, polished_cell(copy.source, instruction, scope), 1, width,
+                     scope.is_certain(is_read) ? nullptr : scope.test(is_read)};
 }
 
 Block lower_finish(const Instruction& instruction, const Scope& scope) {

@@ -7,6 +7,9 @@ namespace polyc::codegen {
 
 namespace {
 
+/// An unrolled loop with no more is counted by its ends, since what is known of it takes long to work out.
+constexpr std::int64_t few_turns = 64;
+
 /// `low <= name <= high`, less an end that would take several cases to say.
 Set convex_range(const std::string& name, const Expr& low, const Expr& high) {
     if (low->op == Op::Maximum) return convex_range(name, low->args[0], high) & convex_range(name, low->args[1], high);
@@ -91,9 +94,11 @@ Scope Scope::inside(const std::string& iname, const Expr& low, const Expr& high,
     inner.is_in_loop_ = true;
     if (is_unrolled) {
         inner.unrolled_.insert(iname);
-        const Set graph = known_about(inner.known_) & inner.known_;
-        const auto first = to_affine(low);
-        const auto trips = graph.range(Affine::name(iname) - first.value_or(Affine{})).length();
+        const Affine turn = Affine::name(iname) - to_affine(low).value_or(Affine{});
+        const bool is_fixed =
+            low->op == Op::Integer && high->op == Op::Integer && high->integer - low->integer < few_turns;
+        const auto trips = is_fixed ? std::optional(std::max<std::int64_t>(high->integer - low->integer + 1, 1))
+                                    : (known_about(inner.known_) & inner.known_).range(turn).length();
         const auto tagged = state_->kernel.inames.find(iname);
         const ir::Iname loop = tagged == state_->kernel.inames.end() ? ir::Iname() : tagged->second;
         if (!trips)

@@ -151,7 +151,8 @@ void WarpTracer::run(const codegen::AsyncCopy& copy) {
     count_work();
     // It neither takes from registers nor leaves anything in them.
     loaded_.erase(copy.first_source->name);
-    touch(copy.first_source, AccessKind::Load, copy.cells, copy.width);
+    const auto load = [&] { touch(copy.first_source, AccessKind::Load, copy.cells, copy.width); };
+    copy.condition ? where(evaluate(copy.condition), true, load) : load();
     loaded_.erase(copy.first_source->name);
     touch(copy.first_target, AccessKind::Store, copy.cells, copy.width);
 }

@@ -432,6 +432,12 @@ POLYC_UNWATCHED void start_copy(T* to, const T* from) {
     for (int at = 0; at < CELLS; at += BYTES / sizeof(T)) POLYC_EMU::host->start_copy(to + at, from + at, BYTES);
 }
 
+template <int BYTES, int CELLS, class T>
+void start_copy_if(bool is_there, T* to, const T* from) {
+    if (is_there) return start_copy<BYTES, CELLS>(to, from);
+    for (int at = 0; at < CELLS; ++at) to[at] = T();
+}
+
 POLYC_UNWATCHED inline void await_copies() {
     POLYC_EMU::host->commit_copies();
     POLYC_EMU::host->await_copy_groups(0);

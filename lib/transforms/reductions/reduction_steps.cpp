@@ -86,6 +86,13 @@ Instruction step_within(const ir::Kernel& kernel, std::size_t model, const Iname
     return step;
 }
 
+void make_room_after(ir::Kernel& kernel, ir::Stamp stamp, std::int64_t count) {
+    const std::size_t part = stamp.time.size() - 1;
+    for (auto& instruction : kernel.instructions)
+        if (auto& time = instruction.stamp.time; part < time.size() && time[part]->integer > stamp.time[part]->integer)
+            time[part] = ir::integer(time[part]->integer + count);
+}
+
 Set comes_before(const std::vector<Expr>& a, const std::vector<Expr>& b) {
     Set before = Set::empty();
     Set tied;

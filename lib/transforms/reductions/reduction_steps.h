@@ -28,6 +28,9 @@ ir::Expr with_spelt_versions(const ir::Instruction& instruction, const ir::Expr&
 ir::Instruction step_within(const ir::Kernel& kernel, std::size_t model, const Inames& loops,
                             ir::Instruction::Kind kind);
 
+/// Moves the later stamps of all instructions on, so that `count` positions are free right after this one's.
+void make_room_after(ir::Kernel& kernel, ir::Stamp stamp, std::int64_t count);
+
 /// Where one list of integers comes before another, compared lexicographically.
 Set comes_before(const std::vector<ir::Expr>& a, const std::vector<ir::Expr>& b);
 std::vector<ir::Expr> as_variables(const Inames& inames);

@@ -63,7 +63,14 @@ class WholeTiles {
                              .simplified();
         added_terms_ = (update_.domain & results_ & kernel_.context()) - given_;
         inner_.insert(terms_);
-        const Expr product = inline_rules(update_.values[0]);
+        update_.values[0] = with_zero_terms(inline_rules(update_.values[0]));
+        return tiles_;
+    }
+
+  private:
+    Expr with_zero_terms(const Expr& product) {
+        if (product->op == Op::Add)
+            return with_args(product, mapped(product->args, [&](const Expr& part) { return with_zero_terms(part); }));
         const std::vector<Expr> factors = mapped(product->args, in_type_of_its_array);
         const std::vector<Set> nonzero = mapped(factors, [&](const Expr& factor) { return added_terms_with(factor); });
         if (!(nonzero[0] & nonzero[1]).is_empty())
@@ -76,26 +83,38 @@ class WholeTiles {
         const auto is_masked = [&](std::size_t side) {
             return !nonzero[side].is_empty() && nonzero[1 - side].is_empty();
         };
-        update_.values[0] =
-            with_args(product, {with_zeros(factors[0], is_masked(0)), with_zeros(factors[1], is_masked(1))});
-        return tiles_;
+        return with_args(product, {with_zeros(factors[0], is_masked(0)), with_zeros(factors[1], is_masked(1))});
     }
 
-  private:
     Interval whole_range(const Set& domain, const std::string& iname) const {
         const Interval used = (domain & kernel_.context()).range(Affine::name(iname));
         const auto& length = kernel_.inames.at(iname).length;
         return length && used.within(0, *length - 1) ? Interval{0, *length - 1} : used;
     }
 
-    /// Where some sum of the tile has a term with the same value of this factor.
-    Set where_needed(const Expr& factor) const {
+    NameSet unused_loops(const Expr& factor) const {
         NameSet unused = inner_;
         rewrite(factor, [&](const Expr& node) {
             if (node->op == Op::Variable) unused.erase(node->name);
             return node;
         });
-        return given_.without(unused);
+        return unused;
+    }
+
+    /// Where some sum of the tile has a term with the same value of this factor.
+    Set where_needed(const Expr& factor) const { return given_.without(unused_loops(factor)); }
+
+    /// Whether it only adds and multiplies scalar arguments and the cells of local tiles that can be padded.
+    bool is_made_of_tiles(const Expr& factor) const {
+        const auto fits = [&](const Expr& part) {
+            if (part->op != Op::Element)
+                return part->op == Op::Integer || part->op == Op::Float || is_made_of_tiles(part);
+            const ir::Variable& array = kernel_.variable(part->name);
+            if (!array.is_temporary()) return part->args.empty();
+            return array.space == ir::AddressSpace::Local && find_plain_fill(kernel_, array.name) != nullptr &&
+                   all_of(part->args, ir::is_affine);
+        };
+        return can_overflow(factor->op) && all_of(factor->args, fits);
     }
 
     /// The added terms in which a factor cannot be zero.
@@ -111,7 +130,14 @@ class WholeTiles {
         if (is_padded_already(factor)) return factor;
         if (is_masked && is_tile) fill_all_that_is_read(kernel_, factor->name, CellsToFill::ThatTheKernelReads);
         if ((is_masked && is_tile) || is_padded_at_added_terms(factor)) return tiles_.insert(factor->name), factor;
-        const Set test = where_needed(factor).given(update_.domain & kernel_.context()).simplified();
+        Set known = update_.domain & kernel_.context();
+        // It may then be computed for the surplus rows or columns too.
+        if (is_made_of_tiles(factor)) {
+            for (const auto& name : ir::variables_read({.values = {factor}}))
+                if (kernel_.variable(name).is_temporary()) tiles_.insert(name);
+            known = known & results_.without(unused_loops(factor));
+        }
+        const Set test = where_needed(factor).given(known).simplified();
         return test.is_plainly_true() ? factor : zero_unless(ir::to_expr(test), factor);
     }
 
@@ -143,10 +169,14 @@ class WholeTiles {
     NameSet tiles_;
 };
 
+bool is_sum_of_products(const Expr& term) {
+    return term->op == Op::Add ? all_of(term->args, is_sum_of_products) : term->op == Op::Multiply;
+}
+
 void require_product(ir::Kernel& kernel, const Instruction& update, const std::string& terms) {
     const bool is_sum = update.kind == Instruction::Kind::Update && update.step().reduction == ir::Reduction::Sum &&
                         !update.step().combiner;
-    if (!is_sum || inline_rules(update.values[0])->op != Op::Multiply || start_of(kernel, update).has_iname(terms))
+    if (!is_sum || !is_sum_of_products(inline_rules(update.values[0])) || start_of(kernel, update).has_iname(terms))
         Refusal({}, cat("the tensor cores take only a sum over '{}' of products of two factors", terms))
             .note(update.where, "this is in that loop")
             .help("give anything else a loop of its own, with duplicate_inames or add_prefetch")

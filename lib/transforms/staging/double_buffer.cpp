@@ -95,8 +95,30 @@ void add_outermost_axis(ir::Variable& tile) {
     ++tile.edit_temporary().copy_axes;
 }
 
+/// A copy and the zeros around it become one instruction, since one copy in the background can do either.
+void merge_padding(ir::Kernel& kernel, const std::string& tile) {
+    std::vector<Instruction*> fills;
+    for (auto& instruction : kernel.instructions)
+        if (instruction.writes(tile)) fills.push_back(&instruction);
+    if (fills.size() != 2) return;
+    Instruction& copy = *fills[0];
+    const Instruction& zeros = *fills[1];
+    const Expr source = copy.values[0];
+    const Expr& zero = zeros.values[0];
+    if (source->op != Op::Element || !all_of(source->args, ir::is_affine) || zero->op != Op::Cast ||
+        !is_integer(zero->args[0], 0) || copy.inames != zeros.inames || !same(copy.targets, zeros.targets) ||
+        !copy.bounds.empty() || !copy.predicates.empty())
+        return;
+    const Set both = (copy.domain | zeros.domain).simplified();
+    const Expr is_copied = ir::to_expr(copy.domain.given(both & kernel.context()));
+    copy.values = {with_args(zero, {make(Op::Select, {is_copied, source, ir::integer(0)})})};
+    copy.domain = both;
+    remove_instruction(kernel, std::string(zeros.id));
+}
+
 void fill_ahead(ir::Kernel& kernel, const std::string& tile, const std::string& iname) {
     require_tile_in_loop(kernel, tile, iname);
+    merge_padding(kernel, tile);
     const Affine first = first_iteration(kernel, tile, iname);
     const Affine current = Affine::name(iname);
     const Expr copy = make(Op::Modulo, {ir::to_expr(current - first), ir::integer(2)});

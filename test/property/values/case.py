@@ -19,12 +19,13 @@ from .random_kernel import random_kernel
 from .random_online import random_online
 from .random_product import random_product
 from .random_schedule import MOVES, Move, random_schedule
+from .random_scratch import random_scratch
 from .scalars import computed_as
 
 KINDS = {"f": "float", "i": "int", "u": "uint"}
 # Seeds take turns to require each move, or to be a kernel for the tensor cores, so that a short run makes them all.
-WHOLE_CASES = {"product": random_product, "online": random_online}
-TURNS: list[Move | str] = [*MOVES, "product", "product", "product", "online"]
+WHOLE_CASES = {"product": random_product, "online": random_online, "scratch": random_scratch}
+TURNS: list[Move | str] = [*MOVES, "product", "product", "product", "online", "scratch"]
 DATA_LOOPS = {"chains": random_chains, "rows": random_rows, "buffered rows": random_buffered_rows}
 WHOLE_CASES.update(DATA_LOOPS)
 TURNS += DATA_LOOPS

@@ -14,6 +14,13 @@ bool uses(const Expr& expr, const std::string& iname) {
     return variables_in(expr).contains(iname);
 }
 
+std::vector<Expr> summands_of(const Expr& value) {
+    if (value->op != Op::Add) return {value};
+    std::vector<Expr> summands = summands_of(value->args[0]);
+    append(summands, summands_of(value->args[1]));
+    return summands;
+}
+
 class ProductMatcher {
   public:
     ProductMatcher(std::size_t update, FixedLoops loops, std::string terms, const Scope& scope)
@@ -21,8 +28,15 @@ class ProductMatcher {
         product_.update = &state_.kernel.instructions[update];
     }
 
-    Product run() {
-        match_factors();
+    /// The typed summands of a term.
+    std::vector<Expr> summands() const {
+        require_plain_sum();
+        const ir::Instruction& update = *product_.update;
+        return summands_of(state_.typer.value_as(update.values[0], type_of(state_.typer.cell(update.targets[0]))));
+    }
+
+    Product run(const Expr& summand) {
+        match_factors(summand);
         match_threads();
         check_reach(product_.left, true);
         check_reach(product_.right, false);
@@ -70,7 +84,7 @@ class ProductMatcher {
         return factor->type == Type::F32 && !is_tf32(factor) ? nullptr : factor;
     }
 
-    void match_factors() {
+    void require_plain_sum() const {
         const ir::Instruction& update = *product_.update;
         if (update.kind != ir::Instruction::Kind::Update || update.step().reduction != ir::Reduction::Sum ||
             update.step().combiner)
@@ -84,8 +98,10 @@ class ProductMatcher {
         };
         if (!update.predicates.empty() || any_of(update.bounds, differs_by_thread))
             refuse_because("data decides which terms it has", "multiply by a factor that is 0 instead");
-        product_.sum = state_.typer.cell(update.targets[0]);
-        const Expr value = state_.typer.value_as(update.values[0], type_of(product_.sum));
+    }
+
+    void match_factors(const Expr& value) {
+        product_.sum = state_.typer.cell(product_.update->targets[0]);
         if (value->op != Op::Multiply)
             refuse_because("its terms are not products of two factors", "move any other operation out of the sum");
         product_.left = as_factor(value->args[0]);
@@ -208,8 +224,10 @@ Expr Product::strip(ir::Substitution values, const std::string& groups, const Sc
                                         stride(row.iname), stride(column.iname)});
 }
 
-Product as_product(std::size_t update, const FixedLoops& loops, const std::string& terms, const Scope& scope) {
-    return ProductMatcher(update, loops, terms, scope).run();
+std::vector<Product> as_products(std::size_t update, const FixedLoops& loops, const std::string& terms,
+                                 const Scope& scope) {
+    const ProductMatcher matcher(update, loops, terms, scope);
+    return mapped(matcher.summands(), [&](const Expr& summand) { return ProductMatcher(matcher).run(summand); });
 }
 
 bool are_equal(const Expr& a, const Expr& b, const Scope& scope) {

@@ -39,8 +39,9 @@ struct Product {
 };
 
 /// Refuses an update that is no such product, and names the level that does not fit. `terms` is the one of `loops`
-/// whose iterations the instructions add up.
-Product as_product(std::size_t update, const FixedLoops& loops, const std::string& terms, const Scope& scope);
+/// whose iterations the instructions add up. A term that is a sum of products gives one for each.
+std::vector<Product> as_products(std::size_t update, const FixedLoops& loops, const std::string& terms,
+                                 const Scope& scope);
 
 /// Whether two indices are equal all through a scope.
 bool are_equal(const ir::Expr& a, const ir::Expr& b, const Scope& scope);

@@ -53,6 +53,12 @@ Block multiply_in_warps(Product product, const Scope& outside) {
     return unrolled(product.shared_steps, std::move(body));
 }
 
+Block multiply_all_in_warps(const std::vector<Product>& products, const Scope& scope) {
+    Block block;
+    for (const auto& product : products) append(block, multiply_in_warps(product, scope));
+    return block;
+}
+
 [[noreturn]] void refuse_groups(const Product& product, const std::string& reason) {
     Refusal({}, cat("this sum does not fit wgmma: {}", reason))
         .note(product.update->where, "this is the sum")
@@ -219,7 +225,8 @@ Block multiply_on_tensor_cores(std::size_t instruction, const FixedLoops& loops,
     const Target& target = state.program.specialization.target;
     return located_at(loop.tagged_at, [&] {
         require_feature(target, Feature::Threads, "tensor cores");
-        const Product product = as_product(instruction, loops, terms, scope);
+        const std::vector<Product> products = as_products(instruction, loops, terms, scope);
+        const Product& product = products[0];
         const Set whole = where_whole(instruction, loops, state);
         const Set entered = state.kernel.instructions[instruction].domain.onto(to_name_set(whole.names()));
         if (!scope.where(entered).is_certain(whole))
@@ -235,11 +242,12 @@ Block multiply_on_tensor_cores(std::size_t instruction, const FixedLoops& loops,
         if (form == ir::TensorCoreForm::Groups && !has_groups)
             refuse({}, cat("{} has no wgmma for {}", target.name(), type_name(product.factors->type)));
         const bool is_in_groups = form != ir::TensorCoreForm::Warps && has_groups;
-        if (!is_in_groups && product.factors->needs)
-            require_feature(target, *product.factors->needs,
-                            cat("tensor cores for {}", type_name(product.factors->type)));
+        if (is_in_groups && products.size() > 1) refuse_groups(product, "each of its terms has several products");
+        for (const auto& one : products)
+            if (!is_in_groups && one.factors->needs)
+                require_feature(target, *one.factors->needs, cat("tensor cores for {}", type_name(one.factors->type)));
         const Set interior = where_throughout(guards_in(*product.update), instruction, loops, state);
-        const auto in_warps = [&](const Scope& at) { return multiply_in_warps(product, at); };
+        const auto in_warps = [&](const Scope& at) { return multiply_all_in_warps(products, at); };
         return branch(scope.test(whole), is_in_groups ? multiply_in_groups(product, instruction, loops, interior, inner)
                                                       : apart_where(interior, inner, in_warps));
     });
@@ -273,7 +281,7 @@ std::optional<Block> multiply_doubles(std::size_t instruction, const FixedLoops&
     if (terms == loops.rend() || !scope.is_possible(whole)) return std::nullopt;
     Block block;
     try {
-        block = multiply_in_warps(as_product(instruction, loops, terms->iname, scope), scope.where(whole));
+        block = multiply_all_in_warps(as_products(instruction, loops, terms->iname, scope), scope.where(whole));
     } catch (const Error& error) {
         if (error.kind() != Error::Kind::Refused) throw;
         return std::nullopt;

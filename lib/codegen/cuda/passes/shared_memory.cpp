@@ -29,7 +29,7 @@ Block within_chunks(Statement statement, const NameSet& swizzled) {
     const std::int64_t step = copy->width / bytes(copy->first_target);
     for (std::int64_t at = 0; at < copy->cells; at += step)
         copies.push_back({AsyncCopy{further_along(copy->first_target, at), further_along(copy->first_source, at), step,
-                                    copy->width}});
+                                    copy->width, copy->condition}});
     return copies;
 }
 

@@ -4,6 +4,8 @@
 #include "codegen/lowering/atomics.h"
 #include "codegen/lowering/instructions.h"
 #include "ir/affine_conversion.h"
+#include "schedule/copies.h"
+#include "schedule/instances.h"
 #include "support/scalar_types.h"
 
 namespace polyc::codegen {
@@ -15,7 +17,7 @@ using ir::Op;
 
 constexpr std::int64_t most_lanes = 64;
 /// Loads that are issued early take registers, of which a thread has few.
-constexpr std::int64_t most_early_bytes = 256;
+constexpr std::int64_t most_early_bytes = 288;
 /// Eight for each thread of a warp.
 constexpr std::int64_t most_vectors_near_edges = 256;
 
@@ -113,8 +115,15 @@ class Vectorizer {
     std::optional<Block> copy_asynchronously() const {
         if (!state_.plan.is_asynchronous(instruction_) || !instruction_.predicates.empty()) return std::nullopt;
         const auto target = accesses_.footprint_of(instruction_.targets[0]);
-        const auto source = accesses_.footprint_of(instruction_.values[0]);
-        const Set whole = all_lanes(domain_);
+        const schedule::PlainCopy plain = schedule::as_plain_copy(instruction_).value_or(schedule::PlainCopy());
+        const auto source = accesses_.footprint_of(plain.source);
+        Set whole = all_lanes(domain_);
+        // A vector is all cells or all zeros.
+        const Set is_read = plain.condition ? all_lanes(may_be(plain.condition, true)) : Set();
+        if (plain.condition)
+            if (const Set is_partly_read = any_lane(may_be(plain.condition, true));
+                !scope_.where(whole & is_partly_read).is_certain(is_read))
+                whole = whole & (is_read | (Set() - is_partly_read));
         if (!target || !source || !same(target->lane_index, source->lane_index) || !scope_.is_possible(whole) ||
             std::min(target->width, source->width) < AsyncCopy::least_width)
             return lane_by_lane(instruction_, scope_);
@@ -122,9 +131,34 @@ class Vectorizer {
         state_.count_statements(scope_.copies(), instruction_.where);
         state_.function.has_async_copies = true;
         Block copy = {{AsyncCopy{first_address(*target, busy), first_address(*source, busy), target->cells,
-                                 std::min(target->width, source->width)}}};
+                                 std::min(target->width, source->width),
+                                 busy.is_certain(is_read) ? nullptr : busy.test(is_read)}}};
         if (scope_.is_certain(whole)) return copy;
-        return branch(scope_.test(whole), std::move(copy), lane_by_lane(instruction_, scope_.where(Set() - whole)));
+        return branch(scope_.test(whole), std::move(copy),
+                      lane_by_lane(instruction_, plain.condition ? scope_ : scope_.where(Set() - whole)));
+    }
+
+    /// Whether a read of the global array that the instruction writes finds no value that these loops have stored. The
+    /// assembler cannot know that, and would have each load wait for the store before it.
+    bool can_pass_stores(const ir::Occurrence& read) const {
+        const Expr& target = instruction_.targets[0];
+        if (read.expr->name != target->name || kernel_.variable(target->name).is_temporary() || !read.is_certain ||
+            instruction_.assignment().is_atomic)
+            return false;
+        ir::Substitution earlier;
+        std::vector<Expr> own;
+        std::vector<Expr> other;
+        FixedLoops loops = steps_;
+        loops.push_back(lanes_);
+        for (const auto& loop : loops) {
+            own.push_back(ir::variable(loop.iname));
+            other.push_back(earlier[loop.iname] = ir::variable(loop.iname + "'"));
+        }
+        const Set stores =
+            domain_.renamed([&](const std::string& name) { return earlier.contains(name) ? name + "'" : name; });
+        return (schedule::may_agree(read.expr->args, substitute(target, earlier)->args) & read.domain & stores &
+                schedule::precedes(other, own))
+            .is_empty();
     }
 
     void find_loads() {
@@ -141,10 +175,11 @@ class Vectorizer {
         std::int64_t early_bytes = 0;
         for (const auto& read : reads) {
             const std::string& name = read.expr->name;
+            const bool is_settled = is_read_only(name) || (has_steps && can_pass_stores(read));
             const auto has_read = [&](const Expr& expr) {
                 return has_node(expr, [&](const Expr& node) { return same(node, read.expr); });
             };
-            if ((instruction_.writes(name) && !plain_target()) ||
+            if ((instruction_.writes(name) && !is_settled && !plain_target()) ||
                 any_of(loads_, [&](const Load& load) { return has_read(load.footprint.cell); }) ||
                 any_of(common_predicates_, [&](const DataCondition& one) { return has_read(one.condition); }))
                 continue;
@@ -164,7 +199,7 @@ class Vectorizer {
                 std::max<std::int64_t>(4, footprint->cells * static_cast<std::int64_t>(size_of(footprint->type)));
             for (const auto& step : early.steps) bytes *= step.last - step.first + 1;
             early_bytes += bytes;
-            loads_.push_back(has_steps && is_read_only(name) && early_bytes <= most_early_bytes ? early : in_place);
+            loads_.push_back(has_steps && is_settled && early_bytes <= most_early_bytes ? early : in_place);
         }
     }
 
