@@ -15,21 +15,27 @@ using Role = ir::Variable::Role;
 
 namespace {
 
-/// Subscripts are left out, since most of their arithmetic leaves the loops.
-double count_operations(const Expr& value) {
-    if (value->op == Op::Element) return 0;
-    double count = value->op == Op::Call     ? (value->name.starts_with("fast_") ? 3 : 10)
-                   : value->op == Op::Divide ? 8
-                   : value->args.empty()     ? 0
-                                             : 0.75;
-    for (const auto& argument : value->args) count += count_operations(argument);
-    return count;
+double cost_of_operation(const Expr& node) {
+    static const NameSet single = {"abs", "ceil", "floor", "fma", "isinf", "isnan", "rint", "trunc"};
+    if (node->op != Op::Call) return node->op == Op::Divide ? 8 : 0.75;
+    return single.contains(node->name) ? 1 : node->name.starts_with("fast_") ? 3 : 10;
 }
 
+/// What is written twice is computed once. Subscripts are left out, since most of their arithmetic leaves the loops.
 double count_operations(const Instruction& instruction) {
+    constexpr std::size_t most_compared = 256;
+    std::vector<Expr> seen;
+    const std::function<double(const Expr&)> count_in = [&](const Expr& node) -> double {
+        if (node->op == Op::Element || node->args.empty()) return 0;
+        if (any_of(seen, [&](const Expr& known) { return known->size == node->size && same(known, node); })) return 0;
+        if (seen.size() < most_compared) seen.push_back(node);
+        double sum = cost_of_operation(node);
+        for (const auto& argument : node->args) sum += count_in(argument);
+        return sum;
+    };
     double count = 1;
-    for (const auto& value : instruction.values) count += count_operations(inline_rules(value));
-    for (const auto& predicate : instruction.predicates) count += count_operations(inline_rules(predicate));
+    for (const auto& list : {instruction.values, instruction.predicates})
+        for (const auto& value : list) count += count_in(inline_rules(value));
     return count;
 }
 

@@ -26,12 +26,14 @@ Estimate estimate(const Load& load, const Card& card) {
     const double turns = std::ceil(load.blocks / static_cast<double>(card.multiprocessors));
     const auto resident = static_cast<double>(
         std::max<std::int64_t>(occupancy_of(card, load.threads, load.registers, load.shared_bytes).blocks, 1));
+    // With few blocks on a multiprocessor, none works while another starts or ends.
+    const double waves = turns > resident ? turns / resident * (1 + 1 / resident) : 1;
     return {.launching = load.count * latencies::launch,
             .dispatch = load.count * load.blocks * microseconds_per_block,
             .memory = load.count * load.memory_bytes / card.rates.copy * 1e6,
             .cache = load.count * turns * load.cache_bytes / cache_bytes_per_cycle / card.megahertz,
             .issue = load.count * turns * load.cycles / card.megahertz,
-            .latency = load.count * std::max(1.0, turns / resident) * load.chain_microseconds};
+            .latency = load.count * waves * load.chain_microseconds};
 }
 
 }  // namespace polyc

@@ -185,9 +185,18 @@ void offer_blocks_of_points(const Parallelism& launch, const Inames& loops, Poin
                             Mappings& offers) {
     // More steps at once hide the latency of memory, where a thread does little else.
     const bool is_flat = launch.loops().size() == loops.size() || !points.vector_loops.empty();
+    NameSet read;
+    for (const std::size_t i : launch.members())
+        for (const auto& access : launch.analysis().array_accesses(i))
+            if (!access.is_write &&
+                all_of(loops, [&](const auto& loop) { return launch.analysis().step(access, loop) > 0; }))
+                read.insert(access.expr->name);
+    const auto streams = std::ssize(read);
     for (const std::int64_t block : {256, 128, 64, 32}) {
         for (const std::int64_t depth : {1, 2, 4, 8}) {
-            if (depth > 1 && (!is_flat || block < 128 || depth * points.lanes > 32)) continue;
+            if (depth > 1 &&
+                (!is_flat || block < 128 || depth * points.lanes * std::max<std::int64_t>(streams, 1) > 32))
+                continue;
             points.shares = share_out(launch, loops, points, block, depth);
             const ThreadLayout layout = layout_of(points);
             if (layout.unrolled < depth) continue;

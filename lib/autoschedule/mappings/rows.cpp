@@ -178,8 +178,11 @@ void offer_rows(const Parallelism& launch, Mappings& offers) {
         const auto maximum = is_flat && !shape.shifted_at && longest_of(launch, shape.team) > least_for_online
                                  ? find_online_maximum(launch, shape.team)
                                  : std::nullopt;
-        for (const RowShape& one : with_each_team(launch, shape)) {
-            if (!held.rows.empty()) offer_held_rows(launch, one, held, offers);
+        const std::vector<RowShape> shapes = with_each_team(launch, shape);
+        // Of equals, the one with the fewest registers is to win.
+        for (auto one = shapes.rbegin(); one != shapes.rend() && !held.rows.empty(); ++one)
+            offer_held_rows(launch, *one, held, offers);
+        for (const RowShape& one : shapes) {
             offer_streamed_rows(launch, one, offers);
             if (maximum && one.x >= warp_size) offer_online_rows(launch, one, *maximum, offers);
         }

@@ -241,15 +241,18 @@ class LoadCounter {
             for (const auto& entry : passes)
                 largest = {std::max(largest.of_block, entry.second.of_block),
                            std::max(largest.of_launch, entry.second.of_launch)};
-            const auto count =
-                static_cast<double>(layout_.held.contains(use.first)
-                                        ? 1
-                                        : passes.size() - (passes.size() > 1 ? layout_.merged.count(use.first) : 0));
+            Pass later = {-largest.of_block, -largest.of_launch};
+            for (const auto& entry : passes)
+                later = {later.of_block + entry.second.of_block, later.of_launch + entry.second.of_launch};
+            if (layout_.merged.contains(use.first))
+                later = {std::max(later.of_block - largest.of_block, 0.0),
+                         std::max(later.of_launch - largest.of_launch, 0.0)};
+            if (layout_.held.contains(use.first)) later = {};
             const bool stays_nearby = largest.of_block * std::ceil(under_way / multiprocessors) < bytes_kept_nearby;
             const double in_cache = std::min(largest.of_block * under_way, largest.of_launch) / card.cache_bytes;
             const double missed = std::clamp(in_cache - 0.25, 0.0, 1.0);
-            load_.cache_bytes += largest.of_block * (stays_nearby ? 1 : count);
-            load_.memory_bytes += largest.of_launch * (1 + missed * (count - 1));
+            load_.cache_bytes += largest.of_block + (stays_nearby ? 0 : later.of_block);
+            load_.memory_bytes += largest.of_launch + missed * later.of_launch;
         }
         // Launches in a loop find their arrays where the one before has left them.
         double in_use = 0;
