@@ -1,5 +1,6 @@
 import pytest
-from random_nests import trouble_with
+
+from .random_nests import trouble_with
 
 
 @pytest.mark.parametrize("seed", range(1, 9))
