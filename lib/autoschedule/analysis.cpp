@@ -33,7 +33,8 @@ double count_operations(const Instruction& instruction) {
         for (const auto& argument : node->args) sum += count_in(argument);
         return sum;
     };
-    double count = 1;
+    // A sum's addition is fused with its term's last product.
+    double count = instruction.kind == Instruction::Kind::Update ? 0.25 : 1;
     for (const auto& list : {instruction.values, instruction.predicates})
         for (const auto& value : list) count += count_in(inline_rules(value));
     return count;

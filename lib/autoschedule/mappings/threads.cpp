@@ -57,7 +57,11 @@ class LoadCounter {
 
     /// How many iterations of a grid loop a block takes.
     double in_block(const std::string& loop) const {
-        return width_of(loop) * static_cast<double>(is_unrolled(loop) ? layout_.unrolled : 1);
+        return width_of(loop) * together(loop) * static_cast<double>(is_unrolled(loop) ? layout_.unrolled : 1);
+    }
+
+    double together(const std::string& loop) const {
+        return layout_.together.contains(loop) ? static_cast<double>(layout_.together.at(loop)) : 1;
     }
 
     bool is_unrolled(const std::string& loop) const {
@@ -132,6 +136,7 @@ class LoadCounter {
 
         const bool is_along_x = is_in(layout_.along_x);
         double requests = 0;
+        double widening = 0;
         // In how many of its steps it reads something for the first time.
         double fresh_steps = 0;
         for (const auto& access : analysis_.array_accesses(i)) {
@@ -150,24 +155,26 @@ class LoadCounter {
                 if (is_tiled && width_of(loop) == 1 && !is_unrolled(loop) &&
                     analysis_.stride(access, loop) == Stride::Unit)
                     share /= steps_along(i, loop);
+            for (const auto& loop : loops) share /= analysis_.step(access, loop) == 0 ? together(loop) : 1;
             const double moves = moves_of(access);
+            if (analysis_.cell_bytes(access) < 4 && is_along_x) widening += share * static_cast<double>(layout_.lanes);
             requests += share * moves;
             accessing_ += share * steps * moves * lines_of(access);
             if (access.is_write) continue;
             double own_steps = 1;
             for (const auto& loop : loops)
-                if (analysis_.stride(access, loop) != Stride::None) own_steps *= steps_along(i, loop);
-            fresh_steps = std::max(fresh_steps, share * own_steps);
+                if (analysis_.stride(access, loop) != Stride::None) own_steps *= steps_along(i, loop) / together(loop);
+            fresh_steps = std::max(fresh_steps, (is_tiled ? share : 1) * own_steps);
         }
         const double lanes = is_in(layout_.in_vectors) ? launch_.trips(loops.back())
                                                        : static_cast<double>(is_along_x ? layout_.lanes : 1);
-        issuing_ += steps * (lanes * analysis_.operations(i) + requests * (1 + for_an_address)) / schedulers;
+        issuing_ += steps * (lanes * analysis_.operations(i) + widening + requests * (1 + for_an_address)) / schedulers;
         // Where nothing is stored, CUDA's compiler starts the loads of several steps at once.
         const std::int64_t by_itself = instruction.kind != Instruction::Kind::Update ? 1 : lanes > 1 ? 2 : 6;
         const auto at_once = static_cast<double>(std::max(
             any_of(loops, [&](const auto& loop) { return is_unrolled(loop); }) ? layout_.unrolled : 1, by_itself));
         round_trips_ += std::ceil(fresh_steps / std::min(at_once, lanes > 1 ? most_vectors_under_way : at_once));
-        if (fresh_steps > 0) load_.chain_microseconds += (steps - fresh_steps) / at_once * latencies::nearby;
+        if (fresh_steps > 0 && layout_.together.empty()) load_.chain_microseconds += (steps - fresh_steps) / at_once * latencies::nearby;
         // A warp alone starts an instruction in every other cycle.
         load_.chain_microseconds +=
             steps * std::max(latencies::arithmetic, 2 * lanes * analysis_.operations(i) / analysis_.card().megahertz);

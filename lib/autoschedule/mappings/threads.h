@@ -38,6 +38,8 @@ struct ThreadLayout {
     NameSet tiled;
     /// The cell at whose row the vectors are shifted, if they are.
     Expr shifted_at;
+    /// For some grid loops, how many iterations a thread takes side by side, with one load of what they share.
+    std::map<std::string, std::int64_t> together;
 };
 
 Load load_of(const Parallelism& launch, const ThreadLayout& layout);
