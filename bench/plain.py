@@ -13,8 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
 from typing import Any
 
+import torch
 from plain_cases import CASES, Case
-from racing import compiled, microseconds, rotation
+from racing import microseconds, rotation
 from torch import Tensor
 
 RANKS = range(1, 7)
@@ -35,12 +36,14 @@ def time_of(case: Case, function: Any, tensors: dict[str, Tensor]) -> float:
 
 
 def race(cases: list[Case]) -> None:
-    ratios = []
+    ratios, ready = [], []
     for case in cases:
         tensors = case.tensors()
-        function, peers = prepared(case, tensors, 1), [case.program, compiled(case.program)]
+        peers = [case.program, torch.compile(case.program, dynamic=False)]
         for peer in peers:
             peer(*case.inputs(tensors))
+        ready.append((case, tensors, prepared(case, tensors, 1), peers))
+    for case, tensors, function, peers in ready:
         ours = time_of(case, function, tensors)
         eager, fused = (microseconds(peer, rotation(*case.inputs(tensors))) for peer in peers)
         ratios.append(min(eager, fused) / ours)

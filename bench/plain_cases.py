@@ -13,7 +13,7 @@ from torch.nn import functional
 import polyc
 
 TEXT = Path(__file__).with_name("plain.knl").read_text("utf-8")
-TYPES = {"bf16": torch.bfloat16, "f32": torch.float32}
+TYPES = {"bf16": torch.bfloat16, "f32": torch.float32, "i8": torch.int8}
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,20 @@ def head_norm(x: Tensor, weight: Tensor) -> Tensor:
     return functional.rms_norm(x, x.shape[-1:], weight, 1e-6)
 
 
+def divergence(a: Tensor, b: Tensor) -> Tensor:
+    first, second = a.float().log_softmax(-1), b.float().log_softmax(-1)
+    return (first.exp() * (first - second)).sum(-1)
+
+
+def tile_quantize(x: Tensor) -> Tensor:
+    tiles = x.view(x.shape[0] // 128, 128, -1, 128)
+    return tiles / tiles.abs().amax((1, 3), keepdim=True)
+
+
+def mean_pooling(x: Tensor, mask: Tensor) -> Tensor:
+    return (x * mask.abs()[..., None]).sum(1) / mask.abs().sum(1, keepdim=True)
+
+
 CASES = [
     Case("bias_gelu", "rows=8192 cols=4096", lambda x, bias: functional.gelu(x + bias)),
     Case("rotary", "tokens=8192 heads=32", lambda x, c, s: torch.cat(rotated(x[..., :64], x[..., 64:], c, s), -1)),
@@ -109,4 +123,9 @@ CASES = [
     Case("mix_experts", "tokens=2048 experts=8 dim=4096", lambda x, gate: (x * gate[..., None]).sum(1).to(x.dtype)),
     Case("block_quantize", "rows=8192 groups=128", block_quantize),
     Case("concatenate", "rows=16384 left=1536 right=512", lambda a, b: torch.cat([a, b], 1)),
+    Case("int8_weights", "batch=4 rows=14336 cols=4096", lambda w, scale, x: (x @ w.to(x.dtype).T * scale).to(x.dtype)),
+    Case("masked_softmax", "batch=8 heads=16 n=512", lambda x, mask: (x * 0.125 + mask[:, None, None]).softmax(-1)),
+    Case("divergence", "rows=2048 cols=32000", divergence),
+    Case("tile_quantize", "down=56 across=112", tile_quantize),
+    Case("mean_pooling", "batch=256 n=512 dim=768", mean_pooling),
 ]

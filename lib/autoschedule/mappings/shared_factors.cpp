@@ -12,9 +12,11 @@ using Together = std::map<std::string, std::int64_t>;
 bool shares_a_factor(const Parallelism& launch, const Inames& team, const std::string& loop) {
     const Analysis& analysis = launch.analysis();
     return any_of(launch.members(), [&](std::size_t i) {
-        return analysis.instruction(i).kind == Instruction::Kind::Update && any_of(analysis.array_accesses(i), [&](const ir::Access& read) {
-            return analysis.step(read, loop) == 0 && any_of(team, [&](const auto& along) { return analysis.stride(read, along) == Stride::Unit; });
-        });
+        return analysis.instruction(i).kind == Instruction::Kind::Update &&
+               any_of(analysis.array_accesses(i), [&](const ir::Access& read) {
+                   return analysis.step(read, loop) == 0 &&
+                          any_of(team, [&](const auto& along) { return analysis.stride(read, along) == Stride::Unit; });
+               });
     });
 }
 
@@ -32,12 +34,16 @@ void write_shared_factors(const Site& site, const Shape& analysed, const Togethe
     const Shape shape = site.renamed(analysed);
     site.describe(cat("a team for a few {} at once shares {}", join(site.renamed(keys(together))), join(shape.team)));
     for (const auto& [loop, count] : together)
-        if (site.analysis().trips(site.span(), loop) <= static_cast<double>(count)) fix_length(site, site.renamed(loop));
-    draft.distribute(join(shape.team), {open_level("for"), level(shape.depth, "unr"), level(site.threads_knob(shape.x, shape.y), "l.0")}, vector_level(shape.lanes));
+        if (site.analysis().trips(site.span(), loop) <= static_cast<double>(count))
+            fix_length(site, site.renamed(loop));
+    draft.distribute(join(shape.team),
+                     {open_level("for"), level(shape.depth, "unr"), level(site.threads_knob(shape.x, shape.y), "l.0")},
+                     vector_level(shape.lanes));
     for (std::size_t axis = 0; axis < shape.grid.size(); ++axis) {
         Levels levels = {open_level(cat("g.{}", axis).c_str())};
         if (axis == 0 && shape.y > 1) levels.push_back(level(shape.y, "l.1"));
-        if (const auto count = together.find(analysed.grid[axis]); count != together.end()) levels.push_back(level(count->second, "ilp"));
+        if (const auto count = together.find(analysed.grid[axis]); count != together.end())
+            levels.push_back(level(count->second, "ilp"));
         draft.distribute(shape.grid[axis], levels, {});
     }
 }
@@ -49,16 +55,21 @@ void offer_shared_factors(const Parallelism& launch, Mappings& offers) {
     constexpr double least_terms = 512;
     const auto is_sum_or_outside = [&](std::size_t i) {
         const Instruction& one = launch.analysis().instruction(i);
-        return one.bounds.empty() && (one.kind == Instruction::Kind::Update || one.inames.size() == launch.host().size() + launch.outermost().size());
+        return one.bounds.empty() && (one.kind == Instruction::Kind::Update ||
+                                      one.inames.size() == launch.host().size() + launch.outermost().size());
     };
-    if (launch.outermost().empty() || launch.outermost().size() > 3 || !all_of(launch.members(), is_sum_or_outside)) return;
-    Shape shape{.grid = launch.outermost(), .team = choose_team(launch, launch.outermost(), true), .x = warp_size, .y = 4};
-    if (shape.team.size() + shape.grid.size() != launch.loops().size() || longest_of(launch, shape.team) < least_terms) return;
+    if (launch.outermost().empty() || launch.outermost().size() > 3 || !all_of(launch.members(), is_sum_or_outside))
+        return;
+    Shape shape{
+        .grid = launch.outermost(), .team = choose_team(launch, launch.outermost(), true), .x = warp_size, .y = 4};
+    if (shape.team.size() + shape.grid.size() != launch.loops().size() || longest_of(launch, shape.team) < least_terms)
+        return;
     shape.lanes = lanes_along(launch, shape.team, launch.loops());
     if (shape.lanes == 1 || unaligned_row(launch, shape.team, shape.lanes)) return;
 
     std::vector<std::pair<Together, std::int64_t>> choices = {{{}, 1}};
-    for (const auto& loop : filtered(shape.grid, [&](const auto& one) { return shares_a_factor(launch, shape.team, one); })) {
+    for (const auto& loop :
+         filtered(shape.grid, [&](const auto& one) { return shares_a_factor(launch, shape.team, one); })) {
         const std::int64_t all = power_of_two_above(launch.trips(loop));
         for (const auto& [known, results] : std::vector(choices))
             for (std::int64_t count = 2; count <= std::min<std::int64_t>({all, 8, most_results / results}); count *= 2)
@@ -70,7 +81,9 @@ void offer_shared_factors(const Parallelism& launch, Mappings& offers) {
         ThreadLayout layout{shape.grid, shape.team, {shape.grid[0]}, shape.x, shape.y, shape.lanes, shape.depth};
         layout.together = together;
         layout.registers = 32 + 4 * results;
-        offers.push_back({"shared factors", [shape, counts = together](const Site& site) { write_shared_factors(site, shape, counts); }, {load_of(launch, layout)}});
+        offers.push_back({"shared factors",
+                          [shape, counts = together](const Site& site) { write_shared_factors(site, shape, counts); },
+                          {load_of(launch, layout)}});
     }
 }
 

@@ -174,7 +174,8 @@ class LoadCounter {
         const auto at_once = static_cast<double>(std::max(
             any_of(loops, [&](const auto& loop) { return is_unrolled(loop); }) ? layout_.unrolled : 1, by_itself));
         round_trips_ += std::ceil(fresh_steps / std::min(at_once, lanes > 1 ? most_vectors_under_way : at_once));
-        if (fresh_steps > 0 && layout_.together.empty()) load_.chain_microseconds += (steps - fresh_steps) / at_once * latencies::nearby;
+        if (fresh_steps > 0 && layout_.together.empty())
+            load_.chain_microseconds += (steps - fresh_steps) / at_once * latencies::nearby;
         // A warp alone starts an instruction in every other cycle.
         load_.chain_microseconds +=
             steps * std::max(latencies::arithmetic, 2 * lanes * analysis_.operations(i) / analysis_.card().megahertz);
