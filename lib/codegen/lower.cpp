@@ -1,6 +1,7 @@
 #include "codegen/lower.h"
 
 #include "codegen/c/passes/passes.h"
+#include "codegen/cuda/matrices/byte_tables.h"
 #include "codegen/cuda/matrices/early_products.h"
 #include "codegen/cuda/matrices/tensor_cores.h"
 #include "codegen/cuda/passes/all_reduces.h"
@@ -69,10 +70,12 @@ HostStep with_stride(HostStep loop, const ir::Stride& stride, const ir::Kernel& 
     return turns;
 }
 
-DeviceFunction lower_function(const schedule::Plan& plan, const LoopNode& launch, const Program& program) {
+DeviceFunction lower_function(const schedule::Plan& plan, const LoopNode& launch, const Program& program,
+ bool may_have_byte_tables = true) {
     const bool is_for_cpu = program.specialization.target.is_cpu();
     DeviceFunction function{.launch = plan.launches[launch.index]};
     FunctionState state(plan, program, function);
+    state.may_have_byte_tables = may_have_byte_tables;
     if (!is_for_cpu) state.swizzled = swizzled_tiles(plan);
     function.body = lower_launch(launch, state);
     if (is_for_cpu) {
@@ -80,6 +83,7 @@ DeviceFunction lower_function(const schedule::Plan& plan, const LoopNode& launch
         prefetch_in_simd_loops(state);
         unswitch_simd_loops(function.body);
     } else {
+        fill_byte_tables(state);
         function.lookahead = lower_lookahead(launch.index, state);
     }
     name_common_values(function.body, state);
@@ -93,7 +97,9 @@ DeviceFunction lower_function(const schedule::Plan& plan, const LoopNode& launch
         fit_registers(state);
         finish_shared_memory(state);
     }
-    return function;
+    const bool lacks_room = function.shared_bytes() * std::max<std::int64_t>(function.resident_blocks, 1) >
+                            program.specialization.target.most_shared_bytes();
+    return lacks_room && !state.byte_tables.empty() ? lower_function(plan, launch, program, false) : function;
 }
 
 std::vector<HostStep> lower_host(const schedule::Plan& plan, const LoopNode& host, const NameSet& open,

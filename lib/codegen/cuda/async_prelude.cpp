@@ -243,6 +243,16 @@ template <int GROUP, int ROW, int COLUMN, class S> struct Strip {
 };
 template <int GROUP, int ROW, int COLUMN, class S> POLYC_FN Strip<GROUP, ROW, COLUMN, S> strip(S* first) { return {first}; }
 )"},
+        {"look_up", R"(
+// The word that lies as many rows of 128 bytes below `top` as a byte of `bytes` says. One dp4a gives its address.
+POLYC_FN unsigned look_up(const void* top, unsigned bytes, int which) {
+#ifdef POLYC_EMULATED
+    return static_cast<const unsigned*>(top)[32 * (bytes >> 8 * which & 255)];
+#else
+    return *static_cast<const unsigned*>(__cvta_shared_to_generic(__dp4a(bytes, 128u << 8 * which, unsigned(__cvta_generic_to_shared(top)))));
+#endif
+}
+)"},
         {"load_matrices", R"(
 // The warp loads matrices of 8 rows of 16 bytes, one for each word of `to`. Lane 8 * i + r passes row r of matrix i.
 #ifndef POLYC_EMULATED

@@ -10,6 +10,7 @@ constexpr IntrinsicFacts intrinsics[] = {
     {Intrinsic::Shuffle, "#shuffle", "polyc::shuffle<{2}, {3}>({0}, {1})", warp},
     {Intrinsic::Rounded, "#rounded", "polyc::rounded<{type}>({0})"},
     {Intrinsic::LoadMatrices, "#load_matrices", "polyc::load_matrices<{0}>({1}, &{2})", warp, 1},
+    {Intrinsic::LookUp, "#look_up", "{0}.words[{1}] = polyc::look_up(&{2}, {3}.words[{4}], {5})", alone, 0},
     {Intrinsic::Strip, "#strip", "polyc::strip<{1}, {2}, {3}>(&{0})"},
     {Intrinsic::Factor, "#factor", "polyc::factor<{1}, {2}>(&{0})"},
     {Intrinsic::MultiplyInWarp, "#multiply_in_warp", "polyc::multiply_in_warp<{0}>({1}, {2}, {3})", warp, 1},

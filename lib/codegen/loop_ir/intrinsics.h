@@ -12,6 +12,7 @@ enum class Intrinsic {
 
     // The tensor cores.
     LoadMatrices,     ///< (transposes, fragment, first cell of this lane's row)
+    LookUp,           ///< (fragment, its word, this lane's cell in a byte table, bytes, their word, which byte of it)
     Strip,            ///< (first sum, strides to the next 8 columns, to the other row and to the other column)
     Factor,           ///< (first cell, is transposed, bytes between panels): a factor in shared memory.
     MultiplyInWarp,   ///< (which half of the right fragment, strip, left fragment, right fragment)

@@ -21,6 +21,9 @@ class FunctionState {
     bool has_bulk_stores = false;
     /// A product has many sums, and needs many registers besides.
     bool is_short_of_registers = false;
+    /// See codegen/cuda/matrices/byte_tables.h. For each table's name, the two values of a register.
+    std::map<std::string, std::vector<ir::Expr>> byte_tables;
+    bool may_have_byte_tables = false;
 
     /// A name for generated code that nothing else has.
     std::string new_name(const std::string& base);

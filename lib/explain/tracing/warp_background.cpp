@@ -20,6 +20,10 @@ void WarpTracer::run(const codegen::Perform& action) {
             touch(operands[2], AccessKind::Load, row_bytes / arrays_.at(operands[2]->name).cell_bytes, row_bytes);
             return;
         }
+        case Intrinsic::LookUp:
+            count_work();
+            touch(operands[2], AccessKind::Load, 2, 4);
+            return;
         case Intrinsic::MultiplyInWarp:
         case Intrinsic::MultiplyDoubles: return count_product(known_type(operands[3]->type), codegen::product_columns);
         case Intrinsic::MultiplyInGroup:

@@ -1,5 +1,6 @@
 #include "codegen/cuda/matrices/fragments.h"
 
+#include "codegen/cuda/matrices/byte_tables.h"
 #include "codegen/loop_ir/intrinsics.h"
 #include "codegen/lowering/instructions.h"
 #include "support/scalar_types.h"
@@ -37,7 +38,9 @@ class FragmentLoader {
 
     Block load(const Expr& fragment) const {
         const FactorLayout layout = layout_for_warps(product_, side_, scope_);
-        return layout == FactorLayout::Other ? compute(fragment) : load_matrices(fragment, layout);
+        if (layout != FactorLayout::Other) return load_matrices(fragment, layout);
+        auto looked_up = side_ == Side::Left ? look_up_fragment(product_, fragment, scope_) : std::nullopt;
+        return looked_up ? std::move(*looked_up) : compute(fragment);
     }
 
   private:
