@@ -71,7 +71,7 @@ HostStep with_stride(HostStep loop, const ir::Stride& stride, const ir::Kernel& 
 }
 
 DeviceFunction lower_function(const schedule::Plan& plan, const LoopNode& launch, const Program& program,
- bool may_have_byte_tables = true) {
+                              bool may_have_byte_tables = true) {
     const bool is_for_cpu = program.specialization.target.is_cpu();
     DeviceFunction function{.launch = plan.launches[launch.index]};
     FunctionState state(plan, program, function);

@@ -75,7 +75,7 @@ def _decode(q: Any, k: Any, v: Any, mask: Any, layer: int | None) -> Any:
         rows = mask.expand(batch, 1, 1, keys)[:, 0, 0]
         ends = _ends_of(mask, rows, layer)
     q = q[:, :, 0]
-    return _kernels.masked_decoding(q=q, k=k, v=v, mask=rows, ends=ends, out=q.new_empty(q.shape)).unsqueeze(2)
+    return _kernels.masked_decoding(q=q, k=k, v=v, mask=rows.t(), ends=ends, out=q.new_empty(q.shape)).unsqueeze(2)
 
 
 def _obstacle(q: Any, v: Any, mask: Any, is_plain: bool, needs_gradient: bool) -> str:
