@@ -260,6 +260,10 @@ struct OnlineOptions {
 POLYC_API Kernel make_online(const Kernel& kernel, const std::string& peak, std::int64_t tile,
                              const OnlineOptions& options = {});
 
+/// Makes a scan of the loop `iname`, in which `variable` is a running accumulation or a first-order linear recurrence.
+/// Split and tag the loop first.
+POLYC_API Kernel make_scan(const Kernel& kernel, const std::string& variable, const std::string& iname);
+
 struct RunAheadOptions {
     bool across = true;  ///< Whether an iteration's first product starts before the last one of the iteration before.
 };

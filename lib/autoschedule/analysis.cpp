@@ -88,6 +88,22 @@ Analysis Analysis::within(Span span) const {
     return part;
 }
 
+Analysis Analysis::with_followers(const std::string& loop, const Inames& followers) const {
+    Analysis linear = *this;
+    for (auto& [index, trips] : linear.trips_) {
+        for (const auto& follower : followers) {
+            if (!trips.contains(follower) || !trips.contains(loop)) continue;
+            trips[follower] = 1;
+            for (const auto& access : array_accesses(index)) {
+                if (const Movement& own = movement(access, follower); own.stride > linear.stride(access, loop))
+                    linear.movements_[{access.expr, index, loop}] = own;
+                linear.movements_[{access.expr, index, follower}] = {};
+            }
+        }
+    }
+    return linear;
+}
+
 void Analysis::find_dependences(const std::string& variable) {
     std::vector<schedule::Instance> firsts;
     std::vector<schedule::Instance> seconds;

@@ -27,6 +27,8 @@ class Analysis {
     Analysis(const Draft& draft, Span span);
     /// The same for some of its instructions.
     Analysis within(Span span) const;
+    /// The estimates once the loops `followers` take one step for each of `loop`, as those of a scan do.
+    Analysis with_followers(const std::string& loop, const Inames& followers) const;
 
     const ir::Kernel& kernel() const { return *kernel_; }
     const ir::Instruction& instruction(std::size_t index) const { return kernel_->instructions[index]; }

@@ -50,7 +50,11 @@ std::int64_t Draft::exact_size(const std::string& parameter) const {
 
 void Draft::call(const std::string& transform, const std::vector<Literal>& arguments) {
     const ir::Expr line = make_call(transform, arguments);
-    transforms::apply_call(kernel_, rewrite(substitute(line, values_), parse::fold_constants));
+    const auto evaluated = [](const ir::Expr& node) {
+        const bool is_settled = node->op == Op::Select && node->args[0]->op == Op::Integer;
+        return is_settled ? node->args[node->args[0]->integer != 0 ? 1 : 2] : parse::fold_constants(node);
+    };
+    transforms::apply_call(kernel_, rewrite(substitute(line, values_), evaluated));
     proposal_.lines.push_back({.value = line});
     proposal_.text += transforms::as_written(line) + '\n';
 }

@@ -11,6 +11,7 @@
 #include "codegen/lowering/exact_indices.h"
 #include "codegen/lowering/loops.h"
 #include "codegen/lowering/passes.h"
+#include "codegen/lowering/workspace.h"
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
 #include "ir/strides.h"
@@ -117,8 +118,13 @@ std::vector<HostStep> lower_host(const schedule::Plan& plan, const LoopNode& hos
             steps.push_back(with_stride(std::move(loop), stride, plan.kernel));
             continue;
         }
-        steps.push_back({.function = program.functions.size()});
-        program.functions.push_back(lower_function(plan, node, program));
+        const auto add = [&](DeviceFunction function) {
+            steps.push_back({.function = program.functions.size()});
+            program.functions.push_back(std::move(function));
+        };
+        DeviceFunction function = lower_function(plan, node, program);
+        if (auto clearing = declare_workspace(function, program)) add(std::move(*clearing));
+        add(std::move(function));
     }
     return steps;
 }

@@ -39,6 +39,11 @@ class TreeDescriber {
                 merged.text.clear();
             body = {std::move(merged)};
         }
+        // The launch that clears a workspace has no place in the kernel's tree.
+        const auto& functions = subject_.program.functions;
+        if (launches_ + 1 < functions.size() &&
+            any_of(functions[launches_ + 1].workspace, [](const auto& array) { return array.is_zeroed; }))
+            ++launches_;
         return {
             .kind = Kind::Launch, .name = subject_.compiled.functions[launches_++].entry.name, .body = std::move(body)};
     }

@@ -3,6 +3,7 @@
 #include "ir/affine_conversion.h"
 #include "ir/types/atomics.h"
 #include "ir/types/combiners.h"
+#include "schedule/block_scans.h"
 
 namespace polyc::schedule {
 namespace {
@@ -197,8 +198,10 @@ Set crossings(const Plan& plan, const Dependence& flow, std::size_t first, std::
     const std::string& name = flow.first.access().expr->name;
     const bool is_accumulator = plan.kernel.variable(name).role == Role::Accumulator;
     const auto combined = is_accumulator ? plan.reduction_axes(name) : std::vector<std::size_t>();
+    const auto scanned = is_accumulator ? scanned_grid_axes(plan, name) : std::vector<std::size_t>();
     Set apart = Set::empty();
     for (std::size_t axis = first; axis < last; ++axis) {
+        if (contains(scanned, axis)) continue;
         // A write with no iname on an axis runs all along it.
         if (flow.first.placement().axes[axis].empty() || contains(combined, axis - first_thread_axis)) continue;
         if (axis == 0 && is_accumulator && plan.reduces_across_cluster(name)) continue;

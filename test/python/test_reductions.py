@@ -202,7 +202,7 @@ SCAN = "realize_reduction(force_scan=True)"
         (TRIANGLE + "<> t = a[r, i]\nout[r, i] = sum(j, a[r, j] * t)", SCAN, "depend on 'i'"),
         (TRIANGLE.replace("0 <= j", "0, i - 3 <= j") + "out[r, i] = sum(j, a[r, j])", SCAN, "loses values"),
         (TRIANGLE + "a[r, i] = sum(j, a[r, j])", SCAN, "order of accesses to 'a'"),
-        (SCANS[0], 'split_iname("i", 8, outer_tag="g.0")\n' + SCAN, "tagged g.0"),
+        (SCANS[0], 'split_iname("i", 8, inner_tag="g.0")\n' + SCAN, "tagged g.0, but is not the outermost"),
         (SCANS[0], SCAN + '\nsplit_iname("i", 8, inner_tag="l.0")', "more than one thread"),
         (SCANS[0], SCAN + '\nsplit_iname("i", 8)\nprioritize_loops("i_inner, i_outer")', "changes the order"),
         (SCANS[0], 'split_iname("i", 8, inner_tag="l.0")\n' + SCAN + '\nuntag_inames("i_inner")', "no longer run"),

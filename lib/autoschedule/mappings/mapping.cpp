@@ -18,10 +18,12 @@ const std::vector<Family> families_for_gpus = {
     offer_tensor_products,
     offer_window_products,
     offer_partial_sums,
+    offer_sequences,
+    offer_scans,
     // clang-format on
     offer_sequential_nests,
 };
-const std::vector<Family> families_for_cpus = {offer_cores, offer_cache_tiles};
+const std::vector<Family> families_for_cpus = {offer_cores, offer_cache_tiles, offer_scans};
 
 /// Moves the fastest of the rest to `first`, unless an earlier one is nearly as fast.
 void bring_fastest_forward(Mappings::iterator first, Mappings::iterator end) {

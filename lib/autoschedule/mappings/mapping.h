@@ -68,6 +68,8 @@ struct Mapping {
     Inames points;
     /// From the loads. A family for CPUs has none, and sets this itself.
     double microseconds = 0;
+    /// The loop along which it makes scans of reductions, so that they repeat no work.
+    std::string scanned;
 };
 
 using Mappings = std::vector<Mapping>;
@@ -87,6 +89,8 @@ void offer_shared_tiles(const Parallelism& launch, Mappings& offers);
 void offer_tensor_products(const Parallelism& launch, Mappings& offers);
 void offer_window_products(const Parallelism& launch, Mappings& offers);
 void offer_sequential_nests(const Parallelism& launch, Mappings& offers);
+void offer_scans(const Parallelism& launch, Mappings& offers);
+void offer_sequences(const Parallelism& launch, Mappings& offers);
 void offer_cores(const Parallelism& launch, Mappings& offers);
 void offer_cache_tiles(const Parallelism& launch, Mappings& offers);
 

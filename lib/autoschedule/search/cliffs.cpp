@@ -8,7 +8,7 @@ namespace polyc::autoschedule {
 namespace {
 
 /// A reduction that takes the same terms again in each iteration of a long loop around it.
-std::optional<Warning> find_repeated_work(const Analysis& analysis, Span span) {
+std::optional<Warning> find_repeated_work(const Analysis& analysis, Span span, const std::string& scanned) {
     constexpr double least_trips = 64;
     for (std::size_t i = span.first; i < span.end; ++i) {
         const Instruction& update = analysis.instruction(i);
@@ -17,7 +17,7 @@ std::optional<Warning> find_repeated_work(const Analysis& analysis, Span span) {
         const Inames& around = analysis.instruction(i + 1).inames;
         if (analysis.points(i, around) < least_trips) continue;
         for (const auto& loop : loops_with_same_terms(analysis.kernel(), i))
-            if (analysis.trips(i, loop) >= least_trips)
+            if (loop != scanned && analysis.trips(i, loop) >= least_trips)
                 return Warning{update.statement_id(),
                                cat("this reduction takes the same terms again for each '{}', so it does far more work "
                                    "than it needs",
@@ -97,7 +97,7 @@ std::optional<Warning> find_cliff(const Analysis& analysis, const PlannedLaunch&
     const Span span = launch.step->span;
     const double microseconds = launch.count * mapping.microseconds;
     if (microseconds < least_microseconds) return std::nullopt;
-    if (auto repeated = find_repeated_work(analysis, span)) return repeated;
+    if (auto repeated = find_repeated_work(analysis, span, mapping.scanned)) return repeated;
     if (analysis.calls().target.is_cpu() || !leaves_gpu_idle(mapping, analysis.card()) ||
         microseconds < least_loss * ideal_microseconds(analysis, span))
         return std::nullopt;

@@ -287,7 +287,7 @@ class CPrinter : LinePrinter {
     void print_steps(const std::vector<HostStep>& steps) {
         for (const auto& step : steps) {
             if (step.iname.empty()) {
-                print_launch(program_.functions[step.function].launch, calls_[step.function]);
+                print_launch(program_.functions[step.function], calls_[step.function]);
                 continue;
             }
             open_loop(names_(step.iname), step.low, simplify(step.high + ir::integer(1)));
@@ -296,13 +296,15 @@ class CPrinter : LinePrinter {
         }
     }
 
-    void print_launch(const schedule::Launch& launch, const BlockCall& call) {
+    void print_launch(const DeviceFunction& function, const BlockCall& call) {
+        const schedule::Launch& launch = function.launch;
         const std::size_t outside = depth_;
         const std::string fault = own_name("fault");
         const std::string memory = own_name("memory");
         std::vector<std::size_t> axes;
+        std::vector<std::size_t> in_turn;
         for (std::size_t axis = first_thread_axis; axis-- > 0;)
-            if (launch.uses(axis)) axes.push_back(axis);
+            if (launch.uses(axis)) (contains(function.blocks_in_order.axes, axis) ? in_turn : axes).push_back(axis);
         const std::string has_work = join(axes, " || ", [&](std::size_t axis) {
             return expr_(make(Op::Greater, {launch.extents[axis], ir::integer(1)}));
         });
@@ -317,6 +319,7 @@ class CPrinter : LinePrinter {
         if (!axes.empty())
             line(call.memory.empty() ? cat("#pragma omp parallel {} if ({})", sharing, has_work)
                                      : "#pragma omp " + sharing);
+        append(axes, in_turn);
         for (const std::size_t axis : axes) open_loop(call.counters.at(axis), ir::integer(0), launch.extents[axis]);
         if (!axes.empty()) line(cat("if (*{}) continue;", own_name("stop")));
         if (call.can_fail) {

@@ -144,6 +144,8 @@ class CudaPrinter : LinePrinter {
                      names_(function.cluster_barriers)));
         print_lookahead(function.lookahead);
         line("if (!polyc::await_previous_launch()) return;");
+        if (const BlocksInOrder& order = function.blocks_in_order; !order.axes.empty())
+            line(cat("const auto blockIdx = polyc::next_block({}, {});", names_(order.counter), names_(order.place)));
         if (expr_.folds_grid) print_unfolding(launch);
         print_hardware_inames(function.loops_over_blocks ? schedule::first_thread_axis : 0, schedule::axis_count);
         print(function.body);

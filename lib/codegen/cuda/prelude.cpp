@@ -5,6 +5,7 @@
 #include "codegen/cuda/async_prelude.h"
 #include "codegen/cuda/atomic_prelude.h"
 #include "codegen/cuda/complex_prelude.h"
+#include "codegen/cuda/post_prelude.h"
 #include "support/containers.h"
 #include "support/text.h"
 
@@ -461,6 +462,7 @@ const std::vector<PreludePiece>& pieces() {
         std::vector<PreludePiece> list = complex_pieces();
         append(list, plain_pieces());
         append(list, atomic_pieces());
+        append(list, post_pieces());
         append(list, asynchronous_pieces());
         return list;
     }();

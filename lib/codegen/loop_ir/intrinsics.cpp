@@ -9,6 +9,9 @@ constexpr auto warp = Effects::Meeting::Warp;
 constexpr IntrinsicFacts intrinsics[] = {
     {Intrinsic::Shuffle, "#shuffle", "polyc::shuffle<{2}, {3}>({0}, {1})", warp},
     {Intrinsic::Rounded, "#rounded", "polyc::rounded<{type}>({0})"},
+    {Intrinsic::Post, "#post", "polyc::post(&{0}, {1})", alone, 0},
+    {Intrinsic::AwaitPost, "#await_post", "polyc::await_post({0}, &{1})", alone, 0},
+    {Intrinsic::FromWords, "#from_words", "polyc::from_words<{type}>(&{0})"},
     {Intrinsic::LoadMatrices, "#load_matrices", "polyc::load_matrices<{0}>({1}, &{2})", warp, 1},
     {Intrinsic::LookUp, "#look_up", "{0}.words[{1}] = polyc::look_up(&{2}, {3}.words[{4}], {5})", alone, 0},
     {Intrinsic::Strip, "#strip", "polyc::strip<{1}, {2}, {3}>(&{0})"},

@@ -10,6 +10,11 @@ enum class Intrinsic {
     Shuffle,  ///< (value, lane, width, block size): the value in a lane of an aligned part of a warp.
     Rounded,  ///< (vector of f32): as the call's type.
 
+    // Values that the blocks of a launch pass to each other, in zeroed words of u64. Each word takes 32 bits of them.
+    Post,       ///< (first word, value)
+    AwaitPost,  ///< (array of u32, first word): waits for as many words as the array takes.
+    FromWords,  ///< (cell of that array): the value that starts there, as the call's type.
+
     // The tensor cores.
     LoadMatrices,     ///< (transposes, fragment, first cell of this lane's row)
     LookUp,           ///< (fragment, its word, this lane's cell in a byte table, bytes, their word, which byte of it)

@@ -206,6 +206,21 @@ struct MatrixShape {
     bool operator==(const MatrixShape&) const = default;
 };
 
+/// See lowering/workspace.h, as for the next.
+struct WorkspaceArray {
+    std::string name;
+    std::string purpose;
+    Type type = Type::U64;
+    ir::Expr cells;
+    bool is_zeroed = false;
+};
+
+struct BlocksInOrder {
+    std::vector<std::size_t> axes;  ///< Along which blocks wait for earlier ones.
+    std::string counter;            ///< In the workspace, of the blocks that have started. Empty on a CPU.
+    std::string place;              ///< In shared memory: where in the grid that count puts this block.
+};
+
 struct DeviceFunction {
     schedule::Launch launch;
     std::vector<Storage> shared;
@@ -221,6 +236,8 @@ struct DeviceFunction {
     bool loops_over_blocks = false;
     /// With `loops_over_blocks`, the most blocks to launch for each multiprocessor, or 0 for no limit.
     std::int64_t resident_blocks = 0;
+    std::vector<WorkspaceArray> workspace;
+    BlocksInOrder blocks_in_order;
 
     /// The threads that are launched, along each axis and in all.
     std::array<std::int64_t, 3> block() const;

@@ -6,6 +6,7 @@
 #include "codegen/lowering/scans.h"
 #include "ir/affine_conversion.h"
 #include "ir/types/origins.h"
+#include "schedule/block_scans.h"
 #include "schedule/copies.h"
 #include "support/scalar_types.h"
 
@@ -145,7 +146,8 @@ bool is_collective(const schedule::Plan& plan, std::size_t index) {
     // The Start is with it, so that the threads outside the domain bring the identity.
     const bool frames_reduction =
         instruction.kind == Instruction::Kind::Start || instruction.kind == Instruction::Kind::Finish;
-    return frames_reduction && plan.is_all_reduce(instruction.targets[0]->name);
+    return frames_reduction && (plan.is_all_reduce(instruction.targets[0]->name) ||
+                                !schedule::scanned_grid_axes(plan, instruction.targets[0]->name).empty());
 }
 
 Block one_value_at_a_time(const AllReduce& reduce, FunctionState& state) {

@@ -5,22 +5,11 @@
 #include "codegen/loop_ir/intrinsics.h"
 #include "codegen/lowering/instructions.h"
 #include "ir/types/combiners.h"
+#include "schedule/block_scans.h"
 #include "support/integers.h"
 
 namespace polyc::codegen {
 namespace {
-
-using Tuple = std::vector<Expr>;
-
-/// New variables that start from typed values.
-Tuple declared(const std::string& base, const Tuple& values, Block& block, FunctionState& state) {
-    Tuple cells;
-    for (const auto& value : values) {
-        cells.push_back(local_cell(state.new_name(base), type_of(value)));
-        block.push_back({Declare{{cells.back()->name, type_of(value)}, value}});
-    }
-    return cells;
-}
 
 /// Lanes scan within a team, which is a warp or a part of one. Teams then pass their totals through shared memory.
 class ScanLowering {
@@ -105,13 +94,18 @@ class ScanLowering {
         const std::int64_t teams = group_.threads / width_;
         const Expr team =
             index("team", width_ > 1 ? make(Op::FloorDivide, {group_.member, ir::integer(width_)}) : group_.member);
+        // Neighbouring threads get neighbouring cells.
+        const auto in_order = [&](auto of_group, auto of_team) {
+            return group_.stride == 1 ? std::vector{of_group, of_team} : std::vector{of_team, of_group};
+        };
         std::vector<Storage> scratch;
         for (const auto& cell : own_)
-            scratch.push_back({state_.new_name(cell->name + "_partials"), type_of(cell), {group_.groups, teams}});
+            scratch.push_back(
+                {state_.new_name(cell->name + "_partials"), type_of(cell), in_order(group_.groups, teams)});
         append(state_.function.shared, scratch);
         const auto total_of = [&](const Expr& which) {
             return mapped(scratch, [&](const Storage& array) {
-                return local_cell(array.name, array.type, {group_.group, which});
+                return local_cell(array.name, array.type, in_order(group_.group, which));
             });
         };
         append(block_, branch(width_ > 1 ? make(Op::Equal, {lane_, ir::integer(0)}) : ir::boolean(true),
@@ -143,9 +137,21 @@ class ScanLowering {
 
 }  // namespace
 
+Tuple declared(const std::string& base, const Tuple& values, Block& block, FunctionState& state) {
+    Tuple cells;
+    for (const auto& value : values) {
+        cells.push_back(local_cell(state.new_name(base), type_of(value)));
+        block.push_back({Declare{{cells.back()->name, type_of(value)}, value}});
+    }
+    return cells;
+}
+
 ThreadGroup thread_group(const FunctionState& state, const std::string& accumulator) {
+    return thread_group(state, state.plan.reduction_axes(accumulator));
+}
+
+ThreadGroup thread_group(const FunctionState& state, const std::vector<std::size_t>& axes) {
     const schedule::Launch& launch = state.function.launch;
-    const std::vector<std::size_t> axes = state.plan.reduction_axes(accumulator);
     ThreadGroup result;
     for (std::size_t axis = 0; axis < 3; ++axis) {
         if (launch.threads(axis) == 1) continue;
@@ -164,6 +170,8 @@ Block lower_scan(const ir::Instruction& finish, const std::vector<Expr>& cells, 
         return thread_group(scope.state(), cells[0]->name).threads == 1 ? Block()
                                                                         : ScanLowering(finish, cells, scope).run(cells);
     const auto middle = cells.begin() + std::ssize(cells) / 2;
+    if (!schedule::scanned_grid_axes(scope.state().plan, cells[0]->name).empty())
+        return lower_block_scan(finish, {cells.begin(), middle}, scope);
     return ScanLowering(finish, {cells.begin(), middle}, scope).run({middle, cells.end()});
 }
 

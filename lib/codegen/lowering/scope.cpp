@@ -40,7 +40,7 @@ FunctionState::FunctionState(const schedule::Plan& plan, const Program& program,
 
 std::string FunctionState::new_name(const std::string& base) {
     std::string name = base;
-    for (int number = 2; kernel.has_name(name) || !names_.insert(name).second; ++number)
+    for (int number = 2; program.kernel.has_name(name) || !names_.insert(name).second; ++number)
         name = cat("{}_{}", base, number);
     return name;
 }

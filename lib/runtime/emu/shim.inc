@@ -397,6 +397,15 @@ inline float ex2(float x) {
     const float power = exp2f(x);
     return power < __FLT_MIN__ ? 0.0f : power;
 }
+inline void post_word(unsigned long long* word, unsigned long long bits) {
+    atomicOr(word, bits);
+}
+// Blocks run one after another here, so what has not been posted yet never will be.
+POLYC_UNWATCHED inline unsigned long long poll_word(unsigned long long* word, int line = __builtin_LINE()) {
+    const unsigned long long bits = atomicOr(word, 0);
+    if (bits == 0) POLYC_EMU::host->bad_code("waits for a post that no earlier block has made", line);
+    return bits;
+}
 
 }  // namespace polyc::ptx
 

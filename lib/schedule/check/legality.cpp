@@ -9,6 +9,7 @@
 #include "schedule/check/checks.h"
 
 #include "ir/affine_conversion.h"
+#include "schedule/block_scans.h"
 #include "schedule/pairs.h"
 #include "schedule/planning.h"
 
@@ -216,8 +217,8 @@ class Checker {
                         example.iteration(flow.first), owner, example.sizes()),
                     flow.first, flow.second)
                 .help(variable.temporary().is_running
-                          ? "a scan can be spread over the threads of one block, if its loop is tagged "
-                            "before realize_reduction"
+                          ? "a scan can be spread over threads and blocks, if its loop is tagged before "
+                            "realize_reduction or make_scan"
                           : "a reduction can be spread over the threads of one block; over blocks it "
                             "takes two launches, which realize_reduction() makes, or cluster_blocks")
                 .raise();
@@ -292,6 +293,8 @@ class Checker {
             std::vector<Expr> ids;
             for (const std::size_t axis : plan_.reduction_axes(name))
                 ids.insert(ids.begin(), execution.ids(first_thread_axis, axis_count)[axis]);
+            for (const std::size_t axis : scanned_grid_axes(plan_, name))
+                ids.insert(ids.begin(), execution.ids(0, first_thread_axis)[axis]);
             return ids;
         };
         if (reads_scan) {

@@ -18,14 +18,15 @@ from .random_data_loops import random_buffered_rows, random_chains, random_rows
 from .random_kernel import random_kernel
 from .random_online import random_online
 from .random_product import random_product
+from .random_scan import random_scan
 from .random_schedule import MOVES, Move, random_schedule
 from .random_scratch import random_scratch
 from .scalars import computed_as
 
 KINDS = {"f": "float", "i": "int", "u": "uint"}
 # Seeds take turns to require each move, or to be a kernel for the tensor cores, so that a short run makes them all.
-WHOLE_CASES = {"product": random_product, "online": random_online, "scratch": random_scratch}
-TURNS: list[Move | str] = [*MOVES, "product", "product", "product", "online", "scratch"]
+WHOLE_CASES = {"product": random_product, "online": random_online, "scratch": random_scratch, "scan": random_scan}
+TURNS: list[Move | str] = [*MOVES, "product", "product", "product", "online", "scratch", "scan"]
 DATA_LOOPS = {"chains": random_chains, "rows": random_rows, "buffered rows": random_buffered_rows}
 WHOLE_CASES.update(DATA_LOOPS)
 TURNS += DATA_LOOPS
