@@ -14,6 +14,21 @@ namespace {
 /// What is done to a kernel before it is cut into launches. Each is tried if the one before is refused.
 enum class Opening { OnlineSumsOnTensorCores, OnlineSums, Rewrites, Nothing };
 
+/// Whether a parameter only chooses among instructions, and is 0 or 1 in all calls. The arms that it rules out then
+/// cost nothing to compile once it is fixed.
+bool is_settled_flag(const Draft& draft, const std::string& name, const Interval& values) {
+    if (values.length() != 1 || !values.within(0, 1)) return false;
+    const Set at_value = between(*values.low, Affine::name(name), *values.low);
+    bool rules_out_an_arm = false;
+    for (const auto& instruction : draft.kernel().instructions) {
+        if (!instruction.domain.involves(name)) continue;
+        const Set tested = instruction.domain.onto(NameSet{name});
+        if (!(tested & instruction.domain.without({name})).implies(instruction.domain)) return false;
+        rules_out_an_arm = rules_out_an_arm || (tested & at_value).is_empty();
+    }
+    return rules_out_an_arm;
+}
+
 /// Takes back the kernel's own advice on barriers and address spaces, which was meant for some other schedule.
 void clear_the_ground(Draft& draft) {
     std::vector<std::string> idle;
@@ -27,6 +42,8 @@ void clear_the_ground(Draft& draft) {
     if (!placed.empty()) draft.call("set_temporary_address_space", {join(placed), Literal()});
     for (const auto& name : sizes_to_fix(draft.kernel()))
         if (draft.exact_size(name) > 0) draft.call("fix_parameters", {named(name, ir::variable(name))});
+    for (const auto& [name, values] : draft.calls().sizes)
+        if (is_settled_flag(draft, name, values)) draft.call("fix_parameters", {named(name, ir::variable(name))});
 }
 
 /// The instructions of the match must be neighbours.

@@ -63,6 +63,22 @@ def test_a_cpu_gets_its_cores():
     assert "omp parallel" in function.compile(emit="c")
 
 
+def test_an_arm_that_is_off_gets_no_loop_on_the_host():
+    text = """kernel k
+        domain { [i, j] : 0 <= i, j < n }
+        arg a : i32[n, n]
+        arg turned : i32
+        if turned == 0
+            out[i, j] = a[i, j]
+        else
+            out[j, i] = a[i, j]
+        end
+    end"""
+    proposal = polyc.load_text(text, schedule="auto").compile(emit="schedule", parameters={"n": 1024, "turned": 0})
+    assert "fix_parameters(turned=turned)" in proposal
+    assert not re.search(r'within_inames="\w', proposal), proposal
+
+
 def test_sizes_choose_the_plan(program):
     assert "add_barrier" not in propose(program, "time_steps", "--param=n=8", "--param=m=8")
 

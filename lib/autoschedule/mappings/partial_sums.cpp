@@ -100,7 +100,6 @@ bool measure_sums(const Analysis& analysis, const std::vector<Expr>& targets, Pa
 
 void offer_partial_sums(const Parallelism& launch, const std::vector<Expr>& targets, const std::string& along,
                         Mappings& offers) {
-    constexpr std::int64_t threads = 1024;
     constexpr double least_updates_of_a_cell = 4;
     const Analysis& analysis = launch.analysis();
     PartialSums sums{.shape = {.grid = {along}}};
@@ -124,6 +123,8 @@ void offer_partial_sums(const Parallelism& launch, const std::vector<Expr>& targ
     });
     shape.lanes = sums_along_lanes ? 1 : lanes_along(launch, {along}, launch.outermost());
     const double steps = launch.trips(along) / static_cast<double>(shape.lanes);
+    // The threads of a block take turns at a lone sum.
+    const std::int64_t threads = sums.cells > static_cast<double>(sums.arrays.size()) ? 1024 : 128;
     shape.x = std::min(threads, power_of_two_above(steps));
     shape.y = std::min(threads / shape.x, power_of_two_above(longest_of(launch, down)));
 

@@ -184,8 +184,8 @@ class LoadCounter {
     /// The L2 cache does the updates of a line one after another. No thread waits for them.
     void add_atomic(const ir::Access& target, const Inames& loops, double steps) {
         constexpr double cycles_in_shared_memory = 4;
-        constexpr double seconds_of_an_update = 1e-9;
-        constexpr double lines_at_once = 80;
+        constexpr double seconds_of_an_update = 2e-9;
+        constexpr double lines_at_once = 200;
         if (layout_.held.contains(target.expr->name)) {
             accessing_ += steps * static_cast<double>(layout_.lanes) * cycles_in_shared_memory;
             return;

@@ -9,7 +9,8 @@ namespace {
 
 bool could_be_on_grid(const Analysis& part, const std::string& loop) {
     const auto is_reduced_over = [&](const Dependence& dependence) {
-        return part.instruction(dependence.first).has_iname(loop) &&
+        return part.kernel().variable(dependence.variable).role == ir::Variable::Role::Accumulator &&
+               part.instruction(dependence.first).has_iname(loop) &&
                !part.instruction(dependence.second).has_iname(loop);
     };
     return !part.carries(loop) && !any_of(part.dependences(), is_reduced_over);
