@@ -143,10 +143,12 @@ class LaunchPlanner {
                     (last_domain.contains(iname) && last_domain.at(iname).is_plainly_same(instruction.domain)))
                     continue;
                 last_domain[iname] = instruction.domain;
+                Set& all = values.try_emplace(iname, Set::empty()).first->second;
+                // That is cheaper to ask than where a projection has gaps.
+                if ((instruction.domain & plan_.context).implies(all)) continue;
                 const Set own = (instruction.domain & plan_.context).onto([&](const std::string& name) {
                     return name == iname || kernel_.is_parameter(name) || contains(launch.host_inames, name);
                 });
-                Set& all = values.try_emplace(iname, Set::empty()).first->second;
                 all = (all | without_gaps(own, iname)).simplified();
             }
         }

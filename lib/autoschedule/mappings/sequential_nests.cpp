@@ -18,14 +18,13 @@ using transforms::CellNest;
 constexpr double fewest_steps = 8;
 constexpr double shared_bytes_per_cycle = 128;
 
-/// The loop that holds just the launch's instructions, if that carries a value through an array.
+/// The loop that holds all of the launch's instructions, if that carries a value through an array.
 std::optional<std::string> sequential_loop(const Parallelism& launch) {
     const Analysis& analysis = launch.analysis();
     const Inames& loops = analysis.instruction(launch.span().first).inames;
     if (loops.size() <= launch.host().size() || launch.loops().size() < 2) return std::nullopt;
     const std::string& loop = loops[launch.host().size()];
-    for (std::size_t i = 0; i < analysis.kernel().instructions.size(); ++i)
-        if (analysis.instruction(i).has_iname(loop) != launch.span().has(i)) return std::nullopt;
+    if (!all_of(launch.members(), [&](std::size_t i) { return launch.has(i, loop); })) return std::nullopt;
     const auto passes_a_value_back = [&](const Dependence& one) {
         return one.is_flow && one.first >= one.second && launch.span().has(one.first) && launch.span().has(one.second);
     };
@@ -312,7 +311,10 @@ void offer_sequential_nests(const Parallelism& launch, Mappings& offers) {
     const auto loop = sequential_loop(launch);
     if (!loop) return;
     unless_refused([&] {
-        const CellNest nest(launch.analysis().kernel(), *loop);
+        const Analysis& analysis = launch.analysis();
+        const CellNest nest(
+            analysis.kernel(), *loop,
+            to_name_set(mapped(launch.members(), [&](std::size_t i) { return analysis.instruction(i).id; })));
         unless_refused([&] { offer_recurrence(launch, nest, offers); });
         unless_refused([&] { offer_wave_tiles(launch, nest, offers); });
         if (launch.trips(*loop) >= fewest_steps) TimeTileChooser(launch, nest).offer(offers);

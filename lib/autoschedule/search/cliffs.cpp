@@ -30,6 +30,8 @@ std::optional<Warning> find_repeated_work(const Analysis& analysis, Span span, c
 /// Whether few threads are at work, or each launch is over before the next has started.
 bool leaves_gpu_idle(const Mapping& mapping, const Card& card) {
     const auto enough_threads = static_cast<double>(card.multiprocessors * card.warps * warp_size) / 16;
+    // A family that writes its own loop on the host has made the best of a sequential one.
+    if (any_of(mapping.loads, [](const Load& load) { return load.count > 1; })) return false;
     return all_of(mapping.loads, [&](const Load& load) {
         return load.blocks * static_cast<double>(load.threads) < enough_threads ||
                estimate(load, card).bound() == "launches";

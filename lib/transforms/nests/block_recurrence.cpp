@@ -416,8 +416,7 @@ void block_recurrence(ir::Kernel& kernel, const Call& call) {
     const std::int64_t length = call.integer("steps");
     const std::int64_t threads = call.integer("threads");
     require_tile_lengths(call, {"steps", "threads"});
-    const ir::Kernel before = kernel;
-    const CellNest nest(before, call.text("iname"));
+    const CellNest nest(kernel, call.text("iname"));
     Recurrence recurrence = find_recurrence(nest);
 
     NestWriter writer(kernel, nest, call.where());

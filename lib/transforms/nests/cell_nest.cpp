@@ -15,9 +15,10 @@ bool has_plain_subscripts(const Expr& cell) {
 }
 
 /// Of the loop that is `depth` deep, and of those around it.
-std::vector<Expr> positions_of(const ir::Stamp& stamp, std::size_t depth) {
+std::vector<Expr> positions_of(const std::vector<Expr>& time, std::size_t depth) {
     std::vector<Expr> positions;
-    for (std::size_t level = 0; level <= depth; ++level) positions.push_back(stamp.time[2 * level]);
+    for (std::size_t level = 0; level <= depth && 2 * level < time.size(); ++level)
+        positions.push_back(time[2 * level]);
     return positions;
 }
 
@@ -27,11 +28,12 @@ std::string cell_coordinate(std::size_t axis) {
     return cat("#at{}", axis);
 }
 
-CellNest::CellNest(const ir::Kernel& kernel, const std::string& loop) : kernel_(kernel), loop_(loop) {
-    kernel.require_iname(loop);
-    const auto& all = kernel.instructions;
+CellNest::CellNest(ir::Kernel kernel, const std::string& loop, const NameSet& ids)
+    : kernel_(std::move(kernel)), loop_(loop) {
+    kernel_.require_iname(loop);
+    const auto& all = kernel_.instructions;
     for (std::size_t i = 0; i < all.size(); ++i) {
-        if (!all[i].has_iname(loop)) continue;
+        if (!all[i].has_iname(loop) || (!ids.empty() && !ids.contains(all[i].id))) continue;
         if (members_.empty()) {
             position_ = i;
             outer_.assign(all[i].inames.begin(), std::ranges::find(all[i].inames, loop));
@@ -42,6 +44,9 @@ CellNest::CellNest(const ir::Kernel& kernel, const std::string& loop) : kernel_(
         check_member(members_.back());
     }
     if (arrays_.empty()) refuse({}, cat("the loop over '{}' writes no array", loop));
+    part_from_neighbours();
+    for (const auto& member : std::vector(members_))
+        if (!member.is_step() && member.targets[0]->args.empty()) spread_scalar(member);
     for (std::size_t i = 0; i < members_.size(); ++i) {
         cells_.push_back(find_cell(i));
         if (!all_of(reads_of(members_[i]), has_plain_subscripts))
@@ -65,16 +70,11 @@ void CellNest::check_member(const Instruction& member) {
     if (time.size() != 2 * member.inames.size() + 1 || !member.turn.empty() || !member.stamp.conditions.empty() ||
         !all_of(member.inames, is_plain) || member.inames.size() <= depth || member.inames[depth] != loop_ ||
         !std::equal(outer_.begin(), outer_.end(), member.inames.begin()) ||
-        !same(positions_of(member.stamp, depth), positions_of(members_[0].stamp, depth)))
+        !same(positions_of(time, depth), positions_of(members_[0].stamp.time, depth)))
         refuse_member(member, "an earlier call has split, tagged, fused or staged a part of it");
     for (std::size_t level = 0; level <= depth; ++level)
         if (!same(time[2 * level + 1], ir::variable(member.inames[level])))
             refuse_member(member, "an earlier call has reordered its loops");
-    // The new stamps take all the time that the loop took.
-    for (const auto& other : kernel_.instructions)
-        if (!other.has_iname(loop_) && other.stamp.time.size() > 2 * depth + 1 &&
-            same(positions_of(other.stamp, depth), positions_of(member.stamp, depth)))
-            refuse_member(other, "an earlier call has taken an instruction out of it");
 
     const Expr& target = member.targets[0];
     const ir::Variable& variable = kernel_.variable(target->name);
@@ -90,6 +90,82 @@ void CellNest::check_member(const Instruction& member) {
     if (!arrays_.empty() && target->args.size() != rank_) refuse_member(member, "it writes arrays of different ranks");
     rank_ = target->args.size();
     arrays_.insert(target->name);
+}
+
+/// The new stamps will not interleave with those of instructions that shared the loop in the kernel as it was written.
+/// So each of those must be free to run wholly before the nest, or wholly after it.
+void CellNest::part_from_neighbours() {
+    const std::size_t depth = outer_.size();
+    const std::vector<Expr> place = positions_of(members_[0].stamp.time, depth);
+    const auto side_of = [&](std::size_t index) {
+        return index < position_ ? 0 : index < position_ + members_.size() ? 1 : 2;
+    };
+    const auto shared_the_loop = [&](const std::vector<Expr>& time) { return same(positions_of(time, depth), place); };
+    if (std::ranges::count_if(kernel_.instructions, [&](const auto& one) { return shared_the_loop(one.stamp.time); }) ==
+        std::ssize(members_))
+        return;
+
+    const ir::AccessesByVariable all = schedule::bundled(accesses_by_variable(kernel_));
+    const auto check_pair = [&](const schedule::Instance& a, const schedule::Instance& b) {
+        if (!shared_the_loop(a.stamp()) || !shared_the_loop(b.stamp())) return;
+        const std::vector<Expr> outer_time(a.stamp().begin(), a.stamp().begin() + 2 * static_cast<int>(depth));
+        const Set pairs = schedule::may_agree(outer_time, b.stamp()) & schedule::may_agree(a.version(), b.version()) &
+                          schedule::may_agree(a.indices(), b.indices()) & a.set() & b.set() & kernel_.context();
+        const bool is_private =
+            kernel_.variable(a.access().expr->name).is_temporary() && a.version().size() > depth + 1;
+        if (!(is_private ? pairs : pairs & comes_first(a, b)).is_empty())
+            refuse_member(a.source(), cat("it has to take turns with instructions outside it, because of '{}'",
+                                          a.access().expr->name));
+    };
+    for (const auto& [name, accesses] : all)
+        for (const auto& first : accesses)
+            for (const auto& second : accesses)
+                if (side_of(first.instruction) > side_of(second.instruction) && (first.is_write || second.is_write))
+                    for (const auto& a : schedule::Instance::stamped(kernel_, all, first, "'a"))
+                        for (const auto& b : schedule::Instance::stamped(kernel_, all, second, "'b")) check_pair(a, b);
+
+    const std::vector<Expr> around(place.begin(), place.end() - 1);
+    for (std::size_t i = 0; i < kernel_.instructions.size(); ++i) {
+        std::vector<Expr>& time = kernel_.instructions[i].stamp.time;
+        std::vector<Expr> own = positions_of(time, depth);
+        if (own.size() < place.size()) continue;
+        const std::int64_t distance = own.back()->integer - place.back()->integer;
+        own.pop_back();
+        if (distance >= 0 && same(own, around))
+            time[2 * depth] = time[2 * depth] + ir::integer(distance > 0 ? 2 : side_of(i));
+    }
+    for (auto& member : members_) member.stamp.time[2 * depth] = place.back() + ir::integer(1);
+}
+
+/// A multiplier that is worked out once for a row serves other cells. It gets the cell of a read that it comes from.
+void CellNest::spread_scalar(const Instruction& writer) {
+    const std::string& name = writer.targets[0]->name;
+    const auto reads_it_further_in = [&](const Instruction& one) {
+        return one.inames != writer.inames && touches(one, name);
+    };
+    const auto is_in_its_way = [&](const Instruction& other) {
+        return other.id != writer.id && touches(other, name) &&
+               (other.writes(name) || !is_inside(other, writer.inames));
+    };
+    const auto tells_loops_apart = [&](const Expr& read) {
+        return all_of(writer.inames,
+                      [&](const auto& iname) { return contains(outer_, iname) || variables_in(read).contains(iname); });
+    };
+    if (!any_of(members_, reads_it_further_in) || any_of(kernel_.instructions, is_in_its_way) ||
+        writer.targets[0]->version.size() != writer.inames.size() + 1)
+        return;
+    const std::vector<Expr> reads = filtered(reads_of(writer), tells_loops_apart);
+    if (reads.empty()) return;
+    for (auto& member : members_)
+        rewrite_cells(member, name, [&](const Expr& use) {
+            return with_version(with_args(use, reads[0]->args), version_of(outer_));
+        });
+    ir::Variable& variable = kernel_.variables.at(name);
+    variable.is_array = true;
+    variable.shape.resize(rank_);
+    variable.space = ir::AddressSpace::Global;
+    scalars_.erase(name);
+    arrays_.insert(name);
 }
 
 std::vector<Expr> CellNest::find_cell(std::size_t member) const {

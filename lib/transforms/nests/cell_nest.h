@@ -22,9 +22,11 @@ struct CellDependence {
 /// The instructions inside one loop. The loops outside it count as parameters.
 class CellNest {
   public:
-    /// Refuses a nest that does not write arrays of one rank at affine subscripts.
-    CellNest(const ir::Kernel& kernel, const std::string& loop);
+    /// Refuses a nest that does not write arrays of one rank at affine subscripts. If there are `ids`, it has only
+    /// those instructions, as if they had a loop of their own.
+    CellNest(ir::Kernel kernel, const std::string& loop, const NameSet& ids = {});
 
+    /// In it the nest has a time of its own, and a scalar that inner loops read is an array.
     const ir::Kernel& kernel() const { return kernel_; }
     const std::string& loop() const { return loop_; }
     const Inames& outer() const { return outer_; }
@@ -66,9 +68,11 @@ class CellNest {
 
   private:
     void check_member(const Instruction& member);
+    void part_from_neighbours();
+    void spread_scalar(const Instruction& writer);
     std::vector<Expr> find_cell(std::size_t member) const;
 
-    const ir::Kernel& kernel_;
+    ir::Kernel kernel_;
     std::string loop_;
     Inames outer_;
     std::size_t position_ = 0;

@@ -28,6 +28,7 @@ NestWriter::NestWriter(ir::Kernel& kernel, const CellNest& nest, Location at)
       at_(std::move(at)),
       outer_{nest.outer(), Set::empty()},
       next_position_(nest.position()) {
+    kernel = nest.kernel();
     const NameSet ids = to_name_set(mapped(nest.members(), &Instruction::id));
     const auto is_member = [&](const std::string& id) { return ids.contains(id); };
     for (const auto& member : nest.members()) {

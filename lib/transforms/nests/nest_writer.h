@@ -34,7 +34,6 @@ struct ThreadBox {
 
 class NestWriter {
   public:
-    /// The nest is of another copy of the kernel.
     NestWriter(ir::Kernel& kernel, const CellNest& nest, Location at);
 
     ir::Kernel& kernel() const { return kernel_; }

@@ -256,8 +256,7 @@ class TimeTiler {
 
 void tile_through_time(ir::Kernel& kernel, const Call& call) {
     require_tile_lengths(call, {"steps", "columns", "rows", "planes", "threads"});
-    const ir::Kernel before = kernel;
-    const CellNest nest(before, call.text("iname"));
+    const CellNest nest(kernel, call.text("iname"));
     const Stencil stencil = find_stencil(nest);
     std::vector<std::int64_t> box = {call.integer("planes"), call.integer("rows"), call.integer("columns")};
     for (; box.size() > nest.rank(); box.erase(box.begin()))

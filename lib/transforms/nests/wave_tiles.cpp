@@ -3,6 +3,8 @@
 // their steps, their rows and their waves. So each launch takes tiles whose boxes are apart, and follows those that
 // come earlier in that order and that meet them.
 
+#include <numeric>
+
 #include "ir/affine_conversion.h"
 #include "support/integers.h"
 #include "transforms/calls.h"
@@ -69,10 +71,12 @@ class WaveTiler {
         const Affine last_row = sweep_.axes[0].length + -start_of(0);
         const Affine last_column = sweep_.axes[1].length + -start_of(1);
         const Affine last_step = sweep_.time ? sweep_.time->length : Affine();
-        const Affine last_turn = last_row.floor_divided(rows_) + last_step.floor_divided(steps_) * apart[0] +
-                                 last_column.floor_divided(waves_ * apart[1]);
+        // Fractions of tiles add up to a turn or two with no work, but divisions would slow the check.
+        const std::int64_t unit = std::lcm(std::lcm(rows_, steps_), waves_ * apart[1]);
+        const Affine units = last_row * (unit / rows_) + last_step * (unit / steps_ * apart[0]) +
+                             last_column * (unit / waves_ / apart[1]);
         host_ = writer_.outer() * LoopSpace{{loops[0], loops[1]},
-                                            Set{{turn}, at_most(turn, last_turn)} & between(0, phase, apart[1] - 1)};
+                                            Set{{turn}, at_most(turn * unit, units)} & between(0, phase, apart[1] - 1)};
         // The grid is a rectangle, which keeps the check cheap. Some of its blocks have nothing to do.
         blocks_ = host_ * LoopSpace{{loops[2], loops[3]},
                                     {{across},
@@ -148,8 +152,7 @@ class WaveTiler {
 
 void tile_waves(ir::Kernel& kernel, const Call& call) {
     require_tile_lengths(call, {"waves", "rows", "steps"});
-    const ir::Kernel before = kernel;
-    const CellNest nest(before, call.text("iname"));
+    const CellNest nest(kernel, call.text("iname"));
     const SweepInPlace sweep = find_sweep_in_place(nest);
     if (!sweep.time && call.integer("steps") > 1)
         refuse({}, cat("'{}' sweeps once, so a tile cannot have several steps", nest.loop()));
