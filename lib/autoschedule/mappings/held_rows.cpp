@@ -12,19 +12,26 @@ std::optional<Expr> row_start(const Parallelism& launch, const ir::Access& acces
     if (cell->args.empty() || !all_of(cell->args, ir::is_affine) ||
         launch.analysis().instruction(access.instruction).assignment().is_atomic)
         return std::nullopt;
-    const auto along =
-        std::ranges::find_if(shape.team, [&](const auto& loop) { return launch.has(access.instruction, loop); });
-    if (along == shape.team.end() || launch.analysis().step(access, *along) != 1) return std::nullopt;
-    const Expr start = ir::element(cell->name, mapped(cell->args, [&](const Expr& index) {
-                                       return ir::simplify(substitute(index, {{*along, ir::integer(0)}}));
-                                   }));
+    const Inames own = filtered(shape.team, [&](const auto& loop) { return launch.has(access.instruction, loop); });
+    ir::Substitution zeros;
+    for (const auto& loop : own) zeros[loop] = ir::integer(0);
+    // Each of them has an axis to itself, and the first has the last.
+    const auto moves = [&](const Expr& index) {
+        return any_of(own, [&](const auto& loop) { return variables_in(index).contains(loop); });
+    };
+    if (own.empty() || launch.analysis().step(access, own[0]) != 1 ||
+        std::ranges::count_if(cell->args, moves) != std::ssize(own))
+        return std::nullopt;
+    const Expr start = ir::element(
+        cell->name, mapped(cell->args, [&](const Expr& index) { return ir::simplify(substitute(index, zeros)); }));
     const NameSet names = variables_in(start);
     const auto picks_it = [&](const std::string& loop) { return names.contains(loop); };
     const auto is_inner = [&](const std::string& loop) { return picks_it(loop) && !contains(shape.grid, loop); };
     return any_of(shape.grid, picks_it) && !any_of(launch.loops(), is_inner) ? std::optional(start) : std::nullopt;
 }
 
-/// How far the team's loops reach from 0 in any call, if that is known.
+}  // namespace
+
 std::optional<std::int64_t> team_reach(const Parallelism& launch, const Inames& team) {
     const Set context = launch.analysis().context();
     Interval reach = {0, 0};
@@ -35,7 +42,16 @@ std::optional<std::int64_t> team_reach(const Parallelism& launch, const Inames& 
     return reach.low == 0 ? reach.length() : std::nullopt;
 }
 
-}  // namespace
+Inames hold_in_registers(const Site& site, const HeldRow& row, const std::string& sweep) {
+    std::vector<Literal> arguments = {row.array, sweep};
+    if (row.is_written) {
+        append(arguments, std::vector{named("default_tag", Literal()), named("temporary_scope", "private")});
+    } else {
+        arguments.push_back(named("temporary_address_space", "private"));
+    }
+    append(arguments, site.within());
+    return site.draft().call_for_loops(row.is_written ? "buffer_array" : "add_prefetch", arguments);
+}
 
 HeldRows find_held_rows(const Parallelism& launch, const Shape& shape) {
     const Analysis& analysis = launch.analysis();
@@ -71,14 +87,7 @@ void hold_rows(const Site& site, const Shape& shape, const HeldRows& held, const
     Draft& draft = site.draft();
     Inames loops = shape.team;
     for (const HeldRow& row : held.rows) {
-        std::vector<Literal> arguments = {row.array, join(shape.team)};
-        if (row.is_written) {
-            append(arguments, std::vector{named("default_tag", Literal()), named("temporary_scope", "private")});
-        } else {
-            arguments.push_back(named("temporary_address_space", "private"));
-        }
-        append(arguments, site.within());
-        append(loops, draft.call_for_loops(row.is_written ? "buffer_array" : "add_prefetch", arguments));
+        append(loops, hold_in_registers(site, row, join(shape.team)));
     }
     draft.distribute(
         join(loops), {level(steps, "unr")}, inner,

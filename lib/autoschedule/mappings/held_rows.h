@@ -20,6 +20,11 @@ struct HeldRows {
     std::int64_t vectors = 0;
 };
 
+/// How far some loops reach from 0 in any call, if that is known.
+std::optional<std::int64_t> team_reach(const Parallelism& launch, const Inames& team);
+/// Stages what the loops `sweep` use of it, and returns the loops of the copies.
+Inames hold_in_registers(const Site& site, const HeldRow& row, const std::string& sweep);
+
 /// The arguments of which several of the team's instructions use the same row, one for each iteration of the grid.
 /// There are none if the rows have no known limit.
 HeldRows find_held_rows(const Parallelism& launch, const Shape& shape);

@@ -11,6 +11,7 @@ const std::vector<Family> families_for_gpus = {
     offer_points,
     offer_squares,
     offer_rows,
+    offer_planes,
     offer_shared_factors,
     offer_columns,
     offer_blocks,

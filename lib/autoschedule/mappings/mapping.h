@@ -81,6 +81,7 @@ Mappings rank_mappings(const Parallelism& launch);
 void offer_points(const Parallelism& launch, Mappings& offers);
 void offer_squares(const Parallelism& launch, Mappings& offers);
 void offer_rows(const Parallelism& launch, Mappings& offers);
+void offer_planes(const Parallelism& launch, Mappings& offers);
 void offer_shared_factors(const Parallelism& launch, Mappings& offers);
 void offer_columns(const Parallelism& launch, Mappings& offers);
 void offer_blocks(const Parallelism& launch, Mappings& offers);
