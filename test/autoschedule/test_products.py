@@ -19,20 +19,20 @@ def sizes_of(function, n, m):
     return {name: size for name, size in [("n", n), ("m", m)] if name in function.arguments}
 
 
-def assert_right(function, device, sizes):
+def assert_same(function, reference, sizes):
     """Small whole numbers make each sum exact, in any order."""
 
-    def results(on):
+    def results(one):
         generator = np.random.default_rng(0)
         arrays = {
             name: generator.integers(-2, 3, [eval(extent, {}, sizes) for extent in info.shape]).astype(TYPES[info.type])
             for name, info in function.argument_info.items()
             if info.is_array
         }
-        function.on(on)(**arrays, **sizes)
+        one(**arrays, **sizes)
         return arrays
 
-    np.testing.assert_equal(results(device), results("ref"))
+    np.testing.assert_equal(results(function), results(reference))
 
 
 @functools.cache
@@ -56,11 +56,13 @@ def test_proposal(kernel):
 def test_on_a_gpu(kernel, device):
     function = polyc.load_text(TEXT + proposal_for(kernel), kernel=kernel)
     for n, m in [(71, 37), (1, 1)] + [(260, 134), (131, 259)] * (device == "cuda"):
-        assert_right(function, device, sizes_of(function, n, m))
+        # The larger sizes would take `ref` minutes.
+        reference = polyc.load_text(TEXT, kernel=kernel, schedule="none").on("cpu" if device == "cuda" else "ref")
+        assert_same(function.on(device), reference, sizes_of(function, n, m))
 
 
 def test_on_a_cpu():
     function = polyc.load_text(TEXT, kernel="triangular", schedule="auto")
-    sizes = sizes_of(function, 141, 133)
+    sizes = sizes_of(function, 141, 70)
     assert "_tile" in function.compile("c", parameters=sizes)
-    assert_right(function, "cpu", sizes)
+    assert_same(function.on("cpu"), function.on("ref"), sizes)

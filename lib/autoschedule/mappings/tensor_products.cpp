@@ -53,10 +53,11 @@ class Products {
         }
         for (const auto& member : members)
             if (member.has_iname(terms_)) fits = fits && add_sum(member, target);
-        fits = fits && sums > 0;
+        fits = fits && sums > 0 && !(has_ragged_terms && has_computed_factor());
     }
 
     bool fits = true;
+    bool has_ragged_terms = false;
     std::int64_t sums = 0;
     std::int64_t factor_bytes = 0;
     std::vector<FactorArray> arrays;
@@ -77,9 +78,11 @@ class Products {
   private:
     bool add_sum(const Instruction& update, const Target& target) {
         if (!is_plain_sum(update)) return false;
-        // All sums of a tile must have the same terms.
-        if (!(update.domain.without({terms_}) & update.domain.without({rows_, columns_})).implies(update.domain))
-            return false;
+        // Zeros in the rows' factor can make up for terms that some rows lack.
+        if (!(update.domain.without({terms_}) & update.domain.without({columns_})).implies(update.domain)) return false;
+        has_ragged_terms =
+            has_ragged_terms ||
+            !(update.domain.without({terms_}) & update.domain.without({rows_, columns_})).implies(update.domain);
         const Expr product = inline_rules(update.values[0]);
         if (product->op != Op::Multiply) return false;
         const bool starts_with_rows = variables_in(product->args[0]).contains(rows_);
@@ -219,6 +222,15 @@ void spread_results(Draft& draft, const Shape& shape, bool has_computed_factor) 
                      column_lanes);
 }
 
+/// The copy engine can only bring zeros from outside an array, so the producers copy a tile that needs others.
+void copy_by_producers(Draft& draft, const std::string& tile, std::int64_t cell_bytes) {
+    const auto is_fill = [&](const Instruction& one) { return one.writes(tile); };
+    const std::vector<Expr> loops = std::ranges::find_if(draft.kernel().instructions, is_fill)->targets[0]->args;
+    draft.distribute(loops.front()->name, {open_level("unr")}, {level(4, "l.2"), level(8, "l.1")});
+    draft.distribute(loops.back()->name, {open_level("unr")},
+                     {level(4, "l.0"), level(gpu_vector_bytes / cell_bytes, "vec")});
+}
+
 /// Each thread looks up cells of its own, which shared memory serves fastest.
 void stage_table(Draft& draft, const std::string& table) {
     const ir::Variable values = draft.kernel().variable(table);
@@ -312,6 +324,8 @@ void write_tensor_product(const Site& site, Shape shape, bool has_waves, std::in
     for (const auto& table : products.tables) stage_table(draft, table);
     if (output) stage_vectors(draft, typed, store, shape);
     draft.call("use_tensor_cores", {terms[1]});
+    if (products.has_ragged_terms)
+        for (const auto& tile : tiles) copy_by_producers(draft, tile, products.factor_bytes);
     const std::int64_t stages = stages_of(products, shape, output.has_value(), target);
     draft.call("pipeline",
                {join(tiles), terms[0], draft.knob("stages", {stages, std::max<std::int64_t>(stages / 2, 3)})});
@@ -403,7 +417,7 @@ void offer_tensor_products(const Parallelism& launch, Mappings& offers) {
                                       write_tensor_product(site, site.renamed(shape), has_waves, 0);
                                   },
                                   {load}});
-                offer_chunks(launch, shape, load, offers);
+                if (!products.has_ragged_terms) offer_chunks(launch, shape, load, offers);
             }
         }
     } while (std::next_permutation(shape.grid.begin(), shape.grid.end()));

@@ -4,6 +4,7 @@
 
 #include "autoschedule/mappings/threads.h"
 #include "autoschedule/rewrites/rewrites.h"
+#include "transforms/reductions/reduction_steps.h"
 
 namespace polyc::autoschedule {
 
@@ -12,14 +13,17 @@ void offer_sums(const Analysis& part, Rewrites& offers) {
     for (std::size_t i = part.span().first; i < part.span().end; ++i) {
         const Instruction& update = part.instruction(i);
         const auto side = transforms::side_of_term(update);
-        if (!side || update.targets[0]->args.size() < 2) continue;
-        const NameSet of_cell = variables_in(inline_rules(update.targets[0]));
+        if (!side) continue;
+        const NameSet of_cell = transforms::inputs_of(update, update.targets[0]);
         const NameSet of_term = variables_in(inline_rules(update.values[0]->args[*side]));
         const Inames loops = filtered(update.inames, [&](const std::string& loop) {
             return !of_cell.contains(loop) && of_term.contains(loop) && part.trips(i, loop) >= least_trips;
         });
         NameSet read = ir::variables_read({.values = {update.values[0]->args[*side]}});
-        if (loops.empty() || read.contains(update.targets[0]->name)) continue;
+        const auto is_side = [&](const std::string& loop) { return of_cell.contains(loop) && of_term.contains(loop); };
+        if (loops.empty() || std::ranges::count_if(update.inames, is_side) < 2 ||
+            read.contains(update.targets[0]->name))
+            continue;
         // A factor that is set outside the innermost loop would hold the loops in their order.
         std::erase_if(read, [&](const std::string& name) {
             const auto sets_it = [&](const Instruction& other) {

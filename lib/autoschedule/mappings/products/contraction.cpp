@@ -25,8 +25,7 @@ std::optional<Operand> as_operand(const Expr& cell, const Contraction& loops) {
 
 /// Whether add_prefetch can take the first and leave the second, which it does by the loops of their subscripts.
 bool can_be_told_apart(const Operand& a, const Operand& b) {
-    if (a.cell->name != b.cell->name) return true;
-    return a.is_matrix() && b.is_matrix() && (a.is_of_columns != b.is_of_columns || a.side_axis != b.side_axis);
+    return a.cell->name != b.cell->name || (a.side_axis && b.side_axis && a.is_of_columns != b.is_of_columns);
 }
 
 bool add_operands(const ir::Kernel& kernel, const Instruction& update, Contraction& contraction) {
