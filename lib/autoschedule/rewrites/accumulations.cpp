@@ -15,7 +15,7 @@ void offer_sums(const Analysis& part, Rewrites& offers) {
         const auto side = transforms::side_of_term(update);
         if (!side) continue;
         const NameSet of_cell = transforms::inputs_of(update, update.targets[0]);
-        const NameSet of_term = variables_in(inline_rules(update.values[0]->args[*side]));
+        const NameSet of_term = transforms::inputs_of(update, update.values[0]->args[*side]);
         const Inames loops = filtered(update.inames, [&](const std::string& loop) {
             return !of_cell.contains(loop) && of_term.contains(loop) && part.trips(i, loop) >= least_trips;
         });
