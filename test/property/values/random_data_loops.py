@@ -73,7 +73,7 @@ def random_rows(dice: Dice, is_buffered: bool = False) -> tuple[Kernel, list[Cal
     add_array(kernel, dice, "x", "input", type_, tokens, pitch)
     add_array(kernel, dice, "out", "output", type_, tokens, pitch)
     add_array(kernel, dice, "sums", "output", type_, TABLE_ROWS, pitch)
-    row = cell("ids", t)
+    row = dice.one_of([cell("ids", t), named("row")])
     is_there = apply(">=", row, literal(0))
     in_lane = apply(">", cell("x", t, d), literal(0))
     condition = dice.one_of([is_there, is_there, apply("and", is_there, in_lane), apply("and", in_lane, is_there)])
@@ -86,6 +86,9 @@ def random_rows(dice: Dice, is_buffered: bool = False) -> tuple[Kernel, list[Cal
         guarded.append(Assign("take", cell("out", t, d), apply("+", cell("out", t, d), gathered)))
     else:
         body.append(Assign("take", cell("out", t, d), Expr("select", (condition, gathered, cell("x", t, d)))))
+    if row.op == "name":
+        kernel.variables["row"] = Variable("row", "temporary", dice.one_of([None, "i8", "i64"]))
+        body.insert(0, Assign("pick", row, cell("ids", t)))
     kernel.body = [For("t", [For("d", body)])]
     draft = Draft(dice, kernel)
     draft.call("distribute", "d", [(None, "unr"), (2, "l.0"), (dice.one_of([1, 2, 4, 8]), "vec")])

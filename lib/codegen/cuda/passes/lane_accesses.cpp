@@ -24,7 +24,54 @@ bool are_same_tests(const std::vector<DataCondition>& a, const std::vector<DataC
     });
 }
 
+/// Whether each iteration of `reader` finds what `writer` has just written in the same one.
+bool runs_just_before(const Instruction& writer, const Instruction& reader) {
+    const std::vector<Expr>& first = writer.stamp.time;
+    const std::vector<Expr>& second = reader.stamp.time;
+    return !first.empty() && first.size() <= second.size() && writer.stamp.conditions.empty() &&
+           std::equal(first.begin(), first.end() - 1, second.begin(), [](auto& a, auto& b) { return same(a, b); }) &&
+           first.back()->integer < second[first.size() - 1]->integer &&
+           all_of(writer.inames, [&](const std::string& iname) { return reader.has_iname(iname); }) &&
+           reader.domain.implies(writer.domain);
+}
+
+/// The value of a lane's copy of a scalar, if it follows from inputs that are the same for all lanes. Else the cell.
+Expr common_value(const Expr& cell, const Instruction& reader, const std::string& lanes, const FunctionState& state) {
+    if (cell->op != Op::Element || !variables_in(cell).contains(lanes)) return cell;
+    const ir::Variable& scalar = state.kernel.variable(cell->name);
+    const auto rank = state.plan.written_ranks.find(scalar.name);
+    if (scalar.role != ir::Variable::Role::Temporary || rank == state.plan.written_ranks.end() || rank->second > 0)
+        return cell;
+    const auto writes =
+        filtered(state.plan.accesses.at(scalar.name), [](const ir::Access& one) { return one.is_write; });
+    if (writes.size() != 1) return cell;
+    const Instruction& writer = state.kernel.instructions[writes[0].instruction];
+    if (writer.kind != Instruction::Kind::Assign || !writer.predicates.empty() || !runs_just_before(writer, reader))
+        return cell;
+    const Expr value =
+        rewrite(writer.values[0], [&](const Expr& node) { return common_value(node, writer, lanes, state); });
+    const auto may_change = [&](const Expr& node) { return state.program.written.contains(node->name); };
+    if (variables_in(value).contains(lanes) || !has_node(value, Op::Element) || has_node(value, may_change))
+        return cell;
+    return ir::cast(value, known_type(scalar.type));
+}
+
 }  // namespace
+
+Instruction with_common_scalars(Instruction instruction, const std::string& lanes, const FunctionState& state) {
+    const Instruction reader = instruction;
+    const auto inlined = [&](const Expr& expr) {
+        return rewrite(expr, [&](const Expr& node) { return common_value(node, reader, lanes, state); });
+    };
+    const auto in_subscripts_and_tests = [&](const Expr& node) {
+        if (node->op == Op::Select) return with_args(node, {inlined(node->args[0]), node->args[1], node->args[2]});
+        return node->op == Op::Element ? with_args(node, mapped(node->args, inlined)) : node;
+    };
+    instruction.predicates = mapped(instruction.predicates, inlined);
+    for (auto* list : {&instruction.targets, &instruction.values})
+        for (auto& expr : *list) expr = rewrite(expr, in_subscripts_and_tests);
+    return instruction;
+}
 
 LaneAccesses::LaneAccesses(const Instruction& instruction, const FixedLoop& lanes, const Scope& scope)
     : state_(scope.state()),

@@ -23,6 +23,10 @@ struct DataCondition {
     bool outcome = true;
 };
 
+/// A scalar such as `row = ids[t]` that is set inside a `vec` loop has a copy for each lane, though all are alike. This
+/// puts its formula into the instruction's subscripts and predicates, where the lanes can then be seen to agree.
+ir::Instruction with_common_scalars(ir::Instruction instruction, const std::string& lanes, const FunctionState& state);
+
 class LaneAccesses {
   public:
     /// `scope` is just outside the lanes.

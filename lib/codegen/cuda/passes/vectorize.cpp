@@ -481,7 +481,8 @@ class Vectorizer {
 Block vectorize(std::size_t instruction, const std::vector<FixedLoop>& steps, const FixedLoop& lanes,
                 const Scope& scope) {
     const FunctionState& state = scope.state();
-    return vectorize(state.kernel.instructions[instruction], state.running_domain(instruction), steps, lanes, scope);
+    return vectorize(with_common_scalars(state.kernel.instructions[instruction], lanes.iname, state),
+                     state.running_domain(instruction), steps, lanes, scope);
 }
 
 Block vectorize(const Instruction& instruction, const Set& domain, const FixedLoops& steps, const FixedLoop& lanes,
