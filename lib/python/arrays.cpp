@@ -120,6 +120,11 @@ bool read_tensor(const Object& object, const DlpackExchange& exchange, Array& ar
         !has_memory(object, tensor) || object.call_method(names.is_neg).to_bool() ||
         (type->kind == TypeKind::Complex && object.call_method(names.is_conj).to_bool()))
         return false;
+    // PyTorch gives out its integers of fewer bits as those of 8.
+    if (tensor.bits == 8 && is_integer(type->type) &&
+        !object.attribute(names.dtype)
+             .is(array.framework.attribute(names.module).attribute(package().type_names[type->c_api])))
+        return false;
     array.gpu = tensor.device_type == dlpack_cuda ? tensor.device_number : on_host;
     array.numbers.reserve(std::size_t{2} * tensor.rank);
     array.numbers.assign(tensor.shape, tensor.shape + tensor.rank);

@@ -57,7 +57,7 @@ void Call::add_scalar(std::size_t position, const Object& value) {
             double* const parts = complex_numbers_.emplace_back(std::make_unique<double[]>(2)).get();
             parts[0] = PyComplex_RealAsDouble(scalar.get());
             parts[1] = PyComplex_ImagAsDouble(scalar.get());
-            number = {.kind = POLYC_HOST_ARRAY, .type = POLYC_C128, .read_only = 1, .as = {.data = parts}};
+            number = polyc_value{.kind = POLYC_HOST_ARRAY, .type = POLYC_C128, .read_only = 1, .as = {.data = parts}};
         }
     }
     values_[position] = *number;

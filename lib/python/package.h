@@ -29,6 +29,8 @@ struct Names {
     Object own_class = Object::text("__class__");
     Object array_struct = Object::text("__array_struct__");
     Object exchange_api = Object::text("__dlpack_c_exchange_api__");
+    Object module = Object::text("module");
+    Object dtype = Object::text("dtype");
     Object is_neg = Object::text("is_neg");
     Object is_conj = Object::text("is_conj");
     Object storage_offset = Object::text("storage_offset");

@@ -201,6 +201,18 @@ except KeyboardInterrupt:
     assert run(script, TMPDIR=str(tmp_path / "tmp"), **compiler(once, "gcc")) == "[] 128.0\n"
 
 
+def test_ctrl_c_ends_compiling_ahead(run, compiler, tmp_path):
+    script = """
+function = kernel()
+try:
+    function.precompile([{"a": a[:n]} for n in range(64)], jobs=1)
+except KeyboardInterrupt:
+    print(function(a=a).sum())
+"""
+    once = f'mkdir "{tmp_path}/once" && kill -INT $PPID && sleep 1000'
+    assert run(script, **compiler(once, "gcc")) == "128.0\n"
+
+
 def test_ctrl_c_ends_an_analysis(run):
     script = """
 import polyc

@@ -88,6 +88,22 @@ def test_a_strided_view_is_handled_or_refused(load, device):
         load("copy")(source=x)
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda x: torch._neg_view(x), "lazily negated"),
+        (lambda x: x.to_sparse(), "not a plain tensor"),
+        (lambda x: x.to("meta"), "device 'meta'"),
+        (lambda x: x.to(torch.uint8).view(torch.uint4), "uint4, which polyc lacks"),
+    ],
+)
+def test_a_tensor_whose_memory_is_not_its_values_is_refused(load, device, change, message):
+    x = torch.ones(1, 2, 2, device=device)
+    assert torch.equal(load("copy")(source=x.to(torch.uint8)), x.to(torch.uint8))
+    with pytest.raises(polyc.RefusedError, match=message):
+        load("copy")(source=change(x))
+
+
 def test_the_example(device):
     if device == "cpu" and torch.cuda.is_available():
         pytest.skip("the example prefers the GPU")
