@@ -20,6 +20,19 @@ void unroll_lanes_that_set_bounds(ir::Kernel& kernel) {
     }
 }
 
+/// Whether a tile is in a launch with mma.sync, which leaves few registers for a copy to pass through.
+bool is_beside_products_in_warps(const Plan& plan, const ir::Variable& tile) {
+    if (tile.role != ir::Variable::Role::Derived || tile.space != ir::AddressSpace::Local) return false;
+    const ir::Tag in_warps{ir::Tag::Kind::TensorCores, static_cast<int>(ir::TensorCoreForm::Warps)};
+    const std::size_t launch = plan.placements[plan.accesses.at(tile.name)[0].instruction].launch;
+    for (std::size_t i = 0; i < plan.kernel.instructions.size(); ++i)
+        if (plan.placements[i].launch == launch &&
+            any_of(plan.kernel.instructions[i].inames,
+                   [&](const std::string& iname) { return plan.kernel.tag(iname) == in_warps; }))
+            return true;
+    return false;
+}
+
 Plan with_launches(ir::Kernel kernel, const Target& target) {
     Plan plan{.kernel = std::move(kernel), .target = target};
     plan.context = plan.kernel.context();
@@ -71,8 +84,9 @@ bool Plan::runs_all_along(std::size_t instruction, std::size_t axis) const {
 bool Plan::is_asynchronous(const ir::Instruction& instruction) const {
     const auto copy = as_plain_copy(instruction);
     if (!copy) return false;
-    if (!instruction.assignment().runs_ahead && !is_in_ring(instruction.targets[0]->name)) return false;
     const ir::Variable& tile = kernel.variable(instruction.targets[0]->name);
+    if (!instruction.assignment().runs_ahead && !is_in_ring(tile.name) && !is_beside_products_in_warps(*this, tile))
+        return false;
     const ir::Variable& source = kernel.variable(copy->source->name);
     const auto has_threads = [&](const ir::Access& access) {
         return launches[placements[access.instruction].launch].block_size() > 1;
@@ -81,7 +95,7 @@ bool Plan::is_asynchronous(const ir::Instruction& instruction) const {
         source.is_temporary() ? source.space == ir::AddressSpace::Global : source.role == ir::Variable::Role::Argument;
     // A barrier parts the copy from any write to the cells that it reads, since that waits for it.
     return tile.space == ir::AddressSpace::Local && all_of(accesses.at(tile.name), has_threads) && is_global &&
-           source.is_array && source.type == tile.type;
+           (source.is_array || !source.shape.empty()) && source.type == tile.type;
 }
 
 std::vector<std::size_t> Plan::reduction_axes(const std::string& accumulator) const {

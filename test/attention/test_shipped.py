@@ -1,5 +1,7 @@
 """The shipped attention kernels give what their definitions give in f64."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -96,3 +98,15 @@ def test_decoding_reads_only_the_keys_of_each_sequence(device):
         **dense, modified=lambda logits, i, j: np.where(j < lengths[:, None, None, None], logits, -np.inf)
     )
     assert_close(run(device, arguments, "paged_attention", "paged_attention.knl"), wanted[:, :, 0])
+
+
+def test_auto_merges_the_parts_that_a_kernel_makes_itself(device):
+    """With more rows for each key than one warp takes."""
+    function = polyc.load(Path(__file__).with_name("in_parts.knl"), schedule="auto")
+    source = function.compile(parameters={"parts": 3})
+    assert "multiply_in_warp" in source
+    assert "block (16, 1, 1)" in source
+    arguments = inputs(20, 1, 1, 3 * 32, 64, spread=5)
+    out = np.full((20, 64), np.nan, np.float16)
+    function.on(device)(q=arguments["q"][0, :, 0], k=arguments["k"][0, 0], v=arguments["v"][0, 0], out=out)
+    assert_close(out, attention(**arguments)[0, :, 0])

@@ -149,6 +149,8 @@ class CudaPrinter : LinePrinter {
         if (expr_.folds_grid) print_unfolding(launch);
         print_hardware_inames(function.loops_over_blocks ? schedule::first_thread_axis : 0, schedule::axis_count);
         print(function.body);
+        // A block may fill a tile, and then find nothing to do with it.
+        if (function.has_async_copies) line("polyc::await_copies();");
         --depth_;
         line("}");
         line("");

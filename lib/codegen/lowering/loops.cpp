@@ -314,9 +314,40 @@ class LoopLowering {
         return block;
     }
 
+    /// Where no bound from data cuts an iteration of a loop over tiles short, in any thread. Always, for other loops.
+    Set where_tile_is_whole(const LoopNode& node) {
+        if (node.kind != LoopNode::Kind::Loop || kernel_.tag(node.iname).is_unrolled() || rings_.has_rings() ||
+            state_.program.specialization.target.is_cpu() || !activity(node).is_collective)
+            return {};
+        const auto is_known_data = [&](const Expr& bound) {
+            return kernel_.variable(bound->name).role != ir::Variable::Role::Derived &&
+                   !per_thread_.contains(bound->name) && !activity(node).written_bounds.contains(bound->name);
+        };
+        Set whole;
+        for (const auto& child : node.body) {
+            const auto nest = child.kind == LoopNode::Kind::Loop ? as_nest(child) : std::nullopt;
+            if (!nest) continue;
+            const Instruction& one = kernel_.instructions[nest->second];
+            if (one.values.empty() || one.bounds.empty() || !all_of(one.bounds, is_known_data) ||
+                (one.kind != Instruction::Kind::Update && !has_node(one.values[0], Op::Element)))
+                continue;
+            auto pieces = one.domain.pieces();
+            if (pieces.size() != 1) continue;
+            std::erase_if(pieces[0], [&](const Constraint& limit) {
+                return !limit.value.involves(node.iname) &&
+                       !any_of(one.bounds, [&](const Expr& bound) { return limit.value.involves(bound->name); });
+            });
+            whole = (whole & where_throughout(pieces[0], nest->second, nest->first, state_)).simplified();
+        }
+        return any_of(whole.names(), [&](const auto& name) { return per_thread_.contains(name); }) ? Set() : whole;
+    }
+
+    /// Guards on data would keep a tile's loads from sharing their addresses, and from starting together.
     Block lower_body(const LoopNode& node, const Scope& scope) {
-        Block block = !is_for_producers_ && has_products(node) ? lower_around_products(node.body, scope)
-                                                               : lower_sequence(node.body, scope, false);
+        Block block = apart_where(where_tile_is_whole(node), scope, [&](const Scope& at) {
+            return !is_for_producers_ && has_products(node) ? lower_around_products(node.body, at)
+                                                            : lower_sequence(node.body, at, false);
+        });
         if (node.has_barrier_at_end && !is_for_producers_) block.push_back({Barrier{}});
         return block;
     }

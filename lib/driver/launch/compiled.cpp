@@ -59,7 +59,10 @@ CompiledFunction describe_function(const codegen::Program& program, const codege
     const auto threads = [&](std::size_t axis) { return static_cast<std::uint32_t>(function.block()[axis]); };
     // Blocks that start early crowd onto the multiprocessors that are free first, which slows a few long ones down.
     // Resident ones then also lie out of order, so that neighbours share less.
-    const bool may_start_early = !function.has_async_copies && function.resident_blocks == 0;
+    const bool copies_ahead = function.has_async_copies && any_of(program.kernel.instructions, [](const auto& one) {
+                                  return one.assignment().runs_ahead;
+                              });
+    const bool may_start_early = !copies_ahead && function.resident_blocks == 0;
     CompiledFunction described{
         .entry = {name,
                   {threads(0), threads(1), threads(2)},

@@ -325,15 +325,17 @@ class Checker {
             if (!access.is_write) continue;
             const Execution other(plan_, Instance(kernel_, access, "'c"));
             // The domains come last: they may have many pieces, and times or subscripts usually rule it out.
-            const auto may_take_storage = [&] {
-                return !(same_storage(plan_, other, read) & must_differ(other.identity(), read.identity()) &
-                         read.points())
-                            .is_empty();
-            };
+            std::optional<bool> may_take_storage;
+            const auto ways_before_read = ways_to_precede(other.time(), read.time());
             for (const auto& after_write : ways_to_precede(write.time(), other.time())) {
-                for (const auto& before_read : ways_to_precede(other.time(), read.time())) {
+                for (const auto& before_read : ways_before_read) {
                     const Set between = after_write.holds & before_read.holds;
-                    if (between.is_empty() || !may_take_storage() || (between & live).is_empty()) continue;
+                    if (may_take_storage == false || between.is_empty()) continue;
+                    if (!may_take_storage)
+                        may_take_storage = !(same_storage(plan_, other, read) &
+                                             must_differ(other.identity(), read.identity()) & read.points())
+                                                .is_empty();
+                    if (!*may_take_storage || (between & live).is_empty()) continue;
                     const Set points =
                         where_both(plan_, other, read, live & between & same_storage(plan_, other, read)) &
                         must_differ(other.identity(), read.identity());

@@ -1,9 +1,9 @@
 #include "autoschedule/mappings/online/online_loops.h"
 
+#include "autoschedule/mappings/online/merges.h"
 #include "autoschedule/mappings/tensor_products.h"
 #include "ir/affine_conversion.h"
 #include "ir/types/typing.h"
-#include "transforms/match.h"
 
 namespace polyc::autoschedule {
 namespace {
@@ -106,6 +106,9 @@ OnlineLaunch::OnlineLaunch(Draft& draft, std::string peak, OnlineLoops loops, co
                                !any_of(loops_.weighted, [&](const Expr& cell) { return uses_iname(cell, row); });
         if (is_shared && (loops_.shared.empty() || trips_[row] > trips_[loops_.shared])) loops_.shared = row;
     }
+    has_bound_from_data_ = any_of(trial.kernel().instructions, [&](const Instruction& one) {
+        return one.has_iname(loops_.outer) && !one.bounds.empty();
+    });
     output_ = output_in_rows(trial.kernel(), loops_.shared, loops_.columns);
 }
 
@@ -158,32 +161,15 @@ void OnlineLaunch::fuse(std::int64_t tile, std::int64_t span) {
     loops_ = loops_made(before, draft_->typed(), rows).value_or(made);
     loops_.shared = shared;
 
-    for (const Inames& launch : {launches[0], launches[3]})
-        if (!launch.empty()) others_.push_back(join(launch, " or "));
     std::string last;
     for (const Inames& launch : launches) {
         if (launch.empty()) continue;
         if (!last.empty()) draft_->call("add_barrier", {last, join(launch, " or "), named("within_inames", "")});
         last = join(launch, " or ");
     }
-    if (span > 0) merge_spans(join(launches[2], " or "), made);
-}
-
-/// A block takes each row, and its warps share the spans.
-void OnlineLaunch::merge_spans(const std::string& match, const OnlineLoops& made) {
-    const ir::Kernel& kernel = draft_->kernel();
-    const transforms::Selection selection(kernel, match);
-    const auto is_kept = [&](const std::string& name) {
-        return kernel.variable(name).role == ir::Variable::Role::Derived;
-    };
-    Inames spans;
-    for (const auto& one : kernel.instructions)
-        if (one.kind == Instruction::Kind::Update && selection.has(one) && any_of(variables_read(one), is_kept))
-            add_once(spans, one.inames.back());
-    const std::int64_t team = std::min(warp_size, power_of_two_above(static_cast<double>(width_) / 4));
-    draft_->distribute(join(detach(spans, match)), {open_level("for")}, {level(16, "l.1")});
-    draft_->distribute(detach({made.columns}, match)[0], {open_level("ilp")}, {level(team, "l.0"), level(4, "vec")});
-    tag_grid(detach(made.rows, match), 0);
+    if (!launches[0].empty()) others_.push_back(join(launches[0], " or "));
+    for (const Inames& launch : {span > 0 ? launches[2] : Inames(), launches[3]})
+        if (!launch.empty() && !write_merge(*draft_, join(launch, " or "))) others_.push_back(join(launch, " or "));
 }
 
 std::string OnlineLaunch::split_row(const std::string& row, std::int64_t length, const Literal& tag) {

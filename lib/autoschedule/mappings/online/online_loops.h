@@ -33,6 +33,7 @@ class OnlineLaunch {
     std::int64_t depth() const { return depth_; }
     /// How many values a maximum typically has.
     double values() const { return values_; }
+    bool has_bound_from_data() const { return has_bound_from_data_; }
     double trips(const std::string& row) const { return trips_.at(row); }
     /// The 16-bit argument whose rows are those of the sums, if the kernel writes all of them.
     const std::string& output() const { return output_; }
@@ -49,7 +50,6 @@ class OnlineLaunch {
   private:
     OnlineLaunch(Draft& draft, std::string peak, OnlineLoops loops, const Analysis& trial);
     std::array<Inames, 4> matches_of_launches(const OnlineLoops& made) const;
-    void merge_spans(const std::string& match, const OnlineLoops& made);
     Inames detach(const Inames& loops, const std::string& match);
 
     Draft* draft_;
@@ -59,6 +59,7 @@ class OnlineLaunch {
     std::int64_t width_ = 0;
     std::int64_t depth_ = 0;
     double values_ = 0;
+    bool has_bound_from_data_ = false;
     std::string output_;
     std::vector<std::string> others_;
 };

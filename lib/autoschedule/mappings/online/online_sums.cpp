@@ -1,5 +1,8 @@
 #include "autoschedule/mappings/online/online_sums.h"
 
+#include <cmath>
+#include <numeric>
+
 #include "autoschedule/mappings/online/online_loops.h"
 #include "autoschedule/mappings/tensor_products.h"
 #include "ir/affine_conversion.h"
@@ -53,12 +56,19 @@ class OnlineWriter {
                         [&](const auto& name) { return name != loop && draft_.exact_size(name) > 0; });
     }
 
-    /// 0 unless the rows, of which each worker takes `together`, give fewer than half of the workers that are wanted.
-    std::int64_t span_for(double wanted, std::int64_t together, std::int64_t shortest) const {
+    /// A multiple of `unit` that gives nearly `room` workers, and no more, since a few left for a second wave would
+    /// take as long again. 0 if the rows, of which each worker takes `together`, give half of them already.
+    std::int64_t span_for(double room, std::int64_t together, std::int64_t unit) const {
+        constexpr double long_span = 256;
+        constexpr double values_for_a_launch = 48;  // A worker gets through as many while the merge would run.
         double workers = 1 / static_cast<double>(together);
         for (const auto& row : loops_.rows) workers *= launch_.trips(row);
-        const std::int64_t span = std::max(power_of_two_above(launch_.values() * workers / wanted / 2), shortest);
-        return workers < wanted / 2 && static_cast<double>(2 * span) <= launch_.values() ? span : 0;
+        if (2 * workers > room) return 0;
+        double length = launch_.values() / std::floor(room / workers);
+        // Data may leave most spans empty.
+        if (launch_.has_bound_from_data() && length > long_span) length = std::max(long_span, length / 4);
+        const std::int64_t span = unit * static_cast<std::int64_t>(std::ceil(length / static_cast<double>(unit)));
+        return launch_.values() - static_cast<double>(span) > values_for_a_launch ? span : 0;
     }
 
     struct Tile {
@@ -72,12 +82,14 @@ class OnlineWriter {
         return {name, filtered(fill->inames, [&](const auto& iname) { return !before.inames.contains(iname); })};
     }
 
-    Tile fetch(const Expr& cell, Inames sweep, const std::string& more, const char* space) {
+    Tile fetch(const Expr& cell, Inames sweep, const std::string& more, const char* space, const Inames& around = {}) {
         const ir::Kernel before = draft_.kernel();
         const std::string name = before.fresh_name(cell->name + "_tile");
         sweep.push_back(more);
-        draft_.call("add_prefetch",
-                    {cell->name, join(sweep), named("temporary_name", name), named("temporary_address_space", space)});
+        std::vector<Literal> arguments = {cell->name, join(sweep), named("temporary_name", name),
+                                          named("temporary_address_space", space)};
+        if (!around.empty()) arguments.push_back(named("fetch_outer_inames", join(around)));
+        draft_.call("add_prefetch", arguments);
         return with_loops(name, before);
     }
 
@@ -125,41 +137,55 @@ class OnlineWriter {
         draft_.call("order_blocks", {block, named("resident", 1), named("paired", true)});
     }
 
-    /// A block of one warp takes up to 8 rows. The tensor cores give their scores, and all its lanes then share the
+    /// A block of one warp takes up to 16 rows. The tensor cores give their scores, and all its lanes then share the
     /// columns.
     void in_warps() {
-        constexpr std::int64_t together = 8;
+        constexpr std::int64_t together = 16;
+        constexpr std::int64_t tile = 16;
         const auto rows = std::min(together, static_cast<std::int64_t>(launch_.trips(loops_.shared)));
         draft_.comment("One pass for a maximum and its sums, with a warp for each few rows.");
-        // Copying ahead pays only where no table has to be read first.
-        const bool copies_ahead = all_of(loops_.streamed->args, ir::is_affine);
-        launch_.fuse(copies_ahead || longest() > 128 ? 16 : 32,
-                     span_for(24 * static_cast<double>(draft_.card().multiprocessors), rows, 64));
+        // Each warp waits for its own tile, and the others of its multiprocessor hide that.
+        const std::int64_t tile_bytes = 2 * tile * (launch_.width() + 2 * launch_.depth());
+        const auto resident_warps =
+            std::min<std::int64_t>(16, draft_.calls().target.most_shared_bytes() / (tile_bytes + 1024));
+        launch_.fuse(tile, span_for(static_cast<double>(resident_warps * draft_.card().multiprocessors), rows, tile));
         Inames grid = other_rows();
         grid.push_back(launch_.split_row(loops_.shared, together, Literal()));
         const std::string own = parts_of(loops_.shared)[1];
         if (!loops_.span.empty()) draft_.call("tag_inames", {loops_.span + ":g.0"});
         launch_.tag_grid(grid, loops_.span.empty() ? 0 : 1);
         const Tile streamed = gather(loops_.streamed, {loops_.inner, loops_.depth}, grid, "local");
-        const Tile weighted = gather(loops_.weighted[0], {loops_.term, loops_.columns}, grid, "private");
+        const Tile weighted = gather(loops_.weighted[0], {loops_.term, loops_.columns}, grid, "local");
 
         const Instruction sum = *std::ranges::find_if(
             draft_.kernel().instructions, [&](const Instruction& one) { return one.has_iname(loops_.term); });
         const std::string match = "id:" + sum.statement_id();
         draft_.call("privatize_temporaries_with_inames", {own, join(passed_to(match, own))});
-        draft_.call("tag_inames",
-                    {cat("{}:ilp, {}:ilp, {}:ilp", draft_.detach({own}, match)[0], loops_.term, weighted.loops.at(0))});
+        const std::string rows_of_sums = draft_.detach({own}, match)[0];
+        draft_.call("tag_inames", {cat("{}:ilp, {}:ilp", loops_.term, rows_of_sums)});
+        draft_.call("prioritize_loops", {join(Inames{loops_.term, rows_of_sums})});
         draft_.distribute(own, {level(2, "ilp")}, {level(8, "l.1")});
         draft_.distribute(loops_.inner, {open_level("ilp")}, {level(4, "l.0"), level(2, "vec")});
-        draft_.distribute(join(Inames{loops_.columns, weighted.loops.at(1)}), {open_level("ilp")},
+        draft_.distribute(loops_.columns, {open_level("ilp")},
                           {level(8, "l.1"), level(4, "l.0"), level(launch_.width() % 128 == 0 ? 4 : 2, "vec")});
-        const Tile resident = fetch(loops_.resident, parts_of(own), loops_.depth, "local");
-        if (copies_ahead) draft_.call("double_buffer", {streamed.name, loops_.outer});
+        if (!loops_.span.empty()) grid.push_back(loops_.span);  // An empty span then reads nothing.
+        const Tile resident = fetch(loops_.resident, parts_of(own), loops_.depth, "local", grid);
         draft_.call("use_tensor_cores", {loops_.depth, named("instruction", "mma.sync")});
-        draft_.distribute(join(Inames{streamed.loops.at(0), resident.loops.at(0)}), {open_level("ilp")},
-                          {level(8, "l.1")});
-        draft_.distribute(join(Inames{streamed.loops.at(1), resident.loops.at(1)}), {open_level("ilp")},
+        copy_in_whole_lines(streamed, launch_.depth());
+        copy_in_whole_lines(weighted, launch_.width());
+        copy_in_whole_lines(resident, launch_.depth());
+    }
+
+    /// A warp takes 512 bytes at a time from as few rows as it can, since each line costs the L1 cache a cycle.
+    void copy_in_whole_lines(const Tile& tile, std::int64_t length) {
+        const std::int64_t along = std::gcd<std::int64_t>(length / 32, 8);
+        draft_.distribute(tile.loops.at(0), {open_level("ilp")}, {level(8 / along, "for")});
+        draft_.distribute(tile.loops.at(1), {open_level("ilp"), level(along, "for")},
                           {level(4, "l.0"), level(8, "vec")});
+        const std::string both = join(Inames{parts_of(tile.loops[0])[1], parts_of(tile.loops[1])[1]});
+        draft_.call("untag_inames", {both});
+        draft_.call("join_inames",
+                    {both, named("new_iname", draft_.kernel().fresh_name(tile.name + "_thread")), named("tag", "l.1")});
     }
 
     /// The temporaries that some statements read, and that others in a loop write.

@@ -83,6 +83,16 @@ class Vectorizer {
     std::int64_t lane_count() const { return lanes_.last - lanes_.first + 1; }
     bool is_read_only(const std::string& name) const { return !state_.program.written.contains(name); }
 
+    bool is_from_another_launch(const std::string& name) const {
+        const schedule::Plan& plan = state_.plan;
+        const auto own = std::ranges::find(kernel_.instructions, instruction_.id, &Instruction::id);
+        if (own == kernel_.instructions.end()) return false;
+        const std::size_t launch = plan.placements[static_cast<std::size_t>(own - kernel_.instructions.begin())].launch;
+        return !any_of(plan.accesses.at(name), [&](const ir::Access& access) {
+            return access.is_write && plan.placements[access.instruction].launch == launch;
+        });
+    }
+
     Set any_lane(const Set& set) const { return (set & lane_range_).without({lanes_.iname}).simplified(); }
 
     Set all_lanes(const Set& set) const {
@@ -125,8 +135,11 @@ class Vectorizer {
                 !scope_.where(whole & is_partly_read).is_certain(is_read))
                 whole = whole & (is_read | (Set() - is_partly_read));
         if (!target || !source || !same(target->lane_index, source->lane_index) || !scope_.is_possible(whole) ||
-            std::min(target->width, source->width) < AsyncCopy::least_width)
-            return lane_by_lane(instruction_, scope_);
+            std::min(target->width, source->width) < AsyncCopy::least_width) {
+            const bool may_wait =
+                !instruction_.assignment().runs_ahead && !state_.plan.is_in_ring(instruction_.targets[0]->name);
+            return may_wait ? std::nullopt : std::optional(lane_by_lane(instruction_, scope_));
+        }
         const Scope busy = scope_.where(whole);
         state_.count_statements(scope_.copies(), instruction_.where);
         state_.function.has_async_copies = true;
@@ -175,7 +188,8 @@ class Vectorizer {
         std::int64_t early_bytes = 0;
         for (const auto& read : reads) {
             const std::string& name = read.expr->name;
-            const bool is_settled = is_read_only(name) || (has_steps && can_pass_stores(read));
+            const bool is_settled =
+                is_read_only(name) || is_from_another_launch(name) || (has_steps && can_pass_stores(read));
             const auto has_read = [&](const Expr& expr) {
                 return has_node(expr, [&](const Expr& node) { return same(node, read.expr); });
             };
