@@ -39,6 +39,7 @@ CASES = [
     case(ROOT / "kernels" / "linear.knl", "linear", {"T": "bf16"}, n=4096, m=4096, p=4096),
     case(ROOT / "kernels" / "attention.knl", "attention", {"T": "bf16"}, heads=8, key_heads=2, dim=64),
     case(ROOT / "kernels" / "scaled_linear.knl", "scaled_linear", {"Q": "f8e4m3", "T": "f16"}, n=256, m=256, p=256),
+    case(ROOT / "kernels" / "linear_4bit.knl", "linear_4bit", {"T": "f16"}, n=1, m=256, blocks=8),
     case(ROOT / "kernels" / "nf4_linear.knl", "nf4_linear", {"T": "f16"}, blocksize=64, n=4096, m=4096, p=4096),
 ]
 

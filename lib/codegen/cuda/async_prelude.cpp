@@ -249,7 +249,9 @@ POLYC_FN unsigned look_up(const void* top, unsigned bytes, int which) {
 #ifdef POLYC_EMULATED
     return static_cast<const unsigned*>(top)[32 * (bytes >> 8 * which & 255)];
 #else
-    return *static_cast<const unsigned*>(__cvta_shared_to_generic(__dp4a(bytes, 128u << 8 * which, unsigned(__cvta_generic_to_shared(top)))));
+    unsigned address = __cvta_generic_to_shared(top);
+    asm("dp4a.u32.u32 %0, %1, %2, %3;" : "=r"(address) : "r"(bytes), "r"(128u << 8 * which), "r"(address));
+    return *static_cast<const unsigned*>(__cvta_shared_to_generic(address));
 #endif
 }
 )"},
