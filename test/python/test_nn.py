@@ -40,7 +40,7 @@ def quantized(dense, device, kind="nf4", nested=True, blocksize=64):
 def tiny_model(family, device, dtype=torch.float32, **settings):
     sizes = {"hidden_size": 128, "intermediate_size": 128, "num_attention_heads": 2, "num_key_value_heads": 1}
     sizes |= {"vocab_size": 50, "num_hidden_layers": 2, "head_dim": 64, "initializer_range": 0.1, "pad_token_id": 0}
-    config = transformers.AutoConfig.for_model(family, **sizes, **settings)
+    config = transformers.AutoConfig.for_model(family, **(sizes | settings))
     model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)
     for parent in list(model.model.layers.modules()):
         for name, child in parent.named_children():
@@ -95,6 +95,21 @@ def test_a_linear_layer_takes_a_checkpoint_as_it_is(device, shape, rows, options
     assert_close(found, expected)
     assert_close(*(torch.autograd.grad(y.square().sum(), x)[0] for y in (found, expected)))
     assert_close(ours(x.detach()), expected)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not polyc.has_gpu(), reason="there is no GPU")
+@pytest.mark.parametrize("cache", ["dynamic", "static"])
+def test_decoding_on_the_tensor_cores(cache):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 512, "intermediate_size": 576, "num_attention_heads": 4, "initializer_range": 0.04}
+    inputs, logits = prompts("cuda", padding=2), []
+    for model in with_twin(tiny_model("llama", "cuda", torch.bfloat16, **sizes)):
+        past = transformers.StaticCache(model.config, 200) if cache == "static" else transformers.DynamicCache()
+        with torch.no_grad():
+            model(inputs["input_ids"][:, :5], inputs["attention_mask"][:, :5], past_key_values=past)
+            logits.append(model(inputs["input_ids"][:, 5:], inputs["attention_mask"], past_key_values=past).logits)
+    assert_close(*logits)
 
 
 def test_shards_make_up_the_layer(device):

@@ -38,6 +38,12 @@ def test_only_a_function_of_one_byte_is_looked_up(factor, has_table):
     assert ("polyc::look_up" in polyc.load_text(INT4.replace("FACTOR", factor)).compile()) == has_table
 
 
+@pytest.mark.parametrize(("m", "blocks"), [(64, 2), (7, 8), (12288, 3)])
+def test_linear_4bit_takes_less_than_a_tile(m, blocks):
+    linear = polyc.load(polyc.KERNELS / "linear_4bit.knl")
+    assert "polyc::look_up" not in linear.compile(types={"T": "f16"}, parameters={"n": 16, "m": m, "blocks": blocks})
+
+
 @pytest.mark.parametrize(
     ("device", "n", "m", "p", "schedule"),
     [
