@@ -15,6 +15,20 @@ using Role = ir::Variable::Role;
 
 namespace {
 
+/// The write to a tile has no stamp, and runs where it stands.
+Set runs_before(const schedule::Instance& a, const schedule::Instance& b) {
+    if (!a.stamp().empty() && !b.stamp().empty()) return comes_first(a, b);
+    const Inames& loops = a.instruction().inames;
+    std::vector<Expr> time = mapped(Inames(loops.begin(), std::ranges::mismatch(loops, b.instruction().inames).in1),
+                                    [](const auto& loop) { return ir::variable(loop); });
+    const auto time_of = [&](const schedule::Instance& one) {
+        std::vector<Expr> own = one.own(time);
+        own.push_back(ir::integer(static_cast<std::int64_t>(one.access().instruction)));
+        return own;
+    };
+    return schedule::precedes(time_of(a), time_of(b), !a.access().is_write && b.access().is_write);
+}
+
 double cost_of_operation(const Expr& node) {
     static const NameSet single = {"abs", "ceil", "floor", "fma", "isinf", "isnan", "rint", "trunc"};
     if (node->op != Op::Call) return node->op == Op::Divide ? 8 : 0.75;
@@ -111,8 +125,8 @@ void Analysis::find_dependences(const std::string& variable) {
     const std::vector<ir::Access> accesses = schedule::bundled(accesses_->at(variable));
     for (const auto& access : accesses) {
         if (!span_.has(access.instruction)) continue;
-        firsts.emplace_back(*kernel_, access, "'a");
-        seconds.emplace_back(*kernel_, access, "'b");
+        append(firsts, schedule::Instance::stamped(*kernel_, *accesses_, access, "'a"));
+        append(seconds, schedule::Instance::stamped(*kernel_, *accesses_, access, "'b"));
     }
     const bool is_accumulator = kernel_->variable(variable).role == Role::Accumulator;
     const Set context = kernel_->context();
@@ -129,7 +143,7 @@ void Analysis::find_dependences(const std::string& variable) {
                 continue;
             const Set pairs = schedule::may_agree(a.version(), b.version()) &
                               schedule::may_agree(a.indices(), b.indices()) & a.set() & b.set() & context &
-                              comes_first(a, b);
+                              runs_before(a, b);
             if (!pairs.is_empty())
                 dependences_.push_back({first.instruction, second.instruction, variable,
                                         first.is_write && !second.is_write,

@@ -39,6 +39,7 @@ std::vector<RowShape> with_each_team(const Parallelism& launch, RowShape shape) 
         const double steps = longest_of(launch, shape.team) / static_cast<double>(shape.x * shape.lanes);
         shape.depth = shape.lanes == 1 ? 1 : steps > 3 ? 4 : steps > 1 ? 2 : 1;
         shapes.push_back(shape);
+        if (shape.y > 1 && rows > shape.y && steps <= 1) shapes.emplace_back(shape).y *= 2;
     }
     return shapes;
 }

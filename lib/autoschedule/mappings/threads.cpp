@@ -19,6 +19,7 @@ Expr start_of_row(const ir::Kernel& kernel, const Expr& cell, const Inames& alon
 
 constexpr double bytes_of_sector = 32;
 constexpr double bytes_of_line = 128;
+constexpr std::int64_t registers_for_many_vectors = 48;
 /// What the blocks on a multiprocessor can count on finding again in its L1 cache.
 constexpr double bytes_kept_nearby = 128 << 10;
 
@@ -30,7 +31,8 @@ class LoadCounter {
 
     Load run() {
         load_.threads = layout_.x * layout_.y * layout_.z;
-        load_.registers = layout_.registers;
+        load_.registers =
+            std::max(layout_.registers, layout_.lanes > 1 && layout_.unrolled > 2 ? registers_for_many_vectors : 0);
         load_.blocks = static_cast<double>(layout_.sharing_blocks);
         for (const auto& loop : layout_.grid) load_.blocks *= std::ceil(launch_.trips(loop) / in_block(loop));
         for (const std::size_t i : launch_.members()) add_instruction(i);
@@ -129,6 +131,7 @@ class LoadCounter {
         };
         const auto is_shared = [&](const std::string& loop) { return width_of(loop) > 1 && !contains(loops, loop); };
         if (instruction.kind == Instruction::Kind::Finish && any_of(analysis_.instruction(i - 1).inames, is_shared)) {
+            has_all_reduce_ = true;
             issuing_ += steps * shuffles / schedulers;
             load_.chain_microseconds += steps * latencies::all_reduce * (load_.threads > warp_size ? 1.5 : 1);
             return;
@@ -262,6 +265,9 @@ class LoadCounter {
             load_.cache_bytes += largest.of_block + (stays_nearby ? 0 : later.of_block);
             load_.memory_bytes += largest.of_launch + missed * later.of_launch;
         }
+        // Memory stands idle while the few blocks of a multiprocessor wait for their reductions.
+        const double resident = under_way / multiprocessors;
+        if (has_all_reduce_ && load_.blocks > under_way) load_.memory_bytes *= 1 + 0.3 / (resident * resident);
         // Launches in a loop find their arrays where the one before has left them.
         double in_use = 0;
         for (const auto& entry : bytes_in_use_) in_use += entry.second;
@@ -278,6 +284,7 @@ class LoadCounter {
     double accessing_ = 0;
     /// How often a thread waits for its loads.
     double round_trips_ = 0;
+    bool has_all_reduce_ = false;
     /// By array, over all turns of the host's loops.
     std::map<std::string, double> bytes_in_use_;
     /// By array and whether it is written, and then by the loops of the pass.
