@@ -171,7 +171,10 @@ Inames arrays_for_tiles(const Parallelism& launch, const Points& points) {
                 (access->is_write && (!user.predicates.empty() || user.assignment().is_atomic)))
                 return false;
             const Expr apart = ir::simplify(cell->args.back() - inline_rules(first.expr)->args.back());
-            if (apart->op != Op::Integer || std::abs(apart->integer) > points.lanes) return false;
+            const bool is_in_same_row =
+                std::equal(cell->args.begin(), cell->args.end() - 1, inline_rules(first.expr)->args.begin(),
+                           [](const Expr& a, const Expr& b) { return same(a, b); });
+            if (!is_in_same_row || apart->op != Op::Integer || std::abs(apart->integer) > points.lanes) return false;
             if (!any_of(columns, [&](const Expr& known) { return same(known, apart); })) columns.push_back(apart);
             slides =
                 slides || any_of(points.window, [&](const auto& loop) { return analysis.step(*access, loop) == 1; });

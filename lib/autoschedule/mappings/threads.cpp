@@ -140,6 +140,7 @@ class LoadCounter {
         const bool is_along_x = is_in(layout_.along_x);
         double requests = 0;
         double widening = 0;
+        bool has_single_loads = false;
         // In how many of its steps it reads something for the first time.
         double fresh_steps = 0;
         for (const auto& access : analysis_.array_accesses(i)) {
@@ -167,6 +168,8 @@ class LoadCounter {
             double own_steps = 1;
             for (const auto& loop : loops)
                 if (analysis_.stride(access, loop) != Stride::None) own_steps *= steps_along(i, loop) / together(loop);
+            // Lanes that load one by one are not hoisted out of the unrolled steps.
+            has_single_loads = has_single_loads || (moves > 1 && !is_tiled);
             fresh_steps = std::max(fresh_steps, (is_tiled ? share : 1) * own_steps);
         }
         const double lanes = is_in(layout_.in_vectors) ? launch_.trips(loops.back())
@@ -176,7 +179,9 @@ class LoadCounter {
         const std::int64_t by_itself = instruction.kind != Instruction::Kind::Update ? 1 : lanes > 1 ? 2 : 6;
         const auto at_once = static_cast<double>(std::max(
             any_of(loops, [&](const auto& loop) { return is_unrolled(loop); }) ? layout_.unrolled : 1, by_itself));
-        round_trips_ += std::ceil(fresh_steps / std::min(at_once, lanes > 1 ? most_vectors_under_way : at_once));
+        round_trips_ += std::ceil(fresh_steps / std::min(at_once, has_single_loads ? 1
+                                                                  : lanes > 1      ? most_vectors_under_way
+                                                                                   : at_once));
         if (fresh_steps > 0 && layout_.together.empty())
             load_.chain_microseconds += (steps - fresh_steps) / at_once * latencies::nearby;
         // A warp alone starts an instruction in every other cycle.
