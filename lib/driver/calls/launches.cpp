@@ -14,14 +14,18 @@ Launches::Launches(const Compiled& compiled, const CallRequest& request,
         first_maps_.push_back(maps_.size());
         most_own_values_ = std::max(most_own_values_, function.host_inames.size() + function.tensor_maps.size());
     }
-    constexpr std::size_t most_kept_steps = 4096;
+    // Working a grid out again can take as long as a short launch does.
+    constexpr std::size_t most_kept_steps = 1 << 15;
     std::vector<Step> steps;
     located_at(request.variants.kernel().where, [&] {
-        for_each_step([&](const Step& step) {
-            if (steps.size() <= most_kept_steps) steps.push_back(step);
+        for_each_step([&](const Step& step, HostValues host_values) {
+            if (steps.size() > most_kept_steps) return;
+            steps.push_back(step);
+            append(host_values_, host_values);
         });
     });
     if (steps.size() <= most_kept_steps) steps_ = std::move(steps);
+    if (!steps_) host_values_ = std::vector<std::int64_t>();
 }
 
 Launches::Map Launches::evaluate_map(const CompiledMap& map, const CallRequest& request) const {
@@ -61,17 +65,19 @@ void Launches::encode_maps(PreparedCall::Values values, Encoder encode, std::spa
     }
 }
 
-void Launches::for_each_step(const std::function<void(const Step&)>& visitor) const {
+void Launches::for_each_step(const std::function<void(const Step&, HostValues)>& visitor) const {
+    std::vector<std::int64_t> host_values;
     ir::Values sizes = sizes_;
     for_each_launch(compiled_.steps, sizes, [&](std::size_t index) {
         const CompiledFunction& function = compiled_.functions[index];
         const Grid grid = grid_of(function, sizes).value_or(Grid{});
         if (!fits_cuda_limits(grid))
             refuse({}, cat("a grid of {} by {} blocks is more than a GPU can launch", grid[0], grid[1]));
-        Step step{index};
+        Step step{static_cast<std::uint32_t>(index)};
         std::ranges::copy(grid, step.grid.begin());
-        for (const auto& iname : function.host_inames) step.host_values.push_back(sizes.at(iname));
-        visitor(step);
+        host_values.clear();
+        for (const auto& iname : function.host_inames) host_values.push_back(sizes.at(iname));
+        visitor(step, host_values);
     });
 }
 

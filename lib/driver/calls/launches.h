@@ -25,10 +25,10 @@ class Launches {
 
   private:
     struct Step {
-        std::size_t function;
+        std::uint32_t function;
         runtime::Dim3 grid;
-        std::vector<std::int64_t> host_values;
     };
+    using HostValues = std::span<const std::int64_t>;
     struct Map {
         std::size_t parameter;
         std::optional<runtime::TensorMapSpec> spec;  ///< All but its address. Nothing if it has no cells.
@@ -39,21 +39,26 @@ class Launches {
         ShortList<void*> list(values.size() + most_own_values_);
         const auto pointers = list.items();
         for (std::size_t i = 0; i < values.size(); ++i) pointers[i] = &values[i];
-        const auto launch = [&](const Step& step) {
+        const auto launch = [&](const Step& step, HostValues host_values) {
             std::size_t next = values.size();
-            for (const std::int64_t& value : step.host_values) pointers[next++] = const_cast<std::int64_t*>(&value);
+            for (const std::int64_t& value : host_values) pointers[next++] = const_cast<std::int64_t*>(&value);
             if (maps != nullptr)
                 for (std::size_t i = first_maps_[step.function]; i < first_maps_[step.function + 1]; ++i)
                     pointers[next++] = &maps[i];
             launcher(runtime::Launch{step.function, step.grid, pointers.data()});
         };
         if (!steps_) return for_each_step(launch);
-        for (const Step& step : *steps_) launch(step);
+        HostValues rest = host_values_;
+        for (const Step& step : *steps_) {
+            const std::size_t count = compiled_.functions[step.function].host_inames.size();
+            launch(step, rest.first(count));
+            rest = rest.subspan(count);
+        }
     }
 
     Map evaluate_map(const CompiledMap& map, const CallRequest& request) const;
     void encode_maps(PreparedCall::Values values, Encoder encode, std::span<runtime::TensorMap> encoded) const;
-    void for_each_step(const std::function<void(const Step&)>& visitor) const;
+    void for_each_step(const std::function<void(const Step&, HostValues)>& visitor) const;
 
     const Compiled& compiled_;
     ir::Values sizes_;
@@ -63,6 +68,7 @@ class Launches {
     /// Where each function's start among `maps_`, and then where they end.
     std::vector<std::size_t> first_maps_ = {0};
     std::optional<std::vector<Step>> steps_;  ///< Unless they are too many to keep.
+    std::vector<std::int64_t> host_values_;   ///< Of those, one after another.
 };
 
 }  // namespace polyc::driver
