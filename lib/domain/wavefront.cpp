@@ -106,8 +106,9 @@ std::optional<std::vector<Affine>> outermost_times(std::vector<LoopNest> nests,
     isl_options_set_schedule_split_scaled(query.context(), 0);
     const Owned<isl_schedule> schedule(
         isl_schedule_constraints_compute_schedule(constraints_of(query, nests, dependences)), isl_schedule_free);
-    // That is how isl says that the dependences allow no affine schedule.
-    if (!schedule && isl_ctx_last_error(query.context()) == isl_error_unknown) {
+    // Those are how isl says that the dependences allow no affine schedule, or none within the rows that it expects.
+    const isl_error error = isl_ctx_last_error(query.context());
+    if (!schedule && (error == isl_error_unknown || error == isl_error_internal)) {
         isl_ctx_reset_error(query.context());
         return std::nullopt;
     }

@@ -63,6 +63,20 @@ double uncached(const Card& card, double moved, double held) {
     return held < card.cache_bytes * 0.7 ? 0 : moved;
 }
 
+/// With one vector to solve for, launches cost more than tiles do. So those are as large as shared memory allows.
+std::int64_t steps_of_substitution(const Parallelism& launch, const CellNest& nest) {
+    const Analysis& analysis = launch.analysis();
+    std::map<std::string, std::int64_t> matrices;
+    for (const std::size_t i : launch.members())
+        for (const auto& access : analysis.array_accesses(i))
+            if (access.expr->args.size() > nest.rank()) matrices[access.expr->name] = analysis.cell_bytes(access);
+    std::int64_t bytes = 0;
+    for (const auto& entry : matrices) bytes += entry.second;
+    std::int64_t steps = 128;
+    while (steps > warp_size && steps * steps * bytes > analysis.calls().target.most_shared_bytes() * 3 / 4) steps /= 2;
+    return steps;
+}
+
 void offer_recurrence(const Parallelism& launch, const CellNest& nest, Mappings& offers) {
     constexpr double microseconds_of_step = 0.17;
     constexpr double side = 64;
@@ -77,7 +91,7 @@ void offer_recurrence(const Parallelism& launch, const CellNest& nest, Mappings&
     double terms = 0;
     for (const std::size_t i : launch.members()) terms += analysis.points(i, launch.host());
 
-    const std::int64_t steps = has_two_axes || copies > 1 ? 32 : bytes > 8 ? 64 : 128;
+    const std::int64_t steps = has_two_axes || copies > 1 ? 32 : steps_of_substitution(launch, nest);
     const std::int64_t threads = has_two_axes ? 1024 : 256;
     const auto length = static_cast<double>(steps);
     const double turns = std::ceil(pivots / length);
