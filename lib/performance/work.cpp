@@ -7,6 +7,7 @@
 #include "ir/types/complex.h"
 #include "ir/types/typing.h"
 #include "support/scalar_types.h"
+#include "transforms/scans/sweeps.h"
 
 namespace polyc::performance {
 namespace {
@@ -43,6 +44,26 @@ std::string kind_of(const Expr& node) {
     }
 }
 
+/// A reduction that is a scan has to take each term only once, and not again in each iteration of the loop that it
+/// sweeps.
+std::vector<Instruction> with_terms_of_scans_once(const ir::Kernel& kernel) {
+    std::vector<Instruction> instructions = kernel.instructions;
+    for (const auto& accumulator : transforms::reductions_in(kernel, transforms::Selection(kernel, ""))) {
+        const transforms::ReductionSteps steps = transforms::steps_of(kernel, accumulator);
+        const auto& loops = kernel.instructions[steps.start].inames;
+        const auto swept = std::find_if(loops.rbegin(), loops.rend(), [&](const std::string& loop) {
+            return transforms::is_scan_along(kernel, accumulator, loop);
+        });
+        for (std::size_t i = steps.start; swept != loops.rend() && i <= steps.update; ++i) {
+            Instruction& step = instructions[i];
+            if (step.kind != Instruction::Kind::Update || !transforms::is_inside(step, steps.loops)) continue;
+            step.domain = step.domain.without({*swept});
+            std::erase(step.inames, *swept);
+        }
+    }
+    return instructions;
+}
+
 class WorkCounter {
   public:
     WorkCounter(const ir::Kernel& kernel, Type iname_type, const ir::Values& sizes)
@@ -59,7 +80,7 @@ class WorkCounter {
                 return Footprint{name, bytes(array, accesses.at(name), false), bytes(array, accesses.at(name), true)};
             }));
         }
-        for (const auto& instruction : kernel_.instructions)
+        for (const auto& instruction : with_terms_of_scans_once(kernel_))
             located_at(instruction.where, [&] { add_operations(instruction); });
         for (const auto& [key, count] : operations_)
             if (count.value > 0) work_.operations.push_back({key.second, key.first, count});

@@ -214,7 +214,9 @@ def test_what_is_no_scan_is_refused(body, schedule, words):
 
 
 @on_each_device
-@pytest.mark.parametrize(("shape", "dtype"), [((3, 1), "f4"), ((9, 37), "i8"), ((2, 5000), "f4"), ((2, 3, 2051), "i4")])
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((3, 1), "f4"), ((9, 37), "i8"), ((2, 5000), "f4"), ((2, 3, 2051), "i4"), ((2, 33001), "i4")]
+)
 def test_the_shipped_scan(device, shape, dtype):
     x = integers(*shape, dtype=dtype)
     np.testing.assert_array_equal(polyc.load(polyc.KERNELS / "scan.knl").on(device)(x=x), x.cumsum(-1))

@@ -1,5 +1,7 @@
 """Scans across blocks and backward, recurrences as scans, and what auto_schedule makes of both."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -45,7 +47,7 @@ def in_rows(before, step, after=""):
     return f"{ROWS}for r\n{before} {{id=start}}\nfor i\nwith {{dep=start}}\n{step}\nend\nend\n{after}\nend"
 
 
-RUNNING_SUM = in_rows("<i32> s = 5", "s = s + a[r, i] {id=add}\nout[r, i] = s {dep=add}")
+RUNNING_SUM = in_rows("<i32> s = 5", "if i > 0\ns = s + a[r, i - 1] {id=add}\nend\nout[r, i] = s {dep=add}")
 OFFSETS = in_rows(
     "<i32> s = 0",
     "out[r, i] = s {id=use}\nif a[r, i] > 0\ns = s + 1 {id=add, dep=use}\nend",
@@ -58,6 +60,9 @@ LINEAR = in_rows(
 SEGMENTS = in_rows(
     "<i32> s = 7",
     "if a[r, i] % 16 == 0\ns = -99 {id=cut}\nend\ns = maximum(s, a[r, i]) {id=add, dep=cut}\nout[r, i] = s {dep=add}",
+)
+PACKING = "arg out : i32[m, n]\n" + in_rows(
+    "<i32> s = 0", "if a[r, i] > 0\nout[r, s] = a[r, i] {id=use}\ns = s + 1 {dep=use}\nend"
 )
 NEIGHBOURS = FROM_ONE + "out[r, 0] = 4 {id=start}\nout[r, i] = a[r, i] - out[r, i - 1] {dep=start}"
 IN_PLACE_BACKWARD = FROM_ONE.replace("arg out : i32[m, n]", "") + "a[r, n - 1 - i] = a[r, n - 1 - i] + a[r, n - i]"
@@ -96,6 +101,14 @@ def test_scales_that_overflow_together_do_not_spoil_zeros():
     a = np.zeros((1, 400), "f4")
     a[0, -3:] = 1
     assert_as_unscheduled(filter_of("s = 4 * s + a[r, i]"), WARPS + 'make_scan("s", "i")', "cpu", a=a)
+
+
+def test_a_comparison_passes_over_nan_but_keeps_it():
+    a = floats(2, 300)
+    a[0, 70] = a[1, 0] = np.nan
+    step = "if a[r, i] > s\ns = a[r, i] {id=add}\nend\nout[r, i] = s {dep=add}"
+    body = in_rows("<f32> s = a[r, 0]", step).replace("a : i32[m, n]", "a : f32[m, n]\nassume n > 0")
+    assert_as_unscheduled(body, ROW_PER_BLOCK + 'make_scan("s", "i")', "cpu", a=a)
 
 
 @pytest.mark.parametrize(
@@ -159,12 +172,26 @@ def test_auto_stages_a_sequence_that_is_no_scan(device):
         (UP + "out[r, i] = sum(j, a[r, j])", 1, "blocks scan along i in one pass"),
         (DOWN + "out[r, i] = max(j, a[r, j])", 4096, "a team for each r scans along i"),
         (RUNNING_SUM, 1, 'make_scan("s", "i")'),
+        (PACKING, 1, 'assume_distinct("out", "i")'),
     ],
-    ids=["blocks", "rows", "recurrence"],
+    ids=["blocks", "rows", "recurrence", "packing"],
 )
 def test_auto_finds_scans(body, rows, words):
     sizes = {"m": rows, "n": (1 << 24) // rows}
     assert words in load(body, "auto_schedule()").compile(emit="schedule", parameters=sizes)
+
+
+def test_auto_promises_nothing_of_a_counter_that_may_stand_still():
+    body = PACKING.replace("s = s + 1", "s = s + a[r, i] % 2")
+    with pytest.warns(polyc.KernelWarning, match="has to run in order"):
+        text = load(body, "auto_schedule()").compile(emit="schedule", parameters={"m": 1, "n": 1 << 24})
+    assert "make_scan" not in text
+
+
+def test_the_work_of_a_scan_is_linear():
+    arguments = {"a": floats(2, 1000)}
+    report = load(UP.replace("i32", "f32") + "out[r, i] = sum(j, a[r, j])", SCAN).explain("json", arguments=arguments)
+    assert json.loads(report)["work"]["flops"] == 2000
 
 
 def test_auto_is_linear_on_a_cpu():

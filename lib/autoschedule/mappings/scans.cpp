@@ -3,94 +3,13 @@
 
 #include <cmath>
 
+#include "autoschedule/mappings/scan_finding.h"
 #include "autoschedule/mappings/threads.h"
 #include "ir/affine_conversion.h"
-#include "transforms/scans/recurrences.h"
+#include "transforms/edits.h"
 
 namespace polyc::autoschedule {
 namespace {
-
-/// What makes a loop a scan.
-struct Scans {
-    std::string loop;
-    /// The statements whose reductions only gain or only lose values along it.
-    Inames statements;
-    /// The loops of those reductions, which then take one step for each of its own.
-    Inames reduced;
-    /// The variables that are recurrences along it. Each comes after those that its steps need.
-    Inames recurrences;
-    /// Whether it carries any other dependence, so that only one thread can run it.
-    bool is_sequential = false;
-    /// The values in the tuples of all scans, and how many of those each iteration of the loop has.
-    double components = 0;
-    /// The cell at whose row the vectors along it are shifted, if they are.
-    Expr shifted_at;
-
-    std::vector<Literal> options() const {
-        return shifted_at ? std::vector{named("align", shifted_at->name)} : std::vector<Literal>();
-    }
-};
-
-/// The loops around an instruction that are outside `loop`.
-Inames loops_outside(const Instruction& instruction, const std::string& loop) {
-    return {instruction.inames.begin(), std::ranges::find(instruction.inames, loop)};
-}
-
-double steps_inside(const Analysis& analysis, std::size_t index, const std::string& loop, const Inames& grid) {
-    Inames outer = loops_outside(analysis.instruction(index), loop);
-    append(outer, grid);
-    outer.push_back(loop);
-    return analysis.points(index, outer);
-}
-
-void find_reductions(const Parallelism& launch, Scans& scans) {
-    const Analysis& analysis = launch.analysis();
-    for (const std::size_t i : launch.members()) {
-        const Instruction& start = analysis.instruction(i);
-        if (start.kind != Instruction::Kind::Start || !start.has_iname(scans.loop)) continue;
-        const std::string& accumulator = start.targets[0]->name;
-        if (!transforms::is_scan_along(analysis.kernel(), accumulator, scans.loop)) continue;
-        add_once(scans.statements, start.statement_id());
-        // Of a reduction's loops, those that the sweep bounds are the ones that shrink.
-        const transforms::ReductionSteps steps = transforms::steps_of(analysis.kernel(), accumulator);
-        const Set& domain = analysis.instruction(steps.update).domain;
-        for (const auto& loop : steps.loops)
-            if (!(domain.without({loop}) & domain.without({scans.loop})).implies(domain)) add_once(scans.reduced, loop);
-        scans.components +=
-            static_cast<double>(start.targets.size()) * steps_inside(analysis, i, scans.loop, launch.outermost());
-    }
-}
-
-void find_recurrences(const Parallelism& launch, Scans& scans) {
-    constexpr std::size_t most_recurrences = 4;
-    const Analysis& analysis = launch.analysis();
-    Inames carried;
-    for (const Dependence& dependence : analysis.dependences()) {
-        const auto is_inside = [&](std::size_t i) { return launch.span().has(i) && launch.has(i, scans.loop); };
-        if (!is_inside(dependence.first) || !is_inside(dependence.second)) continue;
-        const Inames outer = filtered(loops_outside(analysis.instruction(dependence.first), scans.loop),
-                                      [&](const auto& loop) { return launch.has(dependence.second, loop); });
-        if (analysis.crosses(dependence, outer, scans.loop, scans.loop)) add_once(carried, dependence.variable);
-    }
-    scans.is_sequential = !carried.empty();
-    if (carried.size() > most_recurrences || analysis.calls().target.is_cpu()) return;
-    std::vector<std::pair<std::size_t, std::string>> by_inputs;
-    for (const auto& variable : carried) {
-        try {
-            const transforms::LinearRecurrence found =
-                transforms::find_linear_recurrence(analysis.kernel(), variable, scans.loop);
-            by_inputs.emplace_back(found.inputs.size(), variable);
-            scans.components += static_cast<double>(found.step.components().size()) *
-                                steps_inside(analysis, found.writers.back(), scans.loop, launch.outermost());
-        } catch (const Error& error) {
-            if (error.kind() != Error::Kind::Refused) throw;
-            return;
-        }
-    }
-    std::ranges::sort(by_inputs);
-    scans.recurrences = mapped(by_inputs, [](const auto& entry) { return entry.second; });
-    scans.is_sequential = false;
-}
 
 /// The subscript, as in `n - 1 - t`, if all that runs along the loop runs down it in that way.
 std::optional<Affine> descending_subscript(const Site& site, const std::string& loop) {
@@ -162,8 +81,7 @@ void prefetch_inputs(const Site& site, const Scans& scans) {
         };
         if (contains(analysis.kernel().arguments, name) && all_of(accesses, is_streamed)) inputs.push_back(name);
     }
-    if (!inputs.empty() && !scans.shifted_at)
-        site.draft().call("prefetch_to_cache", {join(inputs), named("distance", distance)});
+    if (!inputs.empty()) site.draft().call("prefetch_to_cache", {join(inputs), named("distance", distance)});
 }
 
 class ScanOffers {
@@ -285,6 +203,8 @@ class ScanOffers {
     void offer(std::string family, const Shape& shape, std::vector<Load> loads,
                std::string (*distribute)(const Site&, const Scans&, const Shape&)) {
         const auto write = [scans = scans_, shape, distribute](const Site& site) {
+            for (const auto& array : scans.packed)
+                site.draft().call("assume_distinct", {array, site.renamed(scans.loop)});
             const std::string loop = distribute(site, scans, site.renamed(shape));
             unroll_inner_loops(site, scans, shape);
             make_scans(site, scans, loop);
@@ -302,7 +222,7 @@ class ScanOffers {
 
     void offer_running(const Inames& grid) {
         Scans reductions = scans_;
-        reductions.recurrences = {};
+        reductions.recurrences = reductions.packed = {};
         const Inames along = grid.empty() ? grid : Inames{grid[0]};
         const Shape shape{
             grid, {scans_.loop}, std::min<std::int64_t>(128, power_of_two_above(longest_of(launch_, along)))};
@@ -334,6 +254,9 @@ class ScanOffers {
     void offer_along_rows(const Inames& grid, std::int64_t lanes) {
         const char* manner = scans_.shifted_at ? " in shifted vectors" : lanes > 1 ? " in vectors" : "";
         offer_rows(cat("scans of rows{}", manner), grid, lanes);
+        // Shuffling tuples costs more than a vector that spans two loads.
+        if (lanes == 4 && scans_.components > 1 && scans_.components <= 4 && !scans_.shifted_at)
+            offer_rows(cat("scans of rows{}", manner), grid, 2 * lanes);
         if (can_cross_blocks(grid)) offer_across_blocks(cat("scans across blocks{}", manner), grid, lanes);
     }
 
@@ -359,9 +282,11 @@ class ScanOffers {
         const Expr warps = draft.knob("warps", {shape.y, shape.y / 2, 2 * shape.y});
         const Expr steps =
             draft.knob("steps", {shape.depth, std::max<std::int64_t>(shape.depth / 2, 1), 2 * shape.depth});
-        draft.distribute(loop, {open_level("g.0"), level(warps, "l.1"), level(steps, "unr"), level(shape.x, "l.0")},
-                         vector_level(shape.lanes),
-                         transforms::inserted(scans.options(), 0, named("slabs", std::pair(1, 1))));
+        draft.distribute(
+            loop, {open_level("g.0"), level(warps, "l.1"), level(steps, "unr"), level(shape.x, "l.0")},
+            vector_level(shape.lanes),
+            transforms::inserted(scans.options(), 0,
+                                 named("slabs", std::pair(scans.starts_apart || scans.shifted_at ? 1 : 0, 1))));
         site.place_grid(transforms::inserted(shape.grid, 0, loop), 1, 1);
         prefetch_inputs(site, scans);
         return loop;
@@ -450,18 +375,10 @@ class ScanOffers {
 }  // namespace
 
 void offer_scans(const Parallelism& launch, Mappings& offers) {
-    // A shorter recurrence is not worth the change in its rounding.
-    constexpr double least_recurrence = 128;
-    for (const auto& loop : launch.loops()) {
-        if (launch.analysis().finds_one_value(loop)) continue;
-        Scans scans{loop};
-        find_reductions(launch, scans);
-        if (scans.statements.empty() && launch.trips(loop) < least_recurrence) continue;
-        find_recurrences(launch, scans);
-        if (scans.statements.empty() && scans.recurrences.empty()) continue;
-        const Analysis analysis = launch.analysis().with_followers(loop, scans.reduced);
+    for (const Scans& scans : find_scans(launch)) {
+        const Analysis analysis = launch.analysis().with_followers(scans.loop, scans.reduced);
         const Parallelism linear(analysis, launch.span(), launch.host());
-        ScanOffers family(linear, std::move(scans), offers);
+        ScanOffers family(linear, scans, offers);
         launch.analysis().calls().target.is_cpu() ? family.for_cpus() : family.for_gpus();
     }
 }

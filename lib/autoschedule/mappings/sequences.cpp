@@ -7,6 +7,7 @@
 #include "autoschedule/mappings/threads.h"
 #include "ir/affine_conversion.h"
 #include "support/integers.h"
+#include "transforms/edits.h"
 
 namespace polyc::autoschedule {
 namespace {
@@ -15,6 +16,9 @@ namespace {
 constexpr std::int64_t threads_along_tile = 8;
 constexpr std::int64_t bytes_along_tile = threads_along_tile * gpu_vector_bytes;
 constexpr std::int64_t longest_state = 64;
+constexpr std::int64_t rows_in_block = 32;
+/// Where rows are so many that memory is the limit, a block has these, and stores its results in whole lines.
+constexpr std::int64_t rows_of_busy_block = 64;
 
 struct StagedArray {
     ir::Access access;  ///< Any other differs from it by constants.
@@ -195,11 +199,42 @@ class SequenceWriter {
         Inames tiles;
         for (const StagedArray& input : sequence.inputs) tiles.push_back(copy_ahead(input, sequence.loop, within));
         if (!tiles.empty()) draft_.call("double_buffer", {join(tiles), steps[0]});
-        for (const StagedArray& output : sequence.outputs) {
-            draft_.call("buffer_array",
-                        {output.access.expr->name, steps.back(), named("init_expression", "0"),
-                         named("default_tag", "vec"), named("temporary_scope", "private"), named("within", within)});
+        for (const StagedArray& output : sequence.outputs) gather(output, steps, within);
+    }
+
+    void gather(const StagedArray& output, const Inames& steps, const std::string& within) {
+        const std::string& array = output.access.expr->name;
+        const Literal unread = named("init_expression", "0");
+        if (shape_.y < rows_of_busy_block || output.axes.size() != 2)
+            return draft_.call("buffer_array", {array, steps.back(), unread, named("default_tag", "vec"),
+                                                named("temporary_scope", "private"), named("within", within)});
+        Inames sweep = parts_of(shape_.grid[0]);
+        sweep.erase(sweep.begin());
+        sweep.insert(sweep.end(), steps.begin() + 1, steps.end());
+        const std::string buffer = draft_.kernel().fresh_name(array + "_buf");
+        draft_.call("buffer_array", {array, join(sweep), unread, named("default_tag", Literal()),
+                                     named("temporary_scope", "local"), named("within", within)});
+        // The loops that fill it and store it end in its rows and its cells.
+        Inames rows;
+        Inames cells;
+        for (const Instruction& copy : draft_.kernel().instructions) {
+            if (!copy.stamp.empty() || !transforms::touches(copy, buffer) || copy.inames.size() < 2) continue;
+            rows.push_back(copy.inames[copy.inames.size() - 2]);
+            cells.push_back(copy.inames.back());
         }
+        share_copy(buffer, 0, join(rows), join(cells), output.cell_bytes);
+    }
+
+    /// Deals out the loops of a copy to or from a tile, whose axis `row_axis` the loops `rows` go along.
+    void share_copy(const std::string& tile, int row_axis, const std::string& rows, const std::string& cells,
+                    std::int64_t cell_bytes) {
+        Levels along = thread_levels(true);
+        append(along, vector_level(gpu_vector_bytes / cell_bytes));
+        draft_.distribute(cells, {open_level("unr")}, along);
+        if (rows.empty()) return;
+        draft_.distribute(rows, {open_level("unr"), level(layers(), "l.2")}, {});
+        // Rows that are an odd number of vectors apart lie in different banks.
+        draft_.call("add_padding", {tile, row_axis, bytes_along_tile + gpu_vector_bytes});
     }
 
     /// Returns the tile's name.
@@ -234,14 +269,9 @@ class SequenceWriter {
             draft_.call("tag_inames", {lanes.back() + ":vec", named("force", true)});
         }
 
-        Levels along = thread_levels(true);
-        append(along, vector_level(gpu_vector_bytes / input.cell_bytes));
-        draft_.distribute(loops[input.axes.back()], {open_level("unr")}, along);
-        if (input.axes.size() == 1) return tile;
-        const std::size_t rows = input.axes.size() - 2;
-        draft_.distribute(loops[input.axes[rows]], {open_level("unr"), level(layers(), "l.2")}, {});
-        // Rows that are an odd number of vectors apart lie in different banks.
-        draft_.call("add_padding", {tile, static_cast<int>(rows), bytes_along_tile + gpu_vector_bytes});
+        const int row_axis = static_cast<int>(input.axes.size()) - 2;
+        share_copy(tile, row_axis, row_axis < 0 ? "" : loops[input.axes[row_axis]], loops[input.axes.back()],
+                   input.cell_bytes);
         return tile;
     }
 
@@ -253,22 +283,36 @@ class SequenceWriter {
 
 Load load_of_sequences(const Parallelism& launch, const Shape& shape, const std::vector<Sequence>& sequences) {
     constexpr double schedulers = 4;
-    /// A warp that is alone on its scheduler seldom starts an instruction in each cycle.
-    constexpr double cycles_when_alone = 2;
+    // A warp that is alone on its scheduler does not start an instruction in each cycle, and even less often if each
+    // needs the result of the one before.
+    constexpr double cycles_when_alone = 1.3;
+    constexpr double cycles_when_dependent = 4;
+    /// Each thread of a team converts the step's inputs for itself.
+    constexpr double for_a_step = 6;
     const Analysis& analysis = launch.analysis();
     Load load = load_of(launch, {shape.grid, shape.team, {shape.grid[0]}, shape.x, shape.y});
     Inames outer = launch.host();
     append(outer, shape.grid);
     double instructions = 0;
+    double values_in_thread = 1;
     for (const std::size_t i : launch.members()) {
         const bool is_shared = any_of(shape.team, [&](const auto& loop) { return launch.has(i, loop); });
+        const double share = is_shared ? 1 / static_cast<double>(shape.x) : 1;
+        for (const Sequence& sequence : sequences)
+            if (launch.has(i, sequence.loop))
+                values_in_thread =
+                    std::max(values_in_thread, analysis.points(i, outer) * share / analysis.trips(i, sequence.loop));
         const double each = analysis.instruction(i).kind == Instruction::Kind::Finish
                                 ? 2 * std::log2(static_cast<double>(shape.x))
                                 : analysis.operations(i) + static_cast<double>(analysis.array_accesses(i).size()) / 4;
-        instructions += analysis.points(i, outer) * each / static_cast<double>(is_shared ? shape.x : 1);
+        instructions += analysis.points(i, outer) * each * share;
     }
-    load.cycles = static_cast<double>(load.threads) / warp_size * instructions / schedulers;
-    load.chain_microseconds = instructions * cycles_when_alone / analysis.card().megahertz;
+    for (const Sequence& sequence : sequences)
+        instructions += launch.trips(sequence.loop) * (shape.x > 1 ? for_a_step : 0);
+    const double turns = std::ceil(load.blocks / static_cast<double>(analysis.card().multiprocessors));
+    const double warps = static_cast<double>(load.threads) / warp_size;
+    load.cycles = instructions * std::max(warps / schedulers, cycles_when_alone / turns);
+    load.chain_microseconds = instructions * cycles_when_dependent / values_in_thread / analysis.card().megahertz;
     for (const Sequence& sequence : sequences) {
         const double steps = launch.trips(sequence.loop);
         load.chain_microseconds += steps / static_cast<double>(sequence.tile) * latencies::memory;
@@ -288,7 +332,6 @@ Load load_of_sequences(const Parallelism& launch, const Shape& shape, const std:
 }  // namespace
 
 void offer_sequences(const Parallelism& launch, Mappings& offers) {
-    constexpr std::int64_t rows_in_block = 32;
     if (launch.outermost().empty() || launch.outermost().size() > 3) return;
     // Neighbouring threads go along the arrays, if any loop does.
     const Inames grid =
@@ -301,8 +344,13 @@ void offer_sequences(const Parallelism& launch, Mappings& offers) {
     const Inames short_loops = keys(finder.state());
     const Inames shareable = launch.one_for_each_instruction(filtered(
         short_loops, [&](const auto& loop) { return finder.state().at(loop) >= 4 && launch.can_be_shared(loop); }));
+    double rows = 1;
+    for (const auto& loop : grid) rows *= launch.trips(loop);
+    const bool is_busy = short_loops.empty() && launch.trips(grid[0]) >= rows_of_busy_block &&
+                         rows >= static_cast<double>(4 * rows_of_busy_block * launch.analysis().card().multiprocessors);
     for (std::int64_t team = 1; team <= (shareable.empty() ? 1 : threads_along_tile); team *= 2) {
-        Shape shape{grid, team > 1 ? shareable : Inames(), team, rows_in_block};
+        Shape shape{grid, team > 1 ? shareable : Inames(), team,
+                    is_busy && team == 1 ? rows_of_busy_block : rows_in_block};
         for (const auto& loop : shape.team)
             shape.depth = std::max(shape.depth, ceil_divide(finder.state().at(loop), team));
         const Inames unrolled = filtered(short_loops, [&](const auto& loop) { return !contains(shape.team, loop); });

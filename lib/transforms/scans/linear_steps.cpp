@@ -16,9 +16,18 @@ bool is_extremum(Op op) {
     return op == Op::Minimum || op == Op::Maximum;
 }
 
-Expr neutral_of(Op op, Type type) {
+/// Of the step's own operation.
+Expr applied(const LinearStep& kind, const Expr& earlier, const Expr& later) {
+    if (!kind.keeps_nan) return make(kind.op, {earlier, later});
+    const Expr is_no_better = make(kind.op == Op::Maximum ? Op::LessEqual : Op::GreaterEqual, {later, earlier});
+    return make(Op::Select, {make(Op::Or, {make(Op::NotEqual, {earlier, earlier}), is_no_better}), earlier, later});
+}
+
+Expr neutral_of(const LinearStep& kind) {
+    const Op op = kind.op;
+    const Type type = kind.type;
     // A minimum or a maximum of floats passes over NaN.
-    if (is_extremum(op) && is_float(type))
+    if (is_extremum(op) && is_float(type) && !kind.keeps_nan)
         return ir::make({.op = Op::Float, .real = std::numeric_limits<double>::quiet_NaN(), .type = type});
     if (is_extremum(op)) return identity(op == Op::Minimum ? ir::Reduction::Min : ir::Reduction::Max, 0, type);
     return op == Op::BitAnd ? with_type(ir::integer(wrap(-1, type)), type) : number_of_type(0, type);
@@ -29,15 +38,18 @@ class StepMatcher {
     StepMatcher(Expr previous, Type stored, const ir::Typer& typer)
         : previous_(std::move(previous)), stored_(stored), typer_(typer), carried_(ir::widened(stored)) {}
 
-    LinearStep run(const Expr& value) {
-        if (has_previous(value)) survey(value);
+    LinearStep run(const Expr& written) {
+        const Expr value = rewrite(written, [&](const Expr& node) { return as_extremum(node); });
+        if (keeps_nan_ &&
+            has_node(written, [&](const Expr& node) { return is_extremum(node->op) && has_previous(node); }))
+            refuse_part(written, "a comparison keeps a NaN, where a minimum or a maximum drops it");
+        // The second time, each part meets the operation of the whole.
+        survey(value);
+        survey(value);
         // Partial products and sums may overflow where no step does. They wrap, and the result is right again.
         if (op_ == Op::Add && is_integer(carried_)) carried_ = size_of(carried_) > 4 ? Type::U64 : Type::U32;
-        LinearStep step = step_of(has_previous(value) ? value : ir::cast(value, stored_));
-        step.op = op();
-        step.type = carried_;
-        step.offset = offset_of(step);
-        return step;
+        const LinearStep step = step_of(has_previous(value) ? value : ir::cast(value, stored_));
+        return {op(), carried_, keeps_nan_, offset_of(step), step.scale, step.restarts};
     }
 
   private:
@@ -46,6 +58,32 @@ class StepMatcher {
     }
     Type type_of(const Expr& expr) const { return known_type(typer_.literal_like(expr)->type); }
     Op op() const { return op_.value_or(Op::Add); }
+
+    LinearStep kind() const { return {op(), carried_, keeps_nan_}; }
+
+    static Expr without_casts_to(Type type, const Expr& expr) {
+        return expr->op == Op::Cast && expr->type == type ? without_casts_to(type, expr->args[0]) : expr;
+    }
+
+    /// `x if x > top else top`, as C has a running maximum. Any other node stays as it is.
+    Expr as_extremum(const Expr& node) {
+        if (node->op != Op::Select || !has_previous(node->args[0])) return node;
+        const Expr test = without_casts_to(Type::Bool, node->args[0]);
+        if (test->op < Op::Less || test->op > Op::GreaterEqual) return node;
+        const auto is_arm = [&](std::size_t side, std::size_t arm) {
+            return same(without_casts_to(stored_, test->args[side]), without_casts_to(stored_, node->args[arm]));
+        };
+        const std::size_t chosen = is_arm(0, 1) ? 0 : 1;
+        if (!is_arm(chosen, 1) || !is_arm(1 - chosen, 2) || type_of(make(Op::Add, test->args)) != stored_ ||
+            type_of(node) != stored_)
+            return node;
+        const Op op = (test->op >= Op::Greater) == (chosen == 0) ? Op::Maximum : Op::Minimum;
+        if (is_integer(stored_)) return make(op, {node->args[1], node->args[2]});
+        // A comparison with NaN fails, so the previous value must be what it then keeps.
+        if (has_previous(node->args[1])) return node;
+        keeps_nan_ = true;
+        return make(op, {node->args[2], make(op, {ir::cast(node->args[1], stored_), neutral_of({op, stored_, true})})});
+    }
 
     [[noreturn]] void refuse_part(const Expr& part, const std::string& reason) const {
         Refusal refusal({}, cat("'{}' is no linear recurrence: {}", previous_->name, reason));
@@ -61,6 +99,8 @@ class StepMatcher {
         if (!is_previous && node->op == Op::Select && has_previous(node->args[0]))
             refuse_part(node, "a condition depends on its previous value");
         if (!is_previous && node->op != Op::Select && node->op != Op::Cast) note_operation(node);
+        if (!is_previous)
+            for (const auto& operand : node->args) survey(operand);
         const Type type = type_of(node);
         const bool is_same_kind =
             is_integer(stored_) ? is_integer(type) : facts_of(type).kind == facts_of(stored_).kind;
@@ -68,8 +108,6 @@ class StepMatcher {
             (type != stored_ && is_integer(type) && is_extremum(op())))
             refuse_part(node, cat("each step converts it between {} and {}", type_name(stored_), type_name(type)));
         if (size_of(type) > size_of(carried_)) carried_ = ir::widened(type);
-        if (is_previous) return;
-        for (const auto& operand : node->args) survey(operand);
     }
 
     void note_operation(const Expr& node) {
@@ -90,7 +128,7 @@ class StepMatcher {
     Expr operand_of(const Expr& user, const Expr& operand) const {
         return ir::cast(ir::cast(operand, type_of(user)), carried_);
     }
-    Expr offset_of(const LinearStep& step) const { return step.offset ? step.offset : neutral_of(op(), carried_); }
+    Expr offset_of(const LinearStep& step) const { return step.offset ? step.offset : neutral_of(kind()); }
     Expr scale_of(const LinearStep& step) const { return step.scale ? step.scale : number_of_type(1, carried_); }
 
     LinearStep negated(LinearStep step) const {
@@ -122,7 +160,7 @@ class StepMatcher {
         }
         if (node->op == Op::Subtract && side == 1) step = negated(step);
         const Expr term = node->op == Op::Subtract && side == 0 ? make(Op::Negate, {other}) : other;
-        step.offset = step.offset ? make(op(), {step.offset, term}) : term;
+        step.offset = step.offset ? applied(kind(), step.offset, term) : term;
         return step;
     }
 
@@ -154,6 +192,7 @@ class StepMatcher {
     const ir::Typer& typer_;
     Type carried_;
     std::optional<Op> op_;
+    bool keeps_nan_ = false;
 };
 
 }  // namespace
@@ -164,11 +203,11 @@ std::vector<Expr> LinearStep::components() const {
 
 ir::StepFacts LinearStep::composition() const {
     if (op == Op::Add && !scale && !restarts) return {ir::Reduction::Sum};
-    ir::Combiner combiner{.name = "steps", .identity = {neutral_of(op, type)}};
+    ir::Combiner combiner{.name = "steps", .identity = {neutral_of(*this)}};
     const std::size_t count = components().size();
     const auto first = [&](std::size_t i) { return ir::variable(ir::rule_parameter(combiner.name, i)); };
     const auto second = [&](std::size_t i) { return first(count + i); };
-    Expr value = make(op, {scale ? make(Op::Multiply, {second(1), first(0)}) : first(0), second(0)});
+    Expr value = applied(*this, scale ? make(Op::Multiply, {second(1), first(0)}) : first(0), second(0));
     // A product of many scales may be infinite where each of them only ever meets a zero.
     if (scale && is_inexact(type))
         value = make(Op::Select, {make(Op::Equal, {first(0), ir::integer(0)}), second(0), value});

@@ -10,6 +10,8 @@ namespace polyc::transforms {
 struct LinearStep {
     ir::Op op = ir::Op::Add;
     Type type = Type::I32;  ///< Of `offset` and `scale`.
+    /// Whether a minimum or a maximum stays NaN once it is, as one does that is written as a comparison.
+    bool keeps_nan = false;
     ir::Expr offset;
     ir::Expr scale;     ///< Null if it is always 1.
     ir::Expr restarts;  ///< Null if it never does.

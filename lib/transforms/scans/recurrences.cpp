@@ -18,6 +18,7 @@ class LinearRecurrenceFinder {
     LinearRecurrence run() {
         find_writers();
         find_body();
+        if (!moves_along_sweep(found_.target)) take_in_readers();
         find_ends();
         find_dependents();
         if (any_of(kernel_.variables, [](const auto& entry) { return !entry.second.type; })) {
@@ -109,9 +110,7 @@ class LinearRecurrenceFinder {
 
     void find_body() {
         const auto& time = model().stamp.time;
-        const auto has_part = [&](const Expr& component) {
-            return any_of(variables_in(component), [&](const auto& name) { return contains(parts(), name); });
-        };
+        const auto has_part = [&](const Expr& component) { return moves_along_sweep(component); };
         const auto own = std::ranges::find_if(time, has_part);
         if (std::ranges::count_if(time, has_part) != 1 || !to_affine(*own))
             refuse_at(model().where, "that loop is not one of the kernel's own any more");
@@ -128,6 +127,20 @@ class LinearRecurrenceFinder {
         if (any_of(found_.body, [&](std::size_t i) { return at(i).writes(name_) && !contains(found_.writers, i); }))
             found_.beside = {};
         accesses_ = accesses_by_variable(kernel_).at(name_);
+    }
+
+    bool moves_along_sweep(const Expr& cell) const {
+        return any_of(variables_in(cell), [&](const auto& name) { return contains(parts(), name); });
+    }
+
+    /// Where a statement reads the cell and no writer runs, the step is to keep the value.
+    void take_in_readers() {
+        for (const std::size_t i : found_.beside) {
+            if (!same(at(i).bounds, model().bounds)) continue;
+            for (const auto& read : accesses_of(kernel_, i))
+                if (is_target(read.expr) && read.is_certain && !read.domain.implies(found_.domain))
+                    found_.domain = (found_.domain | read.domain).simplified();
+        }
     }
 
     void find_ends() {
@@ -260,8 +273,7 @@ class LinearRecurrenceFinder {
     }
 
     void find_previous() {
-        const bool has_parts = any_of(variables_in(found_.target), [&](auto& name) { return contains(parts(), name); });
-        if (!has_parts && holds_previous(found_.target)) found_.previous = found_.target;
+        if (!moves_along_sweep(found_.target) && holds_previous(found_.target)) found_.previous = found_.target;
         visit(found_.value, [&](const Expr& node) {
             if (node->op != Op::Element) return;
             if (dependents_.contains(node->name))
@@ -329,6 +341,10 @@ class LinearRecurrenceFinder {
             for (const auto& bound : model().bounds)
                 served =
                     served & may_agree({stored.own(ir::variable(bound->name))}, {read.own(ir::variable(bound->name))});
+            // isl is slow to find out that the same time means the same parts.
+            if (const Instruction& reader = at(access.instruction);
+                is_inside(reader, parts()) && same(reader.stamp.time[2 * found_.depth + 1], time()))
+                served = served & may_agree(stored.own(as_variables(parts())), read.own(as_variables(parts())));
             const auto is_the_reads = [](const std::string& name) { return !name.ends_with("'a"); };
             if (!all_of(access.expr->args, ir::is_affine) ||
                 !(read.set() & kernel_.context()).implies(served.onto(is_the_reads)))
