@@ -6,7 +6,6 @@
 #include "support/scalar_types.h"
 
 namespace polyc::python {
-namespace {
 
 /// A DLTensor.
 struct DlpackTensor {
@@ -21,8 +20,6 @@ struct DlpackTensor {
     const std::int64_t* strides;
     std::uint64_t byte_offset;
 };
-constexpr std::int32_t dlpack_cpu = 1;
-constexpr std::int32_t dlpack_cuda = 2;
 
 /// The start of a DLPackExchangeAPI of major version 1.
 struct DlpackExchange {
@@ -31,6 +28,11 @@ struct DlpackExchange {
     const void* unused[4];
     int (*view)(void* object, DlpackTensor* tensor);
 };
+
+namespace {
+
+constexpr std::int32_t dlpack_cpu = 1;
+constexpr std::int32_t dlpack_cuda = 2;
 
 /// NumPy's PyArrayInterface.
 struct ArrayInterface {
@@ -46,13 +48,6 @@ struct ArrayInterface {
 constexpr int numpy_dense = 0x1;
 constexpr int numpy_aligned_and_native = 0x300;
 constexpr int numpy_writeable = 0x400;
-
-struct ArrayClass {
-    Object held;  ///< So that no other class gets its address.
-    Object framework;
-    bool is_ndarray = false;
-    const DlpackExchange* exchange = nullptr;
-};
 
 const DlpackExchange* exchange_of(const Object& array_class) {
     constexpr const char* capsule_name = "dlpack_exchange_api";
@@ -70,6 +65,11 @@ const ArrayClass& class_of(const Object& array) {
     ArrayClass learnt{array.attribute(names.own_class)};
     if (const auto found = known.find(learnt.held.get()); found != known.end()) return found->second;
     learnt.framework = package().framework_of(learnt.held);
+    learnt.has_gradients = learnt.held.has_attribute(names.requires_grad);
+    if (learnt.framework.has_attribute(names.current_gpu)) {
+        learnt.current_gpu = learnt.framework.attribute(names.current_gpu);
+        learnt.current_stream = learnt.framework.attribute(names.current_stream);
+    }
     if (learnt.framework.call_method(names.is_plain, learnt.held).to_bool()) {
         learnt.is_ndarray = learnt.held.has_attribute(names.array_struct);
         learnt.exchange = exchange_of(learnt.held);
@@ -84,7 +84,6 @@ const TypeFacts* type_where(const Predicate& is_it) {
     return nullptr;
 }
 
-/// `numbers` has the shape, and then any strides.
 void fill_value(Array& array, int type, int rank, void* data, bool is_read_only) {
     const std::int64_t* const numbers = array.numbers.data();
     array.value = {.kind = array.gpu >= 0 ? POLYC_DEVICE_ARRAY : POLYC_HOST_ARRAY,
@@ -105,6 +104,14 @@ bool has_memory(const Object& object, const DlpackTensor& tensor) {
     return tensor.data != nullptr && address != offset * tensor.bits / 8;
 }
 
+bool is_dense(const DlpackTensor& tensor) {
+    if (tensor.strides == nullptr) return true;
+    std::uint64_t cells = 1;
+    for (int axis = tensor.rank; axis-- > 0; cells *= tensor.shape[axis])
+        if (tensor.shape[axis] != 1 && static_cast<std::uint64_t>(tensor.strides[axis]) != cells) return false;
+    return true;
+}
+
 /// These two leave to the framework all that is in any way unusual.
 bool read_tensor(const Object& object, const DlpackExchange& exchange, Array& array) {
     DlpackTensor tensor = {};
@@ -123,13 +130,12 @@ bool read_tensor(const Object& object, const DlpackExchange& exchange, Array& ar
     // PyTorch gives out its integers of fewer bits as those of 8.
     if (tensor.bits == 8 && is_integer(type->type) &&
         !object.attribute(names.dtype)
-             .is(array.framework.attribute(names.module).attribute(package().type_names[type->c_api])))
+             .is(array.kind->framework.attribute(names.module).attribute(package().type_names[type->c_api])))
         return false;
     array.gpu = tensor.device_type == dlpack_cuda ? tensor.device_number : on_host;
     array.numbers.reserve(std::size_t{2} * tensor.rank);
     array.numbers.assign(tensor.shape, tensor.shape + tensor.rank);
-    if (tensor.strides != nullptr)
-        array.numbers.insert(array.numbers.end(), tensor.strides, tensor.strides + tensor.rank);
+    if (!is_dense(tensor)) array.numbers.insert(array.numbers.end(), tensor.strides, tensor.strides + tensor.rank);
     fill_value(array, type->c_api, tensor.rank, tensor.data + tensor.byte_offset, false);
     return true;
 }
@@ -162,9 +168,9 @@ void read_view(const Object& view, Array& array) {
 
 }  // namespace
 
-Array read_array(const Object& object) {
+Array read_array(const Object& object, std::pmr::memory_resource& memory) {
     const ArrayClass& known = class_of(object);
-    Array array{.framework = known.framework};
+    Array array{.object = object, .numbers = std::pmr::vector<std::int64_t>(&memory), .kind = &known};
     // A proxy only claims to be of its class.
     if (static_cast<void*>(Py_TYPE(object.get())) == known.held.get()) {
         if (known.exchange != nullptr && read_tensor(object, *known.exchange, array)) return array;

@@ -5,22 +5,40 @@
 
 #include "python/package.h"
 
+#include <memory_resource>
+
 namespace polyc::python {
 
 /// As in _frameworks.py, these stand where the number of a GPU is expected.
 constexpr int on_host = -1;
 constexpr int under_xla = -2;
 
-struct Array {
-    /// Its shape and its strides point into `numbers`.
-    polyc_value value = {};
-    std::vector<std::int64_t> numbers;
-    int gpu = on_host;
+struct DlpackExchange;
+
+/// What is known of one class of arrays. It is never destroyed.
+struct ArrayClass {
+    Object held;  ///< So that no other class gets its address.
     Object framework;
+    /// Those of the framework, if it has them.
+    Object current_gpu;
+    Object current_stream;
+    bool has_gradients = false;
+    bool is_ndarray = false;
+    const DlpackExchange* exchange = nullptr;
+};
+
+struct Array {
+    Object object;
+    /// Its shape, and then any strides.
+    std::pmr::vector<std::int64_t> numbers;
+    /// It points into `numbers`.
+    polyc_value value = {};
+    int gpu = on_host;
+    const ArrayClass* kind = nullptr;
 };
 
 /// A ValueError completes the sentence that starts with the array's name.
-Array read_array(const Object& array);
+Array read_array(const Object& object, std::pmr::memory_resource& memory);
 
 /// That of the first cell of the DLManagedTensor in a capsule.
 void* dlpack_address(const Object& capsule);

@@ -1,9 +1,13 @@
 #include "python/call.h"
 
+#include <cmath>
+
 namespace polyc::python {
 namespace {
 
 constexpr std::size_t most_batch_axes = 64;  // As many axes as NumPy and PyTorch allow.
+
+constexpr std::size_t most_remembered_calls = 1024;
 
 std::string place_name(int gpu) {
     return gpu == on_host ? "on the CPU" : gpu == under_xla ? "a JAX array" : "on GPU " + std::to_string(gpu);
@@ -31,8 +35,8 @@ Call::Call(Object caller, Object arguments)
       arguments_(std::move(arguments)),
       capsule_(caller_.attribute(package().names.handle).attribute(package().names.native)),
       handle_(Handle::in(capsule_)),
-      values_(handle_.slots.size()) {
-    arrays_.reserve(values_.size());
+      values_(handle_.slots.size(), &memory_) {
+    arrays_.reserve(handle_.array_count);
     PyObject* name = nullptr;
     PyObject* value = nullptr;
     for (Py_ssize_t next = 0; PyDict_Next(arguments_.get(), &next, &name, &value) != 0;) {
@@ -54,7 +58,7 @@ void Call::add_scalar(std::size_t position, const Object& value) {
         const Object scalar = package().to_scalar(name(position), value);
         number = plain_number(scalar);
         if (!number) {
-            double* const parts = complex_numbers_.emplace_back(std::make_unique<double[]>(2)).get();
+            double* const parts = std::pmr::polymorphic_allocator<double>(&memory_).allocate(2);
             parts[0] = PyComplex_RealAsDouble(scalar.get());
             parts[1] = PyComplex_ImagAsDouble(scalar.get());
             number = polyc_value{.kind = POLYC_HOST_ARRAY, .type = POLYC_C128, .read_only = 1, .as = {.data = parts}};
@@ -65,20 +69,19 @@ void Call::add_scalar(std::size_t position, const Object& value) {
 
 void Call::add_array(std::size_t position, const Object& value) {
     try {
-        arrays_.push_back(read_array(value));
+        arrays_.push_back(read_array(value, memory_));
     } catch (const Raised&) {
         raise_refusal("'%U' %S", name(position).get(), take_value_error().get());
     }
     const Array& first = arrays_.front();
     const Array& added = arrays_.back();
     values_[position] = added.value;
-    if (!first_array_) {
-        first_array_ = value;
+    if (arrays_.size() == 1) {
         first_position_ = position;
     } else if (added.gpu != first.gpu) {
         raise_refusal("'%U' is %s, but '%U' is %s", name(first_position_).get(), place_name(first.gpu).c_str(),
                       name(position).get(), place_name(added.gpu).c_str());
-    } else if (added.gpu != on_host && !added.framework.is(first.framework)) {
+    } else if (added.gpu != on_host && !added.kind->framework.is(first.kind->framework)) {
         raise_refusal("'%U' and '%U' belong to different frameworks, each with its own stream",
                       name(first_position_).get(), name(position).get());
     }
@@ -88,7 +91,7 @@ std::optional<int> Call::gpu() const {
     return arrays_.empty() ? std::nullopt : std::optional(arrays_.front().gpu);
 }
 
-std::vector<Call::NewArray> Call::lacking() {
+std::vector<NewArray> Call::lacking() {
     std::vector<NewArray> found;
     for (std::size_t position = 0; position < count(); ++position) {
         Handle::Slot& slot = handle_.slots[position];
@@ -108,21 +111,48 @@ std::vector<Call::NewArray> Call::lacking() {
     return found;
 }
 
-void Call::allocate(const NewArray& array) {
+std::shared_ptr<std::vector<NewArray>> Call::remembered_lacking() {
+    std::string key;
+    key.reserve(count() * 64);
+    const auto add = [&](const auto& part) { key.append(reinterpret_cast<const char*>(&part), sizeof(part)); };
+    add(arrays_.empty() ? std::uintptr_t{0} : reinterpret_cast<std::uintptr_t>(arrays_.front().kind));
+    add(gpu().value_or(on_host));
+    for (const polyc_value& value : values_) {
+        add(std::array{value.kind, value.type, value.rank, value.strides != nullptr ? 1 : 0});
+        const bool is_array = value.kind == POLYC_HOST_ARRAY || value.kind == POLYC_DEVICE_ARRAY;
+        // No size is a fraction, so all of those are alike.
+        const bool is_fraction = value.kind == POLYC_REAL && std::floor(value.as.f64) != value.as.f64;
+        add(is_array ? 0 : is_fraction ? 1 : value.as.u64);
+        for (int axis = 0; axis < value.rank; ++axis) add(value.shape[axis]);
+    }
+    if (const auto known = handle_.new_arrays.find(key); known != handle_.new_arrays.end()) return known->second;
+    auto found = std::make_shared<std::vector<NewArray>>(lacking());
+    // Freeing Python's objects may let another thread in, so they are first taken out of its reach.
+    if (handle_.new_arrays.size() >= most_remembered_calls) std::exchange(handle_.new_arrays, {}).clear();
+    handle_.new_arrays.emplace(std::move(key), found);
+    return found;
+}
+
+void Call::allocate(NewArray& array, bool is_current) {
     const Handle::Slot& slot = handle_.slots[array.position];
-    const Object framework = arrays_.empty() ? package().default_framework() : arrays_.front().framework;
-    const Object like = first_array_ ? first_array_ : Object::none();
-    const Object cleared = Object::borrow(slot.starts_cleared.value_or(true) ? Py_True : Py_False);
+    const auto ask_framework = [&](const Object& method) {
+        const Object framework = arrays_.empty() ? package().default_framework() : arrays_.front().kind->framework;
+        const Object like = arrays_.empty() ? Object::none() : arrays_.front().object;
+        const Object cleared = Object::borrow(slot.starts_cleared.value_or(true) ? Py_True : Py_False);
+        return framework.call_method(method, array.type_name, array.shape, like, cleared);
+    };
     Object made;
     try {
-        made = framework.call_method(package().names.allocate, array.type_name, array.shape, like, cleared);
+        if (is_current && !array.allocator) array.allocator = ask_framework(package().names.allocator);
+        const Object allocator = is_current ? array.allocator : Object::none();
+        made = allocator.is_none() ? ask_framework(package().names.allocate) : allocator();
     } catch (const Raised&) {
         raise_refusal("cannot allocate '%U': %S", slot.name.get(), take_value_error().get());
     }
     Object::checked(PyDict_SetItem(arguments_.get(), slot.name.get(), made.get()));
     // For JAX it is only a `View`, which is of another framework.
-    if (!first_array_) return add_array(array.position, made);
-    values_[array.position] = arrays_.emplace_back(read_array(made)).value;
+    if (arrays_.empty()) return add_array(array.position, made);
+    values_[array.position] = arrays_.emplace_back(read_array(made, memory_)).value;
 }
 
 void Call::run(const Object& device, void* stream) const {
@@ -130,25 +160,37 @@ void Call::run(const Object& device, void* stream) const {
 }
 
 Object Call::outputs() const {
-    std::vector<Object> found;
-    for (const Handle::Slot& slot : handle_.slots)
-        if (slot.is_output) found.push_back(Object::own(PyObject_GetItem(arguments_.get(), slot.name.get())));
-    return found.size() == 1 ? found[0] : make_tuple(found.size(), [&](std::size_t i) { return found[i]; });
+    const auto output = [&](std::size_t i) {
+        return Object::own(PyObject_GetItem(arguments_.get(), handle_.outputs[i].get()));
+    };
+    return handle_.outputs.size() == 1 ? output(0) : make_tuple(handle_.outputs.size(), output);
+}
+
+void Call::look_for_gradients() const {
+    for (const Array& array : arrays_) {
+        if (!array.kind->has_gradients || !array.object.attribute(package().names.requires_grad).to_bool()) continue;
+        caller_.call_method(package().names.notice_gradient, arguments_);
+        return;
+    }
 }
 
 Object Call::complete() {
     const Names& names = package().names;
     heed_ctrl_c();
-    for (const NewArray& array : lacking()) allocate(array);
-    if (gpu().value_or(on_host) == on_host) {
-        run(caller_.attribute(names.host_device), nullptr);
-        return outputs();
+    const int place = gpu().value_or(on_host);
+    const ArrayClass* const kind = arrays_.empty() ? nullptr : arrays_.front().kind;
+    const bool is_current = place == on_host || (kind->current_gpu && kind->current_gpu().to_integer() == place);
+    if (arrays_.size() < handle_.array_count) {
+        const auto held = remembered_lacking();
+        for (NewArray& array : *held) allocate(array, is_current);
     }
-    const Array& first = arrays_.front();
-    const Object number = Object::integer(first.gpu);
-    if (first.gpu == under_xla || first.framework.call_method(names.current_gpu).to_integer() != first.gpu)
-        return caller_.call_method(names.call_elsewhere, arguments_, first.framework, number);
-    run(caller_.attribute(names.gpu_device), first.framework.call_method(names.current_stream, number).to_address());
+    if (!is_current)
+        return caller_.call_method(names.call_elsewhere, arguments_, kind->framework, Object::integer(place));
+    if (place == on_host) {
+        run(caller_.attribute(names.host_device), nullptr);
+    } else {
+        run(caller_.attribute(names.gpu_device), kind->current_stream(Object::integer(place)).to_address());
+    }
     return outputs();
 }
 

@@ -5,6 +5,8 @@
 #include "python/arrays.h"
 #include "python/handle.h"
 
+#include <array>
+
 namespace polyc::python {
 
 /// Of a bool, an int that fits 64 bits or a float. Nothing for any other object.
@@ -13,13 +15,6 @@ std::optional<polyc_value> plain_number(const Object& number);
 /// The arguments of one call, as the C interface takes them.
 class Call {
   public:
-    /// An array that the call lacks.
-    struct NewArray {
-        std::size_t position;
-        Object type_name;
-        Object shape;
-    };
-
     /// `caller` is a `Caller` of _caller.py, and `arguments` a dictionary. Refuses arrays that are in different places.
     Call(Object caller, Object arguments);
 
@@ -35,11 +30,15 @@ class Call {
     /// Runs it where its arrays are. Those that it lacks are allocated and added to the dictionary. Returns its output,
     /// or a tuple of them.
     Object complete();
+    /// Tells the caller if an array has `requires_grad`.
+    void look_for_gradients() const;
 
   private:
     void add_scalar(std::size_t position, const Object& value);
     void add_array(std::size_t position, const Object& value);
-    void allocate(const NewArray& array);
+    std::shared_ptr<std::vector<NewArray>> remembered_lacking();
+    /// `is_current` says whether the arrays are on the CPU, or on their framework's current GPU.
+    void allocate(NewArray& array, bool is_current);
     void run(const Object& device, void* stream) const;
     Object outputs() const;
 
@@ -47,11 +46,12 @@ class Call {
     Object arguments_;
     Object capsule_;
     Handle& handle_;
-    std::vector<polyc_value> values_;
+    /// The heap would take a tenth of a launch's time.
+    std::array<std::byte, 2048> room_;
+    std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size()};
+    std::pmr::vector<polyc_value> values_;
     /// What the values point to.
-    std::vector<Array> arrays_;
-    std::vector<std::unique_ptr<double[]>> complex_numbers_;
-    Object first_array_;
+    std::pmr::vector<Array> arrays_{&memory_};
     std::size_t first_position_ = 0;
 };
 

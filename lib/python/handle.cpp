@@ -29,6 +29,8 @@ Object Handle::wrap(polyc_function* function) {
         const Object name = Object::text(polyc_argument_name(function, i));
         handle->slots.push_back(
             {name, is_array, is_array && (flags & POLYC_IS_WRITTEN) != 0, polyc_argument_rank(function, i)});
+        handle->array_count += is_array ? 1 : 0;
+        if (handle->slots.back().is_output) handle->outputs.push_back(name);
         const Object position = Object::integer(static_cast<std::int64_t>(i));
         Object::checked(PyDict_SetItem(handle->positions.get(), name.get(), position.get()));
     }

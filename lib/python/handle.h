@@ -4,8 +4,18 @@
 
 #include <memory>
 #include <optional>
+#include <unordered_map>
 
 namespace polyc::python {
+
+/// An array that a call lacks.
+struct NewArray {
+    std::size_t position;
+    Object type_name;
+    Object shape;
+    /// What `Framework.allocator` has given for it, once a call has asked.
+    Object allocator;
+};
 
 /// A polyc_function, which Python holds as a capsule, with what each call needs to know of its arguments.
 struct Handle {
@@ -20,8 +30,12 @@ struct Handle {
 
     polyc_function* function = nullptr;
     std::vector<Slot> slots;
+    std::size_t array_count = 0;
+    std::vector<Object> outputs;
     /// A dictionary from each slot's name to its position.
     Object positions;
+    /// By all of a call that they can follow from.
+    std::unordered_map<std::string, std::shared_ptr<std::vector<NewArray>>> new_arrays;
 
     /// The capsule owns `function`.
     static Object wrap(polyc_function* function);

@@ -135,7 +135,9 @@ Object py_arguments(const Object& given) {
 }
 
 Object py_call(const Object& given) {
-    return Call(given[0], given[1]).complete();
+    Call call(given[0], given[1]);
+    if (given[2].to_bool()) call.look_for_gradients();
+    return call.complete();
 }
 
 Object py_gpu_of(const Object& given) {
@@ -148,7 +150,7 @@ Object py_lacking(const Object& given) {
     heed_ctrl_c();
     const auto arrays = call.lacking();
     return make_tuple(arrays.size(), [&](std::size_t i) {
-        const Call::NewArray& array = arrays[i];
+        const NewArray& array = arrays[i];
         return Object::own(PyTuple_Pack(3, call.name(array.position).get(), array.type_name.get(), array.shape.get()));
     });
 }

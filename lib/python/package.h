@@ -18,10 +18,12 @@ struct Names {
     Object host_device = Object::text("_host_device");
     Object starts_cleared = Object::text("_starts_cleared");
     Object unknown_argument = Object::text("_unknown_argument");
+    Object notice_gradient = Object::text("_notice_gradient");
     Object call_elsewhere = Object::text("_call_elsewhere");
 
     Object describe = Object::text("describe");
     Object allocate = Object::text("allocate");
+    Object allocator = Object::text("allocator");
     Object is_plain = Object::text("is_plain");
     Object current_gpu = Object::text("current_gpu");
     Object current_stream = Object::text("current_stream");
@@ -31,6 +33,7 @@ struct Names {
     Object exchange_api = Object::text("__dlpack_c_exchange_api__");
     Object module = Object::text("module");
     Object dtype = Object::text("dtype");
+    Object requires_grad = Object::text("requires_grad");
     Object is_neg = Object::text("is_neg");
     Object is_conj = Object::text("is_conj");
     Object storage_offset = Object::text("storage_offset");

@@ -64,26 +64,34 @@ class Caller:
         """The names of the arrays that a call returns, in order."""
         return self._outputs
 
-    def _warn_of_lost_gradient(self) -> None:
+    def _warn_of_lost_gradient(self, frames: int = 1) -> None:
         may_warn, self._may_warn = self._may_warn, False
         types = (self._description.arguments[name].type or "f" for name in self._outputs)
         if may_warn and any(name.startswith(("f", "bf", "c")) for name in types):
             advice = "call its .differentiable() instead, or detach the tensors"
-            warnings.warn(f"autograd does not see '{self.name}', so no gradient passes; {advice}", KernelWarning, 3)
+            text = f"autograd does not see '{self.name}', so no gradient passes; {advice}"
+            warnings.warn(text, KernelWarning, 2 + frames)
 
     def _schedule_on(self, usual_device: int, arguments: dict[str, Any]) -> str:
         return _native.schedule_for(self, arguments, self._device or usual_device).decode()
 
     def _call(self, arguments: dict[str, Any]) -> Any:
         """Adds the arrays that it allocates to `arguments`."""
+        host_device = self._host_device
         try:
-            return _native.call(self, arguments)
+            return _native.call(self, arguments, False)
         except UnavailableError:
-            chose_cpu = self._device is None and self._host_device == _library.DEVICE_CPU
-            if not chose_cpu or _native.gpu_of(self, arguments) not in (None, HOST) or _c_compiler_works():
+            if not self._falls_back(host_device, arguments):
                 raise
-        self._host_device = _library.DEVICE_REF
         return self._call(arguments)
+
+    def _falls_back(self, tried: int, arguments: dict[str, Any]) -> bool:
+        """After an UnavailableError. If there is no C compiler, calls on the CPU are interpreted from now on."""
+        chose_cpu = self._device is None and tried == _library.DEVICE_CPU
+        if not chose_cpu or _native.gpu_of(self, arguments) not in (None, HOST) or _c_compiler_works():
+            return False
+        self._host_device = _library.DEVICE_REF
+        return True
 
     def _starts_cleared(self, name: str) -> bool:
         """Of an array that a call leaves out."""

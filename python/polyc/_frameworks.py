@@ -56,6 +56,10 @@ class Framework(ABC):
     def allocate(self, type_name: str, shape: tuple[int, ...], like: Any, cleared: bool) -> Any:
         """A new array where `like` is."""
 
+    def allocator(self, type_name: str, shape: tuple[int, ...], like: Any, cleared: bool) -> Callable[[], Any] | None:
+        """A quicker way to `allocate` again and again, for as long as the GPU of `like` is the current one."""
+        return None
+
     def is_plain(self, array_class: type) -> bool:
         """Whether lib/python/arrays.cpp may read such arrays by itself."""
         return False
@@ -82,15 +86,16 @@ def _cell_strides(array: Any) -> tuple[int, ...]:
     return tuple(stride // width for stride in array.strides)
 
 
-def _new_ndarray(module: Any, type_name: str, shape: tuple[int, ...], cleared: bool) -> Any:
-    try:
-        dtype = module.dtype(type_name)
-    except TypeError:
-        raise ValueError(f"{module.__name__} knows {type_name} only once ml_dtypes is imported") from None
-    return (module.zeros if cleared else module.empty)(shape, dtype)
+class NdarrayFramework(Framework):
+    def allocator(self, type_name: str, shape: tuple[int, ...], like: Any, cleared: bool) -> Callable[[], Any]:
+        try:
+            dtype = self.module.dtype(type_name)
+        except TypeError:
+            raise ValueError(f"{self.module.__name__} knows {type_name} only once ml_dtypes is imported") from None
+        return functools.partial(self.module.zeros if cleared else self.module.ndarray, shape, dtype)
 
 
-class NumPy(Framework):
+class NumPy(NdarrayFramework):
     def describe(self, array: Any) -> tuple[Any, ...]:
         flags = array.flags
         if not flags.aligned:
@@ -103,10 +108,10 @@ class NumPy(Framework):
         return array_class is self.module.ndarray
 
     def allocate(self, type_name: str, shape: tuple[int, ...], like: Any, cleared: bool) -> Any:
-        return _new_ndarray(self.module, type_name, shape, cleared)
+        return self.allocator(type_name, shape, like, cleared)()
 
 
-class CuPy(GpuFramework):
+class CuPy(GpuFramework, NdarrayFramework):
     def __init__(self, module: Any) -> None:
         super().__init__(module)
         self.current_gpu = module.cuda.runtime.getDevice
@@ -119,13 +124,10 @@ class CuPy(GpuFramework):
         return code, array.shape, strides, data.ptr, data.device_id, False
 
     def allocate(self, type_name: str, shape: tuple[int, ...], like: Any, cleared: bool) -> Any:
-        if like.data.device_id == self.current_gpu():
-            return _new_ndarray(self.module, type_name, shape, cleared)
         with like.device:
-            return _new_ndarray(self.module, type_name, shape, cleared)
+            return self.allocator(type_name, shape, like, cleared)()
 
 
-@functools.lru_cache(maxsize=1024)
 def _dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     strides, cells = [], 1
     for length in reversed(shape):
@@ -173,10 +175,13 @@ class PyTorch(GpuFramework):
         dtype = getattr(self.module, type_name, None)
         if dtype is None:
             raise ValueError(f"this PyTorch lacks {type_name}")
-        is_usual = not cleared and type(like) is self.module.Tensor and like.is_cuda
-        if is_usual and self._empty_on_current_gpu and like.get_device() == self.current_gpu():
-            return self._empty_on_current_gpu(shape, _dense_strides(shape), dtype)
         return (like.new_zeros if cleared else like.new_empty)(shape, dtype=dtype)
+
+    def allocator(self, type_name: str, shape: tuple[int, ...], like: Any, cleared: bool) -> Callable[[], Any] | None:
+        dtype = getattr(self.module, type_name, None)
+        if cleared or dtype is None or not (self._empty_on_current_gpu and self.is_plain(type(like)) and like.is_cuda):
+            return None
+        return functools.partial(self._empty_on_current_gpu, shape, _dense_strides(shape), dtype)
 
 
 class Jax(Framework):

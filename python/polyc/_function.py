@@ -10,10 +10,10 @@ from . import _library, _native
 from ._caller import Caller
 from ._description import ArgumentInfo, InstructionInfo
 from ._differentiable import Differentiable
-from ._errors import refusal
+from ._errors import UnavailableError, refusal
 from ._frameworks import HOST, XLA
 from ._library import Handle, c_text
-from ._tracing import is_compiling, is_differentiating, is_recording
+from ._tracing import is_differentiating, is_traced
 from ._values import require_type_name
 
 _Self = TypeVar("_Self", bound="Function")
@@ -167,13 +167,23 @@ class Function(Caller):
     def __call__(self, /, **arguments: Any) -> Any:
         """Runs the kernel, and returns its output, or a tuple of them. Outputs that are not passed start as zeros."""
         torch = sys.modules.get("torch")
-        if torch is not None and (is_compiling(torch) or is_recording(torch)):
+        if torch is not None and is_traced(torch):
             from . import _torch
 
             return _torch.call(self, arguments)
-        if torch is not None and self._may_warn and is_differentiating(torch, arguments):
-            self._warn_of_lost_gradient()
+        # This is `_call`, less the time of one more frame.
+        host_device = self._host_device
+        try:
+            return _native.call(self, arguments, self._may_warn)
+        except UnavailableError:
+            if not self._falls_back(host_device, arguments):
+                raise
         return self._call(arguments)
+
+    def _notice_gradient(self, arguments: dict[str, Any]) -> None:
+        """The compiled module calls this if an array has `requires_grad`."""
+        if is_differentiating(sys.modules["torch"], arguments):
+            self._warn_of_lost_gradient(frames=2)
 
     def _call_elsewhere(self, arguments: dict[str, Any], framework: Any, gpu: int) -> Any:
         """The compiled module leaves to this the arrays that are not on the CPU or on their framework's current GPU."""

@@ -42,7 +42,7 @@ def arguments(function: _Capsule, /) -> tuple[tuple[str, bool, bool], ...]:
     """The name of each, whether it is an array, and whether it is an output."""
 
 # What takes the arguments of a call.
-def call(caller: Caller, arguments: _Arguments, /) -> Any:
+def call(caller: Caller, arguments: _Arguments, looks_for_gradients: bool, /) -> Any:
     """Adds the arrays that `arguments` lacks to it, runs the kernel where they are, and returns the outputs."""
 
 def launch(caller: Caller, arguments: _Arguments, device: int, stream: int, /) -> None: ...

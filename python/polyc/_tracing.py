@@ -11,12 +11,26 @@ def is_compiling(torch: Any) -> bool:
     return test is not None and bool(test())
 
 
+def is_traced(torch: Any) -> bool:
+    """`is_compiling` or `is_recording`. Each call asks, so the usual answer takes as few steps as it can."""
+    try:
+        if torch.compiler.is_compiling():
+            return True
+        core = torch._C
+        if not (
+            core._get_tracing_state() or core._len_torch_dispatch_stack() or core._is_torch_function_mode_enabled()
+        ):
+            return False
+    except AttributeError:  # It is old, or another thread is still importing it.
+        pass
+    return is_recording(torch)
+
+
 def is_differentiating(torch: Any, arguments: dict[str, Any]) -> bool:
     """Whether autograd would record an operator with these arguments."""
-    for value in arguments.values():
-        if getattr(value, "requires_grad", False) and isinstance(value, torch.Tensor):
-            return bool(torch.is_grad_enabled())
-    return False
+    if not torch.is_grad_enabled():
+        return False
+    return any(isinstance(value, torch.Tensor) and value.requires_grad for value in arguments.values())
 
 
 def is_recording(torch: Any) -> bool:
