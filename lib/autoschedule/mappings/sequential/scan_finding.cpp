@@ -1,4 +1,4 @@
-#include "autoschedule/mappings/scan_finding.h"
+#include "autoschedule/mappings/sequential/scan_finding.h"
 
 #include "ir/affine_conversion.h"
 #include "support/scalar_types.h"

@@ -336,7 +336,7 @@ void offer_sequences(const Parallelism& launch, Mappings& offers) {
     // Neighbouring threads go along the arrays, if any loop does.
     const Inames grid =
         grid_of(launch.outermost(), *std::ranges::max_element(launch.outermost(), {}, [&](auto& loop) {
-                    return launch.trips(loop) >= rows_in_block / 2 ? launch.count_accesses(loop, Stride::Unit) : 0;
+                    return 2 * launch.trips(loop) >= rows_in_block ? launch.count_accesses(loop, Stride::Unit) : 0;
                 }));
     SequenceFinder finder(launch, grid);
     const std::vector<Sequence> sequences = finder.run();

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "autoschedule/mappings/scan_finding.h"
+#include "autoschedule/mappings/sequential/scan_finding.h"
 #include "autoschedule/mappings/threads.h"
 #include "ir/affine_conversion.h"
 #include "transforms/edits.h"
