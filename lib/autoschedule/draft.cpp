@@ -82,7 +82,15 @@ void Draft::comment(const std::string& remark) {
 }
 
 void Draft::warn(const Warning& warning) {
-    comment(cat("Warning ({}): {}", warning.statement, warning.message));
+    // A rewrite's copy of a statement has the place of the original, by whose id the text has to name it.
+    std::string statement = warning.statement;
+    const auto own = std::ranges::find(kernel_.instructions, statement, &Instruction::id);
+    if (own != kernel_.instructions.end() && kernel_.unscheduled)
+        for (const auto& original : kernel_.unscheduled->instructions)
+            if (original.where && original.where.source == own->where.source &&
+                original.where.begin == own->where.begin)
+                statement = original.statement_id();
+    comment(cat("Warning ({}): {}", statement, warning.message));
     comment("Help: " + warning.remedy);
 }
 

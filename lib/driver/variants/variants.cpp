@@ -277,8 +277,10 @@ Choice Variants::choose_for_shapes(const Binding& binding) {
         on_cpu.target = runtime::cpu_target();
         outcome = first_that_fits(on_cpu);
     }
-    if (auto* choice = std::get_if<Choice>(&outcome)) return std::move(*choice);
-    return choose(binding);
+    Choice choice = std::holds_alternative<Choice>(outcome) ? std::get<Choice>(std::move(outcome)) : choose(binding);
+    // They are about hardware that this call does not use.
+    choice.warnings.clear();
+    return choice;
 }
 
 std::string Variants::likeness(const Binding& binding) {
