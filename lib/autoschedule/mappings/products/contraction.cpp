@@ -2,13 +2,14 @@
 
 #include "autoschedule/mappings/products/split_sums.h"
 #include "ir/affine_conversion.h"
+#include "support/scalar_types.h"
 
 namespace polyc::autoschedule {
 namespace {
 
 /// Nothing unless each of the three loops advances one subscript of its own by one, if any.
-std::optional<Operand> as_operand(const Expr& cell, const Contraction& loops) {
-    Operand operand{cell};
+std::optional<Operand> as_operand(const ir::Kernel& kernel, const Expr& cell, const Contraction& loops) {
+    Operand operand{cell, static_cast<std::int64_t>(size_of(known_type(kernel.variable(cell->name).type)))};
     for (std::size_t axis = 0; axis < cell->args.size(); ++axis) {
         const auto index = to_affine(cell->args[axis]);
         if (!index) return std::nullopt;
@@ -37,7 +38,7 @@ bool add_operands(const ir::Kernel& kernel, const Instruction& update, Contracti
         fits = fits && place.is_certain && (!cell->args.empty() || !kernel.variable(cell->name).is_temporary());
         if (cell->args.empty() || any_of(operands, [&](const Operand& known) { return same(known.cell, cell); }))
             return;
-        const auto operand = as_operand(cell, contraction);
+        const auto operand = as_operand(kernel, cell, contraction);
         fits = fits && operand &&
                all_of(operands, [&](const Operand& known) { return can_be_told_apart(known, *operand); });
         if (operand) operands.push_back(*operand);
@@ -45,18 +46,33 @@ bool add_operands(const ir::Kernel& kernel, const Instruction& update, Contracti
     return fits;
 }
 
+double operations_of_side(const Analysis& analysis, const Contraction& product, bool of_columns) {
+    double count = 0;
+    for (const std::size_t update : product.updates) {
+        visit(inline_rules(analysis.instruction(update).values[0]), [&](const Expr& node) {
+            const NameSet loops = variables_in(node);
+            if (!is_index(node) && node->op != Op::Element && loops.contains(product.columns) == of_columns &&
+                loops.contains(product.rows) != of_columns)
+                ++count;
+        });
+    }
+    return count;
+}
+
 /// False if the loops that it names do not make one.
 bool complete(const Parallelism& launch, Contraction& contraction) {
     const Analysis& analysis = launch.analysis();
     for (const std::size_t update : contraction.updates)
         if (!add_operands(analysis.kernel(), analysis.instruction(update), contraction)) return false;
+    for (const auto& operand : contraction.operands)
+        contraction.cell_bytes = std::max(contraction.cell_bytes, operand.cell_bytes);
+    contraction.row_operations = operations_of_side(analysis, contraction, false);
+    contraction.column_operations = operations_of_side(analysis, contraction, true);
     for (const bool of_columns : {false, true})
         if (!any_of(contraction.operands,
                     [&](const Operand& one) { return one.is_matrix() && one.is_of_columns == of_columns; }))
             return false;
     for (const std::size_t update : contraction.updates) {
-        for (const auto& access : analysis.array_accesses(update))
-            contraction.cell_bytes = std::max(contraction.cell_bytes, analysis.cell_bytes(access));
         const Set& domain = analysis.instruction(update).domain;
         contraction.has_ragged_terms =
             contraction.has_ragged_terms ||
@@ -107,6 +123,8 @@ std::vector<Contraction> contractions_in(const Parallelism& launch) {
             if (complete(launch, one)) all.push_back(std::move(one));
         }
     }
+    // Of two that are close, the first wins.
+    std::ranges::stable_partition(all, &Contraction::stores_along_columns);
     return all;
 }
 

@@ -11,6 +11,7 @@ namespace polyc::autoschedule {
 /// terms.
 struct Operand {
     Expr cell;
+    std::int64_t cell_bytes = 0;
     bool is_of_columns = false;
     // The subscripts that follow those loops.
     std::optional<std::size_t> side_axis;
@@ -32,6 +33,9 @@ struct Contraction {
     std::vector<Operand> operands;
     /// Of the widest operand, and at least 4.
     std::int64_t cell_bytes = 4;
+    // Of a term, those that vary with one side alone, as in `alpha * a[i, k]`.
+    double row_operations = 0;
+    double column_operations = 0;
     bool stores_along_columns = true;
     /// Whether rows or columns differ in their terms, as under a triangle.
     bool has_ragged_terms = false;

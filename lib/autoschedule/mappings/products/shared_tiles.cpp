@@ -36,7 +36,10 @@ struct Tiling {
     /// The columns that the threads cover with one vector each.
     std::int64_t sweep() const { return lanes * (has_wide_cells() ? 4 * threads_along_z : threads_along_y); }
     std::int64_t columns() const { return across * sweep(); }
-    std::int64_t rows() const { return down * threads_along_y; }
+    std::int64_t row_threads() const { return has_wide_cells() ? threads_along_y : 2 * threads_along_z; }
+    std::int64_t rows() const { return down * row_threads(); }
+    /// Whether a thread has neighbouring rows, which it reads as vectors.
+    bool has_row_vectors() const { return !has_wide_cells() && down % lanes == 0; }
     std::int64_t side_of(const Operand& operand) const { return operand.is_of_columns ? columns() : rows(); }
 
     Literal x() const { return level(threads_along_x(), "l.0"); }
@@ -47,6 +50,13 @@ struct Tiling {
 
 bool runs_along_terms(const Operand& operand) {
     return operand.term_axis > operand.side_axis;
+}
+
+/// Whether its copy turns it, so that threads find their rows or columns side by side. Such a copy moves single cells,
+/// and smaller ones than these could not move in the background.
+bool is_turned(const Operand& operand, const Tiling& tiling) {
+    return operand.is_matrix() && runs_along_terms(operand) && operand.cell_bytes == 4 &&
+           (operand.is_of_columns ? !tiling.has_wide_cells() : tiling.has_row_vectors());
 }
 
 /// Whether each term is a sum of `f64` products, of a factor for the rows and one for the columns.
@@ -75,7 +85,7 @@ std::int64_t shared_bytes_of(const Contraction& product, const Tiling& tiling) {
     for (const auto& operand : product.operands) {
         const std::int64_t side = operand.side_axis ? tiling.side_of(operand) : 1;
         const std::int64_t terms = operand.term_axis ? tiling.depth : 1;
-        cells += side * terms + spare_cells * (runs_along_terms(operand) ? side : terms);
+        cells += side * terms + spare_cells * (runs_along_terms(operand) && !is_turned(operand, tiling) ? side : terms);
     }
     return 2 * cells * gpu_vector_bytes / tiling.lanes;
 }
@@ -97,8 +107,15 @@ double cycles_of_term(const Analysis& analysis, const Contraction& product, cons
     // A warp shares each fragment of the tensor cores among four or eight lanes, and any other read between two.
     const double bytes = static_cast<double>(tiling.threads() * gpu_vector_bytes) / static_cast<double>(tiling.lanes) *
                          cells / (tiling.uses_tensor_cores ? 5 : 2);
-    const double reading = bytes / shared_bytes_per_cycle;
-    if (tiling.uses_tensor_cores) return arithmetic + reading;
+    const double reading =
+        bytes / shared_bytes_per_cycle * (tiling.has_wide_cells() || tiling.has_row_vectors() ? 1 : 1.5);
+    // The tensor cores and the other arithmetic on `f64` take turns.
+    constexpr double cycles_of_operation = 0.3;
+    if (tiling.uses_tensor_cores)
+        return arithmetic + reading +
+               cycles_of_operation * static_cast<double>(tiling.threads()) / warp_size *
+                   (product.row_operations * static_cast<double>(tiling.down) +
+                    product.column_operations * static_cast<double>(tiling.across));
     return std::max(arithmetic, reading) + std::min(arithmetic, reading) / 3;
 }
 
@@ -139,7 +156,8 @@ Load load_of_tiles(const Parallelism& launch, const Contraction& product, const 
     const auto resident =
         static_cast<double>(occupancy_of(card, load.threads, load.registers, load.shared_bytes).blocks);
     // The empty blocks beyond a triangle are dealt out too, so some multiprocessors get only full ones.
-    if (product.has_ragged_results) load.blocks = std::clamp(multiprocessors * resident, load.blocks, 2 * load.blocks);
+    if (product.has_ragged_results)
+        load.blocks = std::clamp(multiprocessors * resident, load.blocks, load.blocks + multiprocessors / 2);
     // Few warps leave gaps between their instructions, which other blocks would fill.
     const double together = std::clamp(resident, 1.0, std::ceil(load.blocks / multiprocessors));
     const double gaps = 64 / static_cast<double>(load.threads) / together / together;
@@ -160,6 +178,9 @@ void spread_copy(Draft& draft, const Operand& operand, const OperandTile& tile, 
     };
     if (!operand.is_matrix()) {
         spread(operand.side_axis ? tile.side_loop : tile.term_loop, {tiling.z(), Tiling::y(), tiling.x()});
+    } else if (is_turned(operand, tiling)) {
+        spread(tile.side_loop, {tiling.z(), tiling.x()});
+        spread(tile.term_loop, {Tiling::y()});
     } else if (runs_along_terms(operand)) {
         spread(tile.side_loop, {tiling.z(), Tiling::y()});
         spread(tile.term_loop, {tiling.x(), tiling.vector()});
@@ -179,8 +200,14 @@ void write_shared_tiles(const Site& site, const Inames& host, Contraction produc
     const bool is_wide = tiling.has_wide_cells();
     draft.distribute(product.columns, {open_level("g.0"), level(across, "ilp")},
                      is_wide ? Levels{tiling.z(), tiling.x(), tiling.vector()} : Levels{Tiling::y(), tiling.vector()});
-    draft.distribute(product.rows, {open_level("g.1"), level(down, "ilp")},
-                     is_wide ? Levels{Tiling::y()} : Levels{tiling.z(), tiling.x()});
+    if (tiling.has_row_vectors()) {
+        const Expr vectors = make(Op::FloorDivide, {down, ir::integer(tiling.lanes)});
+        draft.distribute(product.rows, {open_level("g.1"), level(vectors, "ilp")},
+                         {tiling.z(), tiling.x(), level(tiling.lanes, "ilp")});
+    } else {
+        draft.distribute(product.rows, {open_level("g.1"), level(down, "ilp")},
+                         is_wide ? Levels{Tiling::y()} : Levels{tiling.z(), tiling.x()});
+    }
     if (!product.batches.empty()) draft.call("tag_inames", {product.batches[0] + ":g.2"});
     if (tiling.uses_tensor_cores)
         draft.call("split_iname", {product.terms, tiling.depth});
@@ -208,11 +235,13 @@ void write_shared_tiles(const Site& site, const Inames& host, Contraction produc
         const Operand& operand = product.operands[i];
         spread_copy(draft, operand, tiles[i], tiling);
         if (!operand.is_matrix()) continue;
-        const Expr row = runs_along_terms(operand) ? ir::integer(tiling.depth)
-                         : operand.is_of_columns   ? times(tiling.sweep(), across)
-                                                   : times(threads_along_y, down);
+        const bool turns = is_turned(operand, tiling);
+        if (turns) draft.call("tag_array_axes", {tiles[i].name, "N0, N1"});
+        const Expr row = runs_along_terms(operand) && !turns ? ir::integer(tiling.depth)
+                         : operand.is_of_columns             ? times(tiling.sweep(), across)
+                                                             : times(tiling.row_threads(), down);
         const Expr padded_row = make(Op::Add, {row, ir::integer(spare_cells)});
-        draft.call("add_padding", {tiles[i].name, 0, times(gpu_vector_bytes / tiling.lanes, padded_row)});
+        draft.call("add_padding", {tiles[i].name, turns ? 1 : 0, times(gpu_vector_bytes / tiling.lanes, padded_row)});
     }
     draft.call("double_buffer", {names, outer_part(product.terms)});
 }
@@ -223,7 +252,7 @@ std::vector<Tiling> tilings_for(const Analysis& analysis, const Contraction& pro
     const std::int64_t lanes = is_wide ? 2 : 4;
     const bool uses_tensor_cores = product.cell_bytes == 8 && suits_tensor_cores(analysis, product);
     std::vector<Tiling> all;
-    for (const std::int64_t z : is_wide ? std::vector<std::int64_t>{4, 2} : std::vector<std::int64_t>{8})
+    for (const std::int64_t z : is_wide ? std::vector<std::int64_t>{4, 2} : std::vector<std::int64_t>{8, 4})
         for (std::int64_t across = 1; across * lanes <= 8; ++across)
             for (std::int64_t down = 2; down <= 8; down += 2)
                 for (std::int64_t depth = 16; depth <= (uses_tensor_cores ? 32 : 16); depth *= 2)
