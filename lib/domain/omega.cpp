@@ -134,9 +134,10 @@ class Elimination {
     std::vector<Row> take_rows_with(std::size_t column) {
         std::vector<Row> taken;
         for (auto* rows : {&equalities_, &inequalities_}) {
-            const auto rest = std::ranges::partition(*rows, [&](const Row& row) { return row.factors[column] == 0; });
-            std::ranges::move(rest, std::back_inserter(taken));
-            rows->erase(rest.begin(), rest.end());
+            const auto rest =
+                std::partition(rows->begin(), rows->end(), [&](const Row& row) { return row.factors[column] == 0; });
+            std::move(rest, rows->end(), std::back_inserter(taken));
+            rows->erase(rest, rows->end());
         }
         return taken;
     }

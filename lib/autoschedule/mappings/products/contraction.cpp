@@ -124,7 +124,7 @@ std::vector<Contraction> contractions_in(const Parallelism& launch) {
         }
     }
     // Of two that are close, the first wins.
-    std::ranges::stable_partition(all, &Contraction::stores_along_columns);
+    std::stable_partition(all.begin(), all.end(), [](const Contraction& one) { return one.stores_along_columns; });
     return all;
 }
 

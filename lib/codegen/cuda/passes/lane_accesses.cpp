@@ -5,6 +5,7 @@
 #include "codegen/lowering/flat_offsets.h"
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
+#include "schedule/instances.h"
 #include "support/scalar_types.h"
 
 namespace polyc::codegen {
@@ -210,6 +211,25 @@ std::optional<std::vector<DataCondition>> LaneAccesses::conditions_of(const Expr
         for (const auto& index : target->args) walk(inline_rules(index), passed);
     const auto is_as_first = [&](const Conditions& read) { return read && are_same_tests(*read, *reads[0]); };
     return !reads.empty() && all_of(reads, is_as_first) ? reads[0] : std::nullopt;
+}
+
+bool can_pass_stores(const ir::Kernel& kernel, const Instruction& instruction, const Set& domain,
+                     const FixedLoops& loops, const ir::Occurrence& read) {
+    const Expr& target = instruction.targets[0];
+    if (read.expr->name != target->name || kernel.variable(target->name).is_temporary() || !read.is_certain ||
+        instruction.assignment().is_atomic)
+        return false;
+    ir::Substitution earlier;
+    std::vector<Expr> own;
+    std::vector<Expr> other;
+    for (const auto& loop : loops) {
+        own.push_back(ir::variable(loop.iname));
+        other.push_back(earlier[loop.iname] = ir::variable(loop.iname + "'"));
+    }
+    const Set stores =
+        domain.renamed([&](const std::string& name) { return earlier.contains(name) ? name + "'" : name; });
+    const Set same_cell = schedule::may_agree(read.expr->args, substitute(target, earlier)->args);
+    return (same_cell & read.domain & stores & schedule::precedes(other, own)).is_empty();
 }
 
 }  // namespace polyc::codegen

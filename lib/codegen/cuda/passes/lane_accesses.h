@@ -57,4 +57,9 @@ class LaneAccesses {
     std::map<std::string, std::int64_t> divisors_;
 };
 
+/// Whether a read of the argument that an instruction writes finds no value that these loops have stored. The assembler
+/// cannot know that, and would have each load wait for the store before it.
+bool can_pass_stores(const ir::Kernel& kernel, const Instruction& instruction, const Set& domain,
+                     const FixedLoops& loops, const ir::Occurrence& read);
+
 }  // namespace polyc::codegen

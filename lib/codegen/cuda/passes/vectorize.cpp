@@ -5,7 +5,6 @@
 #include "codegen/lowering/instructions.h"
 #include "ir/affine_conversion.h"
 #include "schedule/copies.h"
-#include "schedule/instances.h"
 #include "support/scalar_types.h"
 
 namespace polyc::codegen {
@@ -151,29 +150,6 @@ class Vectorizer {
                       lane_by_lane(instruction_, plain.condition ? scope_ : scope_.where(Set() - whole)));
     }
 
-    /// Whether a read of the global array that the instruction writes finds no value that these loops have stored. The
-    /// assembler cannot know that, and would have each load wait for the store before it.
-    bool can_pass_stores(const ir::Occurrence& read) const {
-        const Expr& target = instruction_.targets[0];
-        if (read.expr->name != target->name || kernel_.variable(target->name).is_temporary() || !read.is_certain ||
-            instruction_.assignment().is_atomic)
-            return false;
-        ir::Substitution earlier;
-        std::vector<Expr> own;
-        std::vector<Expr> other;
-        FixedLoops loops = steps_;
-        loops.push_back(lanes_);
-        for (const auto& loop : loops) {
-            own.push_back(ir::variable(loop.iname));
-            other.push_back(earlier[loop.iname] = ir::variable(loop.iname + "'"));
-        }
-        const Set stores =
-            domain_.renamed([&](const std::string& name) { return earlier.contains(name) ? name + "'" : name; });
-        return (schedule::may_agree(read.expr->args, substitute(target, earlier)->args) & read.domain & stores &
-                schedule::precedes(other, own))
-            .is_empty();
-    }
-
     void find_loads() {
         std::vector<ir::Occurrence> reads;
         visit_occurrences(instruction_, [&](const ir::Occurrence& place) {
@@ -185,11 +161,13 @@ class Vectorizer {
             known->is_certain = known->is_certain && place.is_certain;
         });
         const bool has_steps = any_of(steps_, [](const FixedLoop& step) { return step.last > step.first; });
+        FixedLoops all_loops = steps_;
+        all_loops.push_back(lanes_);
         std::int64_t early_bytes = 0;
         for (const auto& read : reads) {
             const std::string& name = read.expr->name;
-            const bool is_settled =
-                is_read_only(name) || is_from_another_launch(name) || (has_steps && can_pass_stores(read));
+            const bool is_settled = is_read_only(name) || is_from_another_launch(name) ||
+                                    (has_steps && can_pass_stores(kernel_, instruction_, domain_, all_loops, read));
             const auto has_read = [&](const Expr& expr) {
                 return has_node(expr, [&](const Expr& node) { return same(node, read.expr); });
             };
