@@ -68,10 +68,11 @@ def test_all_that_shapes_the_binary_is_in_the_key(polyc, cache):
     assert len({*binaries, cubin(polyc)}) == 5
 
 
-def test_another_build_compiles_again(polyc, cache, program, tmp_path):
+def test_another_build_compiles_again(polyc, cache, program, build_dir, tmp_path):
     polyc("steps.knl", "--param", "n=7")
     image = bytearray(program.read_bytes())
-    image[image.index(b"\x03\0\0\0GNU\0") + 8] ^= 1  # The first byte of its build id.
+    build_id = (build_dir / "lib/runtime/build_id.cpp").read_bytes().split(b'"')[-2]
+    image[image.index(build_id)] ^= 1
     polyc.program = shutil.copy(program, tmp_path / "other")
     polyc.program.write_bytes(image)
     polyc("steps.knl", "--param", "n=7")
