@@ -510,6 +510,7 @@ struct RealizeOptions {
     bool automagic_scans_ok = false;  ///< Makes a scan of each reduction that is one.
     bool force_scan = false;          ///< The same, but refuses if none is.
     std::string force_outer_iname_for_scan;
+    std::string parts_id;  ///< Makes what the blocks do in the first launch a statement of its own, with this id.
 };
 
 /// Makes scans, and gives a reduction over blocks a second launch, which combines the blocks' parts.

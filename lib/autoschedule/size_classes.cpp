@@ -85,10 +85,27 @@ SizeRule rule_for(const ir::Kernel& kernel, const std::string& size) {
     return !is_in_results ? count_of_terms : is_in_middle ? middle_of_results : count_of_results;
 }
 
+/// The small extents of the large arrays whose rows are short, and are no whole vectors.
+NameSet sizes_of_short_rows(const std::vector<std::vector<Expr>>& shapes, const ir::Values& sizes) {
+    constexpr double least_cells = 1 << 22;
+    NameSet names;
+    for (const auto& shape : shapes) {
+        const auto length = [&](const Expr& extent) { return extent ? evaluate(extent, sizes).value_or(0) : 0; };
+        if (length(shape.back()) > longest_short_row || length(shape.back()) % 8 == 0) continue;
+        double cells = 1;
+        for (const auto& extent : shape) cells *= static_cast<double>(length(extent));
+        for (const auto& extent : shape)
+            if (cells >= least_cells && length(extent) <= longest_short_row) names.merge(variables_in(extent));
+    }
+    return names;
+}
+
 }  // namespace
 
 std::string CallClass::key() const {
-    const auto range = [](const auto& entry) { return cat("{}<={}", entry.first, entry.second.high.value_or(0)); };
+    const auto range = [](const auto& entry) {
+        return cat("{}<={}<={}", entry.second.low.value_or(0), entry.first, entry.second.high.value_or(0));
+    };
     const auto alias = [](const auto& entry) { return cat("{}={}", entry.first, entry.second); };
     return cat("{};{};{}", join(sizes, ",", range), join(aliases, ",", alias), target.key());
 }
@@ -97,6 +114,7 @@ SizeClasses::SizeClasses(const ir::Kernel& kernel) {
     const NameSet fixed = sizes_to_fix(kernel);
     const NameSet rows = row_lengths(kernel);
     for (const auto& name : kernel.arguments) {
+        if (const auto& shape = kernel.variable(name).shape; shape.size() > 1) shapes_.push_back(shape);
         // A flag decides which instructions have work.
         const auto tests_it = [&](const Instruction& one) { return one.domain.involves(name); };
         if (!kernel.variable(name).argument().is_size && !any_of(kernel.instructions, tests_it)) continue;
@@ -106,12 +124,13 @@ SizeClasses::SizeClasses(const ir::Kernel& kernel) {
 
 ir::Ranges SizeClasses::around(const ir::Values& sizes) const {
     constexpr std::int64_t largest_rounded = std::int64_t{1} << 60;
+    const NameSet short_rows = sizes_of_short_rows(shapes_, sizes);
     ir::Ranges ranges;
     for (const auto& [name, rule] : rules_) {
         if (!sizes.contains(name)) continue;
         const std::int64_t value = sizes.at(name);
         ranges[name] = {value, value};
-        if (value <= rule.exact_up_to || value > largest_rounded) continue;
+        if (value <= rule.exact_up_to || value > largest_rounded || short_rows.contains(name)) continue;
         const auto below = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(value - 1)));
         const std::int64_t width = value <= rule.doubling_up_to ? below : below / rule.classes_per_doubling;
         const std::int64_t low = (value - 1) / width * width + 1;

@@ -8,6 +8,9 @@
 
 namespace polyc::autoschedule {
 
+/// In cells. Many rows up to this length can be staged together, for which their length must be a constant.
+constexpr std::int64_t longest_short_row = 128;
+
 /// The calls that one proposal serves.
 struct CallClass {
     /// Of the sizes that are known.
@@ -38,6 +41,7 @@ class SizeClasses {
 
   private:
     std::map<std::string, Rule> rules_;
+    std::vector<std::vector<ir::Expr>> shapes_;  ///< Of the arguments that have rows.
 };
 
 /// The parameters by which a subscript divides, and the strides of an output's flat subscripts, such as the `m` of

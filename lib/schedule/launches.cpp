@@ -1,6 +1,7 @@
 #include "schedule/planning.h"
 
 #include <bit>
+#include <numeric>
 #include <utility>
 
 #include "ir/affine_conversion.h"
@@ -38,7 +39,7 @@ class LaunchPlanner {
             const Location* cluster = cluster_wish(members_[launch]);
             plan_.launches[launch].is_clustered = cluster != nullptr;
             size_axes(plan_.launches[launch], members_[launch]);
-            if (cluster != nullptr) check_cluster(plan_.launches[launch], *cluster);
+            if (cluster != nullptr) finish_cluster(plan_.launches[launch], *cluster);
         }
     }
 
@@ -97,7 +98,8 @@ class LaunchPlanner {
         return nullptr;
     }
 
-    void check_cluster(const Launch& launch, const Location& where) const {
+    /// Its blocks get a few idle threads if they have no whole warps.
+    void finish_cluster(Launch& launch, const Location& where) const {
         if (!plan_.target.has(Feature::Cluster))
             Refusal(where, cat("clusters need sm_{} or later, and this is for {}",
                                first_architecture_with(Feature::Cluster), plan_.target.name()))
@@ -106,8 +108,10 @@ class LaunchPlanner {
         if (launch.cluster_blocks() > most_cluster_blocks)
             refuse(where, cat("a cluster has at most {} blocks, but this one needs {}", most_cluster_blocks,
                               launch.cluster_blocks()));
-        if (launch.block_size() % warp_size != 0)
-            refuse(where, cat("the blocks of a cluster must have whole warps, but these have {} threads",
+        const std::int64_t unit = warp_size / std::gcd(warp_size, launch.threads(1) * launch.threads(2));
+        launch.extents[first_thread_axis] = ir::integer(ceil_divide(launch.threads(0), unit) * unit);
+        if (launch.block_size() > plan_.target.most_threads())
+            refuse(where, cat("the blocks of a cluster must have whole warps, and these would then have {} threads",
                               launch.block_size()));
         const auto is_here = [&](const std::string& iname) { return launch.bases.contains(iname); };
         if (!kernel_.hardware.pipelines.empty() || any_of(keys(kernel_.hardware.block_orders), is_here))

@@ -190,6 +190,7 @@ def realize_reduction(
     automagic_scans_ok: bool = ...,
     force_scan: bool = ...,
     force_outer_iname_for_scan: str | None = ...,
+    parts_id: str | None = ...,
 ) -> Kernel: ...
 def reduction_arg_to_subst_rule(
     kernel: Kernel, /, inames: _Ordered, insn_match: str | None = ..., subst_rule_name: str | None = ...

@@ -75,6 +75,20 @@ def test_softmax_around_the_ends_of_each_schedule(device, dtype):
         check_softmax(softmax, (2, 3, cols), dtype)
 
 
+@pytest.mark.parametrize("device", ["emu", pytest.param("cuda", marks=needs_gpu)])
+def test_softmax_on_rows_beyond_a_cluster(device):
+    softmax = polyc.load(SOFTMAX, schedule="spans").on(device)
+    check_softmax(softmax, (2, 3, 20000 if device == "emu" else 1 << 20), "f4")
+
+
+@pytest.mark.parametrize("device", ["emu", pytest.param("cuda", marks=needs_gpu)])
+def test_softmax_on_many_short_rows(device):
+    # Without the condition on the size of a call, which emu would take long to meet.
+    text = SOFTMAX.read_text("utf-8").replace(" and batch >= 8192", "")
+    softmax = polyc.load_text(text, schedule="short_rows_together").on(device)
+    check_softmax(softmax, (19, 33, 33), "f2")
+
+
 @devices
 def test_softmax_on_odd_arrays(device):
     softmax = polyc.load(SOFTMAX).on(device)

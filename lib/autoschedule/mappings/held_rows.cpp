@@ -83,14 +83,28 @@ HeldRows find_held_rows(const Parallelism& launch, const Shape& shape) {
     return held;
 }
 
-void hold_rows(const Site& site, const Shape& shape, const HeldRows& held, const Literal& steps, const Levels& inner) {
+bool make_room(ThreadLayout& layout, const HeldRows& held) {
+    constexpr std::int64_t most_steps = 8;
+    constexpr std::int64_t registers_for_the_rest = 24;
+    constexpr std::int64_t registers_of_block = 1 << 16;
+    layout.registers = registers_for_the_rest;
+    for (const HeldRow& row : held.rows) {
+        layout.held.insert(row.array);
+        // CUDA's compiler keeps narrow floats in the width that it computes in.
+        layout.registers += layout.unrolled * layout.lanes * std::max<std::int64_t>(row.cell_bytes, 3) / 4;
+    }
+    return layout.unrolled <= most_steps && layout.registers <= 128 &&
+           layout.registers * layout.x <= registers_of_block;
+}
+
+void hold_rows(const Site& site, const Shape& shape, const HeldRows& held, const Levels& levels) {
     Draft& draft = site.draft();
     Inames loops = shape.team;
     for (const HeldRow& row : held.rows) {
         append(loops, hold_in_registers(site, row, join(shape.team)));
     }
     draft.distribute(
-        join(loops), {level(steps, "unr")}, inner,
+        join(loops), levels, vector_level(shape.lanes),
         held.rows[0].is_aligned ? std::vector<Literal>() : std::vector{named("align", held.rows[0].array)});
 }
 

@@ -2,7 +2,7 @@
 
 // Rows that a team uses more than once, and so reads only once, into its registers.
 
-#include "autoschedule/mappings/mapping.h"
+#include "autoschedule/mappings/threads.h"
 
 namespace polyc::autoschedule {
 
@@ -29,7 +29,10 @@ Inames hold_in_registers(const Site& site, const HeldRow& row, const std::string
 /// There are none if the rows have no known limit.
 HeldRows find_held_rows(const Parallelism& launch, const Shape& shape);
 
-/// Stages them, and splits the team's loops and the copies alike, into `steps` and then the levels `inner`.
-void hold_rows(const Site& site, const Shape& shape, const HeldRows& held, const Literal& steps, const Levels& inner);
+/// Adds them to a layout whose `unrolled` steps span a row. False if its registers are too few.
+bool make_room(ThreadLayout& layout, const HeldRows& held);
+
+/// Stages them, and splits the team's loops and the copies alike, into `levels` and then vectors.
+void hold_rows(const Site& site, const Shape& shape, const HeldRows& held, const Levels& levels);
 
 }  // namespace polyc::autoschedule

@@ -15,6 +15,8 @@ const std::vector<Family> families_for_gpus = {
     offer_shared_factors,
     offer_columns,
     offer_blocks,
+    offer_short_rows,
+    offer_rows_and_columns,
     offer_shared_tiles,
     offer_tensor_products,
     offer_window_products,

@@ -2,9 +2,9 @@
 // `depth` steps under way at once.
 
 #include "autoschedule/mappings/held_rows.h"
+#include "autoschedule/mappings/online_maximum.h"
 #include "autoschedule/mappings/threads.h"
 #include "support/integers.h"
-#include "transforms/calls.h"
 
 namespace polyc::autoschedule {
 namespace {
@@ -64,79 +64,26 @@ void offer_streamed_rows(const Parallelism& launch, const RowShape& shape, Mappi
 }
 
 void offer_held_rows(const Parallelism& launch, RowShape shape, const HeldRows& held, Mappings& offers) {
-    constexpr std::int64_t most_steps = 8;
-    constexpr std::int64_t registers_for_the_rest = 24;
-    constexpr std::int64_t registers_of_block = 1 << 16;
     shape.depth = ceil_divide(held.vectors, shape.x);
     ThreadLayout layout = layout_of(shape);
-    std::int64_t registers = registers_for_the_rest;
-    for (const HeldRow& row : held.rows) {
-        layout.held.insert(row.array);
-        // CUDA's compiler keeps narrow floats in the width that it computes in.
-        registers += shape.depth * shape.lanes * std::max<std::int64_t>(row.cell_bytes, 3) / 4;
-    }
-    if (shape.depth > most_steps || registers > 128 || registers * shape.x > registers_of_block) return;
-    layout.registers = registers;
+    if (!make_room(layout, held)) return;
     const auto write = [analysed = shape, held](const Site& site) {
         const RowShape shape = analysed.at(site);
         site.describe(cat("a team for each {}, which holds a row of {} in its registers", join(shape.grid),
                           join(held.rows, ", ", [](const HeldRow& row) { return row.array; })));
         const Expr threads = site.threads_knob(shape.x, shape.y);
         const Expr steps = make(Op::FloorDivide, {make(Op::Add, {ir::integer(held.vectors - 1), threads}), threads});
-        Levels inner = {level(threads, "l.0")};
-        append(inner, vector_level(shape.lanes));
-        hold_rows(site, shape, held, steps, inner);
+        hold_rows(site, shape, held, {level(steps, "unr"), level(threads, "l.0")});
         site.place_grid(shape.grid, 0, shape.y);
     };
     offers.push_back({"rows in registers", write, {load_of(launch, layout)}});
-}
-
-/// A maximum over a loop of the team, which `make_online` can take in one pass with the sums of its exponentials.
-struct OnlineMaximum {
-    std::string peak;
-    /// The instruction that compares its values.
-    std::size_t update = 0;
-};
-
-std::optional<OnlineMaximum> find_online_maximum(const Parallelism& launch, const Inames& team) {
-    const Analysis& analysis = launch.analysis();
-    for (std::size_t i = launch.span().first; i + 2 < launch.span().end; ++i) {
-        const Instruction& update = analysis.instruction(i);
-        if (update.kind != Instruction::Kind::Update || update.step().reduction != ir::Reduction::Max ||
-            analysis.array_accesses(i).empty() || !contains(team, update.inames.back()))
-            continue;
-        const std::string& peak = analysis.instruction(i + 2).targets[0]->name;
-        const auto sums_below_it = [&](std::size_t other) {
-            const Instruction& sum = analysis.instruction(other);
-            return sum.kind == Instruction::Kind::Update && ir::variables_read(sum).contains(peak);
-        };
-        if (!any_of(launch.members(), sums_below_it)) continue;
-        try {
-            ir::Kernel trial = analysis.kernel();
-            transforms::apply_call(trial, transforms::make_call("make_online", {peak, warp_size}));
-            return OnlineMaximum{peak, i};
-        } catch (const Error& error) {
-            if (error.kind() != Error::Kind::Refused) throw;
-        }
-    }
-    return std::nullopt;
 }
 
 void write_online_rows(const Site& site, RowShape shape, const OnlineMaximum& maximum) {
     Draft& draft = site.draft();
     site.describe(cat("a team for each {}, which takes {} and its sums in one pass", join(shape.grid), maximum.peak));
     const Expr threads = site.threads_knob(shape.x, shape.y);
-    const ir::Kernel before = draft.kernel();
-    draft.call("make_online", {maximum.peak, ir::integer(shape.depth * shape.lanes) * threads});
-    Inames tiles;
-    Inames within_tile;
-    for (const auto& one : draft.kernel().instructions) {
-        if (one.targets.empty() || one.targets[0]->args.empty() || before.variables.contains(one.targets[0]->name))
-            continue;
-        add_once(tiles, one.targets[0]->name);
-        add_once(within_tile, one.inames.back());
-    }
-    draft.call("set_temporary_address_space", {join(tiles), "private"});
+    const Inames within_tile = take_online(draft, {maximum.peak, ir::integer(shape.depth * shape.lanes) * threads});
     draft.distribute(join(within_tile), {level(shape.depth, "unr"), level(threads, "l.0")}, vector_level(shape.lanes));
     std::erase_if(shape.team, [&](const std::string& loop) {
         return !any_of(draft.kernel().instructions, [&](const Instruction& one) { return one.has_iname(loop); });

@@ -138,7 +138,11 @@ template <class T> POLYC_FN void send(T& cell, T value, Barrier& barrier, unsign
 #pragma unroll
     for (unsigned word = 0; word < sizeof(T) / 4; ++word)
         asm volatile("{ .reg .b32 to, at; mapa.shared::cluster.u32 to, %0, %3; mapa.shared::cluster.u32 at, %2, %3;"
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201
                      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [to], %1, [at]; }"
+#else
+                     "st.shared::cluster.b32 [to], %1; fence.acq_rel.cluster; mbarrier.complete_tx.relaxed.cluster.shared::cluster.b64 [at], 4; }"
+#endif
                      :: "r"(shared_address(&cell) + 4 * word), "r"(words.at[word]), "r"(shared_address(&barrier)), "r"(block) : "memory");
 }
 }
@@ -161,6 +165,9 @@ template <int BLOCKS> struct Cluster {
     POLYC_FN void await() {
         if (thread_number() == 0) ptx::arrive(barriers[side()]);
         ptx::await(barriers[side()], (exchanges - 1) / 2);
+#if !defined(POLYC_EMULATED) && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ < 1201
+        asm volatile("fence.acq_rel.cluster;" ::: "memory");
+#endif
     }
 };
 )"},

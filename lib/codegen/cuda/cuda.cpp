@@ -7,7 +7,6 @@
 #include "codegen/cuda/matrices/matrix_instructions.h"
 #include "codegen/cuda/prelude.h"
 #include "codegen/loop_ir/effects.h"
-#include "codegen/lowering/flat_offsets.h"
 #include "codegen/text/lines.h"
 #include "ir/types/typing.h"
 #include "support/integers.h"
@@ -378,21 +377,10 @@ class CudaPrinter : LinePrinter {
                  expr_(copy.first_source)));
     }
 
-    /// A vector may run on into the next row. Its place then needs no divisions to find.
-    std::string address_of(const Expr& cell) {
-        const auto array = kernel_.variables.find(cell->name);
-        const bool is_plain = array != kernel_.variables.end() && !expr_.swizzled.contains(cell->name) &&
-                              array->second.shape.size() == cell->args.size();
-        const Expr offset = is_plain ? joined_offset(array->second, cell->args) : nullptr;
-        if (!offset) return "&" + expr_(cell);
-        return cat("&{} + {}", expr_(with_args(cell, std::vector(cell->args.size(), ir::integer(0)))),
-                   expr_.atom(offset));
-    }
-
     void print(const VectorMove& move) {
         const std::string& array = move.first_cell->name;
         const bool is_shared = any_of(function_->shared, [&](const Storage& storage) { return storage.name == array; });
-        const std::string address = address_of(move.first_cell);
+        const std::string address = "&" + expr_(move.first_cell);
         std::string vector = expr_(move.vector);
         if (!move.is_store)
             return line(cat("polyc::{}<{}>({}, {});", program_.written.contains(array) ? "load" : "load_input",

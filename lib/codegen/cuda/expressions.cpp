@@ -6,6 +6,7 @@
 
 #include "codegen/loop_ir/intrinsics.h"
 #include "codegen/lowering/exact_indices.h"
+#include "codegen/lowering/flat_offsets.h"
 #include "ir/types/complex.h"
 #include "ir/types/typing.h"
 #include "support/scalar_types.h"
@@ -84,7 +85,14 @@ CudaExpressions::Text CudaExpressions::cell(const Expr& expr) {
     const bool is_flat =
         is_table ||
         (array != nullptr && (array->is_temporary() ? array->space == ir::AddressSpace::Global : array->is_array));
-    std::vector<Expr> indices = is_flat ? std::vector{array->offset(expr->args)} : expr->args;
+    const bool is_plain_tile = array != nullptr && array->space == ir::AddressSpace::Local &&
+                               array->shape.size() == expr->args.size() && !swizzled.contains(expr->name);
+    // A loop that runs through several rows needs no divisions to find its cell.
+    const Expr joined = is_flat || is_plain_tile ? joined_offset(*array, expr->args) : nullptr;
+    if (joined && !is_flat) text = cat("(&{}{})", text, join(expr->args, "", [](const Expr&) { return "[0]"; }));
+    std::vector<Expr> indices = joined    ? std::vector{joined}
+                                : is_flat ? std::vector{array->offset(expr->args)}
+                                          : expr->args;
     std::string in_panels;
     if (swizzled.contains(expr->name)) {
         in_panels = call("", {indices.end() - 2, indices.end()}).text;

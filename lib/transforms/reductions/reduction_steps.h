@@ -42,6 +42,14 @@ std::vector<ir::Expr> primed(std::vector<ir::Expr> exprs, const Inames& inames);
 std::vector<ir::Expr> add_cells_like(ir::Kernel& kernel, const std::vector<ir::Expr>& models, const std::string& base,
                                      ir::Variable::Role role, const Inames& loops, const Inames& subscripts = {});
 
+/// Leaves a reduction only its `outer` loops, and gives the others to a new one inside it.
+void split_reduction(ir::Kernel& kernel, const ReductionSteps& steps, const Inames& outer);
+
+/// Gives those of the reductions that are over blocks a second launch. Unless `parts_id` is empty, what they do in the
+/// first becomes a statement of that id.
+void reduce_over_blocks(ir::Kernel& kernel, const std::vector<std::string>& accumulators, const std::string& parts_id,
+                        const Location& at);
+
 /// Turns those of the reductions into scans that only gain values as a loop around them goes on. `wanted` names
 /// that loop, unless it is empty. If `is_forced`, refuses if there is none.
 void make_scans(ir::Kernel& kernel, const std::vector<std::string>& accumulators, const std::string& wanted,

@@ -1,8 +1,7 @@
-// Splitting reductions, within a block and over blocks.
+// Splitting reductions, and realize_reduction.
 
 #include "parse/reductions.h"
 #include "domain/budget.h"
-#include "ir/dependencies.h"
 #include "ir/types/combiners.h"
 #include "transforms/calls.h"
 #include "transforms/loops/loops.h"
@@ -30,53 +29,6 @@ void require_consecutive_parts(const ir::Kernel& kernel, const ReductionSteps& s
             .note(update.where, "this is the reduction")
             .help("put the outer loops outside, or declare the reduction commutative if it is")
             .raise();
-}
-
-/// Leaves a reduction only its `outer` loops, and gives the others to a new one inside it.
-void split_reduction(ir::Kernel& kernel, const ReductionSteps& steps, const Inames& outer) {
-    require_consecutive_parts(kernel, steps, outer);
-    const Instruction start = kernel.instructions[steps.start];
-    Inames around = start.inames;
-    append(around, outer);
-    const Inames inner = filtered(steps.loops, [&](const std::string& iname) { return !contains(outer, iname); });
-
-    const std::string name =
-        start.step().combiner ? start.step().combiner->name : std::string(to_string(start.step().reduction));
-    const std::string suffix = inner.empty() ? "part" : join(inner, "_");
-    const auto part = add_cells_like(kernel, start.targets, cat("{}_{}", name, suffix), Role::Accumulator, around);
-    const auto step = [&](Kind kind, const Inames& loops, std::string_view job, std::vector<std::string> after) {
-        Instruction made = step_within(kernel, steps.update, around, kind);
-        made.id =
-            kernel.fresh_id(cat("{}_{}_{}", start.statement_id(), loops.empty() ? "part" : join(loops, "_"), job));
-        made.targets = part;
-        append(made.depends_on, after);
-        return made;
-    };
-    const Instruction inner_start = step(Kind::Start, inner, "init", start.depends_on);
-    const std::string update_id = kernel.instructions[steps.update].id;
-    const Instruction inner_finish = step(Kind::Finish, inner, "finish", {update_id});
-    Instruction outer_update = step(Kind::Update, outer, "merge", {start.id, inner_finish.id});
-    Instruction& update = kernel.instructions[steps.update];
-    for (std::size_t i = 0; i < part.size(); ++i)
-        outer_update.targets[i] = with_spelt_versions(update, update.targets[i]);
-    outer_update.values = part;
-    if (!is_commutative(update)) outer_update.turn = as_variables(outer);
-    update.targets = part;
-
-    // Nothing inside waits for the outer start, so that a later launch can have that.
-    for (auto& other : kernel.instructions) {
-        if (std::erase(other.depends_on, start.id) == 0) continue;
-        append(other.depends_on, is_inside(other, around) ? std::vector{inner_start.id} : start.depends_on);
-    }
-    add_once(update.depends_on, inner_start.id);
-    kernel.instructions[steps.finish].depends_on.push_back(outer_update.id);
-    append(kernel.instructions, std::vector{inner_start, inner_finish, outer_update});
-    sort_instructions(kernel);
-
-    Nestings wishes;
-    for (const auto& outside : outer)
-        for (const auto& inside : inner) wishes.emplace_back(outside, inside);
-    nest_loops(kernel, wishes);
 }
 
 void split_reductions(ir::Kernel& kernel, const Call& call, bool puts_them_inside) {
@@ -127,81 +79,6 @@ const Declaration declared_reduction_arg_to_subst_rule(
     "reduction_arg_to_subst_rule(inames: names, insn_match: text = None, subst_rule_name: text = None)",
     reduction_arg_to_subst_rule, "Makes a rule of the value that a reduction over these inames reduces.");
 
-/// The loops around a statement that it shares with others. They may carry values, so a barrier has to be inside them.
-Inames shared_sequential_loops(const ir::Kernel& kernel, const Instruction& start) {
-    return filtered(start.inames, [&](const std::string& iname) {
-        return !kernel.tag(iname).is_hardware() && !kernel.tag(iname).is_lane() &&
-               any_of(kernel.instructions, [&](const Instruction& other) {
-                   return other.has_iname(iname) && other.statement_id() != start.statement_id() &&
-                          !other.stamp.empty();
-               });
-    });
-}
-
-/// Reductions that do not wait for each other share one, if `last` is in the same loops. Returns its id.
-std::string barrier_for(ir::Kernel& kernel, const ReductionSteps& steps, const std::string& last) {
-    const Instruction& start = kernel.instructions[steps.start];
-    Instruction barrier{.id = kernel.fresh_id(start.statement_id() + "_barrier"),
-                        .kind = Kind::GlobalBarrier,
-                        .inames = shared_sequential_loops(kernel, start),
-                        .where = start.where};
-    barrier.domain = projected(kernel, start.domain, barrier.inames);
-    for (std::size_t i = 0; i < kernel.instructions.size(); ++i)
-        if (const Instruction& other = kernel.instructions[i];
-            other.id == last && other.inames == barrier.inames &&
-            !ir::DependencyGraph(kernel.instructions).waits_for(steps.update, i))
-            return last;
-    return kernel.instructions.emplace_back(std::move(barrier)).id;
-}
-
-/// How many threads along l.0 share a reduction's updates, or 1.
-std::int64_t threads_along_rows(const ir::Kernel& kernel, const ReductionSteps& steps) {
-    const Set points = kernel.instructions[steps.update].domain & kernel.context();
-    for (const auto& iname : steps.loops)
-        if (kernel.tag(iname) == ir::Tag{TagKind::Thread, 0})
-            return points.range(Affine::name(iname)).length().value_or(1);
-    return 1;
-}
-
-/// Each block stores its part in global memory, and the next launch reduces those parts.
-void reduce_over_blocks(ir::Kernel& kernel, const std::string& accumulator, std::string& barrier, const Location& at) {
-    ReductionSteps steps = steps_of(kernel, accumulator);
-    const auto blocks = filtered(steps.loops, [&](auto& iname) { return kernel.tag(iname).kind == TagKind::Block; });
-    if (blocks.empty()) return;
-    const std::int64_t threads = threads_along_rows(kernel, steps);
-    split_reduction(kernel, steps, blocks);
-    steps = steps_of(kernel, accumulator);
-    barrier = barrier_for(kernel, steps, barrier);
-
-    const Instruction start = kernel.instructions[steps.start];
-    const Instruction merge = kernel.instructions[steps.update];
-    const auto parts =
-        add_cells_like(kernel, merge.values, accumulator + "_blocks", Role::Derived, start.inames, blocks);
-    for (std::size_t i = 0; i < parts.size(); ++i) {
-        kernel.variables.at(parts[i]->name).space = ir::AddressSpace::Global;
-        Instruction store = step_within(kernel, steps.update, merge.inames, Kind::Assign);
-        store.id = kernel.fresh_id(parts[i]->name);
-        store.targets = {parts[i]};
-        store.values = {merge.values[i]};
-        store.depends_on = merge.depends_on;
-        std::erase(store.depends_on, start.id);
-        for (auto& other : kernel.instructions)
-            if (other.id == barrier) other.depends_on.push_back(store.id);
-        kernel.instructions.push_back(std::move(store));
-    }
-    kernel.instructions[steps.start].depends_on.push_back(barrier);
-    kernel.instructions[steps.update].values = parts;
-    std::string innermost;
-    for (const auto& iname : blocks) {
-        innermost = kernel.fresh_name(iname);
-        kernel.inames[innermost] = {.where = at};
-        rename_iname_in(kernel.instructions[steps.update], iname, innermost);
-    }
-    sort_instructions(kernel);
-    if (threads > 1 && is_commutative(merge))
-        apply_call(kernel, make_call("split_iname", {innermost, threads, named("inner_tag", "l.0")}, at));
-}
-
 /// Loopy's schedules go on to speak of `acc_k`.
 void name_as_loopy_does(ir::Kernel& kernel, const std::string& accumulator) {
     const ReductionSteps steps = steps_of(kernel, accumulator);
@@ -241,8 +118,7 @@ void realize_reduction(ir::Kernel& kernel, const Call& call) {
     const auto reductions = [&] { return reductions_in(kernel, Selection(kernel, match)); };
     if (force_scan || call.flag("automagic_scans_ok"))
         make_scans(kernel, reductions(), call.text("force_outer_iname_for_scan"), force_scan);
-    std::string barrier;
-    for (const auto& accumulator : reductions()) reduce_over_blocks(kernel, accumulator, barrier, call.where());
+    reduce_over_blocks(kernel, reductions(), call.text("parts_id"), call.where());
     for (const auto& accumulator : reductions()) {
         AnalysisBudget::check();
         name_as_loopy_does(kernel, accumulator);
@@ -251,8 +127,56 @@ void realize_reduction(ir::Kernel& kernel, const Call& call) {
 
 const Declaration declared_realize_reduction(
     "realize_reduction(insn_id_filter: names = None, unused unknown_types_ok: flag = True, "
-    "automagic_scans_ok: flag = False, force_scan: flag = False, force_outer_iname_for_scan: text = None)",
+    "automagic_scans_ok: flag = False, force_scan: flag = False, force_outer_iname_for_scan: text = None, "
+    "parts_id: text = None)",
     realize_reduction, "Makes scans, and gives a reduction over blocks a second launch.");
 
 }  // namespace
+
+void split_reduction(ir::Kernel& kernel, const ReductionSteps& steps, const Inames& outer) {
+    require_consecutive_parts(kernel, steps, outer);
+    const Instruction start = kernel.instructions[steps.start];
+    Inames around = start.inames;
+    append(around, outer);
+    const Inames inner = filtered(steps.loops, [&](const std::string& iname) { return !contains(outer, iname); });
+
+    const std::string name =
+        start.step().combiner ? start.step().combiner->name : std::string(to_string(start.step().reduction));
+    const std::string suffix = inner.empty() ? "part" : join(inner, "_");
+    const auto part = add_cells_like(kernel, start.targets, cat("{}_{}", name, suffix), Role::Accumulator, around);
+    const auto step = [&](Kind kind, const Inames& loops, std::string_view job, std::vector<std::string> after) {
+        Instruction made = step_within(kernel, steps.update, around, kind);
+        made.id =
+            kernel.fresh_id(cat("{}_{}_{}", start.statement_id(), loops.empty() ? "part" : join(loops, "_"), job));
+        made.targets = part;
+        append(made.depends_on, after);
+        return made;
+    };
+    const Instruction inner_start = step(Kind::Start, inner, "init", start.depends_on);
+    const std::string update_id = kernel.instructions[steps.update].id;
+    const Instruction inner_finish = step(Kind::Finish, inner, "finish", {update_id});
+    Instruction outer_update = step(Kind::Update, outer, "merge", {start.id, inner_finish.id});
+    Instruction& update = kernel.instructions[steps.update];
+    for (std::size_t i = 0; i < part.size(); ++i)
+        outer_update.targets[i] = with_spelt_versions(update, update.targets[i]);
+    outer_update.values = part;
+    if (!is_commutative(update)) outer_update.turn = as_variables(outer);
+    update.targets = part;
+
+    // Nothing inside waits for the outer start, so that a later launch can have that.
+    for (auto& other : kernel.instructions) {
+        if (std::erase(other.depends_on, start.id) == 0) continue;
+        append(other.depends_on, is_inside(other, around) ? std::vector{inner_start.id} : start.depends_on);
+    }
+    add_once(update.depends_on, inner_start.id);
+    kernel.instructions[steps.finish].depends_on.push_back(outer_update.id);
+    append(kernel.instructions, std::vector{inner_start, inner_finish, outer_update});
+    sort_instructions(kernel);
+
+    Nestings wishes;
+    for (const auto& outside : outer)
+        for (const auto& inside : inner) wishes.emplace_back(outside, inside);
+    nest_loops(kernel, wishes);
+}
+
 }  // namespace polyc::transforms

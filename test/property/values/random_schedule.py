@@ -302,6 +302,13 @@ def store_in_bulk(draft: Draft) -> None:
 
 
 @move(2)
+def cluster_blocks(draft: Draft) -> None:
+    loop = draft.free_loop(lambda one: one.is_reduction and not any(other.tag for other in draft.nest_loops(one.nest)))
+    spread(draft, loop, ("step", None, "for"), ("block", draft.dice.between(2, 3), "g.0"), ("thread", 2, "l.0"))
+    draft.call("cluster_blocks", f"{loop.iname}_block")
+
+
+@move(2)
 def order_blocks(draft: Draft) -> None:
     loop = draft.free_loop(lambda loop: loop.iname[0] == "i")
     blocks, _ = draft.split(loop, 2, "g.0", draft.inner_tag(loop))

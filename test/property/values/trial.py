@@ -15,7 +15,7 @@ import polyc
 
 from .case import Case
 
-ONLY_ON_GPUS = {"use_tensor_cores", "pipeline"}
+ONLY_ON_GPUS = {"use_tensor_cores", "pipeline", "cluster_blocks"}
 
 
 @dataclass

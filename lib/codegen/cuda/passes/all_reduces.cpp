@@ -78,18 +78,33 @@ std::optional<ReduceNest> as_reduce_nest(const Statement& outermost) {
     }
 }
 
-/// Whether a statement may run before a nest that it follows.
-bool may_overtake(const Statement& statement, const ReduceNest& nest) {
-    const NameSet used = names_in(statement);
-    if (any_of(nest.reduce.cells, [&](const Expr& cell) { return used.contains(cell->name); })) return false;
-    const NameSet needed = names_in(nest.around({{nest.reduce}})[0]);
-    bool is_free = true;
-    visit_statements(statement, [&](const Statement& one) {
-        if (!std::holds_alternative<For>(one.action) && needed.contains(std::string(effects_of(one).written)))
-            is_free = false;
-    });
-    return is_free;
-}
+/// What some statements use and change, to tell whether others can change places with them.
+struct Footing {
+    NameSet used;
+    NameSet changed;
+    bool meets_block = false;
+
+    Footing() = default;
+    explicit Footing(const Statement& statement) : used(names_in(statement)) {
+        visit_statements(statement, [&](const Statement& one) {
+            const Effects effects = effects_of(one);
+            meets_block = meets_block || effects.meeting == Effects::Meeting::Block;
+            if (const auto* reduce = std::get_if<AllReduce>(&one.action))
+                for (const auto& cell : reduce->cells) changed.insert(cell->name);
+            if (!effects.written.empty() && !std::holds_alternative<For>(one.action)) changed.emplace(effects.written);
+        });
+        used.insert(changed.begin(), changed.end());
+    }
+
+    void add(const Footing& other) {
+        used.insert(other.used.begin(), other.used.end());
+        changed.insert(other.changed.begin(), other.changed.end());
+    }
+    bool commutes_with(const Footing& other) const {
+        return !any_of(changed, [&](const auto& name) { return other.used.contains(name); }) &&
+               !any_of(other.changed, [&](const auto& name) { return used.contains(name); });
+    }
+};
 
 /// A shared array for each component of a tuple. It has no axes of length 1.
 class SharedTuples {
@@ -256,45 +271,73 @@ class ReduceBatch {
     Block receipts_;
 };
 
+/// Goes through one block. An all-reduce waits for later ones to join it, and so do the calculations on its result.
 class AllReduceSpeller {
   public:
-    explicit AllReduceSpeller(FunctionState& state) : state_(state) {}
+    AllReduceSpeller(FunctionState& state, bool is_in_loop) : state_(state), is_in_loop_(is_in_loop) {}
 
-    void spell_out(Block& block, bool is_in_loop) {
-        Block result;
-        std::vector<ReduceNest> waiting;
-        Block passed;  // What has come since the last of those, and may go before them all.
-        bool uses_scratch = false;
-        const auto flush = [&] {
-            ReduceBatch batch(state_);
-            for (const auto& nest : std::exchange(waiting, {})) batch.add(nest);
-            const Block statements = batch.statements();
-            uses_scratch = uses_scratch || count_barriers(statements) > 0;
-            append(result, statements);
-            append(result, std::exchange(passed, {}));
-        };
+    Block run(Block block) {
         for (auto& statement : block) {
-            const bool is_free = all_of(waiting, [&](const ReduceNest& nest) { return may_overtake(statement, nest); });
             const auto nest = as_reduce_nest(statement);
             if (nest && (nest->shells.empty() || fits({}, *nest))) {
-                if (!is_free || !fits(waiting, *nest)) flush();
-                append(result, std::exchange(passed, {}));
-                waiting.push_back(*nest);
-                continue;
+                add_nest(*nest, Footing(statement));
+            } else {
+                add_other(std::move(statement));
             }
-            if (!is_free) flush();
-            for (Block* inner : inner_blocks(statement))
-                spell_out(*inner, is_in_loop || std::holds_alternative<For>(statement.action));
-            (waiting.empty() ? result : passed).push_back(std::move(statement));
         }
         flush();
         // The next turn of a loop writes the scratch again, and needs a second barrier to be after this one's reads.
-        if (is_in_loop && uses_scratch && count_barriers(result) == 1)
-            result.push_back({Barrier{.awaits_copies = false}});
-        block = std::move(result);
+        if (is_in_loop_ && uses_scratch_ && count_barriers(result_) == 1)
+            result_.push_back({Barrier{.awaits_copies = false}});
+        return std::move(result_);
     }
 
   private:
+    void add_nest(const ReduceNest& nest, const Footing& footing) {
+        if (!footing.commutes_with(held_back_) || !fits(waiting_, nest)) flush();
+        for (auto& [statement, is_held_back] : std::exchange(since_, {}))
+            (is_held_back ? followers_ : result_).push_back(std::move(statement));
+        waiting_.push_back(nest);
+        held_back_.add(footing);
+    }
+
+    void add_other(Statement statement) {
+        bool is_held_back = false;
+        if (!waiting_.empty()) {
+            const Footing footing(statement);
+            is_held_back = !footing.commutes_with(held_back_);
+            if (is_held_back && !can_wait(footing)) flush();
+            if (is_held_back && !waiting_.empty()) held_back_.add(footing);
+        }
+        const bool is_in_loop = is_in_loop_ || std::holds_alternative<For>(statement.action);
+        for (Block* inner : inner_blocks(statement))
+            *inner = AllReduceSpeller(state_, is_in_loop).run(std::move(*inner));
+        if (waiting_.empty()) return result_.push_back(std::move(statement));
+        since_.emplace_back(std::move(statement), is_held_back);
+    }
+
+    /// Only if no other thread can tell when it runs.
+    bool can_wait(const Footing& footing) const {
+        return !footing.meets_block && all_of(footing.used, [&](const std::string& name) {
+            const auto found = state_.kernel.variables.find(name);
+            if (found == state_.kernel.variables.end())
+                return !any_of(state_.function.shared, [&](const Storage& array) { return array.name == name; });
+            return !state_.program.written.contains(name) ||
+                   (found->second.is_temporary() && found->second.space == ir::AddressSpace::Private);
+        });
+    }
+
+    void flush() {
+        ReduceBatch batch(state_);
+        for (const auto& nest : std::exchange(waiting_, {})) batch.add(nest);
+        const Block statements = batch.statements();
+        uses_scratch_ = uses_scratch_ || count_barriers(statements) > 0;
+        append(result_, statements);
+        append(result_, std::exchange(followers_, {}));
+        for (auto& entry : std::exchange(since_, {})) result_.push_back(std::move(entry.first));
+        held_back_ = {};
+    }
+
     static std::ptrdiff_t count_barriers(const Block& block) {
         return std::ranges::count_if(block,
                                      [](const Statement& one) { return std::holds_alternative<Barrier>(one.action); });
@@ -310,12 +353,20 @@ class AllReduceSpeller {
     }
 
     FunctionState& state_;
+    bool is_in_loop_;
+    bool uses_scratch_ = false;
+    Block result_;
+    std::vector<ReduceNest> waiting_;
+    Block followers_;  ///< They need the results of those.
+    /// What has come since the last of those, each with whether it is a follower. It only moves if another joins them.
+    std::vector<std::pair<Statement, bool>> since_;
+    Footing held_back_;  ///< Of the waiting ones and all followers.
 };
 
 }  // namespace
 
 void spell_out_all_reduces(FunctionState& state) {
-    AllReduceSpeller(state).spell_out(state.function.body, false);
+    state.function.body = AllReduceSpeller(state, false).run(std::move(state.function.body));
 }
 
 }  // namespace polyc::codegen

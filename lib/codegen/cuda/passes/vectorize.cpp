@@ -2,6 +2,7 @@
 
 #include "codegen/cuda/passes/lane_accesses.h"
 #include "codegen/lowering/atomics.h"
+#include "codegen/lowering/flat_offsets.h"
 #include "codegen/lowering/instructions.h"
 #include "ir/affine_conversion.h"
 #include "schedule/copies.h"
@@ -284,8 +285,9 @@ class Vectorizer {
         // It may run into the next row. Being aligned, it cannot start before the array.
         Expr cells = ir::integer(1);
         for (const auto& extent : array.shape) cells = cells * extent;
-        return make(Op::LessEqual,
-                    {array.offset(first_address(footprint, scope)->args) + ir::integer(footprint.cells), cells});
+        const std::vector<Expr> first = first_address(footprint, scope)->args;
+        const Expr joined = joined_offset(array, first);
+        return make(Op::LessEqual, {(joined ? joined : array.offset(first)) + ir::integer(footprint.cells), cells});
     }
 
     Block issue(const Load& load, const Scope& scope) const {
