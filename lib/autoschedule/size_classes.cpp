@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "autoschedule/mappings/online/online_sums.h"
+#include "autoschedule/mappings/tensor_products.h"
 #include "ir/accesses.h"
 #include "ir/affine_conversion.h"
 
@@ -30,7 +31,7 @@ NameSet flat_strides(const ir::Kernel& kernel, const std::vector<ir::Access>& ac
 }  // namespace
 
 NameSet sizes_to_fix(const ir::Kernel& kernel) {
-    NameSet divisors;
+    NameSet divisors = sizes_of_convolutions(kernel);
     const auto add_from = [&](const Expr& node) {
         if ((node->op == Op::FloorDivide || node->op == Op::Modulo) && node->args[1]->op == Op::Variable &&
             kernel.is_parameter(node->args[1]->name))

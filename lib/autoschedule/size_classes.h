@@ -45,7 +45,7 @@ class SizeClasses {
 };
 
 /// The parameters by which a subscript divides, and the strides of an output's flat subscripts, such as the `m` of
-/// `out[i * m + j]`. As constants they make those affine, and the division cheap.
+/// `out[i * m + j]`. As constants they make those affine, and the division cheap. Also `sizes_of_convolutions`.
 NameSet sizes_to_fix(const ir::Kernel& kernel);
 
 }  // namespace polyc::autoschedule

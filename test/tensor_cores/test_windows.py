@@ -26,8 +26,8 @@ def convolve(kernel, device, **arrays):
 def test_channels_first_with_padding(device):
     x, w = integers(1, 40, 19, 35), integers(72, 40, 3, 3)
     windows = sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), (3, 3), (2, 3))
-    y = convolve("channels_first", device, x=x.astype("f2"), w=w.astype("f2"), y=np.empty((1, 72, 19, 35), "f4"))
-    np.testing.assert_array_equal(y, np.einsum("bcijde,ocde->boij", windows, w))
+    y = convolve("channels_first", device, x=x.astype("f2"), w=w.astype("f2"), y=np.empty((1, 72, 19, 35), "f2"))
+    np.testing.assert_array_equal(y, np.einsum("bcijde,ocde->boij", windows, w).astype("f2"))
 
 
 def test_channels_last_with_bias(device):

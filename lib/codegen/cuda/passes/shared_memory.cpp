@@ -80,8 +80,10 @@ void finish_shared_memory(FunctionState& state) {
         if (has_factors_behind_barriers(state)) add_proxy_fences(function.body, swizzled, function.has_async_copies);
         replace_statements(function.body, [&](Statement one) { return within_chunks(std::move(one), swizzled); });
     }
-    std::stable_sort(function.shared.begin(), function.shared.end(),
-                     [](const Storage& a, const Storage& b) { return a.alignment > b.alignment; });
+    // A line that cp.async has to put into two of shared memory costs it two requests, so odd sizes come last.
+    std::ranges::stable_sort(function.shared, std::greater(), [&](const Storage& storage) {
+        return std::pair(storage.alignment, function.has_async_copies && storage.bytes() % swizzle::panel_bytes == 0);
+    });
 }
 
 }  // namespace polyc::codegen
