@@ -29,12 +29,6 @@ Set runs_before(const schedule::Instance& a, const schedule::Instance& b) {
     return schedule::precedes(time_of(a), time_of(b), !a.access().is_write && b.access().is_write);
 }
 
-double cost_of_operation(const Expr& node) {
-    static const NameSet single = {"abs", "ceil", "floor", "fma", "isinf", "isnan", "rint", "trunc"};
-    if (node->op != Op::Call) return node->op == Op::Divide ? 8 : 0.75;
-    return single.contains(node->name) ? 1 : node->name.starts_with("fast_") ? 3 : 10;
-}
-
 /// What is written twice is computed once. Subscripts are left out, since most of their arithmetic leaves the loops.
 double count_operations(const Instruction& instruction) {
     constexpr std::size_t most_compared = 256;
@@ -55,6 +49,12 @@ double count_operations(const Instruction& instruction) {
 }
 
 }  // namespace
+
+double cost_of_operation(const Expr& node) {
+    static const NameSet single = {"abs", "ceil", "floor", "fma", "isinf", "isnan", "rint", "trunc"};
+    if (node->op != Op::Call) return node->op == Op::Divide ? 8 : 0.75;
+    return single.contains(node->name) ? 1 : node->name.starts_with("fast_") ? 3 : 10;
+}
 
 Set in_same_iteration(const Inames& loops) {
     Conjunction ties;

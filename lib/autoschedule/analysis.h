@@ -104,6 +104,9 @@ class Analysis {
     mutable std::map<std::tuple<Expr, std::size_t, std::string>, Movement> movements_;
 };
 
+/// Roughly how many machine instructions it takes, without its operands.
+double cost_of_operation(const Expr& node);
+
 /// Where a dependence stays within one iteration of some loops.
 Set in_same_iteration(const Inames& loops);
 

@@ -2,6 +2,7 @@
 // `depth` steps under way at once.
 
 #include "autoschedule/mappings/held_rows.h"
+#include "autoschedule/mappings/held_terms.h"
 #include "autoschedule/mappings/online_maximum.h"
 #include "autoschedule/mappings/threads.h"
 #include "support/integers.h"
@@ -68,11 +69,12 @@ void offer_held_rows(const Parallelism& launch, RowShape shape, const HeldRows& 
     ThreadLayout layout = layout_of(shape);
     if (!make_room(layout, held)) return;
     const auto write = [analysed = shape, held](const Site& site) {
-        const RowShape shape = analysed.at(site);
+        RowShape shape = analysed.at(site);
         site.describe(cat("a team for each {}, which holds a row of {} in its registers", join(shape.grid),
                           join(held.rows, ", ", [](const HeldRow& row) { return row.array; })));
         const Expr threads = site.threads_knob(shape.x, shape.y);
         const Expr steps = make(Op::FloorDivide, {make(Op::Add, {ir::integer(held.vectors - 1), threads}), threads});
+        if (held.rows[0].is_aligned) append(shape.team, hold_common_term(site, shape.team));
         hold_rows(site, shape, held, {level(steps, "unr"), level(threads, "l.0")});
         site.place_grid(shape.grid, 0, shape.y);
     };

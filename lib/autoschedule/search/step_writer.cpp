@@ -14,11 +14,27 @@ class StepWriter {
             any_of(steps, [](const Step& step) { return !step.body.empty() || !step.fused.empty(); }))
             draft_.comment("The launches, and their loops.");
         separate(steps, {}, {});
+        pass_tiles_on();
         return launches_;
     }
 
   private:
     std::string match(Span span) const { return match_of(analysis_.kernel(), span); }
+
+    /// Unlike the user's own temporaries, what a rewrite has precomputed does not go to global memory by itself.
+    void pass_tiles_on() {
+        NameSet passed;
+        for (const auto& dependence : analysis_.dependences()) {
+            const auto parts_them = [&](const PlannedLaunch& launch) {
+                return launch.step->span.has(dependence.first) != launch.step->span.has(dependence.second);
+            };
+            const ir::Variable& variable = analysis_.kernel().variable(dependence.variable);
+            if (variable.role == ir::Variable::Role::Derived && variable.space == ir::AddressSpace::Automatic &&
+                any_of(launches_, parts_them))
+                passed.insert(variable.name);
+        }
+        if (!passed.empty()) draft_.call("set_temporary_address_space", {join(passed), "global"});
+    }
 
     Renaming detach(const Inames& loops, Span span, Renaming names) {
         const Inames own = draft_.detach(loops, match(span));

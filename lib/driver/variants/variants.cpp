@@ -267,7 +267,10 @@ Choice Variants::choose(const Binding& binding) {
 }
 
 Choice Variants::choose_for_either(const Binding& binding) {
-    return with_proposal(choose_for_shapes(binding));
+    Choice choice = with_proposal(choose_for_shapes(binding));
+    // They are about hardware that this call does not use.
+    choice.warnings.clear();
+    return choice;
 }
 
 Choice Variants::choose_for_shapes(const Binding& binding) {
@@ -277,10 +280,8 @@ Choice Variants::choose_for_shapes(const Binding& binding) {
         on_cpu.target = runtime::cpu_target();
         outcome = first_that_fits(on_cpu);
     }
-    Choice choice = std::holds_alternative<Choice>(outcome) ? std::get<Choice>(std::move(outcome)) : choose(binding);
-    // They are about hardware that this call does not use.
-    choice.warnings.clear();
-    return choice;
+    if (auto* choice = std::get_if<Choice>(&outcome)) return std::move(*choice);
+    return choose(binding);
 }
 
 std::string Variants::likeness(const Binding& binding) {
