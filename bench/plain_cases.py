@@ -49,7 +49,7 @@ class Case:
 
     def is_right(self, tensors: dict[str, Tensor]) -> bool:
         want = self.program(*(tensor.float() for tensor in self.inputs(tensors)))
-        return torch.allclose(tensors["y"].float(), want.view_as(tensors["y"]), rtol=2e-2, atol=2e-2)
+        return bool(torch.allclose(tensors["y"].float(), want.view_as(tensors["y"]), rtol=2e-2, atol=2e-2))
 
 
 def rotated(first: Tensor, second: Tensor, cosine: Tensor, sine: Tensor) -> list[Tensor]:
