@@ -32,7 +32,7 @@ class Contender:
     name: str
     run: Callable[[], object]
     reset: Callable[[], object]
-    logits: torch.Tensor
+    result: torch.Tensor
 
 
 def random_layer(like: Any, sample: Any) -> Any:
@@ -96,20 +96,25 @@ def causal_sdpa(_module: Any, q: Any, k: Any, v: Any, _mask: Any, **_options: An
 
 def captured(case: str, name: str, step: Callable[[], Any], reset: Callable[[], object], pool: Any) -> Contender:
     reset()
-    logits = step().float()
+    result = step().float()
     reset()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph, pool):
         replayed = step()
     graph.replay()
-    torch.testing.assert_close(replayed.float(), logits, atol=0.25, rtol=0)
-    return Contender(case, name, graph.replay, reset, logits)
+    torch.testing.assert_close(replayed.float(), result, atol=0.25, rtol=0)
+    return Contender(case, name, graph.replay, reset, result)
+
+
+def last_result(layers: list[Any], x: Any) -> Any:
+    return [layer(x) for layer in layers][-1]
 
 
 class Race:
     def __init__(self, layers: int, context: int) -> None:
         self.model, self.context = random_llama(layers), context
         self.prompt = torch.randint(self.model.config.vocab_size, (1, PROMPT), device="cuda")
+        self.activations = torch.randn(max(BATCHES) * self.model.config.intermediate_size, device="cuda").bfloat16()
         self.caches = {batch: self.filled_cache(batch) for batch in BATCHES}
         self.pool = torch.cuda.graph_pool_handle()
         # Switching moves some weights, and the graphs from before it read them where they were.
@@ -137,6 +142,15 @@ class Race:
 
     def prefill(self, name: str) -> Contender:
         return captured(f"prefill of {PROMPT}", name, lambda: self.logits(self.prompt), lambda: None, self.pool)
+
+    def products(self, name: str) -> Iterator[Contender]:
+        """One projection of all layers in turn, which together do not fit the L2 cache."""
+        for path in ("self_attn.o_proj", "mlp.up_proj", "mlp.down_proj"):
+            layers = [layer.get_submodule(path) for layer in self.model.model.layers]
+            for batch in BATCHES:
+                x = self.activations[: batch * layers[0].in_features].view(batch, -1)
+                case = f"{len(layers)} products, {batch} x {layers[0].out_features} x {layers[0].in_features}"
+                yield captured(case, name, functools.partial(last_result, layers, x), lambda: None, self.pool)
 
     def baselines(self, compiles: bool) -> Iterator[Contender]:
         transformers.AttentionInterface.register("grouped", grouped_sdpa)
@@ -178,8 +192,8 @@ def report(contenders: list[Contender]) -> None:
         times = [milliseconds(contender) for contender in own]
         print(case)
         for contender, time in zip(own, times):
-            error = (contender.logits - own[0].logits).norm() / own[0].logits.norm()
-            print(f"    {contender.name:28}{time:7.2f} ms {time / times[-1]:5.2f} x   logits differ by {error:.1%}")
+            error = (contender.result - own[0].result).norm() / own[0].result.norm()
+            print(f"    {contender.name:28}{time:8.3f} ms {time / times[-1]:5.2f} x   results differ by {error:.1%}")
 
 
 def main() -> None:
@@ -190,7 +204,8 @@ def main() -> None:
     options = parser.parse_args()
     with torch.no_grad():
         race = Race(options.layers, options.context)
-        report([*race.baselines(options.compile), *race.switched()])
+        before = [*race.baselines(options.compile), *race.products("bitsandbytes")]
+        report([*before, *race.switched(), *race.products("polyc")])
 
 
 if __name__ == "__main__":

@@ -70,6 +70,9 @@ class FusedForward:
 
     def _fits(self, x: Any, position_embeddings: Any) -> bool:
         layer = self.layer
+        # torch.compile cannot trace the search for changes, and fuses the small steps by itself.
+        if torch.compiler.is_compiling():
+            return False
         if position_embeddings is None or not self._is_untouched() or torch.is_autocast_enabled(x.device.type):
             return False
         norms = (layer.input_layernorm.weight, layer.post_attention_layernorm.weight)

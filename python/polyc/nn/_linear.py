@@ -100,7 +100,7 @@ class Stack:
         """None if their formats differ."""
         parts = [weight_of(layer) for layer in self.layers]
         is_current = len(parts) == len(self.parts) and all(new is old for new, old in zip(parts, self.parts))
-        if not is_current and not torch.compiler.is_compiling():
+        if not is_current:
             self.whole = self._join(parts)
             self.parts = [weight_of(layer) for layer in self.layers]
         return self.whole
