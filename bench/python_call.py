@@ -51,7 +51,7 @@ def main() -> None:
     softmax.precompile(({"batch": 1, "rows": 1, "cols": n} for n in LENGTHS), types={"T": "f16"})
     scores, results = (torch.zeros(1, 1, LENGTHS[-1], device="cuda", dtype=torch.float16) for _ in range(2))
     pairs = iter([(scores[..., :n], results[..., :n]) for n in LENGTHS])
-    rows = iter([scores[..., :n] for n in LENGTHS])
+    rows = iter([scores.view(1, -1)[..., :n] for n in LENGTHS])  # Another shape, so that these are new too.
 
     def decode() -> None:
         row, weights = next(pairs)

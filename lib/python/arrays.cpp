@@ -104,6 +104,16 @@ bool has_memory(const Object& object, const DlpackTensor& tensor) {
     return tensor.data != nullptr && address != offset * tensor.bits / 8;
 }
 
+/// DLPack shows neither PyTorch's lazy views, nor that an integer has fewer bits than its byte.
+bool holds_its_values(const Object& object, const TypeFacts& type, const Object& framework) {
+    const Names& names = package().names;
+    if (object.call_method(names.is_neg).to_bool()) return false;
+    if (type.kind == TypeKind::Complex) return !object.call_method(names.is_conj).to_bool();
+    if (type.bits != 8 || !is_integer(type.type)) return true;
+    const Object whole_byte = framework.attribute(names.module).attribute(package().type_names[type.c_api]);
+    return object.attribute(names.dtype).is(whole_byte);
+}
+
 bool is_dense(const DlpackTensor& tensor) {
     if (tensor.strides == nullptr) return true;
     std::uint64_t cells = 1;
@@ -113,7 +123,7 @@ bool is_dense(const DlpackTensor& tensor) {
 }
 
 /// These two leave to the framework all that is in any way unusual.
-bool read_tensor(const Object& object, const DlpackExchange& exchange, Array& array) {
+bool read_tensor(const Object& object, const DlpackExchange& exchange, bool is_new, Array& array) {
     DlpackTensor tensor = {};
     if (exchange.view(object.get(), &tensor) != 0) {
         PyErr_Clear();
@@ -122,15 +132,8 @@ bool read_tensor(const Object& object, const DlpackExchange& exchange, Array& ar
     const TypeFacts* const type = type_where([&](const TypeFacts& facts) {
         return facts.dlpack == tensor.type_code && facts.bits * facts.components == tensor.bits && tensor.lanes == 1;
     });
-    const Names& names = package().names;
     if (type == nullptr || (tensor.device_type != dlpack_cpu && tensor.device_type != dlpack_cuda) ||
-        !has_memory(object, tensor) || object.call_method(names.is_neg).to_bool() ||
-        (type->kind == TypeKind::Complex && object.call_method(names.is_conj).to_bool()))
-        return false;
-    // PyTorch gives out its integers of fewer bits as those of 8.
-    if (tensor.bits == 8 && is_integer(type->type) &&
-        !object.attribute(names.dtype)
-             .is(array.kind->framework.attribute(names.module).attribute(package().type_names[type->c_api])))
+        !has_memory(object, tensor) || (!is_new && !holds_its_values(object, *type, array.kind->framework)))
         return false;
     array.gpu = tensor.device_type == dlpack_cuda ? tensor.device_number : on_host;
     array.numbers.reserve(std::size_t{2} * tensor.rank);
@@ -168,12 +171,12 @@ void read_view(const Object& view, Array& array) {
 
 }  // namespace
 
-Array read_array(const Object& object, std::pmr::memory_resource& memory) {
+Array read_array(const Object& object, std::pmr::memory_resource& memory, bool is_new) {
     const ArrayClass& known = class_of(object);
     Array array{.object = object, .numbers = std::pmr::vector<std::int64_t>(&memory), .kind = &known};
     // A proxy only claims to be of its class.
     if (static_cast<void*>(Py_TYPE(object.get())) == known.held.get()) {
-        if (known.exchange != nullptr && read_tensor(object, *known.exchange, array)) return array;
+        if (known.exchange != nullptr && read_tensor(object, *known.exchange, is_new, array)) return array;
         if (known.is_ndarray && read_ndarray(object, array)) return array;
     }
     read_view(known.framework.call_method(package().names.describe, object), array);

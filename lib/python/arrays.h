@@ -37,8 +37,8 @@ struct Array {
     const ArrayClass* kind = nullptr;
 };
 
-/// A ValueError completes the sentence that starts with the array's name.
-Array read_array(const Object& object, std::pmr::memory_resource& memory);
+/// A ValueError completes the sentence that starts with the array's name. One that `is_new` is known to be no view.
+Array read_array(const Object& object, std::pmr::memory_resource& memory, bool is_new = false);
 
 /// That of the first cell of the DLManagedTensor in a capsule.
 void* dlpack_address(const Object& capsule);

@@ -152,7 +152,7 @@ void Call::allocate(NewArray& array, bool is_current) {
     Object::checked(PyDict_SetItem(arguments_.get(), slot.name.get(), made.get()));
     // For JAX it is only a `View`, which is of another framework.
     if (arrays_.empty()) return add_array(array.position, made);
-    values_[array.position] = arrays_.emplace_back(read_array(made, memory_)).value;
+    values_[array.position] = arrays_.emplace_back(read_array(made, memory_, is_current && !array.allocator.is_none())).value;
 }
 
 void Call::run(const Object& device, void* stream) const {
@@ -179,12 +179,16 @@ Object Call::complete() {
     heed_ctrl_c();
     const int place = gpu().value_or(on_host);
     const ArrayClass* const kind = arrays_.empty() ? nullptr : arrays_.front().kind;
-    const bool is_current = place == on_host || (kind->current_gpu && kind->current_gpu().to_integer() == place);
-    if (arrays_.size() < handle_.array_count) {
+    const bool lacks_some = arrays_.size() < handle_.array_count;
+    // PyTorch gives the stream of any GPU, and the library finds that GPU by an address.
+    const bool is_at_hand = place == on_host ||
+                            (!lacks_some && kind->exchange != nullptr && arrays_.front().value.as.data != nullptr) ||
+                            (kind->current_gpu && kind->current_gpu().to_integer() == place);
+    if (lacks_some) {
         const auto held = remembered_lacking();
-        for (NewArray& array : *held) allocate(array, is_current);
+        for (NewArray& array : *held) allocate(array, is_at_hand);
     }
-    if (!is_current)
+    if (!is_at_hand)
         return caller_.call_method(names.call_elsewhere, arguments_, kind->framework, Object::integer(place));
     if (place == on_host) {
         run(caller_.attribute(names.host_device), nullptr);

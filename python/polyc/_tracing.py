@@ -14,7 +14,7 @@ def is_compiling(torch: Any) -> bool:
 def is_traced(torch: Any) -> bool:
     """`is_compiling` or `is_recording`. Each call asks, so the usual answer takes as few steps as it can."""
     try:
-        if torch.compiler.is_compiling():
+        if torch.compiler.is_dynamo_compiling():  # The other ways to compile have modes.
             return True
         core = torch._C
         if not (
@@ -23,7 +23,7 @@ def is_traced(torch: Any) -> bool:
             return False
     except AttributeError:  # It is old, or another thread is still importing it.
         pass
-    return is_recording(torch)
+    return is_compiling(torch) or is_recording(torch)
 
 
 def is_differentiating(torch: Any, arguments: dict[str, Any]) -> bool:
