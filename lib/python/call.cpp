@@ -152,7 +152,8 @@ void Call::allocate(NewArray& array, bool is_current) {
     Object::checked(PyDict_SetItem(arguments_.get(), slot.name.get(), made.get()));
     // For JAX it is only a `View`, which is of another framework.
     if (arrays_.empty()) return add_array(array.position, made);
-    values_[array.position] = arrays_.emplace_back(read_array(made, memory_, is_current && !array.allocator.is_none())).value;
+    values_[array.position] =
+        arrays_.emplace_back(read_array(made, memory_, is_current && !array.allocator.is_none())).value;
 }
 
 void Call::run(const Object& device, void* stream) const {
