@@ -9,13 +9,6 @@ namespace {
 
 using transforms::LinearRecurrence;
 
-double steps_inside(const Analysis& analysis, std::size_t index, const std::string& loop, const Inames& grid) {
-    Inames outer = loops_outside(analysis.instruction(index), loop);
-    append(outer, grid);
-    outer.push_back(loop);
-    return analysis.points(index, outer);
-}
-
 void find_reductions(const Parallelism& launch, Scans& scans) {
     const Analysis& analysis = launch.analysis();
     for (const std::size_t i : launch.members()) {
@@ -111,13 +104,20 @@ void find_recurrences(const Parallelism& launch, Scans& scans) {
 
 }  // namespace
 
+double steps_inside(const Analysis& analysis, std::size_t index, const std::string& loop, const Inames& grid) {
+    Inames outer = loops_outside(analysis.instruction(index), loop);
+    append(outer, grid);
+    outer.push_back(loop);
+    return analysis.points(index, outer);
+}
+
 std::vector<Scans> find_scans(const Parallelism& launch) {
     // A shorter recurrence is not worth the change in its rounding.
     constexpr double least_recurrence = 128;
     std::vector<Scans> all;
     for (const auto& loop : launch.loops()) {
         if (launch.analysis().finds_one_value(loop)) continue;
-        Scans scans{loop};
+        Scans scans{loop, launch.outermost()};
         find_reductions(launch, scans);
         if (scans.statements.empty() && launch.trips(loop) < least_recurrence) continue;
         find_recurrences(launch, scans);

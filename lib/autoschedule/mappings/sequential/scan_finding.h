@@ -9,6 +9,8 @@ namespace polyc::autoschedule {
 /// What makes a loop a scan.
 struct Scans {
     std::string loop;
+    /// The parallel loops around all of the launch.
+    Inames parallel;
     /// The statements whose reductions only gain or only lose values along it.
     Inames statements;
     /// The loops of those reductions, which then take one step for each of its own.
@@ -32,6 +34,9 @@ struct Scans {
 };
 
 std::vector<Scans> find_scans(const Parallelism& launch);
+
+/// How often an instruction runs in one iteration of `loop` and of the loops `grid`.
+double steps_inside(const Analysis& analysis, std::size_t index, const std::string& loop, const Inames& grid);
 
 /// The loops around an instruction that are outside `loop`.
 inline Inames loops_outside(const Instruction& instruction, const std::string& loop) {

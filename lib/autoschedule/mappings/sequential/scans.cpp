@@ -84,6 +84,36 @@ void prefetch_inputs(const Site& site, const Scans& scans) {
     if (!inputs.empty()) site.draft().call("prefetch_to_cache", {join(inputs), named("distance", distance)});
 }
 
+/// Branches in a step, as a division has them, would keep the compiler from starting a thread's loads together.
+void load_inputs_first(const Site& site, const Scans& scans) {
+    const Analysis& analysis = site.analysis();
+    std::map<std::string, std::vector<ir::Access>> uses;
+    for (std::size_t i = site.span().first; i < site.span().end; ++i)
+        for (const auto& access : analysis.array_accesses(i)) uses[access.expr->name].push_back(access);
+    const std::string steps = site.draft().kernel().splits.at(site.renamed(scans.loop)).parts.back();
+    for (const auto& [name, accesses] : uses) {
+        const auto is_streamed = [&, &first = accesses[0]](const ir::Access& access) {
+            const Instruction& reader = analysis.instruction(access.instruction);
+            const auto moves_by_one = [&](const Expr& subscript) {
+                const auto index = ir::to_affine(inline_rules(subscript));
+                return index && index->floors.empty() && all_of(index->terms, [&](const auto& term) {
+                           return term.first != scans.loop || std::abs(term.second) == 1;
+                       });
+            };
+            const auto has_loop = [&](const Expr& subscript) { return variables_in(subscript).contains(scans.loop); };
+            return !access.is_write && access.is_certain && same(access.expr, first.expr) &&
+                   reader.inames == analysis.instruction(first.instruction).inames && reader.bounds.empty() &&
+                   all_of(access.expr->args, moves_by_one) && std::ranges::count_if(access.expr->args, has_loop) == 1 &&
+                   steps_inside(analysis, access.instruction, scans.loop, scans.parallel) == 1;
+        };
+        if (analysis.kernel().variable(name).is_temporary() || !all_of(accesses, is_streamed)) continue;
+        std::vector<Literal> arguments = {name, steps, named("default_tag", "unr"),
+                                          named("temporary_address_space", "private")};
+        append(arguments, site.within());
+        site.draft().call("add_prefetch", arguments);
+    }
+}
+
 class ScanOffers {
   public:
     ScanOffers(const Parallelism& launch, Scans scans, Mappings& offers)
@@ -298,8 +328,9 @@ class ScanOffers {
         for (const std::int64_t share : {1, 4}) {
             const auto steps = static_cast<std::int64_t>(values_in_thread / scans_.components) /
                                std::max<std::int64_t>(lanes, 2) / share;
-            const Shape shape{grid, {scans_.loop}, warp_size,
-                              8,    lanes,         power_of_two_above(static_cast<double>(steps + 1) / 2)};
+            const std::int64_t warps = share == 1 && scans_.components == 1 ? 16 : 8;
+            const Shape shape{grid,  {scans_.loop}, warp_size,
+                              warps, lanes,         power_of_two_above(static_cast<double>(steps + 1) / 2)};
             if (length_ < static_cast<double>(2 * shape.x * shape.y * lanes * shape.depth)) continue;
             const auto turns = static_cast<double>(shape.depth);
             const ThreadLayout layout{transforms::inserted(grid, 0, scans_.loop),
@@ -315,26 +346,28 @@ class ScanOffers {
         }
     }
 
-    static std::string distribute_columns(const Site& site, const Shape& shape, const char* outermost) {
+    static std::string distribute_columns(const Site& site, const Scans& scans, const Shape& shape,
+                                          const char* outermost) {
         site.draft().distribute(shape.grid[0], {open_level("g.0"), level(shape.x, "l.0")}, {});
         site.draft().distribute(shape.team[0],
                                 {open_level(outermost), level(site.threads_knob(shape.y, shape.x), "l.1")},
                                 {level(shape.depth, "unr")}, {last_slab()});
+        if (!scans.recurrences.empty()) load_inputs_first(site, scans);
         return shape.team[0];
     }
 
-    static std::string distribute_columns_in_block(const Site& site, const Scans& /*scans*/, const Shape& shape) {
+    static std::string distribute_columns_in_block(const Site& site, const Scans& scans, const Shape& shape) {
         site.describe(
             cat("neighbours in {} side by side, each with a team that scans along {}", shape.grid[0], shape.team[0]));
         site.place_grid(shape.grid, 1, 1);
-        return distribute_columns(site, shape, "for");
+        return distribute_columns(site, scans, shape, "for");
     }
 
-    static std::string distribute_columns_across_blocks(const Site& site, const Scans& /*scans*/, const Shape& shape) {
+    static std::string distribute_columns_across_blocks(const Site& site, const Scans& scans, const Shape& shape) {
         site.describe(
             cat("neighbours in {} side by side, and blocks scan along {} in one pass", shape.grid[0], shape.team[0]));
         site.place_grid(transforms::inserted(shape.grid, 1, shape.team[0]), 2, 1);
-        return distribute_columns(site, shape, "g.1");
+        return distribute_columns(site, scans, shape, "g.1");
     }
 
     void offer_columns(const Inames& grid) {
@@ -376,10 +409,16 @@ class ScanOffers {
 
 void offer_scans(const Parallelism& launch, Mappings& offers) {
     for (const Scans& scans : find_scans(launch)) {
-        const Analysis analysis = launch.analysis().with_followers(scans.loop, scans.reduced);
-        const Parallelism linear(analysis, launch.span(), launch.host());
-        ScanOffers family(linear, scans, offers);
-        launch.analysis().calls().target.is_cpu() ? family.for_cpus() : family.for_gpus();
+        const auto offer = [&](const Parallelism& linear) {
+            ScanOffers family(linear, scans, offers);
+            launch.analysis().calls().target.is_cpu() ? family.for_cpus() : family.for_gpus();
+        };
+        if (scans.reduced.empty()) {
+            offer(launch);
+        } else {
+            const Analysis analysis = launch.analysis().with_followers(scans.loop, scans.reduced);
+            offer(Parallelism(analysis, launch.span(), launch.host()));
+        }
     }
 }
 

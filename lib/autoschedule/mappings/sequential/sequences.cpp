@@ -32,7 +32,7 @@ struct Sequence {
     std::int64_t tile = 0;      ///< In steps.
     std::int64_t unrolled = 8;  ///< For so many, a thread takes its inputs into registers at once.
     std::vector<StagedArray> inputs;
-    /// Those that run along it, which a thread gathers and then stores in vectors.
+    /// Those of which each step stores one cell.
     std::vector<StagedArray> outputs;
 };
 
@@ -127,7 +127,7 @@ class SequenceFinder {
         return sequence;
     }
 
-    /// Whether each step stores one cell of a row, and reads no other.
+    /// Whether each step stores one cell, and reads no other.
     bool is_plain_output(const std::vector<ir::Access>& accesses, const std::string& loop) const {
         const ir::Access& write = *std::ranges::max_element(accesses, {}, &ir::Access::is_write);
         const Instruction& writer = analysis_.instruction(write.instruction);
@@ -136,7 +136,7 @@ class SequenceFinder {
                                         same(other.expr, write.expr) && other.domain.implies(write.domain));
         };
         return write.is_write && writer.predicates.empty() && own_loops(write.instruction) == Inames{loop} &&
-               analysis_.stride(write, loop) == Stride::Unit && all_of(accesses, follows_it);
+               analysis_.stride(write, loop) != Stride::None && all_of(accesses, follows_it);
     }
 
     const Parallelism& launch_;
@@ -199,7 +199,10 @@ class SequenceWriter {
         Inames tiles;
         for (const StagedArray& input : sequence.inputs) tiles.push_back(copy_ahead(input, sequence.loop, within));
         if (!tiles.empty()) draft_.call("double_buffer", {join(tiles), steps[0]});
-        for (const StagedArray& output : sequence.outputs) gather(output, steps, within);
+        // Across a row, stores are coalesced as they are. But only one thread of a team stores, which takes a branch.
+        for (const StagedArray& output : sequence.outputs)
+            if (shape_.x > 1 || site_.analysis().stride(output.access, sequence.loop) == Stride::Unit)
+                gather(output, steps, within);
     }
 
     void gather(const StagedArray& output, const Inames& steps, const std::string& within) {
@@ -260,7 +263,13 @@ class SequenceWriter {
         std::string tile = draft_.kernel().fresh_name(array + "_tile");
         draft_.call("add_prefetch", {array, join(sweep), loops, named("temporary_name", tile),
                                      named("temporary_address_space", "local"), named("within", within)});
-        if (variables_in(inline_rules(input.access.expr->args.back())).contains(time)) {
+        const NameSet along_row = variables_in(inline_rules(input.access.expr->args.back()));
+        if (!along_row.contains(time)) in_thread.erase(in_thread.begin());
+        const auto is_in_thread = [&](const std::string& loop) {
+            return loop == time || contains(shape_.team, site_.renamed(loop)) ||
+                   contains(unrolled_, site_.renamed(loop));
+        };
+        if (any_of(along_row, is_in_thread)) {
             Inames lanes(input.axes.size());
             lanes.back() = draft_.kernel().fresh_name(array + "_lane");
             draft_.call("add_prefetch", {tile, join(in_thread), lanes,
