@@ -11,22 +11,24 @@ import polyc
 from .arrays import integers
 
 ON_GPU = [pytest.mark.gpu, pytest.mark.skipif(not polyc.has_gpu(), reason="there is no GPU")]
-SIZES = {"ins": 40, "outs": 72, "rows": 19, "cols": 35}
+SIZES = {"ins": 40, "outs": 72, "rows": 19}
 
 pytestmark = pytest.mark.parametrize("device", ["emu", pytest.param("cuda", marks=ON_GPU)])
 
 
-def convolve(kernel, device, **arrays):
+def convolve(kernel, device, cols=35, **arrays):
     function = polyc.load(Path(__file__).with_name("windows.knl"), kernel, "auto")
-    assert "multiply_in_warp" in function.compile(parameters=SIZES | ({"batch": 1} if arrays["x"].ndim == 4 else {}))
+    assert "multiply_in_warp" in function.compile(
+        parameters=SIZES | {"cols": cols} | ({"batch": 1} if arrays["x"].ndim == 4 else {})
+    )
     function.on(device)(**arrays)
     return arrays["y"]
 
 
 def test_channels_first_with_padding(device):
-    x, w = integers(1, 40, 19, 35), integers(72, 40, 3, 3)
+    x, w = integers(1, 40, 19, 40), integers(72, 40, 3, 3)
     windows = sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), (3, 3), (2, 3))
-    y = convolve("channels_first", device, x=x.astype("f2"), w=w.astype("f2"), y=np.empty((1, 72, 19, 35), "f2"))
+    y = convolve("channels_first", device, 40, x=x.astype("f2"), w=w.astype("f2"), y=np.empty((1, 72, 19, 40), "f2"))
     np.testing.assert_array_equal(y, np.einsum("bcijde,ocde->boij", windows, w).astype("f2"))
 
 

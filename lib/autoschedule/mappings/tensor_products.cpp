@@ -131,7 +131,7 @@ class Products {
         if (across.size() != 1 || along.size() != 1 || across == along || !steps_by_one(cell->args[across[0]], own))
             return false;
         const Expr& term = cell->args[along[0]];
-        const bool is_quotient = !is_plain && term->op == Op::FloorDivide && term->args[0]->op == Op::Variable &&
+        const bool is_quotient = !is_plain && term->op == Op::FloorDivide && steps_by_one(term->args[0], terms_) &&
                                  term->args[1]->op == Op::Integer;
         const std::int64_t bytes = bytes_of(known_type(kernel_.variable(cell->name).type));
         if ((!is_quotient && !steps_by_one(term, terms_)) ||
@@ -285,6 +285,7 @@ void write_tensor_product(const Site& site, Shape shape, bool has_waves, std::in
     const ir::Kernel typed = draft.typed();
     const Instruction& store = members.back();
     const Products products(typed, members, shape, target);
+    if (!products.fits) refuse({}, "the factors' tiles are no boxes once the sum is split");
     const auto output = bulk_output(typed, store, shape, target);
     const auto parts_of = [&](const std::string& loop) { return draft.kernel().splits.at(loop).parts; };
     if (products.sums > 1) draft.call("fuse_reductions", {shape.team[0]});

@@ -13,9 +13,8 @@ namespace polyc::autoschedule {
 namespace {
 
 constexpr std::int64_t warps_over_window = 4;
-// So that three blocks fit a multiprocessor, and one multiplies while the others copy.
-constexpr std::int64_t longest_sliding_side = 64;
-constexpr std::int64_t longest_other_side = 32;
+// With the other side half as long, three blocks fit a multiprocessor, and one multiplies while the others copy.
+constexpr std::int64_t long_side = 64;
 // Of one multiprocessor.
 constexpr double cycles_for_tiles = 8e3;
 constexpr double terms_per_cycle = 510;
@@ -237,6 +236,8 @@ class WindowWriter {
             stores[0].assignment().is_atomic || cell->args.size() != shape_.grid.size() ||
             !all_of(cell->args, [](const Expr& index) { return index->op == Op::Variable; }))
             return;
+        const Expr& row = draft_.kernel().variable(output).shape.back();
+        if (!row || row->op != Op::Integer || 2 * row->integer % gpu_vector_bytes != 0) return;
         Inames sweep;
         std::vector<std::int64_t> lengths;
         std::size_t down = 0;
@@ -354,12 +355,20 @@ void offer_window_products(const Parallelism& launch, Mappings& offers) {
         return uses_loop(factors[side], loop) && !uses_loop(factors[1 - side], loop);
     };
     const std::string rows = longest(independent, [&](const auto& loop) { return is_only_in(0, loop); });
-    const std::string warps = longest(independent, [&](const auto& loop) {
+    const auto suits_warps = [&](const std::string& loop) {
         return loop != rows && loop != columns && (is_only_in(0, loop) || is_only_in(1, loop));
+    };
+    // Along a loop that the window slides over, the warps share most of their cells.
+    std::string warps = longest(independent, [&](const auto& loop) {
+        const Expr cell = cell_of_input(factors[is_only_in(0, loop) ? 0 : 1]);
+        return cell && suits_warps(loop) && analysis.trips(span, loop) >= warps_over_window &&
+               any_of(inner, [&](const auto& tap) { return axis_with(cell, tap) == axis_with(cell, loop); });
     });
+    if (warps.empty()) warps = longest(independent, suits_warps);
     if (warps.empty() || !is_only_in(1, columns) ||
-        any_of(Inames{terms, rows, columns},
-               [&](const auto& loop) { return loop.empty() || analysis.trips(span, loop) < 16; }) ||
+        any_of(
+            Inames{terms, rows, columns},
+            [&](const auto& loop) { return loop.empty() || analysis.trips(span, loop) < (loop == terms ? 16 : 7); }) ||
         !(update.domain.without(to_name_set(inner)) & update.domain.without(to_name_set(independent)))
              .implies(update.domain))
         return;
@@ -372,14 +381,22 @@ void offer_window_products(const Parallelism& launch, Mappings& offers) {
         add_once(shape.team, loop);
     }
     if (window > largest_window) return;
+    const bool slides_down = uses_loop(factors[0], warps);
+    const bool is_narrow = 2 * analysis.trips(span, slides_down ? rows : columns) <= long_side;
     const auto longest_side = [&](std::size_t side) {
-        return uses_loop(factors[side], warps) ? longest_sliding_side : longest_other_side;
+        return is_narrow || slides_down == (side == 0) ? long_side : long_side / 2;
     };
     shape.y = even_share(analysis.trips(span, rows), longest_side(0), 16);
     shape.x = even_share(analysis.trips(span, columns), longest_side(1), 8);
     shape.depth = (window > 9 ? 32 : 64) / static_cast<std::int64_t>(size_of(known_type(first->type)));
     double products = window * analysis.trips(span, terms);
-    for (const auto& loop : independent) products *= analysis.trips(span, loop);
+    for (const auto& loop : independent) {
+        const auto tile = static_cast<double>(loop == rows      ? shape.y
+                                              : loop == columns ? shape.x
+                                              : loop == warps   ? warps_over_window
+                                                                : 1);
+        products *= std::ceil(analysis.trips(span, loop) / tile) * tile;
+    }
     const auto blocks = static_cast<double>(analysis.card().multiprocessors);
     const Load load{.blocks = blocks,
                     .threads = warps_over_window * warp_size,
