@@ -56,7 +56,7 @@ void offer_pivots(const Analysis& part, Rewrites& offers) {
     constexpr double least_microseconds = 150;
     if (part.calls().target.is_cpu() || part.span().end - part.span().first != 1 || part.dependences().empty()) return;
     offers.push_back({[&part](Draft& draft) { return partition(draft, part); },
-                      std::max(least_microseconds, 2 * ideal_microseconds(part, part.span()))});
+                      std::max(least_microseconds, 2 * ideal_microseconds(part, part.span())), true});
 }
 
 }  // namespace polyc::autoschedule

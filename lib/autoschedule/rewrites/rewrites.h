@@ -12,6 +12,8 @@ struct Rewrite {
     std::function<bool(Draft&)> apply;
     /// The least that the part could take afterwards, in microseconds. Trying a rewrite costs time too.
     double at_best = 0;
+    /// It leaves so many instructions that trying others after it would take too long.
+    bool is_last = false;
 };
 
 using Rewrites = std::vector<Rewrite>;

@@ -37,6 +37,7 @@ struct Rewritten {
     Draft draft;
     Analysis analysis;
     double microseconds;
+    bool is_last = false;
 };
 
 std::optional<Rewritten> try_rewrite(const Rewritten& from, const Rewrite& rewrite) {
@@ -47,7 +48,7 @@ std::optional<Rewritten> try_rewrite(const Rewritten& from, const Rewrite& rewri
         span.end = span.end + draft.kernel().instructions.size() - from.draft.kernel().instructions.size();
         Analysis analysis(draft, span);
         const double microseconds = plan_steps(analysis).microseconds;
-        return Rewritten{std::move(draft), std::move(analysis), microseconds};
+        return Rewritten{std::move(draft), std::move(analysis), microseconds, rewrite.is_last};
     } catch (const Error& error) {
         if (error.kind() != Error::Kind::Refused) throw;
         return std::nullopt;
@@ -66,7 +67,7 @@ bool restructure_part(Draft& draft, const Analysis& part) {
     for (int length = 0, trials = 0; length < longest_sequence; ++length) {
         std::vector<Rewritten> next;
         for (const Rewritten& state : beam)
-            for (const Rewrite& rewrite : offers_for(state.analysis))
+            for (const Rewrite& rewrite : state.is_last ? Rewrites() : offers_for(state.analysis))
                 if (std::max(rewrite.at_best, latencies::launch) < to_beat && ++trials <= most_trials)
                     if (auto result = try_rewrite(state, rewrite)) next.push_back(std::move(*result));
         if (next.empty()) break;
