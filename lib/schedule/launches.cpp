@@ -39,7 +39,7 @@ class LaunchPlanner {
             const Location* cluster = cluster_wish(members_[launch]);
             plan_.launches[launch].is_clustered = cluster != nullptr;
             size_axes(plan_.launches[launch], members_[launch]);
-            if (cluster != nullptr) finish_cluster(plan_.launches[launch], *cluster);
+            if (cluster != nullptr) finish_cluster(plan_.launches[launch], members_[launch], *cluster);
         }
     }
 
@@ -99,7 +99,7 @@ class LaunchPlanner {
     }
 
     /// Its blocks get a few idle threads if they have no whole warps.
-    void finish_cluster(Launch& launch, const Location& where) const {
+    void finish_cluster(Launch& launch, const std::vector<std::size_t>& members, const Location& where) const {
         if (!plan_.target.has(Feature::Cluster))
             Refusal(where, cat("clusters need sm_{} or later, and this is for {}",
                                first_architecture_with(Feature::Cluster), plan_.target.name()))
@@ -113,8 +113,11 @@ class LaunchPlanner {
         if (launch.block_size() > plan_.target.most_threads())
             refuse(where, cat("the blocks of a cluster must have whole warps, and these would then have {} threads",
                               launch.block_size()));
-        const auto is_here = [&](const std::string& iname) { return launch.bases.contains(iname); };
-        if (!kernel_.hardware.pipelines.empty() || any_of(keys(kernel_.hardware.block_orders), is_here))
+        const auto is_here = [&](const std::string& iname) {
+            return any_of(members, [&](std::size_t member) { return kernel_.instructions[member].has_iname(iname); });
+        };
+        if (any_of(kernel_.hardware.pipelines, [&](const auto& wish) { return is_here(wish.iname); }) ||
+            any_of(keys(kernel_.hardware.block_orders), is_here))
             refuse(where, "a cluster cannot go with a pipeline or with order_blocks");
     }
 

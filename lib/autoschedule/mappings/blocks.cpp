@@ -79,8 +79,9 @@ void offer_held_in_cluster(const Parallelism& launch, SharedRows rows, const Hel
         hold_rows(site, own.shape, held, {level(own.blocks, "g.0"), level(steps, "unr"), level(threads, "l.0")});
         place_beside_blocks(site, own.shape.grid);
         site.draft().call("cluster_blocks", {site.draft().kernel().splits.at(own.shape.team[0]).parts[0]});
-        // Each block waits for the slowest load of its cluster. Another launch might read the array in other ways.
-        if (site.within().empty()) site.draft().call("prefetch_to_cache", {held.rows[0].array});
+        // Each block waits for the slowest load of its cluster. But another launch might read the array in other ways,
+        // and shifted rows lose more than they gain.
+        if (site.within().empty() && held.rows[0].is_aligned) site.draft().call("prefetch_to_cache", {held.rows[0].array});
     };
     offers.push_back({"rows in a cluster's registers", write, {with_exchanges(load_of(launch, layout), launch)}});
 }
