@@ -3,7 +3,7 @@
 
 #include "autoschedule/mappings/held_rows.h"
 #include "autoschedule/mappings/held_terms.h"
-#include "autoschedule/mappings/online_maximum.h"
+#include "autoschedule/mappings/online/online_maximum.h"
 #include "autoschedule/mappings/threads.h"
 #include "support/integers.h"
 

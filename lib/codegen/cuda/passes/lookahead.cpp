@@ -120,7 +120,8 @@ class LookaheadLowering {
             if (const std::int64_t run = whole_run(array, cells, axis); run > 0) {
                 subscripts.resize(last + 1, ir::integer(0));
                 const auto cell_bytes = static_cast<std::int64_t>(size_of(known_type(array.type)));
-                block_bytes_ = checked_add(block_bytes_, checked_multiply(checked_multiply(rows, *length), run * cell_bytes));
+                block_bytes_ =
+                    checked_add(block_bytes_, checked_multiply(checked_multiply(rows, *length), run * cell_bytes));
                 const Expr count = substitute(ends.high - ends.low + ir::integer(1), chosen) * ir::integer(run);
                 const Expr has_row = substitute(in_box.test(reached.without({subscript_name(axis)})), chosen);
                 return add_rows(rows, has_row, {ir::element(array.name, subscripts), count});

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "autoschedule/mappings/sharing.h"
+#include "autoschedule/mappings/sharing/sharing.h"
 #include "ir/types/combiners.h"
 #include "support/integers.h"
 

@@ -1,4 +1,4 @@
-#include "autoschedule/mappings/sharing.h"
+#include "autoschedule/mappings/sharing/sharing.h"
 
 #include <cmath>
 

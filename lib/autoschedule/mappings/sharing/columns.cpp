@@ -1,7 +1,7 @@
 // `x` neighbours in the first grid loop along l.0, each with `lanes` cells, and a team of `y` threads along l.1 for
 // each. Where that makes too few blocks, several share the team's loop.
 
-#include "autoschedule/mappings/sharing.h"
+#include "autoschedule/mappings/sharing/sharing.h"
 
 namespace polyc::autoschedule {
 namespace {

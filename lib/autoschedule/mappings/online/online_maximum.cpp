@@ -1,4 +1,4 @@
-#include "autoschedule/mappings/online_maximum.h"
+#include "autoschedule/mappings/online/online_maximum.h"
 
 #include "transforms/calls.h"
 

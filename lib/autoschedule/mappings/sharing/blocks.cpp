@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "autoschedule/mappings/held_rows.h"
-#include "autoschedule/mappings/online_maximum.h"
-#include "autoschedule/mappings/sharing.h"
+#include "autoschedule/mappings/online/online_maximum.h"
+#include "autoschedule/mappings/sharing/sharing.h"
 #include "support/integers.h"
 
 namespace polyc::autoschedule {
@@ -81,7 +81,8 @@ void offer_held_in_cluster(const Parallelism& launch, SharedRows rows, const Hel
         site.draft().call("cluster_blocks", {site.draft().kernel().splits.at(own.shape.team[0]).parts[0]});
         // Each block waits for the slowest load of its cluster. But another launch might read the array in other ways,
         // and shifted rows lose more than they gain.
-        if (site.within().empty() && held.rows[0].is_aligned) site.draft().call("prefetch_to_cache", {held.rows[0].array});
+        if (site.within().empty() && held.rows[0].is_aligned)
+            site.draft().call("prefetch_to_cache", {held.rows[0].array});
     };
     offers.push_back({"rows in a cluster's registers", write, {with_exchanges(load_of(launch, layout), launch)}});
 }
