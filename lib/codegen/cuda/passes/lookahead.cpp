@@ -85,21 +85,6 @@ class LookaheadLowering {
             .raise();
     }
 
-    /// How many cells one step along an axis spans, if the block reads all of them and they are neighbours. Else 0.
-    std::int64_t whole_run(const ir::Variable& array, const Set& cells, std::size_t axis) const {
-        std::int64_t run = 1;
-        Set whole;
-        NameSet inner;
-        for (std::size_t other = axis + 1; other < array.shape.size(); ++other) {
-            const Expr& extent = array.shape[other];
-            if (extent->op != Op::Integer || !array.argument().strides.empty()) return 0;
-            run = checked_multiply(run, extent->integer);
-            whole = whole & between(0, Affine::name(subscript_name(other)), extent->integer - 1);
-            inner.insert(subscript_name(other));
-        }
-        return inner.empty() || (cells.without(inner) & whole & state_.plan.context).implies(cells) ? run : 0;
-    }
-
     /// The outer subscripts are the digits of the row's number, and each row is one prefetch.
     void add_array(const ir::Variable& array) {
         const Set cells = footprint(array);
@@ -117,13 +102,11 @@ class LookaheadLowering {
             const ir::Bounds ends = ir::bounds_of(scope_.remainder(reached), subscript_name(axis));
             if (!length || !ends.low || !ends.high) refuse_unbounded(array);
             subscripts.push_back(substitute(ends.low, chosen));
-            if (const std::int64_t run = whole_run(array, cells, axis); run > 0) {
-                subscripts.resize(last + 1, ir::integer(0));
+            if (axis == last) {
                 const auto cell_bytes = static_cast<std::int64_t>(size_of(known_type(array.type)));
-                block_bytes_ =
-                    checked_add(block_bytes_, checked_multiply(checked_multiply(rows, *length), run * cell_bytes));
-                const Expr count = substitute(ends.high - ends.low + ir::integer(1), chosen) * ir::integer(run);
-                const Expr has_row = substitute(in_box.test(reached.without({subscript_name(axis)})), chosen);
+                block_bytes_ = checked_add(block_bytes_, checked_multiply(checked_multiply(rows, *length), cell_bytes));
+                const Expr count = substitute(ends.high - ends.low + ir::integer(1), chosen);
+                const Expr has_row = substitute(in_box.test(cells.without({subscript_name(last)})), chosen);
                 return add_rows(rows, has_row, {ir::element(array.name, subscripts), count});
             }
             const Expr higher_digits = make(Op::FloorDivide, {ir::variable(result_.row), ir::integer(rows)});
