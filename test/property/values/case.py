@@ -16,6 +16,7 @@ from .knl import kernel_text
 from .oracle import Oracle, Stored
 from .random_data_loops import random_buffered_rows, random_chains, random_rows
 from .random_kernel import random_kernel
+from .random_nests import random_elimination, random_stencil, random_sweeps
 from .random_online import random_online
 from .random_product import random_product
 from .random_scan import random_scan
@@ -30,6 +31,9 @@ TURNS: list[Move | str] = [*MOVES, "product", "product", "product", "online", "s
 DATA_LOOPS = {"chains": random_chains, "rows": random_rows, "buffered rows": random_buffered_rows}
 WHOLE_CASES.update(DATA_LOOPS)
 TURNS += DATA_LOOPS
+NESTS = {"elimination": random_elimination, "stencil": random_stencil, "sweeps": random_sweeps}
+WHOLE_CASES.update(NESTS)
+TURNS += NESTS
 
 
 def dtype_of(type_: str) -> np.dtype[Any]:
