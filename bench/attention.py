@@ -69,7 +69,7 @@ def variant(name: str) -> None:
     arguments, modified = variants[name]
     reach = window if name == "window" else length
     mask = create_block_mask(lambda b, h, i, j: (j <= i) & (i - j < reach), None, None, length, length)
-    flex = torch.compile(flex_attention)
+    flex = torch.compile(flex_attention, dynamic=False)
     contenders: dict[str, Contender] = {
         "FlexAttention": lambda q, k, v, _: flex(q, k, v, score_mod=modified, block_mask=mask),
         "polyc": by_polyc(polyc.load(KERNELS / "attention.knl", kernel=f"{name}_attention"), **arguments),

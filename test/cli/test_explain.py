@@ -55,7 +55,7 @@ def test_operations_and_footprints_equal_an_enumeration(explain, n, m):
         arg a : f32[n]
         arg b : f64[m, n]
         for i, j
-            <> s = sum(k, a[k] * b[j, k])
+            <> s = sum(k, a[k] * b[j, i - k])
             out[i, j] = sqrt(s) + 1 if 2 * j < i else s / 3
         end"""
     operations, read_a, read_b, points = Counter(), set(), set(), 0
@@ -66,7 +66,7 @@ def test_operations_and_footprints_equal_an_enumeration(explain, n, m):
             for k in range(j, i + 1):
                 operations.update(["convert", "mul", "add"])
                 read_a.add(k)
-                read_b.add((j, k))
+                read_b.add((j, i - k))
     report = explain(body, 'split_iname("i", 4, outer_tag="g.0", inner_tag="l.0")', n=n, m=m)
     work = report["work"]
     assert {(each["type"], each["kind"]): each["count"] for each in work["operations"]} == {

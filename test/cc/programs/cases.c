@@ -295,7 +295,7 @@ static void sweep(int steps, int n, float* a, float* b) {
 #pragma scop
     for (int t = 0; t < steps; t++) {
         for (int i = 1; i < n - 1; i++) b[i] = a[i - 1] - a[i + 1];
-        for (int i = 1; i < n - 1; i++) a[i] = b[i - 1] + b[i + 1];
+        for (int i = 1; i < n - 1; i++) a[i] = b[n - i] + b[n - 2 - i];  // Mirrored, so that no tile spans two steps.
     }
 #pragma endscop
 }
