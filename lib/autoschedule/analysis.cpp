@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "domain/budget.h"
+#include "ir/affine_conversion.h"
 #include "ir/types/atomics.h"
 #include "schedule/bundles.h"
 #include "schedule/instances.h"
@@ -30,14 +31,18 @@ Set runs_before(const schedule::Instance& a, const schedule::Instance& b) {
 }
 
 /// What is written twice is computed once. Subscripts are left out, since most of their arithmetic leaves the loops.
-double count_operations(const Instruction& instruction) {
+/// But a lookup in a table by data counts with its subscript, since each thread takes a cell of its own each time.
+double count_operations(const ir::Kernel& kernel, const Instruction& instruction) {
+    constexpr double lookup = 6;
     constexpr std::size_t most_compared = 256;
     std::vector<Expr> seen;
     const std::function<double(const Expr&)> count_in = [&](const Expr& node) -> double {
-        if (node->op == Op::Element || node->args.empty()) return 0;
+        const bool is_lookup = node->op == Op::Element && kernel.variable(node->name).role == Role::Table &&
+                               !all_of(node->args, ir::is_affine);
+        if ((node->op == Op::Element && !is_lookup) || node->args.empty()) return 0;
         if (any_of(seen, [&](const Expr& known) { return known->size == node->size && same(known, node); })) return 0;
         if (seen.size() < most_compared) seen.push_back(node);
-        double sum = cost_of_operation(node);
+        double sum = is_lookup ? lookup : cost_of_operation(node);
         for (const auto& argument : node->args) sum += count_in(argument);
         return sum;
     };
@@ -73,7 +78,7 @@ Analysis::Analysis(const Draft& draft, Span span)
     for (const auto& entry : *accesses_) find_dependences(entry.first);
     for (std::size_t index = span.first; index < span.end; ++index) {
         estimate_trips(index);
-        operations_[index] = count_operations(instruction(index));
+        operations_[index] = count_operations(*kernel_, instruction(index));
         std::vector<ir::Access>& arrays = arrays_[index];
         for (const auto& access : accesses_of(*kernel_, index)) {
             const ir::Variable& variable = kernel_->variable(access.expr->name);

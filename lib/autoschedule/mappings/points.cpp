@@ -46,10 +46,12 @@ std::vector<LoopShare> share_out(const Parallelism& launch, const Inames& loops,
                      : std::ceil(launch.trips(loop) / static_cast<double>(points.lanes)) + (points.shifted_at ? 1 : 0);
         LoopShare& share = shares.emplace_back(LoopShare{loop});
         if (axis < axes) {
-            // The fewest pieces that fit, all equally long, and in whole warps unless one is enough.
+            // The fewest pieces that fit, all equally long. They are whole warps, unless one piece is enough and
+            // would then leave over a tenth of its threads idle.
             const auto room = static_cast<double>(std::min(threads, target.most_threads(axis)));
             const double pieces = std::ceil(length / room);
-            const double unit = axis == 0 && (pieces > 1 || loops.size() == 1) ? warp_size : 1;
+            const bool fills_warps = length >= 0.9 * std::ceil(length / warp_size) * warp_size;
+            const double unit = axis == 0 && (pieces > 1 || loops.size() == 1 || fills_warps) ? warp_size : 1;
             share.threads = static_cast<std::int64_t>(std::min(room, std::ceil(length / pieces / unit) * unit));
             threads /= share.threads;
         }

@@ -2,7 +2,6 @@
 // results at once, so that it loads and converts what they share only once.
 
 #include "autoschedule/mappings/threads.h"
-#include "ir/affine_conversion.h"
 
 namespace polyc::autoschedule {
 namespace {
@@ -17,18 +16,6 @@ bool shares_a_factor(const Parallelism& launch, const Inames& team, const std::s
                any_of(analysis.array_accesses(i), [&](const ir::Access& read) {
                    return analysis.step(read, loop) == 0 &&
                           any_of(team, [&](const auto& along) { return analysis.stride(read, along) == Stride::Unit; });
-               });
-    });
-}
-
-/// Lookups that differ from thread to thread take longer than the loads that sharing saves, and no estimate has them.
-bool looks_up_terms(const Parallelism& launch) {
-    const Analysis& analysis = launch.analysis();
-    return any_of(launch.members(), [&](std::size_t i) {
-        return analysis.instruction(i).kind == Instruction::Kind::Update &&
-               any_of(accesses_of(analysis.kernel(), i), [&](const ir::Access& read) {
-                   return analysis.kernel().variable(read.expr->name).role == ir::Variable::Role::Table &&
-                          !all_of(read.expr->args, ir::is_affine);
                });
     });
 }
@@ -71,7 +58,7 @@ void offer_shared_factors(const Parallelism& launch, Mappings& offers) {
         return one.bounds.empty() && (one.kind == Instruction::Kind::Update ||
                                       one.inames.size() == launch.host().size() + launch.outermost().size());
     };
-    if (launch.outermost().empty() || launch.outermost().size() > 3 || !all_of(launch.members(), is_sum_or_outside) || looks_up_terms(launch))
+    if (launch.outermost().empty() || launch.outermost().size() > 3 || !all_of(launch.members(), is_sum_or_outside))
         return;
     Shape shape{
         .grid = launch.outermost(), .team = choose_team(launch, launch.outermost(), true), .x = warp_size, .y = 4};
