@@ -20,7 +20,7 @@ LAUNCHED = {
     "members": [(36, 24), (24, 24)],
     "toggle": [(52, 52)],
     "in_place": [(40, 40)],
-    "steps": [(40000, 39984)],
+    "steps": [(400000, 399984)],
 }
 DECLINED = {
     "overlap": "'y' and 'x' overlap in memory, and the region writes 'y'",
@@ -113,4 +113,4 @@ def test_cells_between_the_rows_of_an_output_are_left_alone(requests):
 
 
 def test_data_stays_on_the_gpu_between_the_launches_of_a_region(requests):
-    assert requests("steps")[0] == ">20000 >20000 ! ! ! ! ! ! <19992 <19992"
+    assert requests("steps")[0] == ">200000 >200000 ! ! ! ! ! ! <199992 <199992"

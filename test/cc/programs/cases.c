@@ -301,9 +301,9 @@ static void sweep(int steps, int n, float* a, float* b) {
 }
 
 static void steps(void) {
-    float* a = guarded(5000);
-    sweep(3, 5000, a, guarded(5000));
-    show(5000, a);
+    float* a = guarded(50000);
+    sweep(3, 50000, a, guarded(50000));
+    show(50000, a);
 }
 
 #define CASE(name) \
