@@ -32,10 +32,6 @@ def test_assumptions_are_met_or_the_schedule_is_not_checked(polyc):
     assert lines[2] == "1 passed, 0 failed, 1 not checked"
 
 
-def test_a_schedule_for_other_sizes_than_those_given_is_skipped(polyc):
-    assert polyc.check("choosy", "--param=n=128").stdout.endswith("1 passed, 0 failed, 1 skipped\n")
-
-
 def test_subscripts_get_data_that_is_in_range(polyc):
     assert re.match(r"gather \[auto\]: ok at \d+ sizes on emu\n", polyc.check("gather").stdout)
 

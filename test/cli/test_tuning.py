@@ -161,4 +161,4 @@ def test_what_tune_refuses(polyc, records, monkeypatch):
 def test_check_can_try_every_knob(polyc):
     words = ("check", "k.knl", "--device", "emu", "--schedule", "rows", "--param", "n=5", "--all-knobs")
     lines = polyc(*words, status=1).stdout.splitlines()
-    assert [line.split(": ")[1].split()[0].rstrip(",") for line in lines[:4]] == ["ok", "ok", "REFUSED", "skipped"]
+    assert [line.split(": ")[1].split()[0].rstrip(",") for line in lines[:4]] == ["ok", "ok", "REFUSED", "NOT"]

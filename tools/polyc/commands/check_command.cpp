@@ -52,7 +52,7 @@ struct Reference {
     std::size_t non_finite = 0;  ///< Among the results.
 };
 
-enum class Verdict { Passed, Failed, NotChecked, Skipped };
+enum class Verdict { Passed, Failed, NotChecked, ForAnotherDevice };
 
 struct Outcome {
     Verdict verdict;
@@ -253,10 +253,9 @@ class Checker {
             device_ = device_ == Device::Cpu ? for_cuda : Device::Cpu;
             trials = plan_trials(scheduled);
             if (!trials.empty() && asked_ != Device::Auto)
-                return {Verdict::Skipped, cat("skipped: it is for {}", device_ == Device::Cpu ? "cpu" : "cuda")};
+                return {Verdict::ForAnotherDevice,
+                        cat("skipped: it is for {}", device_ == Device::Cpu ? "cpu" : "cuda")};
         }
-        if (trials.empty() && size_names_.empty() && !reference_refusal_)
-            return {Verdict::Skipped, "skipped: it is for other calls than the one that is given"};
         if (trials.empty())
             return {Verdict::NotChecked, "NOT CHECKED: found no small sizes that it accepts; give them with --param",
                     reference_refusal_};
@@ -336,11 +335,12 @@ bool check_command(const Function& function, const Options& options) {
             print(cat("{} [{}]: {}\n", function.kernel().name(), to_string(configuration), outcome.text));
             if (outcome.cause) print_error(*outcome.cause, options.file);
             ++counts[outcome.verdict];
-            if (outcome.verdict == Verdict::Passed || outcome.verdict == Verdict::Skipped) passed.insert(schedule);
+            if (outcome.verdict == Verdict::Passed || outcome.verdict == Verdict::ForAnotherDevice)
+                passed.insert(schedule);
         }
     }
     const std::size_t unchecked = counts[Verdict::NotChecked];
-    const std::size_t skipped = counts[Verdict::Skipped];
+    const std::size_t skipped = counts[Verdict::ForAnotherDevice];
     print(cat("{} passed, {} failed{}{}\n", counts[Verdict::Passed], counts[Verdict::Failed],
               unchecked > 0 ? cat(", {} not checked", unchecked) : "",
               skipped > 0 ? cat(", {} skipped", skipped) : ""));
