@@ -1,6 +1,8 @@
 """polyc.nn against bitsandbytes and SDPA, on tiny models with random weights."""
 
 import copy
+import functools
+import pkgutil
 import subprocess
 import sys
 
@@ -132,7 +134,7 @@ def test_what_does_not_fit_is_refused():
     with pytest.raises(polyc.RefusedError, match="a model of transformers"):
         nn.switch(layer)
     with torch.no_grad(), pytest.raises(polyc.RefusedError, match="capped logits"):
-        nn.switch(tiny_model("gemma2", "cpu"))(**prompts("cpu"))
+        nn.switch(tiny_model("llama", "cpu"))(**prompts("cpu"), softcap=30.0)
 
 
 def test_rms_norm(device):
@@ -149,7 +151,7 @@ def test_rms_norm(device):
         ("qwen2", {}, 2),
         ("mistral", {"sliding_window": 4}, 2),
         # Its norms add 1 to their weights, and its scores have another scale.
-        ("gemma2", {"attn_logit_softcapping": None, "sliding_window": 4}, 0),
+        ("gemma3_text", {"sliding_window": 4}, 0),
     ],
 )
 def test_generating_gives_the_same_logits(device, family, settings, padding, cache):
@@ -174,6 +176,71 @@ def test_a_fused_layer_notices_later_changes(device):
     theirs, ours = (model.state_dict() for model in models)
     assert theirs.keys() == ours.keys()
     assert all(torch.equal(theirs[name], ours[name]) for name in theirs)
+
+
+def halved(function):
+    @functools.wraps(function)
+    def patched(*arguments, **keywords):
+        result = function(*arguments, **keywords)
+        return tuple(None if one is None else one / 2 for one in result) if isinstance(result, tuple) else result / 2
+
+    return patched
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.parametrize(
+    "name", ["LlamaDecoderLayer.forward", "LlamaAttention.forward", "LlamaMLP.forward", "apply_rotary_pos_emb"]
+)
+@torch.no_grad()
+def test_a_patch_of_transformers_is_not_skipped(monkeypatch, name, when):
+    theirs, inputs = tiny_model("llama", "cpu"), prompts("cpu")
+    ours, target = copy.deepcopy(theirs), f"transformers.models.llama.modeling_llama.{name}"
+    if when == "after":
+        nn.switch(ours)
+    monkeypatch.setattr(target, halved(pkgutil.resolve_name(target)))
+    if when == "before":
+        with pytest.warns(polyc.KernelWarning, match=f"does not know this code of {name}"):
+            nn.switch(ours)
+    with torch.compiler.set_stance("force_eager"):
+        assert_close(ours(**inputs).logits, theirs(**inputs).logits)
+
+
+@pytest.mark.parametrize("name", ["mlp", "mlp.up_proj", "input_layernorm"])
+@torch.no_grad()
+def test_a_replaced_forward_is_kept(name):
+    theirs, inputs = tiny_model("llama", "cpu"), prompts("cpu")
+    ours = copy.deepcopy(theirs)
+    for model in (theirs, ours):
+        part = model.model.layers[0].get_submodule(name)
+        part.forward = halved(part.forward)
+    with pytest.warns(polyc.KernelWarning, match=type(part).__name__):
+        nn.switch(ours)
+    with torch.compiler.set_stance("force_eager"):
+        assert_close(ours(**inputs).logits, theirs(**inputs).logits)
+
+
+@torch.no_grad()
+def test_a_layer_is_fused_with_either_name_for_its_cache():
+    model = nn.switch(nn.switch(tiny_model("llama", "cpu")))
+    layer, x = model.model.layers[0], torch.randn(2, 6, 128)
+    angles = model.model.rotary_emb(x, torch.arange(6)[None])
+    for name in ("past_key_values", "cache"):
+        cache = transformers.DynamicCache()
+        with torch.profiler.profile() as profile:
+            layer(x, position_embeddings=angles, **{name: cache})
+        assert cache.get_seq_length() == 6
+        # The layer's own code negates half of each head to rotate it.
+        assert "aten::neg" not in {event.name for event in profile.events()}
+
+
+@pytest.mark.parametrize(("family", "reason"), [("bloom", "does not support SDPA"), ("gemma4_text", "code of its own")])
+def test_an_attention_that_is_not_plainly_sdpa_is_left_alone(family, reason):
+    with torch.device("meta"):
+        config = transformers.AutoConfig.for_model(family, num_hidden_layers=1)
+        model = transformers.AutoModelForCausalLM.from_config(config)
+    before = model.config._attn_implementation
+    with pytest.warns(polyc.KernelWarning, match=reason):
+        assert nn.switch(model).config._attn_implementation == before
 
 
 @torch.no_grad()

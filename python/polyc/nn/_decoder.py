@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import torch
-from transformers.cache_utils import StaticLayer
+from transformers.cache_utils import Cache, StaticLayer
 
 from . import _attention, _kernels
+from ._known_code import CACHE_ARGUMENTS, is_known, rotates_halves
 from ._linear import Stack, weight_of
+from ._linear import switched_forward as project
 from ._norm import switched_forward as normalize
 from ._weight import multiply
 
@@ -39,12 +42,37 @@ def can_fuse(layer: Any) -> bool:
     )
 
 
+def _unknown_function(layer: Any) -> str:
+    rotate = getattr(sys.modules[type(layer).__module__], "apply_rotary_pos_emb", None)
+    for part, role in ((layer, "layer"), (layer.self_attn, "attention"), (layer.mlp, "mlp")):
+        if not is_known(type(part).forward, role):
+            return f"{type(part).__name__}.forward"
+    if not is_known(StaticLayer.update, "static cache"):
+        return "StaticLayer.update"
+    return "" if rotates_halves(rotate) else "apply_rotary_pos_emb"
+
+
+def unknown_code(layer: Any) -> str:
+    """What a fused layer would skip without knowing what it does, if anything."""
+    for part in (layer, layer.self_attn, layer.mlp, layer.mlp.act_fn):
+        if getattr(part.forward, "__func__", None) is not type(part).forward:
+            return f"{type(part).__name__}.forward"
+    norms = (layer.input_layernorm, layer.post_attention_layernorm)
+    for parts, switched in ((norms, normalize), (_projections(layer), project)):
+        for part in parts:
+            if getattr(part.forward, "func", None) is not switched:
+                return f"{type(part).__name__}.forward"
+    return _unknown_function(layer)
+
+
 def _static_layer(cache: Any, index: int) -> Any:
     """The part of a cache that a kernel can write in place, if there is one."""
-    if cache is None or getattr(cache, "offloading", True) or index >= len(cache.layers):
+    if cache is None or getattr(cache.update, "__func__", None) is not Cache.update:
+        return None
+    if cache.offloading or index >= len(cache.layers):
         return None
     own = cache.layers[index]
-    return own if type(own) is StaticLayer and torch.is_tensor(getattr(own, "cumulative_length", None)) else None
+    return own if type(own) is StaticLayer and torch.is_tensor(own.cumulative_length) else None
 
 
 class FusedForward:
@@ -54,21 +82,23 @@ class FusedForward:
         self.layer = layer
         self.projections = _projections(layer)
         self.qkv, self.gate_up = Stack(self.projections[:3]), Stack(self.projections[4:6])
-        self.parts = [(part, dict(part._modules), part.__dict__.get("forward")) for part in layer.modules()]
+        self.parts = [(part, dict(part._modules), vars(part).get("forward")) for part in layer.modules()]
 
     def _is_untouched(self) -> bool:
         """No part has since been replaced, as by an adapter, or has a hook that would be skipped."""
         if torch.nn.modules.module._global_forward_hooks or torch.nn.modules.module._global_forward_pre_hooks:
             return False
+        if _unknown_function(self.layer):
+            return False
         for part, children, forward in self.parts:
             if any(part._modules.get(name) is not child for name, child in children.items()):
                 return False
-            is_changed = part._forward_hooks or part._forward_pre_hooks or part.__dict__.get("forward") is not forward
+            is_changed = part._forward_hooks or part._forward_pre_hooks or vars(part).get("forward") is not forward
             if is_changed and part is not self.layer:
                 return False
         return True
 
-    def _fits(self, x: Any, position_embeddings: Any) -> bool:
+    def _fits(self, x: Any, position_embeddings: Any, cache: Any) -> bool:
         layer = self.layer
         # torch.compile cannot trace the search for changes, and fuses the small steps by itself.
         if torch.compiler.is_compiling():
@@ -78,6 +108,7 @@ class FusedForward:
         norms = (layer.input_layernorm.weight, layer.post_attention_layernorm.weight)
         return (
             layer.self_attn.config._attn_implementation == _attention.NAME
+            and (cache is None or isinstance(cache, Cache))
             and not (layer.self_attn.training and layer.self_attn.attention_dropout > 0)
             and not _kernels.needs_gradient(x, *norms, *(projection.bias for projection in self.projections))
             and all(tensor.dtype == x.dtype for tensor in (*norms, *position_embeddings))
@@ -85,26 +116,19 @@ class FusedForward:
             and position_embeddings[0].shape[-1] == layer.self_attn.head_dim
         )
 
-    def __call__(
-        self,
-        hidden_states: Any,
-        attention_mask: Any = None,
-        position_ids: Any = None,
-        past_key_values: Any = None,
-        use_cache: bool | None = False,
-        position_embeddings: Any = None,
-        **options: Any,
-    ) -> Any:
-        layer, x = self.layer, hidden_states
-        qkv, gate_up = (
-            (self.qkv.weight(), self.gate_up.weight()) if self._fits(x, position_embeddings) else (None, None)
+    def __call__(self, hidden_states: Any, *arguments: Any, **keywords: Any) -> Any:
+        layer, x, options = self.layer, hidden_states, dict(keywords)
+        attention_mask, position_embeddings = (
+            options.pop(name, None) for name in ("attention_mask", "position_embeddings")
         )
+        caches = [options.pop(name) for name in CACHE_ARGUMENTS if name in options] or [None]
+        fits = not arguments and len(caches) == 1 and self._fits(x, position_embeddings, caches[0])
+        qkv, gate_up = (self.qkv.weight(), self.gate_up.weight()) if fits else (None, None)
         if qkv is None or gate_up is None:
-            arguments = (attention_mask, position_ids, past_key_values, use_cache, position_embeddings)
-            return type(layer).forward(layer, x, *arguments, **options)
+            return type(layer).forward(layer, x, *arguments, **keywords)
 
         projected = multiply(normalize(layer.input_layernorm, x), qkv, self.qkv.bias(x.dtype))
-        q, k, v = self._rotate(projected, position_embeddings, past_key_values)
+        q, k, v = self._rotate(projected, position_embeddings, caches[0])
         attention = layer.self_attn
         mixed, _ = _attention.attend(attention, q, k, v, attention_mask, scaling=attention.scaling, **options)
         x = _add_projection(x, attention.o_proj, mixed.flatten(2))
