@@ -31,6 +31,9 @@ struct StagingRequest {
         storage_axes;  ///< Default axis names or positions, in the order that the tile should have them.
     std::map<std::string, std::string> axis_tags;
     std::optional<Type> type;
+
+    bool is_prefetch() const { return op == ir::Op::Element; }
+    bool is_whole(std::size_t axis) const { return axis < subscript.size() && subscript[axis]->op == ir::Op::Slice; }
 };
 
 void stage(ir::Kernel& kernel, StagingRequest request, const Location& at);
