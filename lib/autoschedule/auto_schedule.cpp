@@ -100,6 +100,8 @@ Proposal propose(const ir::Kernel& kernel, const CallClass& calls) {
             draft.note_setback("A faster plan", error);
         }
     }
+    // A missing type refuses every plan, and the kernel with them. It is then the one thing to say.
+    draft.typed();
     draft.warn({"", "it all runs in one thread, because each plan of auto_schedule was refused",
                 "'polyc schedule' gives the reasons"});
     return draft.proposal();
