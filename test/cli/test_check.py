@@ -139,6 +139,42 @@ def test_a_sum_that_cancels_excuses_only_itself(polyc, dtype):
     assert re.search(r"WRONG: out\[1\] .*\(4 of 5 values", skewed)
 
 
+SCATTERED_SUM = """
+kernel scattered_sum
+    domain { [t, d] : 0 <= t < tokens and 0 <= d < dim }
+    arg ids : i64[tokens]
+    arg terms : T[tokens, dim]
+    arg sums : T[rows, dim]
+    sums[ids[t], d] = sums[ids[t], d] + terms[t, d] {atomic}
+    doubled[t, d] = 2 * terms[t, d]
+end
+schedule threads for scattered_sum
+    split_iname("t", 64, inner_tag="l.0")
+end
+schedule skewed for scattered_sum
+    split_iname("t", 64, inner_tag="l.0")
+    buffer_array("doubled", [], init_expression="0", store_expression="buffer * 1.1")
+end
+"""
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "f16"])
+def test_the_order_of_narrow_atomic_sums_excuses_only_them(polyc, dtype):
+    Path("k.knl").write_text(SCATTERED_SUM)
+    sizes = ("--param", "tokens=2047", "--param", "dim=5", "--param", "rows=7")
+    done = polyc("check", "k.knl", "--device", "emu", "--type", f"T={dtype}", *sizes, status=1)
+    threads, skewed, _ = done.stdout.splitlines()
+    assert threads == "scattered_sum [threads]: ok at 1 size on emu; the kernel amplifies rounding at 1"
+    assert "WRONG: doubled[" in skewed
+
+
+def test_a_missing_type_is_not_blamed_on_auto_schedule(polyc):
+    Path("k.knl").write_text("kernel k\n    domain { [i] : 0 <= i < n }\n    total = sum(i, a[i])\nend\n")
+    errors = polyc("schedule", "k.knl", status=1).stderr
+    assert "the type of 'a' is not known" in errors
+    assert "warning" not in errors
+
+
 def test_given_data_are_used_and_give_sizes_and_types(polyc):
     Path("k.knl").write_text(SUMS.replace("STORED", "minimum(buffer, 1000000)"))
     np.save("a.npy", np.full((1001, 2), 600000, "i8"))

@@ -61,4 +61,14 @@ Distances measure_sensitivity(const HostArrays& inputs, const HostArrays& result
     return distances;
 }
 
+void allow_for_order_of_updates(Distances& distances, const HostArrays& results, const HostArrays& wide_results) {
+    for (const auto& [name, array] : results) {
+        std::vector<double> losses(array.size());
+        keep_largest(losses, array, wide_results.at(name), 2);
+        if (losses.empty() || !is_inexact(array.type())) continue;
+        const double largest = std::ranges::max(losses);
+        for (double& distance : distances.at(name)) distance = std::max(distance, largest);
+    }
+}
+
 }  // namespace polyc::cli

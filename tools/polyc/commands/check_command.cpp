@@ -241,7 +241,36 @@ class Checker {
         if (!first_difference({})) return std::nullopt;
         ++sensitive_trials_;
         const auto run_unscheduled = [&](HostArrays& arrays) { run(reference_, Device::Ref, trial, arrays); };
-        return first_difference(measure_sensitivity(reference.inputs, reference.results, arithmetic_, run_unscheduled));
+        Distances slack = measure_sensitivity(reference.inputs, reference.results, arithmetic_, run_unscheduled);
+        if (const auto wide = run_with_wide_atomics(trial, reference.inputs))
+            allow_for_order_of_updates(slack, reference.results, *wide);
+        return first_difference(std::move(slack));
+    }
+
+    /// The unscheduled kernel's results if its 16-bit arrays that get atomic updates were `f32`. Absent if it has none.
+    std::optional<HostArrays> run_with_wide_atomics(const Trial& trial, const HostArrays& inputs) const {
+        auto kernel = std::make_shared<ir::Kernel>(*KernelAccess::unwrap(function_.kernel()));
+        HostArrays arrays = copy_of(inputs);
+        TypeNames types = types_;
+        bool has_widened = false;
+        for (const auto& instruction : kernel->instructions) {
+            if (!instruction.assignment().is_atomic) continue;
+            const auto entry = arrays.find(instruction.targets.front()->name);
+            if (entry == arrays.end() || !is_inexact(entry->second.type()) || size_of(entry->second.type()) > 2) continue;
+            auto& [name, narrow] = *entry;
+            HostArray wide(name, Type::F32, narrow.shape());
+            for (std::size_t i = 0; i < wide.size(); ++i) wide.set_float(i, narrow.number(i));
+            narrow = std::move(wide);
+            kernel->variables.at(name).type = Type::F32;
+            kernel->variables.at(name).type_variable.clear();
+            types.erase(name);
+            has_widened = true;
+        }
+        const auto run_widened = [&] {
+            Function(KernelAccess::wrap(kernel))(make_arguments(trial.scalars, arrays),
+                                                 {.device = Device::Ref, .types = types});
+        };
+        return has_widened && !refusal_of(run_widened) ? std::optional(std::move(arrays)) : std::nullopt;
     }
 
     Outcome run_trials(const Function& scheduled) {
