@@ -233,7 +233,9 @@ def test_a_layer_is_fused_with_either_name_for_its_cache():
         assert "aten::neg" not in {event.name for event in profile.events()}
 
 
-@pytest.mark.parametrize(("family", "reason"), [("bloom", "does not support SDPA"), ("minimax_m3_vl_text", "code of its own")])
+@pytest.mark.parametrize(
+    ("family", "reason"), [("bloom", "does not support SDPA"), ("minimax_m3_vl_text", "code of its own")]
+)
 def test_an_attention_that_is_not_plainly_sdpa_is_left_alone(family, reason):
     with torch.device("meta"):
         config = transformers.AutoConfig.for_model(family, num_hidden_layers=1)

@@ -18,8 +18,8 @@ Distances measure_sensitivity(const HostArrays& inputs, const HostArrays& result
                               const std::function<void(HostArrays&)>& run);
 
 /// Each atomic update of a 16-bit float is rounded, in an order that is free. `wide_results` are those of the same
-/// kernel with such arrays in `f32`. Another order loses about as much against them as `results` have, but in other cells
-/// and perhaps in the other direction.
+/// kernel with such arrays in `f32`. Another order loses about as much against them as `results` have, but in other
+/// cells and perhaps in the other direction.
 void allow_for_order_of_updates(Distances& distances, const HostArrays& results, const HostArrays& wide_results);
 
 }  // namespace polyc::cli

@@ -256,7 +256,8 @@ class Checker {
         for (const auto& instruction : kernel->instructions) {
             if (!instruction.assignment().is_atomic) continue;
             const auto entry = arrays.find(instruction.targets.front()->name);
-            if (entry == arrays.end() || !is_inexact(entry->second.type()) || size_of(entry->second.type()) > 2) continue;
+            if (entry == arrays.end() || !is_inexact(entry->second.type()) || size_of(entry->second.type()) > 2)
+                continue;
             auto& [name, narrow] = *entry;
             HostArray wide(name, Type::F32, narrow.shape());
             for (std::size_t i = 0; i < wide.size(); ++i) wide.set_float(i, narrow.number(i));
