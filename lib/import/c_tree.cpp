@@ -9,7 +9,7 @@ namespace polyc::import {
 namespace {
 
 /// To be changed with the tree.
-constexpr std::string_view format = "polyc C tree 3";
+constexpr std::string_view format = "polyc C tree 4";
 
 /// Writes to an output stream and reads from an input stream, so that each record lists its fields once.
 template <class Stream>

@@ -41,6 +41,7 @@ struct CNode {
         Offset,  ///< A pointer and an integer, with "+" or "-" in `text`.
         Dereference,  ///< `a[i]` is the Dereference of an Offset.
         Address,
+        Referent,  ///< A number in memory, as the argument for a constant reference.
         Null,
         Reshape,  ///< A pointer, as one to cells of the type `computed`, and then the extents of what it points to.
         List,     ///< An array's initializer: Items.

@@ -172,6 +172,20 @@ def test_the_loops_of_a_function_are_offloaded_and_the_rest_stays(cc, launches):
     assert launches() == ("start\n6\n18\n42\n", 4)
 
 
+@pytest.mark.parametrize(("name", "launched", "declined"), [("surroundings.c", 5, 1), ("references.cc", 3, 0)])
+def test_a_region_fits_the_code_around_it(cc, run, name, launched, declined):
+    assert "warning" not in cc("-fopenmp", "-fwrapv", Path(__file__).with_name("programs") / name).stderr
+    done = run("./a.out", POLYC_DEVICE="ref", POLYC_REPORT="all")
+    assert done.stdout == run("./a.out", POLYC_DEVICE="none").stdout
+    assert (done.stderr.count("ran on ref"), done.stderr.count("the original C runs")) == (launched, declined)
+
+
+def test_a_cpp_compiler_takes_all_sources_for_cpp(cc, launches):
+    write({"a.c": SQUARES, "main.c": 'extern "C" ' + MAIN})
+    cc("--compiler", "c++", "a.c", "main.c")
+    assert launches() == ("4 9\n", 1)
+
+
 LOOP = "for (int i = 0; i < n; i++) a[i] = "
 STAYS = {
     "a call": ("int g(int);", f"{LOOP}g(i);", "", "'g'"),
@@ -179,6 +193,9 @@ STAYS = {
     "a hidden name": ("int n; static int g(void) { return n; }", f"{LOOP}g();", "", "'n' that cannot be named"),
     "another text": ("#ifdef __clang__\n#define K 1\n#else\n#define K 2\n#endif", f"{LOOP}K;", "", "sees other code"),
     "a team's loop": ("", f"\n#pragma omp for\n{LOOP}1;", "", "threads that start outside the region"),
+    "two blocks": ("", f"if (n) {{ {LOOP}1;", "}", "must start and end in one block"),
+    "an old extent": ("", f"{{ typedef int row[n]; n++; {LOOP}sizeof(row); }}", "", "change after its 'typedef'"),
+    "a cleanup": ("void g(int*);", f"{{ int k __attribute__((cleanup(g))) = 1; {LOOP}k; }}", "", "to clean it up"),
     "only for GCC": ("void g(void) { void nested(void) {} }", f"{LOOP}1;", "", "cannot read this file"),
 }
 

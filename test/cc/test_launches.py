@@ -14,7 +14,7 @@ LAUNCHED = {
     "indices": [(88, 16), (232, 16)],
     "sparse": [(60, 12)],
     "unwritten": [(48, 16)],
-    "scalars": [(57, 61)] * 2,
+    "scalars": [(53, 57)] * 2,
     "argmax": [(36, 4)],
     "row_pointers": [(80, 32)],
     "members": [(36, 24), (24, 24)],

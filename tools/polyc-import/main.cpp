@@ -76,6 +76,8 @@ class Reader : public clang::ASTConsumer {
         const Translator translator(context, regions_, *openmp_, candidates_,
                                     regions_.empty() && request_.function != "*", tree_);
         log_.add_places(translator, candidates_);
+        // `polyc cc` warns of such a region, and offloads the others.
+        if (request_.function == "*") return;
         for (const auto& region : regions_)
             for (const auto* candidate : candidates_)
                 if (sources.isPointWithin(region.getBegin(), candidate->getBeginLoc(), candidate->getEndLoc()))

@@ -4,6 +4,7 @@
 
 #include <clang/AST/Expr.h>
 #include <clang/Lex/Preprocessor.h>
+#include <llvm/ADT/MapVector.h>
 
 #include <optional>
 #include <set>
@@ -39,10 +40,20 @@ void visit_all(const clang::Stmt* root, Visitor visitor) {
     }
 }
 
+/// What an assignment, `++` or `--` changes. Null for anything else.
+inline const clang::Expr* target_of(const clang::Stmt* node) {
+    if (const auto* op = llvm::dyn_cast<clang::BinaryOperator>(node); op != nullptr && op->isAssignmentOp())
+        return op->getLHS()->IgnoreParens();
+    const auto* op = llvm::dyn_cast<clang::UnaryOperator>(node);
+    return op != nullptr && op->isIncrementDecrementOp() ? op->getSubExpr()->IgnoreParens() : nullptr;
+}
+
 class OpenMpPragmas : public clang::PPCallbacks {
   public:
-    explicit OpenMpPragmas(const clang::Preprocessor& preprocessor)
-        : sources_(preprocessor.getSourceManager()), language_(preprocessor.getLangOpts()) {}
+    explicit OpenMpPragmas(clang::Preprocessor& preprocessor)
+        : preprocessor_(preprocessor),
+          sources_(preprocessor.getSourceManager()),
+          language_(preprocessor.getLangOpts()) {}
 
     void PragmaDirective(clang::SourceLocation place, clang::PragmaIntroducerKind kind) override {
         // One that a macro makes is not read, and so might be anything.
@@ -57,6 +68,9 @@ class OpenMpPragmas : public clang::PPCallbacks {
             if (clause.empty() && (word == "for" || word == "distribute")) pragma.loops = std::max(pragma.loops, 1);
             if (clause == "collapse" && word.size() == 1 && word > "1" && word <= "9") pragma.loops = word[0] - '0';
             if (clause.ends_with("private")) pragma.privatized.insert(word);
+            if (clause == "lastprivate" || clause == "linear") pragma.handed_back.insert(word);
+            if (clause == "firstprivate") pragma.handed_in.insert(word);
+            pragma.is_simd |= clause.empty() && word == "simd";
             if (clause.ends_with("reduction")) pragma.reduced.insert(word);
             pragma.restricts |= word == "atomic" || word == "critical" || word == "ordered";
         }
@@ -93,12 +107,39 @@ class OpenMpPragmas : public clang::PPCallbacks {
         return has_copies ? 0 : loops;
     }
 
+    /// If the program is built with OpenMP, the scalars that a statement changes only in its own copy, and for each,
+    /// whether that starts with the scalar's value.
+    llvm::MapVector<const clang::VarDecl*, bool> copies_in(const clang::Stmt* whole,
+                                                           clang::SourceLocation previous) const {
+        llvm::MapVector<const clang::VarDecl*, bool> copies;
+        for (const Pragma& pragma : pragmas_) {
+            if (!precedes(previous, pragma.place) || !precedes(pragma.place, whole->getBeginLoc()) ||
+                !preprocessor_.isMacroDefined("_OPENMP"))
+                continue;
+            const auto* loop = pragma.loops > 0 && !pragma.is_simd ? llvm::dyn_cast<clang::ForStmt>(whole) : nullptr;
+            visit_all(whole, [&](const clang::Stmt* node) {
+                const auto* use = llvm::dyn_cast_or_null<clang::DeclRefExpr>(target_of(node));
+                const auto* declared = use != nullptr ? llvm::dyn_cast<clang::VarDecl>(use->getDecl()) : nullptr;
+                if (declared == nullptr || !precedes(declared->getLocation(), pragma.place)) return;
+                const std::string name = declared->getNameAsString();
+                const bool is_counter = loop != nullptr && node == loop->getInit();
+                if ((is_counter || pragma.privatized.contains(name)) && !pragma.handed_back.contains(name) &&
+                    declared->getType()->isScalarType())
+                    copies[declared->getCanonicalDecl()] = pragma.handed_in.contains(name);
+            });
+        }
+        return copies;
+    }
+
   private:
     struct Pragma {
         clang::SourceLocation place;
         bool restricts = false;  ///< It lets iterations conflict.
         int loops = 0;
         std::set<std::string> privatized;
+        bool is_simd = false;
+        std::set<std::string> handed_in;
+        std::set<std::string> handed_back;
         std::set<std::string> reduced;
     };
 
@@ -125,6 +166,7 @@ class OpenMpPragmas : public clang::PPCallbacks {
         }
     }
 
+    clang::Preprocessor& preprocessor_;
     const clang::SourceManager& sources_;
     const clang::LangOptions& language_;
     std::vector<Pragma> pragmas_;

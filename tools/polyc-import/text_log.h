@@ -25,6 +25,9 @@ class TextLog {
             if (!declared->isLocalVarDeclOrParm())
                 text_.names.push_back({declared->getNameAsString(), id, qualified_name(declared)});
         }
+        for (const auto& [id, scope] : translator.private_copies())
+            text_.names.push_back(
+                {translator.name_of(id), id, "", position(scope->getBeginLoc()), position(scope->getEndLoc())});
         for (const auto* function : functions) {
             for (const auto* parameter : function->parameters()) add_local(parameter, function->getBody());
             add_locals(function->getBody());

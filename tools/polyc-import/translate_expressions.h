@@ -32,29 +32,42 @@ inline Id Translator::cell_at(Id address, Id offset, clang::QualType type, const
     return typed(add(Kind::Dereference, {moved}, origin), number_type(type));
 }
 
+/// What the rest of the function has to know of code that is not translated: its variables and its jumps, and the
+/// address of each scalar that it may keep a pointer or a reference to.
+inline Translator::Ids Translator::mentions(const clang::Stmt* origin) {
+    using llvm::dyn_cast;
+    Ids found;
+    std::set<const clang::Expr*> used_up;
+    visit_all(origin, [&](const clang::Stmt* node) {
+        if (const auto* exit = dyn_cast<clang::GotoStmt>(node)) found.push_back(translate_jump(exit));
+        const auto* cast = dyn_cast<clang::CastExpr>(node);
+        if (cast != nullptr && cast->getCastKind() == clang::CK_LValueToRValue)
+            used_up.insert(cast->getSubExpr()->IgnoreParens());
+        if (const auto* choice = dyn_cast<clang::ConditionalOperator>(node); used_up.contains(choice))
+            used_up.insert({choice->getTrueExpr()->IgnoreParens(), choice->getFalseExpr()->IgnoreParens()});
+        if (const clang::Expr* target = target_of(node)) used_up.insert(target);
+        const auto* use = dyn_cast<clang::DeclRefExpr>(node);
+        const auto* declared = use != nullptr ? dyn_cast<clang::VarDecl>(use->getDecl()) : nullptr;
+        if (declared == nullptr) return;
+        const auto alias = current_.aliases.find(declared);
+        const Id id = alias != current_.aliases.end() ? alias->second.root : variable(declared);
+        found.push_back(add({.kind = Kind::Variable, .number = id}, use));
+        if (declared->getType()->isScalarType() && !used_up.contains(use) && use->isNonOdrUse() == clang::NOUR_None)
+            found.back() = typed(add(Kind::Address, {found.back()}, use), {});
+    });
+    return found;
+}
+
 inline Id Translator::unsupported(const clang::Stmt* origin, const std::string& reason) {
-    bool may_escape = false;
-    visit_all(origin, [&](const clang::Stmt* node) {
-        const auto* op = llvm::dyn_cast<clang::UnaryOperator>(node);
-        may_escape |= llvm::isa<clang::LambdaExpr>(node) || (op != nullptr && op->getOpcode() == clang::UO_AddrOf);
-    });
-    Ids mentions;
-    visit_all(origin, [&](const clang::Stmt* node) {
-        const auto* use = llvm::dyn_cast<clang::DeclRefExpr>(node);
-        const auto* declared = use != nullptr ? llvm::dyn_cast<clang::VarDecl>(use->getDecl()) : nullptr;
-        if (declared != nullptr) mentions.push_back(add({.kind = Kind::Variable, .number = variable(declared)}, use));
-        if (const auto* exit = llvm::dyn_cast<clang::GotoStmt>(node)) mentions.push_back(translate_jump(exit));
-    });
-    // Whatever has its address, or a reference to it, may use it later.
-    visit_all(may_escape ? origin : nullptr, [&](const clang::Stmt* node) {
-        const auto* op = llvm::dyn_cast<clang::UnaryOperator>(node);
-        if (!llvm::isa<clang::LambdaExpr>(node) && (op == nullptr || op->getOpcode() != clang::UO_AddrOf)) return;
-        for (const clang::Stmt* operand : node->children())
-            if (const auto* value = llvm::dyn_cast_or_null<clang::Expr>(operand))
-                if (const auto* use = llvm::dyn_cast<clang::DeclRefExpr>(value->IgnoreParens()))
-                    mentions.push_back(typed(add(Kind::Address, {name(use)}, use), {}));
-    });
-    return add(Kind::Unsupported, std::move(mentions), origin, reason);
+    return add(Kind::Unsupported, mentions(origin), origin, reason);
+}
+
+/// Code that a kernel can do without. A region before it must still deliver the values that it reads.
+inline Id Translator::left_out(const clang::Stmt* origin) {
+    Ids reads = mentions(origin);
+    for (Id& id : reads)
+        if (tree_.node(id).kind == Kind::Address) id = tree_.node(id).children[0];
+    return typed(add(Kind::Block, std::move(reads), origin), {});
 }
 
 inline std::string Translator::obstacle_of(const clang::Stmt* node) {
@@ -63,6 +76,13 @@ inline std::string Translator::obstacle_of(const clang::Stmt* node) {
         case Class::IndirectGotoStmtClass: return "a computed 'goto' cannot be modelled";
         case Class::CXXForRangeStmtClass: return "a range-based 'for' cannot be imported; give it a counter";
         case Class::GCCAsmStmtClass: return "assembly code cannot be modelled";
+        case Class::CXXTryStmtClass: return "a 'try' cannot be modelled";
+        case Class::CXXThrowExprClass: return "a 'throw' cannot be modelled";
+        case Class::StmtExprClass: return "statements inside an expression, as in '({ ... })', cannot be modelled";
+        case Class::BinaryConditionalOperatorClass: return "'a ?: b' cannot be imported; write 'a ? a : b'";
+        case Class::IfStmtClass:
+        case Class::ForStmtClass:
+        case Class::WhileStmtClass: return "a declaration in a condition cannot be imported; put it before";
         case Class::StringLiteralClass: return "a string cannot be modelled";
         default: return std::string("this cannot be modelled: Clang calls it a ") + node->getStmtClassName();
     }
@@ -139,11 +159,47 @@ inline Id Translator::conversion(const clang::CastExpr* cast) {
 
 /// C tests a pointer with no conversion.
 inline Id Translator::truth(const clang::Expr* value) {
+    // As in `assert(x && "why")`.
+    if (value != nullptr && llvm::isa<clang::StringLiteral>(value->IgnoreParenImpCasts())) return integer(1, Type::I32);
     if (value == nullptr || !value->getType()->isPointerType()) return expression(value);
     return typed(add(Kind::Binary, {expression(value), add(Kind::Null, {}, value)}, value, "!="), Type::I32);
 }
 
+/// Whether it is a value that C++ stores only to bind a reference to it.
+inline bool Translator::is_temporary(const clang::Expr* value) {
+    while (llvm::isa<clang::FullExpr, clang::ParenExpr, clang::ImplicitCastExpr>(value) && value->isLValue())
+        value = llvm::cast<clang::Expr>(*value->child_begin());
+    return !value->isLValue() || llvm::isa<clang::MaterializeTemporaryExpr>(value);
+}
+
+/// For `&`, and for what a reference is bound to. In C++ that may be more than a variable or a cell.
+inline Id Translator::address_of(const clang::Expr* value) {
+    const auto either = [&](Id test, const clang::Expr* a, const clang::Expr* b) {
+        return typed(add(Kind::Conditional, {test, address_of(a), address_of(b)}, value), {});
+    };
+    const auto type = number_type(value->getType());
+    if (type && is_temporary(value))
+        return typed(add(Kind::Address, {add(Kind::Cast, {expression(value)}, value)}, value), {});
+    const clang::Expr* bare = value->IgnoreImplicit()->IgnoreParenImpCasts();
+    if (const auto* choice = llvm::dyn_cast<clang::ConditionalOperator>(bare); choice != nullptr && type)
+        return either(truth(choice->getCond()), choice->getTrueExpr(), choice->getFalseExpr());
+    const Id place = expression(value);
+    const CNode node = tree_.node(place);
+    if (type && node.kind == Kind::Call && node.number == no_id && (node.text == "min" || node.text == "max") &&
+        node.children.size() == 2) {
+        const auto* use = llvm::dyn_cast<clang::CallExpr>(bare);
+        if (use != nullptr && !has_effect(use->getArg(0)) && !has_effect(use->getArg(1)))
+            return either(typed(add(Kind::Binary, node.children, value, node.text == "min" ? ">" : "<"), Type::Bool),
+                          use->getArg(1), use->getArg(0));
+    }
+    if (type && !contains(std::vector{Kind::Variable, Kind::Dereference, Kind::Integer, Kind::Real, Kind::Unsupported},
+                          node.kind))
+        return typed(unsupported(value, "only a reference to a variable or to a cell of an array can be modelled"), {});
+    return node.kind == Kind::Unsupported ? typed(place, {}) : typed(add(Kind::Address, {place}, value), {});
+}
+
 inline Id Translator::unary(const clang::UnaryOperator* op) {
+    if (op->getOpcode() == clang::UO_AddrOf) return address_of(op->getSubExpr());
     const Id operand = op->getOpcode() == clang::UO_LNot ? truth(op->getSubExpr()) : expression(op->getSubExpr());
     if (op->isIncrementDecrementOp())
         return add({.kind = Kind::Step,
@@ -153,7 +209,6 @@ inline Id Translator::unary(const clang::UnaryOperator* op) {
                    op);
     switch (op->getOpcode()) {
         case clang::UO_Deref: return add(Kind::Dereference, {operand}, op);
-        case clang::UO_AddrOf: return add(Kind::Address, {operand}, op);
         case clang::UO_Plus:
         case clang::UO_Extension: return operand;
         default: return add(Kind::Unary, {operand}, op, clang::UnaryOperator::getOpcodeStr(op->getOpcode()));
@@ -171,11 +226,21 @@ inline Id Translator::binary(const clang::BinaryOperator* op) {
         return add(Kind::Offset, {starts_with_pointer ? left : right, starts_with_pointer ? right : left}, op,
                    op->getOpcodeStr());
     }
-    if (!op->isAssignmentOp()) return add(Kind::Binary, {left, right}, op, op->getOpcodeStr());
+    // Under -fwrapv, signed arithmetic is that of unsigned numbers.
     const auto* compound = llvm::dyn_cast<clang::CompoundAssignOperator>(op);
+    const clang::QualType computed = compound != nullptr ? compound->getComputationResultType() : op->getType();
+    const llvm::StringRef symbol = op->getOpcodeStr().drop_back(op->isAssignmentOp() ? 1 : 0);
+    const bool wraps = context_.getLangOpts().isSignedOverflowDefined() && computed->isSignedIntegerType() &&
+                       (symbol == "+" || symbol == "-" || symbol == "*" || symbol == "<<");
+    const auto type = number_type(wraps ? context_.getCorrespondingUnsignedType(computed) : computed);
+    if (wraps && compound == nullptr) {
+        const Ids sides = mapped(Ids{left, right}, [&](Id side) { return typed(add(Kind::Cast, {side}, op), type); });
+        return add(Kind::Cast, {typed(add(Kind::Binary, sides, op, symbol), type)}, op);
+    }
+    if (!op->isAssignmentOp()) return add(Kind::Binary, {left, right}, op, symbol);
     return add({.kind = Kind::Assign,
-                .text = op->getOpcodeStr().drop_back().str(),
-                .computed = compound != nullptr ? number_type(compound->getComputationResultType()) : std::nullopt,
+                .text = symbol.str(),
+                .computed = compound != nullptr ? type : std::nullopt,
                 .children = {left, right}},
                op);
 }
@@ -189,7 +254,7 @@ inline Id Translator::exchange(const clang::CallExpr* use) {
         sides.push_back(expression(side));
         if (tree_.node(sides.back()).kind == Kind::Variable) continue;
         const Object address = new_object("side", context_.getPointerType(type), side->getSourceRange());
-        const Id taken = typed(add(Kind::Address, {sides.back()}, side), {});
+        const Id taken = address_of(side);
         lines.push_back(typed(add({.kind = Kind::Declare, .number = address.root, .children = {taken}}, side), {}));
         sides.back() = add(Kind::Dereference, {use_of(address, {}, side)}, side);
     }
@@ -259,9 +324,9 @@ inline Id Translator::call(const clang::CallExpr* use) {
         return exchange(use);
     Ids arguments;
     for (const clang::Expr* given : use->arguments()) {
-        arguments.push_back(expression(given));
-        if (given->isLValue() && !given->getType().isConstQualified())
-            arguments.back() = typed(add(Kind::Address, {arguments.back()}, given), {});
+        // A result that is no number may keep even a constant reference, as that of `std::cref` does.
+        const bool may_change_or_keep = !given->getType().isConstQualified() || !number_type(use->getType());
+        arguments.push_back(given->isLValue() && may_change_or_keep ? address_of(given) : expression(given));
     }
     return add({.kind = Kind::Call, .text = called, .number = no_id, .children = std::move(arguments)}, use);
 }

@@ -140,6 +140,10 @@ inline Id Translator::multiway(const clang::SwitchStmt* choice) {
 
 inline Id Translator::leave(const clang::ReturnStmt* exit) {
     const clang::Expr* value = exit->getRetValue();
+    // Only a use of a returned reference to a struct is refused, so that `a += b` can have its usual operator.
+    if (value != nullptr && !current_.result && value->getType()->isRecordType() && value->isLValue() &&
+        !has_effect(value))
+        return add(Kind::Block, {left_out(value), add(Kind::Return, {}, exit)}, exit);
     if (value == nullptr || !current_.result)
         return add(Kind::Return, value != nullptr ? Ids{expression(value)} : Ids(), exit);
     const Object result = *current_.result;
@@ -173,6 +177,66 @@ inline Id Translator::translate_jump(const clang::Stmt* node) {
     return add(Kind::Block, {label, statement(named != nullptr ? named->getSubStmt() : numbered->getSubStmt())}, node);
 }
 
+/// Whether it may store anything. Clang's own test takes every call of a method for a store.
+inline bool Translator::has_effect(const clang::Expr* value) const {
+    bool found = false;
+    visit_all(value, [&](const clang::Stmt* node) {
+        const auto* use = llvm::dyn_cast<clang::CallExpr>(node);
+        const auto* method =
+            llvm::dyn_cast_or_null<clang::CXXMethodDecl>(use != nullptr ? use->getCalleeDecl() : nullptr);
+        found |= target_of(node) != nullptr ||
+                 (use != nullptr && (method == nullptr || !method->isConst()) && use->HasSideEffects(context_));
+    });
+    return found;
+}
+
+/// A kernel does not test it, but does what its condition does.
+inline Id Translator::assertion(const clang::Expr* whole) {
+    const clang::Expr* condition = nullptr;
+    visit_all(whole, [&](const clang::Stmt* node) {
+        if (condition != nullptr) return;
+        if (const auto* test = llvm::dyn_cast<clang::IfStmt>(node)) condition = test->getCond();
+        if (const auto* test = llvm::dyn_cast<clang::ConditionalOperator>(node)) condition = test->getCond();
+        if (const auto* test = llvm::dyn_cast<clang::BinaryOperator>(node); test != nullptr && test->isLogicalOp())
+            condition = test->getLHS();
+    });
+    if (condition == nullptr || !has_effect(condition)) return left_out(whole);
+    return add(Kind::Block, {truth(condition)}, whole);
+}
+
+inline Id Translator::declarations(const clang::DeclStmt* line) {
+    Ids all;
+    for (const auto* one : line->decls()) {
+        const auto* declared = llvm::dyn_cast<clang::VarDecl>(one);
+        if (declared == nullptr) continue;
+        if (declared->hasGlobalStorage()) {
+            if (const clang::Expr* value = declared->getInit()) all.push_back(left_out(value));
+        } else if (const Id id = variable(declared); tree_.variables[id].table == no_id) {
+            all.push_back(declaration(declared, line));
+        }
+    }
+    // The extents of variable-length arrays.
+    for (const clang::Stmt* part : line->children())
+        if (llvm::none_of(line->decls(), [&](const clang::Decl* one) {
+                return llvm::isa<clang::VarDecl>(one) && llvm::cast<clang::VarDecl>(one)->getInit() == part;
+            }))
+            all.push_back(left_out(part));
+    return all.size() == 1 ? all[0] : add(Kind::Block, std::move(all), line);
+}
+
+/// A statement that cannot be modelled, but whose body may hold regions. As a loop that cannot be imported, it lets
+/// them rely on nothing about what runs before or after.
+inline Id Translator::enclosure(const clang::Stmt* whole, const clang::Stmt* body) {
+    Ids around;
+    for (const clang::Stmt* part : whole->children())
+        if (part != body) append(around, mentions(part));
+    const Id test = add(Kind::Unsupported, std::move(around), whole, obstacle_of(whole));
+    const Jumps jumps = std::exchange(jumps_, {});
+    const Ids parts = {statement(nullptr), test, statement(nullptr), statement(body)};
+    jumps_ = jumps;
+    return add(Kind::For, parts, whole);
+}
+
 inline Id Translator::translate_statement(const clang::Stmt* node) {
     using llvm::dyn_cast;
     if (const auto* value = dyn_cast<clang::Expr>(node)) {
@@ -180,22 +244,16 @@ inline Id Translator::translate_statement(const clang::Stmt* node) {
         const bool is_assertion =
             value->getType()->isVoidType() && begin.isMacroID() &&
             clang::Lexer::getImmediateMacroName(begin, sources_, context_.getLangOpts()) == "assert";
-        return is_assertion ? add(Kind::Block, {}, node) : translate_expression(value);
+        return is_assertion ? assertion(value) : translate_expression(value);
     }
     if (const auto* one = dyn_cast<clang::ForStmt>(node); one != nullptr && !one->getConditionVariable())
         return loop(one, one->getInit(), one->getCond(), one->getInc(), one->getBody());
     previous_ = node->getBeginLoc();
     if (const auto* braces = dyn_cast<clang::CompoundStmt>(node)) return block(braces);
     promised_loops_ = 0;
-    if (const auto* line = dyn_cast<clang::DeclStmt>(node)) {
-        Ids all;
-        for (const auto* one : line->decls())
-            if (const auto* declared = dyn_cast<clang::VarDecl>(one);
-                declared != nullptr && !declared->hasGlobalStorage())
-                if (const Id id = variable(declared); tree_.variables[id].table == no_id)
-                    all.push_back(declaration(declared, line));
-        return all.size() == 1 ? all[0] : add(Kind::Block, std::move(all), line);
-    }
+    if (const auto* line = dyn_cast<clang::DeclStmt>(node)) return declarations(line);
+    if (const auto* one = dyn_cast<clang::CXXTryStmt>(node)) return enclosure(one, one->getTryBlock());
+    if (const auto* one = dyn_cast<clang::CXXForRangeStmt>(node)) return enclosure(one, one->getBody());
     if (const auto* one = dyn_cast<clang::WhileStmt>(node); one != nullptr && !one->getConditionVariable())
         return loop(one, nullptr, one->getCond(), nullptr, one->getBody());
     if (const auto* one = dyn_cast<clang::DoStmt>(node))
@@ -213,11 +271,32 @@ inline Id Translator::translate_statement(const clang::Stmt* node) {
     return exit != no_id ? exit : unsupported(node, obstacle_of(node));
 }
 
+/// OpenMP's `private` leaves the variable itself as it was.
+inline Id Translator::with_private_copies(const clang::Stmt* node) {
+    Ids lines;
+    std::map<const clang::VarDecl*, Id> originals;
+    for (const auto& entry : openmp_.copies_in(node, previous_)) {
+        const Id original = originals[entry.first] = variable(entry.first);
+        CVariable copy = tree_.variables[original];
+        copy.is_static = false;
+        CNode line{.kind = Kind::Declare, .number = std::ssize(tree_.variables), .range = copy.range};
+        if (entry.second)
+            line.children = {
+                typed(add({.kind = Kind::Variable, .number = original}, node), number_type(entry.first->getType()))};
+        tree_.variables.push_back(std::move(copy));
+        private_copies_.emplace_back(variables_[entry.first] = line.number, node);
+        lines.push_back(add(std::move(line), nullptr));
+    }
+    lines.push_back(translate_statement(node));
+    for (const auto& entry : originals) variables_[entry.first] = entry.second;
+    return lines.size() == 1 ? lines[0] : add(Kind::Block, std::move(lines), node);
+}
+
 inline Id Translator::statement(const clang::Stmt* node) {
     if (node == nullptr) return add(Kind::Block, {}, nullptr);
     if (depth_ == limits::expression_depth / 2) return unsupported(node, "this nests too deeply to be imported");
     ++depth_;
-    const Id id = translate_statement(node);
+    const Id id = llvm::isa<clang::Expr>(node) ? translate_statement(node) : with_private_copies(node);
     --depth_;
     // The extent in a type is translated where the type is used.
     if (previous_.isValid() && node->getEndLoc().isValid() && precedes(previous_, node->getEndLoc()))

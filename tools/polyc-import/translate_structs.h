@@ -215,15 +215,20 @@ inline Id Translator::member(const clang::MemberExpr* use) {
     return type->isArrayType() ? member_in_array(use, 0) : add(Kind::Dereference, {member_in_array(use, 0)}, use);
 }
 
+/// Of a member that is no leaf.
+inline void Translator::skip_initializer(const clang::Expr* value, Ids& before) {
+    if (value == nullptr) return;
+    const bool keeps_address = any_of(mentions(value), [&](Id id) { return tree_.node(id).kind == Kind::Address; });
+    before.push_back(keeps_address || value->HasSideEffects(context_)
+                         ? unsupported(value, "this member's initializer cannot be modelled")
+                         : left_out(value));
+}
+
 /// Adds a node for each leaf of a value, which is null for zeros, and the statements that must run before them.
 inline void Translator::add_parts(const clang::Expr* value, clang::QualType type, Ids& before, Ids& parts) {
     using llvm::dyn_cast_or_null;
     const std::vector<Leaf> leaves = leaves_of(type);
-    if (leaves.empty()) {
-        if (value != nullptr && value->HasSideEffects(context_))
-            before.push_back(unsupported(value, "this member's initializer cannot be modelled"));
-        return;
-    }
+    if (leaves.empty()) return skip_initializer(value, before);
     if (value != nullptr && !type->isRecordType() && !type->isArrayType() &&
         !llvm::isa<clang::ImplicitValueInitExpr>(value))
         return parts.push_back(expression(value));
@@ -250,7 +255,7 @@ inline void Translator::add_parts(const clang::Expr* value, clang::QualType type
         const auto take = [&](clang::QualType part, bool is_kept) {
             const clang::Expr* given = next < braces->getNumInits() ? braces->getInit(next) : nullptr;
             ++next;
-            if (is_kept) add_parts(given, part, before, parts);
+            is_kept ? add_parts(given, part, before, parts) : skip_initializer(given, before);
         };
         if (const auto* array = context_.getAsConstantArrayType(type)) {
             while (next < array->getSExtSize()) take(array->getElementType(), true);

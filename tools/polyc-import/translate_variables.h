@@ -36,7 +36,7 @@ inline std::optional<Type> Translator::number_type(clang::QualType type) const {
     }
 }
 
-/// A parameter that is a reference to a constant number might as well be a copy.
+/// A parameter that is a reference to a constant number stays a number, so that it can be a size.
 inline bool Translator::is_pointer_in_disguise(const clang::VarDecl* declared) const {
     const clang::QualType target = declared->getType().getNonReferenceType();
     return declared->getType()->isReferenceType() &&
@@ -76,10 +76,35 @@ inline Id Translator::function(const clang::FunctionDecl* definition, const Alia
     return id;
 }
 
+/// A `typedef` fixes its extents once, but they are translated wherever it is used.
+inline void Translator::find_outdated_extents(const clang::Stmt* body) {
+    std::multimap<const clang::Decl*, const clang::Expr*> extents_by_variable;
+    for (const auto* declaration : current_.definition->decls()) {
+        const auto* alias = llvm::dyn_cast<clang::TypedefNameDecl>(declaration);
+        clang::QualType type = alias != nullptr ? alias->getUnderlyingType() : clang::QualType();
+        while (!type.isNull()) {
+            const auto* array = context_.getAsArrayType(type);
+            const auto* varying = llvm::dyn_cast_or_null<clang::VariableArrayType>(array);
+            visit_all(varying != nullptr ? varying->getSizeExpr() : nullptr, [&](const clang::Stmt* part) {
+                if (const auto* use = llvm::dyn_cast<clang::DeclRefExpr>(part))
+                    extents_by_variable.emplace(use->getDecl(), varying->getSizeExpr());
+            });
+            type = array != nullptr ? array->getElementType() : type->getPointeeType();
+        }
+    }
+    visit_all(body, [&](const clang::Stmt* node) {
+        if (const auto* use = llvm::dyn_cast_or_null<clang::DeclRefExpr>(target_of(node)))
+            for (const auto& entry : llvm::make_range(extents_by_variable.equal_range(use->getDecl())))
+                if (precedes(entry.second->getBeginLoc(), node->getBeginLoc())) outdated_extents_.insert(entry.second);
+    });
+}
+
 inline void Translator::define(Id function) {
     current_ = instances_[function];
     labels_.clear();
     const clang::Stmt* source = current_.definition->getBody();
+    find_outdated_extents(source);
+    previous_ = source->getBeginLoc();
     const Id body = statement(source);
     if (current_.result) {
         const Ids declarations = declare_members(*current_.result, {}, source);
@@ -92,7 +117,10 @@ inline void Translator::define(Id function) {
 inline Id Translator::extent(const clang::ArrayType* array) {
     if (const auto* fixed = llvm::dyn_cast<clang::ConstantArrayType>(array)) return integer(fixed->getSExtSize());
     const auto* varying = llvm::dyn_cast<clang::VariableArrayType>(array);
-    return varying != nullptr && varying->getSizeExpr() != nullptr ? expression(varying->getSizeExpr()) : no_id;
+    const clang::Expr* size = varying != nullptr ? varying->getSizeExpr() : nullptr;
+    if (size == nullptr) return no_id;
+    return outdated_extents_.contains(size) ? unsupported(size, "this extent's variables change after its 'typedef'")
+                                            : expression(size);
 }
 
 /// A pointer is an axis with no extent. A struct in an array is one too, if all its members have one type.
@@ -135,6 +163,8 @@ inline Id Translator::variable(const clang::VarDecl* declared) {
     const auto* parameter = llvm::dyn_cast<clang::ParmVarDecl>(declared);
     const clang::QualType type = parameter != nullptr ? parameter->getOriginalType() : declared->getType();
     describe_type(type, uses_.is_walked(declared), result);
+    if (type->isReferenceType() && !result.is_pointer) result.is_static = true;
+    if (declared->hasAttr<clang::CleanupAttr>()) result.obstacle = "it has a function to clean it up";
     if (is_pointer_in_disguise(declared) && !type->getPointeeType()->isArrayType()) result.spelling = "&" + result.name;
     const clang::Expr* initializer = parameter != nullptr ? nullptr : declared->getAnyInitializer();
     const clang::QualType cell = context_.getBaseElementType(type);
@@ -182,8 +212,13 @@ inline Id Translator::list(const clang::Expr* initializer, bool folds_floats) {
 /// What a parameter or a new variable gets from `value`.
 inline Id Translator::initial_value(const clang::VarDecl* declared, const clang::Expr* value) {
     if (declared->getType()->isArrayType()) return list(value, false);
-    if (!is_pointer_in_disguise(declared)) return expression(value);
-    return typed(add(value->getType()->isArrayType() ? Kind::Decay : Kind::Address, {expression(value)}, value), {});
+    if (is_pointer_in_disguise(declared))
+        return value->getType()->isArrayType() ? add(Kind::Decay, {expression(value)}, value) : address_of(value);
+    const Id given = expression(value);
+    const bool is_in_memory = tree_.node(given).kind == Kind::Variable || tree_.node(given).kind == Kind::Dereference;
+    return declared->getType()->isReferenceType() && is_in_memory && !is_temporary(value)
+               ? add(Kind::Referent, {given}, value)
+               : given;
 }
 
 }  // namespace polyc::import

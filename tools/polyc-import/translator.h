@@ -4,6 +4,7 @@
 // The definitions are in headers too, so that Clang's own headers are compiled once.
 
 #include <clang/AST/ASTContext.h>
+#include <clang/AST/Attr.h>
 #include <clang/AST/ExprCXX.h>
 #include <clang/AST/StmtCXX.h>
 #include <clang/Basic/SourceManager.h>
@@ -38,6 +39,9 @@ class Translator {
     }
 
     const std::vector<std::pair<const clang::Stmt*, Id>>& statements() const { return statements_; }
+    const std::string& name_of(Id variable) const { return tree_.variables[variable].name; }
+    /// Each has its original's name within a statement.
+    const std::vector<std::pair<Id, const clang::Stmt*>>& private_copies() const { return private_copies_; }
     const std::map<const clang::VarDecl*, Id>& variables() const { return variables_; }
 
   private:
@@ -80,6 +84,7 @@ class Translator {
     std::optional<Type> number_type(clang::QualType type) const;
     bool is_pointer_in_disguise(const clang::VarDecl* declared) const;
     Id function(const clang::FunctionDecl* definition, const Aliases& aliases);
+    void find_outdated_extents(const clang::Stmt* body);
     void define(Id function);
     Id extent(const clang::ArrayType* array);
     void describe_type(clang::QualType type, bool is_walked, CVariable& variable);
@@ -102,6 +107,7 @@ class Translator {
     Id member_in_array(const clang::Expr* value, std::int64_t cells);
     std::optional<Id> in_column(const clang::Expr* value, Leaf leaf);
     Id member(const clang::MemberExpr* use);
+    void skip_initializer(const clang::Expr* value, Ids& before);
     void add_parts(const clang::Expr* value, clang::QualType type, Ids& before, Ids& parts);
     Ids held_parts(const clang::Expr* value, Ids& before);
     Ids declare_members(const Object& whole, const Ids& parts, const clang::Stmt* origin);
@@ -113,13 +119,17 @@ class Translator {
     Id typed(Id id, std::optional<Type> type);
     Id integer(std::int64_t value, Type type = Type::I64);
     Id cell_at(Id address, Id offset, clang::QualType type, const clang::Stmt* origin);
+    Ids mentions(const clang::Stmt* origin);
     Id unsupported(const clang::Stmt* origin, const std::string& reason);
+    Id left_out(const clang::Stmt* origin);
     static std::string obstacle_of(const clang::Stmt* node);
     std::optional<Id> constant(const clang::Expr* value, bool folds_floats);
     Id name(const clang::DeclRefExpr* use);
     Id reshape(Id pointer, const clang::Expr* origin);
     Id conversion(const clang::CastExpr* cast);
     Id truth(const clang::Expr* value);
+    static bool is_temporary(const clang::Expr* value);
+    Id address_of(const clang::Expr* value);
     Id unary(const clang::UnaryOperator* op);
     Id binary(const clang::BinaryOperator* op);
     Id exchange(const clang::CallExpr* use);
@@ -141,7 +151,12 @@ class Translator {
     Id multiway(const clang::SwitchStmt* choice);
     Id leave(const clang::ReturnStmt* exit);
     Id translate_jump(const clang::Stmt* node);
+    bool has_effect(const clang::Expr* value) const;
+    Id assertion(const clang::Expr* whole);
+    Id declarations(const clang::DeclStmt* line);
+    Id enclosure(const clang::Stmt* whole, const clang::Stmt* body);
     Id translate_statement(const clang::Stmt* node);
+    Id with_private_copies(const clang::Stmt* node);
     Id statement(const clang::Stmt* node);
 
     clang::ASTContext& context_;
@@ -155,6 +170,8 @@ class Translator {
     std::map<const clang::VarDecl*, Id> variables_;
     std::map<std::pair<Id, std::string>, Id> members_;
     std::vector<Instance> instances_;
+    std::vector<std::pair<Id, const clang::Stmt*>> private_copies_;
+    std::set<const clang::Stmt*> outdated_extents_;
     std::vector<std::pair<const clang::Stmt*, Id>> statements_;
 
     Instance current_;

@@ -131,10 +131,12 @@ std::multiset<Id> variables_assigned(const CTree& tree, const CNode& root) {
     return found;
 }
 
-Ids escaped_variables(const CTree& tree) {
+Ids variables_addressed(const CTree& tree, const CNode& root) {
     Ids found;
-    for (const auto& node : tree.nodes)
+    walk(tree, root, true, [&](const CNode& node) {
         if (node.kind == Kind::Address) found.insert(variable_of(tree.child(node, 0)));
+    });
+    found.erase(no_id);
     return found;
 }
 

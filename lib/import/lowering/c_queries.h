@@ -21,13 +21,12 @@ Id variable_of(const CNode& node);
 /// The variable that an Assign or a Step changes, or else `no_id`.
 Id variable_changed(const CTree& tree, const CNode& node);
 
-// These three follow calls.
+// These four follow calls.
 Ids variables_mentioned(const CTree& tree, const CNode& root);
 Ids variables_declared(const CTree& tree, const CNode& root);
 /// How many places assign to each variable by its name. A declaration does not count.
 std::multiset<Id> variables_assigned(const CTree& tree, const CNode& root);
-/// The scalars whose address is taken anywhere.
-Ids escaped_variables(const CTree& tree);
+Ids variables_addressed(const CTree& tree, const CNode& root);
 
 /// Whether evaluating it changes nothing.
 bool is_pure(const CTree& tree, const CNode& root);

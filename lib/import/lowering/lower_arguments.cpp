@@ -10,7 +10,7 @@ namespace polyc::import {
 
 using Kind = CNode::Kind;
 
-CSource::CSource(CTree parsed) : tree(std::move(parsed)), escaped(escaped_variables(tree)) {
+CSource::CSource(CTree parsed) : tree(std::move(parsed)) {
     for (const auto& file : tree.files) files.push_back(std::make_shared<const Source>(Source{file.name, file.text}));
 }
 
@@ -57,6 +57,7 @@ Program Lowering::run() {
 void Lowering::survey_surroundings() {
     assigned_inside_ = variables_assigned(tree_, region_);
     declared_inside_ = variables_declared(tree_, region_);
+    addressed_inside_ = variables_addressed(tree_, region_);
     std::set<const CNode*> inside;
     walk(tree_, region_, false, [&](const CNode& node) { inside.insert(&node); });
     walk(tree_, tree_.node(function_.body), false, [&](const CNode& node) {
@@ -64,6 +65,8 @@ void Lowering::survey_surroundings() {
         if ((node.kind == Kind::For && encloses(tree_, node, region_)) || node.text == "back") region_repeats_ = true;
         if (node.kind == Kind::Declare) outer_declarations_[node.number] = &node;
         if (node.kind == Kind::Unsupported) assigned_outside_.merge(variables_mentioned(tree_, node));
+        if (node.kind == Kind::Address || node.kind == Kind::Referent)
+            addressed_outside_.insert(variable_of(child(node, 0)));
         assigned_outside_.insert(variable_changed(tree_, node));
         used_outside_.insert(variable_of(node));
     });
@@ -79,8 +82,9 @@ void Lowering::survey_surroundings() {
 bool Lowering::can_import_initializer(Id id) const {
     const auto is_steady = [&](Id other) {
         const CVariable& variable = c_variable(other);
-        return !assigned_outside_.contains(other) && !source_.escaped.contains(other) && !variable.is_static &&
-               variable.root == no_id && variable.pointer_axes == 0 && variable.obstacle.empty() &&
+        return !assigned_outside_.contains(other) && !addressed_outside_.contains(other) &&
+               !addressed_inside_.contains(other) && !variable.is_static && variable.root == no_id &&
+               variable.pointer_axes == 0 && variable.obstacle.empty() &&
                !(region_repeats_ && assigned_inside_.contains(other));
     };
     const auto declaration = outer_declarations_.find(id);
@@ -99,6 +103,22 @@ bool Lowering::can_import_initializer(Id id) const {
     return can && is_pure(tree_, *declaration->second);
 }
 
+/// Where a kernel cannot work the value out, as from `drand48()`, it is passed like any other.
+bool Lowering::import_initializer(Id id) {
+    const CNode& declaration = *outer_declarations_.at(id);
+    for (const Id other : variables_mentioned(tree_, declaration)) bind_outer(other);
+    Snapshot before = snapshot();
+    try {
+        declare(declaration);
+        return true;
+    } catch (const Error& error) {
+        if (error.kind() != Error::Kind::Refused) throw;
+    }
+    restore(std::move(before));
+    bindings_.erase(id);
+    return false;
+}
+
 HostValue Lowering::host_value(Id id) {
     const CVariable& variable = c_variable(id);
     if (variable.is_column) return {};
@@ -108,7 +128,7 @@ HostValue Lowering::host_value(Id id) {
                    static_cast<int>(variable.pointer_axes)};
     if (!variable.guard.empty() && !contains(mapped(program_.checks, &HostValue::text), variable.guard))
         program_.checks.push_back({HostValue::Kind::Value, variable.guard, host.variables});
-    if (variable.is_static || variable.root != no_id || source_.escaped.contains(id))
+    if (variable.is_static || variable.root != no_id || addressed_outside_.contains(id))
         host.kind = HostValue::Kind::Object;
     if (!variable.extents.empty())
         host.kind = variable.is_pointer || contains(variable.extents, no_id) ? HostValue::Kind::Pointer
@@ -122,16 +142,12 @@ void Lowering::bind_outer(Id id) {
     for (const Id extent : variable.extents)
         if (extent != no_id)
             for (const Id size : variables_mentioned(tree_, tree_.node(extent))) bind_outer(size);
-    const bool may_change = assigned_inside_.contains(id) || (source_.escaped.contains(id) && !variable.is_pointer);
-    const bool is_result =
-        may_change && (variable.is_static || (variable.root != no_id && region_.kind == Kind::Region) ||
-                       is_read_after(tree_, tree_.node(function_.body), region_, id));
+    const bool may_change = assigned_inside_.contains(id) || (addressed_inside_.contains(id) && !variable.is_pointer);
+    const bool is_result = may_change && (variable.is_static || addressed_outside_.contains(id) ||
+                                          (variable.root != no_id && region_.kind == Kind::Region) ||
+                                          is_read_after(tree_, tree_.node(function_.body), region_, id));
     if (is_result && variable.is_pointer) lasting_pointers_.insert(id);
-    if (!is_result && variable.table == no_id && can_import_initializer(id)) {
-        const CNode& declaration = *outer_declarations_.at(id);
-        for (const Id other : variables_mentioned(tree_, declaration)) bind_outer(other);
-        return declare(declaration);
-    }
+    if (!is_result && variable.table == no_id && can_import_initializer(id) && import_initializer(id)) return;
     if (!variable.extents.empty()) return bind_outer_array(id);
     if (!is_result) return bind_outer_scalar(id);
     const Location where = source_.locate(variable.range);
@@ -139,7 +155,7 @@ void Lowering::bind_outer(Id id) {
         program_.add_argument(variable.name, {.type = variable.type, .where = where, .host = host_value(id)});
     const std::string copy = program_.add_temporary(variable.name, variable.type, where);
     escaped_.insert(argument);
-    if (source_.escaped.contains(id)) escaped_.insert(copy);
+    if (addressed_inside_.contains(id)) escaped_.insert(copy);
     bindings_[id] = {{copy}};
     store({copy}, read({argument}, where), where);
     results_.emplace_back(argument, id);
@@ -165,9 +181,9 @@ void Lowering::bind_outer_scalar(Id id) {
         arithmetic_.limit_parameter(name);
         values_[name] = {ir::variable(name), variable.type, ir::variable(name)};
     }
-    if (!assigned_inside_.contains(id) && !source_.escaped.contains(id)) return void(constants_.insert(name));
+    if (!assigned_inside_.contains(id) && !addressed_inside_.contains(id)) return void(constants_.insert(name));
     const std::string copy = program_.add_temporary(name, variable.type, where);
-    if (source_.escaped.contains(id)) escaped_.insert(copy);
+    if (addressed_inside_.contains(id)) escaped_.insert(copy);
     bindings_[id] = {{copy}};
     store({copy}, read({name}, where), where);
 }

@@ -27,6 +27,7 @@ Value Lowering::value(const CNode& node) {
                     type};
         case Kind::Variable:
         case Kind::Dereference: return read(cell(node), at(node));
+        case Kind::Referent: return value(child(node, 0));
         case Kind::Cast: return arithmetic_.convert(value(child(node, 0)), type);
         case Kind::Unary: return arithmetic_.convert(arithmetic_.unary(node.text, value(child(node, 0))), type);
         case Kind::Binary: {
@@ -174,13 +175,18 @@ std::optional<Value> Lowering::inline_call(const CNode& node) {
                                          : assign_pointer(bound[id], id, child(node, i));
             continue;
         }
+        // The callee may change what a constant reference refers to, under another name.
+        if (child(node, i).kind == Kind::Referent && !is_pure(tree_, node)) {
+            bound[id].place = pinned(cell(child(child(node, i), 0)), node);
+            continue;
+        }
         const Value argument = arithmetic_.convert(value(child(node, i)), parameter.type);
         const Place& copy = bound[id].place = {program_.add_temporary(parameter.name, parameter.type, at(node))};
-        if (source_.escaped.contains(id)) escaped_.insert(copy.name);
+        if (addressed_inside_.contains(id)) escaped_.insert(copy.name);
         const bool stays_valid =
             (is_formula && is_pure(tree_, node)) ||
             all_of(names_read(program_, argument.expr), [&](const auto& name) { return constants_.contains(name); });
-        const bool is_constant = !assigned.contains(id) && !source_.escaped.contains(id);
+        const bool is_constant = !assigned.contains(id) && !addressed_inside_.contains(id);
         if (is_constant) constants_.insert(copy.name);
         if (stays_valid && is_constant) {
             values_[copy.name] = argument;

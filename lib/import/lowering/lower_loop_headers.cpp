@@ -58,7 +58,7 @@ Lowering::Increment Lowering::find_counter(const CNode& loop, Nodes& steps) {
         if (!increment || !tested.contains(increment->counter)) continue;
         const Id id = increment->counter;
         const CVariable& counter = usable_variable(id, at(*candidate));
-        if (everywhere.count(id) > 1 + at_start.count(id) || source_.escaped.contains(id)) continue;
+        if (everywhere.count(id) > 1 + at_start.count(id) || addressed_inside_.contains(id)) continue;
         if (counter.is_pointer
                 ? binding(child(*candidate, 0)).offsets.size() != 1 || !pointer(child(*candidate, 0)).rows.empty()
                 : !is_integer(counter.type))

@@ -50,11 +50,8 @@ Value Lowering::cells_in(const Value& bytes, Type type, const CNode& node) {
 }
 
 Place Lowering::first_cell(const CNode& address) {
-    Place start = pointer(address);
+    Place start = pinned(pointer(address), address);
     if (start.name.empty()) refuse(at(address), "this goes through a null pointer");
-    // Its subscripts must not change as the cells do.
-    for (auto& subscript : start.subscripts)
-        if (has_node(subscript, Op::Element)) subscript = hold("offset", {subscript, Type::I64}, at(address)).expr;
     start = reshaped(start, program_.variables.at(start.name).type, {}, address);
     program_.variables.at(start.name).is_walked_flat = true;
     return start;

@@ -112,6 +112,13 @@ Place Lowering::cell(const CNode& node) {
     return found;
 }
 
+/// With subscripts that later stores do not change.
+Place Lowering::pinned(Place place, const CNode& node) {
+    for (auto& subscript : place.subscripts)
+        if (has_node(subscript, Op::Element)) subscript = hold("offset", {subscript, Type::I64}, at(node)).expr;
+    return place;
+}
+
 Place Lowering::pointed_to(const Binding& pointer, const CNode& node) {
     const auto which = target_of(pointer);
     const std::string name = base_name(pointer.which).substr(0, base_name(pointer.which).rfind('_'));
@@ -258,10 +265,13 @@ void Lowering::assign_pointer(Binding& bound, Id id, const CNode& source) {
 
 void Lowering::point(Binding& bound, Id id, Place target, const CNode& node) {
     const CVariable& variable = c_variable(id);
-    CVariable pointee = variable;
-    pointee.extents[0] = no_id;
-    const std::vector<Expr> shape = shape_of(pointee);
-    target = reshaped(std::move(target), variable.type, {shape.begin() + 1, shape.end()}, node);
+    if (!bound.rows) {
+        CVariable pointee = variable;
+        pointee.extents[0] = no_id;
+        const std::vector<Expr> shape = shape_of(pointee);
+        bound.rows.emplace(shape.begin() + 1, shape.end());
+    }
+    target = reshaped(std::move(target), variable.type, *bound.rows, node);
     const auto is_alike = [&](const Place& other) {
         return other.name == target.name && other.subscripts.size() == target.subscripts.size() &&
                same(other.rows, target.rows);

@@ -41,6 +41,25 @@ std::string Lowering::in_c(const Expr& index, HostValue& host) const {
     }
 }
 
+/// The kernel moves a copy of the pointer, so no other name may stand for it.
+void Lowering::require_unshared(Id pointer) {
+    const CVariable& moved = c_variable(pointer);
+    if (!moved.is_static && moved.root == no_id && !addressed_outside_.contains(pointer)) return;
+    const HostValue own = host_value(pointer);
+    for (const auto& entry : bindings_) {
+        const Id id = entry.first;
+        const CVariable& other = c_variable(id);
+        const bool may_be_it = other.is_pointer && other.root != no_id && moved.root != no_id &&
+                               other.root != moved.root && (other.is_static || moved.is_static);
+        if ((!may_be_it && other.pointer_axes == 0) || id == pointer || declared_inside_.contains(id)) continue;
+        HostValue check = host_value(id);
+        if (check.text.empty()) continue;
+        check.text = cat("(void*){}{} != (void*)&{}", may_be_it ? "&" : "", check.text, own.text);
+        append(check.variables, own.variables);
+        program_.checks.push_back(std::move(check));
+    }
+}
+
 void Lowering::leave_pointers() {
     HostValue epilogue{HostValue::Kind::Value};
     std::string assignments;
@@ -82,6 +101,7 @@ void Lowering::leave_pointers() {
         program_.remarks.push_back(cat("C leaves {} pointing into {}.", is_returned ? "its result" : variable.name,
                                        arrays.empty() ? "nothing" : join(arrays, " or ")));
         if (is_returned) continue;
+        require_unshared(id);
         const HostValue own = host_value(id);
         append(epilogue.variables, own.variables);
         epilogue.text += cat("void* polyc_pointer_{} = {}; ", id, choice);

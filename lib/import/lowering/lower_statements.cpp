@@ -182,6 +182,7 @@ void Lowering::declare(const CNode& node, bool is_skipped) {
     if (variable.is_pointer) {
         if (is_new) bindings_[id] = {.which = program_.add_temporary(variable.name + "_array", Type::I32, at(node))};
         Binding& bound = bindings_.at(id);
+        bound.rows.reset();
         if (has_value) return assign_pointer(bound, id, child(node, 0));
         return store({bound.which}, integer_value(no_id), at(node));
     }
@@ -190,8 +191,8 @@ void Lowering::declare(const CNode& node, bool is_skipped) {
     if (is_new || !same(shape, program_.variables.at(bindings_.at(id).place.name).shape)) {
         const std::string name = program_.add_temporary(variable.name, variable.type, at(node));
         program_.variables.at(name).shape = std::move(shape);
-        if (source_.escaped.contains(id)) escaped_.insert(name);
-        if (!source_.escaped.contains(id) && !assigned_inside_.contains(id)) constants_.insert(name);
+        if (addressed_inside_.contains(id)) escaped_.insert(name);
+        if (!addressed_inside_.contains(id) && !assigned_inside_.contains(id)) constants_.insert(name);
         bindings_[id] = {{name}};
     }
     const std::string name = bindings_.at(id).place.name;

@@ -14,7 +14,6 @@ struct CSource {
     Location locate(const CRange& range) const;
 
     CTree tree;
-    Ids escaped;
     std::vector<std::shared_ptr<const Source>> files;
 };
 
@@ -39,7 +38,8 @@ class Lowering {
         Place place;
         std::string which;
         std::vector<std::string> offsets;
-        std::vector<std::int64_t> candidates;  ///< All that `which` has been.
+        std::vector<std::int64_t> candidates;   ///< All that `which` has been.
+        std::optional<std::vector<Expr>> rows;  ///< Their extents stay, even if the variables that gave them change.
     };
     /// The jumps out of a loop. While it runs, `flag` is 0, and after one it is 1 more than that one's position.
     struct Exits {
@@ -91,6 +91,7 @@ class Lowering {
     void bind_outer_array(Id id);
     HostValue host_value(Id id);
     bool can_import_initializer(Id id) const;
+    bool import_initializer(Id id);
     std::vector<Expr> shape_of(const CVariable& variable);
     Expr extent_of(const CNode& node);
     void give_results();
@@ -164,6 +165,7 @@ class Lowering {
     void with_targets(const CNode& mentions, const std::function<void()>& lower);
     Place place(const CNode& node);
     Place cell(const CNode& node);
+    Place pinned(Place place, const CNode& node);
     Place pointer(const CNode& node);
     Place pointed_to(const Binding& pointer, const CNode& node);
     Place moved(Place pointer, const Value& distance, bool backward, const CNode& node);
@@ -184,6 +186,7 @@ class Lowering {
 
     // lower_results.cpp
     void leave_pointers();
+    void require_unshared(Id pointer);
     std::string in_c(const Expr& index, HostValue& host) const;
 
     Location at(const CNode& node) const { return source_.locate(node.range); }
@@ -219,7 +222,10 @@ class Lowering {
 
     std::multiset<Id> assigned_inside_;
     Ids declared_inside_;
+    Ids addressed_inside_;
     Ids assigned_outside_;
+    /// To the region, a pointer to one of these is another argument, which a launch checks for overlap.
+    Ids addressed_outside_;
     Ids used_outside_;
     std::map<Id, const CNode*> outer_declarations_;
     bool region_repeats_ = false;

@@ -181,9 +181,11 @@ Words CompilerLine::with_replacements(const Words& preprocessed, const std::stri
     auto arguments = arguments_;
     for (std::size_t i = 0; i < sources_.size(); ++i) {
         CompilerArgument& input = arguments[sources_[i].position];
-        if (!preprocessed[i].empty())
-            input.words = {"-x", sources_[i].is_cpp ? "c++-cpp-output" : "cpp-output", preprocessed[i], "-x",
-                           input.forced_language};
+        // After `-x none`, g++ no longer takes C for C++, so the other sources are given their language too.
+        const bool is_replaced = !preprocessed[i].empty();
+        const char* language =
+            sources_[i].is_cpp ? (is_replaced ? "c++-cpp-output" : "c++") : (is_replaced ? "cpp-output" : "c");
+        input.words = {"-x", language, is_replaced ? preprocessed[i] : sources_[i].path, "-x", input.forced_language};
     }
     Words command = compiler_;
     for (const auto& argument : arguments)
@@ -215,6 +217,7 @@ Words CompilerLine::flags_for_clang(const Source& source) const {
                 flag,
                 "-I* -D* -U* -Wp,-D* -Wp,-U* -include* -imacros* -isystem* -iquote* -idirafter* --sysroot* -std=* "
                 "-ansi -pthread -O* -march=* -mavx* -msse* -mfma -f*signed-char -f*short-enums -f*fast-math "
+                "-f*wrapv -f*strict-overflow "
                 "-fsingle-precision-constant -fms-extensions -fgnu89-inline -fpack-struct* -fno-exceptions -fno-rtti"))
             append(flags, argument.words);
     }
