@@ -205,6 +205,15 @@ def test_a_patch_of_transformers_is_not_skipped(monkeypatch, name, when):
         assert_close(ours(**inputs).logits, theirs(**inputs).logits)
 
 
+def test_a_rotation_that_cannot_run_on_the_cpu_is_not_fused(monkeypatch):
+    def rotate(*_arguments):
+        raise ValueError("expected a CUDA tensor")
+
+    monkeypatch.setattr("transformers.models.llama.modeling_llama.apply_rotary_pos_emb", rotate)
+    with pytest.warns(polyc.KernelWarning, match="apply_rotary_pos_emb"):
+        nn.switch(tiny_model("llama", "cpu"))
+
+
 @pytest.mark.parametrize("name", ["mlp", "mlp.up_proj", "input_layernorm"])
 @torch.no_grad()
 def test_a_replaced_forward_is_kept(name):

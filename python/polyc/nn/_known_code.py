@@ -54,8 +54,10 @@ def is_known(method: Any, role: str) -> bool:
 @functools.cache
 def rotates_halves(apply_rotary_pos_emb: Any) -> bool:
     """This one is wrapped in a way that hides its code, but it has no state, so one call shows what it does."""
-    if apply_rotary_pos_emb is None:
-        return False
     x, cos, sin = torch.arange(1.0, 13.0, dtype=torch.float32, device="cpu").view(3, 1, 1, 4)
     expected = x * cos + torch.cat([-x[..., 2:], x[..., :2]], -1) * sin
-    return all(torch.equal(found[0], expected) for found in apply_rotary_pos_emb(x[None], x[None], cos, sin))
+    try:
+        return all(torch.equal(found[0], expected) for found in apply_rotary_pos_emb(x[None], x[None], cos, sin))
+    except Exception:
+        # Another library's version may run only on a GPU, or take other arguments.
+        return False
