@@ -172,7 +172,7 @@ def test_the_loops_of_a_function_are_offloaded_and_the_rest_stays(cc, launches):
     assert launches() == ("start\n6\n18\n42\n", 4)
 
 
-@pytest.mark.parametrize(("name", "launched", "declined"), [("surroundings.c", 5, 1), ("references.cc", 3, 0)])
+@pytest.mark.parametrize(("name", "launched", "declined"), [("surroundings.c", 6, 1), ("references.cc", 3, 0)])
 def test_a_region_fits_the_code_around_it(cc, run, name, launched, declined):
     assert "warning" not in cc("-fopenmp", "-fwrapv", Path(__file__).with_name("programs") / name).stderr
     done = run("./a.out", POLYC_DEVICE="ref", POLYC_REPORT="all")

@@ -71,7 +71,9 @@ Expr neutral_term(const Program& program, const Accumulation& accumulation) {
 
 Expr combined(const Program& program, const Accumulation& accumulation, const Expr& start, const Expr& total) {
     const bool is_neutral = same(start, neutral_term(program, accumulation));
-    if (accumulation.subtracts) return is_neutral ? make(Op::Negate, {total}) : make(Op::Subtract, {start, total});
+    // Of floats, `-total` would be -0 where C has +0.
+    if (accumulation.subtracts)
+        return is_neutral && start->op != Op::Float ? make(Op::Negate, {total}) : make(Op::Subtract, {start, total});
     if (is_neutral) return total;
     if (accumulation.reduction == "sum") return make(Op::Add, {start, total});
     if (accumulation.reduction == "product") return make(Op::Multiply, {start, total});

@@ -68,7 +68,11 @@ class ExtremeFinder {
             if (!ends.low || !ends.high || moves(ends.low) || moves(ends.high) ||
                 any_of(nest_, [&](const std::string& other) { return other != iname && points.involves(other); }))
                 return false;
-            if (points.implies({at_most(Affine(), Affine::name(iname))})) ends.low = ir::integer(0);
+            // A rank that is the iname itself shows `polyc cc` that the winner is in the loop's range.
+            Set with_outer = points;
+            for (const auto& name : points.names())
+                if (program_.loops.contains(name)) with_outer = with_outer & program_.points_of(name);
+            if (with_outer.implies({at_most(Affine(), Affine::name(iname))})) ends.low = ir::integer(0);
         }
         return true;
     }

@@ -76,6 +76,20 @@ static void wrapping_hash(int n) {
     printf("%d\n", a[2]);
 }
 
+static void selection_sort(int n, int* x) {
+#pragma scop
+    for (int i = 0; i < n; i++) {
+        int least = i;
+        for (int j = i + 1; j < n; j++)
+            if (x[j] < x[least]) least = j;
+        const int held = x[i];
+        x[i] = x[least];
+        x[least] = held;
+    }
+#pragma endscop
+    printf("%d %d\n", x[0], x[n - 1]);
+}
+
 int main(void) {
     through_a_pointer(5);
     set_before((char*)a);
@@ -84,6 +98,7 @@ int main(void) {
     advance(&stream, &stream, a + 8);
     printf("%d\n", a[8]);
     private_copies(4);
+    selection_sort(9, a);
     wrapping_hash(4);
     return 0;
 }

@@ -128,3 +128,11 @@ void reused_scalar(int n, float a[n], float b[n]) {
 void histogram(int n, const unsigned char bytes[n], int counts[16]) {
     for (int i = 0; i < n; i++) counts[bytes[i] / 16]++;
 }
+
+// call: n=0 | n=3
+// rounded
+void zero_keeps_its_sign(int n, const float x[n], float* sign) {
+    float force = 0;
+    for (int i = 0; i < n; i++) force -= x[i];
+    *sign = copysignf(1, force);
+}
