@@ -79,6 +79,7 @@ std::vector<Listing> import_c(CTree tree, const std::string& file, const std::st
             form_reductions(program);
             find_extremes(program);
             allow_aliases(program, aliases);
+            repeat_guards(program);
             set_outside_loops(program);
             return print_kernel(std::move(program));
         }));

@@ -33,6 +33,9 @@ void find_extremes(Program& program);
 /// Declares those that are still possible, now that reductions have moved.
 void allow_aliases(Program& program, const Aliases& as_written);
 
+/// Tests again what a condition on data says of the inames, in each arm whose subscripts rely on it.
+void repeat_guards(Program& program);
+
 /// Outside `for` blocks, an instruction that reads a scalar is in the loops that all its writers are in. So each scalar
 /// that is read there gets a writer there.
 void set_outside_loops(Program& program);

@@ -207,3 +207,15 @@ void until_it_settles(int n, int u[n], int v[n]) {
         }
     }
 }
+
+// call: n=9 | n=1
+// auto
+void guarded_by_index_and_data(int n, int a[n], int b[n]) {
+    for (int i = 0; i < n; i++) {
+        if (i + 1 < n && a[i] > a[i + 1]) a[i + 1] = a[i];
+        if (i == 0 || b[i] > 0)
+            b[i] = 1;
+        else
+            b[i - 1] = 2;
+    }
+}
