@@ -60,8 +60,9 @@ std::vector<std::pair<const CFunction*, const CNode*>> choose_regions(const CTre
 
 }  // namespace
 
-std::vector<Listing> import_c(CTree tree, const std::string& file, const std::string& function) {
-    const CSource source(std::move(tree));
+std::vector<Listing> import_c(CTree tree, const std::string& file, const std::string& function, Caller caller) {
+    CSource source(std::move(tree));
+    if (caller == Caller::User) source.passed_back = escaped_variables(source.tree);
     std::vector<Listing> kernels;
     NameSet names;
     for (const auto& chosen : choose_regions(source.tree, file, function)) {

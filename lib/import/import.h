@@ -7,8 +7,11 @@
 
 namespace polyc::import {
 
+/// Who calls the kernels. Users' calls rely on their arguments, while `polyc cc` writes each call with its kernel.
+enum class Caller { User, Generated };
+
 /// A kernel for each `#pragma scop` of the tree's candidates, or else one for the function that is meant. `file` and
 /// `function`, which may be empty, are what the user asked for.
-std::vector<Listing> import_c(CTree tree, const std::string& file, const std::string& function);
+std::vector<Listing> import_c(CTree tree, const std::string& file, const std::string& function, Caller caller);
 
 }  // namespace polyc::import

@@ -171,3 +171,21 @@ def test_the_manuals_example(run_import, tmp_path):
     c, knl = re.findall(r"^```(?:c|knl)\n(.*?)^```", manual, re.M | re.S)
     (tmp_path / "f.c").write_text(c)
     assert run_import("f.c").stdout == knl
+
+
+@pytest.mark.parametrize(("target", "status"), [("a", 1), ("b", 0)])
+def test_a_reference_to_either_cell_is_a_copy_only_if_the_call_leaves_them_alone(run_import, tmp_path, target, status):
+    (tmp_path / "f.cc").write_text(
+        "static void add(int n, int* row, const int& x) { for (int i = 0; i < n; i++) row[i] += x; }\n"
+        f"void f(int n, int* a, int* b) {{ add(n, {target}, a[0] < a[1] ? a[1] : a[0]); }}\n"
+    )
+    errors = run_import("f.cc", "--function", "f", status=status).stderr
+    assert ("f.cc:2:33: error: this call changes 'a'" in errors) == (status == 1)
+
+
+def test_a_scalar_whose_address_is_taken_is_an_output_if_it_is_read_later(run_import, tmp_path):
+    (tmp_path / "f.c").write_text(
+        "void get(float*);\nfloat f(int n, float* a) {\nfloat factor;\nget(&factor);\n#pragma scop\n"
+        "for (int i = 0; i < n; i++) a[i] *= factor;\n#pragma endscop\nreturn factor;\n}\n"
+    )
+    assert re.search(r"^    factor = ", run_import("f.c").stdout, re.MULTILINE)

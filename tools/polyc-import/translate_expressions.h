@@ -198,15 +198,28 @@ inline Id Translator::address_of(const clang::Expr* value) {
     return node.kind == Kind::Unsupported ? typed(place, {}) : typed(add(Kind::Address, {place}, value), {});
 }
 
+/// Under -fwrapv, signed arithmetic is that of unsigned numbers. Absent for any other arithmetic.
+inline std::optional<Type> Translator::wrapping_type(clang::QualType type) const {
+    if (!context_.getLangOpts().isSignedOverflowDefined() || !type->isSignedIntegerType() ||
+        context_.isPromotableIntegerType(type))
+        return std::nullopt;
+    return number_type(context_.getCorrespondingUnsignedType(type));
+}
+
 inline Id Translator::unary(const clang::UnaryOperator* op) {
     if (op->getOpcode() == clang::UO_AddrOf) return address_of(op->getSubExpr());
     const Id operand = op->getOpcode() == clang::UO_LNot ? truth(op->getSubExpr()) : expression(op->getSubExpr());
-    if (op->isIncrementDecrementOp())
-        return add({.kind = Kind::Step,
-                    .text = op->isPostfix() ? "post" : "",
-                    .number = op->isIncrementOp() ? 1 : -1,
-                    .children = {operand}},
-                   op);
+    const auto wrapping = wrapping_type(op->getType());
+    if (op->isIncrementDecrementOp()) {
+        CNode step{.kind = Kind::Step, .text = op->isPostfix() ? "post" : "", .children = {operand}};
+        step.number = op->isIncrementOp() ? 1 : -1;
+        step.computed = wrapping;
+        return add(std::move(step), op);
+    }
+    if (wrapping && op->getOpcode() == clang::UO_Minus) {
+        const Id bits = typed(add(Kind::Cast, {operand}, op), wrapping);
+        return add(Kind::Cast, {typed(add(Kind::Unary, {bits}, op, "-"), wrapping)}, op);
+    }
     switch (op->getOpcode()) {
         case clang::UO_Deref: return add(Kind::Dereference, {operand}, op);
         case clang::UO_Plus:
@@ -226,13 +239,11 @@ inline Id Translator::binary(const clang::BinaryOperator* op) {
         return add(Kind::Offset, {starts_with_pointer ? left : right, starts_with_pointer ? right : left}, op,
                    op->getOpcodeStr());
     }
-    // Under -fwrapv, signed arithmetic is that of unsigned numbers.
     const auto* compound = llvm::dyn_cast<clang::CompoundAssignOperator>(op);
     const clang::QualType computed = compound != nullptr ? compound->getComputationResultType() : op->getType();
     const llvm::StringRef symbol = op->getOpcodeStr().drop_back(op->isAssignmentOp() ? 1 : 0);
-    const bool wraps = context_.getLangOpts().isSignedOverflowDefined() && computed->isSignedIntegerType() &&
-                       (symbol == "+" || symbol == "-" || symbol == "*" || symbol == "<<");
-    const auto type = number_type(wraps ? context_.getCorrespondingUnsignedType(computed) : computed);
+    const bool wraps = wrapping_type(computed) && (symbol == "+" || symbol == "-" || symbol == "*" || symbol == "<<");
+    const auto type = wraps ? wrapping_type(computed) : number_type(computed);
     if (wraps && compound == nullptr) {
         const Ids sides = mapped(Ids{left, right}, [&](Id side) { return typed(add(Kind::Cast, {side}, op), type); });
         return add(Kind::Cast, {typed(add(Kind::Binary, sides, op, symbol), type)}, op);

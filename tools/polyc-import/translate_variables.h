@@ -215,7 +215,8 @@ inline Id Translator::initial_value(const clang::VarDecl* declared, const clang:
     if (is_pointer_in_disguise(declared))
         return value->getType()->isArrayType() ? add(Kind::Decay, {expression(value)}, value) : address_of(value);
     const Id given = expression(value);
-    const bool is_in_memory = tree_.node(given).kind == Kind::Variable || tree_.node(given).kind == Kind::Dereference;
+    const bool is_in_memory =
+        contains(std::vector{Kind::Variable, Kind::Dereference, Kind::Conditional, Kind::Call}, tree_.node(given).kind);
     return declared->getType()->isReferenceType() && is_in_memory && !is_temporary(value)
                ? add(Kind::Referent, {given}, value)
                : given;

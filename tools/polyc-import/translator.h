@@ -130,6 +130,7 @@ class Translator {
     Id truth(const clang::Expr* value);
     static bool is_temporary(const clang::Expr* value);
     Id address_of(const clang::Expr* value);
+    std::optional<Type> wrapping_type(clang::QualType type) const;
     Id unary(const clang::UnaryOperator* op);
     Id binary(const clang::BinaryOperator* op);
     Id exchange(const clang::CallExpr* use);

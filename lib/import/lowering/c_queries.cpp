@@ -131,6 +131,13 @@ std::multiset<Id> variables_assigned(const CTree& tree, const CNode& root) {
     return found;
 }
 
+Ids escaped_variables(const CTree& tree) {
+    Ids found;
+    for (const auto& node : tree.nodes)
+        if (node.kind == Kind::Address) found.insert(variable_of(tree.child(node, 0)));
+    return found;
+}
+
 Ids variables_addressed(const CTree& tree, const CNode& root) {
     Ids found;
     walk(tree, root, true, [&](const CNode& node) {

@@ -27,6 +27,8 @@ Ids variables_declared(const CTree& tree, const CNode& root);
 /// How many places assign to each variable by its name. A declaration does not count.
 std::multiset<Id> variables_assigned(const CTree& tree, const CNode& root);
 Ids variables_addressed(const CTree& tree, const CNode& root);
+/// The scalars whose address is taken anywhere.
+Ids escaped_variables(const CTree& tree);
 
 /// Whether evaluating it changes nothing.
 bool is_pure(const CTree& tree, const CNode& root);

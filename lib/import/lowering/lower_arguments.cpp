@@ -143,9 +143,12 @@ void Lowering::bind_outer(Id id) {
         if (extent != no_id)
             for (const Id size : variables_mentioned(tree_, tree_.node(extent))) bind_outer(size);
     const bool may_change = assigned_inside_.contains(id) || (addressed_inside_.contains(id) && !variable.is_pointer);
-    const bool is_result = may_change && (variable.is_static || addressed_outside_.contains(id) ||
-                                          (variable.root != no_id && region_.kind == Kind::Region) ||
-                                          is_read_after(tree_, tree_.node(function_.body), region_, id));
+    const auto outlives_region = [&] {
+        return variable.is_static || (variable.root != no_id && region_.kind == Kind::Region) ||
+               is_read_after(tree_, tree_.node(function_.body), region_, id);
+    };
+    const bool is_result = may_change ? addressed_outside_.contains(id) || outlives_region()
+                                      : source_.passed_back.contains(id) && !variable.is_pointer && outlives_region();
     if (is_result && variable.is_pointer) lasting_pointers_.insert(id);
     if (!is_result && variable.table == no_id && can_import_initializer(id) && import_initializer(id)) return;
     if (!variable.extents.empty()) return bind_outer_array(id);

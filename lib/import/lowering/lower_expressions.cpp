@@ -13,6 +13,16 @@ using Kind = CNode::Kind;
 
 constexpr std::size_t deepest_call = 16;
 
+void refuse_stores(Body callee, const NameSet& copied_from, const Location& call) {
+    for_each_statement(callee, [&](const Statement& statement) {
+        if (statement.target && copied_from.contains(statement.target->name))
+            Refusal(call,
+                    cat("this call changes '{}', and takes a reference that may be to it", statement.target->name))
+                .help("if it should get the old value, put that in a variable first")
+                .raise();
+    });
+}
+
 }  // namespace
 
 Value Lowering::value(const CNode& node) {
@@ -96,7 +106,7 @@ Value Lowering::step(const CNode& node) {
     if (&node == step_in_test_) return value(child(node, 0));
     const Place target = cell(child(node, 0));
     const Value before = hold(base_name(target.name) + "_before", read(target, at(node)), at(node));
-    const Type type = ir::widened(before.type);
+    const Type type = node.computed.value_or(ir::widened(before.type));
     const Value after =
         arithmetic_.binary(node.number > 0 ? "+" : "-", arithmetic_.convert(read(target, at(node)), type),
                            arithmetic_.convert(integer_value(1), type));
@@ -165,6 +175,8 @@ std::optional<Value> Lowering::inline_call(const CNode& node) {
     // All arguments come before any parameter is bound, since they may call the same function.
     std::map<Id, Binding> bound;
     std::map<Id, Place> with_rows;
+    // A reference to one of several cells, as from `std::max`, is a copy. These are where it may have come from.
+    NameSet copied_from;
     for (std::size_t i = 0; i < callee.parameters.size(); ++i) {
         const Id id = callee.parameters[i];
         const CVariable& parameter = usable_variable(id, at(child(node, i)));
@@ -176,11 +188,15 @@ std::optional<Value> Lowering::inline_call(const CNode& node) {
             continue;
         }
         // The callee may change what a constant reference refers to, under another name.
-        if (child(node, i).kind == Kind::Referent && !is_pure(tree_, node)) {
-            bound[id].place = pinned(cell(child(child(node, i), 0)), node);
+        const CNode* referent = child(node, i).kind == Kind::Referent ? &child(child(node, i), 0) : nullptr;
+        const bool is_one_cell =
+            referent != nullptr && (referent->kind == Kind::Variable || referent->kind == Kind::Dereference);
+        if (is_one_cell && !is_pure(tree_, node)) {
+            bound[id].place = pinned(cell(*referent), node);
             continue;
         }
         const Value argument = arithmetic_.convert(value(child(node, i)), parameter.type);
+        if (referent != nullptr) copied_from.merge(names_read(program_, argument.expr));
         const Place& copy = bound[id].place = {program_.add_temporary(parameter.name, parameter.type, at(node))};
         if (addressed_inside_.contains(id)) escaped_.insert(copy.name);
         const bool stays_valid =
@@ -207,7 +223,10 @@ std::optional<Value> Lowering::inline_call(const CNode& node) {
         result = value(child(child(body, 0), 0));
     } else {
         if (callee.result) emit({.target = ir::element(name), .where = at(node)});
+        const auto first = std::ssize(*output_);
         sequence({&body});
+        if (!copied_from.empty())
+            refuse_stores(Body(std::next(output_->begin(), first), output_->end()), copied_from, at(node));
         if (callee.result) result = read({name}, at(node));
     }
     frame_ = std::move(caller);

@@ -14,6 +14,8 @@ struct CSource {
     Location locate(const CRange& range) const;
 
     CTree tree;
+    /// Scalars that are outputs if they outlive a region, even one that only reads them.
+    Ids passed_back;
     std::vector<std::shared_ptr<const Source>> files;
 };
 

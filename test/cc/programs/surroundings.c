@@ -71,9 +71,13 @@ static void private_copies(int n) {
 
 static void wrapping_hash(int n) {
 #pragma scop
-    for (int i = 0; i < n; i++) a[i] = i * 1103515245 + 12345 < 0;
+    for (int i = 0; i < n; i++) {
+        int top = 2147483644 + i;
+        top++;
+        a[i] = (i * 1103515245 + 12345 < 0) + 2 * (top < 0) + 4 * (-top < 0);
+    }
 #pragma endscop
-    printf("%d\n", a[2]);
+    printf("%d %d\n", a[2], a[3]);
 }
 
 static void selection_sort(int n, int* x) {

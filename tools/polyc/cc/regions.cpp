@@ -151,7 +151,7 @@ class RegionFinder {
         const std::string name = tree.functions[function_].name =
             import::claim_name(tree.functions[function_].name, taken);
 
-        import::Listing listing = import::import_c(std::move(tree), "", "").at(0);
+        import::Listing listing = import::import_c(std::move(tree), "", "", import::Caller::Generated).at(0);
         const Function function = load_imported(listing);
         Offload offload{name, place, span, find_in_file(span), std::move(listing), function};
         for (const Id callee : callees) find_in_file(span_of(tree_.functions[callee].body));

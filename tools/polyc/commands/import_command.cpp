@@ -23,7 +23,7 @@ bool import_command(const Options& options) {
         ParsedC parsed = parse_c(options.file, options.c_function, options.c_database, options.c_flags);
         std::fputs(parsed.messages.c_str(), stderr);
         if (!parsed.tree) return false;
-        kernels = import::import_c(std::move(*parsed.tree), options.file, options.c_function);
+        kernels = import::import_c(std::move(*parsed.tree), options.file, options.c_function, import::Caller::User);
     }
     for (const auto& kernel : kernels) load_imported(kernel);
     write_files({{.path = options.output, .head = join(kernels, "\n", [](const auto& kernel) {
