@@ -53,6 +53,12 @@ double count_operations(const ir::Kernel& kernel, const Instruction& instruction
     return count;
 }
 
+/// As `first <= k < last and 0 <= k < count` is. One bound alone only places a loop, and a split gives it a length.
+bool is_one_of_many_rows(const ir::Kernel& kernel, const Instruction& member, const std::string& iname) {
+    return member.bounds.size() > 1 && !kernel.inames.at(iname).length &&
+           !loops_moving_range(kernel, member, iname).empty();
+}
+
 }  // namespace
 
 double cost_of_operation(const Expr& node) {
@@ -157,6 +163,19 @@ void Analysis::find_dependences(const std::string& variable) {
     }
 }
 
+Set Analysis::typical_points(std::size_t index) const {
+    Set points = instruction(index).domain.relaxed();
+    for (const auto& [name, size] : sizes_) points = points & Set{equal(Affine::name(name), Affine::number(size))};
+    return points;
+}
+
+Set around_middle(const Set& points, const std::string& iname, const Interval& range) {
+    if (!range.low || !range.high) return points;
+    const std::int64_t middle = std::midpoint(*range.low, *range.high);
+    // One step further, in case the loop has a stride.
+    return points & between(middle, Affine::name(iname), middle + 1);
+}
+
 /// Each loop's length is taken in the middle of the loops around it.
 void Analysis::estimate_trips(std::size_t index) {
     const ir::Instruction& own = instruction(index);
@@ -166,12 +185,11 @@ void Analysis::estimate_trips(std::size_t index) {
         return;
     }
     auto& trips = trips_[index];
-    Set points = own.domain.relaxed();
-    for (const auto& [name, size] : sizes_) points = points & Set{equal(Affine::name(name), Affine::number(size))};
+    Set points = typical_points(index);
     for (const auto& iname : own.inames) {
-        const Affine value = Affine::name(iname);
-        const Interval range = points.range(value);
-        if (!range.low || !range.high) {
+        const Interval range = points.range(Affine::name(iname));
+        // Sizes that bound all rows together say little of one.
+        if (!range.low || !range.high || is_one_of_many_rows(*kernel_, own, iname)) {
             if (!ragged_loops_.contains(iname))
                 ragged_loops_[iname] = guess_ragged_loop(*kernel_, *accesses_, own, iname, sizes_, trips);
             trips[iname] = finds_one_value(iname) ? 1 : ragged_loops_.at(iname).trips;
@@ -182,9 +200,7 @@ void Analysis::estimate_trips(std::size_t index) {
             continue;
         }
         trips[iname] = static_cast<double>(*range.high) - static_cast<double>(*range.low) + 1;
-        const std::int64_t middle = std::midpoint(*range.low, *range.high);
-        // One step further, in case the loop has a stride.
-        points = points & between(middle, value, middle + 1);
+        points = around_middle(points, iname, range);
     }
 }
 
@@ -249,8 +265,15 @@ bool Analysis::can_outlive_launch(const std::string& variable, const Inames& out
         });
     };
     const auto& accesses = accesses_->at(variable);
+    // A write that nothing reads has a lifetime of its own, and so has a read that never happens.
+    const auto passes_no_value = [&](const ir::Access& access) {
+        const auto& lifetime = access.expr->version;
+        return !lifetime.empty() && lifetime[0]->op == Op::Integer && all_of(accesses, [&](const ir::Access& other) {
+            return other.is_write == access.is_write || (!other.expr->version.empty() && !same(other.expr->version[0], lifetime[0]));
+        });
+    };
     return kernel_->variable(variable).role != Role::Accumulator && !any_of(accesses, is_bounded_by_it) &&
-           all_of(accesses, has_one_copy);
+           all_of(accesses, [&](const ir::Access& access) { return has_one_copy(access) || passes_no_value(access); });
 }
 
 double Analysis::trips(Span span, const std::string& iname) const {

@@ -35,6 +35,8 @@ class Analysis {
     const CallClass& calls() const { return calls_; }
     const Card& card() const { return card_like(calls_.target); }
     const ir::Values& typical_sizes() const { return sizes_; }
+    /// An instruction's iterations at those sizes.
+    Set typical_points(std::size_t instruction) const;
     /// What holds in every call that the schedule is for.
     Set context() const { return kernel_->context() & size_bounds_; }
     Span span() const { return span_; }
@@ -56,7 +58,7 @@ class Analysis {
 
     /// Whether it is a loop that `close_gaps` has made, and that has to stay one.
     bool finds_one_value(const std::string& iname) const { return kernel_->tag(iname).kind == ir::Tag::Kind::For; }
-    /// Null unless only data limit the loop's length.
+    /// Null unless only data limit the loop's length, or they move both of its ends.
     const RaggedLoop* as_ragged(const std::string& iname) const;
     /// How often a loop typically runs, each time that it starts.
     double trips(std::size_t instruction, const std::string& iname) const { return trips_.at(instruction).at(iname); }
@@ -106,6 +108,9 @@ class Analysis {
 
 /// Roughly how many machine instructions it takes, without its operands.
 double cost_of_operation(const Expr& node);
+
+/// The points at which an iname is in the middle of its range, if that has ends.
+Set around_middle(const Set& points, const std::string& iname, const Interval& range);
 
 /// Where a dependence stays within one iteration of some loops.
 Set in_same_iteration(const Inames& loops);

@@ -43,6 +43,18 @@ NameSet loops_behind(const ir::Kernel& kernel, const Expr& value) {
     return loops;
 }
 
+NameSet loops_moving_range(const ir::Kernel& kernel, const Instruction& member, const std::string& iname,
+                           const NameSet& kept) {
+    const Set values = member.domain.onto(
+        [&](const std::string& name) { return name == iname || !member.has_iname(name) || kept.contains(name); });
+    const ir::Bounds ends = ir::bounds_of(values, iname);
+    if (!ends.low || !ends.high) return {};
+    NameSet loops = loops_behind(kernel, ends.low);
+    const NameSet behind_end = loops_behind(kernel, ends.high);
+    std::erase_if(loops, [&](const std::string& loop) { return !behind_end.contains(loop); });
+    return loops;
+}
+
 RaggedLoop guess_ragged_loop(const ir::Kernel& kernel, const ir::AccessesByVariable& accesses,
                              const Instruction& member, const std::string& iname, const ir::Values& sizes,
                              const std::map<std::string, double>& outer_trips) {

@@ -10,7 +10,12 @@ namespace polyc::autoschedule {
 /// The loops from one iteration of which to the next a value may change, also through the scalars that it reads.
 NameSet loops_behind(const ir::Kernel& kernel, const Expr& value);
 
-/// A loop whose length only data limit.
+/// The loops with which both ends of the range of `iname` move, as a row's do in a sparse matrix. Of the other loops,
+/// only those that are `kept` count by their own values, and the rest by the data that they read.
+NameSet loops_moving_range(const ir::Kernel& kernel, const Instruction& member, const std::string& iname,
+                           const NameSet& kept = {});
+
+/// A loop whose length data decide.
 struct RaggedLoop {
     /// The loops with which its first value changes, as a row's does in a sparse matrix.
     NameSet starts_with;

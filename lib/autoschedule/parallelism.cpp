@@ -37,6 +37,7 @@ bool Parallelism::is_repeatable(std::size_t instruction) const {
 
 bool Parallelism::is_known_at_launch(const ir::Instruction& instruction, const std::string& loop) const {
     if (instruction.bounds.empty()) return true;
+    if (analysis_.as_ragged(loop) != nullptr) return false;
     const Set values = instruction.domain.onto([&](const std::string& name) {
         return name == loop || analysis_.kernel().is_parameter(name) || contains(host_, name);
     });

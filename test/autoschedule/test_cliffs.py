@@ -1,6 +1,7 @@
 """A plan that is far slower than its work comes with one warning, which names the cause and the remedy."""
 
 import json
+import re
 import subprocess
 import warnings
 
@@ -59,6 +60,50 @@ def test_python_warns_once():
 def test_repeated_work(program, tmp_path):
     said = run(program, tmp_path, WINDOW, "compile", "--param=n=1000000", "--param=m=100000").stderr
     assert "takes the same terms again for each 'i'" in said
+
+
+def proposal(domains, lines, promise="", **sizes):
+    declared = "".join(f"domain {{ {domain} }}\n" for domain in domains)
+    text = f"kernel k\n{declared}{lines}\nend\nschedule auto for k\n{promise}\nauto_schedule()\nend\n"
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", polyc.KernelWarning)
+        return polyc.load_text(text, schedule="auto").compile("schedule", parameters=sizes)
+
+
+def estimate(text):
+    return float(re.search(r"Estimate: (\S+) us", text)[1])
+
+
+ROWS = "arg starts : i32[n + 1]\narg x : f32[m]\nfor r\n<> lo = starts[r]\n<> hi = starts[r + 1]\n{}\nend"
+
+
+@pytest.mark.parametrize("terms", ["lo <= j < hi", "lo <= j < hi and 0 <= j < m", "1000r <= j < 1000r + 2000 and j < m"])
+def test_ranges_that_lie_side_by_side_repeat_no_work(terms):
+    lines = ROWS.format("y[r] = sum(j, x[j])")
+    text = proposal(["[r] : 0 <= r < n", f"[j] : {terms}"], lines, n=10**6, m=10**9)
+    assert 250 < estimate(text) < 5000
+    assert "Warning" not in text
+
+
+def test_rows_from_data_are_told_the_promise_that_frees_them():
+    domains = ["[r] : 0 <= r < n", "[i] : lo <= i < hi", "[j] : lo <= j <= i"]
+    lines = "arg y : f32[m]\n" + ROWS.format("y[i] = sum(j, x[j])")
+    promise = 'assume_distinct("y", "r")'
+    assert f"call {promise}" in proposal(domains, lines, n=4096, m=1 << 20)
+    assert "Warning" not in proposal(domains, lines, promise, n=4096, m=1 << 20)
+
+
+@pytest.mark.parametrize(("first", "last"), [("t[i] = 0", "0"), ("", "(t[k] if k < 0 else 0)")])
+def test_an_access_that_passes_no_value_ties_no_launches(first, last):
+    lines = f"""arg x, y, z : f32[n]
+        temp t : f32[n]
+        in_order
+            {first}
+            t[j] = sin(x[j])
+            y[l] = t[n - 1 - l]
+            z[k] = {last}
+        end"""
+    assert "Warning" not in proposal([f"[{iname}] : 0 <= {iname} < n" for iname in "ijkl"], lines, n=1 << 24)
 
 
 def test_ranks_give_other_plans():

@@ -1,11 +1,28 @@
 #include "autoschedule/search/cliffs.h"
 
+#include <cmath>
+
 #include "autoschedule/mappings/threads.h"
 #include "autoschedule/rewrites/rewrites.h"
 #include "ir/affine_conversion.h"
 
 namespace polyc::autoschedule {
 namespace {
+
+/// In how many iterations of a loop around it a reduction takes a typical term, given that no term depends on that loop.
+double times_taken(const Analysis& analysis, std::size_t index, const std::string& loop) {
+    const Instruction& update = analysis.instruction(index);
+    Set points = analysis.typical_points(index);
+    for (const auto& iname : update.inames) {
+        if (analysis.instruction(index + 1).has_iname(iname)) continue;
+        // Ranges from data may well lie side by side.
+        if (!update.bounds.empty() && loops_moving_range(analysis.kernel(), update, iname, {loop}).contains(loop))
+            return 1;
+        points = around_middle(points, iname, points.range(Affine::name(iname)));
+    }
+    const auto takers = points.range(Affine::name(loop)).length();
+    return std::min(analysis.trips(index, loop), takers ? static_cast<double>(*takers) : HUGE_VAL);
+}
 
 /// A reduction that takes the same terms again in each iteration of a long loop around it.
 std::optional<Warning> find_repeated_work(const Analysis& analysis, Span span, const std::string& scanned) {
@@ -17,7 +34,7 @@ std::optional<Warning> find_repeated_work(const Analysis& analysis, Span span, c
         const Inames& around = analysis.instruction(i + 1).inames;
         if (analysis.points(i, around) < least_trips) continue;
         for (const auto& loop : loops_with_same_terms(analysis.kernel(), i))
-            if (loop != scanned && analysis.trips(i, loop) >= least_trips)
+            if (loop != scanned && times_taken(analysis, i, loop) >= least_trips)
                 return Warning{update.statement_id(),
                                cat("this reduction takes the same terms again for each '{}', so it does far more work "
                                    "than it needs",
@@ -67,20 +84,27 @@ Warning describe_culprit(const Analysis& analysis, const Culprit& culprit) {
     const Dependence& dependence = *culprit.dependence;
     const std::string& array = dependence.variable;
     const Instruction& later = analysis.instruction(dependence.second);
-    bool follows_data = false;
-    for (const std::size_t i : {dependence.first, dependence.second})
-        for (const auto& access : analysis.array_accesses(i))
-            follows_data =
-                follows_data || (access.expr->name == array && !all_of(inline_rules(access.expr)->args, ir::is_affine));
+    std::string doubt;
+    for (const std::size_t i : {dependence.first, dependence.second}) {
+        const auto starts_anew = [&](const std::string& name) {
+            return analysis.as_ragged(name) != nullptr && analysis.as_ragged(name)->starts_with.contains(culprit.loop);
+        };
+        for (const auto& access : analysis.array_accesses(i)) {
+            if (access.expr->name != array) continue;
+            const Expr cell = inline_rules(access.expr);
+            if (doubt.empty() && any_of(variables_in(cell), starts_anew)) doubt = "since data decide the range of each";
+            if (!all_of(cell->args, ir::is_affine)) doubt = "whose subscripts are not affine";
+        }
+    }
     const auto because = [&](const std::string& reason, const std::string& remedy) {
         return Warning{
             later.statement_id(),
             cat("most of the GPU is idle, because the loop '{}' has to run in order: {}", culprit.loop, reason),
             remedy};
     };
-    if (follows_data)
+    if (!doubt.empty())
         return because(
-            cat("its iterations may touch the same cell of '{}', whose subscripts are not affine", array),
+            cat("its iterations may touch the same cell of '{}', {}", array, doubt),
             cat(R"(if no two of them do, call assume_distinct("{}", "{}") before auto_schedule(){})", array,
                 culprit.loop, dependence.is_flow ? "; if they only add to it, mark the update {atomic}" : ""));
     if (!dependence.is_flow)
