@@ -98,6 +98,7 @@ def test_spread_over_threads_and_blocks(tmp_path, schedule):
         (PEAK + "out[i] = sum(k, exp(x[i, k] - peak) + 1)", "", "not proportional"),
         (PEAK + "out[i] = sum(k, exp(x[i, k] - peak) * (x[i, k] - peak))", "", "only known after the maximum"),
         (PEAK + "out[i] = sum(k, exp((x[i, k] - peak) * y[k, 0]))", "", "scale in its exponent"),
+        (PEAK + "out[i] = sum(k, f8e4m3(exp(x[i, k] - peak) * y[k, 0]))", "", "8 bits may clamp"),
         (PEAK + "out[i] = sum(e, exp(e - peak))", "", "the same values"),
         (PEAK + "out[i] = sum(k, exp(i32(x[i, k] - peak)))", "", "the very value that is compared"),
         ("<> peak = max(j, i32(x[i, j]))\nout[i] = sum(k, exp(i32(x[i, k]) - peak))", "", "computes it in i32"),

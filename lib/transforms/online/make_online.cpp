@@ -3,6 +3,7 @@
 
 #include "domain/budget.h"
 #include "ir/accesses.h"
+#include "support/scalar_types.h"
 #include "transforms/calls.h"
 #include "transforms/online/online_sums.h"
 #include "transforms/online/tile_loop.h"
@@ -87,6 +88,17 @@ class OnlineFusion {
             .raise();
     }
 
+    bool may_be_of_8_bits(const Expr& cast) const {
+        const auto is_of_8_bits = [](Type type) { return is_float(type) && size_of(type) == 1; };
+        if (cast->type) return is_of_8_bits(*cast->type);
+        const bool names_type = cast->name.starts_with(ir::to_type_variable);
+        if (!names_type && kernel_.variable(cast->name).type) return is_of_8_bits(*kernel_.variable(cast->name).type);
+        const auto shared = kernel_.type_variables.find(names_type ? cast->name.substr(ir::to_type_variable.size())
+                                                                   : kernel_.variable(cast->name).type_variable);
+        if (shared == kernel_.type_variables.end()) return false;
+        return shared->second.type ? is_of_8_bits(*shared->second.type) : any_of(shared->second.allowed, is_of_8_bits);
+    }
+
     TermFacts facts_for(const ReductionSteps& steps) const {
         const auto is_late = [this, steps](const std::string& read) {
             return kernel_.variable(read).role == Role::Accumulator || found_.is_late(read, steps);
@@ -96,7 +108,8 @@ class OnlineFusion {
             .is_compared = [this](const Expr& part) { return same_unfolded(kernel_, part, maximum_.compared); },
             .is_late = [is_late](const Expr& part) { return any_of(ir::variables_read({.values = {part}}), is_late); },
             .varies = [this, steps](
-                          const Expr& part) { return found_.varies(part, steps, inserted(steps.loops, 0, any_term)); }};
+                          const Expr& part) { return found_.varies(part, steps, inserted(steps.loops, 0, any_term)); },
+.may_saturate = [this](const Expr& cast) { return may_be_of_8_bits(cast); }};
     }
 
     OnlineSum match_sum(const ReductionSteps& steps, const TermFacts& facts) {

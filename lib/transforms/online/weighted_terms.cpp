@@ -1,5 +1,7 @@
 #include "transforms/online/weighted_terms.h"
 
+#include <cmath>
+
 #include "support/scalar_types.h"
 
 namespace polyc::transforms {
@@ -69,6 +71,18 @@ class TermMatcher {
         check_exponent(exponent->args[*side]);
     }
 
+    /// Whether it is a weight, which is at most 1, times a number that every float holds.
+    static bool stays_small(const Expr& value) {
+        static constexpr double largest = 448;
+        const auto is_small_number = [](const Expr& one) {
+            return one->op == Op::Float ? std::abs(one->real) <= largest
+                                        : one->op == Op::Integer && std::abs(static_cast<double>(one->integer)) <= largest;
+        };
+        if (value->op == Op::Cast) return stays_small(value->args[0]);
+        return is_exponential(value) || (value->op == Op::Multiply && any_of(value->args, is_exponential) &&
+                                         any_of(value->args, is_small_number));
+    }
+
     /// Only a factor of the whole term can wait for the end of the sum.
     Expr without_late_factors(const Expr& part, bool is_whole) {
         if (is_exponential(part)) {
@@ -78,6 +92,8 @@ class TermMatcher {
         }
         const bool only_rounds = (part->op == Op::Cast && (!part->type || is_float(*part->type))) ||
                                  (part->op == Op::Call && part->name == "tf32");
+        if (part->op == Op::Cast && facts_.may_saturate(part) && !stays_small(part->args[0]))
+            refuse_part(part, "a float of 8 bits may clamp a term that is only large until it is rescaled");
         if (only_rounds || part->op == Op::Negate)
             return with_args(part, {without_late_factors(part->args[0], is_whole)});
         if ((part->op == Op::Add || part->op == Op::Subtract) && is_weighted(part->args[0]) &&

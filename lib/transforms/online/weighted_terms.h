@@ -16,6 +16,8 @@ struct TermFacts {
     std::function<bool(const ir::Expr&)> is_late;
     /// Whether it changes from term to term.
     std::function<bool(const ir::Expr&)> varies;
+    /// Whether a conversion may be to a float of 8 bits, which clamps large values.
+    std::function<bool(const ir::Expr&)> may_saturate;
 };
 
 struct WeightedTerm {
