@@ -177,8 +177,9 @@ POLYC_API void polyc_release_bytes(polyc_bytes* bytes);
 
 /** A JSON object, to which later releases may add members. It has the kernel's `name`, its `listing`, the names of its
  * `schedules`, and `arguments`, `inames` and `instructions` with the members that polyc/kernel.h gives them. An
- * argument also has `has_batch_axes`, and `is_overwritten` if each call writes all of its cells and reads none. An
- * iname has `has_constant_ends` in place of its ends. `temporaries` and `rules` list those that the kernel has. */
+ * argument also has `has_batch_axes`, `is_overwritten` if each call writes all of its tensor's cells and reads none,
+ * and `is_updated_in_place` if it is an output and a call may read a value that was passed in it. An iname has
+ * `has_constant_ends` in place of its ends. `temporaries` and `rules` list those that the kernel has. */
 POLYC_API polyc_status polyc_describe(const polyc_function* function, polyc_bytes* result);
 
 /* The text that these return lasts as long as the function. */

@@ -269,7 +269,8 @@ bool Analysis::can_outlive_launch(const std::string& variable, const Inames& out
     const auto passes_no_value = [&](const ir::Access& access) {
         const auto& lifetime = access.expr->version;
         return !lifetime.empty() && lifetime[0]->op == Op::Integer && all_of(accesses, [&](const ir::Access& other) {
-            return other.is_write == access.is_write || (!other.expr->version.empty() && !same(other.expr->version[0], lifetime[0]));
+            return other.is_write == access.is_write ||
+                   (!other.expr->version.empty() && !same(other.expr->version[0], lifetime[0]));
         });
     };
     return kernel_->variable(variable).role != Role::Accumulator && !any_of(accesses, is_bounded_by_it) &&

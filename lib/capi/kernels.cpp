@@ -67,6 +67,7 @@ std::string describe(const polyc_function& function) {
     const Kernel kernel = function.function.kernel();
     const ir::Kernel& inner = *KernelAccess::unwrap(kernel);
     const NameSet overwritten = driver::overwritten_arrays(inner);
+    const NameSet in_place = driver::arrays_updated_in_place(inner);
     const auto argument = [&](const ArgumentInfo& info) {
         return Json::Object{{"name", info.name},
                             {"is_array", info.is_array},
@@ -77,7 +78,8 @@ std::string describe(const polyc_function& function) {
                             {"type", info.type ? type_name(*info.type) : Json()},
                             {"shape", json_list(info.shape)},
                             {"has_batch_axes", inner.variable(info.name).argument().has_batch_axes},
-                            {"is_overwritten", overwritten.contains(info.name)}};
+                            {"is_overwritten", overwritten.contains(info.name)},
+                            {"is_updated_in_place", in_place.contains(info.name)}};
     };
     const auto iname = [](const InameInfo& info) {
         return Json::Object{{"name", info.name}, {"tag", info.tag}, {"has_constant_ends", info.first && info.last}};

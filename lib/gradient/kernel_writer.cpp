@@ -18,8 +18,7 @@ class KernelWriter {
             const ir::Variable& argument = kernel_.variable(name);
             if (!argument.is_array) continue;
             if (used_.contains(name) || !ir::presence_of(kernel_, name).empty()) add_array(argument, name, true);
-            if (written.contains(name) && is_float(system_.types.at(name)))
-                add_array(argument, gradient_name(name), true);
+            if (written.contains(name) && is_float(system_.types.at(name))) add_seed(argument);
         }
         for (const auto& name : system_.inputs)
             if (!written.contains(name)) add_array(kernel_.variable(name), gradient_name(name), false);
@@ -38,6 +37,9 @@ class KernelWriter {
         }
         for (const auto& name : kernel_.arguments)
             if (!written.contains(name) && tells_more(kernel_.variable(name)))
+                add_array(kernel_.variable(name), name, true);
+        for (const auto& name : kernel_.arguments)
+            if (!is_float(system_.types.at(name)) && tells_more(kernel_.variable(name)))
                 add_array(kernel_.variable(name), name, true);
         for (const auto& [name, allowed] : allowed_types())
             if (used_.contains(name) && !allowed.empty())
@@ -81,7 +83,18 @@ class KernelWriter {
         arrays_.push_back(to_string(array));
     }
 
-    /// Whether an input that is not read is still needed, for a size or a type that nothing else gives.
+    /// The gradient of an output that may be left out is given when that is.
+    void add_seed(const ir::Variable& output) {
+        const std::string seed = gradient_name(output.name);
+        add_array(output, seed, true);
+        const std::string presence = ir::presence_of(kernel_, output.name);
+        if (presence.empty()) return;
+        const std::string own = system_.claim("has_" + seed);
+        arrays_.push_back(cat("size {} : i32 = given({})", own, seed));
+        arrays_.push_back(cat("assume {} = {}", own, presence));
+    }
+
+    /// Whether an array that is not read is still needed, for a size or a type that nothing else gives.
     bool tells_more(const ir::Variable& array) {
         if (!array.is_array) return false;
         const auto is_lacking = [&](const std::string& name) { return used_.contains(name) && !given_.contains(name); };

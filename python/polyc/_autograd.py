@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import torch
@@ -27,11 +28,13 @@ class _Call(torch.autograd.Function):  # type: ignore[misc]
                 old = before[name]
                 arguments[name] = old.new_empty(old.shape) if name in function._overwritten else old.clone()
         after = by_name(function.forward, function.forward(**arguments, **scalars))
-        for name in function._in_place:
+        for name in function._updated:
             if name not in before:
                 before[name] = torch.zeros_like(after[name])
         saved = function._saved(before, after)
         ctx.save_for_backward(*saved.values())
+        if not is_compiling(torch):  # A NumPy array with no axes may change before the backward pass.
+            scalars = {name: copy.copy(value) for name, value in scalars.items()}
         ctx.function, ctx.names, ctx.scalars, ctx.saved_names = function, names, scalars, tuple(saved)
         ctx.shapes = [tensor.shape for tensor in tensors]
         ctx.dtypes = [tensor.dtype for tensor in tensors]
@@ -45,10 +48,11 @@ class _Call(torch.autograd.Function):  # type: ignore[misc]
         arrays = dict(zip(ctx.saved_names, ctx.saved_tensors))
         for name, seed in zip(function.forward._outputs, seeds):
             if name in function._seeds:
-                arrays[name + "_grad"] = _own_copy(seed) if name in function._in_place else seed.contiguous()
+                dense = seed.to_dense().resolve_neg()
+                arrays[name + "_grad"] = _own_copy(dense) if name in function._in_place else dense.contiguous()
         like = next(iter(arrays.values()))
         for name, shape, dtype in zip(ctx.names, ctx.shapes, ctx.dtypes):
-            if name in function._inputs and name not in function._in_place:
+            if function._gets_new_gradient(name, shape):
                 allocate = torch.empty if name + "_grad" in function._overwritten else torch.zeros
                 arrays[name + "_grad"] = allocate(shape, dtype=dtype, device=like.device)
         gradients = function._run_backward(arrays, ctx.scalars)
@@ -64,8 +68,14 @@ def _with_kept_cells(function: Pairing, name: str, new: Any, arrays: dict[str, A
     return torch.where(function._kept_cells(name, filled_run), arrays[name], new)
 
 
+def _has_tangent(array: Any) -> bool:
+    return isinstance(array, torch.Tensor) and torch.autograd.forward_ad.unpack_dual(array).tangent is not None
+
+
 def call(function: Pairing, arrays: dict[str, Any], scalars: dict[str, Any]) -> Any:
     forward = function.forward
+    if not is_compiling(torch) and any(map(_has_tangent, arrays.values())):
+        raise refusal("a kernel is differentiated only in reverse mode, so the dual tensors of forward_ad are refused")
     passed = [name for name in forward._outputs if name in arrays]
     if not torch.is_grad_enabled() or not any(getattr(array, "requires_grad", False) for array in arrays.values()):
         results = forward(**arrays, **scalars)
@@ -77,7 +87,7 @@ def call(function: Pairing, arrays: dict[str, Any], scalars: dict[str, Any]) -> 
     for name, array in arrays.items():
         if not isinstance(array, torch.Tensor):
             raise refusal(f"autograd can record the call only if '{name}' is a tensor, not {type(array).__name__}")
-        is_first_value = name in forward._outputs and name not in function._in_place
+        is_first_value = name in forward._outputs and name not in function._updated
         will_change = any(array is arrays[output] for output in passed)
         if is_first_value:
             inputs[name] = array.detach()

@@ -59,6 +59,7 @@ class Description:
         self.listing: str = members["listing"]
         self.schedules: tuple[str, ...] = tuple(members["schedules"])
         self.arguments: dict[str, ArgumentInfo] = {a["name"]: _fill(ArgumentInfo, a) for a in members["arguments"]}
+        self.updated_in_place = tuple(a["name"] for a in members["arguments"] if a["is_updated_in_place"])
         self.inames: dict[str, str | None] = {iname["name"]: iname["tag"] or None for iname in members["inames"]}
         self.instructions: tuple[InstructionInfo, ...] = tuple(
             _fill(InstructionInfo, instruction) for instruction in members["instructions"]

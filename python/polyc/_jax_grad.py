@@ -20,12 +20,13 @@ def call(function: Pairing, arrays: dict[str, Any], scalars: dict[str, Any]) -> 
 
     def run_and_save(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         after = run(given)
-        cleared = {name: jnp.zeros_like(after[name]) for name in function._in_place if name not in given}
+        cleared = {name: jnp.zeros_like(after[name]) for name in function._updated if name not in given}
         return after, function._saved({**given, **cleared}, after)
 
     def run_backward(saved: dict[str, Any], seeds: dict[str, Any]) -> tuple[dict[str, Any]]:
-        fresh = {f"{name}_grad": jnp.zeros(*layouts[name]) for name in function._inputs if name in layouts}
-        given = {f"{name}_grad": seeds[name] for name in function._seeds}
+        inputs = (name for name, (shape, _) in layouts.items() if function._gets_new_gradient(name, shape))
+        fresh = {f"{name}_grad": jnp.zeros(*layouts[name]) for name in inputs}
+        given = {f"{name}_grad": jnp.asarray(seeds[name]) for name in function._seeds}
         gradients = function._run_backward({**saved, **fresh, **given}, scalars)
         return ({name: gradients.get(name) for name in layouts},)
 

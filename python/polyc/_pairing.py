@@ -28,19 +28,27 @@ class Pairing:
         if not self._inputs:
             raise refusal(f"'{backward.name}' writes no gradient; that of an array 'x' is called 'x_grad'")
         self._in_place = tuple(name for name in self._inputs if name in forward.outputs)
+        # The backward kernel takes these as they were before the call. Some have no gradient, as a counter has not.
+        counters = [name for name in forward._description.updated_in_place if name not in self._seeds]
+        self._updated = (*self._in_place, *counters)
+        self._optional = tuple(name for name in self._inputs if own[name].is_optional and name not in self._in_place)
         self._needed = tuple(name for name in forward._arrays if name in theirs)
         self._overwritten = tuple(name for name, info in (*own.items(), *theirs.items()) if info.is_overwritten)
 
     def _saved(self, before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
         """The arrays that the backward kernel takes."""
-        values = {**before, **after, **{name: before[name] for name in self._in_place if name in before}}
+        values = {**before, **after, **{name: before[name] for name in self._updated if name in before}}
         return {name: values[name] for name in self._needed if name in values}
+
+    def _gets_new_gradient(self, name: str, shape: tuple[int, ...]) -> bool:
+        """Of an array that was passed. An optional one with no cells stands for one that is left out."""
+        return name in self._inputs and name not in self._in_place and not (name in self._optional and 0 in shape)
 
     def _run_backward(self, arrays: Mapping[str, Any], scalars: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the gradients, by their arrays' names."""
         taken = {name: value for name, value in scalars.items() if name in self.backward._names}
         results = by_name(self.backward, self.backward(**arrays, **taken))
-        return {name: results[name + "_grad"] for name in self._inputs}
+        return {name: results[name + "_grad"] for name in self._inputs if name + "_grad" in arrays}
 
     def _passes_through(self, name: str) -> bool:
         """Whether an output may keep some values that were passed in, with no gradient from the backward kernel."""

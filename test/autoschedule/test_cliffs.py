@@ -77,7 +77,9 @@ def estimate(text):
 ROWS = "arg starts : i32[n + 1]\narg x : f32[m]\nfor r\n<> lo = starts[r]\n<> hi = starts[r + 1]\n{}\nend"
 
 
-@pytest.mark.parametrize("terms", ["lo <= j < hi", "lo <= j < hi and 0 <= j < m", "1000r <= j < 1000r + 2000 and j < m"])
+@pytest.mark.parametrize(
+    "terms", ["lo <= j < hi", "lo <= j < hi and 0 <= j < m", "1000r <= j < 1000r + 2000 and j < m"]
+)
 def test_ranges_that_lie_side_by_side_repeat_no_work(terms):
     lines = ROWS.format("y[r] = sum(j, x[j])")
     text = proposal(["[r] : 0 <= r < n", f"[j] : {terms}"], lines, n=10**6, m=10**9)

@@ -96,6 +96,12 @@ def test_types_and_fixed_values_carry_over_from_a_schedule():
     assert gradient.tolist() == [0, 6, 12]
 
 
+def test_an_integer_output_may_give_a_size():
+    kernel = polyc.make_kernel(["{ [i] : 0 <= i < n }", "{ [j] : 0 <= j < m }"], "y[i] = x[i] * m\nids[j] = j")
+    gradient = polyc.gradient(kernel).on("ref")(x=np.ones(2), y_grad=np.ones(2), ids=np.zeros(4, np.int32))
+    assert gradient.tolist() == [4, 4]
+
+
 @pytest.mark.parametrize(
     ("lines", "line", "message"),
     [

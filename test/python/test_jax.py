@@ -80,3 +80,10 @@ def test_jax_grad_sees_a_differentiable_call():
         ids, arrays = jnp.array([2, 0, 2]), tuple(jnp.array([[1.0, -2, 3], [0.5, 1, 2], [4, 5, 6]]))
         gradients = [jax.jit(jax.grad(loss, (0, 1, 2)))(*arrays) for loss in (ours, theirs)]
     np.testing.assert_allclose(*gradients, rtol=1e-5)
+
+
+def test_a_cotangent_may_be_an_array_of_numpy():
+    function = polyc.make_kernel("{ [i] : 0 <= i < n }", "y[i] = x[i]**2").on("ref").differentiable()
+    with jax.default_device(jax.devices("cpu")[0]):
+        _, pull_back = jax.vjp(lambda x: function(x=x), jnp.array([1.0, 2]))
+        assert pull_back(np.ones(2, np.float32))[0].tolist() == [2, 4]

@@ -147,6 +147,43 @@ def test_cells_that_are_not_written_keep_their_gradient(device):
     )
 
 
+def test_a_counter_is_taken_as_it_was_before_the_call(device):
+    function = differentiable("arg step : i32[]\nin_order\ny[i] = x[i] * (step + i)\nstep = step + n\nend", device)
+    x, step = torch.ones(3, device=device, requires_grad=True), torch.tensor(5, dtype=torch.int32, device=device)
+    function(x=x, step=step)[function.forward.outputs.index("y")].sum().backward()
+    assert (x.grad.tolist(), step.item()) == ([5, 6, 7], 8)
+
+
+def test_an_index_that_the_kernel_finds_is_taken_as_it_is_after_the_call(device):
+    forward = differentiable("arg x : f32[n]\n<> top, at = argmax(i, x[i], i)\ny = x[at]", device).forward
+    lines = "arg at : i32[]\narg y_grad : f32[]\nx_grad[i] = y_grad * (i == at)"
+    by_hand = polyc.make_kernel("{ [i] : 0 <= i < n }", lines).on("ref" if device == "cpu" else "cuda")
+    x = torch.tensor([1.0, 3, 2], device=device, requires_grad=True)
+    forward.differentiable(by_hand)(x=x)[forward.outputs.index("y")].backward()
+    assert x.grad.tolist() == [0, 1, 0]
+
+
+def test_the_rest_of_a_buffer_keeps_its_values_and_their_gradient(device):
+    function = differentiable("arg x : f64[n] in_buffer\narg y : f64[n] strides(2)\ny[i] = x[i]**2", device)
+    assert_same_gradients(
+        lambda x, y: function(x=x, y=y * 3, n=4),
+        lambda x, y: torch.stack([x[:4] ** 2, 3 * y[1::2]], 1).flatten(),
+        9,
+        8,
+        device=device,
+    )
+
+
+def test_optional_arrays_may_be_left_out(device):
+    lines = """size has_b : i32 = given(b)
+        size has_z : i32 = given(z)
+        arg x, b, y, z : f64[n]
+        y[i] = x[i]**2 + (b[i] if has_b else 0)
+        z[i] = exp(x[i])  {if=has_z}"""
+    function = differentiable(lines, device)
+    assert_same_gradients(lambda x: function(x=x, b=x[:0])[0], lambda x: x**2, 3, device=device)
+
+
 def test_a_backward_kernel_can_be_given(device):
     rounding = differentiable("y[i] = rint(x[i])", device).forward
     straight = polyc.make_kernel("{ [i] : 0 <= i < n }", "x_grad[i] = y_grad[i]").on(
@@ -162,6 +199,13 @@ def test_a_second_derivative_is_refused(device):
     x = torch.ones(2, device=device, requires_grad=True)
     with pytest.raises(polyc.RefusedError, match="create_graph"):
         torch.autograd.grad(differentiable("y[i] = x[i]**2", device)(x=x).sum(), x, create_graph=True)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_forward_mode_is_refused(device):
+    x, forward_ad = torch.ones(2, device=device), torch.autograd.forward_ad
+    with forward_ad.dual_level(), pytest.raises(polyc.RefusedError, match="reverse mode"):
+        differentiable("y[i] = x[i]**2", device)(x=forward_ad.make_dual(x, x))
 
 
 def test_a_plain_call_warns_once_that_it_drops_a_gradient(load, device, recwarn):

@@ -9,7 +9,8 @@
 namespace polyc::autoschedule {
 namespace {
 
-/// In how many iterations of a loop around it a reduction takes a typical term, given that no term depends on that loop.
+/// In how many iterations of a loop around it a reduction takes a typical term, given that no term depends on that
+/// loop.
 double times_taken(const Analysis& analysis, std::size_t index, const std::string& loop) {
     const Instruction& update = analysis.instruction(index);
     Set points = analysis.typical_points(index);

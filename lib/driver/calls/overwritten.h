@@ -8,4 +8,8 @@ namespace polyc::driver {
 /// One for which that cannot be proved is left out.
 NameSet overwritten_arrays(const ir::Kernel& kernel);
 
+/// The outputs of which a call may read a value that was passed in. One for which that cannot be ruled out is among
+/// them.
+NameSet arrays_updated_in_place(const ir::Kernel& kernel);
+
 }  // namespace polyc::driver

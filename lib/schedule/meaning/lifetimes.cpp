@@ -44,6 +44,8 @@ class Lifetimes {
         return version;
     }
 
+    bool are_reads_met() const { return are_reads_met_; }
+
   private:
     const Instruction& instruction(std::size_t access) const {
         return kernel_.instructions[accesses_[access].instruction];
@@ -154,7 +156,8 @@ class Lifetimes {
             }
             const bool is_met = unmet.is_empty();
             if (!is_met && depth > 0) continue;
-            if (!is_met) refuse_if_unwritten(read, never_met, sources.empty());
+            are_reads_met_ = are_reads_met_ && is_met;
+            if (!is_met && variable_.is_temporary()) refuse_if_unwritten(read, never_met, sources.empty());
             for (const std::size_t source : sources) join_groups(source, index, depth);
             return;
         }
@@ -187,9 +190,14 @@ class Lifetimes {
     std::vector<std::size_t> writes_;
     std::vector<std::size_t> group_;  ///< A union-find forest over the accesses.
     std::vector<std::size_t> depth_;  ///< At each root, the number of loops in its version.
+    bool are_reads_met_ = true;       ///< Whether each is sure to find its cell written.
 };
 
 }  // namespace
+
+bool may_read_unwritten(const ir::Kernel& kernel, const ir::AccessesByVariable& accesses, const std::string& argument) {
+    return !Lifetimes(kernel, accesses, argument).are_reads_met();
+}
 
 void assign_versions(ir::Kernel& kernel, const ir::AccessesByVariable& accesses) {
     using Versions = std::map<std::string, std::vector<Expr>>;

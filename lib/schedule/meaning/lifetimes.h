@@ -14,6 +14,9 @@ namespace polyc::schedule {
 /// Refuses a read of a temporary that nothing can have written. The instructions must be stamped.
 void assign_versions(ir::Kernel& kernel, const ir::AccessesByVariable& accesses);
 
+/// Whether a read of an argument may find its cell as the call passed it. The instructions must be stamped.
+bool may_read_unwritten(const ir::Kernel& kernel, const ir::AccessesByVariable& accesses, const std::string& argument);
+
 /// Warns of values that are overwritten before anything can read them, where that is unlikely to be meant.
 /// The kernel must be unscheduled and stamped.
 void warn_of_lost_values(ir::Kernel& kernel, const ir::AccessesByVariable& accesses);

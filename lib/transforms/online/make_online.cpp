@@ -109,7 +109,7 @@ class OnlineFusion {
             .is_late = [is_late](const Expr& part) { return any_of(ir::variables_read({.values = {part}}), is_late); },
             .varies = [this, steps](
                           const Expr& part) { return found_.varies(part, steps, inserted(steps.loops, 0, any_term)); },
-.may_saturate = [this](const Expr& cast) { return may_be_of_8_bits(cast); }};
+            .may_saturate = [this](const Expr& cast) { return may_be_of_8_bits(cast); }};
     }
 
     OnlineSum match_sum(const ReductionSteps& steps, const TermFacts& facts) {

@@ -75,8 +75,9 @@ class TermMatcher {
     static bool stays_small(const Expr& value) {
         static constexpr double largest = 448;
         const auto is_small_number = [](const Expr& one) {
-            return one->op == Op::Float ? std::abs(one->real) <= largest
-                                        : one->op == Op::Integer && std::abs(static_cast<double>(one->integer)) <= largest;
+            return one->op == Op::Float
+                       ? std::abs(one->real) <= largest
+                       : one->op == Op::Integer && std::abs(static_cast<double>(one->integer)) <= largest;
         };
         if (value->op == Op::Cast) return stays_small(value->args[0]);
         return is_exponential(value) || (value->op == Op::Multiply && any_of(value->args, is_exponential) &&
