@@ -89,6 +89,22 @@ def test_spread_over_threads_and_blocks(tmp_path, schedule):
     check(load(tmp_path, AVERAGE, schedule=schedule), "emu")
 
 
+@pytest.mark.parametrize("span", [0, 8])
+def test_a_condition_may_give_masked_rows_a_value(tmp_path, span):
+    function = load(tmp_path, AVERAGE + " if peak > -inf else 7", schedule=f'make_online("peak", 4, span={span})')
+    found = function.on("cpu")(**awkward_rows())
+    assert (found[5] == 7).all()
+    np.testing.assert_allclose(found, function.on("ref")(**awkward_rows()), rtol=2e-5)
+
+
+def test_auto_fuses_rows_that_each_have_a_bound_of_their_own(tmp_path):
+    body = f"<> length = lengths[i]\n{AVERAGE}"
+    function = load(tmp_path, body, "arg lengths : i32[n]", "auto_schedule()", end="length and j < m and k < m")
+    assert "make_online" in function.compile("schedule", parameters={"n": 65536, "m": 4096})
+    arguments = {**awkward_rows(), "lengths": np.arange(14, dtype=np.int32)}
+    np.testing.assert_allclose(function.on("emu")(**arguments), function.on("ref")(**arguments), rtol=2e-5)
+
+
 @pytest.mark.parametrize(
     ("body", "schedule", "reason"),
     [
@@ -99,6 +115,7 @@ def test_spread_over_threads_and_blocks(tmp_path, schedule):
         (PEAK + "out[i] = sum(k, exp(x[i, k] - peak) * (x[i, k] - peak))", "", "only known after the maximum"),
         (PEAK + "out[i] = sum(k, exp((x[i, k] - peak) * y[k, 0]))", "", "scale in its exponent"),
         (PEAK + "out[i] = sum(k, f8e4m3(exp(x[i, k] - peak) * y[k, 0]))", "", "8 bits may clamp"),
+        (PEAK + "out[i] = sum(k, exp(x[i, k] - peak) * y[k, i32(x[i, k])]) if peak < 3 else 0", "", "not be safe"),
         (PEAK + "out[i] = sum(e, exp(e - peak))", "", "the same values"),
         (PEAK + "out[i] = sum(k, exp(i32(x[i, k] - peak)))", "", "the very value that is compared"),
         ("<> peak = max(j, i32(x[i, j]))\nout[i] = sum(k, exp(i32(x[i, k]) - peak))", "", "computes it in i32"),

@@ -3,6 +3,7 @@
 
 #include "domain/budget.h"
 #include "ir/accesses.h"
+#include "ir/affine_conversion.h"
 #include "support/scalar_types.h"
 #include "transforms/calls.h"
 #include "transforms/online/online_sums.h"
@@ -11,6 +12,13 @@
 
 namespace polyc::transforms {
 namespace {
+
+/// Whether some data could make an operation fail.
+bool may_fault(const Expr& node) {
+    if (node->op == Op::Element) return !all_of(node->args, ir::is_affine);
+    if (node->op == Op::Call) return node->name.starts_with(ir::user_function);
+    return (node->op == Op::FloorDivide || node->op == Op::Modulo) && !ir::is_affine(node);
+}
 
 class OnlineFusion {
   public:
@@ -122,6 +130,9 @@ class OnlineFusion {
             refuse_sum(steps, cat("this sum does not run over the same values as the maximum '{}'", peak_));
 
         const Expr whole = term_of(steps);
+        // A condition on the whole sum may only be known at the end, so the sum is taken in any case.
+        if (!kernel_.instructions[steps.update].predicates.empty() && has_node(whole, may_fault))
+            refuse_sum(steps, "this sum is under a condition on data, and its terms may not be safe without that");
         const auto rows = std::ssize(maximum_.start.inames);
         OnlineSum sum{.start = start,
                       .columns = {start.inames.begin() + rows, start.inames.end()},

@@ -114,7 +114,10 @@ ReductionSteps OnlineSums::steps(const std::string& accumulator) const {
     if (found.loops.size() != 1)
         refuse_steps("make_online takes reductions over one iname",
                      "make that one iname, with // and % in the subscripts");
-    if (!update.predicates.empty())
+    const auto picks_terms = [&](const Expr& condition) {
+        return accumulator == maximum_ || varies(inline_rules(condition), found, found.loops);
+    };
+    if (any_of(update.predicates, picks_terms))
         refuse_steps("data decides whether this reduction has a term",
                      "mask the value instead, as in 'x[j] if keep[j] else -inf'");
     return found;

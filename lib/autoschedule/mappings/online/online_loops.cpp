@@ -100,9 +100,15 @@ OnlineLaunch::OnlineLaunch(Draft& draft, std::string peak, OnlineLoops loops, co
       width_(fixed_length(trial.kernel(), loops_.columns)),
       depth_(loops_.depth.empty() ? width_ : fixed_length(trial.kernel(), loops_.depth)),
       values_(trial_tile * trial.trips(trial.span(), loops_.outer)) {
+    const NameSet bounds = trial.kernel().bounding_scalars();
+    const auto sets_a_bound = [&](const std::string& row) {
+        return any_of(trial.kernel().instructions, [&](const Instruction& one) {
+            return one.has_iname(row) && bounds.contains(one.targets[0]->name);
+        });
+    };
     for (const auto& row : loops_.rows) {
         trips_[row] = trial.trips(trial.span(), row);
-        const bool is_shared = !uses_iname(loops_.streamed, row) &&
+        const bool is_shared = !sets_a_bound(row) && !uses_iname(loops_.streamed, row) &&
                                !any_of(loops_.weighted, [&](const Expr& cell) { return uses_iname(cell, row); });
         if (is_shared && (loops_.shared.empty() || trips_[row] > trips_[loops_.shared])) loops_.shared = row;
     }

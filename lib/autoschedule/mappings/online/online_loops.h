@@ -8,7 +8,8 @@ namespace polyc::autoschedule {
 
 struct OnlineLoops {
     Inames rows;  ///< Around the maximum.
-    /// The longest of those whose iterations all read the same `streamed` and `weighted` cells. It may be empty.
+    /// The longest of those whose iterations all read the same `streamed` and `weighted` cells, within the same bounds.
+    /// It may be empty.
     std::string shared;
     std::string span, outer, inner, term;
     std::string depth;    ///< Of the sum within each compared value, if there is one.
