@@ -27,6 +27,7 @@ struct DlpackExchange {
     std::uint32_t minor_version;
     const void* unused[4];
     int (*view)(void* object, DlpackTensor* tensor);
+    int (*current_stream)(std::int32_t device_type, std::int32_t device_number, void** stream);
 };
 
 namespace {
@@ -58,7 +59,7 @@ const DlpackExchange* exchange_of(const Object& array_class) {
     return exchange->major_version == 1 && exchange->view != nullptr ? exchange : nullptr;
 }
 
-const ArrayClass& class_of(const Object& array) {
+const ArrayClass& find_class(const Object& array) {
     static auto& known = *new std::unordered_map<const void*, ArrayClass>;
     if (const auto found = known.find(Py_TYPE(array.get())); found != known.end()) return found->second;
     const Names& names = package().names;
@@ -73,8 +74,16 @@ const ArrayClass& class_of(const Object& array) {
     if (learnt.framework.call_method(names.is_plain, learnt.held).to_bool()) {
         learnt.is_ndarray = learnt.held.has_attribute(names.array_struct);
         learnt.exchange = exchange_of(learnt.held);
+        if (learnt.exchange != nullptr) learnt.is_neg = learnt.held.attribute(names.is_neg);
     }
     return known.emplace(learnt.held.get(), learnt).first->second;
+}
+
+const ArrayClass& class_of(const Object& array) {
+    static const ArrayClass* latest = nullptr;
+    if (latest == nullptr || static_cast<void*>(Py_TYPE(array.get())) != latest->held.get())
+        latest = &find_class(array);
+    return *latest;
 }
 
 template <class Predicate>
@@ -105,12 +114,12 @@ bool has_memory(const Object& object, const DlpackTensor& tensor) {
 }
 
 /// DLPack shows neither PyTorch's lazy views, nor that an integer has fewer bits than its byte.
-bool holds_its_values(const Object& object, const TypeFacts& type, const Object& framework) {
+bool holds_its_values(const Object& object, const TypeFacts& type, const ArrayClass& kind) {
     const Names& names = package().names;
-    if (object.call_method(names.is_neg).to_bool()) return false;
+    if (kind.is_neg(object).to_bool()) return false;
     if (type.kind == TypeKind::Complex) return !object.call_method(names.is_conj).to_bool();
     if (type.bits != 8 || !is_integer(type.type)) return true;
-    const Object whole_byte = framework.attribute(names.module).attribute(package().type_names[type.c_api]);
+    const Object whole_byte = kind.framework.attribute(names.module).attribute(package().type_names[type.c_api]);
     return object.attribute(names.dtype).is(whole_byte);
 }
 
@@ -133,7 +142,7 @@ bool read_tensor(const Object& object, const DlpackExchange& exchange, bool is_n
         return facts.dlpack == tensor.type_code && facts.bits * facts.components == tensor.bits && tensor.lanes == 1;
     });
     if (type == nullptr || (tensor.device_type != dlpack_cpu && tensor.device_type != dlpack_cuda) ||
-        !has_memory(object, tensor) || (!is_new && !holds_its_values(object, *type, array.kind->framework)))
+        !has_memory(object, tensor) || (!is_new && !holds_its_values(object, *type, *array.kind)))
         return false;
     array.gpu = tensor.device_type == dlpack_cuda ? tensor.device_number : on_host;
     array.numbers.reserve(std::size_t{2} * tensor.rank);
@@ -181,6 +190,13 @@ Array read_array(const Object& object, std::pmr::memory_resource& memory, bool i
     }
     read_view(known.framework.call_method(package().names.describe, object), array);
     return array;
+}
+
+void* current_stream(const ArrayClass& kind, int gpu) {
+    if (kind.exchange == nullptr) return kind.current_stream(Object::integer(gpu)).to_address();
+    void* stream = nullptr;
+    if (kind.exchange->current_stream(dlpack_cuda, gpu, &stream) != 0) throw Raised();
+    return stream;
 }
 
 void* dlpack_address(const Object& capsule) {

@@ -25,6 +25,8 @@ struct ArrayClass {
     bool has_gradients = false;
     bool is_ndarray = false;
     const DlpackExchange* exchange = nullptr;
+    /// The method of a class that has `exchange`.
+    Object is_neg;
 };
 
 struct Array {
@@ -39,6 +41,9 @@ struct Array {
 
 /// A ValueError completes the sentence that starts with the array's name. One that `is_new` is known to be no view.
 Array read_array(const Object& object, std::pmr::memory_resource& memory, bool is_new = false);
+
+/// The stream on which the framework of such arrays now queues its work for a GPU.
+void* current_stream(const ArrayClass& kind, int gpu);
 
 /// That of the first cell of the DLManagedTensor in a capsule.
 void* dlpack_address(const Object& capsule);

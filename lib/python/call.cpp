@@ -33,7 +33,7 @@ std::optional<polyc_value> plain_number(const Object& number) {
 Call::Call(Object caller, Object arguments)
     : caller_(std::move(caller)),
       arguments_(std::move(arguments)),
-      capsule_(caller_.attribute(package().names.handle).attribute(package().names.native)),
+      capsule_(caller_.attribute(package().names.capsule)),
       handle_(Handle::in(capsule_)),
       values_(handle_.slots.size(), &memory_) {
     arrays_.reserve(handle_.array_count);
@@ -194,7 +194,7 @@ Object Call::complete() {
     if (place == on_host) {
         run(caller_.attribute(names.host_device), nullptr);
     } else {
-        run(caller_.attribute(names.gpu_device), kind->current_stream(Object::integer(place)).to_address());
+        run(caller_.attribute(names.gpu_device), current_stream(*kind, place));
     }
     return outputs();
 }

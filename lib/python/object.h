@@ -66,7 +66,7 @@ class Object {
         return borrow(item);
     }
 
-    bool to_bool() const { return checked(PyObject_IsTrue(object_)) != 0; }
+    bool to_bool() const { return object_ != Py_False && checked(PyObject_IsTrue(object_)) != 0; }
     std::int64_t to_integer() const { return checked(PyLong_AsLongLong(object_)); }
     void* to_address() const {
         void* address = PyLong_AsVoidPtr(object_);

@@ -12,8 +12,7 @@ namespace polyc::python {
 
 /// The names of attributes, each made once.
 struct Names {
-    Object handle = Object::text("_handle");
-    Object native = Object::text("native");
+    Object capsule = Object::text("_capsule");
     Object gpu_device = Object::text("_gpu_device");
     Object host_device = Object::text("_host_device");
     Object starts_cleared = Object::text("_starts_cleared");

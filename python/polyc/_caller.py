@@ -30,6 +30,7 @@ class Caller:
 
     def __init__(self, handle: Handle, device: int | None = None) -> None:
         self._handle = handle
+        self._capsule = handle.native
         self._device = device
         self._gpu_device = device or _library.DEVICE_CUDA
         self._host_device = device or _library.DEVICE_CPU

@@ -74,7 +74,7 @@ NameSet free_scalars(const ir::Kernel& kernel, const std::vector<parse::Schedule
     return free;
 }
 
-inline void CallKey::append(const void* data, std::size_t size) {
+[[gnu::always_inline]] inline void CallKey::append(const void* data, std::size_t size) {
     if (size_ + size <= start_.size()) {
         std::memcpy(start_.data() + size_, data, size);
     } else {
