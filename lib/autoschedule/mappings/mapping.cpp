@@ -15,6 +15,7 @@ const std::vector<Family> families_for_gpus = {
     offer_shared_factors,
     offer_columns,
     offer_blocks,
+    offer_runs,
     offer_short_rows,
     offer_rows_and_columns,
     offer_shared_tiles,

@@ -85,6 +85,7 @@ void offer_planes(const Parallelism& launch, Mappings& offers);
 void offer_shared_factors(const Parallelism& launch, Mappings& offers);
 void offer_columns(const Parallelism& launch, Mappings& offers);
 void offer_blocks(const Parallelism& launch, Mappings& offers);
+void offer_runs(const Parallelism& launch, Mappings& offers);
 void offer_short_rows(const Parallelism& launch, Mappings& offers);
 void offer_rows_and_columns(const Parallelism& launch, Mappings& offers);
 void offer_partial_sums(const Parallelism& launch, Mappings& offers);

@@ -56,6 +56,12 @@ class QuotientSum {
     std::map<std::pair<Terms, std::int64_t>, std::int64_t> quotients_;
 };
 
+std::optional<Affine> without_digits(const Expr& offset) {
+    const auto affine = to_affine(offset);
+    QuotientSum sum;
+    return affine && sum.add(*affine) ? sum.without_quotients() : std::nullopt;
+}
+
 }  // namespace
 
 Expr joined_offset(const ir::Variable& array, const std::vector<Expr>& indices) {
@@ -63,10 +69,16 @@ Expr joined_offset(const ir::Variable& array, const std::vector<Expr>& indices) 
         return has_node(index, Op::FloorDivide) || has_node(index, Op::Modulo);
     };
     if (std::ranges::count_if(indices, is_digit) < 2) return nullptr;
-    const auto offset = to_affine(array.offset(indices));
-    QuotientSum sum;
-    const auto joined = offset && sum.add(*offset) ? sum.without_quotients() : std::nullopt;
-    return joined ? ir::to_expr(*joined) : nullptr;
+    if (const auto whole = without_digits(array.offset(indices))) return ir::to_expr(*whole);
+    // The axes before the digits may have strides that are no constants.
+    const auto first_digit = std::ranges::find_if(indices, is_digit) - indices.begin();
+    std::vector<Expr> leading = indices;
+    std::vector<Expr> digits = indices;
+    std::fill(leading.begin() + first_digit, leading.end(), ir::integer(0));
+    std::fill(digits.begin(), digits.begin() + first_digit, ir::integer(0));
+    const Expr start = array.offset(std::vector(indices.size(), ir::integer(0)));
+    const auto run = without_digits(ir::simplify(array.offset(digits) - start));
+    return run ? ir::simplify(array.offset(leading)) + ir::to_expr(*run) : nullptr;
 }
 
 }  // namespace polyc::codegen
