@@ -251,6 +251,13 @@ POLYC_API Kernel swizzle_tiles(const Kernel& kernel, const Names& tiles);
 /// Lets the reductions over `iname` share one loop, unless one needs another's result.
 POLYC_API Kernel fuse_reductions(const Kernel& kernel, const std::string& iname);
 
+/// Computes the reductions over `iname` even where a condition discards their results.
+POLYC_API Kernel speculate_reductions(const Kernel& kernel, const std::string& iname,
+                                      const WithinOptions& options = {});
+
+/// Brings the terms of sums to the form that the tensor cores take. It may move a scale out of a sum.
+POLYC_API Kernel expose_products(const Kernel& kernel, const WithinOptions& options = {});
+
 struct OnlineOptions {
     std::int64_t span = 0;  ///< If it is not 0, each run of so many values is taken apart from the others.
     std::string within;     ///< Whose sums to fuse.

@@ -1,5 +1,7 @@
 """make_online gives what the definition gives, however that is written, or says why it cannot."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -133,3 +135,21 @@ def test_auto_fuses_rows_that_each_have_a_bound_of_their_own(tmp_path):
 def test_refusals(tmp_path, body, schedule, reason):
     with pytest.raises(polyc.RefusedError, match=reason):
         load(tmp_path, body, schedule=schedule or 'make_online("peak", 4)').on("cpu")(**awkward_rows())
+
+
+@pytest.mark.parametrize("span", [0, 8])
+@pytest.mark.parametrize("condition", ["c < i", "c <= i + m - n", "i - 6 <= c <= i", "c > i or c == 0"])
+def test_masks_on_the_loops(tmp_path, condition, span):
+    """Some of them leave a row no value, which then gives NaN."""
+    body = "<> peak = max(j, s(j))\nout[i, e] = sum(k, exp(s(k) - peak) * y[k, e])"
+    schedule = f'make_online("peak", 4, span={span})'
+    function = load(tmp_path, body, f"s(c) := x[i, c] if {condition} else -inf", schedule, end="m")
+    arguments = awkward_rows()
+    np.testing.assert_allclose(function.on("cpu")(**arguments), function.on("ref")(**arguments), rtol=2e-5, atol=1e-30)
+
+
+def test_tiles_end_where_a_mask_begins(tmp_path):
+    body = "<> peak = max(j, s(j))\nout[i] = sum(k, exp(s(k) - peak))"
+    function = load(tmp_path, body, "s(c) := x[i, c] if c <= i + m - n else -inf", end="m")
+    tiles = next(line for line in function.compile("c").splitlines() if "for (" in line and "j_outer" in line)
+    assert re.search(r"\bi\b", tiles)

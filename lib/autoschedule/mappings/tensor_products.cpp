@@ -52,7 +52,7 @@ class Products {
             for (const auto& target_cell : member.targets) written_.insert(target_cell->name);
         }
         for (const auto& member : members)
-            if (member.has_iname(terms_)) fits = fits && add_sum(member, target);
+            if (member.has_iname(terms_)) fits = fits && add_sum(member, members, target);
         fits = fits && sums > 0 && !(has_ragged_terms && has_computed_factor());
     }
 
@@ -76,10 +76,12 @@ class Products {
     }
 
   private:
-    bool add_sum(const Instruction& update, const Target& target) {
+    bool add_sum(const Instruction& update, const std::vector<Instruction>& members, const Target& target) {
         if (!is_plain_sum(update)) return false;
         // Zeros in the rows' factor can make up for terms that some rows lack.
-        if (!(update.domain.without({terms_}) & update.domain.without({columns_})).implies(update.domain)) return false;
+        const Instruction& start =
+            *std::ranges::find_if(members, [&](const Instruction& one) { return one.writes(update.targets[0]->name); });
+        if (!(start.domain & update.domain.without({columns_})).implies(update.domain)) return false;
         has_ragged_terms =
             has_ragged_terms ||
             !(update.domain.without({terms_}) & update.domain.without({rows_, columns_})).implies(update.domain);
@@ -97,8 +99,7 @@ class Products {
 
     std::optional<Type> stated_type(const Expr& factor) const {
         if (factor->op != Op::Element && factor->op != Op::Cast) return std::nullopt;
-        const Expr widened = ir::Typer(kernel_, Type::I32).value_as(factor, Type::F32);
-        return widened->op == Op::Cast ? widened->args[0]->type : std::nullopt;
+        return ir::Typer(kernel_, Type::I32).type_of(factor);
     }
 
     bool add_factor(const Expr& factor, const std::string& own, const std::string& other) {

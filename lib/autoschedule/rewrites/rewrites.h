@@ -34,6 +34,8 @@ void offer_pivots(const Analysis& part, Rewrites& offers);
 void offer_scratch_copies(const Analysis& part, Rewrites& offers);
 /// Makes a sum of the updates of a matrix's cell.
 void offer_sums(const Analysis& part, Rewrites& offers);
+/// Frees products of their conditions, conversions and scales.
+void offer_plain_products(const Analysis& part, Rewrites& offers);
 /// Lets a loop read a copy of what it overwrites.
 void offer_copies(const Analysis& part, Rewrites& offers);
 /// Parts a loop's parallel instructions from its recurrences.
@@ -44,6 +46,10 @@ void offer_rounds(const Analysis& part, Rewrites& offers);
 void offer_own_bounds(const Analysis& part, Rewrites& offers);
 /// Proves that the iterations of a nest write different cells of a packed triangle.
 void offer_packed_rows(const Analysis& part, Rewrites& offers);
+
+// The two halves of `offer_plain_products`. Each calls its transform only if that has something to do.
+void expose_any_products(Draft& draft, Span span);
+void speculate_any_sums(Draft& draft, Span span);
 
 /// The loops around a reduction on which the terms of this Update do not depend.
 Inames loops_with_same_terms(const ir::Kernel& kernel, std::size_t index);

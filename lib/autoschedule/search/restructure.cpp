@@ -20,6 +20,7 @@ const std::vector<RewriteFamily> rewrite_families = {
     offer_pivots,
     offer_scratch_copies,
     offer_sums,
+    offer_plain_products,
     // clang-format on
 };
 

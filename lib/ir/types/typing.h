@@ -26,6 +26,8 @@ class Typer {
 
     /// The value as it is stored in a cell of type `type`.
     Expr value_as(const Expr& expr, Type type) const;
+    /// The type that it has before it meets another value.
+    Type type_of(const Expr& expr) const { return type(expr).type; }
     Expr condition(const Expr& expr) const;
     /// An Element.
     Expr cell(const Expr& expr) const;

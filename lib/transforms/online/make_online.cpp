@@ -6,19 +6,14 @@
 #include "ir/affine_conversion.h"
 #include "support/scalar_types.h"
 #include "transforms/calls.h"
+#include "transforms/online/masks.h"
 #include "transforms/online/online_sums.h"
 #include "transforms/online/tile_loop.h"
+#include "transforms/reductions/speculation.h"
 #include "transforms/staging/unfolding.h"
 
 namespace polyc::transforms {
 namespace {
-
-/// Whether some data could make an operation fail.
-bool may_fault(const Expr& node) {
-    if (node->op == Op::Element) return !all_of(node->args, ir::is_affine);
-    if (node->op == Op::Call) return node->name.starts_with(ir::user_function);
-    return (node->op == Op::FloorDivide || node->op == Op::Modulo) && !ir::is_affine(node);
-}
 
 class OnlineFusion {
   public:
@@ -34,7 +29,7 @@ class OnlineFusion {
                 .help("put the maximum and its sums in one 'for' block")
                 .raise();
         find_maximum();
-        TileLoop loop(kernel_, maximum_, call_.integer("tile"), call_.integer("span"), call_.where());
+        TileLoop loop(kernel_, without_masked_terms(sums), call_.integer("tile"), call_.integer("span"), call_.where());
         if (has_spans()) span_maximum_ = loop.store_maximum();
         for (const auto& sum : sums) move_sum(sum, loop);
         replace_maximum(loop);
@@ -54,11 +49,10 @@ class OnlineFusion {
             std::vector reductions = {found_.maximum()};
             append(reductions, found_.sums());
             for (const auto& name : reductions) {
-                const std::string temporary = found_.temporary_to_inline(name);
-                if (temporary.empty()) continue;
-                const std::string within = "id:" + kernel_.instructions[found_.steps(name).update].statement_id();
-                apply_call(kernel_,
-                           make_call("assignment_to_subst", {temporary, named("within", within)}, call_.where()));
+                const auto next = found_.temporary_to_inline(name);
+                if (!next) continue;
+                const auto within = named("within", "id:" + next->statement);
+                apply_call(kernel_, make_call("assignment_to_subst", {next->temporary, within}, call_.where()));
                 has_changed = true;
                 break;
             }
@@ -87,6 +81,25 @@ class OnlineFusion {
         for (const auto& name : ir::variables_read({.values = {maximum_.compared}, .bounds = maximum_.update.bounds}))
             if (found_.is_late(name, steps))
                 refuse({}, cat("'{}' changes while the maximum '{}' is being taken", name, peak_));
+    }
+
+    /// Values of -inf have weights of 0, so the tiles need not go through them. `end_sum` gives a row that has no
+    /// others its NaN, but spans would not.
+    OnlineMaximum without_masked_terms(const std::vector<std::string>& sums) {
+        const Set all = maximum_.terms & kernel_.context();
+        const Set kept = (maximum_.terms & unmasked(kernel_, maximum_.compared)).simplified();
+        const auto vanishes = [&](const std::string& sum) {
+            const ReductionSteps steps = found_.steps(sum);
+            const TermFacts facts = facts_for(steps);
+            return vanishes_at_lowest(match_sum(steps, facts).term.weight, facts);
+        };
+        // A tile could no longer be copied whole if it had cells that no row reads.
+        const NameSet rows = to_name_set(maximum_.start.inames);
+        OnlineMaximum maximum = maximum_;
+        if (!all.implies(kept) && kept.pieces().size() == 1 && all.without(rows).implies(kept.without(rows)) &&
+            all_of(sums, vanishes) && (!has_spans() || all.without({any_term}).implies(kept.without({any_term}))))
+            maximum.terms = kept;
+        return maximum;
     }
 
     [[noreturn]] void refuse_sum(const ReductionSteps& steps, const std::string& reason) const {

@@ -140,7 +140,19 @@ bool OnlineSums::varies(const Expr& part, const ReductionSteps& reader, const In
            any_of(ir::variables_read({.values = {part}}), is_written_there);
 }
 
-std::string OnlineSums::temporary_to_inline(const std::string& accumulator) const {
+OnlineSums::Inlining OnlineSums::innermost(Inlining row) const {
+    const Instruction& writer = *writers_of(kernel_, row.temporary)[0];
+    for (const auto& name : variables_read(writer)) {
+        const auto writers = writers_of(kernel_, name);
+        const ir::Variable& read = kernel_.variable(name);
+        if (read.role == Role::Temporary && !read.is_array && writers.size() == 1 && writers[0] < &writer &&
+            is_in_its_loops(*writers[0]) && writers[0]->inames.size() > start_.inames.size() && !writer.has_bound(name))
+            return innermost({name, writer.statement_id()});
+    }
+    return row;
+}
+
+std::optional<OnlineSums::Inlining> OnlineSums::temporary_to_inline(const std::string& accumulator) const {
     const ReductionSteps reader = steps(accumulator);
     const NameSet from_peak = made_from(
         [&](const Expr& value) { return has_node(value, [&](const Expr& node) { return is_peak(node); }); }, true);
@@ -154,7 +166,8 @@ std::string OnlineSums::temporary_to_inline(const std::string& accumulator) cons
         if (varies(node, reader, reader.loops) ? is_row || comes_late : comes_late && !from_peak.contains(node->name))
             found = node->name;
     });
-    return found;
+    if (found.empty()) return std::nullopt;
+    return innermost({found, kernel_.instructions[reader.update].statement_id()});
 }
 
 }  // namespace polyc::transforms

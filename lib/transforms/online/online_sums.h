@@ -29,12 +29,18 @@ class OnlineSums {
     /// Whether a part of a reduction's term may change as some of the loops around it go on.
     bool varies(const ir::Expr& part, const ReductionSteps& reader, const Inames& loops) const;
 
-    /// A temporary that hides the form of a reduction's term, or holds a whole row of them. Empty if there is none.
-    std::string temporary_to_inline(const std::string& accumulator) const;
+    struct Inlining {
+        std::string temporary;
+        std::string statement;  ///< That reads it.
+    };
+    /// A temporary that hides the form of a reduction's term, or holds a whole row of them.
+    std::optional<Inlining> temporary_to_inline(const std::string& accumulator) const;
 
   private:
     /// Negative if `a` runs before `b` in each iteration of the maximum's loops, and 0 if they are in one further loop.
     int order(const ir::Instruction& a, const ir::Instruction& b) const;
+    /// A row's own scalars come before it, since they have no values outside its loop.
+    Inlining innermost(Inlining row) const;
     bool is_in_its_loops(const ir::Instruction& instruction) const;
     /// The variables whose values follow from those that pass a test. `through_reductions` lets accumulators pass them
     /// on.

@@ -23,12 +23,6 @@ const Instruction* step_of(const ir::Kernel& kernel, const std::string& accumula
     return found;
 }
 
-/// The condition under which the argument at `position` is evaluated, or null.
-Expr condition_for(const Expr& expr, const std::vector<Expr>& args, std::size_t position) {
-    if (position == 0 || (expr->op != Op::Select && expr->op != Op::And && expr->op != Op::Or)) return nullptr;
-    return position == 1 && expr->op != Op::Or ? args[0] : negation(args[0]);
-}
-
 class Unfolder {
   public:
     explicit Unfolder(const ir::Kernel& kernel) : kernel_(kernel) {}
@@ -200,6 +194,11 @@ class Folder {
 };
 
 }  // namespace
+
+Expr condition_for(const Expr& expr, const std::vector<Expr>& args, std::size_t position) {
+    if (position == 0 || (expr->op != Op::Select && expr->op != Op::And && expr->op != Op::Or)) return nullptr;
+    return position == 1 && expr->op != Op::Or ? args[0] : negation(args[0]);
+}
 
 Expr unfolded(const ir::Kernel& kernel, const Expr& expr, const Set& domain) {
     return Unfolder(kernel).unfold(expr, domain, {});

@@ -7,6 +7,9 @@
 
 namespace polyc::transforms {
 
+/// The condition under which the argument at `position` is evaluated if `expr` has `args`, or null.
+ir::Expr condition_for(const ir::Expr& expr, const std::vector<ir::Expr>& args, std::size_t position);
+
 /// Unfolds the reductions whose results `expr` reads, in an instruction that evaluates it over `domain`. Those that
 /// cannot run elsewhere, such as one whose length is data, stay as reads of their accumulators.
 ir::Expr unfolded(const ir::Kernel& kernel, const ir::Expr& expr, const Set& domain);

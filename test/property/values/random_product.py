@@ -19,6 +19,7 @@ class ProductWriter:
         self.type = dice.weighted({"f16": 4, "bf16": 1, "i8": 2, "f64": 1})
         self.in_groups = self.type != "f64" and dice.percent(50)
         self.kernel = Kernel("product")
+        self.first_calls: list[tuple[str, ...]] = []
         self.lengths = {"i": self.length(72), "j": self.length(24), "k": self.length(3 * ROW_LENGTHS[self.type])}
         for iname, size in SIZES.items():
             self.kernel.ranges[iname] = Range(literal(0), named(size))
@@ -49,10 +50,21 @@ class ProductWriter:
         return Expr("rule", tuple(map(named, inames)), f"{name}_rule")
 
     def write(self) -> Kernel:
-        value = Expr("reduce", (named("k"), apply("*", self.factor("a", "i"), self.factor("b", "j"))), "sum")
+        type_ = {"i8": "i32", "f64": "f64"}.get(self.type, "f32")
+        left, right = self.factor("a", "i"), self.factor("b", "j")
+        term = apply("*", left, right)
+        if self.type != "f64" and left.op == right.op == "cell" and self.dice.percent(50):
+            term = apply("*", cast(type_, left), right)
+            if type_ == "f32":
+                term = apply("*", self.array("scale", "input", "i8", self.dice.one_of(["i", "j"])), term)
+            self.first_calls.append(("expose_products",))
+        value = Expr("reduce", (named("k"), term), "sum")
+        if self.dice.percent(40):
+            tested = self.dice.one_of([apply("-", named("i"), named("j")), self.array("mask", "input", "i8", "ij")])
+            value = Expr("select", (apply(">", tested, literal(0)), value, literal(7)))
+            self.first_calls.append(("speculate_reductions", "k"))
         if self.dice.percent(30):
             value = apply("+", value, self.array("bias", "input", "i8", "j"))
-        type_ = {"i8": "i32", "f64": "f64"}.get(self.type, "f32")
         self.kernel.body = [For("i", [For("j", [Assign("store", self.array("c", "output", type_, "ij"), value)])])]
         return self.kernel
 
@@ -65,6 +77,8 @@ class ProductWriter:
 
     def schedule(self) -> list[Call]:
         dice, draft = self.dice, Draft(self.dice, self.kernel)
+        for call in self.first_calls:
+            draft.call(*call)
         if dice.percent(25):
             draft.call("fix_parameters", **{size: named(size) for size in SIZES.values()})
         warps = dice.one_of([4, 4, 8] if self.in_groups else [1, 2, 3])

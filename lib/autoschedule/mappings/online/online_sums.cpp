@@ -5,6 +5,7 @@
 
 #include "autoschedule/mappings/online/online_loops.h"
 #include "autoschedule/mappings/tensor_products.h"
+#include "autoschedule/rewrites/rewrites.h"
 #include "ir/affine_conversion.h"
 #include "support/integers.h"
 #include "transforms/match.h"
@@ -71,6 +72,12 @@ class OnlineWriter {
         return launch_.values() - static_cast<double>(span) > values_for_a_launch ? span : 0;
     }
 
+    /// They compute all scores of a tile, masked or not.
+    void fuse_for_tensor_cores(std::int64_t tile, std::int64_t span) {
+        launch_.fuse(tile, span);
+        speculate_any_sums(draft_, {0, draft_.kernel().instructions.size()});
+    }
+
     struct Tile {
         std::string name;
         Inames loops;  ///< Those that fill it.
@@ -114,7 +121,7 @@ class OnlineWriter {
         const bool is_wide = longest() > 128;
         const bool has_room = target.most_shared_bytes() >= 160 << 10;
         draft_.comment("One pass for a maximum and its sums, with both products on the tensor cores.");
-        launch_.fuse((has_groups ? 128 : 64) / (is_wide ? 2 : 1));
+        fuse_for_tensor_cores((has_groups ? 128 : 64) / (is_wide ? 2 : 1), 0);
         draft_.distribute(loops_.shared, {open_level("g.0"), level(is_wide && !has_room ? 4 : 8, "l.2")},
                           {level(2, "ilp"), level(8, "l.1")});
         draft_.distribute(join(Inames{loops_.inner, loops_.columns}), {open_level("ilp")},
@@ -148,7 +155,8 @@ class OnlineWriter {
         const std::int64_t tile_bytes = 2 * tile * (launch_.width() + 2 * launch_.depth());
         const auto resident_warps =
             std::min<std::int64_t>(16, draft_.calls().target.most_shared_bytes() / (tile_bytes + 1024));
-        launch_.fuse(tile, span_for(static_cast<double>(resident_warps * draft_.card().multiprocessors), rows, tile));
+        fuse_for_tensor_cores(
+            tile, span_for(static_cast<double>(resident_warps * draft_.card().multiprocessors), rows, tile));
         Inames grid = other_rows();
         grid.push_back(launch_.split_row(loops_.shared, together, Literal()));
         const std::string own = parts_of(loops_.shared)[1];
@@ -304,6 +312,7 @@ std::optional<std::vector<std::string>> write_online_sums(Draft& draft, bool may
     for (const auto& name : row_lengths(draft.kernel()))
         if (draft.exact_size(name) > 0 && !draft.kernel().variable(name).argument().fixed_value)
             draft.call("fix_parameters", {named(name, ir::variable(name))});
+    if (may_use_tensor_cores) expose_any_products(draft, {0, draft.kernel().instructions.size()});
     const ir::Kernel kernel = draft.kernel();
     for (std::size_t i = 1; i < kernel.instructions.size(); ++i) {
         const Instruction& finish = kernel.instructions[i - 1];

@@ -97,7 +97,8 @@ class ProductMatcher {
             });
         };
         if (!update.predicates.empty() || any_of(update.bounds, differs_by_thread))
-            refuse_because("data decides which terms it has", "multiply by a factor that is 0 instead");
+            refuse_because("data decides which terms it has",
+                           "call speculate_reductions first, or multiply by a factor that is 0 instead");
     }
 
     void match_factors(const Expr& value) {
@@ -110,7 +111,7 @@ class ProductMatcher {
             product_.factors = find_factor_type(type_of(product_.left));
         if (product_.factors == nullptr || product_.factors->sums != type_of(product_.sum))
             refuse_because(cat("both of its factors must have one of the types {}", factor_type_names()),
-                           "move scales out of the sum, and convert a computed factor as in f16(...)");
+                           "call expose_products first, or convert a computed factor as in f16(...)");
         if (state_.plan.is_all_reduce(product_.sum->name))
             refuse_because("its terms are spread over threads",
                            "reduce over those threads afterwards, with split_reduction_outward");
