@@ -112,13 +112,14 @@ std::vector<NewArray> Call::lacking() {
 }
 
 std::shared_ptr<std::vector<NewArray>> Call::remembered_lacking() {
-    std::string key;
-    key.reserve(count() * 64);
-    const auto add = [&](const auto& part) { key.append(reinterpret_cast<const char*>(&part), sizeof(part)); };
+    std::pmr::vector<std::int64_t> key(&memory_);
+    key.reserve(count() * 8);
+    const auto add = [&](auto part) { key.push_back(static_cast<std::int64_t>(part)); };
     add(arrays_.empty() ? std::uintptr_t{0} : reinterpret_cast<std::uintptr_t>(arrays_.front().kind));
     add(gpu().value_or(on_host));
     for (const polyc_value& value : values_) {
-        add(std::array{value.kind, value.type, value.rank, value.strides != nullptr ? 1 : 0});
+        add((value.kind * 256 + value.type) * 2 + (value.strides != nullptr ? 1 : 0));
+        add(value.rank);
         const bool is_array = value.kind == POLYC_HOST_ARRAY || value.kind == POLYC_DEVICE_ARRAY;
         // No size is a fraction, so all of those are alike.
         const bool is_fraction = value.kind == POLYC_REAL && std::floor(value.as.f64) != value.as.f64;
@@ -129,7 +130,7 @@ std::shared_ptr<std::vector<NewArray>> Call::remembered_lacking() {
     auto found = std::make_shared<std::vector<NewArray>>(lacking());
     // Freeing Python's objects may let another thread in, so they are first taken out of its reach.
     if (handle_.new_arrays.size() >= most_remembered_calls) std::exchange(handle_.new_arrays, {}).clear();
-    handle_.new_arrays.emplace(std::move(key), found);
+    handle_.new_arrays.emplace(key, found);
     return found;
 }
 

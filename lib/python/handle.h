@@ -2,9 +2,10 @@
 
 #include "python/package.h"
 
+#include <map>
 #include <memory>
+#include <memory_resource>
 #include <optional>
-#include <unordered_map>
 
 namespace polyc::python {
 
@@ -35,7 +36,7 @@ struct Handle {
     /// A dictionary from each slot's name to its position.
     Object positions;
     /// By all of a call that they can follow from.
-    std::unordered_map<std::string, std::shared_ptr<std::vector<NewArray>>> new_arrays;
+    std::map<std::pmr::vector<std::int64_t>, std::shared_ptr<std::vector<NewArray>>> new_arrays;
 
     /// The capsule owns `function`.
     static Object wrap(polyc_function* function);

@@ -3,6 +3,7 @@
 #include "python/call.h"
 #include "python/warnings.h"
 
+#include <algorithm>
 #include <array>
 #include <deque>
 #include <new>
@@ -134,6 +135,25 @@ Object py_arguments(const Object& given) {
     });
 }
 
+/// Each call asks, and Python would take twice as long.
+Object py_has_mode(const Object& given) {
+    struct Tests {
+        Object torch;
+        std::array<Object, 3> functions;
+    };
+    static Tests& known = *new Tests;
+    if (const Object torch = given[0]; !torch.is(known.torch)) {
+        const auto test = [&](const char* name) {
+            return torch.attribute(Object::text("_C")).attribute(Object::text(name));
+        };
+        known = {
+            torch,
+            {test("_get_tracing_state"), test("_len_torch_dispatch_stack"), test("_is_torch_function_mode_enabled")}};
+    }
+    const bool has_one = std::ranges::any_of(known.functions, [](const Object& test) { return test().to_bool(); });
+    return Object::borrow(has_one ? Py_True : Py_False);
+}
+
 Object py_call(const Object& given) {
     Call call(given[0], given[1]);
     if (given[2].to_bool()) call.look_for_gradients();
@@ -233,6 +253,7 @@ std::array methods = {method<py_connect>("connect"),
                       method<py_describe>("describe"),
                       method<py_warnings>("warnings"),
                       method<py_arguments>("arguments"),
+                      method<py_has_mode>("has_mode"),
                       method<py_call>("call"),
                       method<py_gpu_of>("gpu_of"),
                       method<py_lacking>("lacking"),

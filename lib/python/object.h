@@ -49,6 +49,7 @@ class Object {
 
     Object attribute(const Object& name) const { return own(PyObject_GetAttr(object_, name.get())); }
     bool has_attribute(const Object& name) const { return PyObject_HasAttr(object_, name.get()) != 0; }
+    Object operator()() const { return own(PyObject_CallObject(object_, nullptr)); }
     template <class... Objects>
     Object operator()(const Objects&... arguments) const {
         return own(PyObject_CallFunctionObjArgs(object_, arguments.get()..., nullptr));

@@ -13,7 +13,7 @@ from ._differentiable import Differentiable
 from ._errors import UnavailableError, refusal
 from ._frameworks import HOST, XLA
 from ._library import Handle, c_text
-from ._tracing import is_differentiating, is_traced
+from ._tracing import is_compiling, is_differentiating, is_recording
 from ._values import require_type_name
 
 _Self = TypeVar("_Self", bound="Function")
@@ -167,7 +167,12 @@ class Function(Caller):
     def __call__(self, /, **arguments: Any) -> Any:
         """Runs the kernel, and returns its output, or a tuple of them. Outputs that are not passed start as zeros."""
         torch = sys.modules.get("torch")
-        if torch is not None and is_traced(torch):
+        # The usual answer takes as few steps as it can. Each tracer but Dynamo has a mode.
+        try:
+            may_be_traced = torch is not None and (torch.compiler.is_dynamo_compiling() or _native.has_mode(torch))
+        except AttributeError:  # It is old, or another thread is still importing it.
+            may_be_traced = True
+        if may_be_traced and (is_compiling(torch) or is_recording(torch)):
             from . import _torch
 
             return _torch.call(self, arguments)

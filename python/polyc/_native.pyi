@@ -42,6 +42,9 @@ def arguments(function: _Capsule, /) -> tuple[tuple[str, bool, bool], ...]:
     """The name of each, whether it is an array, and whether it is an output."""
 
 # What takes the arguments of a call.
+def has_mode(torch: object, /) -> bool:
+    """Whether PyTorch has a tracing state, a dispatch mode or a function mode in this thread."""
+
 def call(caller: Caller, arguments: _Arguments, looks_for_gradients: bool, /) -> Any:
     """Adds the arrays that `arguments` lacks to it, runs the kernel where they are, and returns the outputs."""
 

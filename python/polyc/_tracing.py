@@ -11,21 +11,6 @@ def is_compiling(torch: Any) -> bool:
     return test is not None and bool(test())
 
 
-def is_traced(torch: Any) -> bool:
-    """`is_compiling` or `is_recording`. Each call asks, so the usual answer takes as few steps as it can."""
-    try:
-        if torch.compiler.is_dynamo_compiling():  # The other ways to compile have modes.
-            return True
-        core = torch._C
-        if not (
-            core._get_tracing_state() or core._len_torch_dispatch_stack() or core._is_torch_function_mode_enabled()
-        ):
-            return False
-    except AttributeError:  # It is old, or another thread is still importing it.
-        pass
-    return is_compiling(torch) or is_recording(torch)
-
-
 def is_differentiating(torch: Any, arguments: dict[str, Any]) -> bool:
     """Whether autograd would record an operator with these arguments."""
     if not torch.is_grad_enabled():
