@@ -196,7 +196,9 @@ Expr Typer::convert(const Typed& value, Type type) const {
     if (value.adapts && is_float(value.type) && type == Type::F32) return retyped(expr);
     // Narrow floats go through f32, which holds them exactly.
     if (is_narrow_float(value.type) && type != Type::F32) return cast(cast(expr, Type::F32), type);
-    if (is_narrow_float(type) && !is_float(value.type)) return cast(convert(value, Type::F64), type);
+    // So do short integers. Others would be rounded twice there.
+    if (is_narrow_float(type) && !is_float(value.type))
+        return cast(convert(value, size_of(value.type) <= 2 ? Type::F32 : Type::F64), type);
     return cast(expr, type);
 }
 
