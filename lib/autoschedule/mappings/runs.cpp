@@ -20,6 +20,8 @@ struct Run {
     std::int64_t lanes = 1;
     std::int64_t threads = 1;
     std::int64_t depth = 1;
+    /// How many iterations of the last grid loop a block takes, if one run is too short for it.
+    std::int64_t together = 1;
 };
 
 bool is_dense_array(const ir::Variable& array) {
@@ -135,11 +137,11 @@ void write_run(const Site& site, const Run& run) {
     draft.call("join_inames", {join(joined), name});
     Levels levels = {open_level("g.0")};
     if (run.depth > 1) levels.push_back(level(run.depth, "unr"));
-    levels.push_back(level(site.threads_knob(run.threads, 1), "l.0"));
+    levels.push_back(level(site.threads_knob(run.threads, run.together), "l.0"));
     draft.distribute(name, levels, vector_level(run.lanes), {last_slab()});
     loops.push_back(name);
     std::ranges::reverse(loops);
-    site.place_grid(loops, 1, 1);
+    site.place_grid(loops, 1, run.together);
 }
 
 double vectors_in(const Parallelism& launch, const Run& run) {
@@ -154,8 +156,10 @@ Load load_of_run(const Parallelism& launch, const Run& run) {
     constexpr double for_a_digit = 3;
     const Analysis& analysis = launch.analysis();
     const auto lanes = static_cast<double>(run.lanes);
-    const auto vectors = static_cast<double>(run.threads * run.depth);
-    Load load{.blocks = std::ceil(vectors_in(launch, run) / vectors), .threads = run.threads};
+    const auto vectors = static_cast<double>(run.threads * run.depth * run.together);
+    const auto together = static_cast<double>(run.together);
+    Load load{.blocks = std::ceil(vectors_in(launch, run) * together / vectors) / together,
+              .threads = run.threads * run.together};
     for (const auto& loop : run.grid) load.blocks *= launch.trips(loop);
 
     // The loops that stay the same across the lanes of a vector.
@@ -200,12 +204,13 @@ void offer_runs(const Parallelism& launch, Mappings& offers) {
     auto run = run_along(launch, *target);
     if (!run || run->grid.size() > other_grid_axes || !suits_run(launch, *run, *target)) return;
     for (const double most_threads : {256, 128}) {
-        for (const std::int64_t depth : {1, 2, 4}) {
+        for (const std::int64_t depth : {1, 2}) {
             // The fewest blocks that take the run, all equally full.
             const double threads = std::ceil(vectors_in(launch, *run) / static_cast<double>(depth));
             const double warps = std::ceil(threads / std::ceil(threads / most_threads) / warp_size);
             run->threads = static_cast<std::int64_t>(warps) * warp_size;
             run->depth = depth;
+            run->together = run->grid.empty() ? 1 : static_cast<std::int64_t>(most_threads) / run->threads;
             offers.push_back(
                 {"runs", [run = *run](const Site& site) { write_run(site, run); }, {load_of_run(launch, *run)}});
         }
