@@ -17,7 +17,7 @@ end
 """
 BODIES = {
     "scale": "y[b, c, i, j] = maximum(x[b, c, i, j] * gain[c], bias[j, i])",
-    "temporary": "<> twice = 2 * gain[c]\ny[b, c, i, j] = x[b, c, i, j] * twice + bias[i, j]",
+    "temporary": "<> own = gain[c] + b\n<> twice = 2 * own\ny[b, c, i, j] = x[b, c, i, j] * twice + bias[i, j]",
 }
 LARGE = {"batch": 256, "channels": 2048, "side": 7}
 

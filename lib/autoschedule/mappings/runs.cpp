@@ -128,10 +128,14 @@ void write_run(const Site& site, const Run& run) {
     for (const auto& name : run.sizes)
         if (!draft.kernel().variable(name).argument().fixed_value)
             draft.call("fix_parameters", {named(name, ir::variable(name))});
-    for (const Instruction& member : site.members()) {
-        const Inames lacking = filtered(joined, [&](const auto& loop) { return !member.has_iname(loop); });
-        if (!lacking.empty() && lacking.size() < joined.size())
-            draft.call("add_inames_to_insn", {join(lacking), "id:" + member.id});
+    // A scalar is repeated in a loop only if all that read it are there, so they move together.
+    for (const auto& loop : joined) {
+        const auto outside = filtered(site.members(), [&](const Instruction& one) {
+            return !one.has_iname(loop) && any_of(joined, [&](const auto& other) { return one.has_iname(other); });
+        });
+        if (!outside.empty())
+            draft.call("add_inames_to_insn",
+                       {loop, join(outside, " or ", [](const auto& one) { return "id:" + one.id; })});
     }
     const std::string name = draft.kernel().fresh_name("cell");
     draft.call("join_inames", {join(joined), name});
