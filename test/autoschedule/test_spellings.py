@@ -132,3 +132,31 @@ def test_a_term_that_is_no_disguised_product_stays(term):
     kernel = polyc.load_text(PRODUCT.format(f"out[i, j] = sum(k, {term})")).kernel
     with pytest.raises(polyc.RefusedError, match="no sum has terms that could become plain products"):
         polyc.transforms.expose_products(kernel)
+
+
+@pytest.mark.parametrize(
+    ("statement", "is_unread"),
+    [
+        ("out[i, j] = SUM if i < length[0] else 0", lambda k, _: k >= 10),
+        ("out[i, j] = SUM if i <= j else 0", lambda k, j: k > j),
+        ("if i <= j\nout[i, j] = SUM\nend", lambda k, j: k > j),
+        ("if i < n - 5\nout[i, j] = SUM\nend", lambda k, _: k >= 19),
+    ],
+)
+def test_cells_that_no_ragged_sum_reads_may_be_nan(statement, is_unread):
+    text = f"""
+kernel triangular
+    domain {{ [i, j] : 0 <= i < n and 0 <= j < m }}
+    domain {{ [k] : 0 <= k <= i }}
+    arg a : f16[n, n]
+    arg b : f16[n, m]
+    arg length : i32[1]
+    arg out : f32[n, m]
+    {statement.replace("SUM", "sum(k, a[i, k] * b[k, j])")}
+end
+"""
+    b = np.where(is_unread(*np.indices((24, 24))), np.nan, 1).astype("f2")
+    inputs = {"a": np.ones((24, 24), "f2"), "b": b, "length": np.array([10], "i4")}
+    wanted = polyc.load_text(text).on("ref")(**inputs)
+    assert np.isfinite(wanted).all()
+    np.testing.assert_array_equal(polyc.load_text(text + proposal_for(text)).on("emu")(**inputs), wanted)

@@ -61,16 +61,16 @@ std::optional<Set> domain_in_any_case(const ir::Kernel& kernel, const std::strin
     if (!all_of(update.predicates, is_tested_by_use) ||
         (update.predicates.empty() && (start.domain & kernel.context()).implies(used)))
         return std::nullopt;
-    // The first gives all sums the same terms. The second lets those follow the loops around them.
-    for (const Set& terms : {update.domain.without(to_name_set(start.inames)), update.domain}) {
-        const Set domain = (terms.given(used) & start.domain).simplified();
-        const Set points = domain & kernel.context();
-        if ((domain & used).implies(update.domain) && (update.domain & used).implies(domain) &&
-            !(update.predicates.empty() && points.implies(update.domain)) &&
-            is_harmless(kernel, inline_rules(update.values[0]), points))
-            return domain;
-    }
-    return std::nullopt;
+    // All sums get the same terms. Were they ragged, the tensor cores would give a kept sum 0 times the cells that only
+    // a discarded one reads, and those may hold NaN.
+    const Set terms = update.domain.without(to_name_set(start.inames));
+    const Set domain = (terms.given(used) & start.domain).simplified();
+    const Set points = domain & kernel.context();
+    if ((update.domain & used).is_empty() || !(domain & used).implies(update.domain) ||
+        !(update.domain & used).implies(domain) || (update.predicates.empty() && points.implies(update.domain)) ||
+        !is_harmless(kernel, inline_rules(update.values[0]), points))
+        return std::nullopt;
+    return domain;
 }
 
 void speculate_reductions(ir::Kernel& kernel, const Call& call) {
@@ -87,7 +87,9 @@ void speculate_reductions(ir::Kernel& kernel, const Call& call) {
     }
     if (!has_changed)
         Refusal({}, cat("no reduction over '{}' stands under a condition that it could do without", iname))
-            .help("its terms must read only inputs, at affine subscripts that are in bounds without the condition")
+            .help(
+                "all its sums must have the same terms, which read only inputs, at affine subscripts that are in "
+                "bounds without the condition")
             .raise();
 }
 

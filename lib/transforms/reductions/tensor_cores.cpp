@@ -52,6 +52,9 @@ class WholeTiles {
             if (range.low && range.high) boxed_.insert(iname);
     }
 
+    /// Whether some sums of a tile lack terms that others have.
+    bool has_ragged_terms() const { return !(given_.without(inner_) & results_ & kernel_.context()).implies(given_); }
+
     /// Returns the tiles that then need padding.
     NameSet add_terms() {
         const Interval range = whole_range(given_, terms_);
@@ -192,6 +195,7 @@ void use_tensor_cores(ir::Kernel& kernel, const Call& call) {
     require_inames(kernel, inames);
     std::vector<WholeTiles> sums;
     std::map<std::string, NameSet> loops_by_input;
+    NameSet ragged_inputs;
     for (const auto& terms : inames.names) {
         tag_iname(kernel, terms, instruction == "auto" ? "mma" : instruction, call.where());
         for (auto& update : kernel.instructions) {
@@ -199,6 +203,7 @@ void use_tensor_cores(ir::Kernel& kernel, const Call& call) {
             require_product(kernel, update, terms);
             sums.emplace_back(kernel, update, terms).add_rows_and_columns();
             for (const auto& name : variables_read(update)) loops_by_input[name].insert(terms);
+            if (sums.back().has_ragged_terms()) ragged_inputs.merge(variables_read(update));
         }
     }
     for (auto& fill : kernel.instructions)
@@ -206,10 +211,13 @@ void use_tensor_cores(ir::Kernel& kernel, const Call& call) {
             &fill == find_plain_fill(kernel, fill.targets[0]->name))
             fill.values[0] = in_type_of_its_array(fill.values[0]);
     // Any values do for those, and the copy engine can only bring the array's own. But one product's surplus columns
-    // may be another's terms.
-    for (const auto& [name, loops] : loops_by_input)
+    // may be another's terms, and a sum that lacks a term still multiplies the cell that a surplus sum brings in for
+    // it.
+    for (const auto& [name, loops] : loops_by_input) {
+        const bool reaches_results = loops.size() > 1 || ragged_inputs.contains(name);
         fill_all_that_is_read(kernel, name,
-                              loops.size() > 1 ? CellsToFill::ThatTheKernelReads : CellsToFill::OfTheArray);
+                              reaches_results ? CellsToFill::ThatTheKernelReads : CellsToFill::OfTheArray);
+    }
     NameSet tiles;
     for (auto& sum : sums) tiles.merge(sum.add_terms());
     for (const auto& tile : tiles) pad_tile(kernel, tile);
