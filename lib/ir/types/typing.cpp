@@ -82,6 +82,14 @@ Expr retyped(const Expr& expr) {
     return typed_node(expr, std::move(args), to);
 }
 
+/// Of a typed integer: whether it is sure to be a value of at most 16 bits.
+bool is_short_integer(const Expr& value) {
+    if (value->type && size_of(*value->type) <= 2) return !is_float(*value->type);
+    if (value->type != Type::I32) return false;
+    if (value->op == Op::Select) return is_short_integer(value->args[1]) && is_short_integer(value->args[2]);
+    return value->op == Op::Cast ? is_short_integer(value->args[0]) : is_integer(value, 0);
+}
+
 bool takes_only_integers(Op op) {
     return op == Op::BitNot || (op >= Op::ShiftLeft && op <= Op::BitXor);
 }
@@ -198,7 +206,7 @@ Expr Typer::convert(const Typed& value, Type type) const {
     if (is_narrow_float(value.type) && type != Type::F32) return cast(cast(expr, Type::F32), type);
     // So do short integers. Others would be rounded twice there.
     if (is_narrow_float(type) && !is_float(value.type))
-        return cast(convert(value, size_of(value.type) <= 2 ? Type::F32 : Type::F64), type);
+        return cast(convert(value, is_short_integer(expr) ? Type::F32 : Type::F64), type);
     return cast(expr, type);
 }
 
