@@ -260,9 +260,12 @@ class LoopLowering {
 
     /// Whether its own body has one for the tensor cores.
     bool has_products(const LoopNode& node) const {
+        const auto is_product = [&](std::size_t i) {
+            return !tensor_core_iname(kernel_, kernel_.instructions[i]).empty();
+        };
         return any_of(node.body, [&](const LoopNode& child) {
             return child.kind == LoopNode::Kind::Loop && kernel_.tag(child.iname).is_lane() &&
-                   !tensor_core_iname(kernel_, kernel_.instructions[instructions_in(child)[0]]).empty();
+                   any_of(instructions_in(child), is_product);
         });
     }
 
