@@ -131,3 +131,26 @@ TEST_CASE("a vector that all steps share is loaded once", "[codegen]") {
     CHECK(count(text, "polyc::load_input<16>(x_lanes, &x[0]);") == 1);
     CHECK(count(text, "polyc::load_input<16>(a_lanes[i], &a[i * 4]);") == 1);
 }
+
+TEST_CASE("the ends of a loop give ptxas no extrema to fuse", "[codegen]") {
+    const std::string sum = "\narg a : f32[n, m]\nout[i] = sum(k, a[i, k])";
+    const std::string ends = cuda("domain { [i, k] : 0 <= i < n and 0 <= k < m and k < n and k < 2*i }" + sum, "");
+    CHECK(count(ends, "k < polyc::min(polyc::opaque(polyc::min(") == 1);
+    const std::string start = cuda("domain { [i, k] : 0 <= i < n and 0 <= k < m and k >= 5 - i }" + sum, "");
+    CHECK(count(start, "k = polyc::opaque(polyc::max(") == 1);
+}
+
+TEST_CASE("short integers become narrow floats without an f64", "[codegen]") {
+    const auto converted = [](const std::string& type) {
+        return cuda("domain { [i] : 0 <= i < n }\narg a : " + type + "[n]\nout[i] = bf16(a[i] if i > 2 else 0)", "");
+    };
+    CHECK(count(converted("i8"), "double(") == 0);
+    CHECK(count(converted("i32"), "double(") == 1);
+}
+
+TEST_CASE("a loop of lanes may hold nothing but a barrier", "[codegen]") {
+    const std::string kernel =
+        "domain { [i, k] : 0 <= i < n and 0 <= k < 3 }\n"
+        "for i\nout[i] = sum(k, i) {id=s}\n... gbarrier {dep=s}\nend";
+    CHECK(count(cuda(kernel, R"(split_iname("i", 4, outer_tag="g.0", inner_tag="vec"))"), "__global__") == 1);
+}

@@ -286,10 +286,14 @@ class CudaPrinter : LinePrinter {
         if (loop.is_unrolled) line("#pragma unroll");
         const std::string& name = names_(loop.iname);
         const Expr has_turns = make(Op::Less, {ir::variable(loop.iname), loop.end});
-        line(loop.is_endless ? cat("while ({}) {{", expr_(loop.condition))
-                             : cat("for ({} {} = {}; {}; {}) {{", expr_.index_type_of(loop.low), name, expr_(loop.low),
-                                   expr_(loop.condition ? make(Op::And, {has_turns, loop.condition}) : has_turns),
-                                   advance(name, loop.step)));
+        if (loop.is_endless) {
+            line(cat("while ({}) {{", expr_(loop.condition)));
+        } else {
+            const auto [start, test] =
+                expr_.start_and_test(loop, loop.condition ? make(Op::And, {has_turns, loop.condition}) : has_turns);
+            line(cat("for ({} {} = {}; {}; {}) {{", expr_.index_type_of(loop.low), name, start, test,
+                     advance(name, loop.step)));
+        }
         expr_.ranges[loop.iname] = {range_of(loop.low, expr_.ranges).low,
                                     range_of(loop.end - ir::integer(1), expr_.ranges).high};
         print_indented(loop.body);

@@ -187,8 +187,8 @@ CudaExpressions::Text CudaExpressions::power(const Expr& expr) {
     return call(math_function("pow", expr), expr->args);
 }
 
-/// Any value may turn out to be a negation once loops are unrolled. An index is only hidden if it plainly is one, since
-/// the compiler needs to know the ends of loops.
+/// Any value may turn out to be a negation once loops are unrolled. An index is only hidden if it plainly is one, or in
+/// the ends of a loop that is not unrolled, since the compiler needs to know those of the others.
 CudaExpressions::Text CudaExpressions::extremum(const Expr& expr) {
     const std::string name = expr->op == Op::Minimum ? "min" : "max";
     for (std::size_t side = 0; side < 2 && expr->op == Op::Maximum; ++side) {
@@ -203,7 +203,22 @@ CudaExpressions::Text CudaExpressions::extremum(const Expr& expr) {
             side->op == Op::Negate ? !is_integer_word(side) : is_integer_word(expr) && side->op != Op::Integer;
         return (is_hidden ? opaque(print(side)) : print(side)).text;
     };
-    return {cat("polyc::{}({})", name, join(expr->args, ", ", printed))};
+    const bool is_chained = !expr->type && (chaining_ == Chaining::All ||
+                                            (chaining_ == Chaining::AllButAMinimum && expr->op == Op::Maximum));
+    const Chaining around = std::exchange(chaining_, chaining_ == Chaining::None ? Chaining::None : Chaining::All);
+    const Text whole = {cat("polyc::{}({})", name, join(expr->args, ", ", printed))};
+    chaining_ = around;
+    return is_chained ? opaque(whole) : whole;
+}
+
+/// To count a loop's turns, CUDA's compiler takes the maximum of its two ends, and negates the operands of a minimum.
+std::pair<std::string, std::string> CudaExpressions::start_and_test(const For& loop, const Expr& test) {
+    if (!loop.is_unrolled) chaining_ = Chaining::All;
+    std::string start = print(loop.low).text;
+    if (!loop.is_unrolled) chaining_ = Chaining::AllButAMinimum;
+    std::string goes_on = print(test).text;
+    chaining_ = Chaining::None;
+    return {std::move(start), std::move(goes_on)};
 }
 
 CudaExpressions::Text CudaExpressions::opaque(const Text& value) {

@@ -14,6 +14,8 @@ class CudaExpressions : public InfixPrinter {
     Text print(const ir::Expr& expr) override;
     /// The type that index arithmetic is computed in.
     std::string_view index_type_of(const ir::Expr& index) const;
+    /// The first value of a loop, and its `test`. They let ptxas see no two extrema that it could fuse wrongly.
+    std::pair<std::string, std::string> start_and_test(const For& loop, const ir::Expr& test);
 
     /// The tables that hold their floats' bits, since NVRTC 12.0 has no constant expression for an infinity or a NaN.
     NameSet tables_of_bits;
@@ -39,6 +41,8 @@ class CudaExpressions : public InfixPrinter {
 
     const Program& program_;
     Spellings& names_;
+    /// Which extrema of indices could end up as operands of another, where they are now being printed.
+    enum class Chaining { None, AllButAMinimum, All } chaining_ = Chaining::None;
 };
 
 }  // namespace polyc::codegen
