@@ -217,10 +217,10 @@ def test_ctrl_c_ends_an_analysis(run):
     script = """
 import polyc
 lines = "\\n".join(f"out[i + {k}] = out[i + {k + 1}] + 1 {{id=w{k}, dep=*w{k - 1}}}" for k in range(3000))
-lines = lines.replace("*w-1", "*")
+chain = polyc.make_kernel("{ [i] : 0 <= i < n }", lines.replace("*w-1", "*")).with_types(out="f32")
 try:
     interrupt_soon()
-    polyc.make_kernel("{ [i] : 0 <= i < n }", lines).with_types(out="f32").compile()
+    chain.compile()
 except KeyboardInterrupt as interruption:
     print(interruption, kernel().on("ref")(a=a).sum())
 """
